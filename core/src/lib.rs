@@ -1,0 +1,1 @@
+//! The bridge's decisions, as a state machine over events.

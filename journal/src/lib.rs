@@ -1,0 +1,1 @@
+//! Append-only segments of checksummed records, read in place.

@@ -1,0 +1,1 @@
+//! Confines, runs, covers and carves a real process.

@@ -1,0 +1,1 @@
+//! A carved call as data, and what exploring it finds.

@@ -1,0 +1,1 @@
+//! Runs x86-64 code on concrete and symbolic values.

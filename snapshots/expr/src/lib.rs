@@ -1,0 +1,1 @@
+//! Bit-vector expressions in a flat arena.

@@ -1,0 +1,1 @@
+//! Functions, blocks and debug information of an ELF file.
