@@ -1,1 +1,12 @@
-//! The bridge's decisions, as a state machine over events.
+//! The bridge's decisions. Replaying a journal must rebuild the same state, so nothing here can read a clock,
+//! touch a file or iterate a hash map.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod outcome;
+
+pub mod random;
+
+pub mod system_test;

@@ -1,1 +1,19 @@
 //! A carved call as data, and what exploring it finds.
+//!
+//! The tracer writes these types, the explorer reads them and the journal stores them, so they know none of the three.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod code;
+mod context;
+mod finding;
+mod parameter;
+
+pub use code::{Edge, ModuleId, Site};
+pub use context::{
+    Context, Gpr, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Registers, Routine, Syscall,
+};
+pub use finding::{Answer, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
+pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
