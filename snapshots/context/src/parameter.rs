@@ -37,6 +37,8 @@ pub enum Encoding {
     Bytes,
     /// The location holds, in this many little-endian bytes, the number that the piece spells.
     Decimal { size: u8 },
+    /// The location holds the piece's bytes, last first: a big-endian field.
+    Reversed,
 }
 
 /// A value in a context that comes from a piece of the input.

@@ -1,0 +1,115 @@
+//! The writable memory that a call can reach, nearest first.
+
+use std::collections::VecDeque;
+
+use spandrel_context::{Context, Gpr, Tally};
+
+use crate::FastSet;
+
+/// The most memory that one mapping looks at.
+const MAX_SCANNED_BYTES: usize = 384 << 10;
+/// Nothing says how large an object is, so this much is taken behind each pointer.
+const OBJECT_BYTES: usize = 256;
+/// The callers' frames count, because a unit runs on into them.
+const STACK_BYTES: usize = 16 << 10;
+/// The most that is taken of each module's variables.
+const GLOBAL_BYTES: usize = 64 << 10;
+/// How many of the objects that an argument's object points to still count as arguments.
+const MAX_INNER_OBJECTS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nearness {
+    /// Passed on the stack, or pointed to by an argument.
+    Argument,
+    /// A variable of a covered module.
+    Global,
+    Far,
+}
+
+pub(super) struct Area {
+    pub(super) address: u64,
+    pub(super) bytes: Vec<u8>,
+    pub(super) nearness: Nearness,
+    /// A pointer leads to its first byte.
+    pub(super) pointed_to: bool,
+}
+
+pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
+    let mut walk = Walk { context, waiting: VecDeque::new(), seen: FastSet::default() };
+    for register in Gpr::ARGUMENTS {
+        walk.follow(context.register(register), Nearness::Argument);
+    }
+    let first_words: Vec<u64> =
+        walk.waiting.iter().flat_map(|object| pointers(object.address, &object.bytes).take(4)).collect();
+    for pointer in first_words.into_iter().filter(|&word| is_writable(context, word)).take(MAX_INNER_OBJECTS) {
+        walk.follow(pointer, Nearness::Argument);
+    }
+    let above_return_address = context.register(Gpr::Rsp).wrapping_add(8);
+    walk.add(above_return_address, OBJECT_BYTES, Nearness::Argument, false);
+    walk.add_globals(true);
+    for register in [Gpr::Rbx, Gpr::Rbp, Gpr::R12, Gpr::R13, Gpr::R14, Gpr::R15] {
+        walk.follow(context.register(register), Nearness::Far);
+    }
+    walk.add(above_return_address, STACK_BYTES, Nearness::Far, false);
+    walk.add_globals(false);
+
+    let (mut areas, mut scanned) = (Vec::new(), 0);
+    while let Some(area) = walk.waiting.pop_front() {
+        scanned += area.bytes.len();
+        if scanned > MAX_SCANNED_BYTES {
+            tally.add("mapping: objects too far from the arguments", walk.waiting.len() as u64 + 1);
+            break;
+        }
+        for pointer in pointers(area.address, &area.bytes) {
+            walk.follow(pointer, Nearness::Far);
+        }
+        areas.push(area);
+    }
+    areas
+}
+
+struct Walk<'a> {
+    context: &'a Context,
+    waiting: VecDeque<Area>,
+    seen: FastSet<u64>,
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, pointer: u64, nearness: Nearness) {
+        if pointer != 0 && is_writable(self.context, pointer) && self.seen.insert(pointer) {
+            self.add(pointer, OBJECT_BYTES, nearness, true);
+        }
+    }
+
+    fn add(&mut self, address: u64, length: usize, nearness: Nearness, pointed_to: bool) {
+        self.waiting.push_back(Area { address, bytes: self.context.read(address, length), nearness, pointed_to });
+    }
+
+    fn add_globals(&mut self, covered: bool) {
+        let nearness = if covered { Nearness::Global } else { Nearness::Far };
+        for module in self.context.modules.iter().filter(|module| module.covered == covered) {
+            for region in self.context.regions.iter().filter(|region| region.writable) {
+                let (start, end) = (region.start.max(module.start), region.end.min(module.end));
+                if start < end {
+                    self.add(start, GLOBAL_BYTES.min((end - start) as usize), nearness, false);
+                }
+            }
+        }
+    }
+}
+
+fn is_writable(context: &Context, address: u64) -> bool {
+    context.region(address).is_some_and(|region| region.writable)
+}
+
+/// The aligned words of `bytes`, which lie at `address`.
+fn pointers(address: u64, bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.get(address.wrapping_neg() as usize % 8..).unwrap_or_default().chunks_exact(8).map(word_at)
+}
+
+/// The little-endian number in up to eight bytes.
+pub(crate) fn word_at(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
+}
