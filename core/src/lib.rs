@@ -7,6 +7,8 @@ extern crate alloc;
 
 pub mod outcome;
 
+pub mod partition;
+
 pub mod random;
 
 pub mod system_test;

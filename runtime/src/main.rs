@@ -1,1 +1,15 @@
-fn main() {}
+//! The `spandrel` binary. It does the jobs that `spandrel-core` names, and makes no decision that a replay would need.
+
+mod cli;
+mod exit;
+mod folder;
+
+mod terminal;
+
+mod workers;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::main().into()
+}

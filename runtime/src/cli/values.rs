@@ -1,0 +1,129 @@
+//! Parsers for the values that options take.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use spandrel_core::partition::Shard;
+
+const MAX_WORKERS: i64 = 1024;
+const MAX_SHARDS: u32 = 4096;
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+/// A duration whose bare number is seconds.
+pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
+    duration(text, 1.0)
+}
+
+/// A duration whose bare number is milliseconds.
+pub(crate) fn milliseconds(text: &str) -> Result<Duration, String> {
+    duration(text, 0.001)
+}
+
+fn duration(text: &str, bare_unit_seconds: f64) -> Result<Duration, String> {
+    let duration = match text.parse::<f64>() {
+        Ok(number) => Duration::try_from_secs_f64(number * bare_unit_seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration
+        .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
+        .ok_or_else(|| "expected a time from 1ms to 100 years, such as 30, 90s, 15m or 2d".into())
+}
+
+/// Bytes, with K, M, G and T as powers of 1024.
+pub(crate) fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = match unit.to_ascii_uppercase().as_str() {
+        "" | "B" => Some(0),
+        "K" | "KB" | "KIB" => Some(1),
+        "M" | "MB" | "MIB" => Some(2),
+        "G" | "GB" | "GIB" => Some(3),
+        "T" | "TB" | "TIB" => Some(4),
+        _ => None,
+    };
+    power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, number)| (number * 1024f64.powi(power)) as u64)
+        .filter(|bytes| *bytes > 0)
+        .ok_or_else(|| "expected a size such as 500M or 2G".into())
+}
+
+fn shard(text: &str) -> Result<Shard, String> {
+    text.split_once('/')
+        .and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }))
+        .filter(|shard| shard.index < shard.count && shard.count <= MAX_SHARDS)
+        .ok_or_else(|| format!("expected K/N, with K from 0 to N-1 and N at most {MAX_SHARDS}"))
+}
+
+/// How the work is shared out, the same for campaigns and path searches.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Cores and machines")]
+pub(crate) struct Parallelism {
+    /// Worker processes [default: all cores]
+    #[arg(short = 'j', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_WORKERS))]
+    jobs: Option<u32>,
+    /// Be machine K, from 0, of N that share DIR [default: from Slurm, inside srun]
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    shard: Option<Shard>,
+}
+
+impl Parallelism {
+    pub(crate) fn workers(&self) -> u32 {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        self.jobs.unwrap_or_else(|| match slurm_step() {
+            // Slurm does not always bind a task to its cores, and then each would see all of them.
+            Some(_) => slurm_number("SLURM_CPUS_PER_TASK").unwrap_or(1).clamp(1, cores),
+            None => cores,
+        })
+    }
+
+    /// The shard that was asked for, by the option or by `srun`.
+    pub(crate) fn shard(&self) -> Result<Option<Shard>> {
+        match (self.shard, slurm_step()) {
+            (None, Some((index, count))) => shard(&format!("{index}/{count}"))
+                .map(Some)
+                .map_err(|cause| anyhow!("Slurm makes this task {index} of {count}; {cause}")),
+            (shard, _) => Ok(shard),
+        }
+    }
+}
+
+/// This task's rank and the number of tasks. A batch script has a rank too, but only `srun` sets the step's size.
+fn slurm_step() -> Option<(u32, u32)> {
+    slurm_number("SLURM_PROCID").zip(slurm_number("SLURM_STEP_NUM_TASKS")).filter(|(_, tasks)| *tasks > 1)
+}
+
+fn slurm_number(name: &str) -> Option<u32> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_duration_takes_the_options_unit() {
+        assert_eq!(seconds("30"), Ok(Duration::from_secs(30)));
+        assert_eq!(milliseconds("30"), Ok(Duration::from_millis(30)));
+        assert_eq!(milliseconds("15m"), seconds("900"));
+        for bad in ["", "0", "-1", "nan", "inf", "1e30", "5 parsecs"] {
+            assert!(seconds(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn sizes_count_in_powers_of_1024() {
+        assert_eq!([size("512"), size("1.5k"), size("2GiB")], [Ok(512), Ok(1536), Ok(2 << 30)]);
+        for bad in ["", "M", "0", "-5M", "3X"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_shard_counts_from_zero() {
+        assert_eq!(shard("0/2"), Ok(Shard { index: 0, count: 2 }));
+        for bad in ["2/2", "0/0", "1", "a/b", "0/5000"] {
+            assert!(shard(bad).is_err(), "{bad}");
+        }
+    }
+}

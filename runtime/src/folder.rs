@@ -1,0 +1,69 @@
+//! The layout of an output folder.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder {
+    root: PathBuf,
+}
+
+impl Folder {
+    /// A folder to write to: absent, empty or already Spandrel's. Nothing is created yet.
+    pub(crate) fn for_output(root: &Path) -> Result<Self> {
+        let folder = Self { root: root.to_owned() };
+        let mut entries = match fs::read_dir(root) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folder),
+            entries => entries.with_context(|| format!("cannot use {} as the output folder", root.display()))?,
+        };
+        // The root of a fresh file system is as good as empty.
+        let occupied = entries.any(|entry| entry.is_ok_and(|entry| entry.file_name() != "lost+found"));
+        if occupied && folder.shards().is_err() {
+            bail!("{} holds something else; choose an empty or new output folder", root.display());
+        }
+        Ok(folder)
+    }
+
+    /// A folder that an earlier command wrote.
+    pub(crate) fn existing(root: &Path) -> Result<Self> {
+        let folder = Self { root: root.to_owned() };
+        if !folder.shards().is_ok_and(|shards| !shards.is_empty()) {
+            fs::metadata(root).with_context(|| format!("cannot open {}", root.display()))?;
+            bail!("{} holds no journal; name the folder that was given to -o", root.display());
+        }
+        Ok(folder)
+    }
+
+    /// The shards that have begun a journal, in order.
+    pub(crate) fn shards(&self) -> Result<Vec<u32>> {
+        let journals = self.root.join("journal");
+        let mut shards = Vec::new();
+        for entry in fs::read_dir(&journals).with_context(|| format!("cannot read {}", journals.display()))? {
+            let entry = entry?;
+            let name = entry.file_name();
+            match name.to_str().and_then(|name| name.parse().ok()) {
+                Some(shard) if entry.path().is_dir() => shards.push(shard),
+                _ if name.as_encoded_bytes().starts_with(b".") => {}
+                _ => bail!("{} is no part of a journal; move it away", entry.path().display()),
+            }
+        }
+        shards.sort_unstable();
+        Ok(shards)
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn journal(&self, shard: u32) -> PathBuf {
+        self.root.join("journal").join(shard.to_string())
+    }
+
+    /// Whatever is in here can be made again from the journal.
+    pub(crate) fn cache(&self, shard: u32) -> PathBuf {
+        self.root.join("cache").join(shard.to_string())
+    }
+}

@@ -1,0 +1,189 @@
+//! Framed messages over a socket pair. Sending only queues, so two ends that both send cannot deadlock.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rkyv::util::AlignedVec;
+
+/// A 16-bit kind and a 32-bit length.
+const HEADER_BYTES: usize = 6;
+const READ_BYTES: usize = 64 << 10;
+
+pub(crate) struct Message {
+    pub kind: u16,
+    pub payload: AlignedVec,
+}
+
+/// Bytes that are added at the back and taken from the front.
+#[derive(Default)]
+struct Queue {
+    bytes: Vec<u8>,
+    taken: usize,
+}
+
+impl Queue {
+    fn waiting(&self) -> &[u8] {
+        &self.bytes[self.taken..]
+    }
+
+    fn take(&mut self, count: usize) {
+        self.taken += count;
+        if self.taken * 2 >= self.bytes.len() {
+            self.bytes.drain(..self.taken);
+            self.taken = 0;
+        }
+    }
+}
+
+pub(crate) struct Channel {
+    socket: UnixStream,
+    incoming: Queue,
+    outgoing: Queue,
+    closed: bool,
+}
+
+impl Channel {
+    pub(crate) fn pair() -> io::Result<(Channel, Channel)> {
+        let (one, other) = UnixStream::pair()?;
+        Ok((Channel::over(one)?, Channel::over(other)?))
+    }
+
+    pub(crate) fn over(socket: UnixStream) -> io::Result<Channel> {
+        socket.set_nonblocking(true)?;
+        Ok(Channel { socket, incoming: Queue::default(), outgoing: Queue::default(), closed: false })
+    }
+
+    /// Readiness is edge-triggered: on any event for `token`, call `flush` and then `receive` until it gives `None`.
+    pub(crate) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        registry.register(&mut SourceFd(&self.as_raw_fd()), token, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    pub(crate) fn send(&mut self, kind: u16, payload: &[u8]) {
+        let length = u32::try_from(payload.len()).expect("rkyv's 32-bit pointers keep a message under 4 GiB");
+        self.outgoing.bytes.extend(kind.to_le_bytes());
+        self.outgoing.bytes.extend(length.to_le_bytes());
+        self.outgoing.bytes.extend_from_slice(payload);
+    }
+
+    /// Writes as much as the socket takes. What is meant for an end that has gone is dropped.
+    pub(crate) fn flush(&mut self) {
+        while !self.outgoing.waiting().is_empty() {
+            match self.socket.write(self.outgoing.waiting()) {
+                Ok(count) => self.outgoing.take(count),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(_) => self.outgoing = Queue::default(),
+            }
+        }
+    }
+
+    /// The next message, if all of it has arrived.
+    pub(crate) fn receive(&mut self) -> Option<Message> {
+        loop {
+            if let Some(message) = self.take_message() {
+                return Some(message);
+            }
+            let mut buffer = [0; READ_BYTES];
+            match self.socket.read(&mut buffer) {
+                Ok(count) if count > 0 => self.incoming.bytes.extend_from_slice(&buffer[..count]),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Ok(_) | Err(_) => {
+                    self.closed = true;
+                    return None;
+                }
+            }
+        }
+    }
+
+    /// Whether `receive` has reached the end of what the other side will ever send.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Waits for a message. `None` means that the other end has gone.
+    pub(crate) fn receive_blocking(&mut self) -> io::Result<Option<Message>> {
+        self.flush_blocking()?;
+        loop {
+            match self.receive() {
+                None if !self.closed => self.wait(PollFlags::POLLIN)?,
+                message => return Ok(message),
+            }
+        }
+    }
+
+    /// Waits until all is written. Safe only towards an end that never blocks, as the coordinator does not.
+    pub(crate) fn flush_blocking(&mut self) -> io::Result<()> {
+        loop {
+            self.flush();
+            if self.outgoing.waiting().is_empty() {
+                return Ok(());
+            }
+            self.wait(PollFlags::POLLOUT)?;
+        }
+    }
+
+    fn wait(&self, readiness: PollFlags) -> io::Result<()> {
+        match poll(&mut [PollFd::new(self.socket.as_fd(), readiness)], PollTimeout::NONE) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn take_message(&mut self) -> Option<Message> {
+        let (&[kind_low, kind_high, ref length @ ..], rest) =
+            self.incoming.waiting().split_first_chunk::<HEADER_BYTES>()?;
+        let bytes = rest.get(..u32::from_le_bytes(*length) as usize)?;
+        let mut payload = AlignedVec::with_capacity(bytes.len());
+        payload.extend_from_slice(bytes);
+        self.incoming.take(HEADER_BYTES + payload.len());
+        Some(Message { kind: u16::from_le_bytes([kind_low, kind_high]), payload })
+    }
+}
+
+impl AsRawFd for Channel {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ends_can_send_more_than_the_socket_holds() {
+        let (one, other) = Channel::pair().unwrap();
+        let mut ends = [one, other];
+        let sent: Vec<Vec<u8>> = (0..40).map(|index| vec![index as u8; index * 9_001]).collect();
+        for end in &mut ends {
+            (0..).zip(&sent).for_each(|(kind, payload)| end.send(kind, payload));
+        }
+        let mut received = [Vec::new(), Vec::new()];
+        while received.iter().any(|messages| messages.len() < sent.len()) {
+            for (end, messages) in ends.iter_mut().zip(&mut received) {
+                end.flush();
+                while let Some(message) = end.receive() {
+                    assert_eq!(usize::from(message.kind), messages.len());
+                    messages.push(message.payload.to_vec());
+                }
+            }
+        }
+        assert!(received.iter().all(|messages| *messages == sent));
+    }
+
+    #[test]
+    fn what_was_sent_before_closing_still_arrives() {
+        let (mut one, mut other) = Channel::pair().unwrap();
+        one.send(7, b"last words");
+        one.flush();
+        drop(one);
+        assert_eq!(other.receive_blocking().unwrap().unwrap().payload.as_slice(), b"last words");
+        assert!(other.receive_blocking().unwrap().is_none());
+    }
+}

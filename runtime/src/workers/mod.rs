@@ -1,0 +1,9 @@
+//! Forked worker processes, the channels between them, and the signals that stop them.
+
+mod channel;
+mod process;
+mod signals;
+
+pub(crate) use channel::{Channel, Message};
+pub(crate) use process::WorkerProcess;
+pub(crate) use signals::{StopSignals, stop_is_pending};
