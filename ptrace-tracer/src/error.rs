@@ -1,0 +1,38 @@
+//! The ways in which the tracer fails. What the program did is never an error.
+
+use std::{io, path::PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot run {}: {source}", program.display())]
+    Exec { program: PathBuf, source: io::Error },
+    #[error("{} ended before its first instruction: {message}", program.display())]
+    Load { program: PathBuf, message: String },
+    #[error("cannot confine the program: {reason}. See `spandrel doctor`, or pass --unconfined to run it anyway")]
+    Confine { reason: String },
+    #[error("--allow-write {}: {source}", path.display())]
+    AllowWrite { path: PathBuf, source: io::Error },
+    #[error("{option} {name} matches no library of the program, which has: {}", loaded.join(", "))]
+    NoSuchLibrary { option: &'static str, name: String, loaded: Vec<String> },
+    #[error(transparent)]
+    Run(#[from] RunError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error("cannot {action}: {source}. See `spandrel doctor`")]
+    System { action: &'static str, source: io::Error },
+    #[error("cannot start the program again: {0}")]
+    Restart(Box<StartError>),
+}
+
+/// Why a run gave no context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotCarved {
+    #[error("the call was not reached")]
+    NotReached,
+    #[error("the process has too much memory in use")]
+    TooLarge,
+    #[error("the process ended while it was read")]
+    Vanished,
+}

@@ -1,0 +1,54 @@
+//! What can be asked of a run, and what it answers.
+
+use spandrel_context::{Edge, Location, Part, Site};
+use spandrel_core::outcome::{Ending, Stack};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub ending: Ending,
+    /// Where it was, after a signal or a timeout.
+    pub stack: Option<Stack>,
+    /// The edges taken that are not yet learnt, sorted.
+    pub new_edges: Vec<Edge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Survey {
+    pub run: Run,
+    /// All edges taken, sorted.
+    pub edges: Vec<Edge>,
+    /// The parts of the input that the program read through a descriptor, sorted.
+    pub read: Vec<Part>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// What confinement refused, such as `openat /etc/passwd`.
+    pub denied: Vec<String>,
+}
+
+/// The moment of a run at which a unit starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Entry,
+    /// `call` counts from 0.
+    Call {
+        function: Site,
+        call: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watch {
+    pub start: Start,
+    /// What to read at `start`, each with its length in bytes.
+    pub probes: Vec<(Location, u32)>,
+    pub goal: Option<Edge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watched {
+    pub run: Run,
+    /// One value for each probe, shorter where memory ends. `None` if the call was not reached.
+    pub values: Option<Vec<Vec<u8>>>,
+    /// Whether the goal was taken anywhere in the run, as often as its bucket asks.
+    pub goal_reached: bool,
+}

@@ -1,0 +1,35 @@
+//! What a tracer is started with, and what it finds loaded.
+
+use std::path::PathBuf;
+
+use spandrel_core::system_test::{SystemTest, TestFile, Variable};
+
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// Already found in PATH. Its symbolic links stay unresolved, because a Python venv depends on that.
+    pub program: PathBuf,
+    /// The environment of every run. HOME and TMPDIR are added unless they are here.
+    pub env: Vec<Variable>,
+    /// Files that every working directory holds beside the test's own.
+    pub support: Vec<TestFile>,
+    /// The time at which every run starts, in seconds since 1970.
+    pub clock_seconds: u64,
+    /// Libraries to cover although they belong to the C or C++ runtime, by the start of their file name.
+    pub cover: Vec<String>,
+    /// Libraries to leave uncovered.
+    pub skip: Vec<String>,
+    pub allow_write: Vec<PathBuf>,
+    pub unconfined: bool,
+    /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads
+    /// later. It decides the list of modules, so a campaign must always give the same one.
+    pub scout: Option<SystemTest>,
+}
+
+/// The program or one of its libraries.
+#[derive(Clone)]
+pub struct Module {
+    /// The file name.
+    pub name: String,
+    pub path: PathBuf,
+    pub hash: [u8; 32],
+}
