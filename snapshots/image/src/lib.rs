@@ -1,1 +1,17 @@
-//! Functions, blocks and debug information of an ELF file.
+//! What an ELF file says about its code: functions, blocks, names, lines and how to unwind it.
+//!
+//! An *offset* is an ELF virtual address, the one that `objdump` shows.
+
+mod code_map;
+mod debug_file;
+mod eh_frame;
+mod go;
+mod image;
+mod symbols;
+mod unwind;
+
+pub use code_map::{Branch, CodeMap, Function};
+pub use debug_file::SourceLine;
+pub use image::{Image, ImageError, Segment};
+pub use symbols::{Import, Symbol};
+pub use unwind::Unwinder;

@@ -1,0 +1,58 @@
+//! Source lines, from the file itself or from its separate debug file.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+use addr2line::Loader;
+use object::Object;
+
+use crate::{Image, image::Elf};
+
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: String,
+    pub line: u32,
+}
+
+impl Image {
+    pub fn source_line(&self, offset: u64) -> Option<SourceLine> {
+        let load = || Some(Mutex::new(Loader::new(self.debug_file()?).ok()?));
+        let loader = self.lines.get_or_init(load).as_ref()?.lock().ok()?;
+        let location = loader.find_location(offset).ok()??;
+        Some(SourceLine { file: location.file?.into(), line: location.line? })
+    }
+
+    /// The file that holds this one's DWARF: itself, or one found by build id or debug link.
+    pub fn debug_file(&self) -> Option<PathBuf> {
+        if self.elf().has_debug_symbols() { Some(self.path().into()) } else { self.separate_debug_file() }
+    }
+
+    pub(crate) fn separate_debug_file(&self) -> Option<PathBuf> {
+        let file = self.elf();
+        by_build_id(&file).or_else(|| by_debug_link(&file, self.path()))
+    }
+}
+
+fn by_build_id(file: &Elf) -> Option<PathBuf> {
+    let (first, rest) = file.build_id().ok()??.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(PathBuf::from(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{rest}.debug"))).filter(|path| path.is_file())
+}
+
+/// Looks where gdb does. The checksum rules out a debug file left over from another build.
+fn by_debug_link(file: &Elf, path: &Path) -> Option<PathBuf> {
+    let (name, checksum) = file.gnu_debuglink().ok()??;
+    let path = path.canonicalize().ok()?;
+    let folder = path.parent()?;
+    let folders = [folder.into(), folder.join(".debug"), Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").ok()?)];
+    let matches =
+        |path: &PathBuf| path.is_file() && fs::read(path).is_ok_and(|data| crc32fast::hash(&data) == checksum);
+    folders.iter().map(|folder| folder.join(OsStr::from_bytes(name))).find(matches)
+}

@@ -1,0 +1,200 @@
+//! Opening a file and finding bytes in it.
+
+use std::{
+    ffi::OsStr,
+    fmt, fs,
+    io::{self, Read},
+    ops::Range,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use object::{
+    LittleEndian as LE, Object, ObjectSection, elf,
+    read::elf::{ElfFile64, FileHeader, ProgramHeader},
+};
+
+use crate::symbols::SymbolTable;
+
+pub(crate) type Elf<'a> = ElfFile64<'a, LE>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImageError {
+    #[error("cannot read {path}: {source}")]
+    Read { path: PathBuf, source: io::Error },
+    #[error("{path} is not a regular file; name a program or a shared library")]
+    NotAFile { path: PathBuf },
+    #[error("{path} is a script, not an x86-64 program; name its interpreter and give the script as an argument")]
+    Script { path: PathBuf },
+    #[error("{path} is not an ELF file; name a Linux x86-64 program")]
+    NotElf { path: PathBuf },
+    #[error("{path} is built for {machine}; only x86-64 is supported")]
+    Machine { path: PathBuf, machine: &'static str },
+    #[error("{path} is an object or core file; link it into a program or a shared library first")]
+    NotLinked { path: PathBuf },
+    #[error("{path} is a damaged ELF file ({reason}); build or install it again")]
+    Damaged { path: PathBuf, reason: String },
+}
+
+/// A `PT_LOAD` entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub offset: u64,
+    /// In memory; what lies past `file_size` is zero.
+    pub size: u64,
+    pub file_offset: u64,
+    pub file_size: u64,
+    pub writable: bool,
+    pub executable: bool,
+}
+
+/// An x86-64 program or shared library. It is a copy and not a mapping, so replacing the file does not disturb it.
+pub struct Image {
+    path: PathBuf,
+    pub(crate) data: Arc<Vec<u8>>,
+    segments: Vec<Segment>,
+    entry: u64,
+    interpreter: Option<PathBuf>,
+    hash: OnceLock<[u8; 32]>,
+    pub(crate) own_symbols: OnceLock<SymbolTable>,
+    pub(crate) debug_symbols: OnceLock<SymbolTable>,
+    pub(crate) lines: OnceLock<Option<Mutex<addr2line::Loader>>>,
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("Image").field(&self.path).finish()
+    }
+}
+
+impl Image {
+    pub fn open(path: &Path) -> Result<Self, ImageError> {
+        let data = read_elf(path)?;
+        let damaged = |reason: String| ImageError::Damaged { path: path.into(), reason };
+        let file = Elf::parse(&data[..]).map_err(|error| damaged(error.to_string()))?;
+        if !matches!(file.elf_header().e_type(LE), elf::ET_EXEC | elf::ET_DYN) {
+            return Err(ImageError::NotLinked { path: path.into() });
+        }
+        let headers = file.elf_program_headers();
+        let segments: Vec<_> = headers.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD).map(segment).collect();
+        let fits = |segment: &Segment| {
+            let file_end = segment.file_offset.checked_add(segment.file_size);
+            segment.offset.checked_add(segment.size).is_some()
+                && segment.file_size <= segment.size
+                && (segment.file_size == 0 || file_end.is_some_and(|end| end <= data.len() as u64))
+        };
+        if segments.is_empty() || !segments.iter().all(fits) {
+            return Err(damaged("its segments do not fit in it".into()));
+        }
+        let interpreter = headers.iter().find_map(|header| header.interpreter(LE, &data[..]).ok().flatten());
+        Ok(Self {
+            path: path.into(),
+            segments,
+            entry: file.entry(),
+            interpreter: interpreter.map(|name| OsStr::from_bytes(name).into()),
+            data: Arc::new(data),
+            hash: OnceLock::new(),
+            own_symbols: OnceLock::new(),
+            debug_symbols: OnceLock::new(),
+            lines: OnceLock::new(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// BLAKE3 of the whole file.
+    pub fn hash(&self) -> [u8; 32] {
+        *self.hash.get_or_init(|| blake3::hash(&self.data).into())
+    }
+
+    pub fn entry(&self) -> u64 {
+        self.entry
+    }
+
+    /// The dynamic loader that the program asks for; none if it is static.
+    pub fn interpreter(&self) -> Option<&Path> {
+        self.interpreter.as_deref()
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The whole file.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The bytes loaded at `offset`, before relocation, if the file holds them all.
+    pub fn bytes_at(&self, offset: u64, length: usize) -> Option<&[u8]> {
+        self.bytes_from(offset)?.get(..length)
+    }
+
+    /// The bytes from `offset` to the end of its segment.
+    pub(crate) fn bytes_from(&self, offset: u64) -> Option<&[u8]> {
+        self.file_range_from(offset).map(|range| &self.data[range])
+    }
+
+    pub(crate) fn file_range_from(&self, offset: u64) -> Option<Range<usize>> {
+        let segment = self.segments.iter().find(|segment| offset.wrapping_sub(segment.offset) < segment.file_size)?;
+        let start = segment.file_offset + (offset - segment.offset);
+        Some(start as usize..(segment.file_offset + segment.file_size) as usize)
+    }
+
+    pub(crate) fn elf(&self) -> Elf<'_> {
+        Elf::parse(self.data()).expect("`open` parsed the same bytes")
+    }
+
+    /// Where a section is loaded, if the file holds all of it.
+    pub(crate) fn section(&self, name: &str) -> Option<Range<u64>> {
+        let file = self.elf();
+        let section = file.section_by_name(name)?;
+        self.bytes_at(section.address(), section.size() as usize)?;
+        Some(section.address()..section.address() + section.size())
+    }
+}
+
+fn segment(header: &elf::ProgramHeader64<LE>) -> Segment {
+    Segment {
+        offset: header.p_vaddr(LE),
+        size: header.p_memsz(LE),
+        file_offset: header.p_offset(LE),
+        file_size: header.p_filesz(LE),
+        writable: header.p_flags(LE) & elf::PF_W != 0,
+        executable: header.p_flags(LE) & elf::PF_X != 0,
+    }
+}
+
+/// Looks at the first bytes before it reads the rest, so that a large file of another kind is refused at once.
+fn read_elf(path: &Path) -> Result<Vec<u8>, ImageError> {
+    const UP_TO_MACHINE: u64 = 20;
+    let unreadable = |source| ImageError::Read { path: path.into(), source };
+    if !fs::metadata(path).map_err(unreadable)?.is_file() {
+        return Err(ImageError::NotAFile { path: path.into() });
+    }
+    let mut file = fs::File::open(path).map_err(unreadable)?;
+    let mut data = Vec::new();
+    file.by_ref().take(UP_TO_MACHINE).read_to_end(&mut data).map_err(unreadable)?;
+    let (class, machine) = match data[..] {
+        [b'#', b'!', ..] => return Err(ImageError::Script { path: path.into() }),
+        [0x7f, b'E', b'L', b'F', class, .., low, high] if data.len() as u64 == UP_TO_MACHINE => {
+            (class, u16::from_le_bytes([low, high]))
+        }
+        _ => return Err(ImageError::NotElf { path: path.into() }),
+    };
+    let machine = match (machine, class) {
+        (elf::EM_X86_64, elf::ELFCLASS64) => {
+            file.read_to_end(&mut data).map_err(unreadable)?;
+            return Ok(data);
+        }
+        (elf::EM_X86_64 | elf::EM_386, _) => "32-bit x86",
+        (elf::EM_AARCH64, _) => "AArch64",
+        (elf::EM_ARM, _) => "32-bit Arm",
+        (elf::EM_RISCV, _) => "RISC-V",
+        _ => "another processor",
+    };
+    Err(ImageError::Machine { path: path.into(), machine })
+}
