@@ -1,1 +1,22 @@
-//! Bit-vector expressions in a flat arena.
+//! Bit-vector expressions in a flat, hash-consed arena. Nothing here knows a solver or an instruction set.
+//!
+//! Every constructor simplifies, and what it builds depends only on the structure of its operands, never on the order
+//! in which nodes were made. Conditions are values of one bit. Operands of unequal width are the caller's bug and panic.
+#![forbid(unsafe_code)]
+
+mod arena;
+mod arithmetic;
+mod array;
+mod bounds;
+mod compare;
+mod eval;
+mod float;
+mod logic;
+mod node;
+mod slice;
+mod smtlib;
+
+pub use arena::{Exprs, Mark};
+pub use bounds::Bounds;
+pub use eval::{Evaluator, Model};
+pub use node::{ExprId, MAX_VAR_WIDTH, MAX_WIDTH, Node, Op, VarId, mask, signed};
