@@ -1,1 +1,26 @@
-//! Append-only segments of checksummed records, read in place.
+//! Append-only segments of checksummed records, read in place. `docs/journal.md` describes the bytes.
+//!
+//! What a record means is its writer's business: here it is a kind and a payload.
+
+pub mod checkpoint;
+mod codec;
+mod disk;
+mod error;
+mod format;
+mod lock;
+#[cfg(test)]
+mod power_loss;
+mod reader;
+mod salvage;
+mod window;
+mod writer;
+
+pub use codec::{Decode, DecodeError, Encode, access, decode, encode};
+pub use error::{Damage, ReadError, WriteError};
+pub use format::{FORMAT, MAX_RECORD_BYTES, Position};
+pub use lock::{Locked, is_locked};
+pub use reader::{Reader, Record, TornTail};
+pub use rkyv::util::AlignedVec;
+pub use salvage::{Salvaged, salvage};
+pub use window::Access;
+pub use writer::Writer;
