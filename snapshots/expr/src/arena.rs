@@ -36,6 +36,8 @@ pub struct Exprs {
     /// The elements of all base arrays, end to end.
     elements: Vec<ExprId>,
     vars: Vec<ExprId>,
+    /// For each node, a hash of it and of all nodes before it.
+    serials: Vec<u64>,
     scratch: RefCell<Evaluator>,
 }
 
@@ -86,6 +88,7 @@ impl Exprs {
             }
         }
         self.entries.truncate(mark.entries);
+        self.serials.truncate(mark.entries);
         self.elements.truncate(mark.elements);
         self.vars.truncate(mark.vars);
     }
@@ -168,6 +171,12 @@ impl Exprs {
     #[inline]
     pub fn fingerprint(&self, id: ExprId) -> u64 {
         self.entries[id.index()].fingerprint
+    }
+
+    /// While this stays the same, so does the meaning of `id` and of every smaller id, whatever was rolled back.
+    #[inline]
+    pub fn serial(&self, id: ExprId) -> u64 {
+        self.serials[id.index()]
     }
 
     /// The variable under `id`, if there is exactly one.
@@ -306,6 +315,7 @@ impl Exprs {
     fn insert(&mut self, entry: Entry) -> ExprId {
         let id = ExprId(self.entries.len() as u32);
         self.known.insert_unique(entry.fingerprint, id, |id| self.entries[id.index()].fingerprint);
+        self.serials.push(absorb(self.serials.last().copied().unwrap_or(0), entry.fingerprint));
         self.entries.push(entry);
         id
     }

@@ -45,6 +45,7 @@ pub struct Evaluator {
     values: Vec<(u64, u128)>,
     stale: u64,
     pending: Vec<ExprId>,
+    steps: u64,
 }
 
 impl Evaluator {
@@ -55,6 +56,11 @@ impl Evaluator {
     /// Takes constant time.
     pub fn reset(&mut self) {
         self.stale += 1;
+    }
+
+    /// How many nodes it has ever computed.
+    pub fn steps(&self) -> u64 {
+        self.steps
     }
 
     pub fn eval(&mut self, exprs: &Exprs, model: &Model, root: ExprId) -> u128 {
@@ -68,6 +74,7 @@ impl Evaluator {
         loop {
             match self.compute(exprs, model, id) {
                 Ok(value) => {
+                    self.steps += 1;
                     self.values[id.index()] = (self.stale + 1, value);
                     let Some(user) = self.pending.pop() else { return value };
                     id = user;

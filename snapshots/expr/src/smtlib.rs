@@ -9,6 +9,12 @@ use crate::{ExprId, Exprs, Node, Op};
 impl Exprs {
     /// Declares the variables and asserts each condition. Floats need z3's `fp.to_ieee_bv`; all else is QF_BV.
     pub fn smtlib(&self, conditions: &[ExprId]) -> String {
+        self.smtlib_with_values(&conditions.iter().map(|&condition| (condition, true)).collect::<Vec<_>>())
+    }
+
+    /// The same for conditions that must each be true or false.
+    pub fn smtlib_with_values(&self, wanted: &[(ExprId, bool)]) -> String {
+        let conditions = &wanted.iter().map(|&(condition, _)| condition).collect::<Vec<_>>();
         let mut printer = Printer { exprs: self, names: HashMap::default(), definitions: 0, text: String::new() };
         for var in self.vars(conditions) {
             printer.text += &format!("(declare-const {var} (_ BitVec {}))\n", self.var_width(var));
@@ -20,8 +26,8 @@ impl Exprs {
         }
         let Printer { names, definitions, mut text, .. } = printer;
         text += "(and true";
-        for condition in conditions {
-            text += &format!(" (= {} #b1)", names[condition]);
+        for (condition, value) in wanted {
+            text += &format!(" (= {} #b{})", names[condition], u8::from(*value));
         }
         text + &")".repeat(definitions + 2) + "\n"
     }
