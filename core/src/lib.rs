@@ -5,6 +5,8 @@
 
 extern crate alloc;
 
+pub mod mutate;
+
 pub mod outcome;
 
 pub mod partition;
