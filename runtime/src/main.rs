@@ -4,7 +4,9 @@ mod cli;
 mod exit;
 mod folder;
 
+mod seeds;
 mod terminal;
+mod test_folder;
 
 mod workers;
 

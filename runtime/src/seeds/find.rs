@@ -1,0 +1,79 @@
+//! The seeds below the paths of `-i`.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fs,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use spandrel_core::system_test::SystemTest;
+
+use super::SeedError;
+use crate::test_folder::{self, Allowance, FolderError};
+
+pub(super) const MAX_BYTES: usize = 1 << 30;
+pub(super) const MAX_ENTRIES: usize = 200_000;
+
+pub(super) enum Found {
+    Plain(Vec<u8>),
+    Test(SystemTest),
+}
+
+#[derive(Default)]
+struct Search {
+    found: Vec<(String, Found)>,
+    notes: Vec<String>,
+    folders: BTreeSet<(u64, u64)>,
+    bytes: usize,
+    entries: usize,
+}
+
+/// At least one seed, in the order of their paths.
+pub(super) fn all(inputs: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<(String, Found)>, SeedError> {
+    let mut search = Search::default();
+    inputs.iter().try_for_each(|input| search.visit(input))?;
+    notes.append(&mut search.notes);
+    if search.found.is_empty() {
+        let paths: Vec<_> = inputs.iter().map(|input| input.to_string_lossy()).collect();
+        notes.push(format!("no seeds in {}: starting from an empty input", paths.join(", ")));
+        search.found.push(("an empty input".into(), Found::Plain(Vec::new())));
+    }
+    Ok(search.found)
+}
+
+impl Search {
+    fn visit(&mut self, path: &Path) -> Result<(), SeedError> {
+        self.entries += 1;
+        if self.entries > MAX_ENTRIES || self.bytes > MAX_BYTES {
+            return Err(SeedError::TooMany { path: path.into() });
+        }
+        let metadata = fs::metadata(path).map_err(FolderError::read(path))?;
+        let (size, found) = if !metadata.is_dir() {
+            let bytes = Allowance::for_test(path).read_file(path)?;
+            (bytes.len(), Found::Plain(bytes))
+        } else if !self.folders.insert((metadata.dev(), metadata.ino())) {
+            self.notes.push(format!("skipped {}: that folder has been read already", path.display()));
+            return Ok(());
+        } else if test_folder::is_test_folder(path) {
+            let test = test_folder::read(path)?;
+            (test.size(), Found::Test(test))
+        } else {
+            let names = test_folder::entries(path)?;
+            let mut wanted = names.iter().filter(|name| !is_bookkeeping(path, name));
+            return wanted.try_for_each(|name| self.visit(&path.join(name)));
+        };
+        self.bytes += size;
+        self.found.push((path.display().to_string(), found));
+        Ok(())
+    }
+}
+
+/// git's files, and hidden folders such as `.git`, AFL++'s `.state` and our own drafts. Other hidden files may well be
+/// seeds: a shell's `.profile`, say.
+fn is_bookkeeping(folder: &Path, name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".git")
+        || name == ".keep"
+        || name.as_bytes().starts_with(b".") && folder.join(name).is_dir()
+}

@@ -1,0 +1,163 @@
+//! From the command line to a campaign's first tests.
+
+mod find;
+mod named;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use spandrel_core::system_test::{FileKind, MAX_TEST_BYTES, SystemTest, TestFile, Vary};
+
+use crate::test_folder::{Allowance, FolderError};
+use find::Found;
+use named::Copies;
+
+/// In an argument, it stands for the file that holds a plain seed, as in AFL++.
+const PLACEHOLDER: &[u8] = b"@@";
+const PLACEHOLDER_FILE: &[u8] = b"input";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SeedOptions {
+    pub(crate) inputs: Vec<PathBuf>,
+    /// `-` is our own stdin.
+    pub(crate) stdin: Option<PathBuf>,
+    pub(crate) args: Vec<Vec<u8>>,
+    /// Each is `PATH` or `PATH=NAME`.
+    pub(crate) with: Vec<OsString>,
+    /// An absolute argument below one of these is meant to be used where it is, and is not copied.
+    pub(crate) allow_write: Vec<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Seeds {
+    /// At least one, each with a name to show.
+    pub(crate) tests: Vec<(String, SystemTest)>,
+    pub(crate) support: Vec<TestFile>,
+    /// What varies unless the user says otherwise.
+    pub(crate) vary: Vary,
+    /// What the user should be told.
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SeedError {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error("--with {given}: it needs a name inside the working directory; write --with PATH=NAME, without `..`")]
+    SupportName { given: String },
+    #[error("--with gives two things the name {name}; rename one with PATH=NAME")]
+    SupportClash { name: String },
+    #[error("both --stdin and the plain seeds of -i would go to stdin; drop --stdin, or put @@ among the arguments")]
+    TwoStdins,
+    #[error("the seed {name} is over the limit of {} MiB with its arguments; use a smaller one", MAX_TEST_BYTES >> 20)]
+    TooLarge { name: String },
+    #[error("with {path} the seeds pass {} MiB or {} files in all; use fewer", find::MAX_BYTES >> 20, find::MAX_ENTRIES)]
+    TooMany { path: PathBuf },
+}
+
+pub(crate) fn load(options: &SeedOptions) -> Result<Seeds, SeedError> {
+    load_in(Path::new(""), options)
+}
+
+/// The program's arguments name paths from `base` on.
+fn load_in(base: &Path, options: &SeedOptions) -> Result<Seeds, SeedError> {
+    let mut support = Copies::new(Allowance::for_support());
+    options.with.iter().try_for_each(|given| support.add_support(base, given))?;
+    let seeds =
+        if options.inputs.is_empty() { as_typed(base, options, support) } else { from_inputs(base, options, support) }?;
+    match seeds.tests.iter().find(|(_, test)| test.size() > MAX_TEST_BYTES) {
+        Some((name, _)) => Err(SeedError::TooLarge { name: name.clone() }),
+        None => Ok(seeds),
+    }
+}
+
+fn as_typed(base: &Path, options: &SeedOptions, support: Copies) -> Result<Seeds, SeedError> {
+    let (mut copies, mut notes) = (Copies::new(Allowance::for_test(Path::new(""))), Vec::new());
+    let stdin = read_stdin(options, &mut copies.allowance)?;
+    let in_place = |path: &Path| options.allow_write.iter().any(|allowed| named::lies_in(path, allowed));
+    let args = copies.add_named(base, &options.args, &support.files, &in_place, &mut notes)?;
+    let mut test = SystemTest { args, stdin, files: copies.files, ..SystemTest::default() };
+    if test.args.iter().any(|arg| has_placeholder(arg)) {
+        let name = named::free_name(PLACEHOLDER_FILE, &[&test.files, &support.files]);
+        test.args = fill_placeholders(&test.args, &name);
+        move_stdin_to_file(&mut test, &name);
+        notes.push("there is no -i, so @@ is a file that holds what --stdin gives, or nothing".into());
+    }
+    let vary = Vary { args: true, stdin: true, files: true, ..Vary::default() };
+    Ok(Seeds { tests: vec![("the command line".into(), test)], support: support.files, vary, notes })
+}
+
+fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Result<Seeds, SeedError> {
+    let mut seeds = Seeds::default();
+    // Nothing is gained by moving what never varies, and a script may need the files beside it.
+    let args = support.add_named(base, &options.args, &[], &|_| true, &mut seeds.notes)?;
+    let file =
+        args.iter().any(|arg| has_placeholder(arg)).then(|| named::free_name(PLACEHOLDER_FILE, &[&support.files]));
+    let args = fill_placeholders(&args, file.as_deref().unwrap_or_default());
+    let stdin = read_stdin(options, &mut Allowance::for_test(Path::new("")))?;
+    for (name, found) in find::all(&options.inputs, &mut seeds.notes)? {
+        let mut test = match found {
+            Found::Plain(_) if file.is_none() && options.stdin.is_some() => return Err(SeedError::TwoStdins),
+            Found::Plain(stdin) => {
+                *(if file.is_some() { &mut seeds.vary.files } else { &mut seeds.vary.stdin }) = true;
+                SystemTest { stdin, ..SystemTest::default() }
+            }
+            Found::Test(test) => {
+                seeds.vary = Vary { args: true, stdin: true, files: true, ..Vary::default() };
+                test
+            }
+        };
+        replace_fixed_arguments(&mut test, &args);
+        if let Some(file) = file.as_ref().filter(|&file| test.files.iter().all(|other| other.path != *file)) {
+            move_stdin_to_file(&mut test, file);
+        }
+        if test.stdin.is_empty() {
+            test.stdin.clone_from(&stdin);
+        }
+        seeds.tests.push((name, test));
+    }
+    Ok(Seeds { support: support.files, ..seeds })
+}
+
+/// A command line without arguments replaces nothing, so an output test runs as it did.
+fn replace_fixed_arguments(test: &mut SystemTest, args: &[Vec<u8>]) {
+    if !args.is_empty() {
+        test.args.splice(..test.fixed as usize, args.iter().cloned());
+        test.fixed = args.len() as u32;
+    }
+}
+
+/// Here alone a pipe is read, since the user named it for that: `--stdin <(make-input)`.
+fn read_stdin(options: &SeedOptions, allowance: &mut Allowance) -> Result<Vec<u8>, FolderError> {
+    match &options.stdin {
+        None => Ok(Vec::new()),
+        Some(path) if path == Path::new("-") => allowance.read_stream(io::stdin(), Path::new("stdin")),
+        Some(path) => allowance.read_stream(File::open(path).map_err(FolderError::read(path))?, path),
+    }
+}
+
+fn placeholder_at(arg: &[u8]) -> Option<usize> {
+    arg.windows(PLACEHOLDER.len()).position(|bytes| bytes == PLACEHOLDER)
+}
+
+fn has_placeholder(arg: &[u8]) -> bool {
+    placeholder_at(arg).is_some()
+}
+
+fn fill_placeholders(args: &[Vec<u8>], name: &[u8]) -> Vec<Vec<u8>> {
+    let fill = |arg: &Vec<u8>| match placeholder_at(arg) {
+        Some(at) => [&arg[..at], name, &arg[at + PLACEHOLDER.len()..]].concat(),
+        None => arg.clone(),
+    };
+    args.iter().map(fill).collect()
+}
+
+fn move_stdin_to_file(test: &mut SystemTest, name: &[u8]) {
+    test.files.push(TestFile { path: name.into(), kind: FileKind::Plain, bytes: std::mem::take(&mut test.stdin) });
+}
