@@ -10,6 +10,9 @@ use crate::{ExprId, Exprs, MAX_WIDTH, Node, Op};
 /// How many stores a new `Select` looks through for one that certainly is, or is not, at its index.
 const STORES_SEARCHED: usize = 64;
 
+/// How many levels of arrays that were gathered from other arrays a `Select` is moved through.
+const GATHERS_UNDONE: u32 = 32;
+
 impl Exprs {
     /// A base array of one or more elements of one width.
     pub fn array(&mut self, elements: &[ExprId]) -> ExprId {
@@ -28,8 +31,11 @@ impl Exprs {
     }
 
     pub fn select(&mut self, array: ExprId, index: ExprId) -> ExprId {
+        self.select_through(array, index, GATHERS_UNDONE)
+    }
+
+    fn select_through(&mut self, mut array: ExprId, index: ExprId, gathers: u32) -> ExprId {
         let index = self.index_into(array, index, 0);
-        let mut array = array;
         for _ in 0..STORES_SEARCHED {
             let Node { op: Op::Store, args: [older, at, value], .. } = self.node(array) else { break };
             let same = self.eq(at, index);
@@ -45,6 +51,15 @@ impl Exprs {
             let reachable = &elements[clamp(first)..=clamp(last)];
             if reachable.iter().all(|&element| element == reachable[0]) {
                 return reachable[0];
+            }
+            // If `b[j] = a[c[j]]` for every `j`, then `b[i]` is `a[c[i]]`, which shares its inner reads with others.
+            if let Some(source) = self.operand_of(Op::Select, elements[0]).filter(|_| gathers > 0)
+                && elements.iter().all(|&element| self.operand_of(Op::Select, element) == Some(source))
+            {
+                let positions: Vec<_> = elements.iter().map(|&element| self.node(element).args[1]).collect();
+                let positions = self.array(&positions);
+                let position = self.select_through(positions, index, gathers - 1);
+                return self.select_through(source, position, 0);
             }
         }
         let width = self.width(array);

@@ -11,6 +11,8 @@ use crate::{Answer, Budget, Layer, Map, Solution, Values, Verdict, backtrack, in
 /// What any query costs, in steps.
 const BASE_WORK: u64 = 30;
 const INVERSION_STEPS: u64 = 100_000;
+const FIRST_STEPS: u64 = 2_000_000;
+const FIRST_Z3: u32 = 5_000_000;
 /// Answers that took fewer steps are found again rather than kept.
 const WORTH_CACHING: u64 = 20_000;
 /// The cache is emptied when its keys hold this many words.
@@ -193,21 +195,39 @@ impl Solver {
                 Answer::Unknown => (Layer::Cache, Verdict::Open),
             };
         }
-        let (mut layer, mut work) = (Layer::Backtracking, 0);
-        let mut verdict = backtrack::search(exprs, &self.path, slice, &start, budget.steps, &mut work);
-        if matches!(verdict, Verdict::Open) && budget.z3 > 0 {
-            let before = work;
-            (layer, verdict) = (Layer::Z3, smt::solve(exprs, slice, hint, budget.z3, &mut work));
-            if let Verdict::Found(model) = &mut verdict {
-                work += smt::tidy(exprs, &self.path, slice, hint, model);
-            }
-            self.z3_work_left = self.z3_work_left.map(|left| left.saturating_sub(work - before));
+        let mut work = 0;
+        let first = first_round(exprs, slice, budget);
+        let (mut layer, mut verdict) = self.search(question, slice, &start, first, &mut work);
+        if matches!(verdict, Verdict::Open) && first != budget {
+            (layer, verdict) = self.search(question, slice, &start, budget, &mut work);
         }
         question.work += work;
         if work >= WORTH_CACHING {
             self.remember(key, slice, &verdict, work);
         }
         (layer, verdict)
+    }
+
+    fn search(
+        &mut self,
+        question: &Question,
+        slice: &Slice,
+        start: &Model,
+        budget: Budget,
+        work: &mut u64,
+    ) -> (Layer, Verdict) {
+        let Question { exprs, hint, .. } = *question;
+        let verdict = backtrack::search(exprs, &self.path, slice, start, budget.steps, work);
+        if !matches!(verdict, Verdict::Open) || budget.z3 == 0 {
+            return (Layer::Backtracking, verdict);
+        }
+        let before = *work;
+        let mut verdict = smt::solve(exprs, slice, hint, budget.z3, work);
+        if let Verdict::Found(model) = &mut verdict {
+            *work += smt::tidy(exprs, &self.path, slice, hint, model);
+        }
+        self.z3_work_left = self.z3_work_left.map(|left| left.saturating_sub(*work - before));
+        (Layer::Z3, verdict)
     }
 
     fn remember(&mut self, key: Vec<u64>, slice: &Slice, verdict: &Verdict, work: u64) {
@@ -236,6 +256,18 @@ impl Solver {
         question.work += evaluator.steps() - steps;
         holds
     }
+}
+
+/// Either of backtracking and z3 can take minutes over what the other does at once, so both get a short turn first.
+fn first_round(exprs: &Exprs, slice: &Slice, budget: Budget) -> Budget {
+    if budget.steps <= FIRST_STEPS && budget.z3 <= FIRST_Z3 {
+        return budget;
+    }
+    let nodes = exprs.post_order(&slice.relations.iter().map(|literal| literal.id).collect::<Vec<_>>());
+    let is_alias = |id| exprs.node(id).op == Op::Select && exprs.var_span(exprs.node(id).args[0]).is_some();
+    // z3 slows with each alias far more than backtracking does.
+    let aliases = nodes.into_iter().filter(|&id| is_alias(id)).count() as u64;
+    Budget { steps: budget.steps.min(FIRST_STEPS * (1 + aliases)), z3: budget.z3.min(FIRST_Z3) }
 }
 
 impl Verdict {

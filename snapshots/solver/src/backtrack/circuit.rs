@@ -41,7 +41,6 @@ pub(super) struct Circuit {
     known: Vec<u32>,
     links: Vec<Link>,
     woken: Vec<u32>,
-    pub(super) has_aliases: bool,
     pub(super) steps: u64,
 }
 
@@ -50,7 +49,7 @@ impl Circuit {
     pub(super) fn new(exprs: &Exprs, constraints: &[Literal], others: impl Iterator<Item = ExprId>) -> Self {
         let order = exprs.post_order(&constraints.iter().map(|literal| literal.id).chain(others).collect::<Vec<_>>());
         let numbers: Map<ExprId, u32> = order.iter().copied().zip(0..).collect();
-        let (mut elements, mut has_aliases) = (Vec::new(), false);
+        let mut elements = Vec::new();
         let gate = |&id: &ExprId| {
             let (node, mut inputs) = (exprs.node(id), [0; 3]);
             let children = exprs.children(id).iter().map(|child| numbers[child]);
@@ -60,7 +59,6 @@ impl Circuit {
             } else {
                 inputs.iter_mut().zip(children).for_each(|(input, child)| *input = child);
             }
-            has_aliases |= node.op == Op::Select && exprs.var_span(node.args[0]).is_some();
             let (value, known) = (exprs.bounds(id).min, node.op == Op::Const);
             Gate { value, node, inputs, awaits: NONE, waiters: NONE, known, forbidden: 0 }
         };
@@ -69,7 +67,7 @@ impl Circuit {
             gates[numbers[&literal.id] as usize].forbidden |= 1 << u8::from(!literal.holds);
         }
         let steps = 8 * (gates.len() as u64) + elements.len() as u64;
-        Self { gates, elements, numbers, known: Vec::new(), links: Vec::new(), woken: Vec::new(), has_aliases, steps }
+        Self { gates, elements, numbers, known: Vec::new(), links: Vec::new(), woken: Vec::new(), steps }
     }
 
     pub(super) fn gate(&self, id: ExprId) -> u32 {

@@ -13,8 +13,8 @@ use circuit::{Checkpoint, Circuit};
 
 /// A variable with more values is tried only on the one it has.
 const MAX_VALUES: u128 = 1 << 16;
-/// Without aliases z3 does well, so a search that would take longer than it does is not worth finishing.
-const STEPS_WITHOUT_ALIASES: u64 = 2_000_000;
+/// Once values have been left out nothing can be proved, and a model that is not found early rarely is later.
+const STEPS_WHEN_INEXHAUSTIVE: u64 = 200_000;
 /// Progress is first judged after this many steps, and again each time that they double.
 const FIRST_REVIEW: u64 = 1 << 14;
 /// The search ends when its pace so far would overrun the budget by this factor.
@@ -72,7 +72,6 @@ pub(crate) fn search(exprs: &Exprs, path: &Path, slice: &Slice, start: &Model, s
     }
     let with_rivals = variables.iter().filter(|variable| !variable.rivals.is_empty()).map(|variable| variable.gate);
     let goals = constraints.iter().map(|literal| circuit.gate(literal.id)).chain(with_rivals).collect();
-    let steps = if circuit.has_aliases { steps } else { steps.min(STEPS_WITHOUT_ALIASES) };
     let mut search = Search { circuit, variables, variable_at_gate, goals, decisions: Vec::new(), exhaustive: true };
     let verdict = search.run(start, steps);
     *work += search.circuit.steps;
@@ -86,7 +85,7 @@ fn rivals(exprs: &Exprs, literal: Literal) -> Option<[VarId; 2]> {
 }
 
 impl Search {
-    fn run(&mut self, start: &Model, steps: u64) -> Verdict {
+    fn run(&mut self, start: &Model, mut steps: u64) -> Verdict {
         if !self.goals.iter().all(|&gate| self.circuit.demand(gate)) {
             return Verdict::Infeasible;
         }
@@ -99,6 +98,9 @@ impl Search {
                     return if self.exhaustive { Verdict::Infeasible } else { Verdict::Open };
                 }
                 if self.circuit.steps >= review {
+                    if !self.exhaustive {
+                        steps = steps.min(STEPS_WHEN_INEXHAUSTIVE);
+                    }
                     let pace_is_hopeless =
                         self.circuit.steps as f64 > self.progress() * steps as f64 * HOPELESS_OVERRUN;
                     if self.circuit.steps >= steps || pace_is_hopeless {
