@@ -1,1 +1,29 @@
-//! Runs x86-64 code on concrete and symbolic values.
+//! Runs x86-64 code from a carved context, on concrete and symbolic values.
+//!
+//! Every value has concrete bits, which are what it is under the current model, and an expression only if it depends
+//! on variables. The bits choose the path; `Machine::run` stops wherever other values could choose another.
+
+mod access;
+mod alias;
+mod code;
+mod execute;
+mod ir;
+mod kernel;
+mod lift;
+mod machine;
+mod memory;
+mod native;
+mod objects;
+mod observe;
+#[cfg(test)]
+mod oracle;
+mod snapshot;
+mod stop;
+mod symbolic;
+mod word;
+
+pub use machine::Machine;
+pub use observe::{Comparison, Turn, Watch};
+pub use snapshot::Snapshot;
+pub use stop::{AccessError, Branch, Check, Hazard, Stop, Unsupported};
+pub use word::Word;

@@ -1,0 +1,212 @@
+//! The cache of lifted blocks.
+//!
+//! Operations stay where they are when blocks are forgotten, because a snapshot may have stopped in one.
+
+use hashbrown::HashMap;
+use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use rustc_hash::FxBuildHasher;
+use spandrel_context::FaultKind;
+
+use crate::{
+    Machine, Stop, Unsupported,
+    execute::Position,
+    ir::{Flags, Kind, Op, Transfer},
+    lift,
+};
+
+/// No operation, or no counter.
+pub(crate) const NONE: u32 = u32::MAX;
+const MAX_BLOCK_INSTRUCTIONS: usize = 64;
+const MAX_INSTRUCTION_BYTES: usize = 15;
+/// 256 MiB of operations and their origins.
+const MAX_OPS: usize = 1 << 23;
+const RECENT_BLOCKS: usize = 1 << 10;
+
+/// A way out of a block to a known address.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub(crate) address: u64,
+    /// The block there, once it has been looked up.
+    pub(crate) op: u32,
+    /// Counts the edge, if this is a conditional jump in covered code.
+    pub(crate) counter: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) address: u64,
+    /// Counts the records of a comparison.
+    pub(crate) counter: u32,
+}
+
+pub(crate) struct Code {
+    pub(crate) ops: Vec<Op>,
+    pub(crate) origins: Vec<Origin>,
+    pub(crate) links: Vec<Link>,
+    /// The instructions that were not lifted.
+    pub(crate) kept: Vec<Instruction>,
+    blocks: HashMap<u64, u32, FxBuildHasher>,
+    recent: Box<[(u64, u32); RECENT_BLOCKS]>,
+    /// Blocks start at every address that was ever hooked, so that a hook is cheap to switch.
+    hooks: HashMap<u64, bool, FxBuildHasher>,
+}
+
+impl Code {
+    pub(crate) fn new() -> Self {
+        Self {
+            ops: Vec::new(),
+            origins: Vec::new(),
+            links: Vec::new(),
+            kept: Vec::new(),
+            blocks: HashMap::default(),
+            recent: Box::new([(0, NONE); RECENT_BLOCKS]),
+            hooks: HashMap::default(),
+        }
+    }
+
+    pub(crate) fn address_of(&self, op: u32) -> u64 {
+        self.origins[op as usize].address
+    }
+
+    pub(crate) fn link(&mut self, address: u64) -> u64 {
+        self.links.push(Link { address, op: NONE, counter: NONE });
+        self.links.len() as u64 - 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn recent_block(&self, address: u64) -> Option<u32> {
+        let (known, op) = self.recent[address as usize % RECENT_BLOCKS];
+        (known == address && op != NONE).then_some(op)
+    }
+
+    pub(crate) fn set_hook(&mut self, address: u64, hooked: bool) {
+        if self.hooks.insert(address, hooked).is_none() {
+            self.forget_blocks();
+        } else if let Some(&op) = self.blocks.get(&address) {
+            self.ops[op as usize].detail = hooked.into();
+        }
+    }
+
+    pub(crate) fn forget_blocks(&mut self) {
+        if !self.blocks.is_empty() {
+            self.blocks.clear();
+            self.recent.fill((0, NONE));
+            self.links.iter_mut().for_each(|link| link.op = NONE);
+        }
+    }
+}
+
+fn ends_block(instruction: &Instruction) -> bool {
+    instruction.flow_control() != FlowControl::Next || lift::repeats(instruction)
+}
+
+impl Machine<'_> {
+    /// Between runs: frees the operations of forgotten blocks, unless something may still go on in one.
+    pub(crate) fn tidy_code(&mut self) {
+        if std::mem::take(&mut self.memory.code_changed) {
+            self.code.forget_blocks();
+        }
+        let inside = |position| matches!(position, Position::Deciding(_));
+        if self.code.blocks.is_empty()
+            && !inside(self.cpu.position)
+            && !self.snapshots.iter().any(|saved| inside(saved.cpu.position))
+        {
+            self.code.ops.clear();
+            self.code.origins.clear();
+            self.code.links.clear();
+            self.code.kept.clear();
+        }
+    }
+
+    /// The first operation of the block at `address`.
+    #[inline(never)]
+    pub(crate) fn block(&mut self, address: u64, from: u64) -> Result<u32, Stop> {
+        let op = match self.code.blocks.get(&address) {
+            Some(&op) => op,
+            None => self.translate(address, from)?,
+        };
+        self.code.recent[address as usize % RECENT_BLOCKS] = (address, op);
+        Ok(op)
+    }
+
+    fn translate(&mut self, address: u64, from: u64) -> Result<u32, Stop> {
+        if self.code.ops.len() > MAX_OPS {
+            return Err(Stop::Unsupported { at: address, what: Unsupported::TooMuch("code") });
+        }
+        let instructions = self.decode(address);
+        let hooked = self.code.hooks.get(&address) == Some(&true);
+        if instructions.is_empty() && !hooked {
+            return Err(Stop::Fault { kind: FaultKind::Jump, at: from, address });
+        }
+        let first = self.code.ops.len();
+        let counter = self.covered(address).map_or(NONE, |site| self.log.edge_counter(None, site));
+        let enter = Op::new(Kind::Enter, instructions.len() as u8);
+        self.code.ops.push(Op { detail: hooked.into(), imm: counter.into(), ..enter });
+        self.note_origins(address);
+
+        for (index, instruction) in instructions.iter().enumerate() {
+            lift::instruction(&mut self.code, instruction, lift::flags_are_read(&instructions[index + 1..]));
+            self.note_origins(instruction.ip());
+        }
+        // A stub may be hooked where nothing is mapped.
+        let (last, end) = match instructions.last() {
+            Some(last) => {
+                (last.ip(), Op { imm: self.code.link(last.next_ip()), ..Op::new(Kind::Goto(Transfer::Jump), 0) })
+            }
+            None => (address, Op::new(Kind::Trap(FaultKind::Jump), 0)),
+        };
+        self.code.ops.push(end);
+        self.note_origins(last);
+        self.code.blocks.insert(address, first as u32);
+        Ok(first as u32)
+    }
+
+    fn decode(&mut self, mut address: u64) -> Vec<Instruction> {
+        let mut instructions: Vec<Instruction> = Vec::new();
+        while instructions.len() < MAX_BLOCK_INSTRUCTIONS {
+            let mut bytes = [0; MAX_INSTRUCTION_BYTES];
+            let length = self.memory.fetch(address, &mut bytes);
+            let mut decoder = Decoder::with_ip(64, &bytes[..length], address, DecoderOptions::NONE);
+            let instruction = decoder.decode();
+            let starts_block = self.code.hooks.contains_key(&address) || lift::repeats(&instruction);
+            if decoder.last_error() == DecoderError::NoMoreBytes || (starts_block && !instructions.is_empty()) {
+                break;
+            }
+            instructions.push(instruction);
+            address = instruction.next_ip();
+            if ends_block(&instruction) || instruction.mnemonic() == Mnemonic::INVALID {
+                break;
+            }
+        }
+        instructions
+    }
+
+    fn covered(&self, address: u64) -> Option<spandrel_context::Site> {
+        self.context.module_at(address).filter(|module| module.covered).and_then(|_| self.context.site(address))
+    }
+
+    /// Records that the newest operations come from the instruction at `address`, and gives them their counters.
+    fn note_origins(&mut self, address: u64) {
+        for index in self.code.origins.len()..self.code.ops.len() {
+            let op = self.code.ops[index];
+            let mut counter = NONE;
+            match op.kind {
+                Kind::SetFlags(Flags::Sub) if op.detail == 1 => match self.covered(address) {
+                    Some(_) => counter = self.log.comparison_counter(),
+                    None => self.code.ops[index].detail = 0,
+                },
+                Kind::Branch(_) | Kind::BranchIfZero if op.detail == lift::IS_JUMP => {
+                    for link in op.imm as usize..op.imm as usize + 2 {
+                        if let (Some(from), Some(to)) =
+                            (self.covered(address), self.covered(self.code.links[link].address))
+                        {
+                            self.code.links[link].counter = self.log.edge_counter(Some(from), to);
+                        }
+                    }
+                }
+                _ => {}
+            }
+            self.code.origins.push(Origin { address, counter });
+        }
+    }
+}

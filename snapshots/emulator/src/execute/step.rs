@@ -1,0 +1,186 @@
+//! One operation in full: symbolic operands, pages not yet touched, blocks not yet lifted, and stops.
+
+use spandrel_context::FaultKind;
+use spandrel_expr::ExprId;
+
+use super::{Position, pure};
+use crate::{
+    AccessError, Branch, Check, Hazard, Machine, Stop, Unsupported, Word,
+    code::NONE,
+    ir::{Kind, Op, Slot},
+    lift,
+    word::mask,
+};
+
+/// The work of an operation that builds expressions, in concrete instructions.
+pub(crate) const SYMBOLIC_WORK: u64 = 16;
+/// How far back in the path to look for a check that has been made already.
+const RECENT_CONSTRAINTS: usize = 64;
+
+impl Machine<'_> {
+    /// Gives the next operation. If `reported`, the driver has had its say on this one.
+    pub(super) fn step(&mut self, index: u32, reported: bool, limit: u64) -> Result<u32, Stop> {
+        self.cpu.position = Position::Deciding(index);
+        let op = &{ self.code.ops[index as usize] };
+        let at = self.code.address_of(index);
+        let [a, b, c] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
+        match op.kind {
+            Kind::Load | Kind::Store => self.access(op, at, reported)?,
+            Kind::SetFlags(flags) => {
+                let second = self.symbols.offset(b, op.imm, op.width);
+                (self.cpu.flags, self.cpu.flags_width) = (flags, op.width);
+                for (slot, word) in Slot::FLAGS.into_iter().zip([a, second, c]) {
+                    self.cpu.set(slot, word);
+                }
+                if self.watch.comparisons && op.detail == 1 {
+                    self.record_comparison(op, index);
+                }
+            }
+            Kind::Test(condition) => {
+                let holds = self.cpu.holds(condition).into();
+                let expr = self.condition(condition);
+                let word = expr.map_or(Word::concrete(holds), |expr| self.symbols.word(expr, holds));
+                self.cpu.set(op.dst, word);
+            }
+            Kind::Require => {
+                if a.is_symbolic() {
+                    let safe = self.symbols.expr(a, 1);
+                    self.check(Check { at, hazard: Hazard::Division, safe, holds: a.bits == 1 }, reported)?;
+                }
+                if a.bits != 1 {
+                    return Err(Stop::Fault { kind: FaultKind::Division, at, address: 0 });
+                }
+            }
+            Kind::Enter if self.work >= limit => {
+                self.cpu.position = Position::Before(at);
+                return Err(Stop::OutOfBudget);
+            }
+            Kind::Enter => {
+                self.cpu.position = Position::Hooked(at);
+                return Err(Stop::Hook(at));
+            }
+            Kind::Branch(condition) => {
+                let expr = self.condition(condition);
+                return self.branch(op, index, expr, self.cpu.holds(condition), reported);
+            }
+            Kind::BranchIfZero | Kind::LeaveIfZero => {
+                let expr = a.expr.map(|expr| self.symbols.is_zero(expr));
+                return self.branch(op, index, expr, a.bits == 0, reported);
+            }
+            Kind::Goto(transfer) => {
+                if transfer == crate::ir::Transfer::Call {
+                    self.enter_frame();
+                }
+                return self.follow(op.imm as usize, at);
+            }
+            Kind::GotoSlot(transfer) => {
+                if a.is_symbolic() {
+                    if !reported {
+                        return Err(Stop::Jump { at, target: self.symbols.expr(a, 64), to: a.bits });
+                    }
+                    let same = self.symbols.equals_its_bits(a);
+                    self.assume(same);
+                }
+                self.cpu.position = Position::Before(a.bits);
+                return if self.transfer(transfer) { Err(Stop::Returned) } else { self.block(a.bits, at) };
+            }
+            Kind::Syscall => self.syscall(at)?,
+            Kind::Native => self.run_natively(op.imm as usize, a)?,
+            Kind::Refuse => {
+                let what = Unsupported::Instruction(self.code.kept[op.imm as usize].mnemonic());
+                return Err(Stop::Unsupported { at, what });
+            }
+            Kind::Trap(kind) => return Err(Stop::Fault { kind, at, address: 0 }),
+            kind => {
+                let bits = pure::apply(kind, op, a.bits, b.bits, c.bits);
+                let word = self.symbols.apply(op, [a, b, c], bits);
+                self.cpu.set(op.dst, word);
+                self.work += SYMBOLIC_WORK;
+            }
+        }
+        if std::mem::take(&mut self.memory.code_changed) {
+            self.code.forget_blocks();
+        }
+        Ok(index + 1)
+    }
+
+    fn condition(&mut self, condition: crate::ir::Condition) -> Option<ExprId> {
+        self.cpu.flags_are_symbolic().then(|| {
+            self.work += SYMBOLIC_WORK;
+            let inputs = Slot::FLAGS.map(|slot| self.cpu.get(slot));
+            self.symbols.condition(self.cpu.flags, self.cpu.flags_width, inputs, condition)
+        })
+    }
+
+    fn branch(&mut self, op: &Op, index: u32, expr: Option<ExprId>, taken: bool, reported: bool) -> Result<u32, Stop> {
+        let at = self.code.address_of(index);
+        let links = op.imm as usize;
+        let expr = expr.filter(|&expr| self.symbols.constant_of(expr).is_none());
+        if let Some(condition) = expr {
+            if !reported {
+                let [fallthrough, target] = [links, links + 1].map(|link| self.code.links[link].address);
+                let is_jump = op.detail == lift::IS_JUMP;
+                return Err(Stop::Branch(Branch { at, condition, taken, target, fallthrough, is_jump }));
+            }
+            self.decide(condition, taken);
+        }
+        if op.kind == Kind::LeaveIfZero && !taken {
+            return Ok(index + 1);
+        }
+        let link = links + usize::from(taken);
+        self.record_turn(index, self.code.links[link], taken, expr.is_some());
+        self.follow(link, at)
+    }
+
+    fn follow(&mut self, link: usize, from: u64) -> Result<u32, Stop> {
+        if self.code.links[link].op == NONE {
+            let address = self.code.links[link].address;
+            self.cpu.position = Position::Before(address);
+            self.code.links[link].op = self.block(address, from)?;
+        }
+        Ok(self.code.links[link].op)
+    }
+
+    fn decide(&mut self, condition: ExprId, holds: bool) {
+        let outcome = if holds { condition } else { self.symbols.exprs.not(condition) };
+        self.assume(outcome);
+    }
+
+    /// Stops if the driver wants to know of the check and does not yet; else adds its outcome to the path.
+    pub(crate) fn check(&mut self, check: Check, reported: bool) -> Result<(), Stop> {
+        let made = self.path.iter().rev().take(RECENT_CONSTRAINTS).any(|&known| known == check.safe);
+        if made || self.symbols.constant_of(check.safe) == Some(1) {
+            return Ok(());
+        }
+        if self.watch.checks && !reported {
+            return Err(Stop::Check(check));
+        }
+        self.decide(check.safe, check.holds);
+        Ok(())
+    }
+
+    fn access(&mut self, op: &Op, at: u64, reported: bool) -> Result<(), Stop> {
+        let [base, index, value] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
+        let (size, write) = (op.width / 8, op.kind == Kind::Store);
+        let mut address = Word::concrete(pure::address(op, base.bits, index.bits));
+        if base.is_symbolic() || index.is_symbolic() {
+            address =
+                self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
+        }
+        let bounds = if address.is_symbolic() { self.check_access(at, address, size, write, reported)? } else { None };
+        let done = if write {
+            self.store_within(bounds, address, size, Word { bits: value.bits & mask(op.width), ..value })
+        } else {
+            self.load_within(bounds, address, size).map(|word| self.cpu.set(op.dst, word))
+        };
+        done.map_err(|error| self.access_fault(at, error))
+    }
+
+    pub(crate) fn access_fault(&self, at: u64, error: AccessError) -> Stop {
+        if self.memory.exhausted {
+            Stop::Unsupported { at, what: Unsupported::TooMuch("memory") }
+        } else {
+            Stop::Fault { kind: FaultKind::Access, at, address: error.address }
+        }
+    }
+}

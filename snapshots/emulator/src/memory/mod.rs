@@ -1,0 +1,313 @@
+//! Paged memory with a shadow for symbolic bytes. A page is copied from the context when it is first touched.
+
+mod areas;
+mod undo;
+
+use std::ops::Range;
+
+use hashbrown::{HashMap, HashSet};
+use rustc_hash::FxBuildHasher;
+use spandrel_context::{Context, PAGE_SIZE};
+use spandrel_expr::ExprId;
+
+use crate::AccessError;
+use areas::Areas;
+pub(crate) use areas::Protection;
+pub(crate) use undo::Mark;
+use undo::UndoLog;
+
+pub(crate) const PAGE: u64 = PAGE_SIZE as u64;
+/// The unit of the undo log; as many bytes as a `u64` has bits.
+const LINE: usize = 64;
+const LINES: usize = PAGE_SIZE / LINE;
+/// 512 MiB of touched memory.
+const MAX_FRAMES: usize = 1 << 17;
+const RECENT_PAGES: usize = 256;
+
+/// A symbolic byte: one byte of an expression. The concrete byte beside it may be stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub(crate) expr: ExprId,
+    pub(crate) byte: u8,
+}
+
+pub(crate) enum Fetched {
+    Concrete(u64),
+    /// The bits hold only where there is no cell.
+    Mixed(u64, [Option<Cell>; 8]),
+}
+
+struct Frame {
+    bytes: [u8; PAGE_SIZE],
+    lines: [Line; LINES],
+    /// Empty until a symbolic byte is stored.
+    cells: Vec<Cell>,
+    page: u64,
+    holds_code: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Line {
+    /// A bit for each byte that has a cell.
+    symbolic: u64,
+    /// The epoch in which the line was last saved to the undo log.
+    saved_in: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Recent {
+    page: u64,
+    frame: usize,
+}
+
+const NO_PAGE: Recent = Recent { page: u64::MAX, frame: 0 };
+
+pub(crate) struct Memory<'a> {
+    context: &'a Context,
+    areas: Areas,
+    frames: Vec<Frame>,
+    spare_frames: Vec<usize>,
+    /// By page number.
+    table: HashMap<u64, usize, FxBuildHasher>,
+    touched: HashSet<u64, FxBuildHasher>,
+    readable: Box<[Recent; RECENT_PAGES]>,
+    writable: Box<[Recent; RECENT_PAGES]>,
+    log: UndoLog,
+    /// Bytes that were decoded have changed since.
+    pub(crate) code_changed: bool,
+    /// The last access failed for want of frames.
+    pub(crate) exhausted: bool,
+}
+
+/// A bit for each of `size` bytes from `offset`, in their line's mask.
+#[inline(always)]
+fn byte_mask(offset: usize, size: usize) -> u64 {
+    (u64::MAX >> (LINE - size)) << (offset % LINE)
+}
+
+/// Splits a range at the ends of lines: the address of each piece, and its place in the range.
+fn pieces(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let start = address.wrapping_add(done as u64);
+        let piece = done..length.min(done + LINE - start as usize % LINE);
+        done = piece.end;
+        (!piece.is_empty()).then_some((start, piece))
+    })
+}
+
+impl<'a> Memory<'a> {
+    pub(crate) fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            areas: Areas::new(context),
+            frames: Vec::new(),
+            spare_frames: Vec::new(),
+            table: HashMap::default(),
+            touched: HashSet::default(),
+            readable: Box::new([NO_PAGE; RECENT_PAGES]),
+            writable: Box::new([NO_PAGE; RECENT_PAGES]),
+            log: UndoLog::default(),
+            code_changed: false,
+            exhausted: false,
+        }
+    }
+
+    /// The common case of `read`: concrete bytes of one line of a recent page.
+    #[inline(always)]
+    pub(crate) fn quick_read<const SIZE: usize>(&self, address: u64) -> Option<u64> {
+        let recent = self.readable[(address / PAGE) as usize % RECENT_PAGES];
+        let offset = address as usize % PAGE_SIZE;
+        if recent.page != address / PAGE || offset % LINE > LINE - SIZE {
+            return None;
+        }
+        let frame = self.frames.get(recent.frame)?;
+        if frame.lines[offset / LINE].symbolic & byte_mask(offset, SIZE) != 0 {
+            return None;
+        }
+        let mut bytes = [0; 8];
+        bytes[..SIZE].copy_from_slice(frame.bytes.get(offset..offset + SIZE)?);
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// The common case of `write`: concrete bytes into one line that is saved already.
+    #[inline(always)]
+    pub(crate) fn quick_write<const SIZE: usize>(&mut self, address: u64, bits: u64) -> Option<()> {
+        let recent = self.writable[(address / PAGE) as usize % RECENT_PAGES];
+        let offset = address as usize % PAGE_SIZE;
+        if recent.page != address / PAGE || offset % LINE > LINE - SIZE {
+            return None;
+        }
+        let frame = self.frames.get_mut(recent.frame)?;
+        let line = &mut frame.lines[offset / LINE];
+        if line.saved_in != self.log.epoch {
+            return None;
+        }
+        line.symbolic &= !byte_mask(offset, SIZE);
+        frame.bytes.get_mut(offset..offset + SIZE)?.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
+        Some(())
+    }
+
+    pub(crate) fn read(&mut self, address: u64, size: u8) -> Result<Fetched, AccessError> {
+        let mut bytes = [0; 8];
+        let mut cells = [None; 8];
+        let mut concrete = true;
+        for (start, piece) in pieces(address, size.into()) {
+            let frame = self.frame_to_read(start)?;
+            let frame = &self.frames[frame];
+            let first = start as usize % PAGE_SIZE;
+            let symbolic = frame.lines[first / LINE].symbolic;
+            for (offset, index) in (first..).zip(piece) {
+                bytes[index] = frame.bytes[offset];
+                if symbolic >> (offset % LINE) & 1 == 1 {
+                    cells[index] = Some(frame.cells[offset]);
+                    concrete = false;
+                }
+            }
+        }
+        let bits = u64::from_le_bytes(bytes);
+        Ok(if concrete { Fetched::Concrete(bits) } else { Fetched::Mixed(bits, cells) })
+    }
+
+    /// `symbolic` is an expression and how many of the first bytes are its bytes.
+    pub(crate) fn write(
+        &mut self,
+        address: u64,
+        size: u8,
+        bits: u64,
+        symbolic: Option<(ExprId, u8)>,
+    ) -> Result<(), AccessError> {
+        self.write_concrete(address, &bits.to_le_bytes()[..size.into()])?;
+        let Some((expr, count)) = symbolic else { return Ok(()) };
+        for (start, piece) in pieces(address, count.into()) {
+            let frame = self.frame_to_write(start)?;
+            let frame = &mut self.frames[frame];
+            let first = start as usize % PAGE_SIZE;
+            frame.cells.resize(PAGE_SIZE, Cell { expr, byte: 0 });
+            frame.lines[first / LINE].symbolic |= byte_mask(first, piece.len());
+            for (cell, byte) in frame.cells[first..].iter_mut().zip(piece) {
+                *cell = Cell { expr, byte: byte as u8 };
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the concrete bytes, and says whether those are all there is.
+    pub(crate) fn read_concrete(&mut self, address: u64, bytes: &mut [u8]) -> Result<bool, AccessError> {
+        let mut symbolic = 0;
+        for (start, piece) in pieces(address, bytes.len()) {
+            let frame = self.frame_to_read(start)?;
+            let frame = &self.frames[frame];
+            let (offset, size) = (start as usize % PAGE_SIZE, piece.len());
+            bytes[piece].copy_from_slice(&frame.bytes[offset..offset + size]);
+            symbolic |= frame.lines[offset / LINE].symbolic & byte_mask(offset, size);
+        }
+        Ok(symbolic == 0)
+    }
+
+    pub(crate) fn write_concrete(&mut self, address: u64, bytes: &[u8]) -> Result<(), AccessError> {
+        for (start, piece) in pieces(address, bytes.len()) {
+            let index = self.frame_to_write(start)?;
+            let frame = &mut self.frames[index];
+            let (offset, size) = (start as usize % PAGE_SIZE, piece.len());
+            self.log.save_line(frame, index, offset / LINE);
+            frame.bytes[offset..offset + size].copy_from_slice(&bytes[piece]);
+            frame.lines[offset / LINE].symbolic &= !byte_mask(offset, size);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_symbolic(&self, range: Range<u64>) -> bool {
+        let has_cells = |frame: &Frame| {
+            let start = range.start.max(frame.page * PAGE);
+            let length = range.end.min((frame.page + 1) * PAGE).saturating_sub(start);
+            !frame.cells.is_empty()
+                && pieces(start, length as usize).any(|(start, piece)| {
+                    let offset = start as usize % PAGE_SIZE;
+                    frame.lines[offset / LINE].symbolic & byte_mask(offset, piece.len()) != 0
+                })
+        };
+        self.frames_in(&range).into_iter().any(|frame| has_cells(&self.frames[frame]))
+    }
+
+    /// Fills as much of `bytes` as is executable, and says how much that was.
+    pub(crate) fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> usize {
+        for (start, piece) in pieces(address, bytes.len()) {
+            let Ok(frame) = self.frame(start, |protection| protection.executable) else { return piece.start };
+            let frame = &mut self.frames[frame];
+            frame.holds_code = true;
+            self.writable[frame.page as usize % RECENT_PAGES] = NO_PAGE;
+            let (offset, size) = (start as usize % PAGE_SIZE, piece.len());
+            bytes[piece].copy_from_slice(&frame.bytes[offset..offset + size]);
+        }
+        bytes.len()
+    }
+
+    pub(crate) fn touched_pages(&self) -> Vec<u64> {
+        let mut pages: Vec<u64> = self.touched.iter().map(|page| page * PAGE).collect();
+        pages.sort_unstable();
+        pages
+    }
+
+    /// In no particular order.
+    fn frames_in(&self, range: &Range<u64>) -> smallvec::SmallVec<[usize; 4]> {
+        let pages = range.start / PAGE..range.end.div_ceil(PAGE);
+        if pages.end.saturating_sub(pages.start) > self.table.len() as u64 {
+            self.table.iter().filter(|(page, _)| pages.contains(page)).map(|(_, &frame)| frame).collect()
+        } else {
+            pages.filter_map(|page| self.table.get(&page).copied()).collect()
+        }
+    }
+
+    #[inline]
+    fn frame_to_read(&mut self, address: u64) -> Result<usize, AccessError> {
+        let page = address / PAGE;
+        let entry = page as usize % RECENT_PAGES;
+        if self.readable[entry].page != page {
+            // The processor can read whatever it can write.
+            let frame = self.frame(address, |protection| protection.readable || protection.writable)?;
+            self.readable[entry] = Recent { page, frame };
+        }
+        Ok(self.readable[entry].frame)
+    }
+
+    #[inline]
+    fn frame_to_write(&mut self, address: u64) -> Result<usize, AccessError> {
+        let page = address / PAGE;
+        let entry = page as usize % RECENT_PAGES;
+        if self.writable[entry].page != page {
+            let frame = self.frame(address, |protection| protection.writable)?;
+            if self.frames[frame].holds_code {
+                self.code_changed = true;
+                return Ok(frame);
+            }
+            self.writable[entry] = Recent { page, frame };
+        }
+        Ok(self.writable[entry].frame)
+    }
+
+    #[inline(never)]
+    fn frame(&mut self, address: u64, allows: fn(Protection) -> bool) -> Result<usize, AccessError> {
+        self.exhausted = false;
+        let area = self.areas.at(address).filter(|area| allows(area.protection)).ok_or(AccessError { address })?;
+        let page = address / PAGE;
+        if let Some(&frame) = self.table.get(&page) {
+            return Ok(frame);
+        }
+        if self.spare_frames.is_empty() && self.frames.len() == MAX_FRAMES {
+            self.exhausted = true;
+            return Err(AccessError { address });
+        }
+        let carved = self.context.page(address).filter(|_| area.carved);
+        let bytes = carved.copied().unwrap_or([0; PAGE_SIZE]);
+        let frame = Frame { bytes, lines: [Line::default(); LINES], cells: Vec::new(), page, holds_code: false };
+        let index = self.spare_frames.pop().unwrap_or(self.frames.len());
+        match self.frames.get_mut(index) {
+            Some(spare) => *spare = frame,
+            None => self.frames.push(frame),
+        }
+        self.table.insert(page, index);
+        self.touched.insert(page);
+        Ok(index)
+    }
+}

@@ -1,0 +1,143 @@
+//! Running a few bytes of code on the real processor, with registers of our choosing.
+
+use std::{arch::asm, io, mem::offset_of};
+
+use memmap2::MmapMut;
+use spandrel_context::PAGE_SIZE;
+
+const CODE_BYTES: usize = 16 * PAGE_SIZE;
+const RET: u8 = 0xc3;
+/// The arithmetic flags and the direction. Others, such as the trap flag, would act on us.
+const SAFE_FLAGS: u64 = 0xcd5;
+const MXCSR_MASKS: u32 = 0x1f80;
+
+/// The x87 unit as `fnsave` stores it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct X87([u8; 108]);
+
+impl X87 {
+    pub(crate) fn empty(control: u16) -> Self {
+        let mut image = [0; 108];
+        image[..2].copy_from_slice(&control.to_le_bytes());
+        image[8..10].fill(0xff);
+        Self(image)
+    }
+
+    /// Masks exceptions, forgets pending ones, and forgets addresses, which would be ours.
+    fn defuse(&mut self) {
+        self.0[0] |= 0x3f;
+        self.0[4] &= 0x7f;
+        self.0[5] &= 0x7f;
+        self.0[12..28].fill(0);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct State {
+    /// The stack pointer is neither loaded nor stored.
+    pub(crate) general: [u64; 16],
+    pub(crate) vector: [u64; 64],
+    pub(crate) rflags: u64,
+    pub(crate) mxcsr: u32,
+    pub(crate) x87: X87,
+}
+
+/// A page of data, followed by code that can reach it relative to `rip`.
+pub(crate) struct Scratch {
+    memory: MmapMut,
+    used: usize,
+}
+
+impl Scratch {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self { memory: MmapMut::map_anon(PAGE_SIZE + CODE_BYTES)?, used: 0 })
+    }
+
+    pub(crate) fn data(&mut self) -> &mut [u8] {
+        &mut self.memory[..PAGE_SIZE]
+    }
+
+    /// Where the next code will be, counted from the start of the data.
+    pub(crate) fn next_entry(&self) -> usize {
+        PAGE_SIZE + self.used
+    }
+
+    pub(crate) fn is_nearly_full(&self) -> bool {
+        self.used > CODE_BYTES - PAGE_SIZE
+    }
+
+    /// Adds `code` and a return, and gives their entry.
+    pub(crate) fn add(&mut self, code: &[u8]) -> io::Result<usize> {
+        let entry = self.next_entry();
+        self.protect(libc::PROT_READ | libc::PROT_WRITE)?;
+        self.memory[entry..][..code.len()].copy_from_slice(code);
+        self.memory[entry + code.len()] = RET;
+        self.used += code.len() + 1;
+        self.protect(libc::PROT_READ | libc::PROT_EXEC)?;
+        Ok(entry)
+    }
+
+    fn protect(&mut self, protection: i32) -> io::Result<()> {
+        // SAFETY: the range is whole pages of our own mapping, and `add` makes it writable before it writes there.
+        let result = unsafe { libc::mprotect(self.memory.as_mut_ptr().add(PAGE_SIZE).cast(), CODE_BYTES, protection) };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    /// # Safety
+    /// `entry` must come from `add`. With these registers its code must not fault, jump, use the stack pointer or
+    /// touch any memory but the data page.
+    pub(crate) unsafe fn run(&mut self, entry: usize, state: &mut State) {
+        state.x87.defuse();
+        state.rflags &= SAFE_FLAGS;
+        state.mxcsr = state.mxcsr & 0xffff | MXCSR_MASKS;
+        macro_rules! each_vector {
+            ($line:literal) => {
+                concat!(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n", $line, "\n.endr")
+            };
+        }
+        // SAFETY: the caller vouches for the code. Every register that it can change is declared clobbered or is put
+        // back: rbx, rbp, the direction flag, and the control words. `fnsave` leaves the x87 stack empty.
+        unsafe {
+            asm!(
+                "push rbx", "push rbp", "push rdi", "push rsi", "push rdx", "push rax",
+                "stmxcsr [rsp]", "fnstcw [rsp + 4]",
+                "frstor [rdi + {x87}]", "ldmxcsr [rdi + {mxcsr}]",
+                each_vector!("movdqu xmm\\n, [rdi + {vector} + 32 * \\n]"),
+                "test edx, edx", "jz 2f",
+                each_vector!("vmovdqu ymm\\n, [rdi + {vector} + 32 * \\n]"),
+                "2:",
+                "push qword ptr [rdi + {rflags}]", "popfq",
+                "mov rax, [rdi]", "mov rcx, [rdi + 8]", "mov rdx, [rdi + 16]", "mov rbx, [rdi + 24]",
+                "mov rbp, [rdi + 40]", "mov rsi, [rdi + 48]",
+                ".irp n, 8,9,10,11,12,13,14,15", "mov r\\n, [rdi + 8 * \\n]", ".endr",
+                "mov rdi, [rdi + 56]",
+                "call qword ptr [rsp + 16]",
+                "push rdi", "mov rdi, [rsp + 32]", "pop qword ptr [rdi + 56]",
+                "pushfq", "pop qword ptr [rdi + {rflags}]", "cld",
+                "mov [rdi], rax", "mov [rdi + 8], rcx", "mov [rdi + 16], rdx", "mov [rdi + 24], rbx",
+                "mov [rdi + 40], rbp", "mov [rdi + 48], rsi",
+                ".irp n, 8,9,10,11,12,13,14,15", "mov [rdi + 8 * \\n], r\\n", ".endr",
+                "cmp dword ptr [rsp + 8], 0", "jz 3f",
+                each_vector!("vmovdqu [rdi + {vector} + 32 * \\n], ymm\\n"),
+                "vzeroupper",
+                "3:",
+                each_vector!("movdqu [rdi + {vector} + 32 * \\n], xmm\\n"),
+                "fnsave [rdi + {x87}]", "stmxcsr [rdi + {mxcsr}]",
+                "ldmxcsr [rsp]", "fldcw [rsp + 4]",
+                "add rsp, 32", "pop rbp", "pop rbx",
+                vector = const offset_of!(State, vector),
+                rflags = const offset_of!(State, rflags),
+                mxcsr = const offset_of!(State, mxcsr),
+                x87 = const offset_of!(State, x87),
+                in("rdi") &raw mut *state,
+                in("rsi") self.memory.as_mut_ptr().add(entry),
+                in("edx") u32::from(is_x86_feature_detected!("avx")),
+                out("r12") _, out("r13") _, out("r14") _, out("r15") _,
+                clobber_abi("sysv64"),
+            );
+        }
+        state.x87.defuse();
+    }
+}

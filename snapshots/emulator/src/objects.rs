@@ -1,0 +1,77 @@
+//! Declared objects, which bound accesses at symbolic addresses.
+
+use std::{ops::Range, rc::Rc};
+
+use crate::Machine;
+
+/// Snapshots share the lists until one changes.
+#[derive(Clone, Default)]
+pub(crate) struct Objects {
+    /// Sorted, not overlapping.
+    all: Rc<Vec<Object>>,
+    /// The lowest end of a local, if there is one.
+    first_local_end: Option<u64>,
+}
+
+#[derive(Clone)]
+struct Object {
+    range: Range<u64>,
+    local: bool,
+}
+
+impl Objects {
+    fn insert(&mut self, range: Range<u64>, local: bool) {
+        if range.is_empty() {
+            return;
+        }
+        if local {
+            self.first_local_end = Some(self.first_local_end.map_or(range.end, |end| end.min(range.end)));
+        }
+        let all = Rc::make_mut(&mut self.all);
+        let first = all.partition_point(|object| object.range.end <= range.start);
+        let after = all.partition_point(|object| object.range.start < range.end);
+        all.splice(first..after, [Object { range, local }]);
+    }
+
+    /// The first object that ends after `address`.
+    pub(crate) fn at_or_after(&self, address: u64) -> Option<Range<u64>> {
+        let index = self.all.partition_point(|object| object.range.end <= address);
+        self.all.get(index).map(|object| object.range.clone())
+    }
+
+    pub(crate) fn holding(&self, address: u64) -> Option<Range<u64>> {
+        self.at_or_after(address).filter(|range| range.contains(&address))
+    }
+
+    /// Drops the locals of frames that a return to `stack_pointer` has left.
+    #[inline]
+    pub(crate) fn leave(&mut self, stack_pointer: u64) {
+        if self.first_local_end.is_some_and(|end| end <= stack_pointer) {
+            Rc::make_mut(&mut self.all).retain(|object| !object.local || object.range.end > stack_pointer);
+            self.first_local_end = self.all.iter().find(|object| object.local).map(|object| object.range.end);
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// Declares an array, a global or an allocation, in place of any object that overlaps it.
+    pub fn declare_object(&mut self, range: Range<u64>) {
+        self.objects.insert(range, false);
+    }
+
+    /// Declares an object on the stack, which lasts until a return leaves the stack pointer above it.
+    pub fn declare_local(&mut self, range: Range<u64>) {
+        self.objects.insert(range, true);
+    }
+
+    /// Forgets the object that starts at `start`, if there is one.
+    pub fn forget_object(&mut self, start: u64) {
+        if let Ok(index) = self.objects.all.binary_search_by_key(&start, |object| object.range.start) {
+            Rc::make_mut(&mut self.objects.all).remove(index);
+        }
+    }
+
+    pub fn object_at(&self, address: u64) -> Option<Range<u64>> {
+        self.objects.holding(address)
+    }
+}

@@ -1,0 +1,124 @@
+//! What a machine records as it runs. Only code of covered modules is recorded.
+
+use spandrel_context::{Edge, Site};
+
+use crate::Machine;
+
+/// The most comparisons kept until they are taken.
+const MAX_COMPARISONS: usize = 1 << 14;
+/// The most comparisons kept of one instruction, so that a loop does not crowd out the rest.
+const MAX_REPEATS: u32 = 32;
+
+/// What to record and where to stop, besides symbolic branches and jumps. All is off at first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Watch {
+    /// For `take_edges`.
+    pub edges: bool,
+    /// For `take_comparisons`.
+    pub comparisons: bool,
+    /// For `trail`.
+    pub trail: bool,
+    /// Stop with `Stop::Check`. Without it, the outcome under the model joins the path unasked.
+    pub checks: bool,
+}
+
+/// The operands of a `cmp` instruction, which differed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub at: u64,
+    /// In bytes.
+    pub size: u8,
+    pub left: u64,
+    pub right: u64,
+}
+
+/// A conditional jump that was executed, whether it depended on variables or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Turn {
+    pub at: u64,
+    pub to: u64,
+    pub taken: bool,
+    pub symbolic: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(crate) trail: Vec<Turn>,
+    comparisons: Vec<Comparison>,
+    /// Every counter of `counts` that is not zero, in order of first use.
+    counted: Vec<u32>,
+    compared: Vec<u32>,
+    counts: Vec<u32>,
+    /// The edge that each counter counts; none for a comparison's.
+    edges: Vec<Option<Edge>>,
+    counters: hashbrown::HashMap<Edge, u32, rustc_hash::FxBuildHasher>,
+}
+
+impl Log {
+    /// Blocks may overlap, so one edge may ask more than once.
+    pub(crate) fn edge_counter(&mut self, from: Option<Site>, to: Site) -> u32 {
+        let edge = Edge::branch(to.module, from.map_or(Edge::ANYWHERE, |site| site.offset), to.offset);
+        *self.counters.entry(edge).or_insert_with(|| {
+            self.edges.push(Some(edge));
+            self.counts.push(0);
+            self.counts.len() as u32 - 1
+        })
+    }
+
+    pub(crate) fn comparison_counter(&mut self) -> u32 {
+        self.edges.push(None);
+        self.counts.push(0);
+        self.counts.len() as u32 - 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(&mut self, counter: u32) {
+        let count = &mut self.counts[counter as usize];
+        if *count == 0 {
+            self.counted.push(counter);
+        }
+        *count = count.saturating_add(1);
+    }
+
+    pub(crate) fn compare(&mut self, counter: u32, comparison: Comparison) {
+        let count = &mut self.counts[counter as usize];
+        if *count < MAX_REPEATS && comparison.left != comparison.right && self.comparisons.len() < MAX_COMPARISONS {
+            if *count == 0 {
+                self.compared.push(counter);
+            }
+            *count += 1;
+            self.comparisons.push(comparison);
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub fn watch(&mut self, watch: Watch) {
+        self.watch = watch;
+    }
+
+    /// Gives each edge taken since the last call, with its count, in order of first use: both ways of conditional
+    /// jumps, and a block for each place that control was passed to. A block that is only fallen into is left out.
+    pub fn take_edges(&mut self, mut each: impl FnMut(Edge, u32)) {
+        let log = &mut self.log;
+        for counter in log.counted.drain(..) {
+            let count = std::mem::take(&mut log.counts[counter as usize]);
+            if let Some(edge) = log.edges[counter as usize] {
+                each(edge, count);
+            }
+        }
+    }
+
+    /// The comparisons since the last call, in order; only the first few of each instruction.
+    pub fn take_comparisons(&mut self) -> Vec<Comparison> {
+        for counter in self.log.compared.drain(..) {
+            self.log.counts[counter as usize] = 0;
+        }
+        std::mem::take(&mut self.log.comparisons)
+    }
+
+    /// Every conditional jump on the way here.
+    pub fn trail(&self) -> &[Turn] {
+        &self.log.trail
+    }
+}
