@@ -19,6 +19,7 @@ mod observe;
 mod oracle;
 mod snapshot;
 mod stop;
+pub mod summaries;
 mod symbolic;
 mod word;
 

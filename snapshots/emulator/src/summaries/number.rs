@@ -1,0 +1,84 @@
+//! `strtol` and its kin, which `atoi` and `scanf` call too.
+//!
+//! A sum over the digits could never reach a number with more of them. So in a guided search the result is a variable
+//! of its own, and the driver spells its new value.
+
+use std::collections::BTreeMap;
+
+use spandrel_expr::VarId;
+
+use super::{
+    Note,
+    call::{Call, Refusal, Summary},
+};
+use crate::Word;
+
+/// A longer number is left to the real code.
+const MAX_SPELLING: usize = 80;
+
+/// The variable for each text that was read as a number, by its first byte, its length and the base.
+pub(super) type NumberVars = BTreeMap<(VarId, usize, u32), VarId>;
+
+struct Parsed {
+    /// The sign and digits, but no blanks or prefix.
+    start: usize,
+    end: usize,
+    base: u32,
+    value: u64,
+}
+
+impl Call<'_, '_> {
+    pub(super) fn number(&mut self, signed: bool, numbers: &mut NumberVars) -> Summary {
+        if self.exact {
+            return Err(Refusal::RealCode);
+        }
+        let (address, end_pointer, base) = (self.number_at(0)?, self.number_at(1)?, self.number_at(2)? as u32);
+        let text = self.string(address, MAX_SPELLING as u64)?;
+        if !text.symbolic {
+            return Err(Refusal::RealCode);
+        }
+        let Some(Parsed { start, end, base, value }) = parse(&text.bytes, base, signed) else {
+            let had = text.bytes.iter().copied().take_while(u8::is_ascii_alphanumeric).collect();
+            let first = self.variable_at(address);
+            self.note(Note::Word { first, had, word: b"1".to_vec() });
+            return Err(Refusal::RealCode);
+        };
+        let first = self.variable_at(address + start as u64).ok_or(Refusal::RealCode)?;
+        if end_pointer != 0 {
+            self.machine.write(end_pointer, 8, Word::concrete(address + end as u64))?;
+        }
+        let had = text.bytes[start..end].to_vec();
+        for word in [&b"x"[..], b"99999999999999999999"] {
+            self.note(Note::Word { first: Some(first), had: had.clone(), word: word.to_vec() });
+        }
+        let variable = *numbers.entry((first, had.len(), base)).or_insert_with(|| self.machine.exprs_mut().new_var(64));
+        self.machine.model_mut().set(variable, value);
+        self.note(Note::Number { first, had, base, signed, value: variable });
+        let result = self.machine.exprs().var(variable);
+        Ok(self.machine.word(result))
+    }
+}
+
+/// The plain cases only: `None` if there is no number, or the real code would set `errno`.
+fn parse(text: &[u8], base: u32, signed: bool) -> Option<Parsed> {
+    let sign = text.iter().position(|byte| !matches!(byte, b' ' | b'\t'..=b'\r'))?;
+    let negative = text[sign] == b'-';
+    let after_sign = sign + usize::from(negative || text[sign] == b'+');
+    let (base, digits) = match (base, &text[after_sign..]) {
+        (0 | 16, [b'0', b'x' | b'X', digit, ..]) if digit.is_ascii_hexdigit() => (16, after_sign + 2),
+        // Whether `0b` is a prefix depends on the library's version.
+        (0 | 2, [b'0', b'b' | b'B', ..]) => return None,
+        (0, [b'0', b'0'..=b'9', ..]) => (8, after_sign + 1),
+        (0, _) => (10, after_sign),
+        (2..=36, _) => (base, after_sign),
+        _ => return None,
+    };
+    let end = digits + text[digits..].iter().take_while(|&&byte| char::from(byte).is_digit(base)).count();
+    let magnitude = u64::from_str_radix(str::from_utf8(&text[digits..end]).ok()?, base).ok()?;
+    let has_prefix = digits > after_sign;
+    if end == MAX_SPELLING || (signed && magnitude > i64::MAX as u64) || (negative && has_prefix) {
+        return None;
+    }
+    let value = if negative { magnitude.wrapping_neg() } else { magnitude };
+    Some(Parsed { start: if has_prefix { digits } else { sign }, end, base, value })
+}
