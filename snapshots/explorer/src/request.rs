@@ -26,6 +26,8 @@ pub enum Generator {
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub inputs: &'a [Input<'a>],
+    /// Whether arguments vary. `inputs` cannot tell, since a test may have none.
+    pub may_add_arguments: bool,
     pub mapping: Mapping<'a>,
     pub generator: Generator,
     /// Whether a system run that reached this goal would be news.

@@ -132,7 +132,7 @@ impl<'a> InputIndex<'a> {
 }
 
 /// The bits of a signed or unsigned 64-bit number.
-pub(super) fn parse_decimal(text: &[u8]) -> Option<u64> {
+pub(crate) fn parse_decimal(text: &[u8]) -> Option<u64> {
     let text = str::from_utf8(text).ok()?;
     text.parse::<u64>().ok().or_else(|| text.parse::<i64>().ok().map(|number| number as u64))
 }

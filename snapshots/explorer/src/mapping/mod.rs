@@ -7,9 +7,11 @@ mod reach;
 use spandrel_context::{Context, Encoding, Gpr, Location, Parameter, Piece, Tally};
 
 use crate::{FastSet, Input};
+pub(crate) use index::parse_decimal;
 use index::{GRAM, InputIndex};
 pub use probe::{Probe, weed_out};
-use reach::{Area, Nearness, word_at};
+use reach::{Area, Nearness};
+pub(crate) use reach::{reachable_words, word_at};
 
 /// The most matches in memory that are kept for the probe to judge. The nearest to the arguments come first.
 const MAX_MEMORY_MATCHES: usize = 8192;

@@ -68,6 +68,18 @@ pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
     areas
 }
 
+/// The address and value of each reachable word that is not zero, once.
+pub(crate) fn reachable_words(context: &Context, tally: &mut Tally) -> Vec<(u64, u64)> {
+    let mut words = Vec::new();
+    for area in reachable(context, tally) {
+        let addresses = (area.address.next_multiple_of(8)..).step_by(8);
+        words.extend(addresses.zip(pointers(area.address, &area.bytes)).filter(|(_, word)| *word != 0));
+    }
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
 struct Walk<'a> {
     context: &'a Context,
     waiting: VecDeque<Area>,

@@ -1,0 +1,89 @@
+//! What an exploration has reached so far, and the candidates that it has for the lifter.
+
+use spandrel_context::{Candidate, Edge, Finder, Goal};
+
+use crate::unit::{Edits, Run, Unit};
+use crate::{Exploration, FastMap};
+
+const MAX_TOKENS: usize = 256;
+const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 2..=64;
+/// Each further turn of a loop is progress up to here, as when a keyword is compared byte by byte. Then each doubling is.
+const COUNTED_TURNS: u32 = 48;
+
+/// How a run compares with all runs before it, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    None,
+    MoreTurns,
+    /// An edge that is new to this exploration, but not to the campaign.
+    OtherEdge,
+    Goal(Goal),
+}
+
+pub(crate) struct Findings<'a> {
+    wanted: &'a dyn Fn(Goal) -> bool,
+    /// Whether each goal that was asked about is wanted and not yet reached.
+    open: FastMap<Goal, bool>,
+    most_turns: FastMap<Edge, u32>,
+    pub(crate) exploration: Exploration,
+}
+
+impl<'a> Findings<'a> {
+    pub(crate) fn new(wanted: &'a dyn Fn(Goal) -> bool) -> Self {
+        Self { wanted, open: FastMap::default(), most_turns: FastMap::default(), exploration: Exploration::default() }
+    }
+
+    pub(crate) fn is_open(&mut self, goal: Goal) -> bool {
+        *self.open.entry(goal).or_insert_with(|| (self.wanted)(goal))
+    }
+
+    pub(crate) fn was_taken(&self, edge: Edge) -> bool {
+        self.most_turns.contains_key(&edge)
+    }
+
+    fn close(&mut self, goal: Goal) -> bool {
+        self.open.insert(goal, false).unwrap_or_else(|| (self.wanted)(goal))
+    }
+
+    /// Of the goals that the run reached first, a fault counts most, then `aim`, then the earliest.
+    pub(crate) fn record(&mut self, run: &Run, aim: Option<Goal>) -> Progress {
+        let (mut progress, mut reached) = (Progress::None, None);
+        for &(edge, turns) in &run.edges {
+            let level = if turns > COUNTED_TURNS { COUNTED_TURNS + turns.ilog2() } else { turns };
+            let most = self.most_turns.entry(edge).or_default();
+            let before = std::mem::replace(most, level.max(*most));
+            if before == 0 {
+                progress = Progress::OtherEdge;
+                let goal = Goal::Edge(edge);
+                if self.close(goal) && (reached.is_none() || aim == Some(goal)) {
+                    reached = Some(goal);
+                }
+            } else if level > before {
+                progress = progress.max(Progress::MoreTurns);
+            }
+        }
+        run.fault.filter(|&fault| self.close(fault)).or(reached).map_or(progress, Progress::Goal)
+    }
+
+    pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, goal: Goal, finder: Finder) {
+        let assignments = unit.assignments(edits);
+        if !assignments.is_empty() {
+            self.exploration.candidates.push(Candidate { goal, assignments, finder });
+        }
+    }
+
+    pub(crate) fn add_token(&mut self, token: &[u8]) {
+        let tokens = &mut self.exploration.tokens;
+        if TOKEN_LENGTHS.contains(&token.len()) && tokens.len() < MAX_TOKENS && !tokens.iter().any(|old| old == token) {
+            tokens.push(token.to_vec());
+        }
+    }
+
+    pub(crate) fn finish(mut self, mut unit: Unit) -> Exploration {
+        self.exploration.tally.merge(&unit.tally);
+        self.exploration.tally.merge(&unit.machine.take_tally());
+        let context = unit.machine.context();
+        let touched = unit.machine.touched_pages().into_iter().filter(|&page| context.region(page).is_some());
+        Exploration { unit_runs: unit.runs, work: unit.work(), touched: touched.collect(), ..self.exploration }
+    }
+}

@@ -1,0 +1,249 @@
+//! Puts an edited input into the machine, as numbers or as variables.
+
+use std::ops::Range;
+
+use spandrel_context::{Encoding, Gpr, Location, Part};
+use spandrel_emulator::{AccessError, Word};
+
+use super::layout::{self, Vector, range_of};
+use super::{Edits, Number, Unit};
+use crate::mapping::parse_decimal;
+
+/// Strings that have outgrown their place go here, far from where Linux puts anything.
+pub(super) const SCRATCH: Range<u64> = 0x2000_0000_0000..0x2000_0010_0000;
+/// A part of up to twice this many bytes is all variables. Of a longer one, its start and one more stretch are.
+const SYMBOLIC_STRETCH: usize = 384;
+/// The most words of the initial stack (arguments, environment and auxiliary vector) that are moved.
+const MAX_STACK_WORDS: u64 = 16384;
+
+/// One part with its edits made.
+struct Content {
+    part: Part,
+    bytes: Vec<u8>,
+    /// By offset. An argument has one more, for its NUL. Empty in a concrete run.
+    variables: Vec<(usize, Word)>,
+}
+
+impl Content {
+    fn variables_in(&self, range: Range<usize>) -> &[(usize, Word)] {
+        let position = |offset| self.variables.partition_point(|(at, _)| *at < offset);
+        &self.variables[position(range.start)..position(range.end)]
+    }
+
+    fn words(&self, range: Range<usize>) -> Vec<Word> {
+        let mut words: Vec<Word> = self.bytes[range.clone()].iter().map(|&byte| u64::from(byte).into()).collect();
+        for &(offset, word) in self.variables_in(range.clone()) {
+            words[offset - range.start] = word;
+        }
+        words
+    }
+}
+
+impl Unit<'_> {
+    /// Gives the numbers that became variables.
+    pub(super) fn install(&mut self, edits: &Edits, symbolic: bool) -> Result<Vec<Number>, AccessError> {
+        let (mut numbers, mut added) = (Vec::new(), Vec::new());
+        self.scratch = SCRATCH.start;
+        for (position, part) in self.parts(edits).into_iter().enumerate() {
+            let changed = symbolic || !edits.of(part).is_empty();
+            // A binding outlives the run, so one that was changed must be put back.
+            let was_changed = self.changed.get_mut(position).is_none_or(|flag| std::mem::replace(flag, changed));
+            if !changed && !was_changed {
+                continue;
+            }
+            let content = self.content_for_run(edits, part, position, symbolic);
+            if position >= self.inputs.len() {
+                let address = self.allocate(content.bytes.len() + 1);
+                self.write_range(address, &content, 0..content.bytes.len(), true)?;
+                added.push(address);
+            } else if layout::is_read_later(self.context, part) {
+                self.bind(edits, &content);
+            }
+            for index in 0..self.places.len() {
+                if changed && self.places[index].parameter.piece.part == part {
+                    self.fill_place(index, edits, &content, symbolic.then_some(&mut numbers))?;
+                }
+            }
+        }
+        if let Some(vector) = self.vector.filter(|_| !added.is_empty()) {
+            self.extend_vector(vector, &added)?;
+        }
+        Ok(numbers)
+    }
+
+    fn content_for_run(&mut self, edits: &Edits, part: Part, position: usize, symbolic: bool) -> Content {
+        let bytes = self.content(edits, part);
+        let mut variables = Vec::new();
+        if symbolic {
+            let length = bytes.len() + usize::from(matches!(part, Part::Arg(_) | Part::Env(_)));
+            let focus = self.focus.get(position).copied().unwrap_or(0);
+            let second = focus.min(length.saturating_sub(SYMBOLIC_STRETCH)).max(SYMBOLIC_STRETCH);
+            for offset in (0..SYMBOLIC_STRETCH).chain(second..second + SYMBOLIC_STRETCH).filter(|&at| at < length) {
+                let value = bytes.get(offset).copied().unwrap_or(0);
+                variables.push((offset, self.variables.byte(&mut self.machine, part, offset, value)));
+            }
+            self.tally.add("explorer: input bytes left concrete", (length - variables.len()) as u64);
+        }
+        self.own_work += 20 + bytes.len() as u64 / 2 + 8 * variables.len() as u64;
+        Content { part, bytes, variables }
+    }
+
+    /// What the process has read already stays as it was, so that its file position still means the same.
+    fn bind(&mut self, edits: &Edits, content: &Content) {
+        let original = self.original(content.part);
+        let open = self.context.files.iter().find(|file| file.part == content.part);
+        let read = open.map_or(0, |file| original.len().min(file.position as usize));
+        let mut words = content.words(0..content.bytes.len());
+        let read_now = edits.moved(content.part, 0..read).end;
+        if read > 0 && read_now != read {
+            words.splice(..read_now, original[..read].iter().map(|&byte| u64::from(byte).into()));
+        }
+        self.machine.bind_input(content.part, &words);
+    }
+
+    fn fill_place(
+        &mut self,
+        index: usize,
+        edits: &Edits,
+        content: &Content,
+        numbers: Option<&mut Vec<Number>>,
+    ) -> Result<(), AccessError> {
+        let parameter = self.places[index].parameter;
+        let (part, old) = (content.part, range_of(parameter.piece));
+        let range = edits.moved(part, old.clone());
+        match (parameter.location, parameter.encoding) {
+            (location, Encoding::Decimal { size }) => {
+                let Some(value) = parse_decimal(&content.bytes[range.clone()]) else { return Ok(()) };
+                let mut word = Word::concrete(value);
+                if let Some(numbers) = numbers {
+                    let variable;
+                    (variable, word) = self.variables.number(&mut self.machine, part, range.start, value);
+                    numbers.push(Number { variable, part, range, base: 10, signed: true });
+                }
+                let narrow = self.machine.expr(word, 8 * size);
+                let word = self.machine.word(narrow);
+                self.write(location, size, word)
+            }
+            (Location::Register(name), encoding) => {
+                let mut bytes = content.words(range.start..content.bytes.len().min(range.start + old.len()));
+                bytes.resize(old.len(), Word::default());
+                if encoding == Encoding::Reversed {
+                    bytes.reverse();
+                }
+                self.fill_register(name, &bytes);
+                Ok(())
+            }
+            (Location::Memory(address), _) => self.fill_memory(index, address, edits, content),
+            (Location::Input, _) => Ok(()),
+        }
+    }
+
+    /// The field is extended as it was in the carve.
+    fn fill_register(&mut self, name: Gpr, bytes: &[Word]) {
+        let bytes: Vec<_> = bytes.iter().take(8).map(|&byte| self.machine.expr(byte, 8)).collect();
+        if bytes.is_empty() {
+            return;
+        }
+        let carved_width = 64 - self.context.register(name).leading_zeros();
+        let exprs = self.machine.exprs_mut();
+        let mut field = exprs.concat_le(&bytes);
+        if carved_width > exprs.width(field) {
+            field = exprs.sext(field, carved_width.next_multiple_of(32));
+        }
+        let word = self.machine.word(field);
+        self.machine.set_register(name, word);
+    }
+
+    fn fill_memory(&mut self, index: usize, address: u64, edits: &Edits, content: &Content) -> Result<(), AccessError> {
+        let place = &self.places[index];
+        let (part, old, terminated) = (content.part, range_of(place.parameter.piece), place.terminated);
+        let range = edits.moved(part, old.clone());
+        // A field of a structure cannot grow: its neighbours are in use.
+        if !terminated && old.len() < 4 {
+            return self.write_range(address, content, range.start..range.end.min(range.start + old.len()), false);
+        }
+        let address = if place.given && range.len() > old.len() { self.allocate(range.len() + 1) } else { address };
+        self.write_range(address, content, range.clone(), terminated)?;
+        if edits.of(part).iter().all(|edit| edit.growth() == 0) {
+            return Ok(());
+        }
+        let followers =
+            self.followers.get_or_insert_with(|| layout::followers(self.context, &self.places, &mut self.tally));
+        let followers = followers[index].clone();
+        for (location, offset) in followers.pointers {
+            let moved = if offset == 0 { 0 } else { edits.moved(part, old.start..old.start + offset).len() };
+            self.write(location, 8, Word::concrete(address + moved as u64))?;
+        }
+        for location in followers.lengths {
+            self.write(location, 8, Word::concrete(range.len() as u64))?;
+        }
+        Ok(())
+    }
+
+    fn write_range(
+        &mut self,
+        address: u64,
+        content: &Content,
+        range: Range<usize>,
+        nul: bool,
+    ) -> Result<(), AccessError> {
+        self.machine.write_bytes(address, &content.bytes[range.clone()])?;
+        if nul {
+            self.machine.write_bytes(address + range.len() as u64, &[0])?;
+        }
+        let end = range.end + usize::from(nul && range.end == content.bytes.len());
+        let variables = content.variables_in(range.start..end);
+        self.own_work += 5 + range.len() as u64 / 16 + 4 * variables.len() as u64;
+        variables
+            .iter()
+            .try_for_each(|&(offset, word)| self.machine.write(address + (offset - range.start) as u64, 1, word))
+    }
+
+    fn write(&mut self, location: Location, size: u8, word: Word) -> Result<(), AccessError> {
+        match location {
+            Location::Register(name) => self.machine.set_register(name, word),
+            Location::Memory(address) => self.machine.write(address, size, word)?,
+            Location::Input => {}
+        }
+        Ok(())
+    }
+
+    /// Past the end of the scratch area nothing is mapped, so the write that follows fails.
+    fn allocate(&mut self, size: usize) -> u64 {
+        let address = self.scratch;
+        self.scratch += (size as u64).next_multiple_of(16) + 16;
+        address
+    }
+
+    /// Builds a longer copy of the vector. At the entry point the environment and the auxiliary vector must follow it.
+    fn extend_vector(&mut self, vector: Vector, added: &[u64]) -> Result<(), AccessError> {
+        let count = vector.count + added.len() as u64;
+        let mut old =
+            (0..MAX_STACK_WORDS).map(|index| self.machine.read(vector.address + 8 * index, 8).map(|word| word.bits));
+        let mut words = vec![count];
+        for word in old.by_ref().take(vector.count as usize) {
+            words.push(word?);
+        }
+        words.extend(added);
+        // The vector and the environment end in a null word each, and the auxiliary vector in a null key.
+        let (mut lists, mut is_key) = (if vector.at_entry { 3 } else { 1 }, true);
+        while let Some(word) = old.next().filter(|_| lists > 0).transpose()? {
+            words.push(word);
+            let in_pairs = vector.at_entry && lists == 1;
+            lists -= u8::from(word == 0 && is_key);
+            is_key = !in_pairs || !is_key;
+        }
+        words.push(0);
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        if vector.at_entry {
+            let top = (vector.address - 8 - bytes.len() as u64) & !15;
+            self.machine.set_register(Gpr::Rsp, top.into());
+            self.machine.begin_unit();
+            return self.machine.write_bytes(top, &bytes);
+        }
+        let address = self.allocate(bytes.len());
+        self.machine.set_register(Gpr::Rdi, count.into());
+        self.machine.set_register(Gpr::Rsi, (address + 8).into());
+        self.machine.write_bytes(address, &bytes)
+    }
+}
