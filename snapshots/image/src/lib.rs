@@ -7,7 +7,9 @@ mod debug_file;
 mod eh_frame;
 mod go;
 mod image;
+mod pointers;
 mod symbols;
+mod tokens;
 mod unwind;
 
 pub use code_map::{Branch, CodeMap, Function};

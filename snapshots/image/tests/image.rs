@@ -153,3 +153,14 @@ fn damaged_headers_give_an_error_or_a_map_of_bytes_in_the_file() {
         assert!(image.code_map().blocks.iter().all(|&block| image.bytes_at(block.into(), 1).is_some()), "byte {at}");
     }
 }
+
+#[test]
+fn finds_options_and_keywords() {
+    for flags in ["-O2 -s", "-O2 -s -fno-pie -no-pie"] {
+        let folder = tempdir().unwrap();
+        let tokens = Image::open(&build(&folder, "options.c", flags)).unwrap().tokens();
+        for token in ["--width=", "--quiet", "-w=", "-x", "-depth", "sideways"] {
+            assert!(tokens.contains(&token.into()), "{flags}: {token}");
+        }
+    }
+}

@@ -4,26 +4,23 @@
 //! with an indirect jump refers to is tried as a table. It ends at the next address that code refers to, or at the
 //! first entry that is not an instruction by a linear sweep. A wrong guess then still names an instruction.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
-use object::{Object, RelocationFlags, elf};
-use rustc_hash::FxBuildHasher;
 
 use super::{
     Function,
     functions::Functions,
     text::{OffsetSet, Text},
 };
-use crate::Image;
+use crate::{Image, pointers::Pointers};
 
 const MAX_TABLE_ENTRIES: u64 = 1 << 16;
 
 pub(super) struct Sweep<'a> {
     image: &'a Image,
     text: &'a Text<'a>,
-    /// What the loader writes into slots, less the bias. Some linkers leave zeros in the file.
-    relocated: HashMap<u64, u64, FxBuildHasher>,
+    pointers: Pointers<'a>,
     swept_functions: OffsetSet,
     instructions: OffsetSet,
     referenced: BTreeSet<u64>,
@@ -31,12 +28,8 @@ pub(super) struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     pub(super) fn new(image: &'a Image, text: &'a Text) -> Self {
-        let relocated = (image.elf().dynamic_relocations().into_iter().flatten())
-            .filter(|(_, relocation)| relocation.flags() == RelocationFlags::Elf { r_type: elf::R_X86_64_RELATIVE })
-            .map(|(slot, relocation)| (slot, relocation.addend() as u64))
-            .collect();
         let (swept_functions, instructions) = (text.empty_set(), text.empty_set());
-        Self { image, text, relocated, swept_functions, instructions, referenced: BTreeSet::new() }
+        Self { image, text, pointers: Pointers::of(image), swept_functions, instructions, referenced: BTreeSet::new() }
     }
 
     pub(super) fn is_instruction(&self, offset: u32) -> bool {
@@ -81,9 +74,8 @@ impl<'a> Sweep<'a> {
     fn read_table(&self, table: u64, function: Function) -> Vec<u32> {
         let size = self.referenced.range(table + 1..).next().map_or(u64::MAX, |next| next - table);
         let word = |slot| self.image.bytes_from(slot)?.first_chunk().copied().map(i32::from_le_bytes);
-        let pointer = |slot| self.image.bytes_from(slot)?.first_chunk().copied().map(u64::from_le_bytes);
         let relative = |slot| Some(table.wrapping_add_signed(word(slot)?.into()));
-        let absolute = |slot| self.relocated.get(&slot).copied().or_else(|| pointer(slot));
+        let absolute = |slot| self.pointers.at(slot);
         let read = |width: u64, target: &dyn Fn(u64) -> Option<u64>| {
             let slots = (0..(size / width).min(MAX_TABLE_ENTRIES)).map(|index| table + index * width);
             let targets: Vec<u32> = slots

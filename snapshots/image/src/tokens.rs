@@ -1,0 +1,102 @@
+//! Options and keywords, guessed from a program's constant data. A wrong guess only wastes a mutation.
+
+use std::collections::BTreeSet;
+
+use crate::{Image, pointers::Pointers};
+
+const MAX_OPTIONS: usize = 512;
+const MAX_KEYWORDS: usize = 512;
+const MAX_TOKEN_BYTES: usize = 32;
+/// `struct option` of `getopt_long`: the name, whether it takes a value, a flag's address and a value.
+const OPTION_ENTRY_BYTES: u64 = 32;
+
+impl Image {
+    /// Options (`-x`, `--name`, with a last `=` if they take a value), then keywords. Of too many, short words stay.
+    pub fn tokens(&self) -> Vec<Vec<u8>> {
+        let constants =
+            self.section(".rodata").and_then(|range| self.bytes_at(range.start, (range.end - range.start) as usize));
+        let strings: BTreeSet<&[u8]> = constants.unwrap_or_default().split(|&byte| byte == 0).collect();
+        let mut options = self.long_option_tables();
+        for string in &strings {
+            options.extend(short_options(string).into_iter().flatten());
+            options.extend(mentioned_options(string));
+        }
+        let keywords = strings.into_iter().filter(|string| is_keyword(string)).map(Vec::from).collect();
+        [likeliest(options, MAX_OPTIONS), likeliest(keywords, MAX_KEYWORDS)].concat()
+    }
+
+    fn long_option_tables(&self) -> BTreeSet<Vec<u8>> {
+        let pointers = Pointers::of(self);
+        let entry = |at: u64| {
+            let takes_value = pointers.at(at + 8).filter(|&kind| kind <= 2)? != 0;
+            let name = self.bytes_from(pointers.at(at)?)?;
+            let name = &name[..name.iter().take(MAX_TOKEN_BYTES).position(|&byte| byte == 0)?];
+            pointers.at(at + 16).filter(|&flag| {
+                flag == 0 || self.segments().iter().any(|segment| segment.offset <= flag && segment.writable)
+            })?;
+            pointers.at(at + 24).filter(|&value| value <= u32::MAX.into())?;
+            (!name.is_empty() && name.iter().all(is_name_byte))
+                .then(|| [&b"--"[..], name, if takes_value { b"=" } else { b"" }].concat())
+        };
+        let mut options = BTreeSet::new();
+        for section in [".rodata", ".data.rel.ro", ".data"].into_iter().filter_map(|name| self.section(name)) {
+            // A table ends in an entry of zeros, and is read backwards from there.
+            let is_end =
+                |at: &u64| self.bytes_at(*at, OPTION_ENTRY_BYTES as usize) == Some(&[0; OPTION_ENTRY_BYTES as usize]);
+            for end in (section.start.next_multiple_of(8)..section.end).step_by(8).filter(is_end) {
+                let entries = (1..).map_while(|back| entry(end.checked_sub(back * OPTION_ENTRY_BYTES)?));
+                let table: Vec<_> = entries.take(MAX_OPTIONS).collect();
+                if table.len() > 1 && pointers.at(end) == Some(0) {
+                    options.extend(table);
+                }
+            }
+        }
+        options
+    }
+}
+
+fn likeliest(tokens: BTreeSet<Vec<u8>>, count: usize) -> Vec<Vec<u8>> {
+    let mut tokens = Vec::from_iter(tokens);
+    // Numeric tables are full of pairs of printable bytes.
+    let is_word = |token: &[u8]| token.starts_with(b"-") || token.len() > 2 && token.iter().all(u8::is_ascii_lowercase);
+    tokens.sort_by_key(|token| (!is_word(token), token.len()));
+    tokens.truncate(count);
+    tokens
+}
+
+fn is_name_byte(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+}
+
+/// The options of a string such as `getopt` takes: each letter once, and a colon after those with a value.
+fn short_options(string: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let letters: Vec<u8> = string.iter().copied().filter(|byte| !b":+-".contains(byte)).collect();
+    let is_optstring = string.contains(&b':')
+        && letters.len() > 1
+        && letters.iter().all(u8::is_ascii_alphanumeric)
+        && letters.iter().collect::<BTreeSet<_>>().len() == letters.len();
+    let option = |(at, &letter): (usize, &u8)| {
+        let value: &[u8] = if string.get(at + 1) == Some(&b':') { b"=" } else { b"" };
+        letters.contains(&letter).then(|| [&[b'-', letter], value].concat())
+    };
+    is_optstring.then(|| string.iter().enumerate().filter_map(option).collect())
+}
+
+/// The options that a help text lists, or that the program compares its arguments with.
+fn mentioned_options(string: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let is_text = string.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    string.split(|byte| b" \t\n[|".contains(byte)).filter(move |_| is_text).filter_map(|word| {
+        let dashes = word.iter().take_while(|&&byte| byte == b'-').count();
+        let end = word.iter().take_while(|byte| is_name_byte(byte)).count();
+        let is_option = matches!(dashes, 1 | 2) && word.get(dashes)?.is_ascii_alphabetic() && end <= MAX_TOKEN_BYTES;
+        is_option.then(|| word[..end + usize::from(word.get(end) == Some(&b'='))].into())
+    })
+}
+
+/// A short string without blanks, which is neither a format, a path nor a piece of a table.
+fn is_keyword(string: &[u8]) -> bool {
+    (2..=MAX_TOKEN_BYTES).contains(&string.len())
+        && string[0] != b'-'
+        && string.iter().all(|byte| byte.is_ascii_graphic() && !b"%/".contains(byte))
+        && string.iter().filter(|byte| is_name_byte(byte)).count() * 2 > string.len()
+}
