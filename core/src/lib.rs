@@ -5,6 +5,10 @@
 
 extern crate alloc;
 
+pub mod dictionary;
+
+pub mod grammar;
+
 pub mod mutate;
 
 pub mod outcome;
