@@ -3,6 +3,8 @@
 mod index;
 mod probe;
 mod reach;
+#[cfg(test)]
+mod tests;
 
 use spandrel_context::{Context, Encoding, Gpr, Location, Parameter, Piece, Tally};
 
