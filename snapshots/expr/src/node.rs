@@ -10,6 +10,7 @@ pub const MAX_VAR_WIDTH: u32 = 64;
 pub struct ExprId(pub(crate) u32);
 
 impl ExprId {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -20,6 +21,7 @@ impl ExprId {
 pub struct VarId(pub u32);
 
 impl VarId {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }

@@ -5,20 +5,22 @@
 #![forbid(unsafe_code)]
 
 mod backtrack;
+mod cache;
 mod estimate;
 mod fact;
 mod invert;
 mod ordering;
 mod path;
 mod preimage;
+mod query;
 mod smt;
-mod stack;
+mod solver;
 mod value_set;
 
 use spandrel_expr::Model;
 
+pub use solver::Solver;
 pub use spandrel_context::{Answer, Layer};
-pub use stack::Solver;
 
 type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
 type Set<K> = hashbrown::HashSet<K, rustc_hash::FxBuildHasher>;
@@ -63,4 +65,18 @@ enum Verdict {
     Found(Model),
     Infeasible,
     Open,
+}
+
+impl Verdict {
+    fn answer(&self) -> Answer {
+        match self {
+            Verdict::Found(_) => Answer::Satisfiable,
+            Verdict::Infeasible => Answer::Infeasible,
+            Verdict::Open => Answer::Unknown,
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self, Verdict::Open)
+    }
 }

@@ -156,3 +156,22 @@ fn z3_reads_float_expressions_as_we_evaluate_them() {
         assert_z3_evaluates_alike(&mut exprs, &model, &ids, &format!("seed {seed}: {model:x?}"));
     }
 }
+
+#[test]
+fn a_comparison_of_floats_with_a_witness_is_solved_without_z3() {
+    for seed in 0..4000 {
+        let (mut exprs, mut random, width) = (Exprs::new(), Random(seed), if seed % 2 == 0 { 32 } else { 64 });
+        let var = exprs.new_var(width);
+        let witness = Model::from(vec![float_bits(&mut random, width)]);
+        let mut condition = || {
+            let mut operands = [exprs.var(var), exprs.constant(float_bits(&mut random, width).into(), width)];
+            operands.rotate_left(random.below(2));
+            let compared = exprs.binary(random.pick(&[Op::FloatEq, Op::FloatLt]), operands[0], operands[1]);
+            exprs.binary_const(Op::Eq, compared, exprs.eval(compared, &witness))
+        };
+        let conditions = [condition(), condition(), condition()];
+        let goal = exprs.all(&conditions);
+        let solution = Solver::new().solve_alone(&exprs, goal, &Model::new(), WITHOUT_Z3);
+        assert_eq!(solution.answer, Answer::Satisfiable, "seed {seed}");
+    }
+}

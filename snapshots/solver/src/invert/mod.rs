@@ -11,7 +11,7 @@ use crate::fact::Literal;
 use crate::value_set::ValueSet;
 
 /// The first attempt takes the closest values, and the others vary their choices.
-const ATTEMPTS: u32 = 4;
+pub(crate) const ATTEMPTS: u32 = 4;
 const MOVES_PER_ATTEMPT: usize = 48;
 /// Deeper parts of an expression keep their values. This also bounds the recursion.
 const MAX_DEPTH: u32 = 128;
@@ -42,7 +42,8 @@ pub(crate) fn invert(
     evaluators: &mut [Evaluator; 2],
     start: &Model,
     suspects: &[usize],
-    steps: u64,
+    attempts: u32,
+    steps_each: u64,
 ) -> Option<Model> {
     let [values_before, values] = evaluators;
     let (exprs, before, model) = (estimates.exprs, start.clone(), start.clone());
@@ -60,9 +61,9 @@ pub(crate) fn invert(
         depth: 0,
         step_limit: 0,
     };
-    for attempt in 0..ATTEMPTS {
+    for attempt in 0..attempts {
         inverter.attempt = attempt;
-        inverter.step_limit = inverter.estimates.steps + steps / u64::from(ATTEMPTS);
+        inverter.step_limit = inverter.estimates.steps + steps_each;
         if inverter.mend(suspects) {
             return Some(inverter.model);
         }

@@ -1,0 +1,130 @@
+//! What callers ask, and the state that makes the next question cheap.
+
+use spandrel_expr::{Evaluator, ExprId, Exprs, Model, Op, VarId};
+
+use crate::cache::Cache;
+use crate::fact::Facts;
+use crate::path::Path;
+use crate::query::Query;
+use crate::{Answer, Budget, Layer, Solution, Values, Verdict, smt};
+
+/// What any query costs, in steps.
+const BASE_WORK: u64 = 30;
+
+#[derive(Default)]
+pub struct Solver {
+    path: Path,
+    /// The path that is not in use, so that a goal on its own does not undo the caller's stack.
+    spare: Path,
+    facts: Facts,
+    evaluators: [Evaluator; 3],
+    cache: Cache,
+    z3_work_left: Option<u64>,
+}
+
+impl Solver {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// From now on, z3 is asked only until it has spent `work` in all. This is the one way in which an earlier query
+    /// can change a later answer.
+    pub fn limit_z3(&mut self, work: u64) {
+        self.z3_work_left = Some(work);
+    }
+
+    /// Looks for a model of `path` and `goal` near `hint`, which must satisfy `path`.
+    ///
+    /// A call pays only for the part of `path` that differs from the last call's. The arena may be rolled back or
+    /// replaced between calls.
+    pub fn solve(&mut self, exprs: &Exprs, path: &[ExprId], goal: ExprId, hint: &Model, budget: Budget) -> Solution {
+        if let Some(value) = exprs.as_const(goal) {
+            let verdict = if value == 1 { Verdict::Found(hint.clone()) } else { Verdict::Infeasible };
+            return solution(verdict, Layer::Simplifier, 1);
+        }
+        let budget = if self.z3_work_left == Some(0) { Budget { z3: 0, ..budget } } else { budget };
+        let first = self.pose(exprs, path, goal);
+        let mut query = Query { exprs, path: &self.path, goal: first, hint, budget, work: BASE_WORK, z3_work: 0 };
+        let (layer, mut verdict) = query.decide(&mut self.evaluators, &mut self.cache);
+        if matches!(&verdict, Verdict::Found(model) if !check(&mut query, &mut self.evaluators[0], goal, model)) {
+            verdict = Verdict::Open;
+        }
+        self.z3_work_left = self.z3_work_left.map(|left| left.saturating_sub(query.z3_work));
+        solution(verdict, layer, query.work)
+    }
+
+    /// The goal without any path.
+    pub fn solve_alone(&mut self, exprs: &Exprs, goal: ExprId, hint: &Model, budget: Budget) -> Solution {
+        std::mem::swap(&mut self.path, &mut self.spare);
+        let solution = self.solve(exprs, &[], goal, hint, budget);
+        std::mem::swap(&mut self.path, &mut self.spare);
+        solution
+    }
+
+    /// Up to `limit` values of `expr` on `path` besides its value under `hint`. Each gets the whole budget.
+    pub fn other_values(
+        &mut self,
+        exprs: &mut Exprs,
+        path: &[ExprId],
+        expr: ExprId,
+        hint: &Model,
+        limit: usize,
+        budget: Budget,
+    ) -> Values {
+        let mut values = Values { found: Vec::new(), complete: false, work: 0 };
+        let (mut goal, mut last) = (exprs.boolean(true), exprs.eval(expr, hint));
+        loop {
+            let same = exprs.binary_const(Op::Eq, expr, last);
+            let differs = exprs.not(same);
+            goal = exprs.and(goal, differs);
+            let solution = self.solve(exprs, path, goal, hint, budget);
+            values.work += solution.work;
+            values.complete = solution.answer == Answer::Infeasible;
+            if solution.answer != Answer::Satisfiable || values.found.len() == limit {
+                return values;
+            }
+            last = exprs.eval(expr, &solution.model);
+            values.found.push((last, solution.model));
+        }
+    }
+
+    /// The goal and the part of the path that matters to it in SMT-LIB, and what `solution` gives their variables.
+    pub fn transcript(
+        &mut self,
+        exprs: &Exprs,
+        path: &[ExprId],
+        goal: ExprId,
+        solution: &Solution,
+    ) -> (String, Vec<(String, u64)>) {
+        let goal = self.pose(exprs, path, goal);
+        let mut slice = self.path.slice(goal);
+        slice.vars.sort_unstable();
+        let vars = slice.vars.iter().filter(|_| solution.answer == Answer::Satisfiable);
+        let values = vars.map(|&var| (var.to_string(), solution.model.get(var))).collect();
+        (smt::text(exprs, &slice) + "(check-sat)\n", values)
+    }
+
+    fn pose(&mut self, exprs: &Exprs, path: &[ExprId], goal: ExprId) -> usize {
+        self.path.follow(exprs, &mut self.facts, path);
+        self.path.push(exprs, &mut self.facts, goal)
+    }
+}
+
+/// Evaluates the goal, and the constraints on each variable that differs from the hint.
+fn check(query: &mut Query, evaluator: &mut Evaluator, goal: ExprId, model: &Model) -> bool {
+    let Query { exprs, path, hint, .. } = *query;
+    evaluator.reset();
+    let steps = evaluator.steps();
+    let vars = (0..model.values().len().min(exprs.var_count()) as u32).map(VarId);
+    let mut touched = vars.filter(|&var| model.get(var) != hint.get(var)).flat_map(|var| path.constraints_on(var));
+    let holds = evaluator.eval(exprs, model, goal) == 1
+        && touched.all(|position| path.constraints()[position].literal.is_met(exprs, evaluator, model));
+    query.work += evaluator.steps() - steps;
+    holds
+}
+
+fn solution(verdict: Verdict, layer: Layer, work: u64) -> Solution {
+    let answer = verdict.answer();
+    let model = if let Verdict::Found(model) = verdict { model } else { Model::new() };
+    Solution { answer, layer, model, work }
+}
