@@ -5,16 +5,16 @@
 
 extern crate alloc;
 
+pub mod alarm;
 pub mod dictionary;
-
+pub mod events;
 pub mod grammar;
-
+pub mod lift;
 pub mod mutate;
-
 pub mod outcome;
-
 pub mod partition;
-
 pub mod random;
-
+pub mod schedule;
+pub mod shrink;
+pub mod state;
 pub mod system_test;

@@ -3,6 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::random::mix;
+use crate::system_test::SystemTest;
 
 /// Machine `index`, from 0, of `count` that share one folder.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ impl Default for Shard {
 
 /// A hash of a sequence, such as the branches of a path prefix, that is extended one step at a time.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct Key(pub u64);
 
 impl Key {
@@ -43,6 +45,11 @@ impl Key {
             word[..chunk.len()].copy_from_slice(chunk);
             key.then(u64::from_le_bytes(word))
         })
+    }
+
+    pub fn of_test(test: &SystemTest) -> Key {
+        let bytes = rkyv::to_bytes::<rkyv::rancor::Error>(test).expect("a test is far smaller than 2 GiB");
+        Key::EMPTY.then_bytes(&bytes)
     }
 
     /// Which of `owners`, from 0.

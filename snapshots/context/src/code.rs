@@ -4,10 +4,12 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 /// An index into the campaign's list of modules. The program itself is 0.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct ModuleId(pub u32);
 
 /// An instruction, by module and ELF virtual address (the address that `objdump` shows).
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct Site {
     pub module: ModuleId,
     pub offset: u32,
@@ -15,6 +17,7 @@ pub struct Site {
 
 /// The unit of coverage and of goals: a block was entered, or a branch went one way.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct Edge {
     pub module: ModuleId,
     /// The first instruction of the block that is entered.

@@ -6,6 +6,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::{Assignment, Edge, Site};
 
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub enum FaultKind {
     /// A call of `abort`, a failed assertion or a trap instruction.
     Abort,
@@ -18,6 +19,7 @@ pub enum FaultKind {
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub enum Goal {
     Edge(Edge),
     Fault { kind: FaultKind, site: Site },

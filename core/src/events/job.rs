@@ -1,0 +1,99 @@
+//! The work that the scheduler names and a worker does.
+
+use alloc::{string::String, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Candidate, Site};
+
+use crate::alarm::Symptom;
+use crate::system_test::{SystemTest, Vary};
+
+/// Counts a shard's jobs. A job that is issued again keeps its number.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+pub struct JobId(pub u64);
+
+/// A place in a shard's corpus.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+pub struct TestIndex(pub u32);
+
+/// All that is needed to make a batch of mutants again, given the corpus.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Mutation {
+    pub version: u32,
+    pub parent: TestIndex,
+    /// How many tests and tokens there were to draw on.
+    pub donors: u32,
+    pub tokens: u32,
+    pub vary: Vary,
+    pub seed: u64,
+    /// The mutants still to run are `next..end`.
+    pub next: u32,
+    pub end: u32,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mapping {
+    /// Carve one call of a function, counted from 0, and look for pieces of the input in it.
+    Match { function: Site, call: u32 },
+    /// Carve the entry point, and follow every input byte from there.
+    Exact,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub test: TestIndex,
+    pub mapping: Mapping,
+    pub symbolic: bool,
+    pub fuzz: bool,
+    /// From 0. Each step multiplies the budget.
+    pub effort: u8,
+    pub seed: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Lift {
+    pub unit: Unit,
+    /// Those still to run, in order.
+    pub candidates: Vec<Candidate>,
+}
+
+/// A run that went wrong in a way not seen before.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Suspect {
+    pub test: SystemTest,
+    pub symptom: Symptom,
+    pub origin: crate::state::Origin,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// Measure a kept test's whole coverage.
+    Survey(TestIndex),
+    Mutate(Mutation),
+    /// Carve, map and explore. If that gives candidates, the job goes on as a `Lift`.
+    Explore(Unit),
+    Lift(Lift),
+    /// Confirm and shorten a failure.
+    Triage(Suspect),
+}
+
+/// A job goes to a worker, which knows exactly what the records before this one say.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Issued {
+    pub id: JobId,
+    /// `None` takes up what is left of an earlier job.
+    pub job: Option<Job>,
+    /// How many edges were covered when it began.
+    pub coverage: u32,
+    /// The most system runs that it may make.
+    pub runs: u32,
+    pub timeout_ms: u64,
+}
+
+/// The job's worker died or hung.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Lost {
+    pub job: JobId,
+    pub cause: String,
+}

@@ -1,0 +1,156 @@
+//! What workers report. A job's results may be cut into any number of events: they fold to the same state.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{
+    Assignment, Candidate, Edge, LoadedModule, OpenFile, Parameter, Part, Query, Region, Registers, Routine, Syscall,
+    Tally,
+};
+
+use super::JobId;
+use crate::alarm::Symptom;
+use crate::lift::Verdict;
+use crate::outcome::Ending;
+use crate::shrink::Cut;
+use crate::state::BitSet;
+use crate::system_test::SystemTest;
+
+/// A run worth remembering: it took new edges, or went wrong in a new way.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Find {
+    pub test: SystemTest,
+    pub new_edges: Vec<Edge>,
+    pub symptom: Option<Symptom>,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Surveyed {
+    pub job: JobId,
+    /// The survey, and for a seed one more run that times it.
+    pub endings: Vec<Ending>,
+    pub micros: Option<u64>,
+    pub symptom: Option<Symptom>,
+    /// Edges that were already covered, as a bit for each in the order of their discovery.
+    pub known_edges: BitSet,
+    pub new_edges: Vec<Edge>,
+    pub read: Vec<Part>,
+    pub output_bytes: u64,
+    /// The start of stderr, and what confinement refused.
+    pub stderr: Vec<u8>,
+    pub denied: Vec<String>,
+}
+
+/// The next mutants of a batch have run. Only the last of them can be a find.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Mutated {
+    pub job: JobId,
+    pub endings: Vec<Ending>,
+    pub find: Option<Find>,
+}
+
+/// The first half of a page's BLAKE3 hash.
+pub type PageHash = [u8; 16];
+
+/// Memory for the contexts that follow, which name it by content.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Pages {
+    pub pages: Vec<(PageHash, Vec<u8>)>,
+}
+
+/// A context, with the pages that its exploration touched.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Carved {
+    pub job: JobId,
+    pub registers: Box<Registers>,
+    pub regions: Vec<Region>,
+    pub pages: Vec<(u64, PageHash)>,
+    pub program_break: u64,
+    pub modules: Vec<LoadedModule>,
+    pub routines: Vec<Routine>,
+    pub strings: Vec<(Part, u64)>,
+    pub files: Vec<OpenFile>,
+    pub syscalls: Vec<Syscall>,
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Queried {
+    pub job: JobId,
+    pub queries: Vec<Query>,
+}
+
+/// A run of a unit's test, changed by these assignments.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Rerun {
+    pub assignments: Vec<Assignment>,
+    pub ending: Ending,
+}
+
+/// Cost, in units of about the time that one emulated instruction takes.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    pub symbolic: u64,
+    pub fuzz: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Explored {
+    pub job: JobId,
+    /// The carve, and the probes that weed out chance matches.
+    pub runs: Vec<Rerun>,
+    pub carved: bool,
+    pub parameters: u32,
+    pub unit_runs: u64,
+    pub queries: u64,
+    pub work: Work,
+    /// More effort could find more.
+    pub cut_short: bool,
+    pub candidates: Vec<Candidate>,
+    /// Goals on which the solver gave up.
+    pub too_hard: Vec<spandrel_context::Goal>,
+    pub tokens: Vec<Vec<u8>>,
+    pub dropped: Tally,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub enum LiftOutcome {
+    Ran {
+        verdict: Verdict,
+        ending: Ending,
+        find: Option<Find>,
+    },
+    /// Another run has reached the goal in the meantime.
+    Overtaken,
+    /// No test can hold these values, or they change nothing.
+    Unliftable,
+}
+
+/// What became of a job's next candidate.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Lifted {
+    pub job: JobId,
+    pub outcome: LiftOutcome,
+}
+
+/// One run of a triage, on the shortest failing test so far, less `cut`.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Trial {
+    pub cut: Option<Cut>,
+    /// With no breakpoints and nothing added to the environment.
+    pub plain: bool,
+    pub ending: Ending,
+    pub same_failure: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Triaged {
+    pub job: JobId,
+    pub trials: Vec<Trial>,
+    /// `None` clears the suspect: it was only slow.
+    pub symptom: Option<Symptom>,
+    pub test: SystemTest,
+    pub flaky: bool,
+    pub stderr: Vec<u8>,
+    /// The stack for people, with the source lines that were known then.
+    pub stack: Vec<String>,
+}

@@ -1,0 +1,178 @@
+//! Events that come from the user, the machine or the clock.
+
+use alloc::{string::String, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Edge, Site, Tally};
+
+use crate::alarm::AlarmId;
+use crate::partition::Shard;
+use crate::system_test::{SystemTest, TestFile, Variable, Vary};
+
+/// What the campaign is. The first record of its journal.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Created {
+    /// Absolute, with its symbolic links unresolved.
+    pub program: Vec<u8>,
+    pub args: Vec<Vec<u8>>,
+    /// Seconds since 1970. Every run's clock starts here.
+    pub clock_seconds: u64,
+}
+
+/// What every run is given besides its test.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Environment {
+    pub variables: Vec<Variable>,
+    pub support: Vec<TestFile>,
+    pub cover: Vec<String>,
+    pub skip: Vec<String>,
+    pub allow_write: Vec<Vec<u8>>,
+    pub unconfined: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MappingChoice {
+    #[default]
+    Auto,
+    Match,
+    Exact,
+}
+
+/// The options that decide what is tried.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub seed: u64,
+    pub vary: Vary,
+    pub mutate: bool,
+    pub symbolic: bool,
+    pub fuzz: bool,
+    pub mapping: MappingChoice,
+    pub shard: Shard,
+}
+
+/// A stretch begins. Jobs that were under way are free to be issued again.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Started {
+    pub unix_seconds: u64,
+    pub policy: Policy,
+    pub workers: u32,
+    pub timeout_ms: Option<u64>,
+    pub time_limit_ms: Option<u64>,
+    pub run_limit: Option<u64>,
+    pub until_alarm: bool,
+    pub max_disk: Option<u64>,
+    pub on_alarm: Option<Vec<u8>>,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionInfo {
+    pub start: u32,
+    pub end: u32,
+    pub blocks: u32,
+    /// Conditional jumps, each of which has two edges.
+    pub branches: u32,
+    /// False for a piece that the compiler split off, which is entered by a jump.
+    pub callable: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct ModuleInfo {
+    pub name: String,
+    pub path: Vec<u8>,
+    pub hash: [u8; 32],
+    /// Sorted. Empty unless the module is covered.
+    pub functions: Vec<FunctionInfo>,
+    /// The names that symbols give, by function start. Sorted.
+    pub names: Vec<(u32, String)>,
+}
+
+/// The build under test. A later one voids everything that depends on addresses.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mapped {
+    /// Indexed by `ModuleId`.
+    pub modules: Vec<ModuleInfo>,
+    /// What cannot be measured or repeated with this program on this machine.
+    pub shortfalls: Tally,
+}
+
+impl Mapped {
+    /// The covered function that holds `site`, and where it starts.
+    pub fn function_at(&self, site: Site) -> Option<(Site, &FunctionInfo)> {
+        let functions = &self.modules.get(site.module.0 as usize)?.functions;
+        let function = functions[..functions.partition_point(|function| function.start <= site.offset)].last()?;
+        (site.offset < function.end).then_some((Site { offset: function.start, ..site }, function))
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.modules.iter().flat_map(|module| &module.functions).map(|function| u64::from(function.blocks)).sum()
+    }
+
+    /// Equal for two machines exactly when their edges mean the same.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        for module in &self.modules {
+            hasher.update(&module.hash).update(&(module.functions.len() as u64).to_le_bytes());
+        }
+        hasher.finalize().into()
+    }
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Seed {
+        name: String,
+    },
+    /// Another shard found it, and saw it take these edges.
+    Import {
+        shard: u32,
+        edges: Vec<Edge>,
+    },
+}
+
+/// A test from outside joins the corpus.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Arrived {
+    pub from: Arrival,
+    pub test: SystemTest,
+}
+
+/// Words for the mutator, from a dictionary.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Tokens {
+    pub tokens: Vec<Vec<u8>>,
+}
+
+/// The folder is near its size limit, so carving stops for the rest of this stretch.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Throttled {
+    pub folder_bytes: u64,
+}
+
+/// The `--on-alarm` command has been started for this alarm.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Notified {
+    pub alarm: AlarmId,
+}
+
+/// Dates the records before it.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tick {
+    /// Running time over all stretches.
+    pub elapsed_ms: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopReason {
+    Time,
+    Runs,
+    Alarm,
+    Signal,
+    DiskLimit,
+    NothingLeft,
+    NoInputRead,
+    Error,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    pub reason: StopReason,
+}

@@ -1,0 +1,191 @@
+//! From a unit's values back to a system test, and the verdict of its run.
+
+use alloc::{string::ToString, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Assignment, Encoding, Location, Part, Value};
+
+use crate::system_test::{MAX_ARG_BYTES, MAX_TEST_BYTES, SystemTest};
+
+/// The test with each assignment's piece replaced. Of two assignments that overlap, the first wins.
+/// `None` if no test can hold the values.
+pub fn apply(test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest> {
+    let mut ordered: Vec<&Assignment> = assignments.iter().collect();
+    ordered.sort_by_key(|assignment| (assignment.parameter.piece.part, assignment.parameter.piece.offset));
+    let mut lifted = test.clone();
+    for edits in ordered.chunk_by(|one, other| one.parameter.piece.part == other.parameter.piece.part) {
+        let part = edits[0].parameter.piece.part;
+        match part {
+            Part::Arg(index) if index < test.fixed => return None,
+            Part::Arg(index) if index as usize == lifted.args.len() => lifted.args.push(Vec::new()),
+            _ => {}
+        }
+        let bytes = lifted.part_mut(part)?;
+        *bytes = edited(bytes, edits)?;
+        if matches!(part, Part::Arg(_) | Part::Env(_)) {
+            // The program would see no further than a NUL, and the kernel could not pass one.
+            bytes.truncate(bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()));
+            if bytes.len() > MAX_ARG_BYTES {
+                return None;
+            }
+        }
+    }
+    (lifted.size() <= MAX_TEST_BYTES).then_some(lifted)
+}
+
+fn edited(original: &[u8], edits: &[&Assignment]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(original.len());
+    let mut copied = 0;
+    for Assignment { parameter, value } in edits {
+        let start = parameter.piece.offset as usize;
+        if start >= copied {
+            bytes.extend_from_slice(original.get(copied..start)?);
+            bytes.extend(spelling(value));
+            copied = start + parameter.piece.length as usize;
+        }
+    }
+    bytes.extend_from_slice(original.get(copied..)?);
+    Some(bytes)
+}
+
+/// A value as it is written in an input.
+pub fn spelling(value: &Value) -> Vec<u8> {
+    match value {
+        Value::Bytes(bytes) => bytes.clone(),
+        Value::Signed(number) => number.to_string().into_bytes(),
+        Value::Unsigned(number) => number.to_string().into_bytes(),
+    }
+}
+
+/// What a parameter's location should hold when the lifted run enters the function, and what it held in the carve.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expectation {
+    pub location: Location,
+    pub wanted: Vec<u8>,
+    original: Vec<u8>,
+}
+
+/// One for each assignment that can be observed at the call.
+pub fn expectations(test: &SystemTest, assignments: &[Assignment]) -> Vec<Expectation> {
+    let observable = assignments.iter().filter(|assignment| assignment.parameter.location != Location::Input);
+    observable
+        .filter_map(|Assignment { parameter, value }| {
+            let piece = parameter.piece;
+            let text = test.part(piece.part)?.get(piece.offset as usize..)?.get(..piece.length as usize)?;
+            let in_memory = |text: &[u8]| match parameter.encoding {
+                Encoding::Bytes => Some(text.to_vec()),
+                Encoding::Reversed => Some(text.iter().rev().copied().collect()),
+                Encoding::Decimal { size } => {
+                    let number: i128 = core::str::from_utf8(text).ok()?.parse().ok()?;
+                    number.to_le_bytes().get(..size.into()).map(<[u8]>::to_vec)
+                }
+            };
+            let mut wanted = in_memory(&spelling(value))?;
+            if matches!(parameter.location, Location::Register(_)) {
+                wanted.truncate(size_of::<u64>());
+            }
+            Some(Expectation { location: parameter.location, wanted, original: in_memory(text)? })
+        })
+        .collect()
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+pub enum Verdict {
+    /// The system run reached the goal that the unit run reached.
+    Confirmed,
+    FunctionNotReached,
+    /// The values arrived, but the goal was missed.
+    GoalMissed,
+    /// The function got what it got before: the match was chance.
+    ValueUnchanged,
+    /// The function got something else: a caller changed the values on the way.
+    ValueTransformed,
+    /// The run missed this goal, but found something new.
+    OtherGoal,
+}
+
+/// What the system run of a lift showed.
+pub struct Observed<'a> {
+    pub goal_reached: bool,
+    pub found_something_new: bool,
+    /// The bytes at each expectation's location, or `None` if the call never came.
+    pub values: Option<&'a [Vec<u8>]>,
+}
+
+pub fn judge(expectations: &[Expectation], observed: &Observed) -> Verdict {
+    if observed.goal_reached {
+        return Verdict::Confirmed;
+    }
+    if observed.found_something_new {
+        return Verdict::OtherGoal;
+    }
+    let Some(values) = observed.values else { return Verdict::FunctionNotReached };
+    let pairs = || expectations.iter().zip(values);
+    if pairs().all(|(expected, seen)| seen.starts_with(&expected.wanted)) {
+        Verdict::GoalMissed
+    } else if pairs().all(|(expected, seen)| seen.iter().zip(&expected.original).all(|(now, before)| now == before)) {
+        Verdict::ValueUnchanged
+    } else {
+        Verdict::ValueTransformed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec;
+    use spandrel_context::{Gpr, Parameter, Piece};
+
+    use super::*;
+
+    fn assign(part: Part, offset: u32, length: u32, value: Value) -> Assignment {
+        let encoding = if matches!(value, Value::Bytes(_)) { Encoding::Bytes } else { Encoding::Decimal { size: 4 } };
+        let piece = Piece { part, offset, length };
+        Assignment { parameter: Parameter { location: Location::Register(Gpr::Rdi), piece, encoding }, value }
+    }
+
+    fn sample() -> SystemTest {
+        SystemTest { args: vec![b"-x".into(), b"-a".into()], fixed: 1, stdin: b"7 up 80".into(), ..Default::default() }
+    }
+
+    #[test]
+    fn pieces_may_change_their_length() {
+        let assignments = [
+            assign(Part::Stdin, 5, 2, Value::Unsigned(9)),
+            assign(Part::Stdin, 0, 1, Value::Signed(-1234)),
+            assign(Part::Arg(1), 1, 1, Value::Bytes(b"-all\0junk".into())),
+            assign(Part::Arg(2), 0, 0, Value::Bytes(b"more".into())),
+        ];
+        let lifted = apply(&sample(), &assignments).unwrap();
+        assert_eq!(lifted.stdin, b"-1234 up 9");
+        assert_eq!(lifted.args, [&b"-x"[..], b"--all", b"more"]);
+    }
+
+    #[test]
+    fn what_a_test_cannot_hold_is_refused() {
+        let bytes = || Value::Bytes(b"z".into());
+        for impossible in [
+            assign(Part::Arg(0), 0, 1, bytes()),
+            assign(Part::Arg(5), 0, 0, bytes()),
+            assign(Part::Stdin, 7, 1, bytes()),
+            assign(Part::File(0), 0, 0, bytes()),
+            assign(Part::Arg(1), 0, 1, Value::Bytes(vec![b'a'; MAX_ARG_BYTES])),
+        ] {
+            assert_eq!(apply(&sample(), &[impossible]), None);
+        }
+    }
+
+    #[test]
+    fn each_observation_has_its_verdict() {
+        let expected = expectations(&sample(), &[assign(Part::Stdin, 5, 2, Value::Signed(-2))]);
+        let verdict = |goal_reached, found_something_new, seen: Option<i32>| {
+            let values = seen.map(|number| vec![number.to_le_bytes().to_vec()]);
+            judge(&expected, &Observed { goal_reached, found_something_new, values: values.as_deref() })
+        };
+        assert_eq!(verdict(true, true, Some(-2)), Verdict::Confirmed);
+        assert_eq!(verdict(false, true, Some(-2)), Verdict::OtherGoal);
+        assert_eq!(verdict(false, false, None), Verdict::FunctionNotReached);
+        assert_eq!(verdict(false, false, Some(-2)), Verdict::GoalMissed);
+        assert_eq!(verdict(false, false, Some(80)), Verdict::ValueUnchanged);
+        assert_eq!(verdict(false, false, Some(0)), Verdict::ValueTransformed);
+    }
+}

@@ -1,0 +1,76 @@
+//! Shares the work among the generators by what each has lately earned.
+
+use alloc::vec::Vec;
+
+use super::{parents, units};
+use crate::events::{Job, MappingChoice, Mutation, TestIndex, Unit};
+use crate::mutate;
+use crate::state::{Campaign, Generator, RUN_WORK};
+
+const BATCH_RUNS: u32 = 128;
+/// The shares that go by recent yield. Each generator's floor comes on top.
+const EARNED_SHARES: u128 = 1000;
+/// Keeps one lucky job from looking like a rate.
+const PRIOR_WORK: u64 = 1000 * RUN_WORK;
+
+/// The shares that a generator keeps while it finds nothing.
+fn floor(generator: Generator) -> u128 {
+    match generator {
+        Generator::Mutator => 500,
+        Generator::MatchSolver => 40,
+        Generator::ExactSolver => 120,
+        Generator::UnitFuzzer => 20,
+    }
+}
+
+pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
+    let policy = &campaign.stretch().policy;
+    let usage = usage(campaign);
+    let mut order: Vec<Generator> = [Generator::Mutator, Generator::MatchSolver, Generator::ExactSolver].into();
+    order.sort_by_key(|generator| usage[*generator as usize]);
+    let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
+    let may_match = carves && policy.mapping != MappingChoice::Exact;
+    let may_follow = carves && policy.mapping != MappingChoice::Match;
+    order.into_iter().find_map(|generator| {
+        let (test, mapping, effort) = match generator {
+            Generator::Mutator if policy.mutate => return Some(batch(campaign, parents::choose(campaign)?, seed)),
+            Generator::MatchSolver if may_match => units::next_call(campaign)?,
+            // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
+            Generator::ExactSolver if may_follow => may_match
+                .then(|| units::new_function(campaign))
+                .flatten()
+                .or_else(|| units::next_whole_run(campaign))?,
+            _ => return None,
+        };
+        let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize];
+        let fuzz = policy.fuzz && (fuzzer_is_due || !policy.symbolic);
+        Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz, effort, seed }))
+    })
+}
+
+/// How much of its share each generator has used. The one that has used least goes next.
+fn usage(campaign: &Campaign) -> [u128; Generator::ALL.len()] {
+    let accounts = Generator::ALL.map(|generator| campaign.progress().ledger.account(generator));
+    let rates = accounts.map(|account| {
+        (u128::from(account.recent_gain) << 40) / u128::from(account.recent_work.saturating_add(PRIOR_WORK))
+    });
+    let all_rates = rates.iter().sum::<u128>().max(1);
+    Generator::ALL.map(|generator| {
+        let shares = floor(generator) + EARNED_SHARES * rates[generator as usize] / all_rates;
+        u128::from(accounts[generator as usize].recent_work) / shares
+    })
+}
+
+fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
+    let progress = campaign.progress();
+    Job::Mutate(Mutation {
+        version: mutate::VERSION,
+        parent,
+        donors: progress.tests().len() as u32,
+        tokens: progress.tokens().len() as u32,
+        vary: campaign.stretch().policy.vary,
+        seed,
+        next: 0,
+        end: BATCH_RUNS,
+    })
+}

@@ -1,0 +1,118 @@
+//! Chooses the next job: a pure function of the state, which it never changes.
+
+mod generators;
+mod parents;
+mod units;
+
+use crate::alarm::Failure;
+use crate::events::{Issued, Job, JobId, Suspect};
+use crate::random::Random;
+use crate::state::{Campaign, HANG_WORK, Origin};
+
+/// The limit of a seed's run when the user gives none.
+const SEED_TIMEOUT_MS: u64 = 1000;
+const MIN_TIMEOUT_MS: u64 = 30;
+const TIMEOUT_PER_SEED_TIME: u64 = 8;
+/// The most system runs that a job of each kind may make.
+const SURVEY_RUNS: u32 = 2;
+const EXPLORE_RUNS: u32 = 16;
+const TRIAGE_RUNS: u32 = 400;
+/// Confirming hangs may take one part in this many of the work.
+const HANG_SHARE: u64 = 20;
+
+/// Which jobs are still wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Searching,
+    /// A limit has been reached. A crash that was seen still becomes an alarm.
+    Closing,
+}
+
+/// The job that an idle worker should do, if there is one now.
+pub fn next(campaign: &Campaign, phase: Phase) -> Option<Issued> {
+    let progress = campaign.progress();
+    let spent = progress.counts().runs + campaign.runs_promised();
+    let runs_left = match phase {
+        Phase::Searching => campaign.stretch().run_limit.map_or(u64::MAX, |limit| limit.saturating_sub(spent)),
+        Phase::Closing => 0,
+    };
+    let issue = |id: JobId, job: &Job, is_new: bool| Issued {
+        id,
+        job: is_new.then(|| job.clone()),
+        coverage: progress.edges().len() as u32,
+        runs: if is_crash_triage(job) { TRIAGE_RUNS } else { u64::from(runs_wanted(job)).min(runs_left) as u32 },
+        timeout_ms: timeout_ms(campaign),
+    };
+    let affordable = |job: &Job| runs_left > 0 || is_crash_triage(job);
+    let mut unassigned = progress.agenda.open.iter().filter(|(id, _)| !campaign.is_assigned(**id));
+    if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
+        return Some(issue(*id, job, false));
+    }
+    let crash = waiting_suspect(campaign, |suspect| suspect.symptom.failure != Failure::Hang);
+    let job = crash.or_else(|| (runs_left > 0).then(|| new_job(campaign)).flatten())?;
+    Some(issue(progress.agenda.next_id, &job, true))
+}
+
+/// The limit of one ordinary run.
+pub fn timeout_ms(campaign: &Campaign) -> u64 {
+    campaign.stretch().timeout_ms.unwrap_or(match campaign.slowest_seed_micros() {
+        0 => SEED_TIMEOUT_MS,
+        micros => (micros.saturating_mul(TIMEOUT_PER_SEED_TIME) / 1000).max(MIN_TIMEOUT_MS),
+    })
+}
+
+/// Whether every seed has run, and none read anything that may vary, so that no test could behave otherwise.
+pub fn is_futile(campaign: &Campaign) -> bool {
+    let (progress, vary) = (campaign.progress(), campaign.stretch().policy.vary);
+    // Reading an argument or a variable takes no system call, so only a search can tell.
+    let can_tell = !vary.args && !vary.env;
+    can_tell && !progress.counts().input_used && next_survey(campaign).is_none() && !is_timing_seeds(campaign)
+}
+
+fn new_job(campaign: &Campaign) -> Option<Job> {
+    if let Some(survey) = next_survey(campaign) {
+        return Some(survey);
+    }
+    if is_timing_seeds(campaign) {
+        return None;
+    }
+    let progress = campaign.progress();
+    let hangs_are_due = progress.ledger.hang_work + HANG_WORK / HANG_SHARE <= progress.ledger.total_work() / HANG_SHARE;
+    let policy = &campaign.stretch().policy;
+    let stream = progress.agenda.next_id.0 ^ u64::from(policy.shard.index) << 48;
+    waiting_suspect(campaign, |suspect| hangs_are_due || matches!(suspect.origin, Origin::Seed(_)))
+        .or_else(|| {
+            generators::next(campaign, Random::new(policy.seed, stream).bits()).filter(|_| !is_futile(campaign))
+        })
+        .or_else(|| waiting_suspect(campaign, |_| true))
+}
+
+fn next_survey(campaign: &Campaign) -> Option<Job> {
+    campaign.progress().corpus.indexed().find(|(_, standing)| !standing.surveyed).map(|(test, _)| Job::Survey(test))
+}
+
+/// The seeds set the limit of every later run, so nothing else starts until they have run.
+fn is_timing_seeds(campaign: &Campaign) -> bool {
+    let progress = campaign.progress();
+    let is_seed = |index: u32| matches!(progress.origins()[index as usize], Origin::Seed(_));
+    progress.agenda.open.values().any(|job| matches!(job, Job::Survey(test) if is_seed(test.0)))
+}
+
+fn waiting_suspect(campaign: &Campaign, is_due: impl Fn(&Suspect) -> bool) -> Option<Job> {
+    campaign.progress().alarms.waiting.iter().find(|suspect| is_due(suspect)).cloned().map(Job::Triage)
+}
+
+/// The one kind of job that goes on past a limit.
+pub fn is_crash_triage(job: &Job) -> bool {
+    matches!(job, Job::Triage(suspect) if suspect.symptom.failure != Failure::Hang)
+}
+
+fn runs_wanted(job: &Job) -> u32 {
+    match job {
+        Job::Survey(_) => SURVEY_RUNS,
+        Job::Mutate(mutation) => mutation.end.saturating_sub(mutation.next).max(1),
+        Job::Explore(_) => EXPLORE_RUNS,
+        Job::Lift(lift) => lift.candidates.len().max(1) as u32,
+        Job::Triage(_) => TRIAGE_RUNS,
+    }
+}

@@ -1,0 +1,73 @@
+//! Which call of which function to carve, or which whole run to follow.
+
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use spandrel_context::{Edge, Site};
+
+use crate::events::{Mapping, TestIndex};
+use crate::state::{Campaign, FunctionState, Origin};
+
+/// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
+const FEW_FUNCTIONS: usize = 12;
+const MAX_EXACT_ROUNDS: u8 = 4;
+
+/// A test, how to map it, and the effort to spend.
+type Choice = (TestIndex, Mapping, u8);
+
+/// The function with the most uncovered code, backing off from those that have not paid.
+pub(super) fn next_call(campaign: &Campaign) -> Option<Choice> {
+    best_call(campaign, campaign.progress().functions.0.iter().collect())
+}
+
+/// A function that has never been carved, if there are only a few.
+pub(super) fn new_function(campaign: &Campaign) -> Option<Choice> {
+    let new: Vec<_> =
+        campaign.progress().functions.0.iter().filter(|(_, function)| function.tried.is_empty()).collect();
+    (new.len() <= FEW_FUNCTIONS).then(|| best_call(campaign, new)).flatten()
+}
+
+/// The test that has had the fewest rounds, and of those the one that is the cheapest way to the most edges.
+pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
+    let open = campaign.progress().corpus.indexed().filter(|(test, standing)| {
+        !standing.exact_settled && standing.exact_rounds < MAX_EXACT_ROUNDS && is_ours(campaign, *test, 0)
+    });
+    let (test, standing) = open.max_by_key(|(_, standing)| (Reverse(standing.exact_rounds), standing.cheapest_for))?;
+    Some((test, Mapping::Exact, standing.exact_rounds))
+}
+
+fn best_call(campaign: &Campaign, mut functions: Vec<(&Site, &FunctionState)>) -> Option<Choice> {
+    // One is added because a function with no branch of its own may still decide one in its caller.
+    functions.sort_by_cached_key(|(_, function)| {
+        Reverse(((u64::from(function.uncovered) + 1) << 30) / (u64::from(function.fruitless) + 1).saturating_pow(3))
+    });
+    functions.into_iter().find_map(|(&site, function)| {
+        let (test, call) = untried_call(campaign, site, function)?;
+        Some((test, Mapping::Match { function: site, call }, 0))
+    })
+}
+
+/// The newest test that found something in the function, else a later call, else the cheapest test that enters it.
+fn untried_call(campaign: &Campaign, site: Site, function: &FunctionState) -> Option<(TestIndex, u32)> {
+    let progress = campaign.progress();
+    let entry = progress.edge_number(Edge::block(site))?;
+    let step = u64::from(site.module.0) << 32 | u64::from(site.offset);
+    let is_untried = |test: TestIndex| {
+        progress.corpus.standings.get(test.0 as usize).is_some_and(|standing| standing.edges.contains(entry))
+            && !function.tried.contains(&test)
+            && is_ours(campaign, test, step)
+    };
+    let finder = || function.finders.iter().rev().find(|test| is_untried(**test)).map(|test| (*test, 0));
+    let cheapest = || {
+        let untried = progress.corpus.indexed().filter(|(test, _)| is_untried(*test));
+        untried.min_by_key(|(_, standing)| standing.cost).map(|(test, _)| (test, 0))
+    };
+    finder().or_else(|| function.later_calls.front().copied()).or_else(cheapest)
+}
+
+/// Units of the tests that shards share are divided by the hash. Those of a shard's own finds stay with it too,
+/// since the owner may have had a test as good, and so never imported this one.
+fn is_ours(campaign: &Campaign, test: TestIndex, step: u64) -> bool {
+    let corpus = &campaign.progress().corpus;
+    matches!(corpus.origins[test.0 as usize], Origin::Mutant { .. } | Origin::Lift { .. })
+        || campaign.stretch().policy.shard.owns(corpus.keys[test.0 as usize].then(step))
+}

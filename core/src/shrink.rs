@@ -1,0 +1,106 @@
+//! Shortening a test, one cut at a time, for as long as it keeps failing the same way.
+
+use alloc::vec::Vec;
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Part, Piece};
+
+use crate::system_test::{SystemTest, Vary};
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    Argument(u32),
+    Bytes(Piece),
+}
+
+impl Cut {
+    /// The test without what this cuts. A cut that is out of range removes nothing.
+    pub fn applied_to(self, test: &SystemTest) -> SystemTest {
+        let mut shorter = test.clone();
+        match self {
+            Cut::Argument(index) if (index as usize) < test.args.len() => drop(shorter.args.remove(index as usize)),
+            Cut::Argument(_) => {}
+            Cut::Bytes(Piece { part, offset, length }) => {
+                if let Some(bytes) = shorter.part_mut(part) {
+                    let end = bytes.len().min(offset as usize + length as usize);
+                    bytes.drain(end.min(offset as usize)..end);
+                }
+            }
+        }
+        shorter
+    }
+}
+
+/// Tries at most `trials` cuts, large ones first, and keeps those for which `still_fails` holds.
+pub fn shrink<E>(
+    mut test: SystemTest,
+    vary: Vary,
+    trials: u32,
+    mut still_fails: impl FnMut(Cut, &SystemTest) -> Result<bool, E>,
+) -> Result<SystemTest, E> {
+    let mut trials_left = trials;
+    let mut attempt = |test: &mut SystemTest, cut: Cut| {
+        let Some(left) = trials_left.checked_sub(1) else { return Ok(None) };
+        trials_left = left;
+        let shorter = cut.applied_to(test);
+        let kept = still_fails(cut, &shorter)?;
+        if kept {
+            *test = shorter;
+        }
+        Ok(Some(kept))
+    };
+    if vary.args {
+        for index in (test.fixed..test.args.len() as u32).rev() {
+            attempt(&mut test, Cut::Argument(index))?;
+        }
+    }
+    let parts: Vec<Part> = test.varying_parts(vary);
+    let length_of = |test: &SystemTest, part| test.part(part).map_or(0, <[u8]>::len) as u32;
+    let longest = parts.iter().map(|part| length_of(&test, *part)).max().unwrap_or(0);
+    for length in (0..=longest.next_power_of_two().ilog2()).rev().map(|power| 1 << power) {
+        for &part in &parts {
+            let mut offset = 0;
+            // A part that is much shorter than the cut has been tried whole already.
+            while offset < length_of(&test, part) && length < 2 * length_of(&test, part) {
+                match attempt(&mut test, Cut::Bytes(Piece { part, offset, length }))? {
+                    None => return Ok(test),
+                    Some(true) => {}
+                    Some(false) => offset += length,
+                }
+            }
+        }
+    }
+    Ok(test)
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec;
+
+    use super::*;
+
+    fn shrunk(trials: u32) -> (SystemTest, u32) {
+        let stdin = [vec![b'.'; 3000], b"X".into(), vec![b'.'; 999], b"Y..".into()].concat();
+        let args = ["fixed", "noise", "a-kb", "more"].map(|arg| arg.as_bytes().to_vec()).into();
+        let test = SystemTest { args, fixed: 1, stdin, ..Default::default() };
+        let mut tried = 0;
+        let vary = Vary { args: true, stdin: true, ..Default::default() };
+        let result = shrink(test, vary, trials, |_, test| {
+            tried += 1;
+            let has_option = test.args.iter().any(|arg| arg.windows(2).any(|pair| pair == b"-k"));
+            Ok::<_, ()>(has_option && test.stdin.contains(&b'X') && test.stdin.contains(&b'Y'))
+        });
+        (result.unwrap(), tried)
+    }
+
+    #[test]
+    fn only_what_the_failure_needs_is_left() {
+        let (test, _) = shrunk(200);
+        assert_eq!(test.args, [&b"fixed"[..], b"-k"]);
+        assert_eq!(test.stdin, b"XY");
+    }
+
+    #[test]
+    fn the_budget_holds() {
+        assert_eq!(shrunk(5).1, 5);
+    }
+}

@@ -1,0 +1,102 @@
+//! The tests that are kept, and what is known of each.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::{BitSet, FoldError};
+use crate::events::TestIndex;
+use crate::partition::Key;
+use crate::system_test::SystemTest;
+
+/// Where a test came from. `run` counts the shard's system runs from 1.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Seed(TestIndex),
+    Import { shard: u32, test: TestIndex },
+    Mutant { parent: TestIndex, run: u64 },
+    Lift { parent: TestIndex, run: u64 },
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub surveyed: bool,
+    /// It crashes or hangs.
+    pub fails: bool,
+    /// Its whole coverage, by edge number.
+    pub edges: BitSet,
+    /// A stand-in for running time that is the same on every machine.
+    pub cost: u64,
+    /// The edges that no cheaper test takes.
+    pub cheapest_for: u32,
+    pub batches: u32,
+    pub finds: u32,
+    pub timeouts: u32,
+    pub exact_rounds: u8,
+    /// The last round is under way, or left nothing to try.
+    pub exact_settled: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Corpus {
+    pub tests: Vec<SystemTest>,
+    pub origins: Vec<Origin>,
+    pub keys: Vec<Key>,
+    pub standings: Vec<Standing>,
+    pub bytes: u64,
+    distinct: BTreeSet<Key>,
+    /// By edge number.
+    cheapest: Vec<Option<TestIndex>>,
+}
+
+impl Corpus {
+    pub(crate) fn next_index(&self) -> TestIndex {
+        TestIndex(self.tests.len() as u32)
+    }
+
+    pub(crate) fn add(&mut self, test: &SystemTest, origin: Origin) -> TestIndex {
+        let index = self.next_index();
+        let key = Key::of_test(test);
+        self.distinct.insert(key);
+        self.keys.push(key);
+        self.bytes += test.size() as u64;
+        self.tests.push(test.clone());
+        self.origins.push(origin);
+        self.standings.push(Standing::default());
+        index
+    }
+
+    pub(crate) fn holds(&self, test: &SystemTest) -> bool {
+        self.distinct.contains(&Key::of_test(test))
+    }
+
+    pub(crate) fn standing(&mut self, test: TestIndex) -> Result<&mut Standing, FoldError> {
+        self.standings.get_mut(test.0 as usize).ok_or(FoldError::NoSuchTest(test))
+    }
+
+    pub(crate) fn indexed(&self) -> impl DoubleEndedIterator<Item = (TestIndex, &Standing)> {
+        self.standings.iter().enumerate().map(|(index, standing)| (TestIndex(index as u32), standing))
+    }
+
+    pub(crate) fn set_coverage(&mut self, test: TestIndex, edges: BitSet, cost: u64) {
+        for number in edges.iter().map(|number| number as usize) {
+            if number >= self.cheapest.len() {
+                self.cheapest.resize(number + 1, None);
+            }
+            match self.cheapest[number].map(|holder| &mut self.standings[holder.0 as usize]) {
+                Some(holder) if holder.cost <= cost => continue,
+                Some(holder) => holder.cheapest_for -= 1,
+                None => {}
+            }
+            self.cheapest[number] = Some(test);
+            self.standings[test.0 as usize].cheapest_for += 1;
+        }
+        let standing = &mut self.standings[test.0 as usize];
+        standing.edges = edges;
+        standing.cost = cost;
+    }
+
+    pub(crate) fn forget_coverage(&mut self) {
+        self.standings.fill(Standing::default());
+        self.cheapest.clear();
+    }
+}

@@ -1,0 +1,68 @@
+//! How much of each function is covered, and how carving it has gone.
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::vec::Vec;
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Edge, Site};
+
+use crate::events::{Explored, Mapped, TestIndex};
+
+/// Later calls than this of one function in one run are not carved.
+const LAST_CALL: u32 = 100;
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FunctionState {
+    /// Blocks, and directions of branches.
+    pub uncovered: u32,
+    /// Carves since one last paid.
+    pub fruitless: u32,
+    /// The tests that first took one of its edges, oldest first.
+    pub finders: Vec<TestIndex>,
+    /// The tests whose first call has been carved.
+    pub tried: BTreeSet<TestIndex>,
+    pub later_calls: VecDeque<(TestIndex, u32)>,
+}
+
+/// Only the functions that some run has entered.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Functions(pub BTreeMap<Site, FunctionState>);
+
+impl Functions {
+    pub(crate) fn cover(&mut self, edge: Edge, finder: TestIndex, build: &Mapped) {
+        let Some((start, info)) = build.function_at(edge.source()) else { return };
+        if edge.bucket > 0 || !info.callable {
+            return;
+        }
+        let uncovered = info.blocks.saturating_add(info.branches.saturating_mul(2));
+        let function = self.0.entry(start).or_insert_with(|| FunctionState { uncovered, ..Default::default() });
+        function.uncovered = function.uncovered.saturating_sub(1);
+        if function.finders.last() != Some(&finder) {
+            function.finders.push(finder);
+            function.fruitless -= function.fruitless / 4;
+        }
+    }
+
+    pub(crate) fn begin_carve(&mut self, function: Site, test: TestIndex, call: u32) {
+        if let Some(function) = self.0.get_mut(&function) {
+            function.fruitless += 1;
+            function.tried.insert(test);
+            function.later_calls.retain(|later| *later != (test, call));
+        }
+    }
+
+    pub(crate) fn end_carve(&mut self, function: Site, test: TestIndex, call: u32, explored: &Explored) {
+        let Some(function) = self.0.get_mut(&function) else { return };
+        // Where no input reaches a function, another test seldom changes that.
+        function.fruitless += u32::from(explored.carved && explored.parameters == 0 && explored.queries == 0);
+        let next_call = call + 1 + call / 4;
+        if explored.carved && call < LAST_CALL {
+            function.later_calls.push_back((test, next_call));
+        }
+    }
+
+    pub(crate) fn reward(&mut self, function: Site) {
+        if let Some(function) = self.0.get_mut(&function) {
+            function.fruitless = 0;
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A campaign's state: a fold of its journal. The fold only keeps accounts, and never asks the scheduler, so tuning
+//! cannot break an old journal.
+
+mod agenda;
+mod alarms;
+mod bit_set;
+mod corpus;
+mod coverage;
+mod functions;
+mod ledger;
+mod progress;
+mod results;
+mod runs;
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::{string::String, vec::Vec};
+use rkyv::util::AlignedVec;
+use rkyv::{Archive, Deserialize, Serialize, rancor};
+
+pub use alarms::Alarm;
+pub use bit_set::BitSet;
+pub use corpus::Origin;
+pub(crate) use corpus::Standing;
+pub(crate) use functions::FunctionState;
+pub use ledger::Generator;
+pub(crate) use ledger::{HANG_WORK, RUN_WORK};
+pub use progress::{Counts, Progress};
+pub use runs::PastRun;
+
+use crate::alarm::AlarmId;
+use crate::events::{Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, TestIndex};
+
+/// A job that has cost this many workers is set aside.
+const MAX_STRIKES: u8 = 3;
+
+/// An event that cannot follow the ones before it. No journal that Spandrel wrote holds one.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FoldError {
+    #[error("it names job {}, which is not open or is of another kind", .0.0)]
+    NoSuchJob(JobId),
+    #[error("it names test {}, which does not exist", .0.0)]
+    NoSuchTest(TestIndex),
+}
+
+/// What the last event changed that the world outside should hear of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    TestKept(TestIndex),
+    AlarmRaised(AlarmId),
+    JobSetAside(JobId),
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Campaign {
+    created: Created,
+    environment: Environment,
+    build: Mapped,
+    stretch: Started,
+    stopped: Option<StopReason>,
+    throttled: bool,
+    elapsed_ms: u64,
+    slowest_seed_micros: u64,
+    /// The jobs that workers hold, each with the runs that it may still make.
+    assigned: BTreeMap<JobId, u32>,
+    strikes: BTreeMap<JobId, u8>,
+    alarm_reports: BTreeMap<AlarmId, AlarmReport>,
+    /// Alarms whose owner asked to be told, and has not been yet.
+    untold: BTreeSet<AlarmId>,
+    progress: Progress,
+}
+
+/// The part of an alarm that may hold times and machine paths, and so stays out of the digest.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct AlarmReport {
+    pub stderr: Vec<u8>,
+    pub stack: Vec<String>,
+    pub program_hash: [u8; 32],
+}
+
+impl Campaign {
+    pub fn apply(&mut self, event: &Event) -> Result<Vec<Effect>, FoldError> {
+        let mut effects = Vec::new();
+        match event {
+            Event::Created(created) => self.created = created.clone(),
+            Event::Environment(environment) => self.environment = environment.clone(),
+            Event::Started(started) => {
+                self.stretch = started.clone();
+                self.stopped = None;
+                self.throttled = false;
+                self.assigned.clear();
+            }
+            Event::Mapped(build) => self.change_build(build),
+            Event::Arrived(arrived) => effects.push(Effect::TestKept(self.progress.admit(arrived, &self.build))),
+            Event::Tokens(tokens) => self.progress.learn_tokens(&tokens.tokens),
+            Event::Issued(issued) => self.assign(issued)?,
+            Event::Pages(_) | Event::Carved(_) | Event::Queried(_) => {}
+            Event::Surveyed(surveyed) => self.surveyed(surveyed)?,
+            Event::Mutated(mutated) => self.mutated(mutated, &mut effects)?,
+            Event::Explored(explored) => self.explored(explored)?,
+            Event::Lifted(lifted) => self.lifted(lifted, &mut effects)?,
+            Event::Triaged(triaged) => self.triaged(triaged, &mut effects)?,
+            Event::Lost(lost) => effects.extend(self.strike(lost.job)),
+            Event::Notified(notified) => drop(self.untold.remove(&notified.alarm)),
+            Event::Throttled(_) => self.throttled = true,
+            Event::Tick(tick) => self.elapsed_ms = tick.elapsed_ms,
+            Event::Stopped(stopped) => {
+                self.stopped = Some(stopped.reason);
+                self.assigned.clear();
+            }
+        }
+        if let Some(job) = event.result_of() {
+            self.count_runs(job, event.run_count());
+        }
+        Ok(effects)
+    }
+
+    fn change_build(&mut self, build: &Mapped) {
+        if build.fingerprint() != self.build.fingerprint() {
+            self.progress.forget_addresses();
+            self.slowest_seed_micros = 0;
+            self.assigned.clear();
+            self.strikes.clear();
+        }
+        self.build = build.clone();
+    }
+
+    fn assign(&mut self, issued: &Issued) -> Result<(), FoldError> {
+        match &issued.job {
+            Some(job) => self.progress.open(issued.id, job)?,
+            None => drop(self.progress.agenda.job(issued.id)?),
+        }
+        self.assigned.insert(issued.id, issued.runs);
+        Ok(())
+    }
+
+    fn count_runs(&mut self, job: JobId, runs: usize) {
+        self.progress.counts.runs += runs as u64;
+        let is_open = self.progress.agenda.job(job).is_ok();
+        if let Some(allowance) = self.assigned.get_mut(&job) {
+            *allowance = allowance.saturating_sub(runs as u32);
+            if *allowance == 0 || !is_open {
+                self.assigned.remove(&job);
+            }
+        }
+        if !is_open {
+            self.strikes.remove(&job);
+        }
+    }
+
+    fn strike(&mut self, job: JobId) -> Option<Effect> {
+        self.assigned.remove(&job)?;
+        let strikes = self.strikes.entry(job).or_default();
+        *strikes += 1;
+        (*strikes >= MAX_STRIKES).then(|| {
+            self.strikes.remove(&job);
+            self.progress.set_aside(job);
+            Effect::JobSetAside(job)
+        })
+    }
+
+    /// A hash of what the campaign has found and will do next. Times and restarts leave no trace in it.
+    pub fn digest(&self) -> [u8; 32] {
+        let bytes = rkyv::to_bytes::<rancor::Error>(&self.progress).expect("the corpus is capped below 2 GiB");
+        blake3::hash(&bytes).into()
+    }
+
+    /// For a checkpoint. The layout is this build's own: it is no contract.
+    pub fn to_bytes(&self) -> AlignedVec {
+        rkyv::to_bytes::<rancor::Error>(self).expect("the corpus is capped below 2 GiB")
+    }
+
+    pub fn from_bytes(aligned: &[u8]) -> Option<Campaign> {
+        rkyv::from_bytes::<Campaign, rancor::Error>(aligned).ok()
+    }
+
+    pub fn created(&self) -> &Created {
+        &self.created
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub fn build(&self) -> &Mapped {
+        &self.build
+    }
+
+    /// False for a journal that was cut short while the campaign was being set up.
+    pub fn has_started(&self) -> bool {
+        self.stretch.workers > 0
+    }
+
+    /// The options of the latest stretch.
+    pub fn stretch(&self) -> &Started {
+        &self.stretch
+    }
+
+    /// Why the latest stretch ended, if it ended cleanly.
+    pub fn stopped(&self) -> Option<StopReason> {
+        self.stopped
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.throttled
+    }
+
+    pub fn elapsed_ms(&self) -> u64 {
+        self.elapsed_ms
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn alarm_report(&self, alarm: AlarmId) -> Option<&AlarmReport> {
+        self.alarm_reports.get(&alarm)
+    }
+
+    pub fn untold_alarm(&self) -> Option<AlarmId> {
+        self.untold.first().copied()
+    }
+
+    /// What is left of an open job.
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.progress.agenda.job(id).ok()
+    }
+
+    pub fn is_assigned(&self, id: JobId) -> bool {
+        self.assigned.contains_key(&id)
+    }
+
+    /// Runs that workers have been allowed and have not yet reported.
+    pub(crate) fn runs_promised(&self) -> u64 {
+        self.assigned.values().map(|runs| u64::from(*runs)).sum()
+    }
+
+    pub(crate) fn slowest_seed_micros(&self) -> u64 {
+        self.slowest_seed_micros
+    }
+}

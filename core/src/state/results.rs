@@ -1,0 +1,185 @@
+//! Folding what workers report.
+
+use alloc::vec::Vec;
+use spandrel_context::Goal;
+
+use super::ledger::{Generator, LIFT_WORK, TIMEOUT_WORK};
+use super::{Alarm, AlarmReport, Campaign, Effect, FoldError, Origin};
+use crate::alarm::Failure;
+use crate::events::{Explored, Find, Job, Lift, LiftOutcome, Lifted, Mapping, Mutated, Surveyed, Triaged};
+use crate::lift::Verdict;
+use crate::outcome::Ending;
+
+/// Starting a process costs about as much as reading this many bytes.
+const BASE_COST: u64 = 256;
+const OUTPUT_BYTES_PER_COST: u64 = 8;
+
+/// What a find turned out to be worth, given all that was found before it.
+#[derive(Default)]
+struct Worth {
+    new_edges: u64,
+    new_crash: bool,
+}
+
+impl Campaign {
+    pub(super) fn surveyed(&mut self, surveyed: &Surveyed) -> Result<(), FoldError> {
+        let progress = &mut self.progress;
+        let &Job::Survey(index) = progress.agenda.job(surveyed.job)? else {
+            return Err(FoldError::NoSuchJob(surveyed.job));
+        };
+        progress.agenda.open.remove(&surveyed.job);
+        progress.cover(&surveyed.new_edges, index, &self.build);
+        let edges = progress.numbered(&surveyed.known_edges, &surveyed.new_edges);
+        let origin = progress.corpus.origins[index.0 as usize];
+        if matches!(origin, Origin::Seed(_)) {
+            progress.coverage.credit_to_seeds(&edges);
+        }
+        let test = &progress.corpus.tests[index.0 as usize];
+        let varying = test.varying_parts(self.stretch.policy.vary);
+        progress.counts.input_used |= surveyed.read.iter().any(|part| varying.contains(part));
+        if let Some(symptom) = &surveyed.symptom {
+            progress.alarms.suspect(test, symptom, origin);
+        }
+        let fails = surveyed.symptom.is_some();
+        // A test that fails is the cheapest only for edges that no other takes.
+        let cost =
+            (BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST) << (8 * u8::from(fails));
+        progress.corpus.set_coverage(index, edges, cost);
+        progress.corpus.standing(index)?.fails = fails;
+        self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));
+        Ok(())
+    }
+
+    pub(super) fn mutated(&mut self, mutated: &Mutated, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
+        let progress = &mut self.progress;
+        let Some(Job::Mutate(mutation)) = progress.agenda.open.get_mut(&mutated.job) else {
+            return Err(FoldError::NoSuchJob(mutated.job));
+        };
+        mutation.next = mutation.next.saturating_add(mutated.endings.len() as u32);
+        let parent = mutation.parent;
+        if mutation.next >= mutation.end {
+            progress.agenda.open.remove(&mutated.job);
+        }
+        let timeouts = mutated.endings.iter().filter(|ending| **ending == Ending::TimedOut).count() as u64;
+        let capped = mutated.endings.iter().filter(|ending| matches!(ending, Ending::Capped(_))).count() as u64;
+        progress.counts.timeouts += timeouts;
+        progress.counts.dropped.add("system run: stopped at a cap on memory, output, file size or processes", capped);
+        progress.ledger.charge(Generator::Mutator, timeouts * TIMEOUT_WORK);
+        progress.corpus.standing(parent)?.timeouts += (timeouts + capped) as u32;
+        if let Some(find) = &mutated.find {
+            let run = progress.counts.runs + mutated.endings.len() as u64;
+            let worth = self.keep(find, Origin::Mutant { parent, run }, Generator::Mutator, effects);
+            self.progress.corpus.standing(parent)?.finds += u32::from(worth.new_edges > 0);
+        }
+        Ok(())
+    }
+
+    pub(super) fn explored(&mut self, explored: &Explored) -> Result<(), FoldError> {
+        let progress = &mut self.progress;
+        let &Job::Explore(unit) = progress.agenda.job(explored.job)? else {
+            return Err(FoldError::NoSuchJob(explored.job));
+        };
+        let counts = &mut progress.counts;
+        counts.contexts += u64::from(explored.carved);
+        counts.unit_runs = counts.unit_runs.saturating_add(explored.unit_runs);
+        counts.queries = counts.queries.saturating_add(explored.queries);
+        counts.input_used |= explored.queries > 0;
+        counts.dropped.merge(&explored.dropped);
+        progress.ledger.charge(Generator::solver(unit.mapping), explored.work.symbolic);
+        progress.ledger.charge(Generator::UnitFuzzer, explored.work.fuzz);
+        progress.learn_tokens(&explored.tokens);
+        for goal in &explored.too_hard {
+            progress.miss(*goal, unit.mapping);
+        }
+        match unit.mapping {
+            Mapping::Match { function, call } => progress.functions.end_carve(function, unit.test, call, explored),
+            Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled = !explored.cut_short,
+        }
+        self.assigned.remove(&explored.job);
+        progress.agenda.open.remove(&explored.job);
+        if !explored.candidates.is_empty() {
+            progress.agenda.begin(explored.job, Job::Lift(Lift { unit, candidates: explored.candidates.clone() }));
+        }
+        Ok(())
+    }
+
+    pub(super) fn lifted(&mut self, lifted: &Lifted, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
+        let progress = &mut self.progress;
+        let (unit, candidate, is_last) = match progress.agenda.open.get_mut(&lifted.job) {
+            Some(Job::Lift(Lift { unit, candidates })) if !candidates.is_empty() => {
+                (*unit, candidates.remove(0), candidates.is_empty())
+            }
+            _ => return Err(FoldError::NoSuchJob(lifted.job)),
+        };
+        if is_last {
+            progress.agenda.open.remove(&lifted.job);
+        }
+        let (verdict, find) = match &lifted.outcome {
+            LiftOutcome::Ran { verdict, find, .. } => (*verdict, find),
+            LiftOutcome::Overtaken => return Ok(()),
+            LiftOutcome::Unliftable => {
+                progress.counts.dropped.add("lift: no test can hold the values", 1);
+                progress.miss(candidate.goal, unit.mapping);
+                return Ok(());
+            }
+        };
+        let generator = Generator::behind(candidate.finder, unit.mapping);
+        progress.ledger.charge(generator, LIFT_WORK);
+        *progress.counts.verdicts.entry(verdict).or_default() += 1;
+        if verdict == Verdict::Confirmed && matches!(candidate.goal, Goal::Fault { .. }) {
+            progress.faults_reached.insert(candidate.goal);
+        }
+        let origin = Origin::Lift { parent: unit.test, run: progress.counts.runs + 1 };
+        let worth = find.as_ref().map(|find| self.keep(find, origin, generator, effects)).unwrap_or_default();
+        let progress = &mut self.progress;
+        if !progress.has_reached(candidate.goal) {
+            progress.miss(candidate.goal, unit.mapping);
+        }
+        if worth.new_edges > 0 || worth.new_crash {
+            progress.counts.effective_lifts += 1;
+            if let Mapping::Match { function, .. } = unit.mapping {
+                progress.functions.reward(function);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn triaged(&mut self, triaged: &Triaged, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
+        let progress = &mut self.progress;
+        let Job::Triage(suspect) = progress.agenda.job(triaged.job)? else {
+            return Err(FoldError::NoSuchJob(triaged.job));
+        };
+        let (suspect, origin) = (suspect.symptom.id, suspect.origin);
+        progress.agenda.open.remove(&triaged.job);
+        let Some(symptom) = triaged.symptom.clone() else {
+            progress.alarms.clear(suspect);
+            return Ok(());
+        };
+        let id = symptom.id;
+        if progress.alarms.raise(Alarm { symptom, test: triaged.test.clone(), origin, flaky: triaged.flaky }) {
+            let program_hash = self.build.modules.first().map(|program| program.hash).unwrap_or_default();
+            let report = AlarmReport { stderr: triaged.stderr.clone(), stack: triaged.stack.clone(), program_hash };
+            self.alarm_reports.insert(id, report);
+            self.untold.extend(self.stretch.on_alarm.as_ref().map(|_| id));
+            effects.push(Effect::AlarmRaised(id));
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, find: &Find, origin: Origin, generator: Generator, effects: &mut Vec<Effect>) -> Worth {
+        let progress = &mut self.progress;
+        let has_room = progress.has_room_for(&find.test);
+        let new_edges = progress.cover(&find.new_edges, progress.corpus.next_index(), &self.build);
+        progress.ledger.credit(generator, new_edges);
+        progress.counts.input_used |= new_edges > 0;
+        if new_edges > 0 && has_room {
+            effects.push(Effect::TestKept(progress.corpus.add(&find.test, origin)));
+        } else if new_edges > 0 {
+            progress.counts.dropped.add("test: the corpus is full", 1);
+        }
+        let new_crash = find.symptom.as_ref().is_some_and(|symptom| {
+            progress.alarms.suspect(&find.test, symptom, origin) && symptom.failure != Failure::Hang
+        });
+        Worth { new_edges, new_crash }
+    }
+}

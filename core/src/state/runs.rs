@@ -1,0 +1,75 @@
+//! Making any journaled system run again.
+
+use alloc::vec::Vec;
+
+use super::Campaign;
+use crate::events::{Event, Job, LiftOutcome, Mutation, TestIndex};
+use crate::lift;
+use crate::mutate::{self, Sources};
+use crate::outcome::Ending;
+use crate::random::Random;
+use crate::system_test::SystemTest;
+
+pub struct PastRun {
+    pub test: SystemTest,
+    pub ending: Ending,
+}
+
+impl Event {
+    /// How many system runs this event reports.
+    pub fn run_count(&self) -> usize {
+        match self {
+            Event::Surveyed(surveyed) => surveyed.endings.len(),
+            Event::Mutated(mutated) => mutated.endings.len(),
+            Event::Explored(explored) => explored.runs.len(),
+            Event::Lifted(lifted) => matches!(lifted.outcome, LiftOutcome::Ran { .. }).into(),
+            Event::Triaged(triaged) => triaged.trials.len(),
+            _ => 0,
+        }
+    }
+}
+
+impl Campaign {
+    pub fn test(&self, index: TestIndex) -> Option<&SystemTest> {
+        self.progress.tests().get(index.0 as usize)
+    }
+
+    /// Mutant `number` of a batch. `None` if a mutator that this build lacks made it.
+    pub fn mutant(&self, mutation: &Mutation, number: u32) -> Option<SystemTest> {
+        let sources = Sources {
+            donors: self.progress.tests().get(..mutation.donors as usize)?,
+            tokens: self.progress.tokens().get(..mutation.tokens as usize)?,
+            vary: mutation.vary,
+        };
+        let parent = self.test(mutation.parent).filter(|_| mutation.version == mutate::VERSION)?;
+        Some(mutate::mutate(parent, &sources, &mut Random::new(mutation.seed, number.into())))
+    }
+
+    /// Run `index` of those that `event` reports. The event must be the next one to apply.
+    pub fn past_run(&self, event: &Event, index: usize) -> Option<PastRun> {
+        let (test, ending) = match (event, self.job(event.result_of()?)?) {
+            (Event::Surveyed(surveyed), Job::Survey(test)) => {
+                (self.test(*test)?.clone(), *surveyed.endings.get(index)?)
+            }
+            (Event::Mutated(mutated), Job::Mutate(mutation)) => {
+                (self.mutant(mutation, mutation.next.checked_add(index as u32)?)?, *mutated.endings.get(index)?)
+            }
+            (Event::Explored(explored), Job::Explore(unit)) => {
+                let rerun = explored.runs.get(index)?;
+                (lift::apply(self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
+            }
+            (Event::Lifted(lifted), Job::Lift(job)) => {
+                let LiftOutcome::Ran { ending, .. } = lifted.outcome else { return None };
+                (lift::apply(self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
+            }
+            (Event::Triaged(triaged), Job::Triage(suspect)) => {
+                let trial = triaged.trials.get(index)?;
+                let kept = triaged.trials[..index].iter().filter(|earlier| earlier.same_failure);
+                let cuts: Vec<_> = kept.chain([trial]).filter_map(|trial| trial.cut).collect();
+                (cuts.iter().fold(suspect.test.clone(), |test, cut| cut.applied_to(&test)), trial.ending)
+            }
+            _ => return None,
+        };
+        Some(PastRun { test, ending })
+    }
+}
