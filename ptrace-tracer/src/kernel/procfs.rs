@@ -1,0 +1,156 @@
+//! What /proc says about a tracee.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io,
+    ops::Range,
+    os::unix::{ffi::OsStrExt, fs::FileExt},
+    path::PathBuf,
+    time::Duration,
+};
+
+use nix::{time::ClockId, unistd::Pid};
+
+use super::{PAGE, Tid, word};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Mapping {
+    pub range: Range<u64>,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+    pub shared: bool,
+    pub offset: u64,
+    pub inode: u64,
+    /// A file's path, a name such as `[stack]`, or nothing.
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = text()?.split_once('-')?;
+        let (access, offset, _device, inode) = (text()?, text()?, text()?, text()?);
+        Some(Self {
+            range: hex(start)?..hex(end)?,
+            readable: access.contains('r'),
+            writable: access.contains('w'),
+            executable: access.contains('x'),
+            shared: access.contains('s'),
+            offset: hex(offset)?,
+            inode: inode.parse().ok()?,
+            path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+        })
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.inode != 0
+    }
+
+    /// The vDSO and its data, which every process has and ours are not told of.
+    pub(crate) fn is_kernels(&self) -> bool {
+        self.path.as_os_str().as_bytes().starts_with(b"[v")
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+}
+
+pub(crate) fn overlap(first: &Range<u64>, second: &Range<u64>) -> bool {
+    first.start < second.end && second.start < first.end
+}
+
+/// Sorted by address.
+pub(crate) fn mappings(tid: Tid) -> io::Result<Vec<Mapping>> {
+    Ok(fs::read(tid.proc_path("maps"))?.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+}
+
+pub(crate) struct PageMap(File);
+
+impl PageMap {
+    pub(crate) fn open(tid: Tid) -> io::Result<Self> {
+        File::open(tid.proc_path("pagemap")).map(Self)
+    }
+
+    /// For each page, whether the process has its own copy. The others still hold zeros or their file's bytes.
+    pub(crate) fn own_pages(&self, range: &Range<u64>) -> io::Result<Vec<bool>> {
+        const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+        const OF_A_FILE: u64 = 1 << 61;
+        let mut entries = vec![0; ((range.end - range.start) / PAGE * 8) as usize];
+        self.0.read_exact_at(&mut entries, range.start / PAGE * 8)?;
+        let entries = entries.chunks_exact(8).map(|entry| word(entry, 0));
+        Ok(entries.map(|entry| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_A_FILE == 0).collect())
+    }
+}
+
+/// Splits the pages from `start` into the longest ranges whose flags agree.
+pub(crate) fn page_runs(start: u64, flags: &[bool]) -> impl Iterator<Item = (Range<u64>, bool)> {
+    flags.chunk_by(|left, right| left == right).scan(start, |next, run| {
+        let start = std::mem::replace(next, *next + run.len() as u64 * PAGE);
+        Some((start..*next, run[0]))
+    })
+}
+
+pub(crate) struct Activity {
+    /// It waits for something other than a processor, a disk or us.
+    pub is_blocked: bool,
+    pub is_dead: bool,
+    pub threads: u64,
+    pub resident_bytes: u64,
+}
+
+pub(crate) fn activity(tid: Tid) -> Option<Activity> {
+    let stat = fs::read(tid.proc_path("stat")).ok()?;
+    // The name before it may hold any byte, also a parenthesis.
+    let name_end = stat.iter().rposition(|&byte| byte == b')')?;
+    let mut fields = str::from_utf8(&stat[name_end + 1..]).ok()?.split_ascii_whitespace();
+    let state = fields.next()?;
+    let mut number_after = |skipped| fields.nth(skipped)?.parse::<u64>().ok();
+    let (threads, resident_pages) = (number_after(16)?, number_after(3)?);
+    Some(Activity {
+        is_blocked: matches!(state, "S" | "Z"),
+        is_dead: state == "Z",
+        threads,
+        resident_bytes: resident_pages * PAGE,
+    })
+}
+
+pub(crate) fn processor_time(process: Tid) -> Option<Duration> {
+    Some(ClockId::pid_cpu_clock_id(Pid::from_raw(process.0)).ok()?.now().ok()?.into())
+}
+
+pub(crate) fn own_processor_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
+fn field(tid: Tid, file: &str, name: &str) -> Option<String> {
+    let text = fs::read(tid.proc_path(file)).ok()?;
+    String::from_utf8_lossy(&text).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+}
+
+pub(crate) fn catches_signal(tid: Tid, signal: i32) -> bool {
+    let caught = field(tid, "status", "SigCgt:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    caught.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+pub(crate) fn file_position(tid: Tid, descriptor: i32) -> Option<u64> {
+    field(tid, &format!("fdinfo/{descriptor}"), "pos:")?.parse().ok()
+}
+
+/// Sorted.
+pub(crate) fn descriptors(tid: Tid) -> io::Result<Vec<i32>> {
+    let entries = fs::read_dir(tid.proc_path("fd"))?;
+    let mut numbers: Vec<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+pub(crate) fn has_fixed_addresses(tid: Tid) -> bool {
+    let persona = field(tid, "personality", "").and_then(|bits| i32::from_str_radix(&bits, 16).ok());
+    persona.is_some_and(|bits| bits & libc::ADDR_NO_RANDOMIZE != 0)
+        || fs::read("/proc/sys/kernel/randomize_va_space").is_ok_and(|setting| setting.starts_with(b"0"))
+}
