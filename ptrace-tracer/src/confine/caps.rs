@@ -1,0 +1,17 @@
+//! How much one run may use. Going past a cap ends it as `Ending::Capped`.
+
+/// Resident memory of all its processes, and the size of any one allocation.
+pub(crate) const MEMORY_BYTES: u64 = 1 << 30;
+/// Each of stdout, stderr and the files that it writes.
+pub(crate) const FILE_BYTES: u64 = 32 << 20;
+/// All files in its folders.
+pub(crate) const FOLDER_BYTES: u64 = 256 << 20;
+/// Calls that may create a file or folder.
+pub(crate) const CREATIONS: u32 = 4096;
+/// Processes and threads at one time.
+pub(crate) const LIVE_TASKS: usize = 128;
+/// Processes and threads in all. Dead ones may linger as zombies, which the first cap does not count.
+pub(crate) const TOTAL_TASKS: usize = 2048;
+pub(crate) const STACK_BYTES: u64 = 8 << 20;
+/// The program's descriptors lie below this number.
+pub(crate) const DESCRIPTORS: u32 = 1000;

@@ -1,0 +1,93 @@
+//! Which system calls go ahead without a stop. Each of them is harmless outside the process, gives the same answer
+//! in every run, and is undone when a process is reset. All others stop for the tracer.
+
+use libc::*;
+
+use super::{
+    bpf::{Filter, Test, high, low},
+    caps,
+};
+
+/// Marks a call as made by our own code in the tracee. It lets nothing through that confinement forbids.
+pub(crate) const MARK: u32 = 0x5350_4e44;
+/// The fork server's children are ours, so that we reap them and it gets no SIGCHLD.
+pub(crate) const SERVER_CLONE_FLAGS: u32 = (CLONE_PARENT | SIGCHLD) as u32;
+pub(crate) const OPEN_TO_CHANGE: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
+
+/// Later calls, and those of the x32 interface, offer new ways to the same ends.
+const FIRST_UNKNOWN_CALL: u32 = SYS_fchmodat2 as u32 + 1;
+
+#[rustfmt::skip]
+const ALWAYS: &[i64] = &[
+    SYS_read, SYS_write, SYS_lseek, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
+    SYS_preadv2, SYS_pwritev2, SYS_sendfile, SYS_splice, SYS_tee, SYS_copy_file_range, SYS_fadvise64, SYS_readahead,
+    SYS_ftruncate, SYS_fallocate, SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fstatfs, SYS_fgetxattr,
+    SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_eventfd, SYS_eventfd2,
+    SYS_brk, SYS_munmap, SYS_mprotect, SYS_msync, SYS_mincore,
+    SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait,
+    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_sched_yield, SYS_restart_syscall, SYS_pause,
+    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_sigaltstack,
+    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups, SYS_getrlimit,
+    SYS_uname, SYS_clock_getres, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_exit,
+];
+
+/// Installed before `execve`, so that it also holds for the loader and for constructors.
+pub(crate) fn for_program() -> Vec<sock_filter> {
+    let mut filter = Filter::default();
+    filter.refuse_other_architectures();
+    filter.allow(SYS_close, &[Test::Below(low(0), caps::DESCRIPTORS)]);
+    let modest = |length| [Test::Is(high(length), 0), Test::Below(low(length), caps::MEMORY_BYTES as u32)];
+    filter.allow(SYS_mmap, &[&modest(1)[..], &[Test::Lacks(low(2), PROT_EXEC as u32)]].concat());
+    filter.allow(SYS_mremap, &modest(2));
+    filter.allow(SYS_madvise, &[Test::Below(low(2), MADV_HWPOISON as u32)]);
+    for &number in ALWAYS {
+        filter.allow(number, &[]);
+    }
+    allow_harmless_requests(&mut filter);
+    for command in [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_GETLK, F_SETLK, F_SETLKW, F_GETPIPE_SZ] {
+        filter.allow(SYS_fcntl, &[Test::Is(low(1), command as u32)]);
+    }
+    let null = |pointer| [Test::Is(low(pointer), 0), Test::Is(high(pointer), 0)];
+    filter.allow(SYS_rt_sigaction, &null(1));
+    filter.allow(SYS_futex, &null(3));
+    filter.allow(SYS_futex, &[Test::Lacks(low(1), FUTEX_WAIT_BITSET as u32 & !FUTEX_WAKE as u32)]);
+    filter.allow(SYS_prlimit64, &[&null(2)[..], &[Test::Is(low(0), 0)]].concat());
+
+    let marked = Test::Is(low(5), MARK);
+    filter.allow(SYS_close_range, &[marked]);
+    filter.allow(SYS_rt_sigaction, &[marked]);
+    filter.allow(SYS_clone, &[marked, Test::Is(low(0), SERVER_CLONE_FLAGS)]);
+    filter.otherwise_stop()
+}
+
+/// What a tracer would have judged call by call is refused outright. Landlock still guards the files' contents.
+pub(crate) fn for_debugger(is_confined: bool) -> Vec<sock_filter> {
+    #[rustfmt::skip]
+    const REFUSED: &[i64] = &[
+        SYS_socket, SYS_socketpair, SYS_io_uring_setup, SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop,
+        SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink,
+        SYS_keyctl, SYS_add_key, SYS_chmod, SYS_fchmod, SYS_fchmodat, SYS_fchmodat2, SYS_chown, SYS_fchown, SYS_lchown,
+        SYS_fchownat, SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat, SYS_truncate, SYS_setxattr, SYS_lsetxattr,
+        SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_kill, SYS_tkill, SYS_tgkill,
+        SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal, SYS_ioctl, SYS_prlimit64, SYS_setpriority,
+        SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam, SYS_sched_setattr, SYS_ioprio_set,
+    ];
+    let mut filter = Filter::default();
+    if is_confined {
+        filter.refuse_other_architectures();
+        for number in [SYS_kill, SYS_tgkill] {
+            filter.allow(number, &[Test::Is(low(0), std::process::id())]);
+        }
+        filter.allow(SYS_prlimit64, &[Test::Is(low(0), 0)]);
+        allow_harmless_requests(&mut filter);
+        REFUSED.iter().for_each(|&number| filter.refuse(number));
+        filter.refuse_from(FIRST_UNKNOWN_CALL);
+    }
+    filter.otherwise_allow()
+}
+
+fn allow_harmless_requests(filter: &mut Filter) {
+    for request in [TCGETS, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIOCLEX, FIONCLEX] {
+        filter.allow(SYS_ioctl, &[Test::Is(low(1), request as u32)]);
+    }
+}

@@ -1,0 +1,104 @@
+//! Fixed inode numbers and times for the files that are made for or by a run.
+
+use std::{fs, io, mem::offset_of, os::unix::fs::MetadataExt};
+
+use libc::{dirent64, stat, statx};
+
+use super::Call;
+use crate::{
+    kernel::{set_word, word},
+    streams::FileId,
+    supervise::Supervisor,
+};
+
+/// The minor number of the device that fresh files seem to be on. The kernel hands these out from the low end.
+pub(crate) const SHOWN_DEVICE: u32 = 0xff;
+
+struct Shown {
+    inode: u64,
+    /// Seconds and nanoseconds.
+    modified: [u64; 2],
+}
+
+impl Supervisor<'_> {
+    fn shown_status(&mut self, file: FileId, changed_seconds: u64) -> Option<Shown> {
+        if !self.host.fresh_files.contains(file.0, changed_seconds as i64) {
+            return None;
+        }
+        let world = &mut self.family.world;
+        let stream = self.host.streams.ids.iter().position(|&stream| stream == file);
+        let inode = stream.map_or_else(|| world.inode(file), |descriptor| descriptor as u64 + 1);
+        let set = world.file_times.iter().rfind(|(known, _)| *known == file);
+        Some(Shown { inode, modified: set.map_or([self.host.clock_seconds, 0], |(_, time)| *time) })
+    }
+}
+
+/// Reading a file changes its access time, so every file shows its modification time there.
+fn amend_times(status: &mut [u8], shown: Option<Shown>, [accessed, modified]: [usize; 2], others: &[usize]) {
+    if let Some(shown) = shown {
+        for &time in others.iter().chain([&modified]) {
+            set_word(status, time, shown.modified[0]);
+            set_word(status, time + 8, shown.modified[1]);
+        }
+    }
+    status.copy_within(modified..modified + 16, accessed);
+}
+
+pub(super) fn amend_stat(supervisor: &mut Supervisor, call: &Call, result: i64) -> io::Result<i64> {
+    let buffer = call.arguments[if call.number == libc::SYS_newfstatat { 2 } else { 1 }];
+    let Some(mut status) = (result == 0).then(|| call.tid.read_exact(buffer, size_of::<stat>())).flatten() else {
+        return Ok(result);
+    };
+    let file = (word(&status, offset_of!(stat, st_dev)), word(&status, offset_of!(stat, st_ino)));
+    let shown = supervisor.shown_status(file, word(&status, offset_of!(stat, st_ctime)));
+    if let Some(shown) = &shown {
+        set_word(&mut status, offset_of!(stat, st_dev), libc::makedev(0, SHOWN_DEVICE));
+        set_word(&mut status, offset_of!(stat, st_ino), shown.inode);
+    }
+    amend_times(
+        &mut status,
+        shown,
+        [offset_of!(stat, st_atime), offset_of!(stat, st_mtime)],
+        &[offset_of!(stat, st_ctime)],
+    );
+    call.tid.write(buffer, &status);
+    Ok(result)
+}
+
+pub(super) fn amend_statx(supervisor: &mut Supervisor, call: &Call, result: i64) -> io::Result<i64> {
+    let buffer = call.arguments[4];
+    let Some(mut status) = (result == 0).then(|| call.tid.read_exact(buffer, size_of::<statx>())).flatten() else {
+        return Ok(result);
+    };
+    let major_and_minor = word(&status, offset_of!(statx, stx_dev_major));
+    let device = libc::makedev(major_and_minor as u32, (major_and_minor >> 32) as u32);
+    let file = (device, word(&status, offset_of!(statx, stx_ino)));
+    // The kernel leaves out the times that were not asked for.
+    let changed = Some(word(&status, offset_of!(statx, stx_ctime))).filter(|&seconds| seconds != 0);
+    let shown = supervisor.shown_status(file, changed.unwrap_or(i64::MAX as u64));
+    if let Some(shown) = &shown {
+        set_word(&mut status, offset_of!(statx, stx_dev_major), u64::from(SHOWN_DEVICE) << 32);
+        set_word(&mut status, offset_of!(statx, stx_ino), shown.inode);
+    }
+    let others = [offset_of!(statx, stx_ctime), offset_of!(statx, stx_btime)];
+    amend_times(&mut status, shown, [offset_of!(statx, stx_atime), offset_of!(statx, stx_mtime)], &others);
+    call.tid.write(buffer, &status);
+    Ok(result)
+}
+
+pub(super) fn amend_entries(supervisor: &mut Supervisor, call: &Call, length: i64) -> io::Result<i64> {
+    let is_fresh = |folder: &fs::Metadata| supervisor.host.fresh_files.contains(folder.dev(), folder.ctime());
+    let Some(folder) = fs::metadata(call.tid.descriptor_path(call.int(0))).ok().filter(is_fresh) else {
+        return Ok(length);
+    };
+    let mut entries = call.tid.read(call.arguments[1], length.max(0) as usize);
+    let mut start = 0;
+    while start + offset_of!(dirent64, d_name) < entries.len() {
+        let inode = supervisor.family.world.inode((folder.dev(), word(&entries, start)));
+        set_word(&mut entries, start, inode);
+        let record_length = &entries[start + offset_of!(dirent64, d_reclen)..];
+        start += usize::from(u16::from_le_bytes([record_length[0], record_length[1]])).max(1);
+    }
+    call.tid.write(call.arguments[1], &entries);
+    Ok(length)
+}
