@@ -1,0 +1,96 @@
+//! One pass over a module's instructions, for what the plan must know beyond the code map.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use spandrel_image::CodeMap;
+
+use super::Text;
+
+pub(super) struct Flow {
+    /// For each block, how many direct ways lead into it, up to 255.
+    ways_in: Vec<u8>,
+    /// For each function, whether it has a jump whose goals we may not all know.
+    jumps_indirectly: Vec<bool>,
+    /// Alignment filler that nothing executes, sorted.
+    pub padding: Vec<Range<u32>>,
+}
+
+impl Text<'_> {
+    pub(super) fn decoder(&self, range: Range<u32>) -> Decoder<'_> {
+        Decoder::with_ip(64, self.slice(range.clone()), range.start.into(), DecoderOptions::NONE)
+    }
+}
+
+impl Flow {
+    pub(super) fn of(text: &Text, code: &CodeMap) -> Self {
+        let mut flow = Self {
+            ways_in: vec![0; code.blocks.len()],
+            jumps_indirectly: vec![false; code.functions.len()],
+            padding: Vec::new(),
+        };
+        for function in &code.functions {
+            flow.add_way_in(code, function.start.into());
+        }
+        let ends = code.blocks.iter().skip(1).copied().chain([text.end()]);
+        for (&start, end) in code.blocks.iter().zip(ends).filter(|(start, _)| text.contains(**start)) {
+            flow.scan_block(text, code, start..end.min(text.end()));
+        }
+        flow
+    }
+
+    fn add_way_in(&mut self, code: &CodeMap, target: u64) {
+        if let Some(index) = u32::try_from(target).ok().and_then(|target| code.blocks.binary_search(&target).ok()) {
+            self.ways_in[index] = self.ways_in[index].saturating_add(1);
+        }
+    }
+
+    fn scan_block(&mut self, text: &Text, code: &CodeMap, block: Range<u32>) {
+        let mut decoder = text.decoder(block.clone());
+        let mut instruction = Instruction::default();
+        while decoder.can_decode() {
+            decoder.decode_out(&mut instruction);
+            if instruction.near_branch_target() != 0 {
+                self.add_way_in(code, instruction.near_branch_target());
+            }
+            let control = instruction.flow_control();
+            if control == FlowControl::IndirectBranch
+                && !instruction.is_ip_rel_memory_operand()
+                && let Some(function) = code.function_index(block.start)
+            {
+                self.jumps_indirectly[function] = true;
+            }
+            if matches!(control, FlowControl::UnconditionalBranch | FlowControl::IndirectBranch | FlowControl::Return) {
+                return self.note_padding(text, instruction.next_ip() as u32..block.end);
+            }
+        }
+        self.add_way_in(code, block.end.into());
+    }
+
+    /// Unoptimised code puts a real `nop` at some labels, so a lone one is not taken for filler.
+    fn note_padding(&mut self, text: &Text, gap: Range<u32>) {
+        const LONGEST_ALIGNMENT: usize = 64;
+        let is_filler = |instruction: Instruction| matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
+        if (2..LONGEST_ALIGNMENT).contains(&gap.len()) && text.decoder(gap.clone()).into_iter().all(is_filler) {
+            self.padding.push(gap);
+        }
+    }
+
+    pub(super) fn has_one_direct_way_in(&self, code: &CodeMap, block: u32) -> bool {
+        code.blocks.binary_search(&block).is_ok_and(|index| self.ways_in[index] == 1)
+    }
+
+    pub(super) fn may_be_jumped_to(&self, code: &CodeMap, block: u32) -> bool {
+        code.function_index(block).is_none_or(|function| self.jumps_indirectly[function])
+    }
+
+    /// Claims `length` bytes of padding that a short jump ending at `from` can reach.
+    pub(super) fn take_padding(&mut self, from: u32, length: u32) -> Option<u32> {
+        let reach = from.saturating_sub(128)..from + 128;
+        let first = self.padding.partition_point(|gap| gap.end < reach.start);
+        let mut near = self.padding[first..].iter_mut().take_while(|gap| gap.start < reach.end);
+        let gap = near.find(|gap| gap.len() >= length as usize && reach.contains(&gap.start))?;
+        gap.start += length;
+        Some(gap.start - length)
+    }
+}

@@ -1,0 +1,105 @@
+//! What it means when a process stops at a trap.
+
+use spandrel_context::{Edge, Site};
+use spandrel_image::Branch;
+
+use super::{
+    Covered, Placement,
+    arm::{NOP, branch_index, condition_code},
+    plan::Detour,
+};
+use crate::kernel::INT3;
+
+pub(crate) struct Hit {
+    pub edges: Vec<Edge>,
+    /// Where the program goes on. If that is the trap's own address, it must be lifted first.
+    pub next: u64,
+    /// The address and byte that lift the trap.
+    pub lift: (u64, u8),
+    /// The trap is on a jump itself, so lifting it hides the other way too.
+    pub guards_both_ways: bool,
+}
+
+/// Evaluates a condition code as the processor does.
+fn holds(condition: u8, flags: u64) -> bool {
+    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+    let less = sign != overflow;
+    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][usize::from(condition >> 1)]
+        != (condition & 1 == 1)
+}
+
+impl Covered {
+    /// `None` if the trap is not ours. A trap that another thread has just lifted still counts.
+    pub(super) fn hit(&self, placement: &Placement, address: u64, flags: u64) -> Option<Hit> {
+        let run_time = |offset: u32| placement.bias.wrapping_add(offset.into());
+        let way = |branch: Branch, to| Edge::branch(placement.module, branch.at, to);
+        let block = |offset| Edge::block(Site { module: placement.module, offset });
+
+        if let Some((detour, offset)) = self.detour_at(placement, address) {
+            let Branch { taken, fallthrough, .. } = detour.branch;
+            let to = [(detour.taken_trap(), taken), (detour.fallthrough_trap(), fallthrough)]
+                .into_iter()
+                .find_map(|(trap, to)| (trap == offset).then_some(to))?;
+            let mut edges = vec![way(detour.branch, to)];
+            edges.extend(detour.after().contains(&to).then(|| block(to)));
+            return Some(Hit { edges, next: address + 1, lift: (address, NOP), guards_both_ways: false });
+        }
+
+        let text = self.text();
+        let offset =
+            u32::try_from(address.wrapping_sub(placement.bias)).ok().filter(|&offset| text.contains(offset))?;
+        if let Some(&index) = self.plan.pads.get(&offset) {
+            let branch = self.code.branches[index];
+            let lift = (run_time(branch.fallthrough - 1), text.byte(branch.fallthrough - 1));
+            let edges = vec![way(branch, branch.taken)];
+            return Some(Hit { edges, next: run_time(branch.taken), lift, guards_both_ways: false });
+        }
+
+        let goal = |branch: Branch| {
+            if holds(condition_code(&text, branch), flags) { branch.taken } else { branch.fallthrough }
+        };
+        let mut edges = Vec::new();
+        if self.code.blocks.binary_search(&offset).is_ok() {
+            edges.push(block(offset));
+            let source = self.plan.sole_sources.get(&offset).map(|&index| self.code.branches[index]);
+            edges.extend(source.filter(|&branch| goal(branch) == offset).map(|branch| way(branch, offset)));
+        }
+        let beneath = placement.armed.beneath[(offset - text.start) as usize];
+        if let Some(index) = branch_index(&self.code, offset).filter(|_| beneath == INT3) {
+            let branch = self.code.branches[index];
+            edges.push(way(branch, goal(branch)));
+            let lift = (address, text.byte(offset));
+            return Some(Hit { edges, next: run_time(goal(branch)), lift, guards_both_ways: true });
+        }
+        (!edges.is_empty()).then_some(Hit { edges, next: address, lift: (address, beneath), guards_both_ways: false })
+    }
+
+    /// The detour whose trampoline holds `address`, and the offset among the trampolines.
+    fn detour_at(&self, placement: &Placement, address: u64) -> Option<(&Detour, u32)> {
+        let trampolines = placement.trampolines();
+        let offset = trampolines.contains(&address).then(|| (address - trampolines.start) as u32)?;
+        let index = self.plan.detours.partition_point(|detour| detour.start <= offset).checked_sub(1)?;
+        Some((&self.plan.detours[index], offset))
+    }
+
+    /// Where the program would be without the trampoline that it is in.
+    pub(super) fn original_address(&self, placement: &Placement, address: u64) -> Option<u64> {
+        let (detour, offset) = self.detour_at(placement, address)?;
+        let original = if offset < detour.fallthrough_trap() {
+            detour.window.start + (offset - detour.start)
+        } else if offset < detour.taken_trap() {
+            detour.branch.fallthrough + (offset - detour.fallthrough_trap()).saturating_sub(1)
+        } else {
+            detour.branch.taken
+        };
+        Some(placement.bias.wrapping_add(original.into()))
+    }
+
+    /// The address and original bytes of the window that `address` lies inside, past its first byte.
+    pub(super) fn window_over(&self, placement: &Placement, address: u64) -> Option<(u64, &[u8])> {
+        let offset = u32::try_from(address.wrapping_sub(placement.bias)).ok()?;
+        let index = self.plan.detours.partition_point(|detour| detour.window.start < offset).checked_sub(1)?;
+        let window = self.plan.detours[index].window.clone();
+        window.contains(&offset).then(|| (placement.bias.wrapping_add(window.start.into()), self.text().slice(window)))
+    }
+}

@@ -1,0 +1,157 @@
+//! Edge coverage by traps that are only on what is not yet known, so that a run which finds nothing takes none.
+
+mod arm;
+mod flow;
+mod hit;
+mod place;
+mod plan;
+
+use std::{io, ops::Range, rc::Rc, sync::Arc};
+
+use spandrel_context::{Edge, ModuleId};
+use spandrel_image::{CodeMap, Image};
+
+use crate::hash::HashSet;
+use crate::{Module, kernel::Tid};
+use arm::{Armed, Known};
+pub(crate) use hit::Hit;
+pub(crate) use place::{Placement, map_code_near};
+use plan::{Method, Plan};
+
+/// Which edges get a trap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traps {
+    Unlearnt,
+    UnlearntAnd(Edge),
+    All,
+}
+
+/// A module's original code, addressed by offset.
+struct Text<'a> {
+    start: u32,
+    bytes: &'a [u8],
+}
+
+impl<'a> Text<'a> {
+    /// Linkers put all code in one segment. Of several, the largest is covered.
+    fn of(image: &'a Image) -> Self {
+        let code = image.segments().iter().filter(|segment| segment.executable && !segment.writable);
+        let largest =
+            code.filter(|segment| segment.offset + segment.size < 1 << 31).max_by_key(|segment| segment.file_size);
+        let (start, length) = largest.map_or((0, 0), |segment| (segment.offset, segment.file_size));
+        Self { start: start as u32, bytes: image.bytes_at(start, length as usize).unwrap_or_default() }
+    }
+
+    fn end(&self) -> u32 {
+        self.start + self.bytes.len() as u32
+    }
+
+    fn contains(&self, offset: u32) -> bool {
+        (self.start..self.end()).contains(&offset)
+    }
+
+    fn byte(&self, offset: u32) -> u8 {
+        self.bytes[(offset - self.start) as usize]
+    }
+
+    fn slice(&self, range: Range<u32>) -> &'a [u8] {
+        self.bytes.get((range.start - self.start) as usize..(range.end - self.start) as usize).unwrap_or_default()
+    }
+}
+
+struct Covered {
+    image: Arc<Image>,
+    code: Arc<CodeMap>,
+    plan: Plan,
+    learnt: Known,
+    armed_unlearnt: Option<Rc<Armed>>,
+    armed_all: Option<Rc<Armed>>,
+}
+
+impl Covered {
+    fn text(&self) -> Text<'_> {
+        Text::of(&self.image)
+    }
+
+    fn armed(&mut self, module: ModuleId, traps: Traps, distance: i64) -> Rc<Armed> {
+        let fitting = |cached: &Option<Rc<Armed>>| cached.clone().filter(|armed| armed.distance == distance);
+        let arm = |known: &Known| Rc::new(Armed::new(self, known, distance));
+        match traps {
+            Traps::UnlearntAnd(goal) if goal.module == module => {
+                let mut known = self.learnt.clone();
+                known.remove(&self.code, goal);
+                arm(&known)
+            }
+            Traps::Unlearnt | Traps::UnlearntAnd(_) => {
+                let armed = fitting(&self.armed_unlearnt).unwrap_or_else(|| arm(&self.learnt));
+                self.armed_unlearnt.insert(armed).clone()
+            }
+            Traps::All => {
+                let armed = fitting(&self.armed_all).unwrap_or_else(|| arm(&Known::nothing(&self.code)));
+                self.armed_all.insert(armed).clone()
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Coverage {
+    /// Indexed by `ModuleId`.
+    modules: Vec<Option<Covered>>,
+    learnt: HashSet<Edge>,
+}
+
+impl Coverage {
+    pub(crate) fn new(modules: &[Module]) -> Self {
+        let cover = |module: &Module| {
+            let (image, code) = (module.image.clone(), module.code.clone()?);
+            let (plan, learnt) = (Plan::new(&Text::of(&image), &code), Known::nothing(&code));
+            Some(Covered { image, code, plan, learnt, armed_unlearnt: None, armed_all: None })
+        };
+        Self { modules: modules.iter().map(cover).collect(), learnt: HashSet::default() }
+    }
+
+    fn covered(&self, module: ModuleId) -> Option<&Covered> {
+        self.modules.get(module.0 as usize)?.as_ref()
+    }
+
+    fn covered_mut(&mut self, module: ModuleId) -> Option<&mut Covered> {
+        self.modules.get_mut(module.0 as usize)?.as_mut()
+    }
+
+    /// Branches whose second way only a survey or a watch can see, unless it leads to a block of its own.
+    pub(crate) fn crowded_branches(&self) -> usize {
+        let methods = self.modules.iter().flatten().flat_map(|covered| &covered.plan.methods);
+        methods.filter(|&&method| method == Method::Trap).count()
+    }
+
+    pub(crate) fn learn(&mut self, edge: Edge) {
+        if self.learnt.insert(edge)
+            && edge.bucket == 0
+            && let Some(covered) = self.covered_mut(edge.module)
+        {
+            covered.learnt.add(&covered.code, edge);
+            covered.armed_unlearnt = None;
+        }
+    }
+
+    pub(crate) fn is_learnt(&self, edge: Edge) -> bool {
+        self.learnt.contains(&edge)
+    }
+
+    pub(crate) fn hit(&self, placements: &[Placement], address: u64, flags: u64) -> Option<Hit> {
+        placements.iter().find_map(|placement| self.covered(placement.module)?.hit(placement, address, flags))
+    }
+
+    /// Maps an address in a trampoline back to the program's code, and leaves any other as it is.
+    pub(crate) fn original_address(&self, placements: &[Placement], address: u64) -> u64 {
+        let original = |placement: &Placement| self.covered(placement.module)?.original_address(placement, address);
+        placements.iter().find_map(original).unwrap_or(address)
+    }
+
+    /// Takes away any detour that has overwritten the instruction at `address`, so that it can run in place.
+    pub(crate) fn uncover(&self, tid: Tid, placements: &[Placement], address: u64) -> io::Result<()> {
+        let window = |placement: &Placement| self.covered(placement.module)?.window_over(placement, address);
+        placements.iter().find_map(window).map_or(Ok(()), |(start, bytes)| tid.write_code(start, bytes))
+    }
+}

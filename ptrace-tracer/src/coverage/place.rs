@@ -1,0 +1,93 @@
+//! Writes a module's traps and trampolines into a process.
+
+use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, rc::Rc};
+
+use spandrel_context::ModuleId;
+
+use super::{Coverage, Traps, arm::Armed};
+use crate::kernel::{PAGE, Tid, page_start, procfs};
+
+/// Near enough for a near jump, and far enough to leave the program's own mappings where they would be.
+const BELOW_MODULE: u64 = 1 << 30;
+/// For a program at a low address. Its heap grows upwards, but not this far.
+const ABOVE_MODULE: u64 = 3 << 29;
+
+/// A covered module in one process.
+#[derive(Clone)]
+pub(crate) struct Placement {
+    pub module: ModuleId,
+    pub bias: u64,
+    pub(super) armed: Rc<Armed>,
+}
+
+impl Placement {
+    pub(crate) fn trampolines(&self) -> Range<u64> {
+        let start = self.bias.wrapping_add_signed(self.armed.distance);
+        start..start + self.armed.trampolines.len() as u64
+    }
+}
+
+/// Maps `length` bytes for code of ours within a near jump of `near`.
+pub(crate) fn map_code_near(tid: Tid, near: u64, length: u64) -> io::Result<u64> {
+    let length = length.max(1).next_multiple_of(PAGE);
+    let mut start = page_start(if near > 2 * BELOW_MODULE { near - BELOW_MODULE } else { near + ABOVE_MODULE });
+    for mapping in procfs::mappings(tid)?.iter().rev() {
+        if procfs::overlap(&mapping.range, &(start..start + length)) {
+            start = mapping.range.start.saturating_sub(length);
+        }
+    }
+    if start.abs_diff(near) > ABOVE_MODULE {
+        return Err(io::ErrorKind::AddrInUse.into());
+    }
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+    tid.inject(libc::SYS_mmap, &[start, length, (libc::PROT_READ | libc::PROT_EXEC) as u64, flags as u64, u64::MAX])
+}
+
+/// Pages that stay as they are stay shared.
+fn write_changes(memory: &File, address: u64, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let pages = old.chunks(PAGE as usize).zip(new.chunks(PAGE as usize));
+    for (address, (old, new)) in (address..).step_by(PAGE as usize).zip(pages) {
+        if old != new {
+            memory.write_all_at(new, address)?;
+        }
+    }
+    Ok(())
+}
+
+impl Coverage {
+    /// `None` if the module is not covered, or its code in memory is not that of its file.
+    pub(crate) fn place(
+        &mut self,
+        tid: Tid,
+        module: ModuleId,
+        bias: u64,
+        traps: Traps,
+    ) -> io::Result<Option<Placement>> {
+        let Some(covered) = self.covered_mut(module) else { return Ok(None) };
+        let address = bias.wrapping_add(covered.text().start.into());
+        if tid.read(address, covered.text().bytes.len()) != covered.text().bytes {
+            return Ok(None);
+        }
+        let trampolines = map_code_near(tid, address, covered.plan.trampoline_bytes().into())?;
+        let armed = covered.armed(module, traps, trampolines.wrapping_sub(bias) as i64);
+        let memory = tid.memory()?;
+        memory.write_all_at(&armed.trampolines, trampolines)?;
+        write_changes(&memory, address, covered.text().bytes, &armed.code)?;
+        Ok(Some(Placement { module, bias, armed }))
+    }
+
+    /// Says whether anything had to change. The process must not have lifted any trap.
+    pub(crate) fn rearm(&mut self, tid: Tid, placement: &mut Placement, traps: Traps) -> io::Result<bool> {
+        let covered = self.covered_mut(placement.module).expect("only covered modules are placed");
+        let armed = covered.armed(placement.module, traps, placement.armed.distance);
+        if Rc::ptr_eq(&armed, &placement.armed) {
+            return Ok(false);
+        }
+        let memory = tid.memory()?;
+        let address = placement.bias.wrapping_add(covered.text().start.into());
+        write_changes(&memory, address, &placement.armed.code, &armed.code)?;
+        write_changes(&memory, placement.trampolines().start, &placement.armed.trampolines, &armed.trampolines)?;
+        placement.armed = armed;
+        Ok(true)
+    }
+}

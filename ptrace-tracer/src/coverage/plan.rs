@@ -1,0 +1,177 @@
+//! Chooses, for each conditional jump, how to learn which way it went without stopping on the way already known.
+
+use std::ops::Range;
+
+use iced_x86::{FlowControl, Instruction};
+
+use spandrel_image::{Branch, CodeMap};
+
+use super::{Text, flow::Flow};
+use crate::hash::HashMap;
+
+pub(super) const NEAR_JUMP_BYTES: u32 = 5;
+pub(super) const SHORT_JUMP_BYTES: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// Nothing else leads to either end, so the traps on the blocks tell.
+    Ends,
+    /// The jump is replaced by one to a trampoline, which has a trap for each way.
+    Detour,
+    /// The jump is aimed at a trap in the padding here. Nothing else leads to the block after it.
+    Pad(u32),
+    /// No room for any of those: a trap sits on the jump itself, and we work out where it goes.
+    Trap,
+}
+
+/// A trampoline is: the instructions before the jump, the jump, a trap, the instructions after it, a jump back,
+/// a trap, and a jump to the original goal.
+pub(super) struct Detour {
+    pub branch: Branch,
+    /// The instructions that move: the jump, and neighbours if it is too short to hold a near jump.
+    pub window: Range<u32>,
+    /// Padding that holds the near jump, if the window cannot.
+    pub hop: Option<u32>,
+    /// Where the window has displacements from `rip`.
+    pub displacements: Vec<u32>,
+    /// Among the module's trampolines.
+    pub start: u32,
+}
+
+impl Detour {
+    pub(super) fn before(&self) -> Range<u32> {
+        self.window.start..self.branch.at
+    }
+
+    pub(super) fn after(&self) -> Range<u32> {
+        self.branch.fallthrough..self.window.end
+    }
+
+    pub(super) fn fallthrough_trap(&self) -> u32 {
+        self.start + self.before().len() as u32 + SHORT_JUMP_BYTES
+    }
+
+    pub(super) fn taken_trap(&self) -> u32 {
+        self.fallthrough_trap() + 1 + self.after().len() as u32 + NEAR_JUMP_BYTES
+    }
+
+    fn end(&self) -> u32 {
+        self.taken_trap() + 1 + NEAR_JUMP_BYTES
+    }
+}
+
+pub(super) struct Plan {
+    /// For each branch of the code map.
+    pub methods: Vec<Method>,
+    /// One for each `Method::Detour`, in the same order.
+    pub detours: Vec<Detour>,
+    /// The branch that each pad belongs to.
+    pub pads: HashMap<u32, usize>,
+    /// For a block that only one branch leads to, that branch, unless it has a detour.
+    pub sole_sources: HashMap<u32, usize>,
+}
+
+impl Plan {
+    pub(super) fn new(text: &Text, code: &CodeMap) -> Self {
+        let mut flow = Flow::of(text, code);
+        let mut plan = Self {
+            methods: Vec::new(),
+            detours: Vec::new(),
+            pads: HashMap::default(),
+            sole_sources: HashMap::default(),
+        };
+        for (index, &branch) in code.branches.iter().enumerate() {
+            // A jump table often shares its default case with a jump, but hardly ever the block after one.
+            let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
+            let sole_taken =
+                flow.has_one_direct_way_in(code, branch.taken) && !flow.may_be_jumped_to(code, branch.taken);
+            let method = if !text.contains(branch.at) {
+                Method::Trap
+            } else if sole_fallthrough && sole_taken {
+                Method::Ends
+            } else {
+                plan.make_room(text, code, &mut flow, branch)
+            };
+            if let Method::Pad(pad) = method {
+                plan.pads.insert(pad, index);
+            }
+            if method != Method::Detour {
+                let ends = [(branch.fallthrough, sole_fallthrough), (branch.taken, sole_taken)];
+                plan.sole_sources.extend(ends.iter().filter(|(_, is_sole)| *is_sole).map(|&(end, _)| (end, index)));
+            }
+            plan.methods.push(method);
+        }
+        plan
+    }
+
+    pub(super) fn trampoline_bytes(&self) -> u32 {
+        self.detours.last().map_or(0, Detour::end)
+    }
+
+    fn make_room(&mut self, text: &Text, code: &CodeMap, flow: &mut Flow, branch: Branch) -> Method {
+        let window = branch.at..branch.fallthrough;
+        let mut detour =
+            Detour { branch, window, hop: None, displacements: Vec::new(), start: self.trampoline_bytes() };
+        let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
+        let may_move_next = sole_fallthrough && !flow.may_be_jumped_to(code, branch.fallthrough);
+        let claimed_end = self.detours.last().map_or(0, |previous| previous.window.end);
+        if !widen(&mut detour, text, code, claimed_end, may_move_next) {
+            if sole_fallthrough {
+                return flow.take_padding(branch.fallthrough, 1).map_or(Method::Trap, Method::Pad);
+            }
+            let Some(hop) = flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES) else {
+                return Method::Trap;
+            };
+            detour =
+                Detour { window: branch.at..branch.fallthrough, hop: Some(hop), displacements: Vec::new(), ..detour };
+        }
+        self.detours.push(detour);
+        Method::Detour
+    }
+}
+
+/// An instruction that does the same elsewhere, given a new displacement.
+struct Movable {
+    range: Range<u32>,
+    displacement: Option<u32>,
+}
+
+/// `None` stands for one that cannot move. A call cannot: its return address must be one that unwinders know.
+fn instructions(text: &Text, range: Range<u32>) -> Vec<Option<Movable>> {
+    let mut decoder = text.decoder(range);
+    let mut instruction = Instruction::default();
+    let mut found = Vec::new();
+    while decoder.can_decode() {
+        decoder.decode_out(&mut instruction);
+        let start = instruction.ip() as u32;
+        let displacement = instruction
+            .is_ip_rel_memory_operand()
+            .then(|| start + decoder.get_constant_offsets(&instruction).displacement_offset() as u32);
+        let movable = Movable { range: start..instruction.next_ip() as u32, displacement };
+        found.push((instruction.flow_control() == FlowControl::Next).then_some(movable));
+    }
+    found
+}
+
+/// Takes neighbouring instructions into the window until it can hold a near jump, and says whether it can.
+fn widen(detour: &mut Detour, text: &Text, code: &CodeMap, claimed_end: u32, may_move_next: bool) -> bool {
+    const LONGEST_INSTRUCTION: u32 = 15;
+    let is_wide = |detour: &Detour| detour.window.len() >= NEAR_JUMP_BYTES as usize;
+    let Branch { at, fallthrough, .. } = detour.branch;
+    if is_wide(detour) {
+        return true;
+    }
+    let next_block = code.blocks.partition_point(|&block| block <= at);
+    let block = code.blocks[..next_block].last().map_or(at, |&block| block.max(claimed_end).max(text.start));
+    let mut neighbours: Vec<_> = instructions(text, block..at).into_iter().rev().map_while(|movable| movable).collect();
+    if may_move_next {
+        let limit = code.blocks.get(next_block + 1).map_or(text.end(), |&block| block.min(text.end()));
+        let after = fallthrough..limit.min(fallthrough + 2 * LONGEST_INSTRUCTION);
+        neighbours.extend(instructions(text, after).into_iter().map_while(|movable| movable));
+    }
+    neighbours.into_iter().any(|movable| {
+        detour.window = detour.window.start.min(movable.range.start)..detour.window.end.max(movable.range.end);
+        detour.displacements.extend(movable.displacement);
+        is_wide(detour)
+    })
+}

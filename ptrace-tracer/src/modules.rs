@@ -1,0 +1,139 @@
+//! Which files make up the program, which of them are covered, and where a process has them.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use spandrel_context::{LoadedModule, ModuleId};
+use spandrel_image::{Image, ImageError};
+
+use crate::hash::HashMap;
+use crate::{
+    Module, Setup, StartError,
+    kernel::{page_start, procfs::Mapping},
+};
+
+/// The C and C++ runtimes and the sanitizers, by the start of their file names.
+#[rustfmt::skip]
+const RUNTIMES: &[&str] = &[
+    "ld-", "libc.so", "libc-", "libm.so", "libm-", "libmvec.", "libdl.", "libpthread.", "librt.", "libutil.",
+    "libresolv.", "libnss_", "libgcc_s.", "libstdc++.", "libc++.", "libc++abi.", "libunwind.", "libatomic.",
+    "libasan.", "libubsan.", "liblsan.", "libtsan.", "libclang_rt.",
+];
+const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
+
+/// One `execve` of the scouting run.
+pub(crate) struct Executed {
+    pub program: PathBuf,
+    /// The first process became this program, rather than a child of it.
+    pub by_first_process: bool,
+    /// Mapped before the program's first instruction.
+    pub linked: Vec<PathBuf>,
+    pub loaded_later: Vec<PathBuf>,
+}
+
+/// Opened files, by path.
+#[derive(Default)]
+pub(crate) struct Images(HashMap<PathBuf, Arc<Image>>);
+
+impl Images {
+    pub(crate) fn open(&mut self, path: &Path) -> Result<Arc<Image>, ImageError> {
+        if let Some(image) = self.0.get(path) {
+            return Ok(image.clone());
+        }
+        let image = Arc::new(Image::open(path)?);
+        self.0.insert(path.into(), image.clone());
+        Ok(image)
+    }
+}
+
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn code_files(mappings: &[Mapping]) -> impl Iterator<Item = &Mapping> {
+    mappings.iter().filter(|mapping| mapping.executable && mapping.is_file())
+}
+
+fn is_system(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+/// `sqlite3`, `libsqlite3`, `libsqlite3.so.0` and a path to it all name `libsqlite3.so.0.8.6`.
+fn is_named(path: &Path, given: &str) -> bool {
+    let (name, given) = (file_name(path), file_name(Path::new(given)));
+    [&name[..], name.strip_prefix("lib").unwrap_or(&name)].iter().any(|name| {
+        name.strip_prefix(&given).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_alphabetic()))
+    })
+}
+
+/// The program that a wrapper stands for. A script that stays alive and runs a program of the user's is one too.
+fn main_program(executed: &[Executed]) -> Option<&Executed> {
+    const SHELLS: [&str; 6] = ["sh", "dash", "bash", "ksh", "zsh", "busybox"];
+    let last_form = executed.iter().rfind(|executed| executed.by_first_process)?;
+    let children = || executed.iter().filter(|executed| !executed.by_first_process);
+    if SHELLS.contains(&&*file_name(&last_form.program)) {
+        return children().rfind(|child| !is_system(&child.program)).or(children().next_back()).or(Some(last_form));
+    }
+    children().rfind(|child| is_system(&last_form.program) && !is_system(&child.program)).or(Some(last_form))
+}
+
+/// The program comes first, and then its libraries by name.
+pub(crate) fn choose(setup: &Setup, executed: &[Executed], images: &mut Images) -> Result<Vec<Module>, StartError> {
+    let main = main_program(executed).expect("the start-up's own exec is always listed");
+    let is_runtime = |path: &Path| RUNTIMES.iter().any(|runtime| file_name(path).starts_with(runtime));
+    let is_among = |path: &Path, names: &[String]| names.iter().any(|name| is_named(path, name));
+    let wanted_later = |path: &&PathBuf| !is_system(path) || is_among(path, &setup.cover);
+    let mut libraries: Vec<_> = main.linked.iter().chain(main.loaded_later.iter().filter(wanted_later)).collect();
+    libraries.retain(|path| **path != main.program && images.open(path).is_ok());
+    libraries.sort_by_key(|path| (file_name(path), *path));
+    libraries.dedup();
+
+    for (option, names) in [("--cover", &setup.cover), ("--skip", &setup.skip)] {
+        let loaded = || main.linked.iter().chain(&main.loaded_later).filter(|path| **path != main.program);
+        if let Some(name) = names.iter().find(|name| !loaded().any(|path| is_named(path, name))) {
+            let mut loaded: Vec<_> = loaded().map(|path| file_name(path)).collect();
+            loaded.sort();
+            loaded.dedup();
+            return Err(StartError::NoSuchLibrary { option, name: name.clone(), loaded });
+        }
+    }
+
+    let is_covered = |path: &Path| (!is_runtime(path) || is_among(path, &setup.cover)) && !is_among(path, &setup.skip);
+    let files = [(&main.program, true)].into_iter().chain(libraries.into_iter().map(|path| (path, is_covered(path))));
+    files
+        .map(|(path, is_covered)| {
+            let image = images.open(path)?;
+            let code = is_covered.then(|| Arc::new(image.code_map()));
+            Ok(Module { name: file_name(path), path: path.clone(), hash: image.hash(), image, code })
+        })
+        .collect()
+}
+
+/// What the loader added to the offsets of the image whose code `mapping` holds.
+pub(crate) fn bias(image: &Image, mapping: &Mapping) -> Option<u64> {
+    let segment = image.segments().iter().find(|segment| {
+        segment.executable
+            && (page_start(segment.file_offset)..segment.file_offset + segment.file_size).contains(&mapping.offset)
+    })?;
+    Some(
+        mapping.range.start.wrapping_sub(mapping.offset).wrapping_add(segment.file_offset).wrapping_sub(segment.offset),
+    )
+}
+
+/// The modules that a process has mapped, by id.
+pub(crate) fn loaded(modules: &[Module], mappings: &[Mapping]) -> Vec<LoadedModule> {
+    let locate = |(index, module): (u32, &Module)| {
+        let bias = bias(&module.image, code_files(mappings).find(|mapping| mapping.path == module.path)?)?;
+        let segments = module.image.segments();
+        let start = page_start(bias.wrapping_add(segments.iter().map(|segment| segment.offset).min()?));
+        let end = bias.wrapping_add(segments.iter().map(|segment| segment.offset + segment.size).max()?);
+        Some(LoadedModule { id: ModuleId(index), bias, start, end, covered: module.code.is_some() })
+    };
+    (0..).zip(modules).filter_map(locate).collect()
+}
+
+pub(crate) fn is_code(image: &Image, offset: u64) -> bool {
+    image.segments().iter().any(|segment| segment.executable && offset.wrapping_sub(segment.offset) < segment.file_size)
+}
