@@ -1,0 +1,101 @@
+//! Copies a process's memory, sharing the pages that earlier contexts hold already.
+
+use std::{io, ops::Range, sync::Arc};
+
+use spandrel_context::{PAGE_SIZE, Page};
+
+use crate::hash::HashMap;
+use crate::{
+    Module,
+    kernel::{
+        PAGE, Tid,
+        procfs::{self, Mapping, PageMap},
+    },
+};
+
+/// The most memory that is copied for one context.
+const MAX_COPIED_BYTES: u64 = 256 << 20;
+/// Finding the used pages of a larger mapping, such as a sanitizer's shadow, takes too long.
+const MAX_MAPPING_BYTES: u64 = 16 << 30;
+
+/// `None` is a page of zeros.
+type Contents = Option<Arc<[u8; PAGE_SIZE]>>;
+
+#[derive(Default)]
+pub(super) struct PageCache {
+    /// By the module's index and the offset in its file.
+    of_modules: HashMap<(usize, u64), Contents>,
+    /// The last context's other pages, by address.
+    previous: HashMap<u64, Arc<[u8; PAGE_SIZE]>>,
+}
+
+fn contents(bytes: &[u8]) -> Contents {
+    let mut page = [0; PAGE_SIZE];
+    page[..bytes.len()].copy_from_slice(bytes);
+    (page != [0; PAGE_SIZE]).then(|| Arc::new(page))
+}
+
+fn addresses(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
+    range.clone().step_by(PAGE_SIZE)
+}
+
+impl PageCache {
+    /// Fails with `FileTooLarge` past the limits above.
+    pub(super) fn read(&mut self, tid: Tid, mappings: &[Mapping], modules: &[Module]) -> io::Result<Vec<Page>> {
+        let page_map = PageMap::open(tid)?;
+        let previous = std::mem::take(&mut self.previous);
+        let mut pages = Vec::new();
+        let mut copied = 0;
+        for mapping in mappings.iter().filter(|mapping| mapping.readable) {
+            if mapping.length() > MAX_MAPPING_BYTES {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            let module = modules.iter().position(|module| module.path == mapping.path);
+            // Code comes from the file, where it has no traps.
+            let own_pages = if module.is_some() && mapping.executable && !mapping.writable {
+                vec![false; (mapping.length() / PAGE) as usize]
+            } else {
+                page_map.own_pages(&mapping.range)?
+            };
+            for (range, is_own) in procfs::page_runs(mapping.range.start, &own_pages) {
+                match module {
+                    Some(index) if !is_own => pages.extend(addresses(&range).filter_map(|address| {
+                        let offset = mapping.offset + (address - mapping.range.start);
+                        Some(Page { address, bytes: self.module_page(index, &modules[index], offset)? })
+                    })),
+                    None if !is_own && !mapping.is_file() => {}
+                    _ => {
+                        copied += range.end - range.start;
+                        if copied > MAX_COPIED_BYTES {
+                            return Err(io::ErrorKind::FileTooLarge.into());
+                        }
+                        self.copy(tid, &range, &previous, &mut pages);
+                    }
+                }
+            }
+        }
+        Ok(pages)
+    }
+
+    fn module_page(&mut self, index: usize, module: &Module, offset: u64) -> Contents {
+        let load = || contents(module.image.data().get(offset as usize..)?.chunks(PAGE_SIZE).next()?);
+        self.of_modules.entry((index, offset)).or_insert_with(load).clone()
+    }
+
+    fn copy(
+        &mut self,
+        tid: Tid,
+        range: &Range<u64>,
+        previous: &HashMap<u64, Arc<[u8; PAGE_SIZE]>>,
+        pages: &mut Vec<Page>,
+    ) {
+        let memory = tid.read(range.start, (range.end - range.start) as usize);
+        for (address, bytes) in addresses(range).zip(memory.chunks(PAGE_SIZE)) {
+            let unchanged = previous.get(&address).filter(|page| page[..] == *bytes).cloned();
+            if let Some(bytes) = unchanged.or_else(|| contents(bytes)) {
+                self.previous.insert(address, bytes.clone());
+                pages.push(Page { address, bytes });
+            }
+        }
+    }
+}
