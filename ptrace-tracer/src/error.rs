@@ -2,10 +2,16 @@
 
 use std::{io, path::PathBuf};
 
+use spandrel_image::ImageError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot run {}: {source}", program.display())]
     Exec { program: PathBuf, source: io::Error },
+    #[error("cannot run {}: it needs {}, which is missing; install that", program.display(), interpreter.display())]
+    NoInterpreter { program: PathBuf, interpreter: PathBuf },
+    #[error(transparent)]
+    Image(#[from] ImageError),
     #[error("{} ended before its first instruction: {message}", program.display())]
     Load { program: PathBuf, message: String },
     #[error("cannot confine the program: {reason}. See `spandrel doctor`, or pass --unconfined to run it anyway")]
@@ -35,4 +41,15 @@ pub enum NotCarved {
     TooLarge,
     #[error("the process ended while it was read")]
     Vanished,
+}
+
+/// Says what the tracer was doing when the system failed it.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str) -> Result<T, RunError>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str) -> Result<T, RunError> {
+        self.map_err(|source| RunError::System { action, source })
+    }
 }

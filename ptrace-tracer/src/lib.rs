@@ -1,15 +1,32 @@
 //! Confines, runs, covers and carves a real process.
 
+mod backtrace;
+mod carve;
+mod confine;
+mod coverage;
 mod diagnose;
 mod error;
+mod hash;
+mod host;
+mod initial_stack;
+mod kernel;
+mod launch;
+mod modules;
 mod report;
 mod scratch;
+mod server;
 mod setup;
+mod start;
+mod streams;
+mod supervise;
+mod syscalls;
 mod tracer;
+mod workdir;
 
 pub use diagnose::{Check, Verdict, diagnose};
 pub use error::{NotCarved, RunError, StartError};
 pub use report::{Run, Start, Survey, Watch, Watched};
 pub use scratch::remove_leftovers;
 pub use setup::{Module, Setup};
+pub use start::exec_confined;
 pub use tracer::Tracer;

@@ -1,8 +1,9 @@
 //! What a tracer is started with, and what it finds loaded.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use spandrel_core::system_test::{SystemTest, TestFile, Variable};
+use spandrel_image::{CodeMap, Image};
 
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
@@ -32,4 +33,7 @@ pub struct Module {
     pub name: String,
     pub path: PathBuf,
     pub hash: [u8; 32],
+    pub image: Arc<Image>,
+    /// Present if the module is covered.
+    pub code: Option<Arc<CodeMap>>,
 }

@@ -1,65 +1,181 @@
 //! The ways to run a test.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
-use spandrel_context::{Context, Edge, Tally};
+use spandrel_context::{Context, Edge, Location, ModuleId, Site, Tally};
 use spandrel_core::system_test::SystemTest;
 
-use crate::{Module, NotCarved, Run, RunError, Setup, Start, StartError, Survey, Watch, Watched};
+use crate::{
+    Module, NotCarved, Run, RunError, Setup, Start, StartError, Survey, Watch, Watched,
+    coverage::{Coverage, Traps},
+    error::During,
+    host::Host,
+    kernel::procfs,
+    modules, scratch,
+    server::{self, Server},
+    start,
+    supervise::{Findings, Order, Unit},
+};
+
+/// A program that has not loaded its libraries by then is taken to have no more.
+const SCOUT_LIMIT: Duration = Duration::from_secs(2);
 
 /// Runs tests of one program. It belongs to the thread that started it.
 pub struct Tracer {
-    modules: Vec<Module>,
-    limits: Tally,
+    /// `None` if each run must be started anew. It goes before the host, whose folder it works in.
+    server: Option<Server>,
+    host: Host,
+    shortfalls: Tally,
 }
 
-fn unsupported<T>() -> Result<T, RunError> {
-    Err(RunError::System { action: "trace", source: io::ErrorKind::Unsupported.into() })
+fn restart_failed(error: StartError) -> RunError {
+    match error {
+        StartError::Run(error) => error,
+        other => RunError::Restart(other.into()),
+    }
 }
 
 impl Tracer {
-    pub fn start(_setup: &Setup) -> Result<Self, StartError> {
-        Ok(unsupported()?)
+    pub fn start(setup: &Setup) -> Result<Self, StartError> {
+        start::check_program(&setup.program)?;
+        scratch::remove_leftovers();
+        let mut host = Host::new(setup)?;
+        let (start_up, family) = host.run_to_entry()?;
+        let obstacle = server::obstacle(&host, &family, &start_up).during("look at the program")?;
+        let mut scouted = Vec::new();
+        if let Some(test) = &setup.scout {
+            let order = Order { scout: true, ..Order::new(test, SCOUT_LIMIT, None) };
+            scouted = host.run_anew(order, &host.variables.clone())?.0.executed;
+        }
+        let executed =
+            if scouted.first().is_some_and(|first| !first.linked.is_empty()) { scouted } else { start_up.executed };
+        host.modules = modules::choose(setup, &executed, &mut host.images)?;
+        host.coverage = Coverage::new(&host.modules);
+        let at_entry = modules::loaded(&host.modules, &procfs::mappings(family.root).during("look at the program")?);
+        host.has_late_modules = at_entry.len() < host.modules.len();
+
+        let mut shortfalls = Tally::default();
+        shortfalls
+            .add("addresses are random here, so runs may differ", (!procfs::has_fixed_addresses(family.root)).into());
+        shortfalls.add("symbols are bound lazily, so units run through the loader", (!host.binds_now()).into());
+        shortfalls.add("jumps with no room for a trap on each way", host.coverage.crowded_branches() as u64);
+        let server = match obstacle {
+            Some(obstacle) => {
+                shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
+                None
+            }
+            None => Some(Server::new(&mut host, family).during("set up the fork server")?),
+        };
+        Ok(Self { server, host, shortfalls })
     }
 
     /// Indexed by `ModuleId`.
     pub fn modules(&self) -> &[Module] {
-        &self.modules
+        &self.host.modules
     }
 
     /// What is lost on this program and machine, by reason. Fixed at the start.
     pub fn shortfalls(&self) -> &Tally {
-        &self.limits
+        &self.shortfalls
     }
 
-    pub fn learn(&mut self, _edges: &[Edge]) {}
-
-    pub fn run(&mut self, _test: &SystemTest, _timeout: Duration) -> Result<Run, RunError> {
-        unsupported()
+    /// No later run reports these as new, or stops for them.
+    pub fn learn(&mut self, edges: &[Edge]) {
+        edges.iter().for_each(|&edge| self.host.coverage.learn(edge));
     }
 
-    pub fn run_captured(&mut self, _test: &SystemTest, _timeout: Duration) -> Result<(Run, Vec<u8>), RunError> {
-        unsupported()
+    /// `timeout` counts the run's processor time and the time in which it is blocked.
+    pub fn run(&mut self, test: &SystemTest, timeout: Duration) -> Result<Run, RunError> {
+        let mut findings = self.execute(Order::new(test, timeout, Some(Traps::Unlearnt)))?;
+        Ok(self.conclude(&mut findings))
     }
 
-    pub fn survey(&mut self, _test: &SystemTest, _timeout: Duration) -> Result<Survey, RunError> {
-        unsupported()
+    /// A run and its stdout.
+    pub fn run_captured(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Run, Vec<u8>), RunError> {
+        Ok((self.run(test, timeout)?, self.host.streams.stdout().during("read the program's stdout")?))
     }
 
-    pub fn run_plain(&mut self, _test: &SystemTest, _timeout: Duration) -> Result<Survey, RunError> {
-        unsupported()
+    /// A slow run that tells all that the test covers and does.
+    pub fn survey(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
+        let findings = self.execute(Order { observe: true, ..Order::new(test, timeout, Some(Traps::All)) })?;
+        self.describe(findings)
+    }
+
+    /// The same without edges: a process of its own, with no traps and no variables of ours.
+    pub fn run_plain(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
+        let order = Order { observe: true, ..Order::new(test, timeout, None) };
+        let (findings, _) = self.host.run_anew(order, &self.host.plain_variables.clone()).map_err(restart_failed)?;
+        self.describe(findings)
     }
 
     pub fn carve(
         &mut self,
-        _test: &SystemTest,
-        _timeout: Duration,
-        _start: Start,
+        test: &SystemTest,
+        timeout: Duration,
+        start: Start,
     ) -> Result<(Run, Result<Context, NotCarved>), RunError> {
-        unsupported()
+        let unit = Some(self.unit(start, None));
+        let mut findings = self.execute(Order { unit, ..Order::new(test, timeout, Some(Traps::Unlearnt)) })?;
+        let syscalls = findings.observer.take().map_or(Vec::new(), |observer| observer.record);
+        let context = findings.context.take().unwrap_or(Err(NotCarved::NotReached));
+        Ok((self.conclude(&mut findings), context.map(|context| Context { syscalls, ..context })))
     }
 
-    pub fn watch(&mut self, _test: &SystemTest, _timeout: Duration, _watch: &Watch) -> Result<Watched, RunError> {
-        unsupported()
+    pub fn watch(&mut self, test: &SystemTest, timeout: Duration, watch: &Watch) -> Result<Watched, RunError> {
+        let unit = Some(self.unit(watch.start, Some(&watch.probes)));
+        let traps = watch.goal.map_or(Traps::Unlearnt, Traps::UnlearntAnd);
+        let mut findings = self.execute(Order { unit, ..Order::new(test, timeout, Some(traps)) })?;
+        let goal_reached =
+            watch.goal.is_some_and(|goal| findings.goal_count >= 1 << goal.bucket.min(Edge::LAST_BUCKET));
+        Ok(Watched { run: self.conclude(&mut findings), values: findings.values, goal_reached })
+    }
+
+    fn unit<'a>(&self, start: Start, probes: Option<&'a [(Location, u32)]>) -> Unit<'a> {
+        let (site, skip) = match start {
+            Start::Entry => (Site { module: ModuleId(0), offset: self.host.modules[0].image.entry() as u32 }, 0),
+            Start::Call { function, call } => (function, call),
+        };
+        Unit { site, skip, probes }
+    }
+
+    fn execute(&mut self, order: Order) -> Result<Findings, RunError> {
+        let host = &mut self.host;
+        let Some((stack, server)) =
+            self.server.as_mut().and_then(|server| Some((server.stack_for(host, order.test)?, server)))
+        else {
+            return Ok(host.run_anew(order, &host.variables.clone()).map_err(restart_failed)?.0);
+        };
+        host.prepare(order.test)?;
+        match server.run(host, order, &stack) {
+            Err(_) if !server.is_alive() => {
+                server.end();
+                let (_, family) = host.run_to_entry().map_err(restart_failed)?;
+                *server = Server::new(host, family).during("set up the fork server")?;
+                let stack = server.stack_for(host, order.test).expect("it fitted the same program before");
+                host.prepare(order.test)?;
+                server.run(host, order, &stack)
+            }
+            result => result,
+        }
+        .during("run the program")
+    }
+
+    fn conclude(&self, findings: &mut Findings) -> Run {
+        findings.edges.sort_unstable();
+        findings.edges.dedup();
+        let new_edges = findings.edges.iter().copied().filter(|&edge| !self.host.coverage.is_learnt(edge)).collect();
+        let ending = findings.ending.expect("only a start-up stops at the entry point");
+        Run { ending, stack: findings.stack.take(), new_edges }
+    }
+
+    fn describe(&self, mut findings: Findings) -> Result<Survey, RunError> {
+        Ok(Survey {
+            run: self.conclude(&mut findings),
+            edges: findings.edges,
+            read: findings.observer.map_or(Vec::new(), |observer| observer.read.into_iter().collect()),
+            stdout: self.host.streams.stdout().during("read the program's stdout")?,
+            stderr: self.host.streams.stderr().during("read the program's stderr")?,
+            denied: findings.denied,
+        })
     }
 }

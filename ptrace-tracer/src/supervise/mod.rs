@@ -1,0 +1,224 @@
+//! Follows one run from stop to stop until it ends.
+
+mod budget;
+mod family;
+mod lifecycle;
+mod signals;
+mod traps;
+
+use std::{io, time::Duration};
+
+use spandrel_context::{Context, Edge, Location, Site};
+use spandrel_core::{
+    outcome::{Ending, Stack},
+    system_test::SystemTest,
+};
+
+use crate::hash::HashMap;
+use crate::{
+    NotCarved,
+    carve::Observer,
+    coverage::Traps,
+    host::Host,
+    kernel::{Resume, Stop, Tid, wait_for_group},
+    modules::Executed,
+    streams::Feed,
+};
+use budget::Budget;
+pub(crate) use family::{Family, Sleep, Space};
+
+/// What a run is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
+    pub test: &'a SystemTest,
+    pub timeout: Duration,
+    /// `None` leaves the program's code as it is.
+    pub traps: Option<Traps>,
+    pub unit: Option<Unit<'a>>,
+    /// Note which inputs are read and what is denied.
+    pub observe: bool,
+    /// List the programs and libraries that are loaded.
+    pub scout: bool,
+    pub until_entry: bool,
+}
+
+impl<'a> Order<'a> {
+    pub(crate) fn new(test: &'a SystemTest, timeout: Duration, traps: Option<Traps>) -> Self {
+        Self { test, timeout, traps, unit: None, observe: false, scout: false, until_entry: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Unit<'a> {
+    pub site: Site,
+    /// How many arrivals at `site` to let pass.
+    pub skip: u32,
+    /// `None` takes the whole context.
+    pub probes: Option<&'a [(Location, u32)]>,
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// `None` if the run was stopped at the program's first instruction.
+    pub ending: Option<Ending>,
+    pub stack: Option<Stack>,
+    /// In no order, and with repeats.
+    pub edges: Vec<Edge>,
+    pub goal_count: u32,
+    pub values: Option<Vec<Vec<u8>>>,
+    pub context: Option<Result<Context, NotCarved>>,
+    pub observer: Option<Observer>,
+    pub denied: Vec<String>,
+    pub executed: Vec<Executed>,
+    pub changes: Changes,
+}
+
+/// What a run did to its process beyond what every reset undoes.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// The process is stopped at its `exit_group`, and the other fields list all its changes.
+    pub can_be_undone: bool,
+    /// Addresses of lifted traps, with the bytes that arm them.
+    pub lifted: Vec<(u64, u8)>,
+    /// A bit for each signal whose action was set, from signal 1.
+    pub signal_actions: u64,
+}
+
+/// What to do with a task once its stop is dealt with.
+pub(crate) enum Next {
+    Go,
+    Deliver(i32),
+    Stay,
+    End(Ending),
+    AtEntry,
+}
+
+pub(crate) struct Supervisor<'a> {
+    pub host: &'a mut Host,
+    pub family: &'a mut Family,
+    pub order: Order<'a>,
+    pub findings: Findings,
+    pub feed: Option<Feed<'a>>,
+    /// The mappings that a reset relies on, while all that the run has done can be undone.
+    pub snapshot: Option<&'a [std::ops::Range<u64>]>,
+    /// The program has opened a random device, so each read must be looked at.
+    pub reads_randomness: bool,
+    pub creations: u32,
+    pub budget: Budget,
+    root_ending: Option<Ending>,
+    /// New tasks whose first stop came before their parent's.
+    early: Vec<Tid>,
+    /// For each trap on a jump, how often it was hit and where the jump first went.
+    jump_trap_hits: HashMap<u64, (u32, u32)>,
+    /// The last trap was on a jump, and counted the goal.
+    jump_counted_goal: bool,
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ECHILD))
+}
+
+impl<'a> Supervisor<'a> {
+    pub(crate) fn new(host: &'a mut Host, family: &'a mut Family, order: Order<'a>, feed: Option<Feed<'a>>) -> Self {
+        let stdin = feed.as_ref().map_or(host.streams.ids[0], |feed| feed.id);
+        let carves = order.unit.is_some_and(|unit| unit.probes.is_none());
+        let observer = (order.observe || carves).then(|| Observer::new(&host.workdir, order.test, stdin));
+        Self {
+            host,
+            family,
+            order,
+            findings: Findings { observer, ..Findings::default() },
+            feed,
+            snapshot: None,
+            reads_randomness: false,
+            creations: 0,
+            budget: Budget::new(order.timeout),
+            root_ending: None,
+            early: Vec::new(),
+            jump_trap_hits: HashMap::default(),
+            jump_counted_goal: false,
+        }
+    }
+
+    /// For a process that is stopped before the program's first instruction.
+    pub(crate) fn start(mut self) -> io::Result<Findings> {
+        let root = self.family.root;
+        if self.order.unit.is_some() {
+            self.plant(root)?;
+        }
+        self.resume(root, 0)?;
+        self.follow()
+    }
+
+    /// For a process that is already running.
+    pub(crate) fn follow(mut self) -> io::Result<Findings> {
+        self.host.ticker.start()?;
+        let ending = self.until_end();
+        self.host.ticker.stop()?;
+        self.findings.ending = ending?;
+        Ok(self.findings)
+    }
+
+    fn until_end(&mut self) -> io::Result<Option<Ending>> {
+        while !self.family.tasks.is_empty() {
+            if let Some((tid, stop)) = wait_for_group(self.family.group)? {
+                match self.on_stop(tid, stop) {
+                    Ok(Next::End(ending)) => return Ok(Some(ending)),
+                    Ok(Next::AtEntry) => return Ok(None),
+                    Ok(_) => {}
+                    // Its end still arrives through `wait`.
+                    Err(error) if is_gone(&error) || tid.registers().is_err_and(|error| is_gone(&error)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            if let Some(ending) = self.check_budget() {
+                return Ok(Some(ending));
+            }
+        }
+        Ok(Some(self.root_ending.unwrap_or(Ending::Signalled { signal: libc::SIGKILL as u8 })))
+    }
+
+    fn on_stop(&mut self, tid: Tid, stop: Stop) -> io::Result<Next> {
+        if !self.family.has(tid) {
+            self.early.push(tid);
+            return Ok(Next::Stay);
+        }
+        if !matches!(stop, Stop::Filtered | Stop::Syscall | Stop::Signal(libc::SIGTRAP | libc::SIGSEGV)) {
+            self.snapshot = None;
+        }
+        let next = match stop {
+            Stop::Gone(exit) => self.on_gone(tid, exit),
+            Stop::Exec => self.on_exec(tid)?,
+            _ if self.finish_step(tid, stop)? => Next::Go,
+            Stop::Filtered => self.on_filtered(tid)?,
+            Stop::Syscall => self.on_syscall(tid)?,
+            Stop::Signal(signal) => self.on_signal(tid, signal)?,
+            Stop::Spawned => self.on_spawned(tid)?,
+            Stop::Paused => Next::Go,
+        };
+        match next {
+            Next::Go => self.resume(tid, 0)?,
+            Next::Deliver(signal) => self.resume(tid, signal)?,
+            Next::Stay | Next::End(_) | Next::AtEntry => {}
+        }
+        Ok(next)
+    }
+
+    pub(crate) fn sees_every_syscall(&self) -> bool {
+        let is_recording = self.findings.observer.as_ref().is_some_and(Observer::is_recording);
+        let carves_from_pipe = self.findings.observer.is_some() && self.feed.is_some();
+        let is_feeding = self.feed.as_ref().is_some_and(|feed| !feed.is_done());
+        self.order.observe || self.reads_randomness || is_recording || carves_from_pipe || is_feeding
+    }
+
+    fn resume(&mut self, tid: Tid, signal: i32) -> io::Result<()> {
+        let sees_every_syscall = self.sees_every_syscall();
+        let task = self.family.task(tid);
+        let how = match task.stepping_over {
+            Some(_) => Resume::OneStep,
+            None if sees_every_syscall || task.call.is_some() => Resume::ToSyscall,
+            None => Resume::Freely,
+        };
+        tid.resume(how, signal)
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the tracer on real processes.
+
+mod installed;
