@@ -4,7 +4,27 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use spandrel_journal::{Access, ReadError, Reader};
+
+/// Record kinds below this are a campaign's.
+const FIRST_PATHS_KIND: u16 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Campaign,
+    Paths,
+}
+
+/// A journal's error, with the step that helps.
+pub(crate) fn with_remedy(error: ReadError) -> anyhow::Error {
+    match error {
+        ReadError::Damaged { .. } => {
+            anyhow!("{error}\n`spandrel resume DIR --salvage` carries the records before it into a new folder")
+        }
+        _ => anyhow!("{error}"),
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
@@ -52,6 +72,22 @@ impl Folder {
         }
         shards.sort_unstable();
         Ok(shards)
+    }
+
+    /// What the first record says that the folder is for. `None` if nothing has been journaled yet.
+    pub(crate) fn purpose(&self) -> Result<Option<Purpose>> {
+        for shard in self.shards().unwrap_or_default() {
+            let mut reader = Reader::open(&self.journal(shard), Access::Read).map_err(with_remedy)?;
+            if let Some(record) = reader.next().map_err(with_remedy)? {
+                return Ok(Some(if record.kind < FIRST_PATHS_KIND { Purpose::Campaign } else { Purpose::Paths }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Mapping a file that another machine writes is not safe.
+    pub(crate) fn access(&self) -> Access {
+        if self.shards().is_ok_and(|shards| shards == [0]) { Access::Map } else { Access::Read }
     }
 
     pub(crate) fn root(&self) -> &Path {

@@ -1,13 +1,16 @@
 //! The `spandrel` binary. It does the jobs that `spandrel-core` names, and makes no decision that a replay would need.
 
+mod audit;
+mod campaign;
 mod cli;
+mod commands;
 mod exit;
 mod folder;
-
+mod jobs;
+mod program;
 mod seeds;
 mod terminal;
 mod test_folder;
-
 mod workers;
 
 use std::process::ExitCode;

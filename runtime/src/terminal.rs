@@ -40,6 +40,10 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+pub(crate) fn printable_path(path: &std::path::Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
+}
+
 /// Like `printable`, but line breaks stay.
 pub(crate) fn printable_lines(bytes: impl AsRef<[u8]>) -> String {
     bytes.as_ref().split(|byte| *byte == b'\n').map(printable).collect::<Vec<_>>().join("\n")

@@ -1,13 +1,18 @@
 //! The command line: parsing, dispatch, and the one place where an error becomes words and an exit code.
 
+pub(crate) mod campaign_options;
 pub(crate) mod values;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde_json::json;
 
+use crate::audit::debugger;
 use crate::exit::Exit;
-use crate::terminal;
+use crate::{commands, terminal};
 
 /// Generates tests and finds bugs in Linux x86-64 programs as they are installed.
 #[derive(Parser)]
@@ -21,10 +26,34 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Test a program: run, carve, explore, lift and confirm
+    #[command(after_help = commands::run::EXAMPLES)]
+    Run(commands::run::Arguments),
+    /// Go on from where a folder's journal ends, with the options it last had unless others are given
+    Resume(commands::resume::Arguments),
+    /// Show what has been found, also while it runs
+    Status(commands::inspect::StatusArguments),
+    /// Give a campaign more seeds, also while it runs
+    Add(commands::add::Arguments),
+    /// Print the journal's events
+    Log(commands::inspect::LogArguments),
+    /// Verify the journal and run each alarm again, or tell one alarm's story
+    Replay(commands::replay::Arguments),
+    #[command(name = debugger::WRAPPER_COMMAND, hide = true)]
+    ExecConfined { scratch: PathBuf, ignored: Vec<OsString> },
+}
 
 fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
-    match command {}
+    match command {
+        Command::Run(arguments) => commands::run::run(arguments, json),
+        Command::Resume(arguments) => commands::resume::run(arguments, json),
+        Command::Status(arguments) => commands::inspect::status(arguments, json),
+        Command::Add(arguments) => commands::add::run(arguments, json),
+        Command::Log(arguments) => commands::inspect::log(arguments, json),
+        Command::Replay(arguments) => commands::replay::run(arguments, json),
+        Command::ExecConfined { scratch, .. } => match debugger::exec(&scratch)? {},
+    }
 }
 
 pub(crate) fn main() -> Exit {
@@ -41,13 +70,25 @@ pub(crate) fn main() -> Exit {
         Err(usage) => return show_usage(&usage, json),
     };
     outcome.unwrap_or_else(|error| {
-        let message = format!("{error:#}");
+        let message = describe(&error);
         terminal::note(format!("spandrel: {}", terminal::printable_lines(&message)));
         if json {
             terminal::result(json!({ "error": message }));
         }
         Exit::Error
     })
+}
+
+/// The error and its causes, leaving out a cause that the error already quotes.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    error
+        .chain()
+        .map(|cause| cause.to_string())
+        .reduce(|told, cause| match told.contains(&cause) {
+            true => told,
+            false => format!("{told}: {cause}"),
+        })
+        .unwrap_or_default()
 }
 
 fn show_usage(usage: &clap::Error, json: bool) -> Exit {

@@ -77,6 +77,11 @@ impl Parallelism {
         })
     }
 
+    /// The number that `-j` gave.
+    pub(crate) fn workers_asked(&self) -> Option<u32> {
+        self.jobs
+    }
+
     /// The shard that was asked for, by the option or by `srun`.
     pub(crate) fn shard(&self) -> Result<Option<Shard>> {
         match (self.shard, slurm_step()) {

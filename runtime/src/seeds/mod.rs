@@ -65,6 +65,23 @@ pub(crate) fn load(options: &SeedOptions) -> Result<Seeds, SeedError> {
     load_in(Path::new(""), options)
 }
 
+/// More seeds for a campaign that was started with `args`, and whose first seed was `first`.
+pub(crate) fn load_more(inputs: Vec<PathBuf>, args: &[Vec<u8>], first: &SystemTest) -> Result<Seeds, SeedError> {
+    if first.fixed > 0 || args.iter().any(|arg| has_placeholder(arg)) {
+        return load(&SeedOptions { inputs, args: args.to_vec(), ..SeedOptions::default() });
+    }
+    // The typed arguments were the first seed's own: a test folder brings its own too, and a plain file borrows them.
+    let mut seeds = Seeds::default();
+    for (name, found) in find::all(&inputs, &mut seeds.notes)? {
+        let test = match found {
+            Found::Plain(stdin) => SystemTest { stdin, ..first.clone() },
+            Found::Test(test) => test,
+        };
+        seeds.tests.push((name, test));
+    }
+    Ok(seeds)
+}
+
 /// The program's arguments name paths from `base` on.
 fn load_in(base: &Path, options: &SeedOptions) -> Result<Seeds, SeedError> {
     let mut support = Copies::new(Allowance::for_support());

@@ -1,0 +1,31 @@
+BUILD_PACKAGES := build-essential libz3-dev pkg-config
+TEST_PACKAGES := gdb
+LINT_PACKAGES := shellcheck python3-venv
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+SPANDREL := $(TARGET)/release/spandrel
+LINTERS := $(TARGET)/linters
+SHELL_SCRIPTS = $(shell git grep -lE '^.!/bin/(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.snap')
+
+.PHONY: build demo test lint
+
+build:
+	scripts/install-packages $(BUILD_PACKAGES)
+	cargo build --locked --release
+
+demo: build
+	scripts/demo $(SPANDREL) $(TARGET)/demo
+
+test:
+	scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	cargo test --locked --workspace --no-fail-fast
+
+lint:
+	scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck $(SHELL_SCRIPTS)
+	test -x $(LINTERS)/bin/mypy || { python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
+	$(LINTERS)/bin/ruff check .
+	$(LINTERS)/bin/ruff format --check .
+	$(LINTERS)/bin/mypy --strict tests/bench

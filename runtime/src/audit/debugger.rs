@@ -1,0 +1,45 @@
+//! Opening a run in gdb. gdb starts the program through Spandrel, so that it is confined there too.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use spandrel_core::events::{Created, Environment};
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::SystemTest;
+
+use crate::program::{self, path_of};
+use crate::workers::StopSignals;
+
+/// The hidden command that gdb uses as its exec-wrapper.
+pub(crate) const WRAPPER_COMMAND: &str = "exec-confined";
+
+type Brief = (Created, Environment, SystemTest);
+
+pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let brief: Brief = (campaign.created().clone(), campaign.environment().clone(), test.clone());
+    std::fs::write(scratch.path().join("brief"), spandrel_journal::encode(&brief))?;
+    // The paths travel in variables, so that neither gdb nor its shell reads them as commands.
+    let wrapper = format!("set exec-wrapper \"$SPANDREL_SELF\" {WRAPPER_COMMAND} \"$SPANDREL_BRIEF\" --");
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-q", "-ex", &wrapper, "-ex", "run", "-ex", "backtrace"]).arg(path_of(&campaign.created().program));
+    gdb.env("SPANDREL_SELF", std::env::current_exe()?).env("SPANDREL_BRIEF", scratch.path()).env("SHELL", "/bin/sh");
+    let mut session = match gdb.spawn() {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!("gdb is not in PATH; install it (apt install gdb)"),
+        session => session.context("cannot start gdb")?,
+    };
+    // Ctrl-C at gdb's prompt is for gdb.
+    let _signals = StopSignals::catch()?;
+    session.wait()?;
+    Ok(())
+}
+
+/// Becomes the program. It returns only with the reason why it could not.
+pub(crate) fn exec(scratch: &Path) -> Result<std::convert::Infallible> {
+    let (created, environment, test): Brief = spandrel_journal::decode(&std::fs::read(scratch.join("brief"))?)?;
+    // Each `run` in gdb gets fresh files. They go when the scratch folder does.
+    let folder = tempfile::tempdir_in(scratch)?.keep();
+    Err(spandrel_ptrace_tracer::exec_confined(&program::setup(&created, &environment, None), &test, &folder).into())
+}

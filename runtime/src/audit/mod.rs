@@ -1,0 +1,7 @@
+//! Reading a campaign's journal back for people: the log, an alarm's story, and runs made again.
+
+pub(crate) mod debugger;
+pub(crate) mod log;
+pub(crate) mod rerun;
+pub(crate) mod story;
+pub(crate) mod words;

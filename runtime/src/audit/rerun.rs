@@ -1,0 +1,89 @@
+//! Making a journaled run again, on the program as it is now.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use spandrel_core::alarm::Failure;
+use spandrel_core::events::Event;
+use spandrel_core::outcome::Ending;
+use spandrel_core::schedule;
+use spandrel_core::state::{Alarm, Campaign, PastRun};
+use spandrel_ptrace_tracer::{Survey, Tracer};
+
+use crate::campaign::history;
+use crate::folder::Folder;
+use crate::jobs::{hang_limit, recording_limit};
+use crate::program;
+use crate::terminal::{note, printable};
+
+/// A flaky alarm gets this many chances.
+const FLAKY_ATTEMPTS: u32 = 5;
+
+/// Starts the program, and says if it is no longer the build that the campaign last saw.
+pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
+    let tracer = program::start(campaign)?;
+    for name in program::changed_modules(campaign.build(), &tracer) {
+        note(format!("note: {} has changed since the campaign ran (rebuilt or upgraded)", printable(name)));
+    }
+    Ok(tracer)
+}
+
+pub(crate) fn reproduces(tracer: &mut Tracer, campaign: &Campaign, alarm: &Alarm) -> Result<bool> {
+    let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
+    let limit = if alarm.symptom.failure == Failure::Hang { hang_limit(timeout) } else { recording_limit(timeout) };
+    let is_same = |ending| Failure::of(ending) == Some(alarm.symptom.failure);
+    for _ in 0..if alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
+        if is_same(tracer.run_plain(&alarm.test, limit)?.run.ending) {
+            return Ok(true);
+        }
+    }
+    // It may be flaky because it needs the campaign's own environment.
+    Ok(alarm.flaky && is_same(tracer.run(&alarm.test, limit)?.ending))
+}
+
+/// A run, and the state in which it was made.
+pub(crate) struct Recalled {
+    pub run: PastRun,
+    pub campaign: Campaign,
+    timeout: Duration,
+    plain: bool,
+}
+
+/// Finds a shard's system run by its number, from 1.
+pub(crate) fn recall(folder: &Folder, shard: u32, number: u64) -> Result<Recalled> {
+    let mut found = None;
+    let history = history::visit(folder, shard, |moment| {
+        let earlier = moment.before.progress().counts().runs;
+        let index = number.wrapping_sub(earlier + 1);
+        if index >= moment.event.run_count() as u64 {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let run =
+            moment.before.past_run(moment.event, index as usize).context("this build cannot make that run again")?;
+        let plain = matches!(moment.event, Event::Triaged(triaged) if triaged.trials[index as usize].plain);
+        found = Some((run, plain));
+        Ok(ControlFlow::Break(()))
+    })?;
+    let campaign = history.campaign;
+    let Some((run, plain)) = found else {
+        bail!(
+            "there is no run {number}: runs count from 1, and shard {shard} has made {}",
+            campaign.progress().counts().runs
+        );
+    };
+    Ok(Recalled { run, timeout: Duration::from_millis(schedule::timeout_ms(&campaign)), campaign, plain })
+}
+
+impl Recalled {
+    pub(crate) fn repeat(&self) -> Result<Survey> {
+        let mut tracer = start(&self.campaign)?;
+        let test = &self.run.test;
+        Ok(match (self.plain, self.run.ending) {
+            (true, _) => tracer.run_plain(test, hang_limit(self.timeout))?,
+            // A run that timed out is given the limit that it had.
+            (false, Ending::TimedOut) => tracer.survey(test, self.timeout)?,
+            (false, _) => tracer.survey(test, recording_limit(self.timeout))?,
+        })
+    }
+}

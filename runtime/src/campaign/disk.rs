@@ -1,0 +1,94 @@
+//! Keeping the output folder under `--max-disk`.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use spandrel_core::system_test::SystemTest;
+
+use super::Store;
+
+const BLOCK_BYTES: u64 = 4096;
+/// Room for the records that close a stretch, and for the file system's rounding.
+const RESERVE_BYTES: u64 = 4 * BLOCK_BYTES;
+/// Carving stops when this many fifths are used.
+const THROTTLE_FIFTHS: u64 = 4;
+/// What other shards and people add to the folder is noticed this often.
+const MEASURE_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(crate) struct DiskBudget {
+    limit: Option<u64>,
+    /// The other shards are taken to write as fast as this one.
+    shards: u64,
+    measured_bytes: u64,
+    measured_at: Instant,
+    journal_bytes_then: u64,
+    promised_bytes: u64,
+    closed: bool,
+}
+
+impl DiskBudget {
+    pub(crate) fn new(store: &Store) -> Self {
+        let stretch = store.campaign().stretch();
+        Self {
+            limit: stretch.max_disk,
+            shards: stretch.policy.shard.count.into(),
+            measured_bytes: stretch.max_disk.map_or(0, |_| disk_usage(store.folder().root())),
+            measured_at: Instant::now(),
+            journal_bytes_then: store.journal_bytes(),
+            promised_bytes: 0,
+            closed: false,
+        }
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.measured_at.elapsed() >= MEASURE_INTERVAL
+    }
+
+    pub(crate) fn used(&self, store: &Store) -> u64 {
+        self.measured_bytes + (store.journal_bytes() - self.journal_bytes_then + self.promised_bytes) * self.shards
+    }
+
+    pub(crate) fn room(&self, store: &Store) -> u64 {
+        self.limit.map_or(u64::MAX, |limit| limit.saturating_sub(self.used(store) + RESERVE_BYTES) / self.shards)
+    }
+
+    pub(crate) fn is_nearly_spent(&self, store: &Store) -> bool {
+        self.limit.is_some_and(|limit| self.used(store) >= limit / 5 * THROTTLE_FIFTHS)
+    }
+
+    /// A record has been refused. Later ones may build on it, so none may follow, however small.
+    pub(crate) fn close(&mut self) {
+        self.closed = true;
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Counts a folder that is about to be written.
+    pub(crate) fn promise(&mut self, bytes: u64) {
+        self.promised_bytes += bytes;
+    }
+}
+
+/// No less than a test's folder takes, with an alarm's report and script.
+pub(crate) fn folder_bytes(test: &SystemTest, is_alarm: bool) -> u64 {
+    let folders =
+        test.files.iter().map(|file| file.path.iter().filter(|byte| **byte == b'/').count() + 1).sum::<usize>();
+    let fixed_entries = if is_alarm { 12 } else { 5 };
+    test.size() as u64 + (folders as u64 + fixed_entries) * BLOCK_BYTES
+}
+
+fn disk_usage(root: &Path) -> u64 {
+    let (mut bytes, mut pending) = (0, vec![root.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let metadata = if path == root { path.metadata() } else { path.symlink_metadata() };
+        let Ok(metadata) = metadata else { continue };
+        bytes += metadata.len().max(metadata.blocks() * 512);
+        if metadata.is_dir() {
+            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+    bytes
+}

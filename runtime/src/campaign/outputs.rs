@@ -1,0 +1,135 @@
+//! The `tests/` and `alarms/` folders. They are made from the journal, and made again when missing.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use spandrel_core::alarm::AlarmId;
+use spandrel_core::events::TestIndex;
+use spandrel_core::state::{Alarm, Campaign, Origin};
+use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
+
+use crate::folder::Folder;
+use crate::program::{INHERITED_VARIABLES, path_of};
+use crate::terminal::{printable, printable_lines};
+use crate::test_folder;
+
+/// Larger support files are copied into alarms only: thousands of tests would each repeat them.
+const MAX_SUPPORT_BYTES_IN_TESTS: usize = 256 << 10;
+
+pub(crate) fn alarm_name(alarm: AlarmId) -> String {
+    format!("alarms/{alarm}")
+}
+
+/// A later shard's number goes before the six digits, so that no two shards write one folder.
+pub(crate) fn test_name(shard: u32, test: TestIndex) -> String {
+    if shard == 0 { format!("tests/{:06}", test.0) } else { format!("tests/{shard}{:06}", test.0) }
+}
+
+/// A test's folder is written by the shard that found it. Every shard has the seeds, and the first writes them.
+pub(crate) fn own_tests(campaign: &Campaign) -> impl Iterator<Item = TestIndex> {
+    (0..campaign.progress().tests().len() as u32).map(TestIndex).filter(|test| is_own(campaign, *test))
+}
+
+fn is_own(campaign: &Campaign, test: TestIndex) -> bool {
+    match campaign.progress().origins()[test.0 as usize] {
+        Origin::Seed(_) => campaign.stretch().policy.shard.index == 0,
+        Origin::Import { .. } => false,
+        Origin::Mutant { .. } | Origin::Lift { .. } => true,
+    }
+}
+
+/// The test with what the campaign gave every run, so that it stands alone.
+pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) -> SystemTest {
+    let (environment, mut whole) = (campaign.environment(), test.clone());
+    let support_bytes: usize = environment.support.iter().map(|file| file.bytes.len()).sum();
+    if is_alarm || support_bytes <= MAX_SUPPORT_BYTES_IN_TESTS {
+        let absent = environment.support.iter().filter(|file| test.files.iter().all(|own| own.path != file.path));
+        whole.files.extend(absent.cloned());
+    }
+    let chosen = environment.variables.iter().filter(|variable| {
+        !INHERITED_VARIABLES.iter().any(|name| name.as_bytes() == variable.name)
+            && test.env.iter().all(|own| own.name != variable.name)
+    });
+    whole.env.extend(chosen.cloned());
+    whole
+}
+
+/// Writes the folders that are missing. After an unclean end, a test's folder may also be half written.
+pub(crate) fn restore(folder: &Folder, campaign: &Campaign, distrust: bool) -> Result<()> {
+    let shard = campaign.stretch().policy.shard.index;
+    for index in own_tests(campaign) {
+        let path = folder.root().join(test_name(shard, index));
+        let is_whole = || {
+            let expected = completed(campaign, &campaign.progress().tests()[index.0 as usize], false);
+            test_folder::read(&path).is_ok_and(|found| found.size() >= expected.size())
+        };
+        if !path.exists() || distrust && !is_whole() {
+            write_test(folder, campaign, index)?;
+        }
+    }
+    campaign.progress().alarms().iter().try_for_each(|alarm| write_alarm(folder, campaign, alarm.symptom.id).map(drop))
+}
+
+pub(crate) fn write_test(folder: &Folder, campaign: &Campaign, index: TestIndex) -> Result<()> {
+    let Some(test) = campaign.test(index).filter(|_| is_own(campaign, index)) else { return Ok(()) };
+    let path = folder.root().join(test_name(campaign.stretch().policy.shard.index, index));
+    let _ = fs::remove_dir_all(&path);
+    Ok(test_folder::write(&path, &completed(campaign, test, false))?)
+}
+
+/// Of shards that find one bug, the first to get here supplies the test.
+pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> Result<PathBuf> {
+    let path = folder.root().join(alarm_name(id));
+    let is_whole =
+        || ["report.txt", "run.sh"].iter().all(|name| path.join(name).metadata().is_ok_and(|file| file.len() > 0));
+    let Some(alarm) = campaign.progress().alarm(id).filter(|_| !is_whole()) else {
+        return Ok(path);
+    };
+    let test = completed(campaign, &alarm.test, true);
+    let script =
+        test_folder::run_script(path_of(&campaign.created().program), &test, &campaign.environment().variables);
+    let extras = [
+        TestFile { path: b"report.txt".into(), kind: FileKind::Plain, bytes: report(campaign, alarm, &test).into() },
+        TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: script },
+    ];
+    // The draft is this shard's own, since another may be writing the same alarm.
+    let draft = path.with_file_name(format!(".{id}.{}", campaign.stretch().policy.shard.index));
+    let _ = fs::remove_dir_all(&draft);
+    test_folder::write_with(&draft, &test, &extras)?;
+    if !is_whole() {
+        let _ = fs::remove_dir_all(&path);
+    }
+    let placed =
+        fs::rename(&draft, &path).or_else(|error| if is_whole() { fs::remove_dir_all(&draft) } else { Err(error) });
+    placed.with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
+pub(crate) fn command_line(campaign: &Campaign, test: &SystemTest) -> String {
+    test_folder::shell_command(path_of(&campaign.created().program), &test.args)
+}
+
+fn report(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
+    let details = campaign.alarm_report(alarm.symptom.id).cloned().unwrap_or_default();
+    let mut text = format!("{}\n\n", printable(alarm.symptom.summary()));
+    if alarm.flaky {
+        text.push_str("Flaky: it did not fail in this way every time it was run again.\n\n");
+    }
+    let _ = writeln!(text, "Program: {}", printable(&campaign.created().program));
+    let _ = writeln!(text, "BLAKE3:  {}", blake3::Hash::from(details.program_hash));
+    let _ = writeln!(text, "Command: {}", command_line(campaign, test));
+    text.push_str("\nTo reproduce it, run `sh run.sh`. It works on a copy of files/, and is not confined.\n");
+    if let Some(address) = alarm.symptom.stack.fault_address {
+        let _ = writeln!(text, "\nThe address {address:#x} could not be accessed.");
+    }
+    text.push_str("\nStack, innermost first:\n");
+    for (depth, frame) in details.stack.iter().enumerate() {
+        let _ = writeln!(text, "  #{depth} {}", printable(frame));
+    }
+    if !details.stderr.is_empty() {
+        let _ = writeln!(text, "\nThe end of stderr:\n{}", printable_lines(details.stderr.trim_ascii_end()));
+    }
+    text
+}

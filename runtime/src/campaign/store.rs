@@ -1,0 +1,82 @@
+//! A shard's state together with its journal, so that neither changes without the other.
+
+use anyhow::{Context, Result};
+use spandrel_core::events::Event;
+use spandrel_core::state::{Campaign, Effect};
+use spandrel_journal::{Locked, Writer};
+
+use super::history::{self, Backlog, History};
+use crate::folder::Folder;
+use crate::terminal;
+
+pub(crate) struct Store {
+    folder: Folder,
+    shard: u32,
+    campaign: Campaign,
+    writer: Writer,
+    backlog: Backlog,
+}
+
+impl Store {
+    /// `history` must have been read to its end under `lock`.
+    pub(crate) fn open(folder: &Folder, shard: u32, lock: Locked, history: History) -> Result<Self> {
+        let (writer, torn_tail) = lock.resume(history.reader)?;
+        if let Some(tail) = torn_tail {
+            terminal::note(format!("note: cut off {tail}, which a crash left unfinished"));
+        }
+        Ok(Self { folder: folder.clone(), shard, campaign: history.campaign, writer, backlog: history.folded })
+    }
+
+    pub(crate) fn campaign(&self) -> &Campaign {
+        &self.campaign
+    }
+
+    pub(crate) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    pub(crate) fn shard(&self) -> u32 {
+        self.shard
+    }
+
+    pub(crate) fn journal_bytes(&self) -> u64 {
+        self.writer.size()
+    }
+
+    pub(crate) fn record(&mut self, event: impl Into<Event>) -> Result<Vec<Effect>> {
+        let event = event.into();
+        self.record_encoded(&event, &event.encode())
+    }
+
+    /// The fold comes first, so that an event which it refuses never reaches the disk.
+    pub(crate) fn record_encoded(&mut self, event: &Event, payload: &[u8]) -> Result<Vec<Effect>> {
+        let effects =
+            self.campaign.apply(event).with_context(|| format!("cannot journal a `{}` event", event.name()))?;
+        self.writer.append_bytes(event.kind(), payload)?;
+        self.backlog.add(payload);
+        Ok(effects)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        Ok(self.writer.flush()?)
+    }
+
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        Ok(self.writer.sync()?)
+    }
+
+    /// Saves the state if the journal has grown enough and `room` bytes hold it. Returns whether it did.
+    pub(crate) fn checkpoint_if_due(&mut self, room: u64) -> Result<bool> {
+        if !self.backlog.needs_checkpoint() {
+            return Ok(false);
+        }
+        self.backlog = Backlog::default();
+        self.sync()?;
+        let bytes = history::checkpoint_bytes(&self.campaign);
+        let fits = (bytes.len() as u64) < room;
+        if fits {
+            history::save_checkpoint(&self.folder, self.shard, self.writer.position(), &bytes)?;
+        }
+        Ok(fits)
+    }
+}

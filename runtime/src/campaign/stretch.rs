@@ -1,0 +1,104 @@
+//! One stretch of a campaign, from opening its journal to the closing summary.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use spandrel_core::events::{Arrived, Created, Environment, Mapped, Started, Tokens};
+use spandrel_core::state::Campaign;
+use spandrel_journal::Locked;
+
+use super::coordinator::Coordinator;
+use super::history::History;
+use super::status::Status;
+use super::{Store, outputs};
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::program;
+use crate::terminal::{self, note, printable};
+use crate::workers::StopSignals;
+
+/// What a stretch is to do.
+pub(crate) struct Plan {
+    pub created: Created,
+    pub environment: Environment,
+    pub started: Started,
+    pub seeds: Vec<Arrived>,
+    pub tokens: Vec<Vec<u8>>,
+}
+
+/// `earlier` is the shard's journal, if it has one. A new one is made only once the program is known to start.
+pub(crate) fn carry_out(
+    mut plan: Plan,
+    folder: &Folder,
+    earlier: Option<(Locked, History)>,
+    json: bool,
+) -> Result<Exit> {
+    let began = Instant::now();
+    let signals = StopSignals::catch()?;
+    let kept = earlier.as_ref().and_then(|(_, history)| history.campaign.progress().tests().first());
+    let first_seed = kept.or(plan.seeds.first().map(|seed| &seed.test));
+    let (build, guessed) = program::inspect(&program::setup(&plan.created, &plan.environment, first_seed))?;
+    plan.tokens.extend(guessed.tokens);
+    let shard = plan.started.policy.shard.index;
+    let (lock, history) = earlier.map_or_else(|| super::history::lock(folder, shard), Ok)?;
+    let was_interrupted = history.campaign.stopped().is_none();
+    let mut store = Store::open(folder, shard, lock, history)?;
+    begin(&mut store, plan, build)?;
+    outputs::restore(folder, store.campaign(), was_interrupted)?;
+    let reason = Coordinator::new(store, signals, began)?.run()?;
+    let status = Status::load(folder)?;
+    if status.exit() == Exit::Inconclusive {
+        note("no input was ever read, so nothing was tested. If the program takes a file, put @@ where its name goes");
+    }
+    if json {
+        terminal::result(status.to_json());
+    } else {
+        terminal::result(status.closing_summary(reason));
+    }
+    Ok(status.exit())
+}
+
+fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
+    if *store.campaign().created() == Created::default() {
+        store.record(plan.created)?;
+    }
+    if *store.campaign().environment() != plan.environment {
+        store.record(plan.environment)?;
+    }
+    for seed in plan.seeds {
+        if !store.campaign().progress().has_room_for(&seed.test) {
+            bail!("the seeds hold more than 1 GiB in all; give fewer");
+        }
+        if store.campaign().progress().would_admit(&seed) {
+            store.record(seed)?;
+        }
+    }
+    let tokens = store.campaign().progress().tokens_to_learn(plan.tokens);
+    if !tokens.is_empty() {
+        store.record(Tokens { tokens })?;
+    }
+    announce(store.campaign(), &build);
+    if *store.campaign().build() != build {
+        store.record(build)?;
+    }
+    store.record(plan.started)?;
+    store.sync()
+}
+
+fn announce(campaign: &Campaign, build: &Mapped) {
+    let progress = campaign.progress();
+    if campaign.has_started() {
+        note(format!("resuming after {} runs, with {} tests", progress.counts().runs, progress.tests().len()));
+    }
+    if campaign.has_started() && campaign.build().fingerprint() != build.fingerprint() {
+        let now: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
+        let what = match program::differing(campaign.build(), &now).join(", ") {
+            names if names.is_empty() => "the covered libraries have changed".into(),
+            names => format!("{} has changed (rebuilt or upgraded)", printable(names)),
+        };
+        note(format!("note: {what}. All tests, alarms and history are kept; coverage is dropped and measured again"));
+    }
+    for (reason, count) in build.shortfalls.iter().filter(|_| campaign.build().shortfalls != build.shortfalls) {
+        note(format!("note: {} ({count})", printable(reason)));
+    }
+}

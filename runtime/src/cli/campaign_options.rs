@@ -1,0 +1,203 @@
+//! The options that `run` and `resume` share, and what they mean for a stretch.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use spandrel_core::events::{Environment, MappingChoice, Policy, Started};
+use spandrel_core::partition::Shard;
+use spandrel_core::system_test::{Variable, Vary};
+
+use super::values::{self, Parallelism};
+use crate::program::bytes_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum VaryingPart {
+    Args,
+    Stdin,
+    Files,
+    Env,
+    Request,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum SystemGenerator {
+    Mutate,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum UnitGenerator {
+    Symbolic,
+    Fuzz,
+    Both,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum MappingOption {
+    Match,
+    Exact,
+    Auto,
+}
+
+const STOPPING: &str = "When to stop (else at Ctrl-C)";
+const RUNS: &str = "How the program runs";
+const SEARCH: &str = "How to search";
+
+#[derive(Args, Debug)]
+pub(crate) struct CampaignOptions {
+    /// After this much time: seconds, or 90s, 15m, 2d
+    #[arg(short = 'V', long, value_name = "D", value_parser = values::seconds, help_heading = STOPPING)]
+    pub time: Option<Duration>,
+    /// When the whole campaign has made this many system runs
+    #[arg(short = 'E', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = STOPPING)]
+    runs: Option<u64>,
+    /// Once there is an alarm
+    #[arg(long, help_heading = STOPPING)]
+    until_alarm: bool,
+    /// Stop carving when DIR nears this size, and stop before it exceeds it
+    #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = STOPPING)]
+    max_disk: Option<u64>,
+
+    /// Limit of one run: milliseconds, or 2s [default: from the seeds' times]
+    #[arg(short, long, value_name = "MS", value_parser = values::milliseconds, help_heading = RUNS)]
+    timeout: Option<Duration>,
+    /// A file or tree that every working directory holds, reset each run and never varied
+    #[arg(long, value_name = "PATH[=NAME]", help_heading = RUNS)]
+    pub with: Vec<OsString>,
+    /// A variable for every run; without a value, ours is passed on
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = RUNS)]
+    env: Vec<OsString>,
+    /// Cover this library too; all but the C and C++ runtimes are covered already
+    #[arg(long, value_name = "LIB", help_heading = RUNS)]
+    cover: Vec<String>,
+    /// Do not cover this library
+    #[arg(long, value_name = "LIB", help_heading = RUNS)]
+    skip: Vec<String>,
+    /// Let the program change this file or tree
+    #[arg(long, value_name = "PATH", help_heading = RUNS)]
+    pub allow_write: Vec<PathBuf>,
+    /// Do not confine the program. Generated inputs may then make it do anything that you can
+    #[arg(long, help_heading = RUNS)]
+    unconfined: bool,
+
+    /// Random seed
+    #[arg(short, long, value_name = "N", help_heading = SEARCH)]
+    seed: Option<u64>,
+    /// The parts of a test that may change [default: by the kind of seeds]
+    #[arg(long, value_name = "PARTS", value_delimiter = ',', help_heading = SEARCH)]
+    vary: Vec<VaryingPart>,
+    /// The generator of whole inputs; with none, only seeds and lifts run [default: mutate]
+    #[arg(long, value_name = "KIND", help_heading = SEARCH)]
+    system: Option<SystemGenerator>,
+    /// The generator for carved calls [default: both]
+    #[arg(long, value_name = "KIND", help_heading = SEARCH)]
+    unit: Option<UnitGenerator>,
+    /// How a carved call's parameters are found [default: auto]
+    #[arg(long, value_name = "TIER", help_heading = SEARCH)]
+    mapping: Option<MappingOption>,
+    /// A shell command to start for each alarm; it gets the alarm's folder as its last argument, or as $1
+    #[arg(long, value_name = "COMMAND", help_heading = SEARCH)]
+    on_alarm: Option<OsString>,
+
+    #[command(flatten)]
+    pub parallelism: Parallelism,
+}
+
+pub(crate) fn unix_time() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// The options of a stretch for which none is given.
+pub(crate) fn default_stretch(seed: u64, vary: Vary, shard: Shard, workers: u32) -> Started {
+    let policy = Policy { seed, vary, mutate: true, symbolic: true, fuzz: true, mapping: MappingChoice::Auto, shard };
+    Started { policy, workers, ..Started::default() }
+}
+
+impl CampaignOptions {
+    pub(crate) fn says_when_to_stop(&self) -> bool {
+        self.time.is_some() || self.runs.is_some() || self.until_alarm
+    }
+
+    /// `base`, with whatever these options say instead.
+    pub(crate) fn stretch(&self, base: Started) -> Started {
+        let milliseconds = |duration: Duration| duration.as_millis() as u64;
+        let Policy { seed, vary, mutate, symbolic, fuzz, mapping, shard } = base.policy;
+        let is_unit = |one| self.unit.map(|unit| unit == one || unit == UnitGenerator::Both);
+        let policy = Policy {
+            seed: self.seed.unwrap_or(seed),
+            vary: self.vary().unwrap_or(vary),
+            mutate: self.system.map_or(mutate, |system| system == SystemGenerator::Mutate),
+            symbolic: is_unit(UnitGenerator::Symbolic).unwrap_or(symbolic),
+            fuzz: is_unit(UnitGenerator::Fuzz).unwrap_or(fuzz),
+            mapping: self.mapping.map_or(mapping, |mapping| match mapping {
+                MappingOption::Match => MappingChoice::Match,
+                MappingOption::Exact => MappingChoice::Exact,
+                MappingOption::Auto => MappingChoice::Auto,
+            }),
+            shard,
+        };
+        Started {
+            unix_seconds: unix_time().as_secs(),
+            policy,
+            workers: self.parallelism.workers_asked().unwrap_or(base.workers),
+            timeout_ms: self.timeout.map(milliseconds).or(base.timeout_ms),
+            time_limit_ms: self.time.map(milliseconds).or(base.time_limit_ms),
+            run_limit: self.runs.or(base.run_limit),
+            until_alarm: self.until_alarm || base.until_alarm,
+            max_disk: self.max_disk.or(base.max_disk),
+            on_alarm: self.on_alarm.clone().map(bytes_of).or(base.on_alarm),
+        }
+    }
+
+    fn vary(&self) -> Option<Vary> {
+        let has = |part| self.vary.contains(&part);
+        (!self.vary.is_empty()).then(|| Vary {
+            args: has(VaryingPart::Args),
+            stdin: has(VaryingPart::Stdin),
+            files: has(VaryingPart::Files),
+            env: has(VaryingPart::Env),
+            request: has(VaryingPart::Request),
+        })
+    }
+
+    /// `base`, with whatever these options add.
+    pub(crate) fn environment(&self, mut base: Environment) -> Result<Environment> {
+        for variable in self.variables()? {
+            base.variables.retain(|earlier| earlier.name != variable.name);
+            base.variables.push(variable);
+        }
+        base.variables.sort();
+        base.cover.retain(|library| !self.skip.contains(library) && !self.cover.contains(library));
+        base.skip.retain(|library| !self.skip.contains(library) && !self.cover.contains(library));
+        base.cover.extend(self.cover.iter().cloned());
+        base.skip.extend(self.skip.iter().cloned());
+        for path in &self.allow_write {
+            let path = path.canonicalize().with_context(|| format!("--allow-write {}", path.display()))?;
+            base.allow_write.push(bytes_of(path));
+        }
+        base.allow_write.sort();
+        base.allow_write.dedup();
+        base.unconfined |= self.unconfined;
+        Ok(base)
+    }
+
+    pub(crate) fn variables(&self) -> Result<Vec<Variable>> {
+        let parse = |option: &OsString| {
+            let mut halves = option.as_bytes().splitn(2, |byte| *byte == b'=');
+            let name = halves.next().unwrap_or_default().to_vec();
+            if name.is_empty() {
+                bail!("--env {}: the name is empty; write NAME or NAME=VALUE", option.display());
+            }
+            let value = halves.next().map(<[u8]>::to_vec).or_else(|| std::env::var_os(option).map(bytes_of));
+            let value =
+                value.with_context(|| format!("--env {0}: it is not set here; write {0}=VALUE", option.display()))?;
+            Ok(Variable { name, value })
+        };
+        self.env.iter().map(parse).collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! `spandrel add`: more seeds for a campaign, running or not.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::json;
+use spandrel_core::events::Arrived;
+use spandrel_core::state::Campaign;
+use spandrel_journal::WriteError;
+
+use crate::campaign::{Store, history, inbox, outputs};
+use crate::exit::Exit;
+use crate::folder::{Folder, Purpose};
+use crate::seeds;
+use crate::terminal::{self, note, printable};
+
+/// A campaign that takes longer to fetch the seeds still gets them.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The campaign's folder
+    dir: PathBuf,
+    /// Plain files or test folders, as for -i
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exit> {
+    let folder = Folder::existing(&dir)?;
+    if folder.purpose()? != Some(Purpose::Campaign) {
+        bail!("{} holds no campaign, and only a campaign takes seeds", dir.display());
+    }
+    let shard = folder.shards()?[0];
+    let seeds = load(&history::load(&folder, shard)?.campaign, paths)?;
+    match history::lock(&folder, shard) {
+        Ok((lock, history)) => journal(Store::open(&folder, shard, lock, history)?, &seeds)?,
+        Err(error) if matches!(error.downcast_ref(), Some(WriteError::InUse { .. })) => {
+            let (letter, posted) = (inbox::post(&folder, &seeds)?, Instant::now());
+            while letter.exists() && posted.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+        Err(error) => return Err(error),
+    }
+    let count = seeds.len();
+    terminal::result(if json { json!({ "added": count }).to_string() } else { format!("new seeds: {count}") });
+    Ok(Exit::NothingFound)
+}
+
+/// The seeds at `paths` that the campaign does not have.
+fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
+    // The first seed tells which of the command's arguments every test begins with.
+    let first = campaign.progress().tests().first().cloned().unwrap_or_default();
+    let seeds = seeds::load_more(paths, &campaign.created().args, &first)?;
+    seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    let mut arrivals = super::run::as_arrivals(seeds.tests);
+    arrivals.retain(|seed| campaign.progress().would_admit(seed));
+    Ok(arrivals)
+}
+
+fn journal(mut store: Store, seeds: &[Arrived]) -> Result<()> {
+    for seed in seeds {
+        if store.campaign().progress().would_admit(seed) {
+            store.record(seed.clone())?;
+        }
+    }
+    store.sync()?;
+    outputs::restore(store.folder(), store.campaign(), false)
+}

@@ -1,0 +1,40 @@
+//! `spandrel status` and `spandrel log`: reading a journal, also while it is written.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::audit;
+use crate::campaign::status::Status;
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::terminal;
+
+#[derive(Args, Debug)]
+pub(crate) struct StatusArguments {
+    /// The folder that was given to -o
+    dir: PathBuf,
+}
+
+pub(crate) fn status(StatusArguments { dir }: StatusArguments, json: bool) -> Result<Exit> {
+    let folder = Folder::existing(&dir)?;
+    let status = Status::load(&folder)?;
+    terminal::result(if json { status.to_json().to_string() } else { status.to_text() });
+    Ok(Exit::NothingFound)
+}
+
+#[derive(Args, Debug)]
+pub(crate) struct LogArguments {
+    /// The folder that was given to -o
+    dir: PathBuf,
+    /// Only events of these kinds, such as lift, context or query. Queries print as SMT-LIB
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    kind: Vec<String>,
+}
+
+pub(crate) fn log(LogArguments { dir, kind }: LogArguments, json: bool) -> Result<Exit> {
+    let folder = Folder::existing(&dir)?;
+    audit::log::print(&folder, &kind, json)?;
+    Ok(Exit::NothingFound)
+}

@@ -1,0 +1,173 @@
+//! `spandrel replay`: audit a whole campaign, one alarm or one run.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde_json::json;
+use spandrel_core::state::{Alarm, Campaign};
+
+use crate::audit::words::ending_name;
+use crate::audit::{debugger, rerun, story};
+use crate::campaign::status::Status;
+use crate::campaign::{history, outputs};
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::terminal::{self, excerpt, note, printable};
+
+const EXCERPT_BYTES: usize = 200;
+/// Of a longer history, the middle is left out of the text. `--json` has all of it.
+const STORY_LINES: usize = 40;
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The folder that was given to -o. Only its journal is needed
+    dir: PathBuf,
+    /// Tell this alarm's story: its id, the start of it, or its folder
+    #[arg(group = "one")]
+    alarm: Option<PathBuf>,
+    /// Make this system run again; `log` shows the numbers, which count from 1
+    #[arg(long, value_name = "N", group = "one")]
+    run: Option<u64>,
+    /// The shard that made the run
+    #[arg(long, value_name = "K", requires = "run")]
+    shard: Option<u32>,
+    /// Open the run in gdb
+    #[arg(long, requires = "one", conflicts_with = "json")]
+    gdb: bool,
+}
+
+pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb }: Arguments, json: bool) -> Result<Exit> {
+    let folder = Folder::existing(&dir)?;
+    if let Some(number) = run {
+        let recalled = rerun::recall(&folder, shard.unwrap_or(folder.shards()?[0]), number)?;
+        return match gdb {
+            true => debugger::open(&recalled.campaign, &recalled.run.test).map(|()| Exit::NothingFound),
+            false => one_run(&recalled, number, json),
+        };
+    }
+    let Some(name) = alarm else { return everything(&folder, json) };
+    let (campaign, alarm) = find_alarm(&folder, &name.file_name().unwrap_or_default().to_string_lossy())?;
+    match gdb {
+        true => debugger::open(&campaign, &alarm.test).map(|()| Exit::Found),
+        false => one_alarm(&folder, &campaign, &alarm, json),
+    }
+}
+
+fn exit_for(reproduced: bool) -> Exit {
+    if reproduced { Exit::Found } else { Exit::NothingFound }
+}
+
+fn everything(folder: &Folder, json: bool) -> Result<Exit> {
+    let (mut status, mut records, mut shards) = (Status::new(folder), 0, Vec::new());
+    for shard in folder.shards()? {
+        let is_running = spandrel_journal::is_locked(&folder.journal(shard));
+        let history = history::visit(folder, shard, |_| Ok(ControlFlow::Continue(())))?;
+        if let Some(tail) = history.reader.torn_tail().filter(|_| !is_running) {
+            note(format!("note: a crash left {}; `resume` cuts it off", printable(tail.to_string())));
+        }
+        records += history.reader.position().records();
+        status.add(&history.campaign, is_running);
+        shards.push((history.campaign, is_running));
+    }
+    for (campaign, is_running) in &shards {
+        let alarms = campaign.progress().alarms().iter();
+        let unjudged: Vec<_> = alarms.filter(|alarm| !status.reproduced.contains_key(&alarm.symptom.id)).collect();
+        if !unjudged.is_empty() {
+            let mut tracer = rerun::start(campaign)?;
+            for alarm in unjudged {
+                status.reproduced.insert(alarm.symptom.id, rerun::reproduces(&mut tracer, campaign, alarm)?);
+            }
+        }
+        // An auditor's copy may be read-only, and that is no reason to withhold the verdict.
+        if !is_running && let Err(error) = outputs::restore(folder, campaign, false) {
+            note(format!("warning: missing folders were not rebuilt: {}", printable(error.to_string())));
+        }
+    }
+    terminal::result(match json {
+        true => status.to_json().to_string(),
+        false => format!("verified  {records} records\n{}", status.to_text()),
+    });
+    Ok(exit_for(status.reproduced.values().any(|reproduced| *reproduced)))
+}
+
+/// The alarm whose id starts with `name`, and the first shard that raised it.
+fn find_alarm(folder: &Folder, name: &str) -> Result<(Campaign, Alarm)> {
+    let (mut ids, mut found) = (Vec::new(), None);
+    for shard in folder.shards()? {
+        let campaign = history::load(folder, shard)?.campaign;
+        let alarms = campaign.progress().alarms();
+        ids.extend(alarms.iter().map(|alarm| alarm.symptom.id.to_string()));
+        let alarm = alarms.iter().find(|alarm| alarm.symptom.id.to_string().starts_with(name)).cloned();
+        found = found.or(alarm.map(|alarm| (campaign, alarm)));
+    }
+    ids.sort();
+    ids.dedup();
+    let known = if ids.is_empty() { "there are none".into() } else { format!("the alarms are {}", ids.join(", ")) };
+    if ids.iter().filter(|id| id.starts_with(name)).count() > 1 {
+        bail!("more than one alarm starts with `{name}`; {known}");
+    }
+    found.with_context(|| format!("there is no alarm `{name}`; {known}"))
+}
+
+fn one_alarm(folder: &Folder, campaign: &Campaign, alarm: &Alarm, json: bool) -> Result<Exit> {
+    let steps = story::tell(folder, campaign, alarm)?;
+    let reproduced = rerun::reproduces(&mut rerun::start(campaign)?, campaign, alarm)?;
+    let (id, summary) = (alarm.symptom.id, alarm.symptom.summary());
+    let command = outputs::command_line(campaign, &alarm.test);
+    if json {
+        let mut document = crate::campaign::status::alarm_json(alarm, Some(reproduced));
+        document["command"] = json!(command);
+        document["history"] = json!(steps);
+        terminal::result(document);
+        return Ok(exit_for(reproduced));
+    }
+    let numbered = |(number, step): (u32, &story::Step)| format!("{number:>3}. {}", step.join("\n       "));
+    let mut told: Vec<String> = (1..).zip(&steps).map(numbered).collect();
+    let mut left_out = 0;
+    while told.len() > 2 && told.iter().map(|step| step.lines().count()).sum::<usize>() > STORY_LINES {
+        told.remove(1);
+        left_out += 1;
+    }
+    if left_out > 0 {
+        told.insert(1, format!("     ({left_out} steps are left out; --json has them)"));
+    }
+    let verdict = if reproduced { "reproduced" } else { "no longer reproduces" };
+    terminal::result(format!(
+        "alarm {id}: {}\n{}\nrun again: {command}\n{verdict}",
+        printable(summary),
+        told.join("\n")
+    ));
+    Ok(exit_for(reproduced))
+}
+
+fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> {
+    let (test, survey) = (&recalled.run.test, recalled.repeat()?);
+    let (then, now) = (ending_name(recalled.run.ending), ending_name(survey.run.ending));
+    let command = outputs::command_line(&recalled.campaign, test);
+    let same = recalled.run.ending == survey.run.ending;
+    if json {
+        terminal::result(json!({
+            "run": number,
+            "command": command,
+            "stdin": printable(&test.stdin),
+            "stdout": printable(&survey.stdout),
+            "journaled": then,
+            "now": now,
+            "same": same,
+        }));
+    } else {
+        terminal::result(format!("run {number}: {command}"));
+        let files = test.files.iter().map(|file| (format!("files/{}", printable(&file.path)), &file.bytes));
+        let streams = [("stdin", &test.stdin), ("stdout", &survey.stdout), ("stderr", &survey.stderr)];
+        for (name, bytes) in files.chain(streams.map(|(name, bytes)| (name.to_owned(), bytes))) {
+            terminal::result(format!("  {name}: {}", excerpt(bytes, EXCERPT_BYTES)));
+        }
+        terminal::result(match same {
+            true => format!("it ends the same: {now}"),
+            false => format!("it ends differently: {now}, where the journal has {then}"),
+        });
+    }
+    Ok(exit_for(!same))
+}

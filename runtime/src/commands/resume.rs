@@ -1,0 +1,96 @@
+//! `spandrel resume`: go on from a journal.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use spandrel_core::events::Started;
+use spandrel_core::partition::Shard;
+use spandrel_core::state::Campaign;
+
+use crate::campaign::{self, Plan, history};
+use crate::cli::campaign_options::CampaignOptions;
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::seeds::{self, SeedOptions};
+use crate::terminal::{note, printable, printable_path};
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The folder that was given to -o
+    dir: PathBuf,
+    /// Copy the records before any damage into a new folder, and go on there. DIR is left as it is
+    #[arg(long)]
+    salvage: bool,
+    /// The new folder for --salvage [default: DIR.salvaged]
+    #[arg(short, long, value_name = "NEW", requires = "salvage")]
+    output: Option<PathBuf>,
+    #[arg(hide = true, requires = "salvage", conflicts_with = "output")]
+    new: Option<PathBuf>,
+    #[command(flatten)]
+    options: CampaignOptions,
+}
+
+pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Arguments, json: bool) -> Result<Exit> {
+    let mut folder = Folder::existing(&dir)?;
+    if salvages {
+        folder = salvage(&folder, output.or(new).as_deref())?;
+    }
+    let asked = options.parallelism.shard()?;
+    let shards = folder.shards()?;
+    let index = asked.map_or(shards[0], |shard| shard.index);
+    // A shard that has never run takes the campaign's set-up and seeds from one that has.
+    let model = (!shards.contains(&index)).then(|| history::load(&folder, shards[0])).transpose()?;
+    let (lock, history) = history::lock(&folder, index)?;
+    let campaign = &model.as_ref().unwrap_or(&history).campaign;
+    if !campaign.has_started() {
+        bail!("the campaign in {} ended before it was set up; repeat its `spandrel run` command", dir.display());
+    }
+    let plan = plan(campaign, &options, asked, model.is_some())?;
+    campaign::carry_out(plan, &folder, Some((lock, history)), json)
+}
+
+fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, needs_seeds: bool) -> Result<Plan> {
+    let mut base = campaign.stretch().clone();
+    base.policy.shard = shard.unwrap_or(base.policy.shard);
+    if options.says_when_to_stop() {
+        let run_limit = base.run_limit.filter(|limit| *limit > campaign.progress().counts().runs);
+        base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
+    }
+    let mut environment = options.environment(campaign.environment().clone())?;
+    if !options.with.is_empty() {
+        let support = seeds::load(&SeedOptions { with: options.with.clone(), ..SeedOptions::default() })?.support;
+        environment.support.retain(|file| support.iter().all(|newer| newer.path != file.path));
+        environment.support.extend(support);
+    }
+    let first_seed = campaign.progress().tests().first().filter(|_| needs_seeds);
+    let seeds =
+        super::run::as_arrivals(first_seed.map(|test| ("the first seed".into(), test.clone())).into_iter().collect());
+    Ok(Plan {
+        created: campaign.created().clone(),
+        environment,
+        started: options.stretch(base),
+        seeds,
+        tokens: Vec::new(),
+    })
+}
+
+fn salvage(damaged: &Folder, target: Option<&Path>) -> Result<Folder> {
+    let mut beside = std::path::absolute(damaged.root())?.components().as_path().as_os_str().to_owned();
+    beside.push(".salvaged");
+    let target = target.unwrap_or(Path::new(&beside));
+    let folder = Folder::for_output(target)?;
+    if folder.shards().is_ok() {
+        bail!("{} holds a journal already; resume that, or name a new folder with -o", target.display());
+    }
+    for shard in damaged.shards()? {
+        let salvaged = spandrel_journal::salvage(&damaged.journal(shard), &folder.journal(shard))?;
+        let damage = salvaged.damage.map_or("no damage was found".into(), |damage| printable(damage.to_string()));
+        note(format!(
+            "salvaged {} records of shard {shard} into {}: {damage}",
+            salvaged.records,
+            printable_path(target)
+        ));
+    }
+    Ok(folder)
+}

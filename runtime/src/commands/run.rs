@@ -1,0 +1,101 @@
+//! `spandrel run`: start a campaign, or go on with the one that the folder holds.
+
+use std::ffi::OsString;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use spandrel_core::events::{Arrival, Arrived, Created, Environment, Event};
+use spandrel_core::partition::Shard;
+use spandrel_core::system_test::{SystemTest, Variable};
+
+use crate::campaign::{self, Plan, history};
+use crate::cli::campaign_options::{CampaignOptions, default_stretch, unix_time};
+use crate::exit::Exit;
+use crate::folder::{Folder, Purpose};
+use crate::program::{self, bytes_of, path_of};
+use crate::seeds::{self, SeedOptions};
+use crate::terminal::{note, printable};
+use crate::test_folder::shell_command;
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel run -o out -V 30 --stdin table.txt -- cut -d: -f2-3    vary the command as typed
+  spandrel run -o out -i samples/ -- ./parser --strict @@         each sample becomes the file @@
+  spandrel run -o out2 -i out/tests --until-alarm -- ./parser     start from an earlier campaign's tests";
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// Where the journal, tests and alarms go. Repeating the command resumes the campaign
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Seeds: plain files, which go to @@ or else to stdin, or test folders
+    #[arg(short, long, value_name = "PATH")]
+    input: Vec<PathBuf>,
+    /// The command's stdin; - reads ours
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+    /// The program under test, and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: CampaignOptions,
+}
+
+pub(crate) fn as_arrivals(tests: Vec<(String, SystemTest)>) -> Vec<Arrived> {
+    tests.into_iter().map(|(name, test)| Arrived { from: Arrival::Seed { name }, test }).collect()
+}
+
+pub(crate) fn run(Arguments { output, input, stdin, command, options }: Arguments, json: bool) -> Result<Exit> {
+    let program = bytes_of(program::locate(&command[0])?);
+    let args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
+    let folder = Folder::for_output(&output)?;
+    let created = identify(&folder, Created { program, args: args.clone(), clock_seconds: unix_time().as_secs() })?;
+    let shard = options.parallelism.shard()?.unwrap_or(Shard::ALONE);
+    let earlier = folder.journal(shard.index).exists().then(|| history::lock(&folder, shard.index)).transpose()?;
+
+    let (with, allow_write) = (options.with.clone(), options.allow_write.clone());
+    let mut seeds = seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write })?;
+    seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
+    let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
+    let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()));
+    if started.policy.vary.env {
+        // Only a test's own variables vary.
+        let chosen = options.variables()?;
+        for (_, test) in &mut seeds.tests {
+            let absent = |variable: &&Variable| test.env.iter().all(|own| own.name != variable.name);
+            test.env.extend(chosen.iter().filter(absent).cloned().collect::<Vec<_>>());
+        }
+    }
+    let variables = program::inherited_variables();
+    let environment =
+        options.environment(Environment { variables, support: seeds.support, ..Environment::default() })?;
+    let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens: Vec::new() };
+    campaign::carry_out(plan, &folder, earlier, json)
+}
+
+/// The campaign that the folder holds, which must be the one that is asked for.
+fn identify(folder: &Folder, asked: Created) -> Result<Created> {
+    let root = folder.root().display();
+    if folder.purpose()? == Some(Purpose::Paths) {
+        bail!("{root} holds a path search; choose another output folder");
+    }
+    for shard in folder.shards().unwrap_or_default() {
+        let mut first = None;
+        history::visit(folder, shard, |moment| {
+            first = Some(moment.event.clone());
+            Ok(ControlFlow::Break(()))
+        })?;
+        let Some(Event::Created(held)) = first else { continue };
+        if (&held.program, &held.args) != (&asked.program, &asked.args) {
+            let command = shell_command(path_of(&held.program), &held.args);
+            bail!(
+                "{root} holds a campaign on another command: {command}\nchoose another output folder, or repeat that command"
+            );
+        }
+        return Ok(held);
+    }
+    Ok(asked)
+}

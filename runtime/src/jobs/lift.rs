@@ -1,0 +1,61 @@
+//! Putting a unit's candidates to the test of a real run.
+
+use anyhow::{Context, Result};
+use spandrel_context::{Candidate, Goal};
+use spandrel_core::alarm::Failure;
+use spandrel_core::events::{Lift, LiftOutcome, Lifted, Unit};
+use spandrel_core::lift::{self, Observed};
+use spandrel_ptrace_tracer::Watch;
+
+use super::explore::start_of;
+use super::{Terms, Worker};
+use crate::workers::stop_is_pending;
+
+/// A watched run stops at the function's every call until the carved one.
+const WATCH_SLOWDOWN: u32 = 2;
+
+impl Worker {
+    pub(super) fn lift(&mut self, terms: Terms, job: &Lift) -> Result<()> {
+        let mut runs = 0;
+        for candidate in &job.candidates {
+            let outcome = self.try_candidate(terms, job.unit, candidate)?;
+            runs += u32::from(matches!(outcome, LiftOutcome::Ran { .. }));
+            self.report(Lifted { job: terms.job, outcome })?;
+            if runs == terms.runs || stop_is_pending() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn try_candidate(&mut self, terms: Terms, unit: Unit, candidate: &Candidate) -> Result<LiftOutcome> {
+        let edge = match candidate.goal {
+            Goal::Edge(edge) => Some(edge),
+            Goal::Fault { .. } => None,
+        };
+        if self.campaign.progress().has_reached(candidate.goal)
+            || edge.is_some_and(|edge| self.own_edges.contains(&edge))
+        {
+            return Ok(LiftOutcome::Overtaken);
+        }
+        let parent = self.campaign.test(unit.test).context("the job's test is missing")?;
+        let Some(test) = lift::apply(parent, &candidate.assignments).filter(|test| test != parent) else {
+            return Ok(LiftOutcome::Unliftable);
+        };
+        let expectations = lift::expectations(parent, &candidate.assignments);
+        let probes = expectations.iter().map(|expected| (expected.location, expected.wanted.len() as u32)).collect();
+        let watch = Watch { start: start_of(unit.mapping), probes, goal: edge };
+        let mut watched = self.tracer.watch(&test, terms.timeout * WATCH_SLOWDOWN, &watch)?;
+        let ending = watched.run.ending;
+        // Only a watch counts a loop's turns, so the run does not report this edge by itself.
+        watched.run.new_edges.extend(edge.filter(|edge| watched.goal_reached && edge.bucket > 0));
+        let crashed = matches!(Failure::of(ending), Some(Failure::Signal(_)));
+        let find = self.find(&test, watched.run);
+        let observed = Observed {
+            goal_reached: if edge.is_some() { watched.goal_reached } else { crashed },
+            found_something_new: find.as_ref().is_some_and(|find| crashed || !find.new_edges.is_empty()),
+            values: watched.values.as_deref(),
+        };
+        Ok(LiftOutcome::Ran { verdict: lift::judge(&expectations, &observed), ending, find })
+    }
+}

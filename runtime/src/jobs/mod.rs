@@ -1,0 +1,175 @@
+//! A campaign's worker. It folds the same events as the coordinator, so a job needs to carry nothing but its name.
+
+mod explore;
+mod lift;
+mod mutate;
+mod survey;
+mod triage;
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use spandrel_context::Edge;
+use spandrel_core::alarm::{AlarmId, Symptom};
+use spandrel_core::events::{Event, Find, Issued, Job, JobId, PageHash};
+use spandrel_core::outcome::Ending;
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::SystemTest;
+use spandrel_ptrace_tracer::{Run, Tracer};
+
+pub(crate) use triage::hang_limit;
+
+use crate::program;
+use crate::workers::{Channel, stop_is_pending};
+
+/// Message kinds beside the events' own.
+pub(crate) mod message {
+    /// An `Issued` event that is meant for the worker that gets it.
+    pub(crate) const ASSIGN: u16 = 0xff00;
+    /// The worker's job is making headway.
+    pub(crate) const ALIVE: u16 = 0xff01;
+    /// Why the worker could not start.
+    pub(crate) const CANNOT_START: u16 = 0xff02;
+    /// Why the worker is ending in the middle of a job.
+    pub(crate) const FAILED: u16 = 0xff03;
+    /// The worker was asked to wind up, and has left its job as it is.
+    pub(crate) const WOUND_UP: u16 = 0xff04;
+    /// What the program is made of.
+    pub(crate) const INSPECTED: u16 = 0xff05;
+}
+
+/// The coordinator hears from a busy worker this often, so a kill loses no more work than this.
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Recording a run stops it at every new edge or system call, which an ordinary run's limit does not allow for.
+pub(crate) fn recording_limit(timeout: Duration) -> Duration {
+    timeout * 4 + Duration::from_secs(1)
+}
+
+/// Does the jobs that arrive over `channel` until it closes.
+pub(crate) fn serve(campaign: Campaign, mut channel: Channel) {
+    let (kind, error) = match program::start_same_build(&campaign) {
+        Err(error) => (message::CANNOT_START, error),
+        Ok(tracer) => {
+            let mut worker = Worker::new(campaign, tracer, channel);
+            let outcome = worker.serve();
+            channel = worker.channel;
+            let Err(error) = outcome else { return };
+            (message::FAILED, error)
+        }
+    };
+    channel.send(kind, crate::cli::describe(&error).as_bytes());
+    let _ = channel.flush_blocking();
+}
+
+/// What a job may spend.
+#[derive(Clone, Copy)]
+struct Terms {
+    job: JobId,
+    runs: u32,
+    timeout: Duration,
+}
+
+struct Worker {
+    campaign: Campaign,
+    tracer: Tracer,
+    channel: Channel,
+    reported: Instant,
+    /// How many of the campaign's edges the tracer has been told of.
+    edges_learnt: usize,
+    /// What the current job has found, which the campaign learns of only afterwards.
+    own_edges: HashSet<Edge>,
+    own_symptoms: HashSet<u32>,
+    pages_sent: HashSet<PageHash>,
+}
+
+impl Worker {
+    fn new(campaign: Campaign, tracer: Tracer, channel: Channel) -> Self {
+        Self {
+            campaign,
+            tracer,
+            channel,
+            reported: Instant::now(),
+            edges_learnt: 0,
+            own_edges: HashSet::default(),
+            own_symptoms: HashSet::default(),
+            pages_sent: HashSet::default(),
+        }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        while let Some(received) = self.channel.receive_blocking()? {
+            if received.kind == message::ASSIGN {
+                let issued: Issued = spandrel_journal::decode(&received.payload)?;
+                self.campaign.apply(&issued.clone().into())?;
+                self.perform(&issued)?;
+                if stop_is_pending() {
+                    self.channel.send(message::WOUND_UP, &issued.id.0.to_le_bytes());
+                }
+            } else {
+                self.campaign.apply(&Event::decode(received.kind, &received.payload)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, issued: &Issued) -> Result<()> {
+        let edges = self.campaign.progress().edges();
+        if edges.len() != issued.coverage as usize {
+            bail!("the worker knows {} edges, and its job names {}", edges.len(), issued.coverage);
+        }
+        self.tracer.learn(&edges[self.edges_learnt..]);
+        self.edges_learnt = edges.len();
+        self.own_edges.clear();
+        self.own_symptoms.clear();
+        let terms = Terms { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
+        match self.campaign.job(issued.id).context("the job is not open")?.clone() {
+            Job::Survey(test) => self.survey(terms, test),
+            Job::Mutate(mutation) => self.mutate(terms, &mutation),
+            Job::Explore(unit) => self.explore(terms, unit),
+            Job::Lift(lift) => self.lift(terms, &lift),
+            Job::Triage(suspect) => self.triage(terms, &suspect),
+        }
+    }
+
+    fn report(&mut self, event: impl Into<Event>) -> Result<()> {
+        let event = event.into();
+        self.channel.send(event.kind(), &event.encode());
+        self.reported = Instant::now();
+        Ok(self.channel.flush_blocking()?)
+    }
+
+    fn report_is_due(&self) -> bool {
+        self.reported.elapsed() >= REPORT_INTERVAL
+    }
+
+    /// For jobs that report only at their end.
+    fn show_life(&mut self) {
+        if self.report_is_due() {
+            self.channel.send(message::ALIVE, &[]);
+            self.channel.flush();
+            self.reported = Instant::now();
+        }
+    }
+
+    fn symptom(&self, run: &Run) -> Option<Symptom> {
+        Symptom::of(run.ending, run.stack.as_ref(), self.campaign.build())
+    }
+
+    /// What a run adds, if anything. Its edges count as known from here on.
+    fn find(&mut self, test: &SystemTest, run: Run) -> Option<Find> {
+        let is_news = |symptom: &Symptom| self.campaign.progress().is_news(symptom);
+        let symptom =
+            self.symptom(&run).filter(is_news).filter(|Symptom { id: AlarmId(id), .. }| self.own_symptoms.insert(*id));
+        let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
+        self.tracer.learn(&new_edges);
+        self.own_edges.extend(&new_edges);
+        (symptom.is_some() || !new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom })
+    }
+}
+
+/// A run that we cut off is no test: how far it gets varies, and its mutants would be as slow.
+fn ran_to_its_end(ending: Ending) -> bool {
+    matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. })
+}

@@ -1,0 +1,157 @@
+//! The program under test: finding it, starting it, and telling one build from another.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::unistd::{AccessFlags, access};
+use spandrel_context::Site;
+use spandrel_core::events::{Created, Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::{SystemTest, Variable};
+use spandrel_ptrace_tracer::{Module, Setup, Tracer};
+
+use crate::jobs::message::{CANNOT_START, INSPECTED};
+use crate::workers::{Channel, WorkerProcess};
+
+/// The only variables of ours that a run gets unasked.
+pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
+
+pub(crate) fn inherited_variables() -> Vec<Variable> {
+    let inherit = |name: &&str| Some(Variable { name: bytes_of(name), value: bytes_of(std::env::var_os(name)?) });
+    INHERITED_VARIABLES.iter().filter_map(inherit).collect()
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn bytes_of(text: impl Into<OsString>) -> Vec<u8> {
+    text.into().into_vec()
+}
+
+/// The absolute path of the program that a shell would run, with its symbolic links as they are.
+pub(crate) fn locate(name: &OsStr) -> Result<PathBuf> {
+    let is_executable = |path: &Path| access(path, AccessFlags::X_OK).is_ok();
+    let shown = Path::new(name).display();
+    let path = if name.as_bytes().contains(&b'/') {
+        PathBuf::from(name)
+    } else {
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
+        candidates.find(|path| path.is_file() && is_executable(path)).ok_or_else(|| {
+            match Path::new(name).is_file() {
+                true => anyhow!("{shown}: not found in PATH; for the one in this folder, write ./{shown}"),
+                false => anyhow!("{shown}: not found in PATH; install it, or give its path"),
+            }
+        })?
+    };
+    if !path.metadata().with_context(|| format!("cannot run {shown}"))?.is_file() {
+        bail!("cannot run {shown}: it is not a file");
+    }
+    if !is_executable(&path) {
+        bail!("cannot run {shown}: it is not executable; try chmod +x");
+    }
+    Ok(std::path::absolute(path)?)
+}
+
+/// `first_seed` shows the tracer which libraries the program loads.
+pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Option<&SystemTest>) -> Setup {
+    Setup {
+        program: path_of(&created.program).to_owned(),
+        env: environment.variables.clone(),
+        support: environment.support.clone(),
+        clock_seconds: created.clock_seconds,
+        cover: environment.cover.clone(),
+        skip: environment.skip.clone(),
+        allow_write: environment.allow_write.iter().map(|path| path_of(path).to_owned()).collect(),
+        unconfined: environment.unconfined,
+        scout: first_seed.cloned(),
+    }
+}
+
+/// A tracer for the campaign's program as it is now.
+pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
+    let setup = setup(campaign.created(), campaign.environment(), campaign.progress().tests().first());
+    Ok(Tracer::start(&setup)?)
+}
+
+/// A tracer whose edges mean what the campaign's do.
+pub(crate) fn start_same_build(campaign: &Campaign) -> Result<Tracer> {
+    let tracer = start(campaign)?;
+    if let Some(name) = changed_modules(campaign.build(), &tracer).first() {
+        bail!("{name} has changed while the campaign ran; `spandrel resume` goes on with the new build");
+    }
+    Ok(tracer)
+}
+
+/// The names of the modules that are not as `build` knew them.
+pub(crate) fn changed_modules(build: &Mapped, tracer: &Tracer) -> Vec<String> {
+    let now: Vec<_> = tracer.modules().iter().map(|module| (&module.name, module.hash)).collect();
+    differing(build, &now)
+}
+
+pub(crate) fn differing(build: &Mapped, now: &[(&String, [u8; 32])]) -> Vec<String> {
+    let before: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
+    let gone = before.iter().filter(|module| !now.contains(module));
+    let mut names: Vec<_> =
+        gone.chain(now.iter().filter(|module| !before.contains(module))).map(|(name, _)| (*name).clone()).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
+pub(crate) fn inspect(setup: &Setup) -> Result<(Mapped, Tokens)> {
+    let (mut ours, mut theirs) = Channel::pair()?;
+    let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
+        match Tracer::start(setup) {
+            Ok(tracer) => theirs.send(INSPECTED, &spandrel_journal::encode(&describe(&tracer))),
+            Err(error) => theirs.send(CANNOT_START, error.to_string().as_bytes()),
+        }
+        let _ = theirs.flush_blocking();
+    })?;
+    match ours.receive_blocking()? {
+        Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
+        Some(message) => Ok(spandrel_journal::decode(&message.payload)?),
+        None => bail!("the process that starts the program ended early ({}); see `spandrel doctor`", child.end()),
+    }
+}
+
+fn describe(tracer: &Tracer) -> (Mapped, Tokens) {
+    let modules = tracer.modules().iter().map(describe_module).collect();
+    let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
+    (Mapped { modules, shortfalls: tracer.shortfalls().clone() }, Tokens { tokens })
+}
+
+fn describe_module(module: &Module) -> ModuleInfo {
+    let (mut functions, mut names) = (Vec::new(), Vec::new());
+    if let Some(code) = &module.code {
+        let blocks_before = |offset| code.blocks.partition_point(|block| *block < offset) as u32;
+        let branches_before = |offset| code.branches.partition_point(|branch| branch.at < offset) as u32;
+        for function in &code.functions {
+            let (start, end) = (function.start, function.end);
+            let blocks = blocks_before(end) - blocks_before(start);
+            let branches = branches_before(end) - branches_before(start);
+            functions.push(FunctionInfo { start, end, blocks, branches, callable: !function.is_fragment });
+            names.extend(module.image.function_name(start.into()).map(|name| (start, name)));
+        }
+    }
+    ModuleInfo { name: module.name.clone(), path: bytes_of(&module.path), hash: module.hash, functions, names }
+}
+
+/// Such as `cut+0x2f10`, or `cut+0x2f10 (in set_fields)`.
+pub(crate) fn site_name(build: &Mapped, site: Site) -> String {
+    let Some(module) = build.modules.get(site.module.0 as usize) else { return format!("{:#x}", site.offset) };
+    let function = build.function_at(site).and_then(|(start, _)| {
+        let index = module.names.binary_search_by_key(&start.offset, |(start, _)| *start).ok()?;
+        Some((start, &module.names[index].1))
+    });
+    match function {
+        Some((start, name)) if start == site => format!("{name} ({}+{:#x})", module.name, site.offset),
+        Some((_, name)) => format!("{}+{:#x} (in {name})", module.name, site.offset),
+        None => format!("{}+{:#x}", module.name, site.offset),
+    }
+}
