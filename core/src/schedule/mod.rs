@@ -65,7 +65,7 @@ pub fn timeout_ms(campaign: &Campaign) -> u64 {
 pub fn is_futile(campaign: &Campaign) -> bool {
     let (progress, vary) = (campaign.progress(), campaign.stretch().policy.vary);
     // Reading an argument or a variable takes no system call, so only a search can tell.
-    let can_tell = !vary.args && !vary.env;
+    let can_tell = !vary.args && !vary.env && progress.counts().jobs_set_aside == 0;
     can_tell && !progress.counts().input_used && next_survey(campaign).is_none() && !is_timing_seeds(campaign)
 }
 
