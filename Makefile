@@ -1,5 +1,5 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
-TEST_PACKAGES := gdb
+TEST_PACKAGES := gdb z3
 LINT_PACKAGES := shellcheck python3-venv
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)

@@ -1,4 +1,9 @@
 //! Campaigns from end to end, through the binary alone.
 
+mod audit;
 mod bad_input;
+mod damage;
+mod resume;
 mod support;
+mod unattended;
+mod workers;

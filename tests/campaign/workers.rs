@@ -1,0 +1,115 @@
+//! Workers that die or hang, and shards that share a folder.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Running, Scene, fixture, number, wait_for};
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let list = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
+    list.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
+}
+
+fn descendants(parent: Pid) -> Vec<Pid> {
+    children(parent).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+}
+
+fn is_alive(process: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+fn busy_campaign(scene: &Scene, options: &str) -> Running {
+    scene.write("table", "a:b:c\n");
+    let running = scene.start(&format!("run -o out {options} --unit none --stdin table -- cut -d: -f2"));
+    scene.status_when("out", |status| number(&status["runs"]) > 100);
+    running
+}
+
+#[test]
+fn a_worker_that_dies_or_hangs_is_replaced_and_its_job_is_done_again() {
+    let scene = Scene::new();
+    let running = busy_campaign(&scene, "-j 2 -t 100");
+    for (worker, signal) in children(running.pid()).into_iter().zip([Signal::SIGKILL, Signal::SIGSTOP]) {
+        kill(worker, signal).unwrap();
+    }
+    let lost = wait_for("both losses", || Some(scene.log("out", "lost")).filter(|lost| lost.len() == 2));
+    assert_eq!(lost[0]["cause"], "killed by SIGKILL");
+    assert!(lost[1]["cause"].as_str().unwrap().starts_with("silent"));
+    wait_for("their jobs", || {
+        let results = scene.log("out", "survey,mutations");
+        let is_redone = |loss: &serde_json::Value| {
+            results
+                .iter()
+                .any(|result| result["job"] == loss["job"] && number(&result["record"]) > number(&loss["record"]))
+        };
+        lost.iter().all(is_redone).then_some(())
+    });
+    assert_eq!(children(running.pid()).len(), 2);
+    running.stop(Signal::SIGTERM).says("is replaced");
+}
+
+#[test]
+fn a_job_that_costs_three_workers_is_set_aside() {
+    let scene = Scene::new();
+    scene.compile("reader.c", "-O1 -DSPINS");
+    scene.write("seeds/endless", "spin\n");
+    let running = scene.start("run -o out -j 1 -t 100s --system none --unit none -i seeds -- ./reader");
+    for attempt in 1..=3 {
+        scene.status_when("out", |_| scene.log("out", "issued").len() == attempt);
+        kill(children(running.pid())[0], Signal::SIGKILL).unwrap();
+    }
+    scene.status_when("out", |status| status["jobs_set_aside"] == 1);
+    running.stop(Signal::SIGTERM).says("is set aside");
+}
+
+#[test]
+fn no_process_outlives_the_coordinator() {
+    let scene = Scene::new();
+    let running = busy_campaign(&scene, "-j 3");
+    let family = descendants(running.pid());
+    assert!(family.len() > 3);
+    running.stop(Signal::SIGKILL);
+    wait_for("the end of every process", || family.iter().all(|process| !is_alive(*process)).then_some(()));
+}
+
+#[test]
+fn shards_divide_the_work_and_are_shown_as_one() {
+    let scene = Scene::new();
+    let seeds = fixture("subjects/seeds/cut");
+    let run = |shard| format!("run -o out -j 1 -s 3 -t 10s --shard {shard}/2 -i {} -- cut", seeds.display());
+    let early = scene.start(&run(1));
+    scene.status_when("out", |status| number(&status["tests"]) > 10);
+    let late = scene.start(&run(0));
+    wait_for("imports both ways", || {
+        let importers = scene.log("out", "input").into_iter().filter(|input| input["from_shard"].is_u64());
+        (importers.map(|input| number(&input["shard"])).collect::<BTreeSet<_>>().len() == 2).then_some(())
+    });
+    early.stop(Signal::SIGKILL);
+    late.stop(Signal::SIGTERM);
+    let status = scene.status("out");
+    assert_eq!((&status["state"], &status["shards"]), (&"interrupted".into(), &2.into()));
+    let results = scene.log("out", "survey,mutations,exploration,lift,alarm");
+    assert_eq!(results.iter().filter_map(|result| result["runs"].as_u64()).sum::<u64>(), number(&status["runs"]));
+    assert_eq!(scene.spandrel("replay --json out").json()["digest"], status["digest"]);
+    let folders = fs::read_dir(scene.path("out/tests")).unwrap().flatten();
+    let folders = folders.filter(|folder| !folder.file_name().to_string_lossy().starts_with('.'));
+    assert_eq!(folders.count() as u64, number(&status["tests"]));
+}
+
+#[test]
+fn an_alarm_that_two_shards_raise_is_one() {
+    let scene = Scene::new();
+    scene.compile("reader.c", "-O1");
+    scene.write("seeds/bad", "boom\n");
+    let shards =
+        [0, 1].map(|shard| scene.start(&format!("run -o out -j 1 -E 50 --shard {shard}/2 -i seeds -- ./reader")));
+    for shard in shards {
+        shard.wait().exits(1);
+    }
+    assert_eq!(scene.log("out", "alarm").len(), 2);
+    assert_eq!(scene.status("out")["alarms"].as_array().unwrap().len(), 1);
+    assert_eq!(fs::read_dir(scene.path("out/alarms")).unwrap().count(), 1);
+}
