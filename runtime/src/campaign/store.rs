@@ -35,10 +35,6 @@ impl Store {
         &self.folder
     }
 
-    pub(crate) fn shard(&self) -> u32 {
-        self.shard
-    }
-
     pub(crate) fn journal_bytes(&self) -> u64 {
         self.writer.size()
     }
