@@ -24,12 +24,14 @@ impl X87 {
         Self(image)
     }
 
-    /// Masks exceptions, forgets pending ones, and forgets addresses, which would be ours.
+    /// Masks exceptions, forgets pending ones, and clears reserved bytes and addresses, which would be ours.
     fn defuse(&mut self) {
         self.0[0] |= 0x3f;
         self.0[4] &= 0x7f;
         self.0[5] &= 0x7f;
-        self.0[12..28].fill(0);
+        for unused in [2..4, 6..8, 10..28] {
+            self.0[unused].fill(0);
+        }
     }
 }
 
