@@ -39,13 +39,19 @@ pub(crate) struct Origin {
     pub(crate) counter: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Block {
+    op: u32,
+    bytes: u32,
+}
+
 pub(crate) struct Code {
     pub(crate) ops: Vec<Op>,
     pub(crate) origins: Vec<Origin>,
     pub(crate) links: Vec<Link>,
     /// The instructions that were not lifted.
     pub(crate) kept: Vec<Instruction>,
-    blocks: HashMap<u64, u32, FxBuildHasher>,
+    blocks: HashMap<u64, Block, FxBuildHasher>,
     recent: Box<[(u64, u32); RECENT_BLOCKS]>,
     /// Blocks start at every address that was ever hooked, so that a hook is cheap to switch.
     hooks: HashMap<u64, bool, FxBuildHasher>,
@@ -80,11 +86,19 @@ impl Code {
     }
 
     pub(crate) fn set_hook(&mut self, address: u64, hooked: bool) {
-        if self.hooks.insert(address, hooked).is_none() {
+        if self.hooks.insert(address, hooked).is_none() && self.is_inside_block(address) {
             self.forget_blocks();
-        } else if let Some(&op) = self.blocks.get(&address) {
-            self.ops[op as usize].detail = hooked.into();
+        } else if let Some(block) = self.blocks.get(&address) {
+            self.ops[block.op as usize].detail = hooked.into();
         }
+    }
+
+    fn is_inside_block(&self, address: u64) -> bool {
+        let longest = (MAX_BLOCK_INSTRUCTIONS * MAX_INSTRUCTION_BYTES) as u32;
+        let reaches = |back: u32| {
+            self.blocks.get(&address.wrapping_sub(back.into())).is_some_and(|block| block.bytes > back)
+        };
+        !self.blocks.is_empty() && (1..longest).any(reaches)
     }
 
     pub(crate) fn forget_blocks(&mut self) {
@@ -122,7 +136,7 @@ impl Machine<'_> {
     #[inline(never)]
     pub(crate) fn block(&mut self, address: u64, from: u64) -> Result<u32, Stop> {
         let op = match self.code.blocks.get(&address) {
-            Some(&op) => op,
+            Some(block) => block.op,
             None => self.translate(address, from)?,
         };
         self.code.recent[address as usize % RECENT_BLOCKS] = (address, op);
@@ -157,7 +171,8 @@ impl Machine<'_> {
         };
         self.code.ops.push(end);
         self.note_origins(last);
-        self.code.blocks.insert(address, first as u32);
+        let bytes = instructions.iter().map(|instruction| instruction.len() as u32).sum();
+        self.code.blocks.insert(address, Block { op: first as u32, bytes });
         Ok(first as u32)
     }
 
