@@ -95,9 +95,8 @@ impl Code {
 
     fn is_inside_block(&self, address: u64) -> bool {
         let longest = (MAX_BLOCK_INSTRUCTIONS * MAX_INSTRUCTION_BYTES) as u32;
-        let reaches = |back: u32| {
-            self.blocks.get(&address.wrapping_sub(back.into())).is_some_and(|block| block.bytes > back)
-        };
+        let reaches =
+            |back: u32| self.blocks.get(&address.wrapping_sub(back.into())).is_some_and(|block| block.bytes > back);
         !self.blocks.is_empty() && (1..longest).any(reaches)
     }
 

@@ -84,7 +84,7 @@ pub(crate) enum Kind {
     /// `a` if `c` is not zero, else `b`.
     Select,
     Rare(Rare),
-    /// On each `detail`-bit lane of `a` and `b`.
+    /// On each `detail`-bit lane of `a` and `B`.
     Lanes(LaneOp),
     Float(FloatOp),
 
@@ -156,6 +156,8 @@ pub(crate) enum LaneOp {
     Add,
     Sub,
     Mul,
+    MulHigh,
+    SignedMulHigh,
     Equal,
     Greater,
     Min,
@@ -167,7 +169,7 @@ pub(crate) enum LaneOp {
     /// `a` held to what half a lane can hold, signed or unsigned.
     ClampSigned,
     ClampUnsigned,
-    /// Shifts by `imm`, which may exceed the lane.
+    /// The count may exceed the lane.
     Shl,
     Shr,
     Sar,
@@ -188,8 +190,10 @@ pub(crate) enum FloatOp {
     Unordered,
     /// From a signed integer of `detail` bits.
     FromInteger,
-    /// Towards zero, to a signed integer of `detail` bits: its least value if it does not fit.
-    ToInteger,
+    /// To a signed integer of `detail` bits: its least value if it does not fit. Rounds to nearest, or towards zero.
+    ToInteger {
+        truncate: bool,
+    },
     /// To the other float width.
     Resize,
 }

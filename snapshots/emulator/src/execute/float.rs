@@ -31,9 +31,9 @@ pub(super) fn apply(operation: FloatOp, op: &Op, a: u64, b: u64) -> u64 {
         FloatOp::Unordered => return (left.is_nan() || right.is_nan()).into(),
         FloatOp::FromInteger if width == 32 => return (sign_extend(a, op.detail) as f32).to_bits().into(),
         FloatOp::FromInteger => return (sign_extend(a, op.detail) as f64).to_bits(),
-        FloatOp::ToInteger => {
-            let least = 1u64 << (op.detail - 1);
-            return if left.abs() < least as f64 { left as i64 as u64 & mask(op.detail) } else { least };
+        FloatOp::ToInteger { truncate } => {
+            let (least, whole) = (1u64 << (op.detail - 1), if truncate { left } else { left.round_ties_even() });
+            return if whole.abs() < least as f64 { whole as i64 as u64 & mask(op.detail) } else { least };
         }
         FloatOp::Resize if width == 32 => return left.to_bits(),
         FloatOp::Resize => return (left as f32).to_bits().into(),

@@ -28,7 +28,7 @@ pub(super) fn apply(kind: Kind, op: &Op, a: u64, b: u64, c: u64) -> u64 {
         Kind::Select => std::hint::select_unpredictable(c != 0, a, b),
         Kind::Insert => return a & !(low << (op.detail & 63)) | (second & low) << (op.detail & 63),
         Kind::Rare(operation) => rare(operation, op, a & low, b, c & low),
-        Kind::Lanes(operation) => lanes(operation, op, a, b),
+        Kind::Lanes(operation) => lanes(operation, op, a, second),
         Kind::Float(operation) => return float::apply(operation, op, a, b),
         _ => unreachable!("{kind:?} does more than compute"),
     }
@@ -95,18 +95,20 @@ fn lanes(operation: LaneOp, op: &Op, a: u64, b: u64) -> u64 {
         (LaneOp::Min, 8) => bytes(u8::min),
         (_, width) => (0..64 / width).fold(0, |all, index| {
             let (place, low) = (index * width, mask(width));
-            all | (lane(operation, width, a >> place & low, b >> place & low, op.imm) & low) << place
+            all | (lane(operation, width, a >> place & low, b >> place & low) & low) << place
         }),
     }
 }
 
-fn lane(operation: LaneOp, width: u8, left: u64, right: u64, count: u64) -> u64 {
+fn lane(operation: LaneOp, width: u8, left: u64, right: u64) -> u64 {
     let (signed_left, signed_right) = (sign_extend(left, width), sign_extend(right, width));
     let all_if = |holds: bool| u64::from(holds).wrapping_neg();
     match operation {
         LaneOp::Add => left.wrapping_add(right),
         LaneOp::Sub => left.wrapping_sub(right),
         LaneOp::Mul => left.wrapping_mul(right),
+        LaneOp::MulHigh => left.wrapping_mul(right) >> width,
+        LaneOp::SignedMulHigh => (signed_left.wrapping_mul(signed_right) >> width) as u64,
         LaneOp::Equal => all_if(left == right),
         LaneOp::Greater => all_if(signed_left > signed_right),
         LaneOp::Min => left.min(right),
@@ -120,9 +122,9 @@ fn lane(operation: LaneOp, width: u8, left: u64, right: u64, count: u64) -> u64 
             signed_left.clamp(!most, most) as u64
         }
         LaneOp::ClampUnsigned => signed_left.clamp(0, mask(width / 2) as i64) as u64,
-        LaneOp::Shl | LaneOp::Shr if count >= width.into() => 0,
-        LaneOp::Shl => left << count,
-        LaneOp::Shr => left >> count,
-        LaneOp::Sar => (signed_left >> count.min(63)) as u64,
+        LaneOp::Shl | LaneOp::Shr if right >= width.into() => 0,
+        LaneOp::Shl => left << right,
+        LaneOp::Shr => left >> right,
+        LaneOp::Sar => (signed_left >> right.min(63)) as u64,
     }
 }

@@ -41,7 +41,18 @@ impl Lifter<'_> {
                 self.logic_flags(width, result);
             }
             Blsr | Blsmsk | Blsi => self.lowest_bit(),
-            Bzhi => self.keep_low_bits(),
+            Bzhi => {
+                let (value, count) = (self.read_slot(1), self.read_slot(2));
+                self.keep_low_bits(value, count);
+            }
+            Bextr => {
+                let (width, value, control) = (self.width(0), self.read_slot(1), self.read_slot(2));
+                let (inside, start) = (self.rare(Rare::Below, 8, control, u64::from(width)), self.masked(2, 63));
+                let moved = self.binary(Kind::Shr, width, value, start);
+                let (moved, count) = (self.select(width, inside, moved, Slot::ZERO), self.field(control, 8, 8));
+                let result = self.keep_low_bits(moved, count);
+                self.logic_flags(width, result);
+            }
             _ => return None,
         }
         Some(())
@@ -204,8 +215,8 @@ impl Lifter<'_> {
         self.result_flags(width, result, carry, Slot::ZERO);
     }
 
-    fn keep_low_bits(&mut self) {
-        let (width, value, count) = (self.width(0), self.read_slot(1), self.read_slot(2));
+    fn keep_low_bits(&mut self, value: Slot, count: Slot) -> Slot {
+        let width = self.width(0);
         let (inside, ones) = (self.rare(Rare::Below, 8, count, u64::from(width)), self.slot(u64::MAX));
         let count = self.binary(Kind::And, 8, count, 63);
         let high = self.binary(Kind::Shl, width, ones, count);
@@ -214,5 +225,6 @@ impl Lifter<'_> {
         let carry = self.binary(Kind::Xor, 8, inside, 1);
         let result = self.assign(0, Self::binary_op(Kind::And, width, value, kept));
         self.result_flags(width, result, carry, Slot::ZERO);
+        result
     }
 }

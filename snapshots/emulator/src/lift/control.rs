@@ -9,6 +9,8 @@ use crate::{
     ir::{Condition, Flags, Kind, Op, Slot, Transfer},
 };
 
+const NOISE: u64 = 0x9e37_79b9_7f4a_7c15;
+
 impl Lifter<'_> {
     pub(super) fn control(&mut self) -> Option<()> {
         let instruction = self.instruction;
@@ -57,14 +59,20 @@ impl Lifter<'_> {
             Syscall => self.push_op(Op::new(Kind::Syscall, 0)),
             Ud0 | Ud1 | Ud2 | Int3 | Hlt | INVALID => self.push_op(Op::new(Kind::Trap(FaultKind::Abort), 0)),
             // Without a shadow stack, `rdssp` leaves its register alone.
-            Nop | Reservednop | Endbr64 | Pause | Wait | Lfence | Mfence | Sfence | Rdsspd | Rdsspq | Prefetchnta
-            | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => {}
+            Nop | Endbr64 | Pause | Wait | Lfence | Mfence | Sfence | Rdsspd | Rdsspq | Prefetchnta | Prefetcht0
+            | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => {}
             // The time stands still, so that runs repeat.
             Rdtsc | Rdtscp => {
                 let outputs = if self.mnemonic() == Rdtsc { 2 } else { 3 };
                 for slot in [Slot::RAX, Slot::RDX, Slot::RCX].into_iter().take(outputs) {
                     self.copy(slot, 64, 0);
                 }
+            }
+            // So does the noise. Callers try again unless the carry is set, and some distrust zero and all ones.
+            Rdrand | Rdseed => {
+                self.write(0, NOISE);
+                let carry = self.slot(1);
+                self.set_flags(Flags::Word, 16, carry, 0);
             }
             _ => return self.flag_instruction(),
         }

@@ -29,9 +29,18 @@ impl Lifter<'_> {
             }
             "cvtss2sd" => self.convert(float(FloatOp::Resize, 32), 64),
             "cvtsd2ss" => self.convert(float(FloatOp::Resize, 64), 32),
-            "cvttss2si" | "cvttsd2si" => {
-                let (width, [a, ..]) = (float_width(&name[5..6])?, self.last_source());
-                self.assign(0, Op { a, detail: self.width(0), ..float(FloatOp::ToInteger, width) });
+            "cvttss2si" | "cvttsd2si" | "cvtss2si" | "cvtsd2si" => {
+                let (width, [a, ..]) = (float_width(&name[name.len() - 4..][..1])?, self.last_source());
+                let operation = FloatOp::ToInteger { truncate: name.starts_with("cvtt") };
+                self.assign(0, Op { a, detail: self.width(0), ..float(operation, width) });
+            }
+            "cvtdq2ps" => self.convert_lanes(Op { detail: 32, ..float(FloatOp::FromInteger, 32) }, 32, 32),
+            "cvtdq2pd" => self.convert_lanes(Op { detail: 32, ..float(FloatOp::FromInteger, 64) }, 32, 64),
+            "cvtps2pd" => self.convert_lanes(float(FloatOp::Resize, 32), 32, 64),
+            "cvtpd2ps" => self.convert_lanes(float(FloatOp::Resize, 64), 64, 32),
+            "cvttps2dq" | "cvttpd2dq" => {
+                let (width, operation) = (float_width(&name[5..6])?, FloatOp::ToInteger { truncate: true });
+                self.convert_lanes(Op { detail: 32, ..float(operation, width) }, width, 32);
             }
             "comiss" | "comisd" | "ucomiss" | "ucomisd" => {
                 let (width, (first, second)) = (float_width(&name[name.len() - 1..])?, self.sources());
@@ -47,6 +56,16 @@ impl Lifter<'_> {
         let (first, [a, ..]) = self.sources();
         let value = self.value(Op { a, ..op });
         self.write_scalar(first, width, value);
+    }
+
+    /// From lanes of `from` bits to as many lanes of `to` bits.
+    fn convert_lanes(&mut self, op: Op, from: u8, to: u8) {
+        let source = self.last_source();
+        let lanes = (self.size(1) as u8 / (from / 8)).min(self.size(0) as u8 / (to / 8));
+        self.write_lanes(to, lanes, |lifter, lane| {
+            let a = lifter.field(source[usize::from(lane * from / 64)], lane * from % 64, from);
+            lifter.value(Op { a, ..op })
+        });
     }
 
     fn write_scalar(&mut self, mut rest: Quarters, width: u8, value: Slot) {
@@ -68,29 +87,24 @@ impl Lifter<'_> {
             "sqrt" => Arithmetic::Plain(FloatOp::Sqrt),
             "min" => Arithmetic::Min,
             "max" => Arithmetic::Max,
-            "cmp" if self.vector_immediate()? < 8 => Arithmetic::Compare,
+            "cmp" => Arithmetic::Compare,
             _ => return None,
         };
-        let (first, second) = self.sources();
         if suffix.starts_with('s') {
+            let (first, second) = self.sources();
             let value = self.float_element(arithmetic, width, first[0], second[0]);
             self.write_scalar(first, width, value);
             return Some(());
         }
-        let result = self.build(|lifter, index| {
-            let quarter = lifter.temporary();
-            let spare = lifter.temporaries.clone();
-            let value = lifter.float_element(arithmetic, width, first[index], second[index]);
-            lifter.copy(quarter, width, value);
+        self.combine(|lifter, first, second| {
+            let quarter = lifter.float_element(arithmetic, width, first, second);
             if width == 32 {
-                let [left, right] = [first, second].map(|source| lifter.field(source[index], 32, 32));
-                let value = lifter.float_element(arithmetic, width, left, right);
-                lifter.insert(quarter, quarter, 32, 32, value);
+                let [left, right] = [first, second].map(|source| lifter.field(source, 32, 32));
+                let high = lifter.float_element(arithmetic, width, left, right);
+                lifter.insert(quarter, quarter, 32, 32, high);
             }
-            lifter.temporaries = spare;
             quarter
         });
-        self.write_vector(result);
         Some(())
     }
 
@@ -109,10 +123,16 @@ impl Lifter<'_> {
                 self.select(width, greater, left, right)
             }
             Arithmetic::Compare => {
+                use FloatOp::{Equal, Less, LessOrEqual, Unordered};
+                // Bit 2 negates. Bit 3, which only AVX has, turns the answer round for a NaN.
                 let predicate = self.instruction.immediate8();
-                let operation = [FloatOp::Equal, FloatOp::Less, FloatOp::LessOrEqual, FloatOp::Unordered];
-                let holds = self.binary(Kind::Float(operation[usize::from(predicate % 4)]), width, left, right);
-                let holds = self.binary(Kind::Xor, 8, holds, u64::from(predicate / 4));
+                let operation = [Equal, Less, LessOrEqual, Unordered][usize::from(predicate % 4)];
+                let mut holds = self.binary(Kind::Float(operation), width, left, right);
+                if predicate & 8 != 0 && self.is_avx() {
+                    let unordered = self.binary(Kind::Float(Unordered), width, left, right);
+                    holds = self.binary(Kind::Xor, 8, holds, unordered);
+                }
+                let holds = self.binary(Kind::Xor, 8, holds, u64::from(predicate >> 2 & 1));
                 self.value(Op { a: holds, detail: 1, ..Op::new(Kind::SignExtend, width) })
             }
         }

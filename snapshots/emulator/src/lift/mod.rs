@@ -4,9 +4,13 @@ mod bits;
 mod control;
 mod float;
 mod integer;
+mod lanes;
+mod masked;
 mod shuffle;
 mod string;
 mod vector;
+
+use std::sync::LazyLock;
 
 use iced_x86::{EncodingKind, Instruction, Mnemonic, OpKind, Register, RflagsBits};
 
@@ -22,13 +26,17 @@ pub(crate) const IS_JUMP: u8 = 1;
 
 pub(crate) const KEPT_FLAGS: u32 = RflagsBits::CF | RflagsBits::PF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF;
 
+pub(crate) fn replaces_flags(instruction: &Instruction) -> bool {
+    instruction.rflags_modified() & KEPT_FLAGS == KEPT_FLAGS && !bits::may_keep_flags(instruction)
+}
+
 /// Whether anything may see the flags before `later`, the rest of a block, replaces them all.
 pub(crate) fn flags_are_read(later: &[Instruction]) -> bool {
     for instruction in later {
         if instruction.rflags_read() & KEPT_FLAGS != 0 {
             return true;
         }
-        if instruction.rflags_modified() & KEPT_FLAGS == KEPT_FLAGS && !bits::may_keep_flags(instruction) {
+        if replaces_flags(instruction) {
             return false;
         }
     }
@@ -114,6 +122,14 @@ fn is_high_byte(register: Register) -> bool {
     matches!(register, Register::AH | Register::CH | Register::DH | Register::BH)
 }
 
+/// An AVX instruction goes by the name of its SSE namesake, without the `v` in front.
+fn vector_name(mnemonic: Mnemonic) -> &'static str {
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| Mnemonic::values().map(|mnemonic| format!("{mnemonic:?}").to_lowercase()).collect());
+    let name = &NAMES[mnemonic as usize];
+    name.strip_prefix('v').unwrap_or(name)
+}
+
 impl Lifter<'_> {
     fn lift(&mut self) -> Option<()> {
         let instruction = self.instruction;
@@ -121,16 +137,14 @@ impl Lifter<'_> {
         let is_vector = |register: Register| register.is_xmm() || register.is_ymm();
         let plain = registers().all(|register| register == Register::None || register.is_gpr() || is_vector(register));
         let encoded = matches!(instruction.encoding(), EncodingKind::Legacy | EncodingKind::VEX);
-        if !plain || !encoded || instruction.is_vsib() || instruction.segment_prefix() == Register::GS {
+        if !plain || !encoded || instruction.segment_prefix() == Register::GS {
             return None;
         }
         if instruction.is_string_instruction() {
             self.string()
         } else if registers().any(is_vector) {
-            // An AVX instruction is its SSE namesake with a `v` in front.
-            let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
-            let name = name.strip_prefix('v').unwrap_or(&name);
-            self.vector(name).or_else(|| self.shuffle(name)).or_else(|| self.float(name))
+            let families = [Self::vector, Self::lanewise, Self::shuffle, Self::float, Self::masked_move];
+            families.into_iter().find_map(|family| family(self, vector_name(instruction.mnemonic())))
         } else {
             self.integer().or_else(|| self.control()).or_else(|| self.bits()).or_else(|| self.vector_state())
         }
@@ -146,6 +160,13 @@ impl Lifter<'_> {
 
     fn temporary(&mut self) -> Slot {
         Slot(self.temporaries.next().expect("no instruction needs so many temporaries"))
+    }
+
+    /// The temporaries that `part` takes are free again after it.
+    fn scoped(&mut self, part: impl FnOnce(&mut Self)) {
+        let spare = self.temporaries.clone();
+        part(self);
+        self.temporaries = spare;
     }
 
     fn push_op(&mut self, op: Op) {

@@ -91,6 +91,14 @@ impl Lifter<'_> {
                 let size = lane_size(&name[5..])?;
                 self.merge(|at| Some(if at / size == control % (16 / size) { 32 + at % size } else { at }));
             }
+            "insertps" => {
+                let source = if self.has_memory() { 0 } else { control >> 6 };
+                self.merge(|at| {
+                    let from = if at / 4 == control >> 4 & 3 { 32 + 4 * source + at % 4 } else { at };
+                    (control >> (at / 4) & 1 == 0).then_some(from)
+                });
+            }
+            "permd" | "permps" => self.permute_across_halves(),
             "pshufb" => {
                 let (table, names) = self.sources();
                 let result = self.build(|lifter, index| {
@@ -115,6 +123,23 @@ impl Lifter<'_> {
         Some(())
     }
 
+    fn permute_across_halves(&mut self) {
+        const BOTH_LANES: u64 = 1 << 32 | 1;
+        let (lanes, table) = self.sources();
+        let result = self.build(|lifter, index| {
+            // Each byte's place in the table. A name with its top bit set gives zero, so one half at a time answers.
+            let names = lifter.binary(Kind::And, 64, lanes[index], 7 * BOTH_LANES);
+            lifter.update(Kind::Mul, names, 0x0404_0404);
+            lifter.update(Kind::Add, names, 0x7372_7170 * BOTH_LANES);
+            let shuffle = Op { c: names, ..Op::new(Kind::Rare(Rare::Shuffle), 64) };
+            let low = lifter.value(Op { a: table[0], b: table[1], ..shuffle });
+            lifter.update(Kind::Xor, names, 0x8080_8080 * BOTH_LANES);
+            let high = lifter.value(Op { a: table[2], b: table[3], ..shuffle });
+            lifter.binary(Kind::Or, 64, low, high)
+        });
+        self.write_vector(result);
+    }
+
     /// Widening and narrowing of lanes.
     fn resize_lanes(&mut self, name: &str) -> Option<()> {
         let letters = |from: usize| lane_size(name.get(from..from + 1)?);
@@ -128,9 +153,8 @@ impl Lifter<'_> {
                 };
                 let mut result = self.gathered(|at| from(at).map_or(ZERO, |index| byte(source, index)));
                 if gap > 0 {
-                    let shift =
-                        Op { detail: 8 * wide as u8, imm: 8 * gap as u64, ..Op::new(Kind::Lanes(LaneOp::Sar), 64) };
-                    result = self.build(|lifter, index| lifter.value(Op { a: result[index], ..shift }));
+                    let (wide, gap) = (8 * wide as u8, 8 * gap as u8);
+                    result = self.build(|lifter, index| lifter.shift_lanes(LaneOp::Sar, wide, result[index], gap));
                 }
                 self.write_vector(result);
             }

@@ -1,4 +1,4 @@
-//! Vector operands, whole moves, and operations that keep to their lanes.
+//! Vector operands, whole moves, and logic.
 
 use iced_x86::{EncodingKind, Mnemonic, OpKind};
 
@@ -32,24 +32,7 @@ impl Lifter<'_> {
             "pand" | "andps" | "andpd" => self.each_quarter(Op::new(Kind::And, 64)),
             "por" | "orps" | "orpd" => self.each_quarter(Op::new(Kind::Or, 64)),
             "pxor" | "xorps" | "xorpd" => self.each_quarter(Op::new(Kind::Xor, 64)),
-            "pandn" | "andnps" | "andnpd" => {
-                let (first, second) = self.sources();
-                let result = self.build(|lifter, index| lifter.and_not(first[index], second[index]));
-                self.write_vector(result);
-            }
-            "pmuludq" | "pmuldq" => {
-                let (first, second) = self.sources();
-                let extend = if name == "pmuldq" {
-                    Op { detail: 32, ..Op::new(Kind::SignExtend, 64) }
-                } else {
-                    Op::new(Kind::Field, 32)
-                };
-                let result = self.build(|lifter, index| {
-                    let [left, right] = [first, second].map(|source| lifter.value(Op { a: source[index], ..extend }));
-                    lifter.binary(Kind::Mul, 64, left, right)
-                });
-                self.write_vector(result);
-            }
+            "pandn" | "andnps" | "andnpd" => self.combine(Self::and_not),
             "pmovmskb" => self.sign_bits(8),
             "movmskps" => self.sign_bits(32),
             "movmskpd" => self.sign_bits(64),
@@ -57,38 +40,7 @@ impl Lifter<'_> {
             "pblendvb" => self.blend_by_signs(8),
             "blendvps" => self.blend_by_signs(32),
             "blendvpd" => self.blend_by_signs(64),
-            _ => return self.lanewise(name),
-        }
-        Some(())
-    }
-
-    fn lanewise(&mut self, name: &str) -> Option<()> {
-        let (stem, letter) = name.split_at(name.len() - 1);
-        let detail = lane_width(letter)?;
-        let operation = match stem {
-            "padd" => LaneOp::Add,
-            "psub" => LaneOp::Sub,
-            "pmull" => LaneOp::Mul,
-            "pcmpeq" => LaneOp::Equal,
-            "pcmpgt" => LaneOp::Greater,
-            "pminu" => LaneOp::Min,
-            "pmaxu" => LaneOp::Max,
-            "pmins" => LaneOp::SignedMin,
-            "pmaxs" => LaneOp::SignedMax,
-            "paddus" => LaneOp::SaturatingAdd,
-            "psubus" => LaneOp::SaturatingSub,
-            "psll" => LaneOp::Shl,
-            "psrl" => LaneOp::Shr,
-            "psra" => LaneOp::Sar,
             _ => return None,
-        };
-        let op = Op { detail, ..Op::new(Kind::Lanes(operation), 64) };
-        if matches!(operation, LaneOp::Shl | LaneOp::Shr | LaneOp::Sar) {
-            let (imm, value) = (self.vector_immediate()?.into(), self.last_source());
-            let result = self.build(|lifter, index| lifter.value(Op { a: value[index], imm, ..op }));
-            self.write_vector(result);
-        } else {
-            self.each_quarter(op);
         }
         Some(())
     }
@@ -139,7 +91,7 @@ impl Lifter<'_> {
         self.instruction.op_kinds().any(|kind| kind == OpKind::Memory)
     }
 
-    fn is_avx(&self) -> bool {
+    pub(super) fn is_avx(&self) -> bool {
         self.instruction.encoding() == EncodingKind::VEX
     }
 
@@ -211,6 +163,18 @@ impl Lifter<'_> {
         }
     }
 
+    /// Writes the destination only after all lanes are done. Those past `lanes` are zero.
+    pub(super) fn write_lanes(&mut self, width: u8, lanes: u8, mut each: impl FnMut(&mut Self, u8) -> Slot) {
+        let result = self.build(|lifter, _| lifter.binary(Kind::Move, 64, Slot::ZERO, 0));
+        for lane in 0..lanes {
+            self.scoped(|lifter| {
+                let (value, quarter) = (each(lifter, lane), result[usize::from(lane * width / 64)]);
+                lifter.insert(quarter, quarter, lane * width % 64, width, value);
+            });
+        }
+        self.write_vector(result);
+    }
+
     fn move_low(&mut self, width: u8) {
         let [mut low, ..] = self.quarters(1);
         if width < 64 && !self.has_memory() {
@@ -219,7 +183,20 @@ impl Lifter<'_> {
         self.write_vector([low, Slot::ZERO, Slot::ZERO, Slot::ZERO]);
     }
 
-    fn each_quarter(&mut self, op: Op) {
+    /// Works out each quarter of the destination from the same quarter of the two sources.
+    pub(super) fn combine(&mut self, mut quarter: impl FnMut(&mut Self, Slot, Slot) -> Slot) {
+        let ((first, second), destination) = (self.sources(), self.quarters(0));
+        let result = self.build(|lifter, index| {
+            lifter.scoped(|lifter| {
+                let value = quarter(lifter, first[index], second[index]);
+                lifter.copy(destination[index], 64, value);
+            });
+            destination[index]
+        });
+        self.write_vector(result);
+    }
+
+    pub(super) fn each_quarter(&mut self, op: Op) {
         let (mut first, mut second) = self.sources();
         // A register against itself is how code asks for zeros or for ones.
         if first == second && matches!(op.kind, Kind::Xor | Kind::Lanes(LaneOp::Equal | LaneOp::Sub)) {

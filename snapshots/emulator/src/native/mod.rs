@@ -9,7 +9,12 @@ use iced_x86::{
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::{Machine, Stop, Unsupported, Word, execute::Cpu, ir::Slot, lift::KEPT_FLAGS};
+use crate::{
+    Machine, Stop, Unsupported, Word,
+    execute::Cpu,
+    ir::Slot,
+    lift::{KEPT_FLAGS, replaces_flags},
+};
 pub(crate) use scratch::{Scratch, State, X87};
 
 const NATIVE_WORK: u64 = 32;
@@ -32,6 +37,9 @@ pub(crate) fn host_has(feature: CpuidFeature) -> bool {
         AES => is_x86_feature_detected!("aes"),
         SHA => is_x86_feature_detected!("sha"),
         PCLMULQDQ => is_x86_feature_detected!("pclmulqdq"),
+        VAES => is_x86_feature_detected!("vaes"),
+        VPCLMULQDQ => is_x86_feature_detected!("vpclmulqdq"),
+        GFNI => is_x86_feature_detected!("gfni"),
         _ => false,
     }
 }
@@ -124,7 +132,7 @@ impl Native {
             prepared.writes |= if writes(used.access()) { set } else { 0 };
         }
         let modified = moved.rflags_modified() & KEPT_FLAGS;
-        if moved.rflags_read() & KEPT_FLAGS != 0 || (modified != 0 && modified != KEPT_FLAGS) {
+        if moved.rflags_read() & KEPT_FLAGS != 0 || (modified != 0 && !replaces_flags(&moved)) {
             prepared.reads |= 0b111 << Slot::FLAGS[0].0;
         }
         for used in info.used_memory() {

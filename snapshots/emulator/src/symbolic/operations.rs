@@ -62,7 +62,10 @@ impl Symbols {
                 None => self.expr(if c.bits != 0 { a } else { b }, width),
             },
             Kind::Rare(operation) => self.rare(operation, op, [a, b, c]),
-            Kind::Lanes(operation) => self.lanes(operation, op, a, b),
+            Kind::Lanes(operation) => {
+                let second = self.offset(b, op.imm, width);
+                self.lanes(operation, op.detail, a, second)
+            }
             Kind::Float(operation) => self.float(operation, op, a, b),
             kind => unreachable!("{kind:?} does more than compute"),
         };
@@ -86,7 +89,6 @@ impl Symbols {
     }
 
     fn rare(&mut self, operation: Rare, op: &Op, [a, b, c]: [Word; 3]) -> ExprId {
-        let width = u32::from(op.width);
         let mut operands = || (self.expr(a, op.width), self.second(op, b));
         let (first, second) = match operation {
             Rare::Permute => return self.permute(a, b, op.imm),
@@ -101,16 +103,19 @@ impl Symbols {
             Rare::TrailingZeros => self.exprs.trailing_zeros(first),
             Rare::LeadingZeros => self.exprs.leading_zeros(first),
             Rare::Ones => self.exprs.count_ones(first),
-            Rare::MulHigh | Rare::SignedMulHigh => {
-                let [left, right] = [first, second].map(|half| self.double(half, operation == Rare::SignedMulHigh));
-                let product = self.exprs.mul(left, right);
-                self.exprs.extract(product, width, width)
-            }
+            Rare::MulHigh | Rare::SignedMulHigh => self.upper_product(first, second, operation == Rare::SignedMulHigh),
             _ => {
                 let divisor = self.expr(c, op.width);
                 self.divide(operation, op.detail == 1, first, second, divisor)
             }
         }
+    }
+
+    pub(super) fn upper_product(&mut self, left: ExprId, right: ExprId, signed: bool) -> ExprId {
+        let width = self.exprs.width(left);
+        let [left, right] = [left, right].map(|half| self.double(half, signed));
+        let product = self.exprs.mul(left, right);
+        self.exprs.extract(product, width, width)
     }
 
     fn double(&mut self, half: ExprId, signed: bool) -> ExprId {
@@ -171,7 +176,7 @@ impl Symbols {
             }
             FloatOp::Unordered => exprs.funordered(left, right),
             FloatOp::FromInteger => exprs.float_from_int(left, width),
-            FloatOp::ToInteger => exprs.float_to_int(left, op.detail.into(), true),
+            FloatOp::ToInteger { truncate } => exprs.float_to_int(left, op.detail.into(), truncate),
             FloatOp::Resize => exprs.float_from_float(left, if width == 32 { 64 } else { 32 }),
         }
     }

@@ -4,12 +4,7 @@ use smallvec::SmallVec;
 use spandrel_expr::{ExprId, Op as Node};
 
 use super::Symbols;
-use crate::{
-    Word,
-    ir::{LaneOp, Op},
-    memory::Cell,
-    word::mask,
-};
+use crate::{Word, ir::LaneOp, memory::Cell, word::mask};
 
 type Parts = SmallVec<[ExprId; 8]>;
 
@@ -48,18 +43,17 @@ impl Symbols {
         self.exprs.concat_le(&parts)
     }
 
-    pub(super) fn lanes(&mut self, operation: LaneOp, op: &Op, a: Word, b: Word) -> ExprId {
-        let width = op.detail;
+    pub(super) fn lanes(&mut self, operation: LaneOp, width: u8, a: Word, b: Word) -> ExprId {
         let parts: Parts = (0..64 / width)
             .map(|lane| {
                 let [left, right] = [a, b].map(|word| self.field(word, lane * width, width));
-                self.lane(operation, width, left, right, op.imm.min(width.into()).into())
+                self.lane(operation, width, left, right)
             })
             .collect();
         self.exprs.concat_le(&parts)
     }
 
-    fn lane(&mut self, operation: LaneOp, width: u8, left: ExprId, right: ExprId, count: u128) -> ExprId {
+    fn lane(&mut self, operation: LaneOp, width: u8, left: ExprId, right: ExprId) -> ExprId {
         let mut choose = |order, if_less, otherwise| {
             let less = self.exprs.binary(order, left, right);
             self.exprs.ite(less, if_less, otherwise)
@@ -72,9 +66,11 @@ impl Symbols {
             LaneOp::Add => self.exprs.add(left, right),
             LaneOp::Sub => self.exprs.sub(left, right),
             LaneOp::Mul => self.exprs.mul(left, right),
-            LaneOp::Shl => self.exprs.binary_const(Node::Shl, left, count),
-            LaneOp::Shr => self.exprs.binary_const(Node::LShr, left, count),
-            LaneOp::Sar => self.exprs.binary_const(Node::AShr, left, count),
+            LaneOp::MulHigh => self.upper_product(left, right, false),
+            LaneOp::SignedMulHigh => self.upper_product(left, right, true),
+            LaneOp::Shl => self.exprs.binary(Node::Shl, left, right),
+            LaneOp::Shr => self.exprs.binary(Node::LShr, left, right),
+            LaneOp::Sar => self.exprs.binary(Node::AShr, left, right),
             // As a sign extension, so that taking the sign bit gives the comparison back.
             LaneOp::Equal => {
                 let equal = self.exprs.eq(left, right);
@@ -86,19 +82,19 @@ impl Symbols {
             }
             LaneOp::SaturatingAdd => {
                 let room = self.exprs.not(left);
-                let added = self.lane(LaneOp::Min, width, room, right, 0);
+                let added = self.lane(LaneOp::Min, width, room, right);
                 self.exprs.add(left, added)
             }
             LaneOp::SaturatingSub => {
-                let taken = self.lane(LaneOp::Min, width, left, right, 0);
+                let taken = self.lane(LaneOp::Min, width, left, right);
                 self.exprs.sub(left, taken)
             }
             LaneOp::ClampSigned | LaneOp::ClampUnsigned => {
                 let half = mask(width / 2);
                 let limits = if operation == LaneOp::ClampSigned { [!(half / 2), half / 2] } else { [0, half] };
                 let [least, most] = limits.map(|limit| self.constant(limit, width));
-                let raised = self.lane(LaneOp::SignedMax, width, left, least, 0);
-                self.lane(LaneOp::SignedMin, width, raised, most, 0)
+                let raised = self.lane(LaneOp::SignedMax, width, left, least);
+                self.lane(LaneOp::SignedMin, width, raised, most)
             }
         }
     }
