@@ -51,6 +51,7 @@ pub(crate) struct Code {
     pub(crate) links: Vec<Link>,
     /// The instructions that were not lifted.
     pub(crate) kept: Vec<Instruction>,
+    pub(crate) translated: u64,
     blocks: HashMap<u64, Block, FxBuildHasher>,
     recent: Box<[(u64, u32); RECENT_BLOCKS]>,
     /// Blocks start at every address that was ever hooked, so that a hook is cheap to switch.
@@ -64,6 +65,7 @@ impl Code {
             origins: Vec::new(),
             links: Vec::new(),
             kept: Vec::new(),
+            translated: 0,
             blocks: HashMap::default(),
             recent: Box::new([(0, NONE); RECENT_BLOCKS]),
             hooks: HashMap::default(),
@@ -151,6 +153,7 @@ impl Machine<'_> {
         if instructions.is_empty() && !hooked {
             return Err(Stop::Fault { kind: FaultKind::Jump, at: from, address });
         }
+        self.code.translated += instructions.len() as u64;
         let first = self.code.ops.len();
         let counter = self.covered(address).map_or(NONE, |site| self.log.edge_counter(None, site));
         let enter = Op::new(Kind::Enter, instructions.len() as u8);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use spandrel_context::{Context, Gpr, Part, Tally};
+use spandrel_context::{Context, Gpr, Tally};
 use spandrel_expr::{ExprId, Exprs, Model};
 
 use crate::{
@@ -89,6 +89,12 @@ impl<'a> Machine<'a> {
         self.work
     }
 
+    /// Instructions translated so far, each of which takes as long as about 20 units of work. They are not part of
+    /// `work`, since that would make a run's budget depend on the runs before it.
+    pub fn translated(&self) -> u64 {
+        self.code.translated
+    }
+
     pub fn exprs(&self) -> &Exprs {
         &self.symbols.exprs
     }
@@ -158,18 +164,6 @@ impl<'a> Machine<'a> {
     /// How often a value was pinned on the way here. If never, `path` is exactly the condition for coming here.
     pub fn pins(&self) -> u64 {
         self.given_up
-    }
-
-    /// From now on, system calls deliver these bytes, a word each, as the content of `part`, whatever its recorded
-    /// length. Unbound parts can be read only as recorded. Snapshots do not hold bindings.
-    /// Arguments and variables are in memory already: `write` them.
-    pub fn bind_input(&mut self, part: Part, bytes: &[Word]) {
-        self.kernel.bind(part, bytes.iter().copied());
-    }
-
-    /// As `bind_input`, with nothing symbolic.
-    pub fn bind_bytes(&mut self, part: Part, bytes: &[u8]) {
-        self.kernel.bind(part, bytes.iter().map(|&byte| Word::concrete(byte.into())));
     }
 
     /// The start of what has been written to standard output on the way here.

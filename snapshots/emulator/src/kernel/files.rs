@@ -1,53 +1,68 @@
-//! Reading input from its bound bytes, and writing output.
-
-use std::mem::offset_of;
+//! Calls on descriptors: reading input from its bound bytes, and writing output.
+#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
 use libc::*;
-use spandrel_context::{OpenFile, Part};
+use spandrel_context::Part;
 
-use super::{Failure, Kernel, Outcome};
-use crate::{Machine, Word, memory::PAGE};
+use super::{
+    Failure, Kernel, Outcome,
+    descriptors::{File, Object},
+};
+use crate::Machine;
 
 /// How much of standard output is kept.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 impl Kernel {
-    pub(super) fn file(&self, descriptor: u64) -> Option<OpenFile> {
-        self.process.files.iter().find(|file| file.descriptor == descriptor as i32).copied()
+    /// An open file whose calls need no record, as they do for an input that is not bound.
+    fn modelled_file(&self, descriptor: u64) -> Option<File> {
+        let file = self.process.descriptors.get(descriptor as i32)?;
+        (!matches!(file.object, Object::Input(part) if self.inputs.length(part).is_none())).then_some(file)
     }
 
-    /// An open file whose content is bound, and its length.
-    pub(super) fn bound_file(&self, descriptor: u64) -> Option<(OpenFile, u64)> {
-        let file = self.file(descriptor)?;
-        Some((file, self.length(file.part)?))
-    }
-
-    fn length(&self, part: Part) -> Option<u64> {
-        self.inputs.iter().find(|(bound, _)| *bound == part).map(|(_, bytes)| bytes.len() as u64)
-    }
-
-    fn seek(&mut self, descriptor: i32, position: u64) {
-        for file in self.process().files.iter_mut().filter(|file| file.descriptor == descriptor) {
-            file.position = position;
+    /// The part that a descriptor reads, if that is bound, and whether it can be mapped.
+    pub(super) fn bound_file(&self, descriptor: u64) -> Option<(Part, bool)> {
+        match self.modelled_file(descriptor)? {
+            File { object: Object::Input(part), seekable, .. } => Some((part, seekable)),
+            _ => None,
         }
     }
 }
 
 impl Machine<'_> {
-    #[allow(non_upper_case_globals)]
     pub(super) fn file_call(&mut self, number: i64) -> Option<Outcome> {
         let descriptor = self.peek(0);
-        Some(match (number, self.kernel.bound_file(descriptor)) {
+        Some(match (number, self.kernel.modelled_file(descriptor)) {
             (SYS_write | SYS_writev | SYS_pwrite64, _) => self.write_output(number),
             (SYS_close, _) => {
-                self.kernel.process().files.retain(|file| file.descriptor != descriptor as i32);
+                self.kernel.process().descriptors.close(descriptor as i32);
                 self.replay(number)
             }
-            (SYS_read | SYS_readv | SYS_recvfrom | SYS_pread64, Some((file, _))) => self.read_input(number, file),
-            (SYS_lseek, Some((file, length))) => self.seek_input(file, length),
-            (SYS_fstat | SYS_newfstatat | SYS_stat | SYS_lstat | SYS_statx, _) => self.describe(number),
+            (SYS_dup | SYS_dup2 | SYS_dup3, _) => self.duplicate(number),
+            (SYS_fcntl, _) if matches!(self.peek(1) as i32, F_DUPFD | F_DUPFD_CLOEXEC) => self.duplicate(number),
+            (SYS_read | SYS_readv | SYS_recvfrom | SYS_pread64 | SYS_preadv, Some(file)) => {
+                self.read_file(number, file)
+            }
+            (SYS_lseek, Some(file)) => self.seek_file(file),
+            (SYS_getdents64, Some(_)) => Ok(0),
             _ => return None,
         })
+    }
+
+    fn duplicate(&mut self, number: i64) -> Outcome {
+        let recorded = match self.find_record(number) {
+            Ok(call) if call.result < 0 => return Ok(call.result as u64),
+            found => found.ok().map(|call| call.result as i32),
+        };
+        let (original, named) = (self.take(0) as i32, self.peek(1) as i32);
+        let descriptors = &mut self.kernel.process().descriptors;
+        let copy = if matches!(number, SYS_dup2 | SYS_dup3) { Some(named) } else { descriptors.choose(recorded) };
+        let copy = copy.ok_or(Failure::Errno(EMFILE))?;
+        match descriptors.get(original) {
+            Some(file) => descriptors.set(copy, file),
+            None => descriptors.close(copy),
+        }
+        Ok(copy as u64)
     }
 
     /// The buffers of a read or write, as addresses and lengths.
@@ -82,84 +97,48 @@ impl Machine<'_> {
         if total > i64::MAX as u64 { Err(Failure::Errno(EINVAL)) } else { Ok(total) }
     }
 
-    fn read_input(&mut self, number: i64, file: OpenFile) -> Outcome {
+    fn read_file(&mut self, number: i64, file: File) -> Outcome {
         self.keep_in_step(number);
-        if number == SYS_pread64 && !file.seekable {
-            return Err(Failure::Errno(ESPIPE));
+        let is_positioned = matches!(number, SYS_pread64 | SYS_preadv);
+        let part = match file.object {
+            _ if is_positioned && !file.seekable => return Err(Failure::Errno(ESPIPE)),
+            Object::Folder => return Err(Failure::Errno(EISDIR)),
+            Object::Sink => return Ok(0),
+            Object::Input(part) => part,
+        };
+        let first = if is_positioned { self.take(3) } else { file.position };
+        if first > i64::MAX as u64 {
+            return Err(Failure::Errno(EINVAL));
         }
-        let first = if number == SYS_pread64 { self.take(3) } else { file.position };
         let (start, count) = (self.take(1), self.take(2));
         let mut position = first;
-        for (address, length) in self.buffers(number == SYS_readv, start, count)? {
-            position += self.deliver(file.part, position, address, length)?;
+        for (address, length) in self.buffers(matches!(number, SYS_readv | SYS_preadv), start, count)? {
+            position += self.deliver(part, position, address, length)?;
         }
         let peeks = number == SYS_recvfrom && self.peek(3) as i32 & MSG_PEEK != 0;
-        if number != SYS_pread64 && !peeks {
-            self.kernel.seek(file.descriptor, position);
+        if !is_positioned && !peeks {
+            self.move_to(position);
         }
         Ok(position - first)
     }
 
-    /// Copies up to `length` bytes of a bound part into memory, and says how many there were.
-    pub(super) fn deliver(&mut self, part: Part, position: u64, address: u64, length: u64) -> Outcome {
-        let content = self.kernel.inputs.iter().find(|(bound, _)| *bound == part).map_or(&[][..], |(_, bytes)| bytes);
-        let rest = content.get(position as usize..).unwrap_or(&[]);
-        let words: &[Word] = &rest[..rest.len().min(length as usize)];
-        self.work += words.len() as u64 / 8;
-        self.memory.write_concrete(address, &words.iter().map(|word| word.bits as u8).collect::<Vec<u8>>())?;
-        for (address, word) in (address..).zip(words).filter(|(_, word)| word.is_symbolic()) {
-            self.memory.write(address, 1, word.bits, word.expr.map(|expr| (expr, 1)))?;
-        }
-        Ok(words.len() as u64)
-    }
-
-    fn seek_input(&mut self, file: OpenFile, length: u64) -> Outcome {
+    fn seek_file(&mut self, file: File) -> Outcome {
         self.keep_in_step(SYS_lseek);
-        let origin = match self.take(2) as i32 {
+        let origin = match (self.take(2) as i32, file.object) {
             _ if !file.seekable => return Err(Failure::Errno(ESPIPE)),
-            SEEK_SET => 0,
-            SEEK_CUR => file.position,
-            SEEK_END => length,
+            (SEEK_CUR, _) => file.position,
+            (SEEK_END, Object::Input(part)) => self.use_input(part),
+            (SEEK_SET | SEEK_END, _) => 0,
             _ => return Err(Failure::Errno(EINVAL)),
         };
-        let position =
-            (origin as i64).checked_add(self.take(1) as i64).and_then(|position| u64::try_from(position).ok());
-        let position = position.ok_or(Failure::Errno(EINVAL))?;
-        self.kernel.seek(file.descriptor, position);
+        let position = (origin as i64).checked_add(self.take(1) as i64).filter(|&position| position >= 0);
+        let position = position.ok_or(Failure::Errno(EINVAL))? as u64;
+        self.move_to(position);
         Ok(position)
     }
 
-    /// The buffer of a `stat` call that asks about a descriptor rather than a name.
-    #[allow(non_upper_case_globals)]
-    pub(super) fn stat_buffer(&self, number: i64) -> Option<u64> {
-        match number {
-            SYS_fstat => Some(self.peek(1)),
-            SYS_newfstatat if self.peek(3) as i32 & AT_EMPTY_PATH != 0 => Some(self.peek(2)),
-            SYS_statx if self.peek(2) as i32 & AT_EMPTY_PATH != 0 => Some(self.peek(4)),
-            _ => None,
-        }
-    }
-
-    /// `stat` and its kin answer as recorded, except that an open input has its bound length.
-    fn describe(&mut self, number: i64) -> Outcome {
-        let recorded = self.replay(number);
-        let Some((buffer, (file, length))) = self.stat_buffer(number).zip(self.kernel.bound_file(self.peek(0))) else {
-            return recorded;
-        };
-        let field = |offset: usize| buffer.wrapping_add(offset as u64);
-        if recorded.is_err() {
-            if number == SYS_statx {
-                return recorded;
-            }
-            self.write_bytes(buffer, &[0; size_of::<stat>()])?;
-            let mode = if file.seekable { S_IFREG } else { S_IFIFO } | 0o600;
-            self.write(field(offset_of!(stat, st_mode)), 4, u64::from(mode).into())?;
-            self.write(field(offset_of!(stat, st_blksize)), 8, PAGE.into())?;
-        }
-        if file.seekable {
-            let size = if number == SYS_statx { offset_of!(statx, stx_size) } else { offset_of!(stat, st_size) };
-            self.write(field(size), 8, length.into())?;
-        }
-        recorded.or(Ok(0))
+    fn move_to(&mut self, position: u64) {
+        let descriptor = self.peek(0) as i32;
+        self.kernel.process().descriptors.seek(descriptor, position);
     }
 }

@@ -1,4 +1,5 @@
 //! The calls that map memory. They use the recorded addresses where they can, so that pointers equal the real ones.
+#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
 use libc::*;
 use spandrel_context::{PAGE_SIZE, Syscall};
@@ -29,7 +30,6 @@ fn pages(start: u64, length: u64) -> Result<std::ops::Range<u64>, Failure> {
 }
 
 impl Machine<'_> {
-    #[allow(non_upper_case_globals)]
     pub(super) fn mapping_call(&mut self, number: i64) -> Option<Outcome> {
         Some(match number {
             SYS_brk => Ok(self.move_break()),
@@ -83,15 +83,15 @@ impl Machine<'_> {
         let input = self.kernel.bound_file(self.peek(4)).filter(|_| !anonymous);
         let recorded =
             if anonymous || input.is_some() { self.keep_in_step(SYS_mmap) } else { Some(self.find_record(SYS_mmap)?) };
-        if length == 0 || input.is_some_and(|(file, _)| !file.seekable) {
+        if length == 0 || input.is_some_and(|(_, seekable)| !seekable) {
             return Err(Failure::Errno(if length == 0 { EINVAL } else { ENODEV }));
         }
         let start = if flags & MAP_FIXED != 0 { self.take(0) } else { self.place_mapping(recorded, length)? };
         let range = pages(start, length)?;
         self.memory.map(range.clone(), Some(Protection::DATA));
-        if let Some((file, _)) = input {
+        if let Some((part, _)) = input {
             let offset = self.take(5);
-            self.deliver(file.part, offset, start, range.end - start)?;
+            self.deliver(part, offset, start, range.end - start)?;
         } else if let Some(call) = recorded {
             for write in &call.writes {
                 self.work += write.bytes.len() as u64 / 64;

@@ -1,14 +1,19 @@
 //! System calls. Memory, input and output have models; every other call gets the answer that the recorded run got.
 
+mod descriptors;
 mod files;
+mod inputs;
 mod mappings;
+mod names;
 mod record;
 
 use std::rc::Rc;
 
-use spandrel_context::{Context, FaultKind, Gpr, OpenFile, Part};
+use spandrel_context::{Context, FaultKind, Gpr};
 
-use crate::{AccessError, Machine, Stop, Word, ir::Slot};
+use crate::{AccessError, Machine, Stop, ir::Slot};
+use descriptors::Descriptors;
+use inputs::Inputs;
 
 const SYSCALL_WORK: u64 = 64;
 const ARGUMENTS: [Gpr; 6] = [Gpr::Rdi, Gpr::Rsi, Gpr::Rdx, Gpr::R10, Gpr::R8, Gpr::R9];
@@ -16,15 +21,15 @@ const ARCH_SET_FS: u64 = 0x1002;
 
 pub(crate) struct Kernel {
     process: Rc<Process>,
-    inputs: Vec<(Part, Vec<Word>)>,
+    inputs: Inputs,
     pub(crate) output: Vec<u8>,
 }
 
 /// Snapshots share it until a system call changes it.
 #[derive(Clone)]
 struct Process {
-    /// The descriptors that read input.
-    files: Vec<OpenFile>,
+    descriptors: Descriptors,
+    has_used_input: bool,
     program_break: u64,
     /// The first recorded call that has not been replayed or passed over.
     next_record: usize,
@@ -51,13 +56,9 @@ type Outcome = Result<u64, Failure>;
 
 impl Kernel {
     pub(crate) fn new(context: &Context) -> Self {
-        let process = Process { files: context.files.clone(), program_break: context.program_break, next_record: 0 };
-        Self { process: Rc::new(process), inputs: Vec::new(), output: Vec::new() }
-    }
-
-    pub(crate) fn bind(&mut self, part: Part, bytes: impl Iterator<Item = Word>) {
-        self.inputs.retain(|(bound, _)| *bound != part);
-        self.inputs.push((part, bytes.collect()));
+        let (descriptors, program_break) = (Descriptors::new(&context.files), context.program_break);
+        let process = Process { descriptors, has_used_input: false, program_break, next_record: 0 };
+        Self { process: Rc::new(process), inputs: Inputs::default(), output: Vec::new() }
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -90,7 +91,10 @@ impl Machine<'_> {
                 self.cpu.set(Slot::FS_BASE, base.into());
                 Ok(0)
             }
-            _ => self.mapping_call(number).or_else(|| self.file_call(number)).unwrap_or_else(|| self.replay(number)),
+            _ => {
+                let models = [Self::mapping_call, Self::file_call, Self::name_call];
+                models.into_iter().find_map(|model| model(self, number)).unwrap_or_else(|| self.replay(number))
+            }
         };
         let result = match outcome {
             // The length of a write decides nothing here, so it need not be pinned.

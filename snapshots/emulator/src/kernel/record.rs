@@ -1,9 +1,10 @@
 //! Finding a call in the record, and giving its answer again.
+#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
 use libc::*;
-use spandrel_context::{OpenFile, Syscall};
+use spandrel_context::Syscall;
 
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, descriptors::Object};
 use crate::Machine;
 
 /// How many recorded calls are searched, so that one call costs a bounded time.
@@ -22,7 +23,6 @@ struct Identity {
     repeats: bool,
 }
 
-#[allow(non_upper_case_globals)]
 fn identity(number: i64) -> Identity {
     let (path, agreeing, repeats): (_, &[usize], _) = match number {
         SYS_open => (Some(0), &[1], true),
@@ -63,7 +63,6 @@ fn identity(number: i64) -> Identity {
 }
 
 /// The calls that a run may make more or fewer of without being on another course.
-#[allow(non_upper_case_globals)]
 fn is_incidental(call: &Syscall) -> bool {
     match call.number.into() {
         SYS_mmap => call.arguments[3] as i32 & MAP_ANONYMOUS != 0,
@@ -95,33 +94,49 @@ impl<'a> Machine<'a> {
         for &argument in identity.agreeing {
             self.take(argument);
         }
-        let path = identity.path.map(|argument| self.take_path(argument)).transpose()?;
+        let path = self.path_of(number)?;
         let same = |call: &Syscall| {
             self.agrees(call, number, &identity) && path.as_ref().zip(call.path.as_ref()).is_none_or(|(a, b)| a == b)
         };
         let (behind, ahead) = self.context.syscalls.split_at(self.kernel.process.next_record);
         let found = ahead.iter().take(MAX_SEARCHED).position(same);
         let earlier = || behind.iter().rev().take(MAX_SEARCHED).find(|call| identity.repeats && same(call));
-        let Some(distance) = found else { return earlier().ok_or(Failure::OffRecord) };
+        let call = found.map(|distance| &ahead[distance]).or_else(earlier).ok_or(Failure::OffRecord)?;
+        if let Some(path) = &path {
+            self.pin_path(number, path.len())?;
+        }
         // A question asked early must not pass over the calls that are still to come.
-        let opens = ahead[distance].opened.is_some() || number == SYS_open || number == SYS_openat;
-        if opens || !identity.repeats || ahead[..distance].iter().all(is_incidental) {
+        let opens = call.opened.is_some() || number == SYS_open || number == SYS_openat;
+        if let Some(distance) = found
+            && (opens || !identity.repeats || ahead[..distance].iter().all(is_incidental))
+        {
             self.kernel.process().next_record += distance + 1;
         }
-        Ok(&ahead[distance])
+        Ok(call)
     }
 
-    fn take_path(&mut self, argument: usize) -> Result<Vec<u8>, Failure> {
+    /// The path that the call names, if it is of a kind that names one.
+    pub(super) fn path_of(&mut self, number: i64) -> Result<Option<Vec<u8>>, Failure> {
+        let Some(argument) = identity(number).path else { return Ok(None) };
         let start = self.take(argument);
         let mut path = Vec::new();
         for address in start..start.saturating_add(MAX_PATH_BYTES) {
-            let byte = self.read(address, 1)?;
-            match self.pin(byte, "pinned byte of a file name") as u8 {
-                0 => return Ok(path),
+            match self.read(address, 1)?.bits as u8 {
+                0 => return Ok(Some(path)),
                 byte => path.push(byte),
             }
         }
         Err(Failure::Errno(ENAMETOOLONG))
+    }
+
+    /// Holds the call's path, which has `length` bytes, to its value.
+    pub(super) fn pin_path(&mut self, number: i64, length: usize) -> Result<(), Failure> {
+        let Some(start) = identity(number).path.map(|argument| self.peek(argument)) else { return Ok(()) };
+        for address in start..=start + length as u64 {
+            let byte = self.read(address, 1)?;
+            self.pin(byte, "pinned byte of a file name");
+        }
+        Ok(())
     }
 
     pub(super) fn replay(&mut self, number: i64) -> Outcome {
@@ -137,27 +152,24 @@ impl<'a> Machine<'a> {
                 self.write_bytes(address, &write.bytes)?;
             }
         }
-        if let (Some(part), Ok(descriptor)) = (call.opened, u16::try_from(call.result)) {
-            let fresh = OpenFile { descriptor: descriptor.into(), part, position: 0, seekable: true };
-            let original = self.kernel.file(self.peek(0)).filter(|file| call.path.is_none() && file.part == part);
-            let files = &mut self.kernel.process().files;
-            files.retain(|file| file.descriptor != fresh.descriptor);
-            files.push(OpenFile { descriptor: fresh.descriptor, ..original.unwrap_or(fresh) });
+        if let Some(object) = call.opened.map(Object::Input) {
+            let seekable = self.is_seekable(object);
+            self.kernel.process().descriptors.open(call.result as i32, object, seekable);
         }
         Ok(call.result as u64)
     }
 
-    /// Answers for calls that the C library makes on the way to a message or an abort, and that tell it nothing.
-    #[allow(non_upper_case_globals)]
+    /// Answers for calls that tell a program nothing, or that it can do without.
     fn improvise(&mut self, number: i64) -> Outcome {
         match number {
             SYS_close | SYS_rt_sigprocmask | SYS_rt_sigaction | SYS_fadvise64 | SYS_madvise | SYS_sched_yield => Ok(0),
             SYS_futex if self.peek(1) as i32 & FUTEX_CMD_MASK == FUTEX_WAKE => Ok(0),
             SYS_getpid | SYS_gettid => Ok(PROCESS_ID),
             SYS_ioctl => Err(Failure::Errno(ENOTTY)),
-            SYS_getrandom => Err(Failure::Errno(ENOSYS)),
+            SYS_getrandom | SYS_copy_file_range | SYS_sendfile | SYS_splice => Err(Failure::Errno(ENOSYS)),
+            SYS_fcntl if matches!(self.peek(1) as i32, F_GETFD | F_SETFD | F_SETFL | F_SETLK | F_SETLKW) => Ok(0),
+            SYS_flock | SYS_fsync | SYS_fdatasync => Ok(0),
             SYS_fcntl if self.peek(1) as i32 == F_GETFL => Ok(O_RDWR as u64),
-            _ if self.stat_buffer(number).is_some() => Err(Failure::Errno(EIO)),
             _ => Err(Failure::OffRecord),
         }
     }
