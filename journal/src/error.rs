@@ -41,7 +41,7 @@ impl ReadError {
 pub enum WriteError {
     #[error("{dir} is in use by another process; wait for it to end, or choose another folder")]
     InUse { dir: PathBuf },
-    #[error("no room is left for {path}; free some space, and the journal goes on from its last whole record")]
+    #[error("no room is left for {path}; free some space and resume: nothing that was synced is lost")]
     Full { path: PathBuf },
     #[error("cannot write {path}: {source}")]
     Io { path: PathBuf, source: io::Error },

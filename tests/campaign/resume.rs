@@ -3,11 +3,20 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use serde_json::Value;
 
 use crate::support::{Scene, fixture, number};
 
 const KILLS: u64 = 20;
 const RUNS: u64 = 4200;
+
+/// Unlike digests, these show where two campaigns part.
+fn results(scene: &Scene, folder: &str) -> impl Iterator<Item = Value> {
+    scene.log(folder, "survey,exploration,lift").into_iter().map(|mut result| {
+        result["record"].take();
+        result
+    })
+}
 
 #[test]
 fn twenty_kills_leave_no_trace() {
@@ -29,7 +38,10 @@ fn twenty_kills_leave_no_trace() {
     assert!(interrupted > KILLS / 2, "the campaign ended before most kills");
     let shaken = scene.spandrel("resume --json shaken").json();
     assert!(number(&calm["lifts"]["effective"]) > 0, "{calm}");
-    assert_eq!(shaken["digest"], calm["digest"], "{shaken}\n{calm}");
+    for (shaken, calm) in results(&scene, "shaken").zip(results(&scene, "calm")) {
+        assert_eq!(shaken, calm);
+    }
+    assert_eq!(shaken["digest"], calm["digest"]);
     scene.shell("diff -r calm/tests shaken/tests").exits(0);
 }
 
