@@ -48,8 +48,8 @@ impl Tracer {
             scouted = host.run_anew(order, &host.variables.clone())?.0.executed;
         }
         let executed =
-            if scouted.first().is_some_and(|first| !first.linked.is_empty()) { scouted } else { start_up.executed };
-        host.modules = modules::choose(setup, &executed, &mut host.images)?;
+            if scouted.first().is_some_and(|first| !first.linked.is_empty()) { &scouted } else { &start_up.executed };
+        host.modules = modules::choose(setup, executed, &mut host.images)?;
         host.coverage = Coverage::new(&host.modules);
         let at_entry = modules::loaded(&host.modules, &procfs::mappings(family.root).during("look at the program")?);
         host.has_late_modules = at_entry.len() < host.modules.len();
@@ -64,7 +64,7 @@ impl Tracer {
                 shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
                 None
             }
-            None => Some(Server::new(&mut host, family).during("set up the fork server")?),
+            None => Some(Server::new(&mut host, family, &start_up).during("set up the fork server")?),
         };
         Ok(Self { server, host, shortfalls })
     }
@@ -149,8 +149,8 @@ impl Tracer {
         match server.run(host, order, &stack) {
             Err(_) if !server.is_alive() => {
                 server.end();
-                let (_, family) = host.run_to_entry().map_err(restart_failed)?;
-                *server = Server::new(host, family).during("set up the fork server")?;
+                let (start_up, family) = host.run_to_entry().map_err(restart_failed)?;
+                *server = Server::new(host, family, &start_up).during("set up the fork server")?;
                 let stack = server.stack_for(host, order.test).expect("it fitted the same program before");
                 host.prepare(order.test)?;
                 server.run(host, order, &stack)

@@ -44,7 +44,8 @@ fn all_registers(tid: Tid, registers: &Registers) -> io::Result<spandrel_context
     const UPPER_HALVES: usize = 576;
     /// Set for one instruction after a fault, and never visible to the program.
     const RESUME_FLAG: u64 = 1 << 16;
-    let state = tid.vector_state()?;
+    let mut state = tid.vector_state()?;
+    state.resize(UPPER_HALVES + 16 * 16, 0);
     let vector = |index: usize| {
         let half = |start: usize| &state[start + 16 * index..][..16];
         [half(LOWER_HALVES), half(UPPER_HALVES)].concat().try_into().expect("two halves of 16 bytes")
@@ -74,8 +75,8 @@ impl Supervisor<'_> {
     fn capture(&mut self, tid: Tid, registers: &Registers) -> io::Result<Context> {
         let space = self.family.space(tid);
         let is_ours = |mapping: &Mapping| {
-            let trampolines = space.placements.iter().map(|placement| placement.trampolines().start);
-            trampolines.chain(space.own_mappings.iter().copied()).any(|address| mapping.range.contains(&address))
+            space.placements.iter().any(|placement| procfs::overlap(&placement.annex(), &mapping.range))
+                || mapping.range.contains(&space.own_code)
         };
         let mut mappings = procfs::mappings(tid)?;
         mappings.retain(|mapping| !mapping.is_kernels() && !is_ours(mapping));

@@ -9,7 +9,7 @@ use crate::{
     Module,
     kernel::{
         PAGE, Tid,
-        procfs::{self, Mapping, PageMap},
+        procfs::{self, Mapping, PageEntry, PageMap},
     },
 };
 
@@ -55,7 +55,7 @@ impl PageCache {
             let own_pages = if module.is_some() && mapping.executable && !mapping.writable {
                 vec![false; (mapping.length() / PAGE) as usize]
             } else {
-                page_map.own_pages(&mapping.range)?
+                page_map.entries(&mapping.range)?.map(PageEntry::is_own).collect()
             };
             for (range, is_own) in procfs::page_runs(mapping.range.start, &own_pages) {
                 match module {

@@ -26,6 +26,7 @@ pub(super) const fn high(argument: u32) -> Word {
 pub(super) enum Test {
     Is(Word, u32),
     Below(Word, u32),
+    AtLeast(Word, u32),
     Lacks(Word, u32),
     /// The low halves of arguments 0 and 1, as address and length, lie between these bounds.
     Within(u32, u32),
@@ -47,6 +48,7 @@ impl Test {
         match self {
             Test::Is(word, value) => vec![load(word), Step::LeaveUnless(BPF_JEQ, value)],
             Test::Below(word, value) => vec![load(word), Step::LeaveIf(BPF_JGE, value)],
+            Test::AtLeast(word, value) => vec![load(word), Step::LeaveUnless(BPF_JGE, value)],
             Test::Lacks(word, bits) => {
                 vec![load(word), Step::Plain(BPF_ALU | BPF_AND | BPF_K, bits), Step::LeaveUnless(BPF_JEQ, 0)]
             }

@@ -1,6 +1,8 @@
 //! Which system calls go ahead without a stop. Each of them is harmless outside the process, gives the same answer
 //! in every run, and is undone when a process is reset. All others stop for the tracer.
 
+use std::ops::Range;
+
 use libc::*;
 
 use super::{
@@ -90,4 +92,29 @@ fn allow_harmless_requests(filter: &mut Filter) {
     for request in [TCGETS, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIOCLEX, FIONCLEX] {
         filter.allow(SYS_ioctl, &[Test::Is(low(1), request as u32)]);
     }
+}
+
+/// Added at the fork point. It stops every call that may change the mappings of that moment, which lie outside
+/// `free`, or shrink its heap.
+pub(crate) fn for_snapshot(free: &Range<u64>, program_break: u64) -> Vec<sock_filter> {
+    // A filter compares 32 bits at a time, so only the last aligned 4 GiB count as free.
+    let start = free.start.max(free.end & !u64::from(u32::MAX));
+    let within_free =
+        [Test::Is(high(0), (free.end >> 32) as u32), Test::Is(high(1), 0), Test::Within(start as u32, free.end as u32)];
+    let mut filter = Filter::default();
+    filter.allow(SYS_mmap, &[Test::Lacks(low(3), MAP_FIXED as u32)]);
+    filter.allow(SYS_mremap, &[&within_free[..], &[Test::Lacks(low(3), MREMAP_FIXED as u32)]].concat());
+    filter.stop(SYS_mremap);
+    filter.allow(SYS_munmap, &[Test::Is(low(5), MARK)]);
+    for number in [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise] {
+        filter.allow(number, &within_free);
+        filter.stop(number);
+    }
+    filter.allow(SYS_brk, &[Test::Is(high(0), 0), Test::Is(low(0), 0)]);
+    filter.allow(
+        SYS_brk,
+        &[Test::Is(high(0), (program_break >> 32) as u32), Test::AtLeast(low(0), program_break as u32)],
+    );
+    filter.stop(SYS_brk);
+    filter.otherwise_allow()
 }

@@ -7,7 +7,7 @@ use spandrel_image::{Branch, CodeMap};
 
 use super::{
     Covered, Text,
-    plan::{Detour, Method, NEAR_JUMP_BYTES, SHORT_JUMP_BYTES},
+    plan::{COUNTER_BYTES, Detour, Method, NEAR_JUMP_BYTES, SHORT_JUMP_BYTES},
 };
 use crate::kernel::INT3;
 
@@ -15,36 +15,38 @@ pub(super) const NOP: u8 = 0x90;
 const NEAR_JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const SHORT_CONDITIONAL_JUMP: u8 = 0x70;
+const DECREMENT_AT_RIP: [u8; 2] = [0xff, 0x0d];
+const TRAP_IF_ZERO: [u8; 3] = [0x75, 1, INT3];
 
 /// Which edges of one module need no trap.
 #[derive(Clone)]
 pub(super) struct Known {
     blocks: Vec<bool>,
-    /// Fallen through, and taken.
-    ways: Vec<[bool; 2]>,
+    /// For each branch, fallen through and taken: a bit for each bucket.
+    ways: Vec<[u8; 2]>,
 }
 
 impl Known {
     pub(super) fn nothing(code: &CodeMap) -> Self {
-        Self { blocks: vec![false; code.blocks.len()], ways: vec![[false; 2]; code.branches.len()] }
+        Self { blocks: vec![false; code.blocks.len()], ways: vec![[0; 2]; code.branches.len()] }
     }
 
     pub(super) fn add(&mut self, code: &CodeMap, edge: Edge) {
-        if edge.from == Edge::ANYWHERE {
+        if edge.is_block() {
             self.set_block(code, edge.to, true);
         } else if let Some(index) = branch_index(code, edge.from) {
-            let branch = code.branches[index];
-            self.ways[index][0] |= edge.to == branch.fallthrough;
-            self.ways[index][1] |= edge.to == branch.taken;
+            for (buckets, end) in self.ways[index].iter_mut().zip(ends(code.branches[index])) {
+                *buckets |= u8::from(end == edge.to) << edge.bucket.min(Edge::LAST_BUCKET);
+            }
         }
     }
 
-    /// Forgets both ways of a branch, because only then is a `Method::Trap` armed.
+    /// Forgets that a branch went either way, because only then is a `Method::Trap` armed.
     pub(super) fn remove(&mut self, code: &CodeMap, edge: Edge) {
         if edge.from == Edge::ANYWHERE {
             self.set_block(code, edge.to, false);
         } else if let Some(index) = branch_index(code, edge.from) {
-            self.ways[index] = [false; 2];
+            self.ways[index] = self.ways[index].map(|buckets| buckets & !1);
         }
     }
 
@@ -53,6 +55,20 @@ impl Known {
             self.blocks[index] = is_known;
         }
     }
+
+    fn went(&self, branch: usize) -> [bool; 2] {
+        self.ways[branch].map(|buckets| buckets & 1 == 1)
+    }
+
+    /// The turns at which a way's counter first stops the run, or 0 if it has no more to tell.
+    fn turns_awaited(&self, branch: usize, way: usize) -> u32 {
+        (1 << (self.ways[branch][way] | 1).trailing_ones()) & u32::from(u8::MAX)
+    }
+}
+
+/// Indexed by way.
+pub(super) fn ends(branch: Branch) -> [u32; 2] {
+    [branch.fallthrough, branch.taken]
 }
 
 pub(super) fn branch_index(code: &CodeMap, at: u32) -> Option<usize> {
@@ -65,95 +81,201 @@ pub(super) fn condition_code(text: &Text, branch: Branch) -> u8 {
     text.byte(branch.fallthrough - operand_bytes - 1) & 0xf
 }
 
-pub(super) struct Armed {
-    pub code: Vec<u8>,
-    /// The same without the traps on blocks.
-    pub beneath: Vec<u8>,
-    pub trampolines: Vec<u8>,
-    /// Where the trampolines are, as an offset of the module.
-    pub distance: i64,
-}
-
 fn near_jump(from: i64, to: i64) -> [u8; NEAR_JUMP_BYTES as usize] {
     let [a, b, c, d] = ((to - from - i64::from(NEAR_JUMP_BYTES)) as i32).to_le_bytes();
     [NEAR_JUMP, a, b, c, d]
 }
 
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Armed {
+    pub code: Vec<u8>,
+    /// The same without the traps on blocks.
+    pub beneath: Vec<u8>,
+    /// The trampolines, and on the pages after them the counters.
+    pub annex: Vec<u8>,
+    /// Where the annex is, as an offset of the module.
+    pub distance: i64,
+}
+
 impl Armed {
     pub(super) fn new(covered: &Covered, known: &Known, distance: i64) -> Self {
-        let (text, map, plan) = (covered.text(), &*covered.code, &covered.plan);
-        let mut beneath = text.bytes.to_vec();
-        let mut put = |offset: u32, bytes: &[u8]| {
-            beneath[(offset - text.start) as usize..][..bytes.len()].copy_from_slice(bytes);
+        let code = covered.text().bytes.to_vec();
+        let mut armed =
+            Self { beneath: code.clone(), code, annex: vec![0; covered.plan.annex_bytes() as usize], distance };
+        let mut arming = Arming { armed: &mut armed, text: covered.text(), covered, known };
+        (0..covered.code.branches.len()).for_each(|index| arming.set_branch(index));
+        (0..covered.code.blocks.len()).for_each(|index| arming.set_block(index));
+        armed
+    }
+
+    /// Gives what `new` would, if `known` has changed for this edge alone.
+    pub(super) fn update(&mut self, covered: &Covered, known: &Known, edge: Edge) {
+        let (map, plan) = (&covered.code, &covered.plan);
+        let mut arming = Arming { armed: self, text: covered.text(), covered, known };
+        let branch = match edge.from {
+            Edge::ANYWHERE => plan.moved_blocks.get(&edge.to).copied(),
+            at => branch_index(map, at),
         };
-        let mut trampolines = Vec::with_capacity(plan.trampoline_bytes() as usize);
-        let mut needs_trap: Vec<bool> = known.blocks.iter().map(|is_known| !is_known).collect();
-        let block_index = |block| map.blocks.binary_search(&block).ok();
-        let mut detours = plan.detours.iter();
-
-        for ((&branch, &method), &(mut ways)) in map.branches.iter().zip(&plan.methods).zip(&known.ways) {
-            match method {
-                Method::Detour => {
-                    let detour = detours.next().expect("each such branch has its detour");
-                    // A block that has moved into the trampoline is reported from there.
-                    if let Some(moved) = (!detour.after().is_empty()).then(|| block_index(branch.fallthrough)).flatten()
-                    {
-                        ways[0] &= !std::mem::take(&mut needs_trap[moved]);
-                    }
-                    detour.assemble(&text, distance, ways, &mut trampolines);
-                    if ways != [true; 2] {
-                        let entry = detour.hop.unwrap_or(detour.window.start);
-                        put(entry, &near_jump(entry.into(), distance + i64::from(detour.start)));
-                        if let Some(hop) = detour.hop {
-                            put(branch.at, &[SHORT_JUMP, hop.wrapping_sub(branch.at + SHORT_JUMP_BYTES) as u8]);
-                        }
-                    }
-                    continue;
-                }
-                Method::Pad(pad) if !ways[1] => {
-                    put(pad, &[INT3]);
-                    put(branch.fallthrough - 1, &[pad.wrapping_sub(branch.fallthrough) as u8]);
-                }
-                Method::Trap if ways == [false; 2] && text.contains(branch.at) => put(branch.at, &[INT3]),
-                _ => {}
-            }
-            for (end, _) in [branch.fallthrough, branch.taken].into_iter().zip(ways).filter(|(_, is_known)| !is_known) {
-                if let Some(index) = plan.sole_sources.get(&end).and_then(|_| block_index(end)) {
-                    needs_trap[index] = true;
-                }
-            }
-        }
-
-        let mut code = beneath.clone();
-        for (&block, _) in map.blocks.iter().zip(needs_trap).filter(|&(&block, needed)| needed && text.contains(block))
-        {
-            code[(block - text.start) as usize] = INT3;
-        }
-        Self { code, beneath, trampolines, distance }
+        let Some(index) = branch else { return arming.set_blocks(edge.to..edge.to.saturating_add(1)) };
+        arming.set_branch(index);
+        let Branch { at, taken, fallthrough, .. } = map.branches[index];
+        let start =
+            if let Method::Detour(detour) = plan.methods[index] { plan.detours[detour].window.start } else { at };
+        arming.set_blocks(start..fallthrough + 1);
+        arming.set_blocks(taken..taken + 1);
     }
 }
 
-impl Detour {
-    fn assemble(&self, text: &Text, distance: i64, known_ways: [bool; 2], out: &mut Vec<u8>) {
-        let trap = |is_known| if is_known { NOP } else { INT3 };
-        let jump = |to: u32, out: &mut Vec<u8>| out.extend(near_jump(distance + out.len() as i64, to.into()));
-        self.copy(text, self.before(), distance, out);
-        let to_taken_trap = (self.taken_trap() - self.fallthrough_trap()) as u8;
-        out.extend([SHORT_CONDITIONAL_JUMP | condition_code(text, self.branch), to_taken_trap, trap(known_ways[0])]);
-        self.copy(text, self.after(), distance, out);
-        jump(self.window.end, out);
-        out.push(trap(known_ways[1]));
-        jump(self.branch.taken, out);
+struct Arming<'a> {
+    armed: &'a mut Armed,
+    text: Text<'a>,
+    covered: &'a Covered,
+    known: &'a Known,
+}
+
+impl Arming<'_> {
+    /// Writes our bytes if they are wanted, and else the program's own.
+    fn put(&mut self, is_wanted: bool, offset: u32, bytes: &[u8]) {
+        let bytes = if is_wanted { bytes } else { self.text.slice(offset..offset + bytes.len() as u32) };
+        for code in [&mut self.armed.code, &mut self.armed.beneath] {
+            code[(offset - self.text.start) as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
     }
 
-    fn copy(&self, text: &Text, range: Range<u32>, distance: i64, out: &mut Vec<u8>) {
-        let start = out.len();
-        let moved_by = distance + start as i64 - i64::from(range.start);
-        out.extend(text.slice(range.clone()));
-        for displacement in self.displacements.iter().filter(|displacement| range.contains(displacement)) {
-            let field = &mut out[start + (displacement - range.start) as usize..][..4];
+    fn set_blocks(&mut self, offsets: Range<u32>) {
+        let index = |offset| self.covered.code.blocks.partition_point(|&block| block < offset);
+        (index(offsets.start)..index(offsets.end)).for_each(|index| self.set_block(index));
+    }
+
+    fn set_block(&mut self, index: usize) {
+        let (map, plan) = (&self.covered.code, &self.covered.plan);
+        let block = map.blocks[index];
+        if !self.text.contains(block) || plan.moved_blocks.contains_key(&block) {
+            return;
+        }
+        let tells_a_way = |&source: &usize| !self.known.went(source)[usize::from(map.branches[source].taken == block)];
+        let needs_trap = !self.known.blocks[index] || plan.sole_sources.get(&block).is_some_and(tells_a_way);
+        let place = (block - self.text.start) as usize;
+        self.armed.code[place] = if needs_trap { INT3 } else { self.armed.beneath[place] };
+    }
+
+    fn set_branch(&mut self, index: usize) {
+        let (branch, went) = (self.covered.code.branches[index], self.known.went(index));
+        match self.covered.plan.methods[index] {
+            Method::Detour(detour) => self.set_detour(index, &self.covered.plan.detours[detour]),
+            Method::Pad(pad) => {
+                self.put(!went[1], pad, &[INT3]);
+                self.put(!went[1], branch.fallthrough - 1, &[pad.wrapping_sub(branch.fallthrough) as u8]);
+            }
+            Method::Trap if self.text.contains(branch.at) => self.put(went == [false; 2], branch.at, &[INT3]),
+            Method::Trap | Method::Ends => {}
+        }
+    }
+
+    fn set_detour(&mut self, index: usize, detour: &Detour) {
+        let mut went = self.known.went(index);
+        // A block that has moved into the trampoline is reported from there.
+        if !detour.after().is_empty() {
+            went[0] &= self
+                .covered
+                .code
+                .blocks
+                .binary_search(&detour.branch.fallthrough)
+                .is_ok_and(|block| self.known.blocks[block]);
+        }
+        let turns = [0, 1].map(|way| detour.counters[way].map_or(0, |_| self.known.turns_awaited(index, way)));
+        let is_wanted = went != [true; 2] || turns != [0; 2];
+        let (entry, distance) = (detour.hop.unwrap_or(detour.window.start), self.armed.distance);
+        self.put(is_wanted, entry, &near_jump(entry.into(), distance + i64::from(detour.start)));
+        if let Some(hop) = detour.hop {
+            self.put(
+                is_wanted,
+                detour.branch.at,
+                &[SHORT_JUMP, hop.wrapping_sub(detour.branch.at + SHORT_JUMP_BYTES) as u8],
+            );
+        }
+
+        let mut out = Trampoline { annex: &mut self.armed.annex, next: detour.start, distance };
+        out.copy(&self.text, detour, detour.before());
+        out.extend(&[
+            SHORT_CONDITIONAL_JUMP | condition_code(&self.text, detour.branch),
+            (detour.trap(1) - detour.trap(0)) as u8,
+        ]);
+        for (way, goes_on_at) in [detour.window.end, detour.branch.taken].into_iter().enumerate() {
+            out.extend(&[if went[way] { NOP } else { INT3 }]);
+            if let Some(counter) = detour.counters[way] {
+                out.count(self.covered.plan.counter_offset(counter), turns[way]);
+            }
+            if way == 0 {
+                out.copy(&self.text, detour, detour.after());
+            }
+            out.extend(&near_jump(distance + i64::from(out.next), goes_on_at.into()));
+        }
+    }
+}
+
+struct Trampoline<'a> {
+    annex: &'a mut [u8],
+    next: u32,
+    distance: i64,
+}
+
+impl Trampoline<'_> {
+    fn extend(&mut self, bytes: &[u8]) {
+        self.annex[self.next as usize..][..bytes.len()].copy_from_slice(bytes);
+        self.next += bytes.len() as u32;
+    }
+
+    fn count(&mut self, counter: u32, turns: u32) {
+        self.annex[counter as usize..][..COUNTER_BYTES as usize].copy_from_slice(&turns.to_le_bytes());
+        self.extend(&DECREMENT_AT_RIP);
+        self.extend(&(counter - (self.next + 4)).to_le_bytes());
+        self.extend(&TRAP_IF_ZERO);
+    }
+
+    fn copy(&mut self, text: &Text, detour: &Detour, range: Range<u32>) {
+        let start = self.next;
+        let moved_by = self.distance + i64::from(start) - i64::from(range.start);
+        self.extend(text.slice(range.clone()));
+        for displacement in detour.displacements.iter().filter(|displacement| range.contains(displacement)) {
+            let field = &mut self.annex[(start + displacement - range.start) as usize..][..4];
             let old = i32::from_le_bytes([field[0], field[1], field[2], field[3]]);
             field.copy_from_slice(&old.wrapping_sub(moved_by as i32).to_le_bytes());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use spandrel_context::ModuleId;
+    use spandrel_core::random::Random;
+    use spandrel_image::Image;
+
+    use super::*;
+
+    #[test]
+    fn updating_edge_by_edge_gives_what_arming_anew_gives() {
+        let image = Arc::new(Image::open("/usr/bin/sed".as_ref()).unwrap());
+        let covered = Covered::new(image.clone(), Arc::new(image.code_map()));
+        let (map, mut random) = (&covered.code, Random::new(1, 0));
+        let mut known = Known::nothing(map);
+        let mut armed = Armed::new(&covered, &known, 1 << 30);
+        for round in 0..40 {
+            for _ in 0..1000 {
+                let branch = *random.pick(&map.branches).unwrap();
+                let from = if random.one_in(3) { Edge::ANYWHERE } else { branch.at };
+                let turns = if random.one_in(2) { 1 } else { 1 << random.below(8) };
+                let edge = Edge::branch(ModuleId(0), from, ends(branch)[random.below(2)]).taken(turns);
+                if random.one_in(10) {
+                    known.remove(map, edge)
+                } else {
+                    known.add(map, edge)
+                }
+                armed.update(&covered, &known, edge);
+            }
+            assert!(armed == Armed::new(&covered, &known, 1 << 30), "round {round}");
         }
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Flow {
     ways_in: Vec<u8>,
     /// For each function, whether it has a jump whose goals we may not all know.
     jumps_indirectly: Vec<bool>,
+    /// For each block, whether a plain jump leads back to it.
+    is_jumped_back_to: Vec<bool>,
     /// Alignment filler that nothing executes, sorted.
     pub padding: Vec<Range<u32>>,
 }
@@ -27,6 +29,7 @@ impl Flow {
         let mut flow = Self {
             ways_in: vec![0; code.blocks.len()],
             jumps_indirectly: vec![false; code.functions.len()],
+            is_jumped_back_to: vec![false; code.blocks.len()],
             padding: Vec::new(),
         };
         for function in &code.functions {
@@ -54,6 +57,14 @@ impl Flow {
                 self.add_way_in(code, instruction.near_branch_target());
             }
             let control = instruction.flow_control();
+            if control == FlowControl::UnconditionalBranch
+                && let target = instruction.near_branch_target() as u32
+                && target <= block.start
+                && code.function_index(target) == code.function_index(block.start)
+                && let Ok(index) = code.blocks.binary_search(&target)
+            {
+                self.is_jumped_back_to[index] = true;
+            }
             if control == FlowControl::IndirectBranch
                 && !instruction.is_ip_rel_memory_operand()
                 && let Some(function) = code.function_index(block.start)
@@ -78,6 +89,13 @@ impl Flow {
 
     pub(super) fn has_one_direct_way_in(&self, code: &CodeMap, block: u32) -> bool {
         code.blocks.binary_search(&block).is_ok_and(|index| self.ways_in[index] == 1)
+    }
+
+    pub(super) fn heads_a_loop(&self, code: &CodeMap, offset: u32) -> bool {
+        code.blocks
+            .partition_point(|&block| block <= offset)
+            .checked_sub(1)
+            .is_some_and(|index| self.is_jumped_back_to[index])
     }
 
     pub(super) fn may_be_jumped_to(&self, code: &CodeMap, block: u32) -> bool {

@@ -5,7 +5,7 @@ use spandrel_image::Branch;
 
 use super::{
     Covered, Placement,
-    arm::{NOP, branch_index, condition_code},
+    arm::{NOP, branch_index, condition_code, ends},
     plan::Detour,
 };
 use crate::kernel::INT3;
@@ -18,6 +18,14 @@ pub(crate) struct Hit {
     pub lift: (u64, u8),
     /// The trap is on a jump itself, so lifting it hides the other way too.
     pub guards_both_ways: bool,
+}
+
+/// A way's counter has run out.
+pub(crate) struct Turns {
+    pub edge: Edge,
+    pub counter: u64,
+    /// What the counter held when the run began.
+    pub initial: u32,
 }
 
 /// Evaluates a condition code as the processor does.
@@ -36,10 +44,7 @@ impl Covered {
         let block = |offset| Edge::block(Site { module: placement.module, offset });
 
         if let Some((detour, offset)) = self.detour_at(placement, address) {
-            let Branch { taken, fallthrough, .. } = detour.branch;
-            let to = [(detour.taken_trap(), taken), (detour.fallthrough_trap(), fallthrough)]
-                .into_iter()
-                .find_map(|(trap, to)| (trap == offset).then_some(to))?;
+            let to = ends(detour.branch)[(0..2).find(|&way| detour.trap(way) == offset)?];
             let mut edges = vec![way(detour.branch, to)];
             edges.extend(detour.after().contains(&to).then(|| block(to)));
             return Some(Hit { edges, next: address + 1, lift: (address, NOP), guards_both_ways: false });
@@ -74,9 +79,20 @@ impl Covered {
         (!edges.is_empty()).then_some(Hit { edges, next: address, lift: (address, beneath), guards_both_ways: false })
     }
 
+    pub(super) fn turns(&self, placement: &Placement, address: u64) -> Option<Turns> {
+        let (detour, offset) = self.detour_at(placement, address)?;
+        let way = (0..2).find(|&way| detour.last_trap(way) == offset)?;
+        let counter = self.plan.counter_offset(detour.counters[way]?);
+        Some(Turns {
+            edge: Edge::branch(placement.module, detour.branch.at, ends(detour.branch)[way]),
+            counter: placement.annex().start + u64::from(counter),
+            initial: u32::from_le_bytes(*placement.armed.annex[counter as usize..].first_chunk()?),
+        })
+    }
+
     /// The detour whose trampoline holds `address`, and the offset among the trampolines.
     fn detour_at(&self, placement: &Placement, address: u64) -> Option<(&Detour, u32)> {
-        let trampolines = placement.trampolines();
+        let trampolines = placement.annex();
         let offset = trampolines.contains(&address).then(|| (address - trampolines.start) as u32)?;
         let index = self.plan.detours.partition_point(|detour| detour.start <= offset).checked_sub(1)?;
         Some((&self.plan.detours[index], offset))
@@ -85,10 +101,10 @@ impl Covered {
     /// Where the program would be without the trampoline that it is in.
     pub(super) fn original_address(&self, placement: &Placement, address: u64) -> Option<u64> {
         let (detour, offset) = self.detour_at(placement, address)?;
-        let original = if offset < detour.fallthrough_trap() {
+        let original = if offset < detour.trap(0) {
             detour.window.start + (offset - detour.start)
-        } else if offset < detour.taken_trap() {
-            detour.branch.fallthrough + (offset - detour.fallthrough_trap()).saturating_sub(1)
+        } else if offset < detour.trap(1) {
+            detour.branch.fallthrough + offset.saturating_sub(detour.last_trap(0) + 1)
         } else {
             detour.branch.taken
         };

@@ -3,6 +3,7 @@
 mod arm;
 mod flow;
 mod hit;
+mod loops;
 mod place;
 mod plan;
 
@@ -14,7 +15,7 @@ use spandrel_image::{CodeMap, Image};
 use crate::hash::HashSet;
 use crate::{Module, kernel::Tid};
 use arm::{Armed, Known};
-pub(crate) use hit::Hit;
+pub(crate) use hit::{Hit, Turns};
 pub(crate) use place::{Placement, map_code_near};
 use plan::{Method, Plan};
 
@@ -69,6 +70,19 @@ struct Covered {
 }
 
 impl Covered {
+    fn new(image: Arc<Image>, code: Arc<CodeMap>) -> Self {
+        let (plan, learnt) = (Plan::new(&Text::of(&image), &code), Known::nothing(&code));
+        Self { image, code, plan, learnt, armed_unlearnt: None, armed_all: None }
+    }
+
+    fn learn(&mut self, edge: Edge) {
+        self.learnt.add(&self.code, edge);
+        if let Some(mut armed) = self.armed_unlearnt.take() {
+            Rc::make_mut(&mut armed).update(self, &self.learnt, edge);
+            self.armed_unlearnt = Some(armed);
+        }
+    }
+
     fn text(&self) -> Text<'_> {
         Text::of(&self.image)
     }
@@ -78,9 +92,11 @@ impl Covered {
         let arm = |known: &Known| Rc::new(Armed::new(self, known, distance));
         match traps {
             Traps::UnlearntAnd(goal) if goal.module == module => {
+                let mut armed = self.armed(module, Traps::Unlearnt, distance);
                 let mut known = self.learnt.clone();
                 known.remove(&self.code, goal);
-                arm(&known)
+                Rc::make_mut(&mut armed).update(self, &known, goal);
+                armed
             }
             Traps::Unlearnt | Traps::UnlearntAnd(_) => {
                 let armed = fitting(&self.armed_unlearnt).unwrap_or_else(|| arm(&self.learnt));
@@ -103,11 +119,7 @@ pub(crate) struct Coverage {
 
 impl Coverage {
     pub(crate) fn new(modules: &[Module]) -> Self {
-        let cover = |module: &Module| {
-            let (image, code) = (module.image.clone(), module.code.clone()?);
-            let (plan, learnt) = (Plan::new(&Text::of(&image), &code), Known::nothing(&code));
-            Some(Covered { image, code, plan, learnt, armed_unlearnt: None, armed_all: None })
-        };
+        let cover = |module: &Module| Some(Covered::new(module.image.clone(), module.code.clone()?));
         Self { modules: modules.iter().map(cover).collect(), learnt: HashSet::default() }
     }
 
@@ -127,11 +139,9 @@ impl Coverage {
 
     pub(crate) fn learn(&mut self, edge: Edge) {
         if self.learnt.insert(edge)
-            && edge.bucket == 0
             && let Some(covered) = self.covered_mut(edge.module)
         {
-            covered.learnt.add(&covered.code, edge);
-            covered.armed_unlearnt = None;
+            covered.learn(edge);
         }
     }
 
@@ -141,6 +151,20 @@ impl Coverage {
 
     pub(crate) fn hit(&self, placements: &[Placement], address: u64, flags: u64) -> Option<Hit> {
         placements.iter().find_map(|placement| self.covered(placement.module)?.hit(placement, address, flags))
+    }
+
+    pub(crate) fn turns(&self, placements: &[Placement], address: u64) -> Option<Turns> {
+        placements.iter().find_map(|placement| self.covered(placement.module)?.turns(placement, address))
+    }
+
+    /// Threads would race for the counters. From zero, one takes billions of turns to run out.
+    pub(crate) fn stop_counting(&self, tid: Tid, placements: &[Placement]) {
+        for (placement, covered) in
+            placements.iter().filter_map(|placement| Some((placement, self.covered(placement.module)?)))
+        {
+            let start = placement.annex().start + u64::from(covered.plan.counter_offset(0));
+            tid.write(start, &vec![0; (placement.annex().end - start) as usize]);
+        }
     }
 
     /// Maps an address in a trampoline back to the program's code, and leaves any other as it is.

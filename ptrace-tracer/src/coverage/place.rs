@@ -21,9 +21,9 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    pub(crate) fn trampolines(&self) -> Range<u64> {
+    pub(crate) fn annex(&self) -> Range<u64> {
         let start = self.bias.wrapping_add_signed(self.armed.distance);
-        start..start + self.armed.trampolines.len() as u64
+        start..start + self.armed.annex.len() as u64
     }
 }
 
@@ -68,10 +68,15 @@ impl Coverage {
         if tid.read(address, covered.text().bytes.len()) != covered.text().bytes {
             return Ok(None);
         }
-        let trampolines = map_code_near(tid, address, covered.plan.trampoline_bytes().into())?;
-        let armed = covered.armed(module, traps, trampolines.wrapping_sub(bias) as i64);
+        let (counters, end) = (u64::from(covered.plan.counter_offset(0)), u64::from(covered.plan.annex_bytes()));
+        let annex = map_code_near(tid, address, end)?;
+        tid.inject(
+            libc::SYS_mprotect,
+            &[annex + counters, end - counters, (libc::PROT_READ | libc::PROT_WRITE) as u64],
+        )?;
+        let armed = covered.armed(module, traps, annex.wrapping_sub(bias) as i64);
         let memory = tid.memory()?;
-        memory.write_all_at(&armed.trampolines, trampolines)?;
+        memory.write_all_at(&armed.annex, annex)?;
         write_changes(&memory, address, covered.text().bytes, &armed.code)?;
         Ok(Some(Placement { module, bias, armed }))
     }
@@ -86,7 +91,7 @@ impl Coverage {
         let memory = tid.memory()?;
         let address = placement.bias.wrapping_add(covered.text().start.into());
         write_changes(&memory, address, &placement.armed.code, &armed.code)?;
-        write_changes(&memory, placement.trampolines().start, &placement.armed.trampolines, &armed.trampolines)?;
+        write_changes(&memory, placement.annex().start, &placement.armed.annex, &armed.annex)?;
         placement.armed = armed;
         Ok(true)
     }

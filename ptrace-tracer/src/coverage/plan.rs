@@ -6,18 +6,22 @@ use iced_x86::{FlowControl, Instruction};
 
 use spandrel_image::{Branch, CodeMap};
 
-use super::{Text, flow::Flow};
+use super::{Text, flow::Flow, loops};
 use crate::hash::HashMap;
+use crate::kernel::PAGE;
 
 pub(super) const NEAR_JUMP_BYTES: u32 = 5;
 pub(super) const SHORT_JUMP_BYTES: u32 = 2;
+/// The instructions that count a turn, of which the last is a trap.
+const COUNTING_BYTES: u32 = 9;
+pub(super) const COUNTER_BYTES: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     /// Nothing else leads to either end, so the traps on the blocks tell.
     Ends,
     /// The jump is replaced by one to a trampoline, which has a trap for each way.
-    Detour,
+    Detour(usize),
     /// The jump is aimed at a trap in the padding here. Nothing else leads to the block after it.
     Pad(u32),
     /// No room for any of those: a trap sits on the jump itself, and we work out where it goes.
@@ -25,7 +29,7 @@ pub(super) enum Method {
 }
 
 /// A trampoline is: the instructions before the jump, the jump, a trap, the instructions after it, a jump back,
-/// a trap, and a jump to the original goal.
+/// a trap, and a jump to the original goal. Where a way is counted, that follows its trap.
 pub(super) struct Detour {
     pub branch: Branch,
     /// The instructions that move: the jump, and neighbours if it is too short to hold a near jump.
@@ -36,6 +40,8 @@ pub(super) struct Detour {
     pub displacements: Vec<u32>,
     /// Among the module's trampolines.
     pub start: u32,
+    /// By way, among the module's counters.
+    pub counters: [Option<u32>; 2],
 }
 
 impl Detour {
@@ -47,19 +53,25 @@ impl Detour {
         self.branch.fallthrough..self.window.end
     }
 
-    pub(super) fn fallthrough_trap(&self) -> u32 {
-        self.start + self.before().len() as u32 + SHORT_JUMP_BYTES
+    /// Way 0 falls through, and way 1 is taken.
+    pub(super) fn trap(&self, way: usize) -> u32 {
+        match way {
+            0 => self.start + self.before().len() as u32 + SHORT_JUMP_BYTES,
+            _ => self.last_trap(0) + 1 + self.after().len() as u32 + NEAR_JUMP_BYTES,
+        }
     }
 
-    pub(super) fn taken_trap(&self) -> u32 {
-        self.fallthrough_trap() + 1 + self.after().len() as u32 + NEAR_JUMP_BYTES
+    /// The counter's trap, if the way has a counter.
+    pub(super) fn last_trap(&self, way: usize) -> u32 {
+        self.trap(way) + self.counters[way].map_or(0, |_| COUNTING_BYTES)
     }
 
     fn end(&self) -> u32 {
-        self.taken_trap() + 1 + NEAR_JUMP_BYTES
+        self.last_trap(1) + 1 + NEAR_JUMP_BYTES
     }
 }
 
+#[derive(Default)]
 pub(super) struct Plan {
     /// For each branch of the code map.
     pub methods: Vec<Method>,
@@ -69,33 +81,44 @@ pub(super) struct Plan {
     pub pads: HashMap<u32, usize>,
     /// For a block that only one branch leads to, that branch, unless it has a detour.
     pub sole_sources: HashMap<u32, usize>,
+    /// For a block whose start lies in a detour's window, that branch.
+    pub moved_blocks: HashMap<u32, usize>,
+    counters: u32,
 }
 
 impl Plan {
     pub(super) fn new(text: &Text, code: &CodeMap) -> Self {
         let mut flow = Flow::of(text, code);
-        let mut plan = Self {
-            methods: Vec::new(),
-            detours: Vec::new(),
-            pads: HashMap::default(),
-            sole_sources: HashMap::default(),
-        };
+        let mut plan = Self::default();
         for (index, &branch) in code.branches.iter().enumerate() {
             // A jump table often shares its default case with a jump, but hardly ever the block after one.
             let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
             let sole_taken =
                 flow.has_one_direct_way_in(code, branch.taken) && !flow.may_be_jumped_to(code, branch.taken);
+            let counted = loops::counted_ways(text, code, &flow, branch);
+            let ends_tell = sole_fallthrough && sole_taken;
             let method = if !text.contains(branch.at) {
                 Method::Trap
-            } else if sole_fallthrough && sole_taken {
+            } else if ends_tell && counted == [false; 2] {
+                Method::Ends
+            } else if let Some(detour) = plan.make_detour(text, code, &mut flow, branch, counted) {
+                if !detour.after().is_empty() {
+                    plan.moved_blocks.insert(branch.fallthrough, index);
+                }
+                plan.detours.push(detour);
+                Method::Detour(plan.detours.len() - 1)
+            } else if ends_tell {
                 Method::Ends
             } else {
-                plan.make_room(text, code, &mut flow, branch)
+                sole_fallthrough
+                    .then(|| flow.take_padding(branch.fallthrough, 1))
+                    .flatten()
+                    .map_or(Method::Trap, Method::Pad)
             };
             if let Method::Pad(pad) = method {
                 plan.pads.insert(pad, index);
             }
-            if method != Method::Detour {
+            if !matches!(method, Method::Detour(_)) {
                 let ends = [(branch.fallthrough, sole_fallthrough), (branch.taken, sole_taken)];
                 plan.sole_sources.extend(ends.iter().filter(|(_, is_sole)| *is_sole).map(|&(end, _)| (end, index)));
             }
@@ -104,29 +127,46 @@ impl Plan {
         plan
     }
 
-    pub(super) fn trampoline_bytes(&self) -> u32 {
+    fn trampoline_bytes(&self) -> u32 {
         self.detours.last().map_or(0, Detour::end)
     }
 
-    fn make_room(&mut self, text: &Text, code: &CodeMap, flow: &mut Flow, branch: Branch) -> Method {
-        let window = branch.at..branch.fallthrough;
-        let mut detour =
-            Detour { branch, window, hop: None, displacements: Vec::new(), start: self.trampoline_bytes() };
+    /// Counters keep off the pages of code, where each write would stall the processor.
+    pub(super) fn counter_offset(&self, counter: u32) -> u32 {
+        self.trampoline_bytes().next_multiple_of(PAGE as u32) + counter * COUNTER_BYTES
+    }
+
+    pub(super) fn annex_bytes(&self) -> u32 {
+        self.counter_offset(self.counters)
+    }
+
+    fn make_detour(
+        &mut self,
+        text: &Text,
+        code: &CodeMap,
+        flow: &mut Flow,
+        branch: Branch,
+        counted: [bool; 2],
+    ) -> Option<Detour> {
+        let (window, start) = (branch.at..branch.fallthrough, self.trampoline_bytes());
+        let narrow =
+            |hop| Detour { branch, window: window.clone(), hop, displacements: Vec::new(), start, counters: [None; 2] };
         let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
         let may_move_next = sole_fallthrough && !flow.may_be_jumped_to(code, branch.fallthrough);
         let claimed_end = self.detours.last().map_or(0, |previous| previous.window.end);
+        let mut detour = narrow(None);
         if !widen(&mut detour, text, code, claimed_end, may_move_next) {
-            if sole_fallthrough {
-                return flow.take_padding(branch.fallthrough, 1).map_or(Method::Trap, Method::Pad);
+            // Padding is scarce, and a pad takes less of it.
+            if sole_fallthrough && counted == [false; 2] {
+                return None;
             }
-            let Some(hop) = flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES) else {
-                return Method::Trap;
-            };
-            detour =
-                Detour { window: branch.at..branch.fallthrough, hop: Some(hop), displacements: Vec::new(), ..detour };
+            detour = narrow(Some(flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES)?));
         }
-        self.detours.push(detour);
-        Method::Detour
+        detour.counters = counted.map(|is_counted| {
+            self.counters += u32::from(is_counted);
+            is_counted.then(|| self.counters - 1)
+        });
+        Some(detour)
     }
 }
 

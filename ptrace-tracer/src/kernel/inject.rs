@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{INT3, Registers, Resume, Stop, Tid, set_arguments};
+use super::{INT3, Registers, Resume, Stop, Tid, set_arguments, word_bytes};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// The part of the stack below `rsp` that a function may use without saying so.
@@ -41,6 +41,19 @@ impl Tid {
         let result = self.inject(number, &arguments(loan.address));
         loan.end(self);
         result
+    }
+
+    pub(crate) fn add_filter(self, filter: &[libc::sock_filter], flags: u64) -> io::Result<()> {
+        let encode = |step: &libc::sock_filter| {
+            u64::from(step.code) | u64::from(step.jt) << 16 | u64::from(step.jf) << 24 | u64::from(step.k) << 32
+        };
+        let mut words = vec![filter.len() as u64, 0];
+        words.extend(filter.iter().map(encode));
+        let loan = self.lend(self.registers()?.rsp, &word_bytes(&words)).ok_or(io::ErrorKind::OutOfMemory)?;
+        self.write(loan.address + 8, &(loan.address + 16).to_le_bytes());
+        let result = self.inject(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, loan.address]);
+        loan.end(self);
+        result.map(drop)
     }
 
     /// Calls a small function that takes no arguments and holds none of our traps.

@@ -12,7 +12,7 @@ use std::{
 
 use nix::{time::ClockId, unistd::Pid};
 
-use super::{PAGE, Tid, word};
+use super::{PAGE, Tid, page_start, word};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
@@ -76,14 +76,39 @@ impl PageMap {
         File::open(tid.proc_path("pagemap")).map(Self)
     }
 
-    /// For each page, whether the process has its own copy. The others still hold zeros or their file's bytes.
-    pub(crate) fn own_pages(&self, range: &Range<u64>) -> io::Result<Vec<bool>> {
-        const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-        const OF_A_FILE: u64 = 1 << 61;
+    /// Tries it on a writable address: some sandboxes offer the file but leave it blank.
+    pub(crate) fn shows_writes(&self, address: u64, tid: Tid) -> bool {
+        let page = page_start(address);
+        tid.write(address, &tid.read(address, 1))
+            && self.entries(&(page..page + PAGE)).is_ok_and(|mut entries| entries.all(PageEntry::may_be_written))
+    }
+
+    /// An entry for each page.
+    pub(crate) fn entries(&self, range: &Range<u64>) -> io::Result<impl Iterator<Item = PageEntry> + use<>> {
         let mut entries = vec![0; ((range.end - range.start) / PAGE * 8) as usize];
         self.0.read_exact_at(&mut entries, range.start / PAGE * 8)?;
-        let entries = entries.chunks_exact(8).map(|entry| word(entry, 0));
-        Ok(entries.map(|entry| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_A_FILE == 0).collect())
+        Ok((0..entries.len() / 8).map(move |index| PageEntry(word(&entries, 8 * index))))
+    }
+}
+
+/// See pagemap.rst in the kernel's documentation.
+#[derive(Clone, Copy)]
+pub(crate) struct PageEntry(u64);
+
+impl PageEntry {
+    const PRESENT: u64 = 1 << 63;
+    const SWAPPED: u64 = 1 << 62;
+    const OF_A_FILE: u64 = 1 << 61;
+    const EXCLUSIVE: u64 = 1 << 56;
+
+    /// The other pages still hold zeros or their file's bytes.
+    pub(crate) fn is_own(self) -> bool {
+        self.0 & (Self::PRESENT | Self::SWAPPED) != 0 && self.0 & Self::OF_A_FILE == 0
+    }
+
+    /// A page that was written after a fork is no longer shared with the parent.
+    pub(crate) fn may_be_written(self) -> bool {
+        self.is_own() && self.0 & (Self::EXCLUSIVE | Self::SWAPPED) != 0
     }
 }
 

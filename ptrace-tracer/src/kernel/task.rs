@@ -101,13 +101,21 @@ impl Tid {
         Ok(ptrace::setregs(self.pid(), *registers)?)
     }
 
-    /// The start of the XSAVE area: x87, SSE, the header and the upper halves of the ymm registers.
-    pub(crate) fn vector_state(self) -> io::Result<[u8; 832]> {
-        let mut state = [0u8; 832];
+    /// The XSAVE area: x87, SSE, the header, the upper halves of the ymm registers, and whatever else there is.
+    pub(crate) fn vector_state(self) -> io::Result<Vec<u8>> {
+        const LARGEST_AREA: usize = 16 << 10;
+        let mut state = vec![0u8; LARGEST_AREA];
         let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
         // SAFETY: the kernel writes at most `iov_len` bytes to `state`, and the new length to `buffer`.
         unsafe { self.request(libc::PTRACE_GETREGSET, NT_X86_XSTATE, &raw mut buffer as usize) }?;
+        state.truncate(buffer.iov_len);
         Ok(state)
+    }
+
+    pub(crate) fn set_vector_state(self, state: &[u8]) -> io::Result<()> {
+        let mut buffer = libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
+        // SAFETY: the kernel reads at most `iov_len` bytes of `state`, and writes only to `buffer`.
+        unsafe { self.request(libc::PTRACE_SETREGSET, NT_X86_XSTATE, &raw mut buffer as usize) }.map(drop)
     }
 
     /// The task that the last event was about.
@@ -144,11 +152,14 @@ impl Tid {
         Ok(count > 0)
     }
 
-    pub(crate) fn block_signal(self, signal: i32) -> io::Result<()> {
+    pub(crate) fn signal_mask(self) -> io::Result<u64> {
         let mut mask = 0u64;
         // SAFETY: the kernel's signal set is the 8 bytes of `mask`.
         unsafe { self.request(libc::PTRACE_GETSIGMASK, 8, &raw mut mask as usize) }?;
-        mask |= 1 << (signal - 1);
+        Ok(mask)
+    }
+
+    pub(crate) fn set_signal_mask(self, mask: u64) -> io::Result<()> {
         // SAFETY: as above.
         unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask as usize) }.map(drop)
     }
@@ -192,10 +203,14 @@ impl Tid {
     }
 
     pub(crate) fn write_all(self, pieces: &[(u64, &[u8])]) -> bool {
-        let local: Vec<_> = pieces.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
-        let remote: Vec<_> =
-            pieces.iter().map(|&(address, bytes)| RemoteIoVec { base: address as usize, len: bytes.len() }).collect();
-        process_vm_writev(self.pid(), &local, &remote) == Ok(remote.iter().map(|piece| piece.len).sum())
+        pieces.chunks(libc::UIO_MAXIOV as usize).all(|pieces| {
+            let local: Vec<_> = pieces.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
+            let remote: Vec<_> = pieces
+                .iter()
+                .map(|&(address, bytes)| RemoteIoVec { base: address as usize, len: bytes.len() })
+                .collect();
+            process_vm_writev(self.pid(), &local, &remote) == Ok(remote.iter().map(|piece| piece.len).sum())
+        })
     }
 
     /// Changes one byte, also of code, and returns the old one.

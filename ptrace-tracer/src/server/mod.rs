@@ -1,29 +1,36 @@
 //! The fork server: the program, stopped before its first instruction, of which each run gets a copy.
 
+mod reset;
+mod stub;
+
 use std::io;
 
 use spandrel_core::system_test::{MAX_ARG_BYTES, SystemTest};
+
+use reset::{Snapshot, Used};
 
 use crate::{
     confine::filters::{MARK, SERVER_CLONE_FLAGS},
     coverage::{Traps, map_code_near},
     host::Host,
     initial_stack::{self, InitialStack},
-    kernel::{PAGE, Registers, Resume, Stop, Tid, procfs, set_arguments},
+    kernel::{Registers, Resume, Stop, Tid, core_sharing::CoreSharing, procfs, set_arguments},
     launch::SPARE_STREAMS,
     modules,
     streams::Feed,
     supervise::{Family, Findings, Order, Space, Supervisor},
 };
 
-/// `mov eax, SYS_clone; syscall; jmp back`. The server waits inside the call, so one resume makes one copy.
-const FORK_LOOP: [u8; 9] = [0xb8, libc::SYS_clone as u8, 0, 0, 0, 0x0f, 0x05, 0xeb, 0xf7];
 /// Each run's arguments start this far below the server's own, so that their length moves no stack frame.
 const ARGUMENT_ROOM: u64 = 64 << 10;
 /// Variables that the loader or a runtime has read before the entry point.
 const EARLY_VARIABLES: [&str; 6] = ["LD_", "GLIBC_", "MALLOC_", "ASAN_", "UBSAN_", "LSAN_"];
 
 pub(crate) struct Server {
+    /// The last run's process, if it can be used again.
+    used: Option<Used>,
+    snapshot: Option<Snapshot>,
+    cores: CoreSharing,
     family: Family,
     registers: Registers,
     stack: InitialStack,
@@ -54,7 +61,7 @@ pub(crate) fn obstacle(host: &Host, family: &Family, start_up: &Findings) -> io:
 
 impl Server {
     /// `family` is one process, stopped at its entry point.
-    pub(crate) fn new(host: &mut Host, mut family: Family) -> io::Result<Self> {
+    pub(crate) fn new(host: &mut Host, mut family: Family, start_up: &Findings) -> io::Result<Self> {
         let tid = family.root;
         let registers = tid.registers()?;
         let stack = InitialStack::read(tid, registers.rsp)?;
@@ -75,13 +82,24 @@ impl Server {
         for module in modules::loaded(&host.modules, &mappings) {
             space.placements.extend(host.coverage.place(tid, module.id, module.bias, Traps::Unlearnt)?);
         }
-        let code = map_code_near(tid, registers.rip, PAGE)?;
-        space.own_mappings.push(code);
-        tid.write_code(code, &FORK_LOOP)?;
+        let code = map_code_near(tid, registers.rip, stub::BYTES)?;
+        space.own_code = code;
+        tid.write_code(code, &stub::FORK_LOOP)?;
+        let start = Registers { rsp: stack.address - ARGUMENT_ROOM, orig_rax: u64::MAX, ..registers };
+        let snapshot = Snapshot::take(tid, code, start, start_up.changes.signal_actions)?;
         let mut looping = Registers { rip: code, orig_rax: u64::MAX, ..registers };
         set_arguments(&mut looping, [SERVER_CLONE_FLAGS.into(), 0, 0, 0, 0, MARK.into()]);
         tid.set_registers(&looping)?;
-        Ok(Self { family, registers, stack, leading_arguments, environ })
+        Ok(Self {
+            used: None,
+            snapshot,
+            cores: CoreSharing::new(),
+            family,
+            registers: start,
+            stack,
+            leading_arguments,
+            environ,
+        })
     }
 
     pub(crate) fn is_alive(&self) -> bool {
@@ -89,6 +107,7 @@ impl Server {
     }
 
     pub(crate) fn end(&mut self) {
+        self.used = None;
         self.family.end();
     }
 
@@ -100,25 +119,35 @@ impl Server {
         }
         let arguments: Vec<_> = self.leading_arguments.iter().chain(&test.args).map(Vec::as_slice).collect();
         let environment = initial_stack::environment(&host.variables, test);
-        let built =
-            initial_stack::build(self.stack.address - ARGUMENT_ROOM, &arguments, &environment, &self.stack.auxiliary);
+        let built = initial_stack::build(self.registers.rsp, &arguments, &environment, &self.stack.auxiliary);
         (built.bytes.len() as u64 <= ARGUMENT_ROOM).then_some(built)
     }
 
-    fn fork(&mut self, host: &mut Host) -> io::Result<Family> {
-        const MAX_STOPS: usize = 64;
+    fn rearm(&mut self, host: &mut Host) -> io::Result<()> {
         let server = self.family.root;
         for placement in &mut self.family.space(server).placements {
-            host.coverage.rearm(server, placement, Traps::Unlearnt)?;
+            if host.coverage.rearm(server, placement, Traps::Unlearnt)? {
+                self.used = None;
+            }
         }
+        Ok(())
+    }
+
+    fn family_of(&mut self, tid: Tid) -> Family {
+        let space: Space = self.family.space(self.family.root).clone();
+        Family::new(self.family.group, tid, space, &self.family.world)
+    }
+
+    fn fork(&mut self) -> io::Result<Family> {
+        const MAX_STOPS: usize = 64;
+        let server = self.family.root;
         for _ in 0..MAX_STOPS {
             server.resume(Resume::Freely, 0)?;
             match server.wait()? {
                 Stop::Spawned => {
-                    let child = server.event_task()?;
-                    let space: Space = self.family.space(server).clone();
-                    let family = Family::new(self.family.group, child, space, &self.family.world);
-                    child.wait()?;
+                    let family = self.family_of(server.event_task()?);
+                    family.root.wait()?;
+                    family.root.set_registers(&self.registers)?;
                     return Ok(family);
                 }
                 Stop::Gone(_) => break,
@@ -129,7 +158,27 @@ impl Server {
     }
 
     pub(crate) fn run(&mut self, host: &mut Host, order: Order, stack: &initial_stack::Built) -> io::Result<Findings> {
-        let mut family = self.fork(host)?;
+        let core = self.cores.begin_run();
+        let share_core = |tid| core.iter().for_each(|core| core.bring(tid));
+        self.rearm(host)?;
+        // The other runs have the process make calls before it starts, or would see those that reset it.
+        let is_ordinary = order.traps == Some(Traps::Unlearnt) && order.unit.is_none() && !order.test.stdin_is_pipe;
+        let server = self.family.root;
+        let reset =
+            self.used.take_if(|_| is_ordinary).and_then(|used| self.snapshot.as_ref()?.restore(server, used).ok());
+        let (mut family, memory) = match reset {
+            Some((used, memory)) => {
+                let family = self.family_of(used.root);
+                used.release();
+                share_core(family.root);
+                (family, Some(memory))
+            }
+            None => {
+                share_core(server);
+                (self.fork()?, None)
+            }
+        };
+
         let tid = family.root;
         let space = family.space(tid);
         space.initial_stack = stack.address;
@@ -139,14 +188,20 @@ impl Server {
             }
         }
         let environment = stack.environment_address.to_le_bytes();
-        let mut pieces = vec![(stack.address, &stack.bytes[..])];
+        let mut pieces = memory.as_ref().map_or(Vec::new(), |memory| memory.pieces());
+        pieces.push((stack.address, &stack.bytes));
         pieces.extend(self.environ.iter().map(|&slot| (slot, &environment[..])));
         if !tid.write_all(&pieces) {
             return Err(io::Error::last_os_error());
         }
-        tid.set_registers(&Registers { rsp: stack.address, orig_rax: u64::MAX, ..self.registers })?;
         let feed = order.test.stdin_is_pipe.then(|| pipe_to_stdin(tid, &order.test.stdin)).transpose()?;
-        Supervisor::new(host, &mut family, order, feed).start()
+        let mut supervisor = Supervisor::new(host, &mut family, order, feed);
+        supervisor.snapshot = self.snapshot.as_ref().filter(|_| is_ordinary).map(Snapshot::mappings);
+        let findings = supervisor.start()?;
+        if findings.changes.can_be_undone {
+            self.used = Some(Used { family, memory, signal_actions: findings.changes.signal_actions });
+        }
+        Ok(findings)
     }
 }
 

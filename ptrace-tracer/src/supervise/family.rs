@@ -6,6 +6,7 @@ use spandrel_core::outcome::Stack;
 
 use crate::{
     coverage::Placement,
+    hash::HashMap,
     kernel::{Tid, wait_for_group},
     syscalls::{Call, World},
 };
@@ -46,8 +47,11 @@ pub(crate) struct Breakpoint {
 #[derive(Clone, Default)]
 pub(crate) struct Space {
     pub placements: Vec<Placement>,
-    /// An address in each of our mappings besides the trampolines.
-    pub own_mappings: Vec<u64>,
+    /// The fork server's code, or 0.
+    pub own_code: u64,
+    /// For each counter that has run out, by address, the turns at which it next does.
+    pub turns_awaited: HashMap<u64, u32>,
+    pub has_threads: bool,
     /// Set from `execve` until the program's first instruction, if that matters to us.
     pub entry: Option<Breakpoint>,
     pub unit_start: Option<Breakpoint>,
@@ -121,6 +125,11 @@ impl Family {
         self.tasks.retain(|task| task.tid != tid && task.process != tid);
         let index = self.processes.iter().position(|process| process.id == tid)?;
         Some(self.processes.remove(index))
+    }
+
+    /// Lets the processes live on, for another family to take over.
+    pub(crate) fn release(mut self) {
+        self.tasks.clear();
     }
 
     /// Kills all that is left, and waits until it is gone.

@@ -30,6 +30,10 @@ impl Supervisor<'_> {
         if !has(libc::CLONE_THREAD) {
             let space = self.family.space(parent).clone();
             self.family.processes.push(Process::new(child, Some(process), space));
+        } else if let space = self.family.space(parent)
+            && !std::mem::replace(&mut space.has_threads, true)
+        {
+            self.host.coverage.stop_counting(parent, &space.placements);
         }
 
         let has_stopped = self.early.contains(&child);

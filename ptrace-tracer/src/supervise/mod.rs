@@ -78,8 +78,6 @@ pub(crate) struct Findings {
 pub(crate) struct Changes {
     /// The process is stopped at its `exit_group`, and the other fields list all its changes.
     pub can_be_undone: bool,
-    /// Addresses of lifted traps, with the bytes that arm them.
-    pub lifted: Vec<(u64, u8)>,
     /// A bit for each signal whose action was set, from signal 1.
     pub signal_actions: u64,
 }

@@ -7,7 +7,7 @@ use spandrel_context::{Edge, Location};
 use super::{Next, Supervisor, Unit, family::Breakpoint};
 use crate::{
     carve,
-    coverage::{Hit, Traps},
+    coverage::{Hit, Traps, Turns},
     kernel::{INT3, Registers, Stop, Tid, procfs},
     modules,
 };
@@ -55,6 +55,11 @@ impl Supervisor<'_> {
             return self.on_entry(tid).map(Some);
         }
 
+        self.snapshot = None;
+        if let Some(turns) = self.host.coverage.turns(&space.placements, address) {
+            return self.on_turns(tid, turns).map(Some);
+        }
+
         let unit_start = space.unit_start.filter(|start| start.address == address);
         let hit = self.host.coverage.hit(&space.placements, address, registers.eflags);
         let hit = match (hit, unit_start) {
@@ -73,10 +78,7 @@ impl Supervisor<'_> {
 
         let must_step = keep && hit.next == address;
         if must_step || !keep {
-            let armed = tid.patch(hit.lift.0, hit.lift.1)?;
-            if !keep {
-                self.findings.changes.lifted.push((hit.lift.0, armed));
-            }
+            tid.patch(hit.lift.0, hit.lift.1)?;
         }
         tid.set_registers(&Registers { rip: hit.next, ..registers })?;
         self.repair_trap_action(tid)?;
@@ -87,6 +89,23 @@ impl Supervisor<'_> {
         }
         self.family.task(tid).stepping_over = must_step.then_some(address);
         Ok(Some(Next::Go))
+    }
+
+    /// Notes the bucket that a loop has reached, and sets its counter for the next.
+    fn on_turns(&mut self, tid: Tid, Turns { edge, counter, initial }: Turns) -> io::Result<Next> {
+        self.budget.excuse_trap();
+        let space = self.family.space(tid);
+        let awaited = space.turns_awaited.entry(counter).or_insert(initial);
+        let turns = std::mem::take(awaited);
+        if turns > 0 && !space.has_threads {
+            self.findings.edges.push(edge.taken(turns));
+            if turns < 1 << Edge::LAST_BUCKET {
+                *awaited = 2 * turns;
+                tid.write(counter, &turns.to_le_bytes());
+            }
+        }
+        self.repair_trap_action(tid)?;
+        Ok(Next::Go)
     }
 
     /// Counts the goal, and says whether the trap has more to tell.
@@ -147,7 +166,7 @@ impl Supervisor<'_> {
         let Some(action) = &self.family.space(tid).trap_action else { return Ok(()) };
         if !procfs::catches_signal(tid, libc::SIGTRAP) {
             tid.inject_with(libc::SYS_rt_sigaction, action, |action| vec![libc::SIGTRAP as u64, action, 0, 8])?;
-            tid.block_signal(libc::SIGTRAP)?;
+            tid.set_signal_mask(tid.signal_mask()? | 1 << (libc::SIGTRAP - 1))?;
         }
         Ok(())
     }

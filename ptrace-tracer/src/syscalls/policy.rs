@@ -102,7 +102,8 @@ impl Supervisor<'_> {
             {
                 Reply::Pass
             }
-            SYS_execve
+            SYS_brk
+            | SYS_execve
             | SYS_execveat
             | SYS_chdir
             | SYS_fchdir
