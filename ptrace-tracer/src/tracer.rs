@@ -92,7 +92,17 @@ impl Tracer {
 
     /// A run and its stdout.
     pub fn run_captured(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Run, Vec<u8>), RunError> {
-        Ok((self.run(test, timeout)?, self.host.streams.stdout().during("read the program's stdout")?))
+        Ok((self.run(test, timeout)?, self.stdout()?))
+    }
+
+    /// That of the last run.
+    pub fn stdout(&self) -> Result<Vec<u8>, RunError> {
+        self.host.streams.stdout().during("read the program's stdout")
+    }
+
+    /// Changes `Setup::clock_seconds` for the runs to come.
+    pub fn set_clock(&mut self, seconds: u64) {
+        self.host.clock_seconds = seconds;
     }
 
     /// A slow run that tells all that the test covers and does.
@@ -173,7 +183,7 @@ impl Tracer {
             run: self.conclude(&mut findings),
             edges: findings.edges,
             read: findings.observer.map_or(Vec::new(), |observer| observer.read.into_iter().collect()),
-            stdout: self.host.streams.stdout().during("read the program's stdout")?,
+            stdout: self.stdout()?,
             stderr: self.host.streams.stderr().during("read the program's stderr")?,
             denied: findings.denied,
         })
