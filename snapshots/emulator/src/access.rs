@@ -90,6 +90,10 @@ impl Machine<'_> {
         self.memory.map(range, Some(crate::memory::Protection::DATA));
     }
 
+    pub fn unmap(&mut self, range: Range<u64>) {
+        self.memory.map(range, None);
+    }
+
     /// The addresses of all pages that any run has read, written or executed, sorted.
     pub fn touched_pages(&self) -> Vec<u64> {
         self.memory.touched_pages()

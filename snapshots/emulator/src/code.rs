@@ -198,7 +198,7 @@ impl Machine<'_> {
         instructions
     }
 
-    fn covered(&self, address: u64) -> Option<spandrel_context::Site> {
+    pub(crate) fn covered(&self, address: u64) -> Option<spandrel_context::Site> {
         self.context.module_at(address).filter(|module| module.covered).and_then(|_| self.context.site(address))
     }
 

@@ -64,6 +64,13 @@ impl Machine<'_> {
         self.objects.insert(range, true);
     }
 
+    /// From now on, covered code that reaches these mapped bytes through a pointer ends in a `Bounds` fault.
+    /// A `local` fence lasts as long as a local object would.
+    pub fn declare_fence(&mut self, range: Range<u64>, local: bool) {
+        self.memory.mark_fenced(range.clone());
+        self.fences.insert(range, local);
+    }
+
     /// Forgets the object that starts at `start`, if there is one.
     pub fn forget_object(&mut self, start: u64) {
         if let Ok(index) = self.objects.all.binary_search_by_key(&start, |object| object.range.start) {

@@ -39,11 +39,14 @@ pub struct Turn {
     pub to: u64,
     pub taken: bool,
     pub symbolic: bool,
+    /// It is an indirect jump or call instead: see `trail_computed_jumps`.
+    pub computed: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Log {
     pub(crate) trail: Vec<Turn>,
+    pub(crate) computed_jumps: bool,
     comparisons: Vec<Comparison>,
     /// Every counter of `counts` that is not zero, in order of first use.
     counted: Vec<u32>,
@@ -115,6 +118,11 @@ impl Machine<'_> {
             self.log.counts[counter as usize] = 0;
         }
         std::mem::take(&mut self.log.comparisons)
+    }
+
+    /// From now on the trail holds indirect jumps and calls too, such as those of a `switch`.
+    pub fn trail_computed_jumps(&mut self) {
+        self.log.computed_jumps = true;
     }
 
     /// Every conditional jump on the way here.

@@ -19,6 +19,7 @@ pub(crate) struct Saved {
     memory: memory::Mark,
     kernel: kernel::Mark,
     objects: Objects,
+    fences: Objects,
     exprs: Mark,
     path: usize,
     trail: usize,
@@ -36,6 +37,7 @@ impl Machine<'_> {
             memory: self.memory.mark(),
             kernel: self.kernel.mark(),
             objects: self.objects.clone(),
+            fences: self.fences.clone(),
             exprs: self.symbols.exprs.mark(),
             path: self.path.len(),
             trail: self.log.trail.len(),
@@ -54,6 +56,7 @@ impl Machine<'_> {
         self.memory.undo(saved.memory);
         self.kernel.undo(&saved.kernel);
         self.objects.clone_from(&saved.objects);
+        self.fences.clone_from(&saved.fences);
         self.path.truncate(saved.path);
         self.log.trail.truncate(saved.trail);
         self.given_up = saved.given_up;

@@ -35,6 +35,11 @@ impl Bounds {
         Self { start: range.start, end: range.end, declared }
     }
 
+    /// The path holds an access of `size` bytes to one address.
+    fn is_just(self, size: u8) -> bool {
+        self.end - self.start == u64::from(size)
+    }
+
     fn holds(self, address: u64, size: u8) -> bool {
         self.start <= address && address.saturating_add(size.into()) <= self.end
     }
@@ -117,9 +122,10 @@ impl Machine<'_> {
             .or(by_anchor)
             .or(by_value)
             .or_else(|| {
-                self.objects
-                    .at_or_after(anchor)
-                    .filter(|object| leads_to(object) && self.mapping(address.bits).is_none())
+                let is_fenced =
+                    |object: &Range<u64>| self.fences.holding(anchor).is_some_and(|it| it.end == object.start);
+                let is_meant = |object: &Range<u64>| leads_to(object) && self.mapping(address.bits).is_none();
+                self.objects.at_or_after(anchor).filter(|object| is_meant(object) || is_fenced(object))
             });
         let mapping = || self.mapping(address.bits).or_else(|| self.mapping(anchor));
         object.map(|object| Bounds::new(object, true)).or_else(mapping).unwrap_or(Bounds::new(0..0, false))
@@ -207,6 +213,9 @@ impl Machine<'_> {
 
     pub(crate) fn load_within(&mut self, bounds: Option<Bounds>, address: Word, size: u8) -> Result<Word, AccessError> {
         let now = self.read(address.bits, size)?;
+        if bounds.is_some_and(|bounds| bounds.is_just(size)) {
+            return Ok(now);
+        }
         let Some((grid, place)) = bounds.and_then(|bounds| self.locate(bounds, address, size, false)) else {
             self.pin(address, "pinned address of a read");
             return Ok(now);
@@ -230,6 +239,9 @@ impl Machine<'_> {
         size: u8,
         word: Word,
     ) -> Result<(), AccessError> {
+        if bounds.is_some_and(|bounds| bounds.is_just(size)) {
+            return self.write(address.bits, size, word);
+        }
         let Some((grid, place)) = bounds.and_then(|bounds| self.locate(bounds, address, size, true)) else {
             self.write(address.bits, size, word)?;
             self.pin(address, "pinned address of a write");

@@ -142,7 +142,7 @@ impl Machine<'_> {
                 return Some(target);
             }
             Kind::GotoSlot(transfer) => {
-                if cpu.bits[Slot::RSP.index()] > cpu.frame {
+                if cpu.bits[Slot::RSP.index()] > cpu.frame || self.log.computed_jumps && transfer != Transfer::Return {
                     return None;
                 }
                 let target = self.code.recent_block(a)?;
@@ -182,7 +182,8 @@ impl Machine<'_> {
             self.log.count(link.counter);
         }
         if self.watch.trail && link.counter != NONE {
-            self.log.trail.push(crate::Turn { at: self.code.address_of(index), to: link.address, taken, symbolic });
+            let (at, to) = (self.code.address_of(index), link.address);
+            self.log.trail.push(crate::Turn { at, to, taken, symbolic, computed: false });
         }
     }
 
@@ -218,6 +219,7 @@ impl Machine<'_> {
     pub(crate) fn leave_frame(&mut self) -> bool {
         self.cpu.depth = self.cpu.depth.wrapping_sub(1);
         self.objects.leave(self.stack_pointer());
+        self.fences.leave(self.stack_pointer());
         self.left_outermost()
     }
 

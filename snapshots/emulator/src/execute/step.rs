@@ -81,6 +81,9 @@ impl Machine<'_> {
                     let same = self.symbols.equals_its_bits(a);
                     self.assume(same);
                 }
+                if self.log.computed_jumps && transfer != crate::ir::Transfer::Return {
+                    self.record_computed_jump(at, a);
+                }
                 self.cpu.position = Position::Before(a.bits);
                 return if self.transfer(transfer) { Err(Stop::Returned) } else { self.block(a.bits, at) };
             }
@@ -102,6 +105,13 @@ impl Machine<'_> {
             self.code.forget_blocks();
         }
         Ok(index + 1)
+    }
+
+    fn record_computed_jump(&mut self, at: u64, target: Word) {
+        let (to, symbolic) = (target.bits, target.is_symbolic());
+        if self.covered(at).is_some() && self.memory.region(to).is_some_and(|region| region.executable) {
+            self.log.trail.push(crate::Turn { at, to, taken: true, symbolic, computed: true });
+        }
     }
 
     fn condition(&mut self, condition: crate::ir::Condition) -> Option<ExprId> {
@@ -168,6 +178,15 @@ impl Machine<'_> {
                 self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
         }
         let bounds = if address.is_symbolic() { self.check_access(at, address, size, write, reported)? } else { None };
+        // The compiler's own slots in a frame are not reached through a pointer.
+        let is_slot = [Slot::RSP, Slot::RBP].contains(&op.a) && op.b == Slot::ZERO;
+        let fence = || self.fences.at_or_after(address.bits);
+        if !is_slot
+            && fence().is_some_and(|fence| fence.start < address.bits.saturating_add(size.into()))
+            && self.covered(at).is_some()
+        {
+            return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });
+        }
         let done = if write {
             self.store_within(bounds, address, size, Word { bits: value.bits & mask(op.width), ..value })
         } else {

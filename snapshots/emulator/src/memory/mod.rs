@@ -50,6 +50,8 @@ struct Frame {
 struct Line {
     /// A bit for each byte that has a cell.
     symbolic: u64,
+    /// A bit for each byte that has ever been in a fence. It only sends an access the slow way.
+    fenced: u64,
     /// The epoch in which the line was last saved to the undo log.
     saved_in: u64,
 }
@@ -122,7 +124,8 @@ impl<'a> Memory<'a> {
             return None;
         }
         let frame = self.frames.get(recent.frame)?;
-        if frame.lines[offset / LINE].symbolic & byte_mask(offset, SIZE) != 0 {
+        let line = &frame.lines[offset / LINE];
+        if (line.symbolic | line.fenced) & byte_mask(offset, SIZE) != 0 {
             return None;
         }
         let mut bytes = [0; 8];
@@ -140,7 +143,7 @@ impl<'a> Memory<'a> {
         }
         let frame = self.frames.get_mut(recent.frame)?;
         let line = &mut frame.lines[offset / LINE];
-        if line.saved_in != self.log.epoch {
+        if line.saved_in != self.log.epoch || line.fenced & byte_mask(offset, SIZE) != 0 {
             return None;
         }
         line.symbolic &= !byte_mask(offset, SIZE);
@@ -215,6 +218,15 @@ impl<'a> Memory<'a> {
             frame.lines[offset / LINE].symbolic &= !byte_mask(offset, size);
         }
         Ok(())
+    }
+
+    pub(crate) fn mark_fenced(&mut self, range: Range<u64>) {
+        for (start, piece) in pieces(range.start, range.end.saturating_sub(range.start) as usize) {
+            if let Ok(frame) = self.frame_to_read(start) {
+                let offset = start as usize % PAGE_SIZE;
+                self.frames[frame].lines[offset / LINE].fenced |= byte_mask(offset, piece.len());
+            }
+        }
     }
 
     pub(crate) fn is_symbolic(&self, range: Range<u64>) -> bool {
