@@ -1,13 +1,15 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
 TEST_PACKAGES := gdb z3
+SLURM_PACKAGES := slurm-wlm munge iproute2 python3
 LINT_PACKAGES := shellcheck python3-venv
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SPANDREL := $(TARGET)/release/spandrel
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 LINTERS := $(TARGET)/linters
 SHELL_SCRIPTS = $(shell git grep -lE '^.!/bin/(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.snap')
 
-.PHONY: build demo test lint
+.PHONY: build demo test slurm-test lint
 
 build:
 	scripts/install-packages $(BUILD_PACKAGES)
@@ -19,6 +21,12 @@ demo: build
 test:
 	scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	cargo test --locked --workspace --no-fail-fast
+
+# Starts a cluster of one node, which needs root.
+slurm-test:
+	scripts/install-packages $(BUILD_PACKAGES) $(SLURM_PACKAGES)
+	cargo test --locked --workspace --no-run
+	$(AS_ROOT) env PATH="$(abspath $(TARGET))/debug:$$PATH:/usr/sbin" tests/slurm/cluster python3 tests/slurm/test_slurm.py
 
 lint:
 	scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)

@@ -63,7 +63,9 @@ class UnderSlurm(unittest.TestCase):
         self.assertEqual(len(events("created")), 2)
         self.assertEqual((after["state"], after["shards"]), ("stopped", 2))
         self.assertGreaterEqual(restarted, before["runs"])
-        self.assertEqual([(alarm["summary"], alarm["reproduced"]) for alarm in after["alarms"]], [("SIGABRT in judge", True)])
+        self.assertEqual(
+            [(alarm["summary"], alarm["reproduced"]) for alarm in after["alarms"]], [("SIGABRT in judge", True)]
+        )
 
     def test_shards_find_the_paths_that_one_machine_finds(self):
         search = ["spandrel", "paths", ROOT / "tests/programs/words.c", "--function", "has_word", "--string", "text=6"]
