@@ -8,6 +8,7 @@ mod eh_frame;
 mod go;
 mod image;
 mod pointers;
+pub mod signature;
 mod symbols;
 mod tokens;
 mod unwind;

@@ -1,0 +1,120 @@
+//! What the debug information says about C functions, variables and types.
+
+mod abi;
+mod read;
+mod types;
+
+use std::path::PathBuf;
+
+pub use abi::{CallLayout, Passing, Register};
+pub use types::{Member, Prototype, Type, TypeId, Types};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SignatureError {
+    #[error("it is not an ELF file: {0}")]
+    Elf(#[from] object::Error),
+    #[error("its debug information is damaged: {0}")]
+    Dwarf(gimli::Error),
+}
+
+impl From<gimli::Error> for SignatureError {
+    fn from(error: gimli::Error) -> Self {
+        Self::Dwarf(error)
+    }
+}
+
+/// What a function's local variables are placed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameBase {
+    /// The stack pointer before the call.
+    CallFrame,
+    Rbp,
+}
+
+/// A variable or parameter that stays at one place in its function's frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    pub offset: i64,
+    pub ty: TypeId,
+}
+
+/// A function that has code of its own.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub start: u64,
+    pub end: u64,
+    /// That range, and any cold parts.
+    pub code: Vec<std::ops::Range<u64>>,
+    /// The source file that was compiled, which may have included the definition.
+    pub unit: PathBuf,
+    pub prototype: Prototype,
+    /// One for each parameter of the prototype.
+    pub parameter_names: Vec<String>,
+    pub frame_base: Option<FrameBase>,
+    pub locals: Vec<Local>,
+}
+
+/// A variable with a fixed address.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub offset: u64,
+    pub ty: TypeId,
+    pub unit: PathBuf,
+    /// The function inside which it is declared `static`.
+    pub owner: Option<String>,
+    pub is_static: bool,
+}
+
+/// A variable that a source file declares `extern`.
+#[derive(Clone, Debug)]
+pub struct External {
+    pub name: String,
+    pub ty: TypeId,
+    pub unit: PathBuf,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Declarations {
+    pub types: Types,
+    /// Sorted by address.
+    pub functions: Vec<Function>,
+    /// Sorted by address.
+    pub variables: Vec<Variable>,
+    pub externals: Vec<External>,
+    /// Functions that the compiler copied into their callers.
+    pub inlined: Vec<String>,
+}
+
+impl Declarations {
+    /// Empty if the file has no debug information.
+    pub fn read(elf: &[u8]) -> Result<Self, SignatureError> {
+        let mut declarations = Self::default();
+        read::into(&mut declarations, elf)?;
+        Ok(declarations)
+    }
+
+    /// The variables of another file, whose types are added to these.
+    pub fn read_foreign_variables(&mut self, elf: &[u8]) -> Result<Vec<Variable>, SignatureError> {
+        let mut foreign = Self { types: std::mem::take(&mut self.types), ..Self::default() };
+        let result = read::into(&mut foreign, elf);
+        self.types = foreign.types;
+        result.map(|()| foreign.variables)
+    }
+
+    pub fn function_at(&self, offset: u64) -> Option<&Function> {
+        let after = self.functions.partition_point(|function| function.start <= offset);
+        self.functions[..after].last().filter(|function| offset < function.end)
+    }
+
+    /// Whether the code at `offset` belongs to one of these functions.
+    pub fn describes(&self, offset: u64) -> bool {
+        self.functions.iter().flat_map(|function| &function.code).any(|code| code.contains(&offset))
+    }
+
+    pub fn variable_at(&self, offset: u64) -> Option<&Variable> {
+        let after = self.variables.partition_point(|variable| variable.offset <= offset);
+        self.variables[..after].last().filter(|variable| offset - variable.offset < self.types.size(variable.ty))
+    }
+}
