@@ -10,6 +10,7 @@ mod code;
 mod context;
 mod finding;
 mod parameter;
+mod path;
 
 pub use code::{Edge, ModuleId, Site};
 pub use context::{
@@ -17,3 +18,4 @@ pub use context::{
 };
 pub use finding::{Answer, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
+pub use path::{Content, PathEnding, PathOptions, PathTest, Shape, StubOption, Task, ValueRange};

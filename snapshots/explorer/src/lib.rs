@@ -4,6 +4,7 @@ mod concolic;
 mod findings;
 mod fuzz;
 mod mapping;
+pub mod paths;
 mod request;
 mod unit;
 

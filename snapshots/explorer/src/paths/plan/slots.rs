@@ -1,0 +1,209 @@
+//! A free scalar of the input, and the solver's variable for it.
+
+use spandrel_context::ValueRange;
+use spandrel_expr::{ExprId, Exprs, Op, mask, signed};
+use spandrel_image::signature::{Type, Types};
+
+use super::PlanError;
+use super::leaves::Leaf;
+
+#[derive(Clone, Debug)]
+pub(in crate::paths) enum Domain {
+    Between(i128, i128),
+    /// Sorted, and not empty.
+    OneOf(Vec<i128>),
+    Float(Option<(f64, f64)>),
+    /// The variable chooses among these addresses, of which the first is NULL.
+    Pointer(Vec<Target>),
+}
+
+/// The slot with this index has this value.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::paths) struct Chosen {
+    pub(super) slot: usize,
+    pub(super) value: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::paths) struct Target {
+    pub(super) address: u64,
+    /// It can be chosen only then, because only then does the object, or the pointer itself, exist.
+    pub(super) needs: [Option<Chosen>; 2],
+}
+
+/// At most 64 bits.
+#[derive(Clone, Debug)]
+pub(in crate::paths) struct Slot {
+    pub(in crate::paths) bit_offset: usize,
+    pub(in crate::paths) bits: u32,
+    pub(super) domain: Domain,
+}
+
+impl Slot {
+    /// The slots of a number: two for one of 128 bits.
+    pub(super) fn of_number(types: &Types, leaf: &Leaf, range: Option<&ValueRange>) -> Result<Vec<Self>, PlanError> {
+        let Leaf { bit_offset, bits, .. } = *leaf;
+        let ty = types.get(leaf.ty);
+        if bits > 64 {
+            if let Some(range) = range {
+                return Err(PlanError::misfit(&range.name, "has 128 bits, too many for --range; use --assume"));
+            }
+            let half =
+                |at, bits| Self { bit_offset: bit_offset + at, bits, domain: Domain::Between(0, mask(bits) as i128) };
+            return Ok(vec![half(0, 64), half(64, bits - 64)]);
+        }
+        let (least, greatest) = match ty {
+            Type::Bool => (0, 1),
+            Type::Integer { signed: true, .. } | Type::Enum { signed: true, .. } => {
+                (-1 << (bits - 1), (1 << (bits - 1)) - 1)
+            }
+            _ => (0, (1 << bits) - 1),
+        };
+        let domain = match (ty, range) {
+            (Type::Float { .. }, range) => Domain::Float(range.map(|range| float_range(range, bits)).transpose()?),
+            (_, Some(range)) => integer_range(range, ty, least, greatest)?,
+            (Type::Enum { values, .. }, None) if values.iter().any(|(_, value)| (least..=greatest).contains(value)) => {
+                let mut values: Vec<i128> = values.iter().map(|(_, value)| *value).collect();
+                values.retain(|value| (least..=greatest).contains(value));
+                values.sort_unstable();
+                values.dedup();
+                match (values[0], values[values.len() - 1]) {
+                    (low, high) if high - low + 1 == values.len() as i128 => Domain::Between(low, high),
+                    _ => Domain::OneOf(values),
+                }
+            }
+            _ => Domain::Between(least, greatest),
+        };
+        Ok(vec![Self { bit_offset, bits, domain }])
+    }
+
+    fn ends(&self) -> (i128, i128) {
+        match &self.domain {
+            Domain::Between(low, high) => (*low, *high),
+            Domain::OneOf(values) => (values[0], values[values.len() - 1]),
+            Domain::Float(_) => (0, mask(self.bits) as i128),
+            Domain::Pointer(targets) => (0, targets.len() as i128 - 1),
+        }
+    }
+
+    /// No wider than its values need, so that the solver sees a small domain at once.
+    pub(in crate::paths) fn variable_width(&self) -> u32 {
+        let (low, high) = self.ends();
+        let magnitude = high.max(0) | (!low).max(0);
+        (128 - magnitude.leading_zeros() + u32::from(low < 0)).max(1)
+    }
+
+    /// The allowed value of the variable that is nearest to zero.
+    pub(in crate::paths) fn first_value(&self) -> u64 {
+        let value = match &self.domain {
+            Domain::Between(low, high) => 0.clamp(*low, *high),
+            Domain::OneOf(values) => values.iter().copied().min_by_key(|value| value.abs()).unwrap_or(0),
+            Domain::Float(Some((low, high))) => float_bits(0f64.clamp(*low, *high), self.bits).into(),
+            Domain::Float(None) | Domain::Pointer(_) => 0,
+        };
+        (value as u128 & mask(self.variable_width())) as u64
+    }
+
+    /// The slot's bits when its variable has `value`.
+    pub(in crate::paths) fn bits_for(&self, value: u64) -> u64 {
+        match &self.domain {
+            Domain::Pointer(targets) => targets.get(value as usize).map_or(0, |target| target.address),
+            _ if self.ends().0 < 0 => signed(value.into(), self.variable_width()) as u64,
+            _ => value,
+        }
+    }
+
+    pub(in crate::paths) fn put(&self, bits: u64, bytes: &mut [u8]) {
+        let shifted = (u128::from(bits) & mask(self.bits)) << (self.bit_offset % 8);
+        let length = (self.bit_offset % 8 + self.bits as usize).div_ceil(8);
+        for (byte, new) in bytes[self.bit_offset / 8..][..length].iter_mut().zip(shifted.to_le_bytes()) {
+            *byte |= new;
+        }
+    }
+
+    pub(in crate::paths) fn expression(&self, exprs: &mut Exprs, variable: ExprId) -> ExprId {
+        match &self.domain {
+            Domain::Pointer(targets) => {
+                let null = exprs.constant(0, 64);
+                (0..).zip(targets).skip(1).fold(null, |otherwise, (value, target)| {
+                    let chosen = exprs.binary_const(Op::Eq, variable, value);
+                    let address = exprs.constant(target.address.into(), 64);
+                    exprs.ite(chosen, address, otherwise)
+                })
+            }
+            _ if self.ends().0 < 0 => exprs.sext(variable, self.bits),
+            _ => exprs.zext(variable, self.bits),
+        }
+    }
+
+    /// `variables` has one entry for each slot up to this one.
+    pub(in crate::paths) fn constraints(&self, exprs: &mut Exprs, variables: &[ExprId]) -> Vec<ExprId> {
+        let variable = variables[variables.len() - 1];
+        let (low, high) = self.ends();
+        let at_most = if low < 0 { Exprs::sle } else { Exprs::ule };
+        let [low, high] = [low, high].map(|end| exprs.constant(end as u128, self.variable_width()));
+        let mut constraints = vec![at_most(exprs, low, variable), at_most(exprs, variable, high)];
+        match &self.domain {
+            Domain::Between(..) | Domain::Float(None) => {}
+            Domain::OneOf(values) => {
+                let each: Vec<_> =
+                    values.iter().map(|&value| exprs.binary_const(Op::Eq, variable, value as u128)).collect();
+                constraints.push(exprs.any(&each));
+            }
+            Domain::Float(Some((low, high))) => {
+                let [low, high] = [low, high].map(|end| exprs.constant(float_bits(*end, self.bits).into(), self.bits));
+                let outside = [exprs.flt(variable, low), exprs.flt(high, variable), exprs.funordered(variable, low)];
+                constraints.extend(outside.map(|condition| exprs.not(condition)));
+            }
+            Domain::Pointer(targets) => {
+                for (value, target) in (0..).zip(targets) {
+                    for needed in target.needs.iter().flatten() {
+                        let chosen = exprs.binary_const(Op::Eq, variable, value);
+                        let unchosen = exprs.not(chosen);
+                        let exists = exprs.binary_const(Op::Eq, variables[needed.slot], needed.value.into());
+                        constraints.push(exprs.or(unchosen, exists));
+                    }
+                }
+            }
+        }
+        constraints
+    }
+}
+
+fn float_bits(value: f64, bits: u32) -> u64 {
+    if bits == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+}
+
+fn float_range(range: &ValueRange, bits: u32) -> Result<(f64, f64), PlanError> {
+    match (range.low.parse::<f64>(), range.high.parse::<f64>()) {
+        (Ok(low), Ok(high)) if low <= high && bits == 32 => Ok(((low as f32).into(), (high as f32).into())),
+        (Ok(low), Ok(high)) if low <= high => Ok((low, high)),
+        _ => Err(PlanError::misfit(&range.name, "needs a --range of two numbers, the lower one first")),
+    }
+}
+
+fn integer_range(range: &ValueRange, ty: &Type, least: i128, greatest: i128) -> Result<Domain, PlanError> {
+    let parse = |text: &str| {
+        let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+        match (ty, digits.as_bytes()) {
+            (Type::Enum { values, .. }, [first, ..]) if !first.is_ascii_digit() => {
+                values.iter().find(|(name, _)| name == text).map(|(_, value)| *value)
+            }
+            (_, [b'\'', character, b'\'']) => Some(i128::from(*character)),
+            (_, [b'0', b'x' | b'X', ..]) => {
+                u64::from_str_radix(&digits[2..], 16).ok().map(|value| sign * i128::from(value))
+            }
+            _ => text.parse().ok(),
+        }
+    };
+    match (parse(&range.low), parse(&range.high)) {
+        (Some(low), Some(high)) if least <= low && low <= high && high <= greatest => Ok(Domain::Between(low, high)),
+        _ => Err(PlanError::misfit(
+            &range.name,
+            format!(
+                "cannot have the --range {}..{}; give two integers from {least} to {greatest}, the lower one first",
+                range.low, range.high
+            ),
+        )),
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns the end of a path into a test.
+
+use std::ops::Range;
+
+use spandrel_context::{Content, Edge, PathEnding, PathTest};
+use spandrel_core::partition::Key;
+use spandrel_emulator::Turn;
+use spandrel_expr::Model;
+
+use super::Pattern;
+use super::Role;
+use super::walk::{Checkpoint, Walker};
+
+/// Tests are sorted by this many of their first branches, and then by a hash of all.
+const SORTED_TURNS: usize = 512;
+/// The part of a code address that is the same wherever its file is loaded.
+const WITHIN_PAGE: u64 = 0xfff;
+
+pub(super) struct Recorder {
+    /// The objects that a call could change, by address, each with its index.
+    observed: Vec<(Range<u64>, usize)>,
+    pub(super) baseline: Vec<Content>,
+}
+
+impl Recorder {
+    pub(super) fn new(walker: &mut Walker) -> Self {
+        let (mut observed, mut baseline) = (Vec::new(), Vec::new());
+        for (index, object) in walker.plan.objects.iter().enumerate().filter(|(_, it)| it.role != Role::Parameter) {
+            let start = walker.placement.actual(object.address);
+            observed.push((start..start + object.size as u64, index));
+            if object.role == Role::Global {
+                baseline
+                    .push(Content { index: index as u32, bytes: read(walker, start, object.size, &object.pattern) });
+            }
+        }
+        observed.sort_by_key(|(bytes, _)| bytes.start);
+        Self { observed, baseline }
+    }
+
+    /// A test with a result has the machine's own model. `way` tells apart the ways to one path.
+    pub(super) fn test(
+        &self,
+        walker: &mut Walker,
+        start: &Checkpoint,
+        model: &Model,
+        ending: PathEnding,
+        way: Key,
+    ) -> PathTest {
+        let mut order = path_name(walker, ending);
+        let path_length = order.len() as u32;
+        order.push(u8::from(!ending.is_failure()));
+        order.extend(way.0.to_be_bytes());
+        let (input, stub_calls) = (walker.input(model), walker.stub_answers(model));
+        let mut test =
+            PathTest { order, path_length, input, stub_calls, ending, result: Vec::new(), changes: Vec::new() };
+        if ending.has_result() {
+            let plan = walker.plan;
+            test.result = read(walker, plan.result_cell, plan.call.result_size, &plan.result_pattern);
+            test.changes = self.changes(walker, start, &test);
+        }
+        test
+    }
+
+    fn changes(&self, walker: &mut Walker, start: &Checkpoint, test: &PathTest) -> Vec<Content> {
+        let (plan, written) = (walker.plan, walker.changed_since(start));
+        let mut changes = Vec::new();
+        for (place, index) in &self.observed {
+            let next = written.partition_point(|bytes| bytes.end <= place.start);
+            if written.get(next).is_some_and(|bytes| bytes.start < place.end) {
+                let object = &plan.objects[*index];
+                let bytes = read(walker, place.start, object.size, &object.pattern);
+                if bytes != plan.after(*index, test, &self.baseline) {
+                    changes.push(Content { index: *index as u32, bytes });
+                }
+            }
+        }
+        changes.sort_by_key(|change| change.index);
+        changes
+    }
+}
+
+fn read(walker: &mut Walker, address: u64, size: usize, pattern: &Pattern) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    // A global that the code has unmapped reads as zeros here, and differs on the real CPU.
+    let _ = walker.machine.read_bytes(address, &mut bytes);
+    pattern.normalise(&mut bytes, |pointer| walker.placement.portable(pointer));
+    bytes
+}
+
+/// The jumps in the user's code, which may include other libraries of theirs.
+fn user_turns<'w>(walker: &'w Walker) -> impl Iterator<Item = &'w Turn> {
+    let placement = walker.placement;
+    walker.machine.trail().iter().filter(|turn| placement.is_described(turn.at) || !placement.module.contains(&turn.at))
+}
+
+/// The same for two tests exactly if they take one path. Sorting by it is depth first.
+fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
+    let (mut name, mut hash) = (Vec::with_capacity(32), Key::EMPTY);
+    for (index, turn) in user_turns(walker).enumerate() {
+        hash = hash.then(
+            (turn.at & WITHIN_PAGE) << 32
+                | u64::from(turn.to.wrapping_sub(turn.at & !WITHIN_PAGE) as u32 & target_mask(walker, turn)),
+        );
+        if index < SORTED_TURNS {
+            name.resize(index / 8 + 1, 0);
+            name[index / 8] |= u8::from(turn.taken) << (7 - index % 8);
+        }
+    }
+    let end = match ending {
+        PathEnding::Returned | PathEnding::Rejected => 0,
+        PathEnding::Exited { .. } => 1,
+        PathEnding::Crashed { kind, offset } => u64::from(offset) << 8 | (2 + kind as u64),
+    };
+    name.extend(hash.then(end).0.to_be_bytes());
+    name
+}
+
+/// The distance to another file differs between processes.
+fn target_mask(walker: &Walker, turn: &Turn) -> u32 {
+    if walker.placement.module.contains(&turn.to) { u32::MAX } else { WITHIN_PAGE as u32 }
+}
+
+/// The ways that the conditional jumps in the function's file have gone, sorted.
+pub(super) fn branches(walker: &Walker) -> Vec<Edge> {
+    let placement = walker.placement;
+    let offset = |address: u64| address.wrapping_sub(placement.bias) as u32;
+    let turns = walker.machine.trail().iter().filter(|turn| !turn.computed && placement.is_described(turn.at));
+    let edges = turns.map(|turn| Edge::branch(placement.id, offset(turn.at), offset(turn.to)));
+    edges.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,160 @@
+//! Which object an access belongs to. The index within that object stays a late alias.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+use spandrel_context::FaultKind;
+use spandrel_emulator::{Check, Hazard};
+use spandrel_expr::{ExprId, Op};
+
+use super::{End, Event, Handled, Walker, heap, open};
+use crate::paths::arena;
+
+/// An address this far from an input object is taken to be meant for it.
+const REACH: u64 = 128 << 10;
+const POINTER_BITS: u32 = 47;
+
+/// The memory that an access must stay in.
+#[derive(Clone)]
+pub(super) struct Home {
+    pub(super) range: Range<u64>,
+    /// Else it is only a mapping.
+    pub(super) is_object: bool,
+}
+
+impl Walker<'_> {
+    pub(super) fn check(&mut self, check: &Check) -> Handled {
+        let Hazard::Access { address, size, ref bounds, declared, .. } = check.hazard else {
+            return self.require(check.safe, FaultKind::Division);
+        };
+        let range = self.confine(address, size.into(), Some(Home { range: bounds.clone(), is_object: declared }))?;
+        self.machine.bound_access(range);
+        Ok(())
+    }
+
+    /// Holds an access to one object, and gives the bytes that it may still touch. `guess` is the machine's.
+    pub(super) fn confine(&mut self, address: ExprId, size: u64, guess: Option<Home>) -> Handled<Range<u64>> {
+        let (terms, constant) = self.summands(address);
+        let home = if self.input_or_block(constant).is_some() || self.machine.region(constant).is_some() {
+            self.input_or_block(constant)
+                .or_else(|| self.fitting_object(address, size))
+                .or(guess)
+                .or(self.home_of(constant))
+        } else {
+            // The pointer itself depends on the input, so each that it can be is followed on its own.
+            let exprs = self.machine.exprs();
+            let is_choice = |term: &&ExprId| matches!(exprs.node(**term).op, Op::Ite | Op::Select);
+            let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
+            let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
+            let pointer = self.settle(base)?;
+            let Some(home) = self.home_of(pointer) else {
+                return Err(self.fault(FaultKind::Access, self.machine.rip(), pointer));
+            };
+            if base == address || terms.len() == 1 {
+                let start = self.value(address);
+                let bytes = start..start.saturating_add(size);
+                let is_inside = home.range.start <= bytes.start && bytes.end <= home.range.end;
+                return if is_inside || !home.is_object {
+                    Ok(bytes)
+                } else {
+                    Err(self.crash(FaultKind::Bounds, self.machine.rip()))
+                };
+            }
+            Some(home)
+        };
+        let Home { range, is_object } = home.unwrap_or(Home { range: 0..0, is_object: false });
+        let exprs = self.machine.exprs_mut();
+        let offset = exprs.binary_const(Op::Sub, address, range.start.into());
+        let safe = exprs.binary_const(Op::Ult, offset, (range.end - range.start + 1).saturating_sub(size).into());
+        // Outside its mapping an access may land in another, so it need not raise a signal either.
+        self.require(safe, FaultKind::Bounds)?;
+        let (least, most) = self.interval(address);
+        Ok(if is_object { range } else { range.start.max(least)..range.end.min(most.saturating_add(size)) })
+    }
+
+    /// What a fault of the machine means for the test.
+    pub(super) fn fault(&mut self, kind: FaultKind, at: u64, address: u64) -> Event {
+        if arena::OPAQUE.contains(&address) {
+            let (what, place) = (if kind == FaultKind::Jump { "called" } else { "followed" }, self.near(at));
+            return Event::End(End::Open(format!("a pointer to something unknown is {what}{place}")));
+        }
+        let is_stray = kind == FaultKind::Access && (heap::holds(address) || self.input_or_block(address).is_some());
+        self.crash(if is_stray { FaultKind::Bounds } else { kind }, at)
+    }
+
+    /// The number that a pointer argument is, once it is known to point into or just behind its object.
+    pub(super) fn pointer_argument(&mut self, index: usize) -> Handled<u64> {
+        let word = self.machine.register(spandrel_context::Gpr::ARGUMENTS[index]);
+        if !word.is_symbolic() {
+            return Ok(word.bits);
+        }
+        let pointer = self.machine.expr(word, 64);
+        let exprs = self.machine.exprs();
+        if exprs.node(pointer).op == Op::Add {
+            self.confine(pointer, 0, None)?;
+        }
+        self.settle(pointer)
+    }
+
+    /// How many bytes from `address` on belong to its object.
+    pub(super) fn room(&self, address: u64) -> Option<u64> {
+        let object = self.home_of(address).filter(|home| home.is_object)?.range;
+        Some(if object.contains(&address) { object.end - address } else { 0 })
+    }
+
+    pub(super) fn copy(&mut self, to: u64, from: u64, length: u64) -> Handled {
+        for offset in 0..length {
+            let moved = self.machine.read(from + offset, 1).and_then(|byte| self.machine.write(to + offset, 1, byte));
+            moved.map_err(|error| self.fault(FaultKind::Access, self.machine.rip(), error.address))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn unsupported<T>(&mut self, what: &str) -> Handled<T> {
+        open(format!("{what}{}", self.near(self.machine.rip())))
+    }
+
+    fn summands(&self, sum: ExprId) -> (SmallVec<[ExprId; 4]>, u64) {
+        const MAX_TERMS: usize = 16;
+        let exprs = self.machine.exprs();
+        let (mut terms, mut constant) = (SmallVec::new(), 0u64);
+        let mut pending: SmallVec<[ExprId; 4]> = smallvec![sum];
+        while let Some(term) = pending.pop() {
+            match (exprs.node(term), exprs.as_const(term)) {
+                (_, Some(value)) => constant = constant.wrapping_add(value as u64),
+                (node, _) if node.op == Op::Add && terms.len() + pending.len() < MAX_TERMS => {
+                    pending.extend_from_slice(node.operands())
+                }
+                _ => terms.push(term),
+            }
+        }
+        (terms, constant)
+    }
+
+    fn interval(&mut self, address: ExprId) -> (u64, u64) {
+        let word = self.machine.word(address);
+        self.machine.interval(word)
+    }
+
+    /// The object that holds every value of `address`. The constant in `table[c - 'a']` may lie in another.
+    fn fitting_object(&mut self, address: ExprId, size: u64) -> Option<Home> {
+        let (least, most) = self.interval(address);
+        let range = self.machine.object_at(least).filter(|object| most.saturating_add(size) <= object.end)?;
+        Some(Home { range, is_object: true })
+    }
+
+    /// Input objects and allocations lie far apart, so an address near one can be meant for no other.
+    fn input_or_block(&self, address: u64) -> Option<Home> {
+        let inputs = self.plan.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address));
+        let mut ranges = inputs.map(|object| object.address..object.address + object.size as u64);
+        let input = || ranges.find(|range| (range.start - REACH..range.end + REACH).contains(&address));
+        Some(Home { range: self.state.heap.block_near(address).or_else(input)?, is_object: true })
+    }
+
+    fn home_of(&self, address: u64) -> Option<Home> {
+        let object = || Some(Home { range: self.machine.object_at(address)?, is_object: true });
+        let mapping =
+            || self.machine.region(address).map(|region| Home { range: region.start..region.end, is_object: false });
+        self.input_or_block(address).or_else(object).or_else(mapping)
+    }
+}

@@ -1,0 +1,192 @@
+//! Puts inputs into the machine, calls a function with them, and answers its stubs.
+
+use spandrel_context::{Content, FaultKind, Gpr, PAGE_SIZE};
+use spandrel_emulator::Word;
+use spandrel_expr::{ExprId, Model, VarId};
+use spandrel_image::signature::Register;
+
+use super::{Handled, PRINTED, Walker};
+use crate::paths::plan::{MAX_INPUT_BYTES, Slot};
+use crate::paths::{Call, Destination, Object, arena};
+
+/// Nothing is mapped there.
+pub(super) const RETURN_ADDRESS: u64 = arena::STACK.end;
+/// Where a stub's answer is put together.
+const ANSWER: u64 = arena::CELLS.end - MAX_INPUT_BYTES as u64 - 8;
+const PRINTED_BITS: u32 = 16;
+const RESULT_REGISTERS: [Gpr; 2] = [Gpr::Rax, Gpr::Rdx];
+const MAPPED: &str = "the plan's memory is mapped";
+
+fn fill(slots: &[Slot], first: VarId, model: &Model, bytes: &mut [u8]) {
+    for (slot, variable) in slots.iter().zip(first.0..) {
+        slot.put(slot.bits_for(model.get(VarId(variable))), bytes);
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn place_inputs(&mut self) {
+        let plan = self.plan;
+        plan.mappings().into_iter().for_each(|range| self.machine.map(range));
+        for variable in &plan.declarations.variables {
+            let start = self.placement.bias + variable.offset;
+            self.machine.declare_object(start..start.saturating_add(plan.types().size(variable.ty)));
+        }
+        for object in plan.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address)) {
+            self.machine.declare_object(object.address..object.address + object.size as u64);
+            self.machine.declare_fence((object.address - 1) & !(PAGE_SIZE as u64 - 1)..object.address, false);
+        }
+        assert_eq!(self.machine.exprs_mut().new_var(PRINTED_BITS), PRINTED);
+        self.inputs = self.new_variables(&plan.slots);
+        plan.inputs().for_each(|object| self.write_input(object));
+    }
+
+    /// Gives the object what it holds on entry.
+    pub(in crate::paths) fn write_input(&mut self, object: &Object) {
+        let (plan, address) = (self.plan, self.placement.actual(object.address));
+        self.machine.write_bytes(address, object.in_input(&plan.blank_input)).expect(MAPPED);
+        let [first, end] = [object.start, object.start + object.size]
+            .map(|byte| plan.slots.partition_point(|slot| slot.bit_offset < 8 * byte));
+        for index in first..end {
+            self.write_slot(address.wrapping_sub(object.start as u64), &plan.slots[index], self.inputs[index]);
+        }
+    }
+
+    /// All input objects under `model`.
+    pub(in crate::paths) fn input(&self, model: &Model) -> Vec<u8> {
+        let mut bytes = self.plan.blank_input.clone();
+        fill(&self.plan.slots, VarId(PRINTED.0 + 1), model, &mut bytes);
+        bytes
+    }
+
+    /// What the stubs have answered under `model`.
+    pub(in crate::paths) fn stub_answers(&self, model: &Model) -> Vec<Content> {
+        let answer = |&(index, first): &(usize, VarId)| {
+            let mut bytes = vec![0; self.plan.stubs[index].size];
+            fill(&self.plan.stubs[index].slots, first, model, &mut bytes);
+            Content { index: index as u32, bytes }
+        };
+        self.stub_calls.iter().map(answer).collect()
+    }
+
+    /// A precondition or an oracle has its own budget, and no loop bound.
+    pub(in crate::paths) fn begin_call(&mut self, call: &Call, judging: bool) {
+        (self.state.pending, self.state.steps, self.state.judging) = (None, 0, judging);
+        if call.result.is_none() {
+            self.machine.set_register(Gpr::Rdi, self.plan.result_cell.into());
+        }
+        for argument in &call.arguments {
+            let mut word = self.machine.read(argument.from, argument.size).expect(MAPPED);
+            if argument.signed {
+                let narrow = self.machine.expr(word, 8 * argument.size);
+                let wide = self.machine.exprs_mut().sext(narrow, 64);
+                word = self.machine.word(wide);
+            }
+            match argument.to {
+                Destination::Register(register) => self.set(register, &Gpr::ARGUMENTS, word),
+                Destination::Memory(address) => self.machine.write(address, 8, word).expect(MAPPED),
+            }
+        }
+        self.machine.write(call.stack_pointer - 8, 8, RETURN_ADDRESS.into()).expect(MAPPED);
+        self.machine.set_register(Gpr::Rsp, (call.stack_pointer - 8).into());
+        self.machine.jump(self.placement.bias + call.function.start);
+        self.machine.begin_unit();
+    }
+
+    /// Moves the result of the function under test, which has returned, into its cell.
+    pub(in crate::paths) fn store_result(&mut self) {
+        let plan = self.plan;
+        for (address, &register) in (plan.result_cell..).step_by(8).zip(plan.call.result.iter().flatten()) {
+            let word = match register {
+                Register::Integer(index) => self.machine.register(RESULT_REGISTERS[usize::from(index)]),
+                Register::Vector(index) => self.machine.float_register(index),
+            };
+            self.machine.write(address, 8, word).expect(MAPPED);
+        }
+    }
+
+    /// The condition that a precondition or an oracle, which has returned, says no.
+    pub(in crate::paths) fn says_no(&mut self, call: &Call) -> ExprId {
+        let word = self.machine.register(Gpr::Rax);
+        let result = self.machine.expr(word, 8 * call.result_size as u8);
+        self.machine.exprs_mut().is_zero(result)
+    }
+
+    pub(super) fn answer_stub(&mut self, index: usize) -> Handled {
+        let stub = &self.plan.stubs[index];
+        if self.state.judging {
+            return self.unsupported(&format!("the precondition or the oracle calls the stub `{}`", stub.name));
+        }
+        let mut targets = Vec::new();
+        for out in &stub.outs {
+            targets.push((self.pointer_argument(out.register.into())?, out.bytes.clone()));
+        }
+        if stub.result.is_none() {
+            targets.push((self.pointer_argument(0)?, 0..stub.result_size));
+        }
+        self.stub_calls.push((index, VarId(self.machine.exprs().var_count() as u32)));
+        self.state.stub_calls += 1;
+        self.machine.write_bytes(ANSWER, &vec![0; stub.size + 8]).expect(MAPPED);
+        for (slot, value) in stub.slots.iter().zip(self.new_variables(&stub.slots)) {
+            self.write_slot(ANSWER, slot, value);
+        }
+        for (pointer, bytes) in targets.into_iter().filter(|(pointer, _)| *pointer != 0) {
+            if self.room(pointer).is_some_and(|room| room < bytes.len() as u64) {
+                return Err(self.crash(FaultKind::Bounds, self.machine.rip()));
+            }
+            self.copy(pointer, ANSWER + bytes.start as u64, bytes.len() as u64)?;
+        }
+        for (start, &register) in (0..stub.result_size).step_by(8).zip(stub.result.iter().flatten()) {
+            let word = self.machine.read(ANSWER + start as u64, (stub.result_size - start).min(8) as u8).expect(MAPPED);
+            self.set(register, &RESULT_REGISTERS, word);
+        }
+        let result_address = stub.result.is_none().then(|| self.machine.register(Gpr::Rdi));
+        self.return_from_routine(result_address)
+    }
+
+    fn set(&mut self, register: Register, integers: &[Gpr], word: Word) {
+        match register {
+            Register::Integer(index) => self.machine.set_register(integers[usize::from(index)], word),
+            Register::Vector(index) => self.machine.set_float_register(index, word),
+        }
+    }
+
+    /// Makes a variable for each slot, holds it to its domain, and gives the slot's value.
+    fn new_variables(&mut self, slots: &[Slot]) -> Vec<ExprId> {
+        let mut variables = Vec::new();
+        let value = |slot: &Slot| {
+            let variable = self.machine.exprs_mut().new_var(slot.variable_width());
+            // A task's model has values for the stub calls of its prefix already.
+            if self.machine.model().values().len() <= variable.index() {
+                self.machine.model_mut().set(variable, slot.first_value());
+            }
+            let variable = self.machine.exprs().var(variable);
+            variables.push(variable);
+            for constraint in slot.constraints(self.machine.exprs_mut(), &variables) {
+                self.machine.assume(constraint);
+            }
+            slot.expression(self.machine.exprs_mut(), variable)
+        };
+        slots.iter().map(value).collect()
+    }
+
+    /// The slot's bits are 0 before.
+    fn write_slot(&mut self, base: u64, slot: &Slot, value: ExprId) {
+        let (address, shift) = (base.wrapping_add(slot.bit_offset as u64 / 8), slot.bit_offset as u32 % 8);
+        if shift == 0 && slot.bits.is_multiple_of(8) {
+            let word = self.machine.word(value);
+            return self.machine.write(address, slot.bits as u8 / 8, word).expect(MAPPED);
+        }
+        let exprs = self.machine.exprs_mut();
+        let wide = exprs.zext(value, 128);
+        let placed = exprs.binary_const(spandrel_expr::Op::Shl, wide, shift.into());
+        for (address, byte) in (address..).zip(0..(shift + slot.bits).div_ceil(8)) {
+            let old = self.machine.read(address, 1).expect(MAPPED);
+            let old = self.machine.expr(old, 8);
+            let exprs = self.machine.exprs_mut();
+            let part = exprs.extract(placed, 8 * byte, 8);
+            let new = exprs.or(old, part);
+            let word = self.machine.word(new);
+            self.machine.write(address, 1, word).expect(MAPPED);
+        }
+    }
+}

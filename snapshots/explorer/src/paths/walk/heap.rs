@@ -1,0 +1,88 @@
+//! An allocator that puts each block alone at the end of its pages and never reuses one, so that any stray access
+//! faults.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use spandrel_context::{FaultKind, Gpr, PAGE_SIZE};
+use spandrel_expr::{ExprId, Op};
+
+use super::{Handled, Walker};
+
+const ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
+const MAX_BLOCK_BYTES: u64 = 32 << 20;
+/// Each block ends in the middle of a stretch of this length.
+const STRIDE: u64 = 4 * MAX_BLOCK_BYTES;
+const MAX_BLOCKS: usize = ((ADDRESSES.end - ADDRESSES.start) / STRIDE) as usize;
+/// No system grants this much.
+const REFUSED_BYTES: u128 = 1 << 47;
+
+/// The blocks in the order of their making. One that was freed is `None`.
+#[derive(Clone, Default)]
+pub(super) struct Heap(Rc<Vec<Option<Range<u64>>>>);
+
+pub(super) fn holds(address: u64) -> bool {
+    ADDRESSES.contains(&address)
+}
+
+fn number(address: u64) -> usize {
+    (address.wrapping_sub(ADDRESSES.start) / STRIDE) as usize
+}
+
+fn pages(block: &Range<u64>) -> Range<u64> {
+    block.start.saturating_sub(1) & !(PAGE_SIZE as u64 - 1)..block.end
+}
+
+impl Heap {
+    pub(super) fn block_near(&self, address: u64) -> Option<Range<u64>> {
+        self.0.get(number(address))?.clone()
+    }
+}
+
+impl Walker<'_> {
+    /// `size` has 128 bits, so that a product of two arguments fits. `None` if the request must fail.
+    pub(super) fn block_size(&mut self, size: ExprId) -> Handled<Option<u64>> {
+        let exprs = self.machine.exprs_mut();
+        let [possible, modelled] =
+            [REFUSED_BYTES, u128::from(MAX_BLOCK_BYTES)].map(|limit| exprs.binary_const(Op::Ult, size, limit));
+        let size = exprs.extract(size, 0, 64);
+        if self.settle(possible)? == 0 {
+            return Ok(None);
+        }
+        if self.settle(modelled)? == 0 || self.state.heap.0.len() == MAX_BLOCKS {
+            return self.unsupported(&format!(
+                "more than {MAX_BLOCKS} blocks, or {MAX_BLOCK_BYTES} bytes in one, are allocated"
+            ));
+        }
+        self.settle(size).map(Some)
+    }
+
+    pub(super) fn wide_argument(&mut self, index: usize) -> ExprId {
+        let word = self.machine.register(Gpr::ARGUMENTS[index]);
+        let argument = self.machine.expr(word, 64);
+        self.machine.exprs_mut().zext(argument, 128)
+    }
+
+    pub(super) fn allocate(&mut self, size: u64) -> u64 {
+        let blocks = Rc::make_mut(&mut self.state.heap.0);
+        let end = ADDRESSES.start + blocks.len() as u64 * STRIDE + STRIDE / 2;
+        let block = end - size..end;
+        blocks.push(Some(block.clone()));
+        self.machine.map(pages(&block));
+        self.machine.declare_fence(pages(&block).start..block.start, false);
+        self.machine.declare_object(block.clone());
+        block.start
+    }
+
+    /// The block that starts at `pointer`. Freeing anything else is undefined.
+    pub(super) fn block_to_free(&mut self, pointer: u64) -> Handled<Range<u64>> {
+        let block = self.state.heap.block_near(pointer).filter(|block| block.start == pointer);
+        block.ok_or_else(|| self.crash(FaultKind::Bounds, self.machine.rip()))
+    }
+
+    pub(super) fn free(&mut self, block: Range<u64>) {
+        Rc::make_mut(&mut self.state.heap.0)[number(block.start)] = None;
+        self.machine.forget_object(block.start);
+        self.machine.unmap(pages(&block));
+    }
+}

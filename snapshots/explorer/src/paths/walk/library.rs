@@ -1,0 +1,235 @@
+//! What a search for all paths needs of the C library besides the emulator's summaries. Those take pointers and sizes
+//! only as numbers, so each value of one is followed on its own.
+
+use spandrel_context::{FaultKind, Gpr};
+use spandrel_emulator::Word;
+use spandrel_expr::{ExprId, Op};
+
+use super::{End, Event, Handled, PRINTED, Walker, heap};
+use crate::paths::arena;
+
+/// The longest text whose length is worked out here. The real code takes longer ones.
+const MAX_TEXT: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub(super) enum Routine {
+    /// It has a summary once its first `pointers` arguments and its count are numbers.
+    Summarised {
+        pointers: usize,
+        count: Count,
+    },
+    CopyString {
+        appends: bool,
+    },
+    Allocate {
+        factors: usize,
+    },
+    Reallocate,
+    Free,
+    /// It is skipped: formatting a number takes many branches, and none of them is the user's.
+    Print(Printed),
+    Exit,
+}
+
+/// The argument with this index counts bytes.
+#[derive(Clone, Copy)]
+pub(super) enum Count {
+    None,
+    /// It touches that many behind each of the first `buffers` pointers.
+    Exactly {
+        index: usize,
+        buffers: usize,
+    },
+    AtMost(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Printed {
+    Length,
+    Character,
+    Items,
+    Nothing,
+}
+
+impl Routine {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let summarised = |pointers, count| Self::Summarised { pointers, count };
+        Some(match name {
+            "strlen" | "strchr" | "strchrnul" | "strrchr" | "rawmemchr" => summarised(1, Count::None),
+            "atoi" | "atol" | "strtol" | "strtoul" | "strtoll" | "strtoull" => summarised(1, Count::None),
+            "strcmp" | "strcasecmp" | "strstr" | "strspn" | "strcspn" | "strpbrk" => summarised(2, Count::None),
+            "strnlen" => summarised(1, Count::AtMost(1)),
+            "memchr" => summarised(1, Count::AtMost(2)),
+            "strncmp" | "strncasecmp" => summarised(2, Count::AtMost(2)),
+            "memcpy" | "memmove" | "mempcpy" | "memcmp" | "bcmp" => {
+                summarised(2, Count::Exactly { index: 2, buffers: 2 })
+            }
+            "memset" | "memrchr" => summarised(1, Count::Exactly { index: 2, buffers: 1 }),
+            "strncpy" | "stpncpy" => summarised(2, Count::Exactly { index: 2, buffers: 1 }),
+            "strcpy" | "strcat" => Self::CopyString { appends: name == "strcat" },
+            "malloc" => Self::Allocate { factors: 1 },
+            "calloc" => Self::Allocate { factors: 2 },
+            "realloc" => Self::Reallocate,
+            "free" => Self::Free,
+            "printf" | "fprintf" | "dprintf" | "vprintf" | "vfprintf" | "puts" | "fputs" => {
+                Self::Print(Printed::Length)
+            }
+            "__printf_chk" | "__fprintf_chk" | "__vfprintf_chk" => Self::Print(Printed::Length),
+            "putchar" | "putc" | "fputc" => Self::Print(Printed::Character),
+            "fwrite" => Self::Print(Printed::Items),
+            "fflush" | "perror" | "syslog" => Self::Print(Printed::Nothing),
+            "exit" => Self::Exit,
+            _ => return None,
+        })
+    }
+}
+
+impl Walker<'_> {
+    /// Whether the call is done. If not, a summary or the real code is next.
+    pub(super) fn library_call(&mut self, routine: Routine) -> Handled<bool> {
+        let result = match routine {
+            Routine::Summarised { pointers, count } => self.settle_arguments(pointers, count).map(|()| None)?,
+            Routine::CopyString { appends } => self.copy_string(appends)?,
+            Routine::Allocate { factors } => {
+                let factors: Vec<ExprId> = (0..factors).map(|index| self.wide_argument(index)).collect();
+                let size =
+                    factors[1..].iter().fold(factors[0], |size, &factor| self.machine.exprs_mut().mul(size, factor));
+                Some(self.block_size(size)?.map_or(0, |size| self.allocate(size)).into())
+            }
+            Routine::Reallocate => self.reallocate()?,
+            Routine::Free => {
+                let pointer = self.number_argument(0)?;
+                if !is_ours(pointer) {
+                    return Ok(false);
+                }
+                let block = self.block_to_free(pointer)?;
+                self.free(block);
+                Some(Word::default())
+            }
+            Routine::Print(printed) => Some(self.printed(printed)),
+            Routine::Exit => return Err(Event::End(End::Exited(self.machine.register(Gpr::Rdi).bits as u8))),
+        };
+        result.map(|result| self.return_from_routine(Some(result))).transpose().map(|done| done.is_some())
+    }
+
+    pub(super) fn return_from_routine(&mut self, result: Option<Word>) -> Handled {
+        self.machine
+            .return_to_caller(result)
+            .map_err(|error| self.fault(FaultKind::Access, self.machine.rip(), error.address))
+    }
+
+    fn argument(&mut self, index: usize) -> ExprId {
+        let word = self.machine.register(Gpr::ARGUMENTS[index]);
+        self.machine.expr(word, 64)
+    }
+
+    fn number_argument(&mut self, index: usize) -> Handled<u64> {
+        let argument = self.argument(index);
+        let number = self.settle(argument)?;
+        self.machine.set_register(Gpr::ARGUMENTS[index], number.into());
+        Ok(number)
+    }
+
+    fn settle_arguments(&mut self, pointers: usize, count: Count) -> Handled {
+        let mut rooms = [None; 2];
+        for (index, room) in rooms.iter_mut().enumerate().take(pointers) {
+            let pointer = self.pointer_argument(index)?;
+            self.machine.set_register(Gpr::ARGUMENTS[index], pointer.into());
+            *room = self.room(pointer);
+        }
+        match count {
+            Count::None => return Ok(()),
+            Count::Exactly { index, buffers } => {
+                if let Some(&room) = rooms[..buffers].iter().flatten().min() {
+                    let count = self.argument(index);
+                    let fits = self.machine.exprs_mut().binary_const(Op::Ult, count, u128::from(room) + 1);
+                    self.require(fits, FaultKind::Bounds)?;
+                }
+                self.number_argument(index)?;
+            }
+            Count::AtMost(index) => {
+                // Every count past the end of an object does the same: it stops within it, or leaves it.
+                let (count, most) =
+                    (self.argument(index), rooms.iter().flatten().min().map_or(u64::MAX, |room| room + 1));
+                let exprs = self.machine.exprs_mut();
+                let (is_less, most) =
+                    (exprs.binary_const(Op::Ult, count, most.into()), exprs.constant(most.into(), 64));
+                let count = exprs.ite(is_less, count, most);
+                let count = self.settle(count)?;
+                self.machine.set_register(Gpr::ARGUMENTS[index], count.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The length of the string at `address`, if a NUL surely ends it.
+    fn text_length(&mut self, address: u64) -> Option<ExprId> {
+        let mut ends = Vec::new();
+        for index in 0..MAX_TEXT {
+            let byte = self.machine.read(address.wrapping_add(index), 1).ok()?;
+            let byte = self.machine.expr(byte, 8);
+            let exprs = self.machine.exprs_mut();
+            let (is_end, length) = (exprs.is_zero(byte), exprs.constant(index.into(), 64));
+            if exprs.as_const(is_end) == Some(1) {
+                return Some(
+                    ends.into_iter().rfold(length, |later, (is_end, length)| exprs.ite(is_end, length, later)),
+                );
+            }
+            ends.push((is_end, length));
+        }
+        None
+    }
+
+    fn copy_string(&mut self, appends: bool) -> Handled<Option<Word>> {
+        self.settle_arguments(2, Count::None)?;
+        let [start, from] = [Gpr::Rdi, Gpr::Rsi].map(|register| self.machine.register(register).bits);
+        let kept = if appends { self.text_length(start) } else { Some(self.machine.exprs_mut().constant(0, 64)) };
+        let Some((kept, length)) = kept.zip(self.text_length(from)) else { return Ok(None) };
+        let to = start + self.settle(kept)?;
+        let room = self.room(start).map_or(u64::MAX, |room| room.saturating_sub(to - start));
+        let fits = self.machine.exprs_mut().binary_const(Op::Ult, length, room.into());
+        if !appends && self.machine.exprs().as_const(fits) == Some(1) {
+            return Ok(None);
+        }
+        self.require(fits, FaultKind::Bounds)?;
+        let length = self.settle(length)?;
+        self.copy(to, from, length + 1)?;
+        // The path holds the last byte to zero, but only a constant ends a later scan.
+        let _ = self.machine.write(to + length, 1, Word::default());
+        Ok(Some(start.into()))
+    }
+
+    fn reallocate(&mut self) -> Handled<Option<Word>> {
+        let pointer = self.number_argument(0)?;
+        if pointer != 0 && !is_ours(pointer) {
+            return self.number_argument(1).map(|_| None);
+        }
+        let old = (pointer != 0).then(|| self.block_to_free(pointer)).transpose()?;
+        let size = self.wide_argument(1);
+        let Some(size) = self.block_size(size)? else { return Ok(Some(Word::default())) };
+        let new = if size == 0 && old.is_some() { 0 } else { self.allocate(size) };
+        if let Some(old) = old {
+            self.copy(new, old.start, size.min(old.end - old.start))?;
+            self.free(old);
+        }
+        Ok(Some(new.into()))
+    }
+
+    fn printed(&mut self, printed: Printed) -> Word {
+        let result = match printed {
+            Printed::Length => self.machine.exprs().var(PRINTED),
+            Printed::Character => {
+                let character = self.argument(0);
+                self.machine.exprs_mut().extract(character, 0, 8)
+            }
+            Printed::Items => self.argument(2),
+            Printed::Nothing => return Word::default(),
+        };
+        self.machine.word(result)
+    }
+}
+
+/// The real allocator has never seen this memory.
+fn is_ours(pointer: u64) -> bool {
+    heap::holds(pointer) || (arena::STACK.start..arena::OPAQUE.end).contains(&pointer)
+}

@@ -1,0 +1,64 @@
+//! The questions that a walk asks the solver.
+
+use smallvec::SmallVec;
+use spandrel_expr::{ExprId, Model};
+use spandrel_solver::{Answer, Budget, Layer};
+
+use super::Walker;
+
+/// Either part takes some tens of seconds at most.
+const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 60_000_000 };
+/// The most values of one expression that are each followed.
+const MAX_VALUES: usize = 300;
+
+impl Walker<'_> {
+    /// A model of the path and `goal`. If the solver cannot tell, that is left open in the account.
+    pub(in crate::paths) fn solve(&mut self, goal: ExprId) -> Option<Model> {
+        self.beat();
+        let (exprs, path, hint) = self.machine.query();
+        let solution = self.solver.solve(exprs, path, goal, hint, BUDGET);
+        self.account.queries += 1;
+        self.account.effort += solution.work + path.len() as u64;
+        if solution.layer == Layer::Z3 {
+            self.account.hard_queries.push(self.solver.transcript(exprs, path, goal, &solution).0);
+        }
+        if solution.answer == Answer::Unknown {
+            let place = self.near(self.machine.rip());
+            self.account.open.add(&format!("the solver answered \"unknown\"{place}"), 1);
+        }
+        (solution.answer == Answer::Satisfiable).then_some(solution.model)
+    }
+
+    /// The current model if it meets `goal`, else one that does.
+    pub(in crate::paths) fn satisfy(&mut self, goal: ExprId) -> Option<Model> {
+        if self.value(goal) == 1 { Some(self.machine.model().clone()) } else { self.solve(goal) }
+    }
+
+    /// Each other value that `expr` can have on this path, with a model.
+    pub(in crate::paths) fn alternatives(&mut self, expr: ExprId) -> SmallVec<[(u64, Model); 1]> {
+        let (mut found, value) = (SmallVec::new(), self.value(expr));
+        if self.machine.exprs().width(expr) == 1 {
+            let opposite = self.equals(expr, value ^ 1);
+            found.extend(self.solve(opposite).map(|model| (value ^ 1, model)));
+            return found;
+        }
+        let same = self.equals(expr, value);
+        let mut goal = self.machine.exprs_mut().not(same);
+        while let Some(model) = self.solve(goal) {
+            if found.len() == MAX_VALUES {
+                let place = self.near(self.machine.rip());
+                let reason =
+                    format!("a size or pointer{place} was concretised to {MAX_VALUES} of its values; give a --range");
+                self.account.open.add(&reason, 1);
+                break;
+            }
+            let value = self.machine.exprs().eval(expr, &model) as u64;
+            let same = self.equals(expr, value);
+            let exprs = self.machine.exprs_mut();
+            let differs = exprs.not(same);
+            goal = exprs.and(goal, differs);
+            found.push((value, model));
+        }
+        found
+    }
+}
