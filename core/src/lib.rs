@@ -18,3 +18,5 @@ pub mod schedule;
 pub mod shrink;
 pub mod state;
 pub mod system_test;
+
+pub mod paths;

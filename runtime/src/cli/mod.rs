@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::audit::debugger;
 use crate::exit::Exit;
-use crate::{commands, terminal};
+use crate::{commands, paths, terminal};
 
 /// Generates tests and finds bugs in Linux x86-64 programs as they are installed.
 #[derive(Parser)]
@@ -30,6 +30,9 @@ enum Command {
     /// Test a program: run, carve, explore, lift and confirm
     #[command(after_help = commands::run::EXAMPLES)]
     Run(commands::run::Arguments),
+    /// Write one test for each feasible path through a C function
+    #[command(after_help = paths::EXAMPLES)]
+    Paths(paths::Arguments),
     /// Go on from where a folder's journal ends, with the options it last had unless others are given
     Resume(commands::resume::Arguments),
     /// Show what has been found, also while it runs
@@ -47,6 +50,7 @@ enum Command {
 fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
     match command {
         Command::Run(arguments) => commands::run::run(arguments, json),
+        Command::Paths(arguments) => paths::run(&arguments, json),
         Command::Resume(arguments) => commands::resume::run(arguments, json),
         Command::Status(arguments) => commands::inspect::status(arguments, json),
         Command::Add(arguments) => commands::add::run(arguments, json),

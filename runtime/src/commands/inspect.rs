@@ -8,7 +8,7 @@ use clap::Args;
 use crate::audit;
 use crate::campaign::status::Status;
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::folder::{Folder, Purpose};
 use crate::terminal;
 
 #[derive(Args, Debug)]
@@ -19,6 +19,9 @@ pub(crate) struct StatusArguments {
 
 pub(crate) fn status(StatusArguments { dir }: StatusArguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
+    if folder.purpose()? == Some(Purpose::Paths) {
+        return crate::paths::status(&folder, json);
+    }
     let status = Status::load(&folder)?;
     terminal::result(if json { status.to_json().to_string() } else { status.to_text() });
     Ok(Exit::NothingFound)
@@ -35,6 +38,9 @@ pub(crate) struct LogArguments {
 
 pub(crate) fn log(LogArguments { dir, kind }: LogArguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
+    if folder.purpose()? == Some(Purpose::Paths) {
+        return crate::paths::log(&folder, &kind, json);
+    }
     audit::log::print(&folder, &kind, json)?;
     Ok(Exit::NothingFound)
 }

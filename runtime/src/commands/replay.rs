@@ -13,7 +13,7 @@ use crate::audit::{debugger, rerun, story};
 use crate::campaign::status::Status;
 use crate::campaign::{history, outputs};
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::folder::{Folder, Purpose};
 use crate::terminal::{self, excerpt, note, printable};
 
 const EXCERPT_BYTES: usize = 200;
@@ -40,6 +40,12 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb }: Arguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
+    if folder.purpose()? == Some(Purpose::Paths) {
+        if alarm.is_some() || run.is_some() {
+            bail!("a path search has no alarms or numbered runs; give only its folder, or compile its tests.c");
+        }
+        return crate::paths::replay(&folder, json);
+    }
     if let Some(number) = run {
         let recalled = rerun::recall(&folder, shard.unwrap_or(folder.shards()?[0]), number)?;
         return match gdb {

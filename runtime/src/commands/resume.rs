@@ -11,7 +11,7 @@ use spandrel_core::state::Campaign;
 use crate::campaign::{self, Plan, history};
 use crate::cli::campaign_options::CampaignOptions;
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::folder::{Folder, Purpose};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -35,6 +35,9 @@ pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Ar
     let mut folder = Folder::existing(&dir)?;
     if salvages {
         folder = salvage(&folder, output.or(new).as_deref())?;
+    }
+    if folder.purpose()? == Some(Purpose::Paths) {
+        return crate::paths::resume(&folder, &options.parallelism, options.time, json);
     }
     let asked = options.parallelism.shard()?;
     let shards = folder.shards()?;

@@ -43,6 +43,12 @@ impl WorkerProcess {
         }
     }
 
+    /// Whether a signal or a debugger holds it.
+    pub(crate) fn is_stopped(&self) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
+        status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['T', 't']))
+    }
+
     /// Kills the worker if it still lives, and says how it ended.
     pub(crate) fn end(&mut self) -> &str {
         let pid = self.pid;

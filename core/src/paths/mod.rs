@@ -1,0 +1,7 @@
+//! A search for all paths of a function, as its journal tells it.
+
+mod records;
+mod state;
+
+pub use records::{Baseline, Finished, Kind, Request, SetAside, Started, Stopped, Summary};
+pub use state::Search;

@@ -1,0 +1,92 @@
+//! The records of a path search. Each is a frozen type: a change needs a new kind.
+
+use alloc::{string::String, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::{Content, PathOptions, PathTest, Tally, Task};
+
+use crate::partition::Shard;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Started = 100,
+    Baseline,
+    Finished,
+    SetAside,
+    Stopped,
+}
+
+impl Kind {
+    pub fn of(number: u16) -> Option<Self> {
+        let all = [Self::Started, Self::Baseline, Self::Finished, Self::SetAside, Self::Stopped];
+        all.into_iter().find(|kind| *kind as u16 == number)
+    }
+}
+
+/// All that is needed to build the function again and search it.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    /// What relative paths are relative to.
+    pub directory: String,
+    pub files: Vec<String>,
+    /// The command, with any words of its own.
+    pub compiler: Vec<String>,
+    pub flags: Vec<String>,
+    pub compile_commands: Option<String>,
+    pub unconfined: bool,
+    pub options: PathOptions,
+}
+
+/// The records that follow in this shard's journal belong to the search with this `identity`.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Started {
+    pub request: Request,
+    /// A hash of the compiled code and the options.
+    pub identity: [u8; 32],
+    pub shard: Shard,
+    pub workers: u32,
+    pub unix_milliseconds: u64,
+}
+
+/// What the watched globals hold before any call.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Baseline {
+    pub globals: Vec<Content>,
+}
+
+/// A task, its tests and the tasks that it leaves for later. The tests have been run on the real CPU.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Finished {
+    pub task: u64,
+    pub worker: u32,
+    pub tests: Vec<PathTest>,
+    pub spawned: Vec<Task>,
+    /// Why some paths of the task were neither tested nor proved infeasible.
+    pub open: Tally,
+    /// How many of them spent a whole budget.
+    pub exhausted: u32,
+    pub queries: u64,
+    /// In SMT-LIB, each query that reached z3.
+    pub hard_queries: Vec<String>,
+}
+
+/// A task that ended too many workers.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct SetAside {
+    pub task: u64,
+    pub reason: String,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub paths: u64,
+    pub failures: u64,
+    pub paths_per_worker: Vec<u64>,
+}
+
+/// The tests were written out. Only then are tests of one path merged, so only this count is exact.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    /// How many tasks had finished, over all shards.
+    pub tasks: u64,
+    pub summary: Summary,
+}

@@ -1,0 +1,156 @@
+//! `status`, `log` and `replay` on the folder of a path search.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::atomic::AtomicU64;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use spandrel_context::PathTest;
+use spandrel_core::paths::{Baseline, Finished, Kind, Search, SetAside, Started, Stopped};
+use spandrel_explorer::paths::Placement;
+use spandrel_journal::Record;
+
+use super::cpu::{Checker, Process};
+use super::subject::Subject;
+use super::{exit_code, journals, latest_search, output, print_summary, summary_json};
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::terminal::{self, printable};
+
+const REPLAY_BATCH_TESTS: usize = 4096;
+
+pub(crate) fn status(folder: &Folder, json: bool) -> Result<Exit> {
+    let search = latest_search(folder)?;
+    let status = status_json(folder, &search)?;
+    if json {
+        terminal::result(status);
+    } else {
+        terminal::result(format!("The search is {}.", status["state"].as_str().unwrap_or_default()));
+        print_summary(&search);
+    }
+    Ok(Exit::NothingFound)
+}
+
+fn status_json(folder: &Folder, search: &Search) -> Result<Value> {
+    let is_running = folder.shards()?.into_iter().any(|shard| spandrel_journal::is_locked(&folder.journal(shard)));
+    let mut status = summary_json(search);
+    status["state"] = match (is_running, search.has_stopped()) {
+        (true, _) => "running",
+        (false, true) => "stopped",
+        (false, false) => "interrupted",
+    }
+    .into();
+    status["digest"] = format!("{:016x}", search.digest()).into();
+    status["function"] = search.started().request.options.function.clone().into();
+    status["tests"] = search.summary().paths.into();
+    status["queries"] = search.queries().into();
+    status["prefixes"] = json!({ "finished": search.tasks(), "open": search.frontier().len() });
+    Ok(status)
+}
+
+/// `kinds` are those to show; all, if there are none.
+pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<Exit> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    for shard in folder.shards()? {
+        let mut reader = journals::open(folder, shard)?;
+        while let Some(record) = reader.next()? {
+            let (kind, details) = event(&record)?;
+            if !kinds.is_empty() && !kinds.iter().any(|wanted| wanted == kind) {
+                continue;
+            }
+            let written = if json {
+                let mut event = json!({ "kind": kind, "shard": shard, "sequence": record.sequence });
+                details.as_object().into_iter().flatten().for_each(|(name, value)| event[name] = value.clone());
+                writeln!(out, "{event}")
+            } else {
+                writeln!(out, "{shard}:{} {kind} {}", record.sequence, printable(details.to_string()))
+            };
+            // The reader has seen enough, as `head` has.
+            if written.is_err() {
+                return Ok(Exit::NothingFound);
+            }
+        }
+    }
+    Ok(Exit::NothingFound)
+}
+
+fn event(record: &Record) -> Result<(&'static str, Value)> {
+    let id = |task: u64| format!("{task:016x}");
+    Ok(match Kind::of(record.kind) {
+        Some(Kind::Started) => {
+            let Started { request, shard, workers, unix_milliseconds, .. } = record.decode()?;
+            let details = json!({
+                "function": request.options.function, "files": request.files, "flags": request.flags,
+                "shards": shard.count, "workers": workers, "unix_milliseconds": unix_milliseconds,
+            });
+            ("started", details)
+        }
+        Some(Kind::Baseline) => ("baseline", json!({ "globals": record.decode::<Baseline>()?.globals.len() })),
+        Some(Kind::Finished) => {
+            let finished: Finished = record.decode()?;
+            let details = json!({
+                "task": id(finished.task), "worker": finished.worker, "paths": finished.tests.len(),
+                "failures": finished.tests.iter().filter(|test| test.ending.is_failure()).count(),
+                "spawned": finished.spawned.iter().map(|task| id(task.id)).collect::<Vec<_>>(),
+                "open": finished.open.iter().map(|(reason, _)| reason).collect::<Vec<_>>(),
+                "queries": finished.queries, "smtlib": finished.hard_queries,
+            });
+            ("finished", details)
+        }
+        Some(Kind::SetAside) => {
+            let SetAside { task, reason } = record.decode()?;
+            ("set_aside", json!({ "task": id(task), "reason": reason }))
+        }
+        Some(Kind::Stopped) => {
+            let Stopped { tasks, summary } = record.decode()?;
+            ("stopped", json!({ "tasks": tasks, "paths": summary.paths, "failures": summary.failures }))
+        }
+        None => ("unknown", json!({ "number": record.kind })),
+    })
+}
+
+/// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.
+pub(crate) fn replay(folder: &Folder, json: bool) -> Result<Exit> {
+    let search = latest_search(folder)?;
+    let subject = Subject::build(&search.started().request)?;
+    anyhow::ensure!(
+        subject.identity == search.started().identity,
+        "the code has changed since the search; compile tests.c to run the old tests on it, or `spandrel resume` for new ones"
+    );
+    let different = run_again(folder, &subject, &search)?;
+    if output::FILES.iter().any(|name| !folder.root().join(name).exists()) {
+        output::write(folder, &subject, &search)?;
+    }
+    if json {
+        let mut status = status_json(folder, &search)?;
+        status["reproduced"] = (different == 0).into();
+        status["not_reproduced"] = different.into();
+        terminal::result(status);
+    } else {
+        print_summary(&search);
+        terminal::result(match different {
+            0 => "The journal is sound, and every test runs as recorded.".into(),
+            _ => format!("The journal is sound, but {different} tests do not run as recorded."),
+        });
+    }
+    Ok(if different > 0 { Exit::Found } else { exit_code(&search) })
+}
+
+/// Gives the number of tests that go differently.
+fn run_again(folder: &Folder, subject: &Subject, search: &Search) -> Result<usize> {
+    let (process, context) = Process::start(subject)?;
+    let placement =
+        Placement::new(&subject.plan, &subject.image, &context, process.module, &subject.undefined_functions)?;
+    let (baseline, pulse) = (search.baseline().cloned().unwrap_or_default(), AtomicU64::new(0));
+    let mut checker = Checker::new(process, subject, &placement, &context, baseline.globals, &pulse);
+    let mut check = |tests: Vec<PathTest>| anyhow::Ok(checker.differences(&tests.iter().collect::<Vec<_>>())?.len());
+    let (mut batch, mut different) = (Vec::new(), 0);
+    journals::each_finished(folder, subject.identity, |_, finished| {
+        batch.extend(finished.tests);
+        if batch.len() >= REPLAY_BATCH_TESTS {
+            different += check(std::mem::take(&mut batch))?;
+        }
+        Ok(())
+    })?;
+    Ok(different + check(batch)?)
+}

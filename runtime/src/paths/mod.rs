@@ -1,0 +1,108 @@
+//! `spandrel paths`, and what `resume`, `status`, `log` and `replay` do with its folder.
+
+mod arguments;
+mod audit;
+mod coordinator;
+mod cpu;
+mod journals;
+mod output;
+mod subject;
+mod team;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use spandrel_core::paths::{Request, Search};
+
+use crate::cli::values::Parallelism;
+use crate::exit::Exit;
+use crate::folder::{Folder, Purpose};
+use crate::terminal::{self, printable};
+pub(crate) use arguments::{Arguments, EXAMPLES};
+pub(crate) use audit::{log, replay, status};
+use coordinator::{Coordinator, Settings};
+use journals::Journals;
+use subject::Subject;
+
+const TEST_CHARACTERS_SHOWN: usize = 300;
+
+pub(crate) fn run(arguments: &Arguments, json: bool) -> Result<Exit> {
+    let folder = Folder::for_output(&arguments.output)?;
+    let is_campaign = folder.purpose()? == Some(Purpose::Campaign);
+    ensure!(!is_campaign, "{} holds a campaign; choose another output folder", arguments.output.display());
+    search(&folder, &arguments.request()?, &arguments.parallelism, arguments.time, json)
+}
+
+pub(crate) fn resume(folder: &Folder, parallelism: &Parallelism, time: Option<Duration>, json: bool) -> Result<Exit> {
+    search(folder, &latest_search(folder)?.started().request, parallelism, time, json)
+}
+
+fn latest_search(folder: &Folder) -> Result<Search> {
+    let search = Journals::read(folder, None)?.latest().cloned();
+    search.with_context(|| format!("no search has started in {}; repeat its command", folder.root().display()))
+}
+
+fn search(
+    folder: &Folder,
+    request: &Request,
+    parallelism: &Parallelism,
+    time: Option<Duration>,
+    json: bool,
+) -> Result<Exit> {
+    let settings = Settings { shard: parallelism.shard()?.unwrap_or_default(), workers: parallelism.workers(), time };
+    let subject = Subject::build(request)?;
+    for (name, _) in subject.undefined_variables.iter().filter(|(name, _)| !request.options.globals.contains(name)) {
+        terminal::note(format!("`{name}` is defined nowhere, so it starts as 0; --global {name} makes it an input"));
+    }
+    let (search, written) = Coordinator::run(folder, &subject, &settings)?;
+    if json {
+        terminal::result(summary_json(&search));
+        return Ok(exit_code(&search));
+    }
+    for (number, what, line) in &written.failures {
+        let line = printable(line.trim_ascii_end());
+        let shown: String = line.chars().take(TEST_CHARACTERS_SHOWN).collect();
+        let more = if shown.len() < line.len() { " ..." } else { "" };
+        terminal::result(format!("test {number}: {}\n  {shown}{more}", printable(what)));
+    }
+    print_summary(&search);
+    let [lines, table] = output::FILES.map(|name| printable(folder.root().join(name).as_os_str().as_encoded_bytes()));
+    terminal::result(format!("The tests are in {lines} and {table}."));
+    Ok(exit_code(&search))
+}
+
+fn exit_code(search: &Search) -> Exit {
+    match (search.summary().failures, search.reasons().is_empty()) {
+        (1.., _) => Exit::Found,
+        (0, true) => Exit::NothingFound,
+        (0, false) => Exit::Inconclusive,
+    }
+}
+
+fn summary_json(search: &Search) -> Value {
+    let (summary, reasons) = (search.summary(), search.reasons());
+    let mut value = json!({
+        "complete": reasons.is_empty(),
+        "paths": summary.paths,
+        "failures": summary.failures,
+        "paths_per_worker": summary.paths_per_worker,
+    });
+    if !reasons.is_empty() {
+        value["reasons"] = reasons.into();
+    }
+    value
+}
+
+fn print_summary(search: &Search) {
+    let (summary, reasons) = (search.summary(), search.reasons());
+    let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    terminal::result(format!(
+        "{}: {}, {}. {}",
+        printable(&search.started().request.options.function),
+        counted(summary.paths, "path"),
+        counted(summary.failures, "failure"),
+        if reasons.is_empty() { "Complete: every other path is infeasible." } else { "Incomplete:" },
+    ));
+    reasons.iter().for_each(|reason| terminal::result(format!("  {}", printable(reason))));
+}

@@ -1,0 +1,282 @@
+//! All of `tests.c` but its rows. `driver.c` holds the parts that are the same for every function.
+
+use spandrel_explorer::paths::{Object, Role, Stub, arena, find_function};
+use spandrel_image::signature::{Type, TypeId};
+
+use super::c_layout::{Layout, SECTIONS, identifier};
+use super::view::View;
+use crate::paths::subject::Subject;
+
+const DRIVER: &str = include_str!("driver.c");
+const RENAMED_MAIN: &str = "main_under_test";
+
+pub(super) struct CFile<'v, 'a> {
+    pub(super) subject: &'v Subject,
+    pub(super) view: &'v View<'a>,
+    pub(super) layout: &'v Layout,
+}
+
+fn driver() -> (&'static str, &'static str) {
+    DRIVER.split_once("/* TABLE */\n").expect("driver.c marks the place of the table")
+}
+
+impl CFile<'_, '_> {
+    pub(super) fn head(&self) -> String {
+        let mut lines = self.inclusion();
+        lines.extend(self.missing_definitions());
+        lines.push(driver().0.into());
+        lines.extend(self.row_type());
+        lines.push("\nstatic struct path_test path_tests[] = {\n".into());
+        lines.join("\n")
+    }
+
+    pub(super) fn tail(&self, count: u64) -> String {
+        let plan = self.view.plan;
+        let types = plan.types();
+        let has_variables = plan.declarations.variables.iter().any(|variable| !types.is_const(variable.ty));
+        let keeps_state = has_variables || self.subject.uses_libraries() || !plan.stubs.is_empty();
+        // C has no empty arrays.
+        let mut lines = vec![format!("{}}};\n", if count == 0 { "    {.ending = PATH_RETURNS},\n" } else { "" })];
+        lines.push(format!("#define PATH_COUNT {count}\n#define PATH_KEEPS_STATE {}", u8::from(keeps_state)));
+        if plan.stubs.iter().any(|stub| self.defining_unit(stub).is_some()) {
+            lines.push(include_str!("redirect.c").trim_end().into());
+        }
+        lines.extend(plan.stubs.iter().flat_map(|stub| self.stub(stub)));
+        lines.extend(self.run());
+        lines.push(driver().1.into());
+        lines.join("\n")
+    }
+
+    fn inclusion(&self) -> Vec<String> {
+        let unit = &self.subject.unit;
+        let (mut flags, mut macros) = (Vec::new(), Vec::new());
+        let mut words = unit.flags.iter();
+        while let Some(word) = words.next() {
+            match word.strip_prefix("-D") {
+                Some("") => macros.extend(words.next().map(String::as_str)),
+                Some(definition) => macros.push(definition),
+                None => flags.push(word.as_str()),
+            }
+        }
+        let flags = shlex::try_join(flags).unwrap_or_default().replace("*/", "*\\/");
+        let mut lines = vec![
+            format!("/* Written by Spandrel: one test for each path through {}.", self.view.plan.call.function.name),
+            " * Test N is line N of tests.jsonl. The program exits with 0 if all behave as recorded, crashes included."
+                .into(),
+            format!(
+                " * Compile it {}with any other files that the function needs. */",
+                if flags.is_empty() { flags } else { format!("with {flags} and ") }
+            ),
+        ];
+        for definition in macros {
+            let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+            let guard = name.split('(').next().unwrap_or(name);
+            lines.push(format!("#ifndef {guard}\n#define {name} {value}\n#endif"));
+        }
+        lines.push("\n/* These warnings would be about being included here, not about the code. */".into());
+        lines.push("#pragma GCC diagnostic push".into());
+        for warning in ["unused-function", "return-type", "missing-prototypes", "missing-declarations"] {
+            lines.push(format!("#pragma GCC diagnostic ignored \"-W{warning}\""));
+        }
+        let path = unit.source.display().to_string();
+        let quoted = if path.contains('"') { format!("<{path}>") } else { format!("\"{path}\"") };
+        lines.push(format!(
+            "#undef main\n#define main {RENAMED_MAIN}\n#include {quoted}\n#undef main\n#pragma GCC diagnostic pop"
+        ));
+        lines
+    }
+
+    /// Weak, so that the real ones may be linked in.
+    fn missing_definitions(&self) -> Vec<String> {
+        let plan = self.view.plan;
+        let mut lines = Vec::new();
+        let is_stubbed = |name: &&String| plan.stubs.iter().any(|stub| stub.name == **name);
+        for name in self.subject.undefined_functions.iter().filter(|name| !is_stubbed(name)) {
+            lines.push(format!(
+                "__asm__(\".pushsection .text; .weak {name}; {name}: ud2; .popsection\"); /* no test calls it */"
+            ));
+        }
+        for (name, size) in &self.subject.undefined_variables {
+            lines.push(format!(
+                "__asm__(\".pushsection .bss; .balign 64; .weak {name}; {name}: .zero {size}; .popsection\");"
+            ));
+        }
+        let declarations = &plan.declarations;
+        for object in plan.objects.iter().filter(|object| object.role == Role::InputGlobal) {
+            let Some(variable) = declarations.variable_at(object.address - arena::IN_MODULE) else { continue };
+            let unit = &plan.call.function.unit;
+            let is_declared =
+                declarations.externals.iter().any(|other| other.name == object.name && other.unit == *unit);
+            if !self.layout.visible.contains(&variable.offset) {
+                lines.push(format!(
+                    "#error \"the input {} is static elsewhere, so C cannot set it from here\"",
+                    object.name
+                ));
+            } else if variable.unit != *unit && !is_declared {
+                lines.push(format!("extern {};", plan.types().declare(object.ty, &object.name)));
+            }
+        }
+        lines
+    }
+
+    fn row_type(&self) -> Vec<String> {
+        let plan = self.view.plan;
+        let types = plan.types();
+        let mut lines = Vec::new();
+        for stub in plan.stubs.iter().filter(|stub| stub.size > 0) {
+            let result = (stub.result_size > 0).then(|| types.declare_unqualified(stub.prototype.returns, "returns"));
+            let outs = stub.outs.iter().map(|out| types.declare_unqualified(out.ty, &identifier(&out.name)));
+            let members: Vec<String> = result.into_iter().chain(outs).collect();
+            lines.push(format!("struct {}_answer {{ {}; }};", stub.name, members.join("; ")));
+        }
+        let group = |name: &str, members: Vec<String>| {
+            (!members.is_empty()).then(|| format!("    struct {{ {}; }} {name};", members.join("; ")))
+        };
+        let member = |index: usize| match (&plan.objects[index], &self.layout.names[index]) {
+            (global, name) if global.is_global() => format!("__typeof__({}) {name}", global.name),
+            (object, name) => types.declare_unqualified(object.ty, name),
+        };
+        lines.push("struct path_test {".into());
+        lines.extend(
+            SECTIONS.iter().filter_map(|section| group(section, self.layout.members(section).map(member).collect())),
+        );
+        lines.extend(group("calls", plan.stubs.iter().map(|stub| format!("unsigned {}", stub.name)).collect()));
+        let answers = plan.stubs.iter().filter(|stub| stub.size > 0);
+        lines.extend(group("stubs", answers.map(|stub| format!("const struct {0}_answer *{0}", stub.name)).collect()));
+        if plan.call.result_size > 0 {
+            lines.push(format!("    {};", types.declare_unqualified(plan.call.function.prototype.returns, "returns")));
+        }
+        lines.extend(group("after", self.layout.asserted.iter().copied().map(member).collect()));
+        lines.push("    int ending;\n};".into());
+        lines
+    }
+
+    fn defining_unit(&self, stub: &Stub) -> Option<&std::path::Path> {
+        let plan = self.view.plan;
+        let found = find_function(&plan.declarations, &stub.name, Some(&plan.call.function.unit));
+        found.ok().map(|function| function.unit.as_path())
+    }
+
+    fn stub(&self, stub: &Stub) -> Vec<String> {
+        let plan = self.view.plan;
+        let (types, name, prototype) = (plan.types(), &stub.name, &stub.prototype);
+        let declare = |(position, &ty): (usize, &TypeId)| types.declare(ty, &format!("p{position}_"));
+        let mut parameters: Vec<String> = prototype.parameters.iter().enumerate().map(declare).collect();
+        match parameters.is_empty() {
+            true => parameters.push("void".into()),
+            false => parameters.extend(prototype.variadic.then(|| "...".into())),
+        }
+        let signature =
+            |name: &str| types.declare_unqualified(prototype.returns, &format!("{name}({})", parameters.join(", ")));
+        let mut lines = vec![format!("\nstatic {} {{", signature(&format!("{name}_stub")))];
+        lines.push("    struct path_test *row_ = &path_tests[path_number];".into());
+        let is_unused = |position: &usize| stub.outs.iter().all(|out| out.position != *position);
+        lines.extend(
+            (0..prototype.parameters.len()).filter(is_unused).map(|position| format!("    (void)p{position}_;")),
+        );
+        lines.push(format!(
+            "    ASSERT(row_->calls.{name} > 0);\n    if (row_->calls.{name}-- == 0) path_exit(PATH_FAILED);"
+        ));
+        for out in &stub.outs {
+            let (pointer, value) =
+                (format!("p{}_", out.position), format!("row_->stubs.{name}->{}", identifier(&out.name)));
+            lines.push(format!("    if ({pointer}) __builtin_memcpy((void *){pointer}, &{value}, sizeof {value});"));
+        }
+        match (stub.result_size, stub.size) {
+            (0, 0) => {}
+            (0, _) => lines.push(format!("    row_->stubs.{name}++;")),
+            _ => lines.push(format!("    return row_->stubs.{name}++->returns;")),
+        }
+        lines.push("}".into());
+        if self.defining_unit(stub) != Some(&plan.call.function.unit) {
+            let alias = format!("__attribute__((weak, visibility(\"hidden\"), alias(\"{name}_stub\")))");
+            lines.push(format!("extern __typeof__({name}_stub) {name}_alias __asm__(\"{name}\")\n    {alias};"));
+        }
+        lines
+    }
+
+    fn run(&self) -> Vec<String> {
+        let (plan, layout) = (self.view.plan, self.layout);
+        let function = &plan.call.function;
+        let place = |index: usize| match &plan.objects[index] {
+            global if global.is_global() => global.name.clone(),
+            _ => format!("row_->{}", layout.place(index)),
+        };
+        let mut lines = vec!["\nstatic void path_run(struct path_test *row_) {".to_owned()];
+        for stub in &plan.stubs {
+            if let Some(unit) = self.defining_unit(stub) {
+                let (name, alias) = (&stub.name, if unit == function.unit { "" } else { "_alias" });
+                lines.push(format!("    path_redirect((unsigned long){name}{alias}, (unsigned long){name}_stub);"));
+            }
+        }
+        for index in layout.members("globals") {
+            let Object { name, .. } = &plan.objects[index];
+            lines.push(format!(
+                "    __builtin_memcpy((void *)&{name}, (void *)&row_->{}, sizeof {name});",
+                layout.place(index)
+            ));
+        }
+        let types = plan.types();
+        let argument = |(index, &ty): (usize, &TypeId)| match types.get(ty) {
+            // Before C23, a pointer to an array does not convert to one to a const array.
+            Type::Pointer(target) if matches!(types.get(*target), Type::Array { .. }) => {
+                format!("(void *){}", place(index))
+            }
+            _ => place(index),
+        };
+        let arguments: Vec<String> = function.prototype.parameters.iter().enumerate().map(argument).collect();
+        let call = format!(
+            "{}({})",
+            if function.name == "main" { RENAMED_MAIN } else { &function.name },
+            arguments.join(", ")
+        );
+        lines.push(match plan.call.result_size {
+            0 => format!("    {call};"),
+            _ => format!("    {} = {call};", types.declare_unqualified(function.prototype.returns, "result_")),
+        });
+        lines.push("    if (row_->ending != PATH_RETURNS) return;".into());
+        self.assert_same(function.prototype.returns, "result_", "row_->returns", 0, &mut lines);
+        for &index in &layout.asserted {
+            let expected = format!("row_->after.{}", layout.names[index]);
+            self.assert_same(plan.objects[index].ty, &place(index), &expected, 0, &mut lines);
+        }
+        lines.extend(plan.stubs.iter().map(|stub| format!("    ASSERT(row_->calls.{} == 0);", stub.name)));
+        lines.push("}".into());
+        lines
+    }
+
+    /// Member by member, because padding may hold anything.
+    fn assert_same(&self, ty: TypeId, actual: &str, expected: &str, depth: usize, lines: &mut Vec<String>) {
+        let types = self.view.plan.types();
+        let indent = "    ".repeat(depth + 1);
+        let condition = match types.get(ty) {
+            _ if types.size(ty) == 0 => return,
+            Type::Array { element, count } => {
+                let index = format!("i{depth}_");
+                lines.push(format!("{indent}for (int {index} = 0; {index} < {}; {index}++) {{", count.unwrap_or(0)));
+                self.assert_same(
+                    *element,
+                    &format!("{actual}[{index}]"),
+                    &format!("{expected}[{index}]"),
+                    depth + 1,
+                    lines,
+                );
+                return lines.push(format!("{indent}}}"));
+            }
+            Type::Record { .. } => {
+                for member in types.value_members(ty) {
+                    let step = if member.name.is_empty() { String::new() } else { format!(".{}", member.name) };
+                    self.assert_same(member.ty, &format!("{actual}{step}"), &format!("{expected}{step}"), depth, lines);
+                }
+                return;
+            }
+            Type::Float { .. } => format!("SAME_FLOAT({actual}, {expected})"),
+            Type::Pointer(target) if matches!(types.get(*target), Type::Integer { size: 1, .. }) => {
+                format!("SAME_TEXT({actual}, {expected})")
+            }
+            Type::Pointer(_) => format!("SAME_POINTER({actual}, {expected})"),
+            _ => format!("{actual} == {expected}"),
+        };
+        lines.push(format!("{indent}ASSERT({condition});"));
+    }
+}

@@ -1,0 +1,219 @@
+//! One row of the table in `tests.c`.
+
+use spandrel_context::{FaultKind, PathEnding, PathTest};
+use spandrel_explorer::paths::{Role, Stub};
+use spandrel_image::signature::Type;
+
+use super::c_layout::{Layout, SECTIONS, identifier};
+use super::view::{Field, Pointer, Value, View, cause};
+
+pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, test: &'a PathTest, number: u64, out: &mut Vec<u8>) {
+    Row { view, layout, number, out }.whole(test);
+}
+
+struct Row<'v, 'a> {
+    view: &'v View<'a>,
+    layout: &'v Layout,
+    /// From 0.
+    number: u64,
+    out: &'v mut Vec<u8>,
+}
+
+impl<'a> Row<'_, 'a> {
+    fn whole(&mut self, test: &'a PathTest) {
+        let (view, layout, plan) = (self.view, self.layout, self.view.plan);
+        let fresh = view.fresh_objects(test);
+        let exists = |index: &usize| plan.objects[*index].role != Role::Fresh || fresh.contains(index);
+        self.raw("    {");
+        for section in SECTIONS {
+            let given = layout.members(section).filter(exists).filter(|&index| plan.objects[index].role != Role::Out);
+            self.section(section, given.map(|index| (index, view.before(&plan.objects[index], test))));
+        }
+        for (index, stub) in (0..).zip(&plan.stubs) {
+            let calls = test.stub_calls.iter().filter(|call| call.index == index);
+            self.stub_calls(stub, &calls.map(|call| call.bytes.as_slice()).collect::<Vec<_>>());
+        }
+        match test.ending {
+            PathEnding::Returned | PathEnding::Rejected => {
+                if plan.call.result_size > 0 {
+                    self.designator("returns");
+                    self.field(Field::new(plan.call.function.prototype.returns, &test.result));
+                }
+                self.section(
+                    "after",
+                    layout.asserted.iter().copied().filter(exists).map(|index| (index, view.after(index, test))),
+                );
+            }
+            PathEnding::Exited { code } => {
+                self.designator("ending");
+                self.raw(&format!("PATH_EXITS + {code}"));
+            }
+            PathEnding::Crashed { kind, .. } => {
+                self.designator("ending");
+                self.raw(if kind == FaultKind::Bounds { "PATH_IS_UNDEFINED" } else { "PATH_CRASHES" });
+            }
+        }
+        if self.out.last() == Some(&b'{') {
+            self.raw(".ending = PATH_RETURNS");
+        }
+        self.raw("},");
+        match test.ending {
+            PathEnding::Rejected => self.raw(" /* the oracle rejects this */"),
+            PathEnding::Crashed { kind, offset } => {
+                let line = view.line(offset).map_or(String::new(), |source| format!(", line {}", source.line));
+                self.raw(&format!(" /* {}{line} */", cause(kind)));
+            }
+            _ => {}
+        }
+        self.raw("\n");
+    }
+
+    fn section(&mut self, name: &str, objects: impl Iterator<Item = (usize, Field<'a>)>) {
+        let mut objects = objects.peekable();
+        if objects.peek().is_none() {
+            return;
+        }
+        self.designator(name);
+        self.raw("{");
+        for (index, field) in objects {
+            self.designator(&self.layout.names[index]);
+            match self.view.bytes(field).split_last() {
+                Some((0, text)) if self.layout.is_text[index] => self.text(text),
+                _ => self.field(field),
+            }
+        }
+        self.raw("}");
+    }
+
+    fn stub_calls(&mut self, stub: &'a Stub, calls: &[&'a [u8]]) {
+        if calls.is_empty() {
+            return;
+        }
+        self.designator(&format!("calls.{}", stub.name));
+        self.raw(&calls.len().to_string());
+        if stub.size == 0 {
+            return;
+        }
+        self.designator(&format!("stubs.{}", stub.name));
+        self.raw(&format!("(const struct {}_answer[]){{", stub.name));
+        for bytes in calls {
+            self.separator();
+            self.raw("{");
+            if stub.result_size > 0 {
+                self.designator("returns");
+                self.field(Field::new(stub.prototype.returns, bytes));
+            }
+            for out in &stub.outs {
+                self.designator(&identifier(&out.name));
+                self.field(Field::new(out.ty, &bytes[out.bytes.clone()]));
+            }
+            self.raw("}");
+        }
+        self.raw("}");
+    }
+
+    fn field(&mut self, field: Field<'a>) {
+        let view = self.view;
+        match view.value(field) {
+            Value::Signed(value) => self.integer(field, value),
+            Value::Unsigned(value) => self.integer(field, value as i128),
+            Value::Float(value) => self.float(value, view.plan.types().size(field.ty) == 4),
+            Value::Pointer(pointer) => self.pointer(pointer),
+            Value::Array { element, count } => {
+                let is_zero =
+                    |index: &usize| view.bytes(view.element(field, element, *index)).iter().all(|byte| *byte == 0);
+                // C fills the rest with zeros, but a short array reads better in full.
+                let shown =
+                    if count <= 16 { count } else { (1..count).rfind(|index| !is_zero(index)).unwrap_or(0) + 1 };
+                self.raw("{");
+                for index in 0..shown {
+                    self.separator();
+                    self.field(view.element(field, element, index));
+                }
+                self.raw("}");
+            }
+            Value::Record(members) => {
+                self.raw("{");
+                for (name, member) in members {
+                    self.designator(name);
+                    self.field(member);
+                }
+                self.raw("}");
+            }
+        }
+    }
+
+    fn integer(&mut self, field: Field<'a>, value: i128) {
+        match (self.view.plan.types().get(field.ty), i64::try_from(value)) {
+            (Type::Enum { values, .. }, _) if values.iter().any(|known| known.1 == value) => {
+                values.iter().filter(|known| known.1 == value).take(1).for_each(|(name, _)| self.raw(name));
+            }
+            // The literal would be negated only after it had overflowed.
+            (_, Ok(i64::MIN)) => self.raw("(-9223372036854775807 - 1)"),
+            (_, Ok(value)) => self.raw(itoa::Buffer::new().format(value)),
+            _ if u64::try_from(value).is_ok() => self.raw(&format!("{value}u")),
+            _ => self.raw(&format!("(unsigned __int128){:#x}u << 64 | {:#x}u", (value >> 64) as u64, value as u64)),
+        }
+    }
+
+    fn float(&mut self, value: f64, is_single: bool) {
+        let (sign, suffix) = (if value.is_sign_negative() { "-" } else { "" }, if is_single { "f" } else { "" });
+        self.raw(&match value {
+            _ if value.is_nan() => format!("{sign}__builtin_nan{suffix}(\"\")"),
+            _ if value.is_infinite() => format!("{sign}__builtin_inf{suffix}()"),
+            _ if is_single => format!("{:?}f", value as f32),
+            _ => format!("{value:?}"),
+        });
+    }
+
+    fn pointer(&mut self, pointer: Pointer<'a>) {
+        let (place, offset) = match pointer {
+            Pointer::Null => return self.raw("0"),
+            Pointer::Text(text) => {
+                self.raw("(void *)");
+                return self.text(text);
+            }
+            Pointer::Plain(address) => return self.raw(&format!("(void *){address:#x}")),
+            Pointer::Object { index, offset } => {
+                (format!("path_tests[{}].{}", self.number, self.layout.place(index)), offset)
+            }
+            Pointer::Variable { variable, offset } if self.layout.visible.contains(&variable.offset) => {
+                (variable.name.clone(), offset)
+            }
+            _ => return self.raw("NOT_NULL"),
+        };
+        self.raw(&if offset == 0 {
+            format!("(void *)&{place}")
+        } else {
+            format!("(void *)((char *)&{place} + {offset})")
+        });
+    }
+
+    fn text(&mut self, text: &[u8]) {
+        let end = text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        self.out.push(b'"');
+        for &byte in &text[..end] {
+            match byte {
+                b'"' | b'\\' | b'?' => self.out.extend([b'\\', byte]),
+                b' '..=b'~' => self.out.push(byte),
+                _ => self.out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+            }
+        }
+        self.out.push(b'"');
+    }
+
+    fn designator(&mut self, name: &str) {
+        self.separator();
+        [".", name, " = "].into_iter().for_each(|part| self.raw(part));
+    }
+
+    fn separator(&mut self) {
+        if self.out.last() != Some(&b'{') {
+            self.raw(", ");
+        }
+    }
+
+    fn raw(&mut self, text: &str) {
+        self.out.extend_from_slice(text.as_bytes());
+    }
+}

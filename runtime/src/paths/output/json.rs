@@ -1,0 +1,212 @@
+//! One line of `tests.jsonl`. It is written directly, because building a tree for it would cost more than its path.
+
+use spandrel_context::{PathEnding, PathTest};
+use spandrel_explorer::paths::{Role, Stub};
+
+use super::view::{Field, Pointer, Value, View, cause};
+
+/// Many JSON readers keep numbers as doubles.
+const LARGEST_EXACT: u128 = 1 << 53;
+
+pub(super) fn write_line<'a>(view: &View<'a>, test: &'a PathTest, out: &mut Vec<u8>) {
+    Line { view, test, fresh: view.fresh_objects(test), on_entry: true, out }.whole();
+}
+
+struct Line<'v, 'a> {
+    view: &'v View<'a>,
+    test: &'a PathTest,
+    fresh: Vec<usize>,
+    /// On entry a pointer with a shape is written as what it points to.
+    on_entry: bool,
+    out: &'v mut Vec<u8>,
+}
+
+impl<'a> Line<'_, 'a> {
+    fn whole(&mut self) {
+        let (view, test, plan) = (self.view, self.test, self.view.plan);
+        self.raw("{");
+        for (role, key) in [(Role::Parameter, "args"), (Role::InputGlobal, "globals")] {
+            let mut objects = plan.objects.iter().filter(|object| object.role == role).peekable();
+            if role == Role::Parameter || objects.peek().is_some() {
+                self.key(key);
+                self.record(objects.map(|object| (object.name.as_str(), view.before(object, test))));
+            }
+        }
+        if plan.options.depth.is_some() {
+            self.key("objects");
+            self.list(self.fresh.clone(), |line, index| line.field(view.before(&plan.objects[index], test)));
+        }
+        self.on_entry = false;
+        if !plan.stubs.is_empty() {
+            self.key("stubs");
+            self.raw("{");
+            for (index, stub) in (0..).zip(&plan.stubs) {
+                self.key(&stub.name);
+                let calls = test.stub_calls.iter().filter(|call| call.index == index);
+                self.list(calls, |line, call| line.stub_call(stub, &call.bytes));
+            }
+            self.raw("}");
+        }
+        match test.ending {
+            PathEnding::Returned | PathEnding::Rejected => self.outputs(),
+            PathEnding::Exited { code } => {
+                self.key("exits");
+                self.integer(false, code.into());
+            }
+            PathEnding::Crashed { kind, offset } => {
+                self.key("cause");
+                self.text(cause(kind));
+                if let Some(source) = view.line(offset) {
+                    self.key("at");
+                    self.text(&format!("{}:{}", source.file, source.line));
+                    self.key("line");
+                    self.integer(false, source.line.into());
+                }
+            }
+        }
+        self.key("verdict");
+        self.raw(match test.ending {
+            PathEnding::Returned | PathEnding::Exited { .. } => "\"pass\"}\n",
+            PathEnding::Rejected => "\"fail\"}\n",
+            PathEnding::Crashed { .. } => "\"crash\"}\n",
+        });
+    }
+
+    fn outputs(&mut self) {
+        let (view, test, plan) = (self.view, self.test, self.view.plan);
+        self.key("returns");
+        match plan.call.result_size {
+            0 => self.raw("null"),
+            _ => self.field(Field::new(plan.call.function.prototype.returns, &test.result)),
+        }
+        if view.outputs.is_empty() {
+            return;
+        }
+        self.key("after");
+        self.raw("{");
+        for &index in view.outputs.iter().filter(|&&index| plan.objects[index].role != Role::Fresh) {
+            self.key(&plan.objects[index].name);
+            self.content(plan.objects[index].role, view.after(index, test));
+        }
+        if view.outputs.iter().any(|&index| plan.objects[index].role == Role::Fresh) {
+            self.key("objects");
+            self.list(self.fresh.clone(), |line, index| line.field(view.after(index, test)));
+        }
+        self.raw("}");
+    }
+
+    fn stub_call(&mut self, stub: &'a Stub, bytes: &'a [u8]) {
+        let result = (stub.result_size > 0).then(|| ("returns", Field::new(stub.prototype.returns, bytes)));
+        let outs = stub.outs.iter().map(|out| (out.name.as_str(), Field::new(out.ty, &bytes[out.bytes.clone()])));
+        match result {
+            _ if !stub.outs.is_empty() => self.record(result.into_iter().chain(outs)),
+            Some((_, result)) => self.field(result),
+            None => self.raw("null"),
+        }
+    }
+
+    fn content(&mut self, role: Role, field: Field<'a>) {
+        let view = self.view;
+        match (role, view.value(field)) {
+            (Role::String, Value::Array { element, count }) if view.plan.types().size(element) == 1 => {
+                self.bytes(&view.bytes(field)[..count - 1]);
+            }
+            (Role::String, Value::Array { element, count }) => {
+                self.list(0..count - 1, |line, index| line.field(view.element(field, element, index)));
+            }
+            _ => self.field(field),
+        }
+    }
+
+    fn field(&mut self, field: Field<'a>) {
+        let view = self.view;
+        match view.value(field) {
+            Value::Signed(value) => self.integer(value < 0, value.unsigned_abs()),
+            Value::Unsigned(value) => self.integer(false, value),
+            Value::Float(value) if value.is_nan() => self.text("NaN"),
+            Value::Float(value) if value.is_infinite() => self.text(if value < 0.0 { "-Infinity" } else { "Infinity" }),
+            Value::Float(value) => self.raw(&format!("{value:?}")),
+            Value::Pointer(pointer) => self.pointer(pointer),
+            Value::Array { element, count } => {
+                self.list(0..count, |line, index| line.field(view.element(field, element, index)));
+            }
+            Value::Record(members) => self.record(members.into_iter()),
+        }
+    }
+
+    fn record(&mut self, members: impl Iterator<Item = (&'a str, Field<'a>)>) {
+        self.raw("{");
+        for (name, field) in members {
+            let is_out = |index: usize| self.view.plan.objects[index].role == Role::Out;
+            if !matches!(self.view.value(field), Value::Pointer(Pointer::Object { index, .. }) if self.on_entry && is_out(index))
+            {
+                self.key(name);
+                self.field(field);
+            }
+        }
+        self.raw("}");
+    }
+
+    fn pointer(&mut self, pointer: Pointer<'a>) {
+        let objects = &self.view.plan.objects;
+        let (name, offset) = match pointer {
+            Pointer::Null => return self.raw("null"),
+            Pointer::Text(text) => return self.bytes(text),
+            Pointer::Plain(address) => return self.integer(false, address.into()),
+            Pointer::Object { index, offset } => match self.fresh.iter().position(|&fresh| fresh == index) {
+                Some(number) if offset == 0 => return self.raw(&format!("{{\"ref\": {number}}}")),
+                Some(number) => return self.raw(&format!("{{\"ref\": {number}, \"offset\": {offset}}}")),
+                None if self.on_entry => {
+                    return self.content(objects[index].role, self.view.before(&objects[index], self.test));
+                }
+                None => (objects[index].name.as_str(), offset),
+            },
+            Pointer::Variable { variable, offset } => (variable.name.as_str(), offset),
+            Pointer::Function(name) => (name, 0),
+            Pointer::Opaque | Pointer::Elsewhere => return self.raw("{\"into\": null}"),
+        };
+        self.raw("{\"into\": ");
+        self.text(name);
+        self.raw(&format!(", \"offset\": {offset}}}"));
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.list(bytes, |line, &byte| line.raw(itoa::Buffer::new().format(byte)));
+    }
+
+    fn integer(&mut self, negative: bool, magnitude: u128) {
+        let sign = if negative { "-" } else { "" };
+        if magnitude > LARGEST_EXACT {
+            return self.text(&format!("{sign}{magnitude}"));
+        }
+        self.raw(sign);
+        self.raw(itoa::Buffer::new().format(magnitude as u64));
+    }
+
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        self.raw("[");
+        for (position, item) in items.into_iter().enumerate() {
+            if position > 0 {
+                self.raw(", ");
+            }
+            write(self, item);
+        }
+        self.raw("]");
+    }
+
+    fn key(&mut self, name: &str) {
+        if self.out.last() != Some(&b'{') {
+            self.raw(", ");
+        }
+        self.text(name);
+        self.raw(": ");
+    }
+
+    fn text(&mut self, text: &str) {
+        serde_json::to_writer(&mut *self.out, text).expect("a string can be written to memory");
+    }
+
+    fn raw(&mut self, text: &str) {
+        self.out.extend_from_slice(text.as_bytes());
+    }
+}

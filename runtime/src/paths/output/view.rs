@@ -1,0 +1,196 @@
+//! What both writers need to know about a test's bytes.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use spandrel_context::{Content, FaultKind, PathTest};
+use spandrel_explorer::paths::{Object, Plan, Role, arena};
+use spandrel_image::signature::{Type, TypeId, Variable};
+use spandrel_image::{Image, SourceLine};
+
+/// The longest string constant that a pointer is shown as.
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// A typed part of some bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    pub(super) ty: TypeId,
+    bytes: &'a [u8],
+    bit_offset: usize,
+    /// The width of a bit field.
+    bits: Option<u32>,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn new(ty: TypeId, bytes: &'a [u8]) -> Self {
+        Self { ty, bytes, bit_offset: 0, bits: None }
+    }
+}
+
+pub(super) enum Value<'a> {
+    Signed(i128),
+    Unsigned(u128),
+    Float(f64),
+    Pointer(Pointer<'a>),
+    Array {
+        element: TypeId,
+        count: usize,
+    },
+    /// The members of anonymous structs and unions count as those of the one that holds them.
+    Record(Vec<(&'a str, Field<'a>)>),
+}
+
+pub(super) enum Pointer<'a> {
+    Null,
+    Object {
+        index: usize,
+        offset: u64,
+    },
+    /// A string constant.
+    Text(&'a [u8]),
+    Variable {
+        variable: &'a Variable,
+        offset: u64,
+    },
+    Function(&'a str),
+    Opaque,
+    Elsewhere,
+    /// A number that points to nothing.
+    Plain(u64),
+}
+
+pub(super) struct View<'a> {
+    pub(super) plan: &'a Plan,
+    image: &'a Image,
+    baseline: &'a [Content],
+    /// The objects whose content after the call is part of every test.
+    pub(super) outputs: Vec<usize>,
+    pub(super) has_fresh_objects: bool,
+    lines: RefCell<BTreeMap<u32, Option<SourceLine>>>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(plan: &'a Plan, image: &'a Image, baseline: &'a [Content], changed: &BTreeSet<u32>) -> Self {
+        let is_output = |index: &usize| {
+            let object = &plan.objects[*index];
+            changed.contains(&(*index as u32)) || object.writable && object.role != Role::Global
+        };
+        let outputs = (0..plan.objects.len()).filter(is_output).collect();
+        let has_fresh_objects = plan.objects.iter().any(|object| object.role == Role::Fresh);
+        Self { plan, image, baseline, outputs, has_fresh_objects, lines: RefCell::default() }
+    }
+
+    pub(super) fn before(&self, object: &Object, test: &'a PathTest) -> Field<'a> {
+        Field::new(object.ty, object.in_input(&test.input))
+    }
+
+    pub(super) fn after(&self, index: usize, test: &'a PathTest) -> Field<'a> {
+        Field::new(self.plan.objects[index].ty, self.plan.after(index, test, self.baseline))
+    }
+
+    pub(super) fn element(&self, array: Field<'a>, element: TypeId, index: usize) -> Field<'a> {
+        let bit_offset = array.bit_offset + index * 8 * self.plan.types().size(element) as usize;
+        Field { ty: element, bit_offset, ..array }
+    }
+
+    pub(super) fn bytes(&self, field: Field<'a>) -> &'a [u8] {
+        let rest = field.bytes.get(field.bit_offset / 8..).unwrap_or_default();
+        &rest[..rest.len().min(self.plan.types().size(field.ty) as usize)]
+    }
+
+    pub(super) fn value(&self, field: Field<'a>) -> Value<'a> {
+        let types = self.plan.types();
+        let raw = |size: u64| {
+            let bits = field.bits.unwrap_or(size as u32 * 8).clamp(1, 128);
+            let length = (field.bit_offset % 8 + bits as usize).div_ceil(8).min(16);
+            let bytes = field.bytes.iter().skip(field.bit_offset / 8).take(length);
+            let raw = bytes.rfold(0u128, |raw, &byte| raw << 8 | u128::from(byte)) >> (field.bit_offset % 8);
+            (raw << (128 - bits), 128 - bits)
+        };
+        let unsigned = |size| {
+            let (top, unused) = raw(size);
+            top >> unused
+        };
+        match *types.get(field.ty) {
+            Type::Integer { signed: true, size, .. } | Type::Enum { signed: true, size, .. } => {
+                let (top, unused) = raw(size);
+                Value::Signed(top as i128 >> unused)
+            }
+            Type::Float { size: 4 } => Value::Float(f32::from_bits(unsigned(4) as u32).into()),
+            Type::Float { .. } => Value::Float(f64::from_bits(unsigned(8) as u64)),
+            Type::Pointer(pointee) => Value::Pointer(self.pointer(unsigned(8) as u64, pointee)),
+            Type::Array { element, count } => Value::Array { element, count: count.unwrap_or(0) as usize },
+            Type::Record { .. } => Value::Record(self.members(field)),
+            _ => Value::Unsigned(unsigned(types.size(field.ty))),
+        }
+    }
+
+    fn members(&self, record: Field<'a>) -> Vec<(&'a str, Field<'a>)> {
+        let types = self.plan.types();
+        let mut found = Vec::new();
+        for member in types.value_members(record.ty).iter().filter(|member| types.size(member.ty) > 0) {
+            let bit_offset = record.bit_offset + member.bit_offset as usize;
+            let field = Field { ty: member.ty, bytes: record.bytes, bit_offset, bits: member.bits };
+            match member.name.as_str() {
+                "" => found.extend(self.members(field)),
+                name => found.push((name, field)),
+            }
+        }
+        found
+    }
+
+    fn pointer(&self, address: u64, pointee: TypeId) -> Pointer<'a> {
+        let offset = address.wrapping_sub(arena::IN_MODULE);
+        let declarations = &self.plan.declarations;
+        if address == 0 {
+            return Pointer::Null;
+        }
+        if offset <= u32::MAX.into() {
+            let is_char = matches!(self.plan.types().get(pointee), Type::Integer { size: 1, .. });
+            return match (declarations.variable_at(offset), declarations.function_at(offset)) {
+                (Some(variable), _) => Pointer::Variable { variable, offset: offset - variable.offset },
+                (_, Some(function)) => Pointer::Function(&function.name),
+                _ => self.text_at(offset).filter(|_| is_char).map_or(Pointer::Elsewhere, Pointer::Text),
+            };
+        }
+        match self.plan.object_at(address) {
+            Some(index) => Pointer::Object { index, offset: address - self.plan.objects[index].address },
+            None if arena::OPAQUE.contains(&address) => Pointer::Opaque,
+            None if address == arena::ELSEWHERE => Pointer::Elsewhere,
+            None => Pointer::Plain(address),
+        }
+    }
+
+    fn text_at(&self, offset: u64) -> Option<&'a [u8]> {
+        let length = (0..MAX_TEXT_BYTES).position(|at| self.image.bytes_at(offset + at as u64, 1) == Some(&[0]))?;
+        self.image.bytes_at(offset, length)
+    }
+
+    /// The fresh objects that the test's pointers lead to, in order.
+    pub(super) fn fresh_objects(&self, test: &PathTest) -> Vec<usize> {
+        if !self.has_fresh_objects {
+            return Vec::new();
+        }
+        let mut pointers: BTreeSet<&[u8; 8]> = BTreeSet::new();
+        for object in self.plan.inputs() {
+            let bytes = object.in_input(&test.input);
+            pointers.extend(object.pattern.pointers.iter().filter_map(|&at| bytes[at..].first_chunk::<8>()));
+        }
+        let is_used = |object: &Object| object.role == Role::Fresh && pointers.contains(&object.address.to_le_bytes());
+        (0..self.plan.objects.len()).filter(|&index| is_used(&self.plan.objects[index])).collect()
+    }
+
+    pub(super) fn line(&self, offset: u32) -> Option<SourceLine> {
+        self.lines.borrow_mut().entry(offset).or_insert_with(|| self.image.source_line(offset.into())).clone()
+    }
+}
+
+pub(super) fn cause(kind: FaultKind) -> &'static str {
+    match kind {
+        FaultKind::Abort => "failed assertion or abort",
+        FaultKind::Division => "division by zero or overflow",
+        FaultKind::Access => "NULL or invalid pointer",
+        FaultKind::Bounds => "access outside its object",
+        FaultKind::Jump => "call through an invalid pointer",
+    }
+}

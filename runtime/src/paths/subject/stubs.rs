@@ -1,0 +1,103 @@
+//! The signatures of stubbed functions. Compilers describe only the functions that they compile, so the type of an
+//! undefined one comes from a probe that includes a file which declares it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use spandrel_context::StubOption;
+use spandrel_explorer::paths::{PlanError, StubSignature, find_function};
+use spandrel_image::signature::{Declarations, Prototype, Type};
+
+use super::compiler::{Compiler, Unit};
+use crate::paths::cpu::STUB_PATCH;
+
+const PROBE: &str = "spandrel_probe";
+
+/// `units` are tried in order; the first is the function's own. `known` are names to suggest.
+pub(super) fn signature(
+    option: &StubOption,
+    declarations: &mut Declarations,
+    compiler: &Compiler,
+    units: &[Unit],
+    known: &[String],
+    folder: &Path,
+) -> Result<StubSignature> {
+    let beside = units.first().map(|unit| unit.source.as_path());
+    let (prototype, mut names) = match find_function(declarations, &option.name, beside) {
+        Ok(function) => {
+            let next = declarations.functions.iter().find(|next| next.start > function.start);
+            if next.is_some_and(|next| next.start - function.start < STUB_PATCH.len() as u64) {
+                bail!("`{}` is too short to be replaced by a stub; build it with -O0", option.name);
+            }
+            (function.prototype.clone(), function.parameter_names.iter().map(|name| vec![name.clone()]).collect())
+        }
+        Err(PlanError::Unknown { .. }) => {
+            let found = units.iter().find_map(|unit| probe(&option.name, declarations, compiler, unit, folder));
+            found.ok_or_else(|| {
+                let defined = declarations.functions.iter().map(|function| &function.name);
+                PlanError::unknown("declaration of a function", &option.name, defined.chain(known).map(String::as_str))
+            })?
+        }
+        Err(error) => return Err(error.into()),
+    };
+    names.resize(prototype.parameters.len(), Vec::new());
+    let position = |out: &String| {
+        let numbered = out.parse::<usize>().ok().filter(|number| (1..=names.len()).contains(number));
+        // The C library's headers put two underscores before each name.
+        let is_named =
+            |words: &Vec<String>| words.iter().any(|word| word.trim_start_matches("__") == out || word == out);
+        numbered.map(|number| number - 1).or_else(|| names.iter().rposition(is_named)).with_context(|| {
+            let known: Vec<&str> = names.iter().filter_map(|words| Some(words.last()?.as_str())).collect();
+            let (stub, known) = (&option.name, known.join(", "));
+            format!("`{stub}` has no parameter `{out}`; name one of ({known}), or give its position from 1")
+        })
+    };
+    Ok(StubSignature { outs: option.outs.iter().map(position).collect::<Result<_>>()?, prototype })
+}
+
+/// The prototype, and the words in the declaration of each parameter.
+fn probe(
+    name: &str,
+    declarations: &mut Declarations,
+    compiler: &Compiler,
+    unit: &Unit,
+    folder: &Path,
+) -> Option<(Prototype, Vec<Vec<String>>)> {
+    let (source, library) = (folder.join("probe.c"), folder.join("probe.so"));
+    fs::write(&source, format!("__typeof__({name}) *{PROBE} = 0;\n")).ok()?;
+    let included = ["-w".as_ref(), "-include".as_ref(), unit.source.as_os_str()];
+    let shared = ["-shared", "-fPIC", "-nostdlib", "-o"].map(OsStr::new);
+    compiler.compile(unit, &source, &[&included[..], &shared, &[library.as_os_str()]].concat()).ok()?;
+    let variables = declarations.read_foreign_variables(&fs::read(&library).ok()?).ok()?;
+    let types = &declarations.types;
+    let Type::Pointer(target) = types.get(variables.iter().find(|variable| variable.name == PROBE)?.ty) else {
+        return None;
+    };
+    let Type::Function(prototype) = types.get(*target) else { return None };
+    let text = compiler.compile(unit, &unit.source, &["-E", "-P", "-w"].map(OsStr::new)).ok()?;
+    Some((prototype.clone(), parameter_words(&String::from_utf8_lossy(&text), name)))
+}
+
+/// From the first `name(` in preprocessed C, which must be its declaration.
+fn parameter_words(text: &str, name: &str) -> Vec<Vec<String>> {
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
+    let mut starts = text.match_indices(name).filter(|(at, _)| !text[..*at].ends_with(is_part));
+    let list = starts.find_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix('(')).unwrap_or_default();
+    let (mut parameters, mut depth, mut start) = (Vec::new(), 0, 0);
+    for (at, character) in list.char_indices() {
+        if depth == 0 && matches!(character, ',' | ')') {
+            let words = list[start..at].split(|c| !is_part(c)).filter(|word| !word.is_empty());
+            parameters.push(words.map(String::from).collect());
+            start = at + 1;
+        }
+        match character {
+            '(' => depth += 1,
+            ')' if depth == 0 => break,
+            ')' => depth -= 1,
+            _ => {}
+        }
+    }
+    parameters
+}
