@@ -13,10 +13,11 @@ pub mod lift;
 pub mod mutate;
 pub mod outcome;
 pub mod partition;
+pub mod paths;
 pub mod random;
+pub mod rewrite;
 pub mod schedule;
 pub mod shrink;
 pub mod state;
 pub mod system_test;
-
-pub mod paths;
+pub mod trim;

@@ -7,6 +7,7 @@ mod commands;
 mod exit;
 mod folder;
 mod jobs;
+mod outside;
 mod paths;
 mod program;
 mod seeds;

@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
-use spandrel_context::{Candidate, Site};
+use spandrel_context::{Candidate, Part, Site};
 
 use crate::alarm::Symptom;
 use crate::system_test::{SystemTest, Vary};
@@ -17,7 +17,7 @@ pub struct JobId(pub u64);
 #[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct TestIndex(pub u32);
 
-/// All that is needed to make a batch of mutants again, given the corpus.
+/// All that is needed to make a batch of mutants again, given the corpus and the stretch's system generator.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Mutation {
     pub version: u32,
@@ -26,8 +26,10 @@ pub struct Mutation {
     pub donors: u32,
     pub tokens: u32,
     pub vary: Vary,
+    /// Content that the parent's run never read.
+    pub unread: Vec<Part>,
     pub seed: u64,
-    /// The mutants still to run are `next..end`.
+    /// The mutants still to run are `next..end`. A run that shortens a find takes the place of one.
     pub next: u32,
     pub end: u32,
 }

@@ -11,11 +11,11 @@ use rkyv::util::AlignedVec;
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, Mutation, Suspect, TestIndex, Unit};
 pub use result::{
     Carved, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Triaged, Trial,
-    Work,
+    Trimming, Work,
 };
 pub use setup::{
-    Arrival, Arrived, Created, Environment, FunctionInfo, Mapped, MappingChoice, ModuleInfo, Notified, Policy, Started,
-    StopReason, Stopped, Throttled, Tick, Tokens,
+    Arrival, Arrived, Created, Environment, FunctionInfo, Mapped, MappingChoice, ModuleInfo, Notified, OutsideCommand,
+    Policy, Started, StopReason, Stopped, SystemGenerator, Throttled, Tick, Tokens,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -11,6 +11,7 @@ use super::JobId;
 use crate::alarm::Symptom;
 use crate::lift::Verdict;
 use crate::outcome::Ending;
+use crate::rewrite::Rewrite;
 use crate::shrink::Cut;
 use crate::state::BitSet;
 use crate::system_test::SystemTest;
@@ -40,11 +41,23 @@ pub struct Surveyed {
     pub denied: Vec<String>,
 }
 
-/// The next mutants of a batch have run. Only the last of them can be a find.
+/// One run of the shortest form of a find so far, less `cut`.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Trimming {
+    pub cut: Cut,
+    pub ending: Ending,
+    pub kept: bool,
+}
+
+/// The next mutants of a batch have run. Only the last of them can be a find.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mutated {
     pub job: JobId,
     pub endings: Vec<Ending>,
+    /// One for each ending if an outside command made the mutants, since no seed can make those again.
+    pub rewrites: Vec<Rewrite>,
+    /// The runs that shortened the last mutant.
+    pub trimmings: Vec<Trimming>,
     pub find: Option<Find>,
 }
 

@@ -37,12 +37,31 @@ pub enum MappingChoice {
     Exact,
 }
 
+/// A shell command that reads one part of a test and prints a mutant of it.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct OutsideCommand {
+    pub script: Vec<u8>,
+    /// Where it was typed, so that it means the same after a resume from elsewhere.
+    pub directory: Vec<u8>,
+}
+
+/// What makes whole inputs.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub enum SystemGenerator {
+    None,
+    #[default]
+    Mutator,
+    /// The grammar's text.
+    Grammar(Vec<u8>),
+    Command(OutsideCommand),
+}
+
 /// The options that decide what is tried.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub seed: u64,
     pub vary: Vary,
-    pub mutate: bool,
+    pub system: SystemGenerator,
     pub symbolic: bool,
     pub fuzz: bool,
     pub mapping: MappingChoice,
@@ -61,6 +80,8 @@ pub struct Started {
     pub until_alarm: bool,
     pub max_disk: Option<u64>,
     pub on_alarm: Option<Vec<u8>>,
+    /// The output folder of an AFL++ to trade tests with.
+    pub sync: Option<Vec<u8>>,
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +146,10 @@ pub enum Arrival {
     Import {
         shard: u32,
         edges: Vec<Edge>,
+    },
+    /// AFL++ found it, and keeps it under this name.
+    Afl {
+        name: String,
     },
 }
 

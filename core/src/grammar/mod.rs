@@ -6,6 +6,7 @@ mod parser;
 mod tests;
 
 use alloc::{string::String, vec, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::random::Random;
 
@@ -48,7 +49,7 @@ pub enum Fault {
     Endless(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 enum Symbol {
     Text(Vec<u8>),
     OneOf(Vec<u8>),
@@ -59,7 +60,7 @@ enum Symbol {
 
 type Alternative = Vec<Symbol>;
 
-#[derive(Clone, Debug)]
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Grammar {
     /// The first is the start. Groups and repeated symbols are rules too.
     rules: Vec<Vec<Alternative>>,

@@ -35,6 +35,8 @@ pub struct Sources<'a> {
     /// Keywords and constants. One that starts with `-` is taken for an option, and wants a value if it ends in `=`.
     pub tokens: &'a [Vec<u8>],
     pub vary: Vary,
+    /// Content that the parent's run never read.
+    pub unread: &'a [Part],
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ pub fn mutate(parent: &SystemTest, sources: &Sources, random: &mut Random) -> Sy
     let mut test = parent.clone();
     for _ in 0..MAX_ATTEMPTS {
         loop {
-            match weighted(random, &targets(&test, sources.vary)) {
+            match weighted(random, &targets(&test, sources)) {
                 Some(Target::ArgumentList) => arguments::edit(&mut test, material, random),
                 Some(Target::Part(part)) => edit_part(&mut test, part, material, random),
                 None => return test,
@@ -68,11 +70,9 @@ pub fn mutate(parent: &SystemTest, sources: &Sources, random: &mut Random) -> Sy
 }
 
 /// Weighs each part by how likely the program is to read it, and to get far once it has changed.
-fn targets(test: &SystemTest, vary: Vary) -> Vec<(usize, Target)> {
+fn targets(test: &SystemTest, &Sources { vary, unread, .. }: &Sources) -> Vec<(usize, Target)> {
     let parts = test.varying_parts(vary);
-    let is_named = |path: &[u8]| test.args.iter().any(|arg| arg.ends_with(path));
     let names_file = |arg: &[u8]| test.files.iter().any(|file| file.path == arg);
-    let reads_a_file = test.files.iter().any(|file| is_named(&file.path));
     let weight = |part: Part| {
         let bytes = test.part(part).unwrap_or_default();
         match part {
@@ -80,8 +80,7 @@ fn targets(test: &SystemTest, vary: Vary) -> Vec<(usize, Target)> {
             Part::Arg(_) if bytes.starts_with(b"-") && !bytes.contains(&b'=') => 2 + bytes.len().min(10) / 2,
             Part::Arg(_) => 16 + 2 * bytes.len().min(24),
             Part::Env(_) => 8,
-            Part::File(index) if !is_named(&test.files[index as usize].path) => 16,
-            Part::Stdin if bytes.is_empty() && reads_a_file => 2,
+            _ if unread.contains(&part) => 1,
             Part::File(_) | Part::Stdin | Part::Request => 32 + bytes.len().min(64),
         }
     };

@@ -33,8 +33,8 @@ fn descend(vary: Vary, lineages: u64, generations: usize, mut visit: impl FnMut(
         for seed in &donors {
             let (mut random, mut parent) = (Random::new(1, lineage), seed.clone());
             let sources = match lineage % 4 {
-                3 => Sources { donors: &[], tokens: &[], vary },
-                _ => Sources { donors: &donors, tokens: &tokens, vary },
+                3 => Sources { donors: &[], tokens: &[], vary, unread: &[] },
+                _ => Sources { donors: &donors, tokens: &tokens, vary, unread: &[] },
             };
             for _ in 0..generations {
                 let child = mutate(&parent, &sources, &mut random);
@@ -73,7 +73,7 @@ fn growth_is_bounded() {
     });
     let full = SystemTest { stdin: vec![b'7'; MAX_TEST_BYTES], ..SystemTest::default() };
     for stream in 0..8 {
-        let sources = Sources { donors: &[], tokens: &[], vary: EVERYTHING };
+        let sources = Sources { donors: &[], tokens: &[], vary: EVERYTHING, unread: &[] };
         assert!(mutate(&full, &sources, &mut Random::new(1, stream)).size() <= MAX_TEST_BYTES);
     }
 }

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{parents, units};
-use crate::events::{Job, MappingChoice, Mutation, TestIndex, Unit};
+use crate::events::{Job, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
 use crate::mutate;
 use crate::state::{Campaign, Generator, RUN_WORK};
 
@@ -33,7 +33,9 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     let may_follow = carves && policy.mapping != MappingChoice::Match;
     order.into_iter().find_map(|generator| {
         let (test, mapping, effort) = match generator {
-            Generator::Mutator if policy.mutate => return Some(batch(campaign, parents::choose(campaign)?, seed)),
+            Generator::Mutator if policy.system != SystemGenerator::None => {
+                return Some(batch(campaign, parents::choose(campaign)?, seed));
+            }
             Generator::MatchSolver if may_match => units::next_call(campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
             Generator::ExactSolver if may_follow => may_match
@@ -69,6 +71,7 @@ fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
         donors: progress.tests().len() as u32,
         tokens: progress.tokens().len() as u32,
         vary: campaign.stretch().policy.vary,
+        unread: progress.corpus.standings[parent.0 as usize].unread.clone(),
         seed,
         next: 0,
         end: BATCH_RUNS,

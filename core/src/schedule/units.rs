@@ -68,6 +68,6 @@ fn untried_call(campaign: &Campaign, site: Site, function: &FunctionState) -> Op
 /// since the owner may have had a test as good, and so never imported this one.
 fn is_ours(campaign: &Campaign, test: TestIndex, step: u64) -> bool {
     let corpus = &campaign.progress().corpus;
-    matches!(corpus.origins[test.0 as usize], Origin::Mutant { .. } | Origin::Lift { .. })
+    matches!(corpus.origins[test.0 as usize], Origin::Mutant { .. } | Origin::Lift { .. } | Origin::Afl(_))
         || campaign.stretch().policy.shard.owns(corpus.keys[test.0 as usize].then(step))
 }

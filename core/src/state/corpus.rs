@@ -2,6 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
+use spandrel_context::Part;
 
 use super::{BitSet, FoldError};
 use crate::events::TestIndex;
@@ -13,6 +14,7 @@ use crate::system_test::SystemTest;
 pub enum Origin {
     Seed(TestIndex),
     Import { shard: u32, test: TestIndex },
+    Afl(TestIndex),
     Mutant { parent: TestIndex, run: u64 },
     Lift { parent: TestIndex, run: u64 },
 }
@@ -24,6 +26,8 @@ pub(crate) struct Standing {
     pub fails: bool,
     /// Its whole coverage, by edge number.
     pub edges: BitSet,
+    /// Content that may vary, and that its run did not read.
+    pub unread: Vec<Part>,
     /// A stand-in for running time that is the same on every machine.
     pub cost: u64,
     /// The edges that no cheaper test takes.

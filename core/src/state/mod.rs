@@ -28,7 +28,10 @@ pub use progress::{Counts, Progress};
 pub use runs::PastRun;
 
 use crate::alarm::AlarmId;
-use crate::events::{Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, TestIndex};
+use crate::events::{
+    Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator, TestIndex,
+};
+use crate::grammar::{Grammar, GrammarError};
 
 /// A job that has cost this many workers is set aside.
 const MAX_STRIKES: u8 = 3;
@@ -40,6 +43,8 @@ pub enum FoldError {
     NoSuchJob(JobId),
     #[error("it names test {}, which does not exist", .0.0)]
     NoSuchTest(TestIndex),
+    #[error("its grammar is not valid: {0}")]
+    Grammar(#[from] GrammarError),
 }
 
 /// What the last event changed that the world outside should hear of.
@@ -56,6 +61,8 @@ pub struct Campaign {
     environment: Environment,
     build: Mapped,
     stretch: Started,
+    /// The stretch's, parsed.
+    grammar: Option<Grammar>,
     stopped: Option<StopReason>,
     throttled: bool,
     elapsed_ms: u64,
@@ -84,6 +91,7 @@ impl Campaign {
             Event::Created(created) => self.created = created.clone(),
             Event::Environment(environment) => self.environment = environment.clone(),
             Event::Started(started) => {
+                self.change_generator(&started.policy.system)?;
                 self.stretch = started.clone();
                 self.stopped = None;
                 self.throttled = false;
@@ -112,6 +120,16 @@ impl Campaign {
             self.count_runs(job, event.run_count());
         }
         Ok(effects)
+    }
+
+    /// A batch means nothing to another generator, so those that are open end here.
+    fn change_generator(&mut self, generator: &SystemGenerator) -> Result<(), FoldError> {
+        if *generator != self.stretch.policy.system {
+            self.grammar =
+                if let SystemGenerator::Grammar(text) = generator { Some(Grammar::parse(text)?) } else { None };
+            self.progress.agenda.open.retain(|_, job| !matches!(job, Job::Mutate(_)));
+        }
+        Ok(())
     }
 
     fn change_build(&mut self, build: &Mapped) {

@@ -102,6 +102,10 @@ impl Progress {
         tokens
     }
 
+    pub fn tokens_lacking(&self, tokens: &[Vec<u8>]) -> usize {
+        tokens.iter().filter(|token| !self.distinct_tokens.contains(*token)).count()
+    }
+
     pub fn alarms(&self) -> &[Alarm] {
         &self.alarms.raised
     }
@@ -158,6 +162,7 @@ impl Progress {
         let test = self.corpus.next_index();
         match &arrived.from {
             Arrival::Seed { .. } => self.corpus.add(&arrived.test, Origin::Seed(test)),
+            Arrival::Afl { .. } => self.corpus.add(&arrived.test, Origin::Afl(test)),
             Arrival::Import { shard, edges } => {
                 self.cover(edges, test, build);
                 self.corpus.add(&arrived.test, Origin::Import { shard: *shard, test })

@@ -1,7 +1,7 @@
 //! Folding what workers report.
 
 use alloc::vec::Vec;
-use spandrel_context::Goal;
+use spandrel_context::{Goal, Part};
 
 use super::ledger::{Generator, LIFT_WORK, TIMEOUT_WORK};
 use super::{Alarm, AlarmReport, Campaign, Effect, FoldError, Origin};
@@ -45,7 +45,10 @@ impl Campaign {
         let cost =
             (BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST) << (8 * u8::from(fails));
         progress.corpus.set_coverage(index, edges, cost);
-        progress.corpus.standing(index)?.fails = fails;
+        let is_unread = |part: &Part| !matches!(part, Part::Arg(_) | Part::Env(_)) && !surveyed.read.contains(part);
+        let standing = progress.corpus.standing(index)?;
+        standing.fails = fails;
+        standing.unread = varying.into_iter().filter(is_unread).collect();
         self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));
         Ok(())
     }
@@ -55,7 +58,7 @@ impl Campaign {
         let Some(Job::Mutate(mutation)) = progress.agenda.open.get_mut(&mutated.job) else {
             return Err(FoldError::NoSuchJob(mutated.job));
         };
-        mutation.next = mutation.next.saturating_add(mutated.endings.len() as u32);
+        mutation.next = mutation.next.saturating_add((mutated.endings.len() + mutated.trimmings.len()) as u32);
         let parent = mutation.parent;
         if mutation.next >= mutation.end {
             progress.agenda.open.remove(&mutated.job);

@@ -3,11 +3,12 @@
 use alloc::vec::Vec;
 
 use super::Campaign;
-use crate::events::{Event, Job, LiftOutcome, Mutation, TestIndex};
+use crate::events::{Event, Job, LiftOutcome, Mutated, Mutation, TestIndex};
 use crate::lift;
 use crate::mutate::{self, Sources};
 use crate::outcome::Ending;
 use crate::random::Random;
+use crate::rewrite::{Rewrite, Slot};
 use crate::system_test::SystemTest;
 
 pub struct PastRun {
@@ -20,7 +21,7 @@ impl Event {
     pub fn run_count(&self) -> usize {
         match self {
             Event::Surveyed(surveyed) => surveyed.endings.len(),
-            Event::Mutated(mutated) => mutated.endings.len(),
+            Event::Mutated(mutated) => mutated.endings.len() + mutated.trimmings.len(),
             Event::Explored(explored) => explored.runs.len(),
             Event::Lifted(lifted) => matches!(lifted.outcome, LiftOutcome::Ran { .. }).into(),
             Event::Triaged(triaged) => triaged.trials.len(),
@@ -34,15 +35,37 @@ impl Campaign {
         self.progress.tests().get(index.0 as usize)
     }
 
-    /// Mutant `number` of a batch. `None` if a mutator that this build lacks made it.
+    /// Mutant `number` of a batch, or its sentence of the grammar. `None` if a mutator that this build lacks made it.
     pub fn mutant(&self, mutation: &Mutation, number: u32) -> Option<SystemTest> {
         let sources = Sources {
             donors: self.progress.tests().get(..mutation.donors as usize)?,
             tokens: self.progress.tokens().get(..mutation.tokens as usize)?,
             vary: mutation.vary,
+            unread: &mutation.unread,
         };
         let parent = self.test(mutation.parent).filter(|_| mutation.version == mutate::VERSION)?;
-        Some(mutate::mutate(parent, &sources, &mut Random::new(mutation.seed, number.into())))
+        let random = &mut Random::new(mutation.seed, number.into());
+        let Some(grammar) = &self.grammar else { return Some(mutate::mutate(parent, &sources, random)) };
+        let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
+        Some(slot.map_or_else(
+            || parent.clone(),
+            |slot| Rewrite { slot, bytes: grammar.generate(random) }.applied_to(parent),
+        ))
+    }
+
+    fn batch_run(&self, mutation: &Mutation, mutated: &Mutated, index: usize) -> Option<PastRun> {
+        let Some(&ending) = mutated.endings.get(index) else {
+            let mutant = self.batch_run(mutation, mutated, mutated.endings.len().checked_sub(1)?)?.test;
+            let (last, earlier) = mutated.trimmings.get(..=index - mutated.endings.len())?.split_last()?;
+            let cuts = earlier.iter().filter(|trimming| trimming.kept).chain([last]);
+            let test = cuts.fold(mutant, |test, trimming| trimming.cut.applied_to(&test));
+            return Some(PastRun { test, ending: last.ending });
+        };
+        let test = match mutated.rewrites.get(index) {
+            Some(rewrite) => rewrite.applied_to(self.test(mutation.parent)?),
+            None => self.mutant(mutation, mutation.next.checked_add(index as u32)?)?,
+        };
+        Some(PastRun { test, ending })
     }
 
     /// Run `index` of those that `event` reports. The event must be the next one to apply.
@@ -51,9 +74,7 @@ impl Campaign {
             (Event::Surveyed(surveyed), Job::Survey(test)) => {
                 (self.test(*test)?.clone(), *surveyed.endings.get(index)?)
             }
-            (Event::Mutated(mutated), Job::Mutate(mutation)) => {
-                (self.mutant(mutation, mutation.next.checked_add(index as u32)?)?, *mutated.endings.get(index)?)
-            }
+            (Event::Mutated(mutated), Job::Mutate(mutation)) => return self.batch_run(mutation, mutated, index),
             (Event::Explored(explored), Job::Explore(unit)) => {
                 let rerun = explored.runs.get(index)?;
                 (lift::apply(self.test(unit.test)?, &rerun.assignments)?, rerun.ending)

@@ -35,7 +35,7 @@ struct Simulation {
 impl Simulation {
     fn run(seed: u64, workers: u32, faults: Faults, fault_seed: u64) -> Self {
         let vary = Vary { stdin: true, ..Vary::default() };
-        let policy = Policy { seed, vary, mutate: true, symbolic: true, fuzz: true, ..Policy::default() };
+        let policy = Policy { seed, vary, symbolic: true, fuzz: true, ..Policy::default() };
         let mut simulation = Self {
             started: Started { policy, workers, run_limit: Some(RUN_LIMIT), ..Started::default() },
             random: Random::new(seed, fault_seed),

@@ -121,7 +121,12 @@ impl Worker<'_> {
             let find = self.find(&test);
             tests.push(test);
             if find.is_some() || number + 1 == end || cutter.one_in(30) {
-                let mutated = Mutated { job: self.issued.id, endings: tests.iter().map(ending).collect(), find };
+                let mutated = Mutated {
+                    job: self.issued.id,
+                    endings: tests.iter().map(ending).collect(),
+                    find,
+                    ..Mutated::default()
+                };
                 reports.push((mutated.into(), std::mem::take(&mut tests)));
             }
         }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use spandrel_context::{Finder, Query, Tally};
 use spandrel_core::events::{
-    Arrival, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, TestIndex, Unit,
+    Arrival, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, SystemGenerator, TestIndex, Unit,
 };
 use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::Ending;
@@ -109,6 +109,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         }),
         Event::Arrived(arrived) => match &arrived.from {
             Arrival::Seed { name } => json!({ "test": before.progress().tests().len(), "seed": name }),
+            Arrival::Afl { name } => json!({ "test": before.progress().tests().len(), "from_afl": name }),
             Arrival::Import { shard, .. } => json!({ "test": before.progress().tests().len(), "from_shard": shard }),
         },
         Event::Tokens(tokens) => json!({ "tokens": texts(&tokens.tokens) }),
@@ -120,9 +121,13 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "new_edges": surveyed.new_edges.len(),
             "denied": (!surveyed.denied.is_empty()).then_some(&surveyed.denied),
         }),
-        Event::Mutated(mutated) => {
-            json!({ "endings": ending_counts(mutated.endings.iter().copied()), "find": mutated.find.as_ref().map(find_fields) })
-        }
+        Event::Mutated(mutated) => json!({
+            "endings": ending_counts(mutated.endings.iter().copied().chain(mutated.trimmings.iter().map(|one| one.ending))),
+            "inputs": (!mutated.rewrites.is_empty())
+                .then(|| Value::from_iter(mutated.rewrites.iter().map(|rewrite| printable(&rewrite.bytes)))),
+            "shortening_runs": (!mutated.trimmings.is_empty()).then_some(mutated.trimmings.len()),
+            "find": mutated.find.as_ref().map(find_fields),
+        }),
         Event::Pages(pages) => json!({ "pages": pages.pages.len() }),
         Event::Carved(carved) => {
             let test = if let Some(Job::Explore(unit)) = job { before.test(unit.test) } else { None };
@@ -135,6 +140,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "queries": explored.queries,
             "candidates": explored.candidates.len(),
             "work": json_integer(explored.work.symbolic.saturating_add(explored.work.fuzz)),
+            "tokens": (!explored.tokens.is_empty()).then(|| texts(&explored.tokens)),
             "dropped": tally_fields(&explored.dropped),
         }),
         Event::Lifted(lifted) => lift_fields(before, job, lifted),
@@ -156,7 +162,13 @@ fn started_fields(started: &Started) -> Value {
         "unix_seconds": started.unix_seconds,
         "seed": json_integer(started.policy.seed),
         "workers": started.workers,
-        "mutate": started.policy.mutate,
+        "system": match &started.policy.system {
+            SystemGenerator::None => "none".into(),
+            SystemGenerator::Mutator => "mutate".into(),
+            SystemGenerator::Grammar(_) => "grammar".into(),
+            SystemGenerator::Command(command) => format!("exec:{}", printable(&command.script)),
+        },
+        "sync": started.sync.as_ref().map(printable),
         "symbolic": started.policy.symbolic,
         "fuzz": started.policy.fuzz,
         "time_limit_ms": started.time_limit_ms,

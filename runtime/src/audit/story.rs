@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 use spandrel_context::{Finder, Query};
-use spandrel_core::events::{Arrival, Event, Job, JobId, Lift, LiftOutcome, Mapping, TestIndex};
+use spandrel_core::events::{Arrival, Event, Job, JobId, Lift, LiftOutcome, Mapping, SystemGenerator, TestIndex};
 use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_core::system_test::SystemTest;
 
@@ -15,12 +15,13 @@ use super::words::{
 use crate::campaign::history::{self, Moment};
 use crate::campaign::outputs::{command_line, test_name};
 use crate::folder::Folder;
-use crate::terminal::printable;
+use crate::terminal::{excerpt, printable};
 
 /// To fit a screen. `log` has everything.
 const QUERY_LINES: usize = 3;
 const LINE_CHARACTERS: usize = 150;
 const VALUES: usize = 4;
+const COMMAND_BYTES: usize = 40;
 /// A test can pass between shards only so often before one of them is its finder.
 const MAX_HANDOVERS: usize = 4096;
 
@@ -87,22 +88,30 @@ fn step_at(
     queries: &BTreeMap<JobId, Vec<Query>>,
 ) -> Option<(Step, SystemTest)> {
     let is_next = |test: TestIndex| test.0 as usize == before.progress().tests().len();
-    let ends_with =
-        |run: u64| event.run_count() > 0 && before.progress().counts().runs + event.run_count() as u64 == run;
+    let is_last_of = |runs: usize, run: u64| runs > 0 && before.progress().counts().runs + runs as u64 == run;
     match (origin, event) {
-        (Origin::Seed(test) | Origin::Import { test, .. }, Event::Arrived(arrived)) if is_next(test) => {
+        (Origin::Seed(test) | Origin::Afl(test) | Origin::Import { test, .. }, Event::Arrived(arrived))
+            if is_next(test) =>
+        {
             let heading = match &arrived.from {
                 Arrival::Seed { name } => format!("seed {}: {}", printable(name), command_line(before, &arrived.test)),
+                Arrival::Afl { name } => format!("imported from AFL++: {}", printable(name)),
                 Arrival::Import { shard: source, .. } => format!("shard {shard} imports the test from shard {source}"),
             };
             Some((vec![heading], arrived.test.clone()))
         }
-        (Origin::Mutant { parent, run }, Event::Mutated(mutated)) if ends_with(run) => {
+        (Origin::Mutant { parent, run }, Event::Mutated(mutated)) if is_last_of(mutated.endings.len(), run) => {
             let mutant = &mutated.find.as_ref()?.test;
             let what = changes(before.test(parent)?, mutant).join("; ");
-            Some((vec![format!("run {run}: mutation of {}: {what}", test_name(shard, parent))], mutant.clone()))
+            let how = match &before.stretch().policy.system {
+                SystemGenerator::Grammar(_) => "a sentence of the grammar, in".into(),
+                SystemGenerator::Command(command) => format!("`{}` on", excerpt(&command.script, COMMAND_BYTES)),
+                SystemGenerator::Mutator | SystemGenerator::None => "mutation of".into(),
+            };
+            let shortened = if mutated.trimmings.iter().any(|trimming| trimming.kept) { ", shortened" } else { "" };
+            Some((vec![format!("run {run}: {how} {}{shortened}: {what}", test_name(shard, parent))], mutant.clone()))
         }
-        (Origin::Lift { run, .. }, Event::Lifted(lifted)) if ends_with(run) => {
+        (Origin::Lift { run, .. }, Event::Lifted(lifted)) if is_last_of(event.run_count(), run) => {
             let (Job::Lift(lift), LiftOutcome::Ran { verdict, ending, find }) =
                 (before.job(lifted.job)?, &lifted.outcome)
             else {

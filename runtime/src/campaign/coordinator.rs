@@ -18,6 +18,7 @@ use super::pool::Pool;
 use super::remarks::Remarks;
 use super::{Store, inbox, outputs};
 use crate::jobs::message;
+use crate::outside::afl::Exchange;
 use crate::workers::{Message, StopSignals};
 
 const SIGNALS: Token = Token(usize::MAX);
@@ -40,6 +41,7 @@ pub(super) struct Coordinator {
     signals: StopSignals,
     disk: DiskBudget,
     peers: Peers,
+    afl: Option<Exchange>,
     hooks: Hooks,
     remarks: Remarks,
     pages_stored: HashSet<PageHash>,
@@ -64,6 +66,7 @@ impl Coordinator {
             signals,
             disk: DiskBudget::new(&store),
             peers: Peers::default(),
+            afl: Exchange::open(campaign)?,
             hooks: Hooks::default(),
             remarks: Remarks::new(campaign),
             pages_stored: HashSet::default(),
@@ -82,6 +85,9 @@ impl Coordinator {
         let outcome = self.work();
         let reason = *outcome.as_ref().unwrap_or(&StopReason::Error);
         let closed = self.tick().and_then(|()| self.record(Stopped { reason })).and_then(|()| self.settle());
+        if let Some(afl) = &mut self.afl {
+            afl.give(self.store.campaign());
+        }
         let Self { pool, mut hooks, store, .. } = self;
         drop((pool, store));
         hooks.wait(if reason == StopReason::Signal { WIND_UP } else { HOOK_PATIENCE });
@@ -332,11 +338,14 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Seeds from `add`, and tests from other shards.
+    /// Seeds from `add`, and tests from other shards and AFL++.
     fn take_arrivals(&mut self) -> Result<()> {
         let (letter, mut offers) = inbox::peek(self.store.folder()).unzip();
         if self.store.campaign().stretch().policy.shard.count > 1 {
             offers.get_or_insert_default().extend(self.peers.read(self.store.folder(), self.store.campaign()));
+        }
+        if let Some(afl) = &mut self.afl {
+            offers.get_or_insert_default().extend(afl.trade(self.store.campaign()));
         }
         for offer in offers.into_iter().flatten() {
             if self.store.campaign().progress().would_admit(&offer) {

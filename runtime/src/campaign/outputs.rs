@@ -36,7 +36,7 @@ fn is_own(campaign: &Campaign, test: TestIndex) -> bool {
     match campaign.progress().origins()[test.0 as usize] {
         Origin::Seed(_) => campaign.stretch().policy.shard.index == 0,
         Origin::Import { .. } => false,
-        Origin::Mutant { .. } | Origin::Lift { .. } => true,
+        Origin::Mutant { .. } | Origin::Lift { .. } | Origin::Afl(_) => true,
     }
 }
 

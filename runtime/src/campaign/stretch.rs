@@ -13,9 +13,9 @@ use super::status::Status;
 use super::{Store, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
-use crate::program;
 use crate::terminal::{self, note, printable};
 use crate::workers::StopSignals;
+use crate::{outside, program};
 
 /// What a stretch is to do.
 pub(crate) struct Plan {
@@ -37,6 +37,9 @@ pub(crate) fn carry_out(
     let signals = StopSignals::catch()?;
     let kept = earlier.as_ref().and_then(|(_, history)| history.campaign.progress().tests().first());
     let first_seed = kept.or(plan.seeds.first().map(|seed| &seed.test));
+    if let Some(seed) = first_seed {
+        outside::check(&plan.started, seed)?;
+    }
     let (build, guessed) = program::inspect(&program::setup(&plan.created, &plan.environment, first_seed))?;
     plan.tokens.extend(guessed.tokens);
     let shard = plan.started.policy.shard.index;
@@ -73,9 +76,12 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
             store.record(seed)?;
         }
     }
-    let tokens = store.campaign().progress().tokens_to_learn(plan.tokens);
+    let tokens = store.campaign().progress().tokens_to_learn(plan.tokens.clone());
     if !tokens.is_empty() {
         store.record(Tokens { tokens })?;
+    }
+    if let left_out @ 1.. = store.campaign().progress().tokens_lacking(&plan.tokens) {
+        note(format!("note: the dictionary is full, so {left_out} tokens are left out"));
     }
     announce(store.campaign(), &build);
     if *store.campaign().build() != build {

@@ -12,6 +12,7 @@ use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{Variable, Vary};
 
 use super::values::{self, Parallelism};
+use crate::outside;
 use crate::program::bytes_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -21,12 +22,6 @@ enum VaryingPart {
     Files,
     Env,
     Request,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum SystemGenerator {
-    Mutate,
-    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -91,9 +86,16 @@ pub(crate) struct CampaignOptions {
     /// The parts of a test that may change [default: by the kind of seeds]
     #[arg(long, value_name = "PARTS", value_delimiter = ',', help_heading = SEARCH)]
     vary: Vec<VaryingPart>,
-    /// The generator of whole inputs; with none, only seeds and lifts run [default: mutate]
+    /// The generator of whole inputs: mutate, grammar:FILE, exec:COMMAND (from stdin to stdout), or none, with which
+    /// only seeds and lifts run [default: mutate]
     #[arg(long, value_name = "KIND", help_heading = SEARCH)]
-    system: Option<SystemGenerator>,
+    system: Option<OsString>,
+    /// Keywords for the mutator: an AFL++ dictionary, or a folder with one in each file
+    #[arg(short = 'x', long, value_name = "DICT", help_heading = SEARCH)]
+    pub dictionary: Vec<PathBuf>,
+    /// Trade tests with the AFL++ that has this output folder
+    #[arg(long, value_name = "AFL_OUT", help_heading = SEARCH)]
+    sync: Option<PathBuf>,
     /// The generator for carved calls [default: both]
     #[arg(long, value_name = "KIND", help_heading = SEARCH)]
     unit: Option<UnitGenerator>,
@@ -114,7 +116,7 @@ pub(crate) fn unix_time() -> Duration {
 
 /// The options of a stretch for which none is given.
 pub(crate) fn default_stretch(seed: u64, vary: Vary, shard: Shard, workers: u32) -> Started {
-    let policy = Policy { seed, vary, mutate: true, symbolic: true, fuzz: true, mapping: MappingChoice::Auto, shard };
+    let policy = Policy { seed, vary, symbolic: true, fuzz: true, shard, ..Policy::default() };
     Started { policy, workers, ..Started::default() }
 }
 
@@ -124,14 +126,14 @@ impl CampaignOptions {
     }
 
     /// `base`, with whatever these options say instead.
-    pub(crate) fn stretch(&self, base: Started) -> Started {
+    pub(crate) fn stretch(&self, base: Started) -> Result<Started> {
         let milliseconds = |duration: Duration| duration.as_millis() as u64;
-        let Policy { seed, vary, mutate, symbolic, fuzz, mapping, shard } = base.policy;
+        let Policy { seed, vary, system, symbolic, fuzz, mapping, shard } = base.policy;
         let is_unit = |one| self.unit.map(|unit| unit == one || unit == UnitGenerator::Both);
         let policy = Policy {
             seed: self.seed.unwrap_or(seed),
             vary: self.vary().unwrap_or(vary),
-            mutate: self.system.map_or(mutate, |system| system == SystemGenerator::Mutate),
+            system: self.system.as_deref().map_or(Ok(system), outside::system_generator)?,
             symbolic: is_unit(UnitGenerator::Symbolic).unwrap_or(symbolic),
             fuzz: is_unit(UnitGenerator::Fuzz).unwrap_or(fuzz),
             mapping: self.mapping.map_or(mapping, |mapping| match mapping {
@@ -141,7 +143,8 @@ impl CampaignOptions {
             }),
             shard,
         };
-        Started {
+        let sync = self.sync.as_ref().map(std::path::absolute).transpose().context("--sync")?;
+        Ok(Started {
             unix_seconds: unix_time().as_secs(),
             policy,
             workers: self.parallelism.workers_asked().unwrap_or(base.workers),
@@ -151,7 +154,8 @@ impl CampaignOptions {
             until_alarm: self.until_alarm || base.until_alarm,
             max_disk: self.max_disk.or(base.max_disk),
             on_alarm: self.on_alarm.clone().map(bytes_of).or(base.on_alarm),
-        }
+            sync: sync.map(bytes_of).or(base.sync),
+        })
     }
 
     fn vary(&self) -> Option<Vary> {

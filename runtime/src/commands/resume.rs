@@ -12,6 +12,7 @@ use crate::campaign::{self, Plan, history};
 use crate::cli::campaign_options::CampaignOptions;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
+use crate::outside;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -72,9 +73,9 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, ne
     Ok(Plan {
         created: campaign.created().clone(),
         environment,
-        started: options.stretch(base),
+        started: options.stretch(base)?,
         seeds,
-        tokens: Vec::new(),
+        tokens: outside::files::tokens(&options.dictionary)?,
     })
 }
 

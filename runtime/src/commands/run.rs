@@ -14,6 +14,7 @@ use crate::campaign::{self, Plan, history};
 use crate::cli::campaign_options::{CampaignOptions, default_stretch, unix_time};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
+use crate::outside;
 use crate::program::{self, bytes_of, path_of};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable};
@@ -60,7 +61,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
-    let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()));
+    let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()))?;
     if started.policy.vary.env {
         // Only a test's own variables vary.
         let chosen = options.variables()?;
@@ -72,7 +73,8 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let variables = program::inherited_variables();
     let environment =
         options.environment(Environment { variables, support: seeds.support, ..Environment::default() })?;
-    let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens: Vec::new() };
+    let tokens = outside::files::tokens(&options.dictionary)?;
+    let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)
 }
 

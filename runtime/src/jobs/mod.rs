@@ -29,7 +29,7 @@ pub(crate) mod message {
     pub(crate) const ASSIGN: u16 = 0xff00;
     /// The worker's job is making headway.
     pub(crate) const ALIVE: u16 = 0xff01;
-    /// Why the worker could not start.
+    /// Why no worker can do its work.
     pub(crate) const CANNOT_START: u16 = 0xff02;
     /// Why the worker is ending in the middle of a job.
     pub(crate) const FAILED: u16 = 0xff03;

@@ -1,30 +1,92 @@
-//! Running a batch of mutants.
+//! Running a batch of the system generator's tests.
 
 use std::mem::take;
 
 use anyhow::{Context, Result};
-use spandrel_core::events::{Mutated, Mutation};
+use spandrel_core::events::{Mutated, Mutation, SystemGenerator, Trimming};
+use spandrel_core::outcome::Ending;
+use spandrel_core::random::Random;
+use spandrel_core::rewrite::{Rewrite, Slot};
+use spandrel_core::system_test::SystemTest;
+use spandrel_core::trim::trim;
+use spandrel_ptrace_tracer::Run;
 
-use super::{Terms, Worker};
+use super::{Terms, Worker, message, ran_to_its_end};
+use crate::outside::command;
 use crate::workers::stop_is_pending;
+
+/// An outside command's output is reported once there is this much of it.
+const REPORT_BYTES: usize = 1 << 20;
 
 impl Worker {
     pub(super) fn mutate(&mut self, terms: Terms, mutation: &Mutation) -> Result<()> {
         let end = mutation.end.min(mutation.next.saturating_add(terms.runs));
-        let mut endings = Vec::new();
-        for number in mutation.next..end {
-            let test = self.campaign.mutant(mutation, number).context("the batch is of another mutator's making")?;
-            let run = self.tracer.run(&test, terms.timeout)?;
-            endings.push(run.ending);
-            let find = self.find(&test, run);
-            let is_last = number + 1 == end || stop_is_pending();
-            if find.is_some() || is_last || self.report_is_due() {
-                self.report(Mutated { job: terms.job, endings: take(&mut endings), find })?;
+        let (mut number, mut batch) = (mutation.next, Mutated { job: terms.job, ..Mutated::default() });
+        while number < end && !stop_is_pending() {
+            let Some(mut test) = self.generate(mutation, number, &mut batch.rewrites)? else { break };
+            let mut run = self.tracer.run(&test, terms.timeout)?;
+            batch.endings.push(run.ending);
+            number += 1;
+            if !run.new_edges.is_empty() && matches!(run.ending, Ending::Exited { .. }) {
+                (test, batch.trimmings) = self.shorten(test, &mut run, Terms { runs: end - number, ..terms })?;
+                number += batch.trimmings.len() as u32;
             }
-            if is_last {
-                break;
+            batch.find = self.find(&test, run);
+            let is_large = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum::<usize>() > REPORT_BYTES;
+            if batch.find.is_some() || !batch.trimmings.is_empty() || is_large || self.report_is_due() {
+                self.report(take(&mut batch))?;
+                batch.job = terms.job;
             }
         }
-        Ok(())
+        if batch.endings.is_empty() { Ok(()) } else { self.report(batch) }
+    }
+
+    /// `None` if a stop was asked for while an outside command was at work.
+    fn generate(&mut self, mutation: &Mutation, number: u32, kept: &mut Vec<Rewrite>) -> Result<Option<SystemTest>> {
+        let SystemGenerator::Command(outside) = self.campaign.stretch().policy.system.clone() else {
+            return self
+                .campaign
+                .mutant(mutation, number)
+                .context("the batch is of another mutator's making")
+                .map(Some);
+        };
+        let parent = self.campaign.test(mutation.parent).context("the job's test is missing")?.clone();
+        let slots = Slot::all(&parent, mutation.vary, &mutation.unread);
+        let random = &mut Random::new(mutation.seed, number.into());
+        let rewrite =
+            command::rewrite(&outside, &parent, &slots, random, || self.show_life()).inspect_err(|error| {
+                // Another worker would fare no better.
+                self.channel.send(message::CANNOT_START, crate::cli::describe(error).as_bytes());
+            })?;
+        let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(&parent));
+        kept.extend(rewrite);
+        Ok(test)
+    }
+
+    /// Cuts are tried while the run's new edges still have their traps, so each costs about as much as any run.
+    fn shorten(&mut self, test: SystemTest, run: &mut Run, terms: Terms) -> Result<(SystemTest, Vec<Trimming>)> {
+        let mut trimmings = Vec::new();
+        let test = trim(test, self.campaign.stretch().policy.vary, terms.runs, |cut, shorter| {
+            let trial = self.tracer.run(shorter, terms.timeout)?;
+            self.show_life();
+            let is_as_good =
+                trial.ending == run.ending && run.new_edges.iter().all(|edge| trial.new_edges.contains(edge));
+            // A cut that makes the program fail is the better find. The edges will be met again.
+            let is_new_failure = |run: &Run| {
+                ran_to_its_end(run.ending)
+                    && self.symptom(run).is_some_and(|symptom| self.campaign.progress().is_news(&symptom))
+            };
+            let kept = if is_new_failure(run) {
+                is_as_good && is_new_failure(&trial)
+            } else {
+                is_as_good || is_new_failure(&trial)
+            };
+            trimmings.push(Trimming { cut, ending: trial.ending, kept });
+            if kept {
+                *run = trial;
+            }
+            anyhow::Ok(kept)
+        })?;
+        Ok((test, trimmings))
     }
 }
