@@ -16,6 +16,10 @@ pub fn apply(test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest
         let part = edits[0].parameter.piece.part;
         match part {
             Part::Arg(index) if index < test.fixed => return None,
+            Part::Arg(index) if edits[0].value == Value::Absent => {
+                lifted.args.truncate(index as usize);
+                continue;
+            }
             Part::Arg(index) if index as usize == lifted.args.len() => lifted.args.push(Vec::new()),
             _ => {}
         }
@@ -53,6 +57,7 @@ pub fn spelling(value: &Value) -> Vec<u8> {
         Value::Bytes(bytes) => bytes.clone(),
         Value::Signed(number) => number.to_string().into_bytes(),
         Value::Unsigned(number) => number.to_string().into_bytes(),
+        Value::Absent => Vec::new(),
     }
 }
 
@@ -158,6 +163,13 @@ mod tests {
         let lifted = apply(&sample(), &assignments).unwrap();
         assert_eq!(lifted.stdin, b"-1234 up 9");
         assert_eq!(lifted.args, [&b"-x"[..], b"--all", b"more"]);
+    }
+
+    #[test]
+    fn arguments_may_be_left_out_unless_they_are_fixed() {
+        let without = |index| apply(&sample(), &[assign(Part::Arg(index), 0, 0, Value::Absent)]);
+        assert_eq!(without(1).unwrap().args, [b"-x"]);
+        assert_eq!(without(0), None);
     }
 
     #[test]

@@ -119,8 +119,8 @@ pub struct Explored {
     /// More effort could find more.
     pub cut_short: bool,
     pub candidates: Vec<Candidate>,
-    /// Goals on which the solver gave up.
-    pub too_hard: Vec<spandrel_context::Goal>,
+    /// Goals that the solver tried for in vain.
+    pub resisted: Vec<spandrel_context::Goal>,
     pub tokens: Vec<Vec<u8>>,
     pub dropped: Tally,
 }

@@ -4,11 +4,11 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 use spandrel_context::{Edge, Site};
 
-use crate::events::{Mapping, TestIndex};
+use crate::events::{Job, Lift, Mapping, MappingChoice, TestIndex};
 use crate::state::{Campaign, FunctionState, Origin};
 
 /// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
-const FEW_FUNCTIONS: usize = 12;
+const FEW_FUNCTIONS: usize = 20;
 const MAX_EXACT_ROUNDS: u8 = 4;
 
 /// A test, how to map it, and the effort to spend.
@@ -16,18 +16,46 @@ type Choice = (TestIndex, Mapping, u8);
 
 /// The function with the most uncovered code, backing off from those that have not paid.
 pub(super) fn next_call(campaign: &Campaign) -> Option<Choice> {
-    best_call(campaign, campaign.progress().functions.0.iter().collect())
+    new_function(campaign).or_else(|| best_call(campaign, campaign.progress().functions.0.iter().collect()))
 }
 
-/// A function that has never been carved, if there are only a few.
+/// The smallest function that has never been carved, if there are only a few. It is the cheapest to explore, and the
+/// larger ones that call it then have less left to do.
 pub(super) fn new_function(campaign: &Campaign) -> Option<Choice> {
-    let new: Vec<_> =
-        campaign.progress().functions.0.iter().filter(|(_, function)| function.tried.is_empty()).collect();
-    (new.len() <= FEW_FUNCTIONS).then(|| best_call(campaign, new)).flatten()
+    let mut new = few_new_functions(campaign)?;
+    new.sort_by_key(|(_, function)| function.uncovered);
+    new.into_iter().find_map(|(&site, function)| {
+        let (test, call) = untried_call(campaign, site, function)?;
+        Some((test, Mapping::Match { function: site, call }, 0))
+    })
+}
+
+fn few_new_functions(campaign: &Campaign) -> Option<Vec<(&Site, &FunctionState)>> {
+    let new = campaign.progress().functions.0.iter().filter(|(_, function)| function.tried.is_empty());
+    Some(new.take(FEW_FUNCTIONS + 1).collect::<Vec<_>>()).filter(|new| new.len() <= FEW_FUNCTIONS)
+}
+
+/// Whether another worker is at a first carve, or at a survey that one waits for. A whole run would repeat its work.
+fn first_carves_are_under_way(campaign: &Campaign) -> bool {
+    let progress = campaign.progress();
+    let Some(new) = few_new_functions(campaign) else { return false };
+    progress.agenda.open.values().any(|job| match job {
+        Job::Survey(_) => !new.is_empty(),
+        Job::Explore(unit) | Job::Lift(Lift { unit, .. }) => match unit.mapping {
+            Mapping::Match { function, call: 0 } => {
+                progress.functions.0.get(&function).is_some_and(|one| one.tried.len() == 1)
+            }
+            _ => false,
+        },
+        _ => false,
+    })
 }
 
 /// The test that has had the fewest rounds, and of those the one that is the cheapest way to the most edges.
 pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
+    if campaign.stretch().policy.mapping == MappingChoice::Auto && first_carves_are_under_way(campaign) {
+        return None;
+    }
     let open = campaign.progress().corpus.indexed().filter(|(test, standing)| {
         !standing.exact_settled && standing.exact_rounds < MAX_EXACT_ROUNDS && is_ours(campaign, *test, 0)
     });

@@ -9,6 +9,7 @@ use crate::events::{Explored, Mapped, TestIndex};
 
 /// Later calls than this of one function in one run are not carved.
 const LAST_CALL: u32 = 100;
+const UNCARVED_PENALTY: u32 = 16;
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FunctionState {
@@ -53,7 +54,9 @@ impl Functions {
     pub(crate) fn end_carve(&mut self, function: Site, test: TestIndex, call: u32, explored: &Explored) {
         let Some(function) = self.0.get_mut(&function) else { return };
         // Where no input reaches a function, another test seldom changes that.
-        function.fruitless += u32::from(explored.carved && explored.parameters == 0 && explored.queries == 0);
+        function.fruitless += u32::from(explored.carved && explored.queries == 0);
+        // Nor does it change why a first call was not explored.
+        function.fruitless += UNCARVED_PENALTY * u32::from(!explored.carved && call == 0);
         let next_call = call + 1 + call / 4;
         if explored.carved && call < LAST_CALL {
             function.later_calls.push_back((test, next_call));

@@ -36,7 +36,7 @@ impl Generator {
 
     pub(crate) fn behind(finder: Finder, mapping: Mapping) -> Generator {
         match finder {
-            Finder::Query(_) => Self::solver(mapping),
+            Finder::Query(_) | Finder::Guess => Self::solver(mapping),
             Finder::Fuzzer => Self::UnitFuzzer,
         }
     }

@@ -11,6 +11,7 @@ mod ledger;
 mod progress;
 mod results;
 mod runs;
+mod setbacks;
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{string::String, vec::Vec};

@@ -11,6 +11,7 @@ use super::corpus::{Corpus, Origin};
 use super::coverage::Coverage;
 use super::functions::Functions;
 use super::ledger::{CARVE_WORK, Generator, HANG_WORK, Ledger, RUN_WORK};
+use super::setbacks::Setbacks;
 use super::{BitSet, FoldError};
 use crate::alarm::{AlarmId, Failure, Symptom};
 use crate::events::{Arrival, Arrived, Job, JobId, Mapped, Mapping, TestIndex};
@@ -62,6 +63,7 @@ pub struct Progress {
     distinct_tokens: BTreeSet<Vec<u8>>,
     /// By goal and by whether the mapping was exact, since one tier often succeeds where the other fails.
     misses: BTreeMap<(Goal, bool), u32>,
+    pub(super) setbacks: Setbacks,
     pub(crate) faults_reached: BTreeSet<Goal>,
 }
 
@@ -145,6 +147,11 @@ impl Progress {
         let limit = MISSES_PER_GOAL + (self.counts.contexts / EXPLORATIONS_PER_RETRY + 1).ilog2();
         !self.has_reached(goal)
             && self.misses.get(&(goal, mapping == Mapping::Exact)).is_none_or(|misses| *misses < limit)
+    }
+
+    /// Whether this exploration should solve for a goal, given how often that has failed.
+    pub fn is_worth_solving(&self, goal: Goal, unit: &crate::events::Unit) -> bool {
+        self.setbacks.allow(goal, unit)
     }
 
     pub fn has_reached(&self, goal: Goal) -> bool {
@@ -248,6 +255,7 @@ impl Progress {
         self.coverage = Coverage::default();
         self.functions = Functions::default();
         self.misses.clear();
+        self.setbacks = Setbacks::default();
         self.faults_reached.clear();
         self.agenda.open.retain(|_, job| matches!(job, Job::Triage(_)));
     }

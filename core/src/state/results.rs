@@ -91,9 +91,7 @@ impl Campaign {
         progress.ledger.charge(Generator::solver(unit.mapping), explored.work.symbolic);
         progress.ledger.charge(Generator::UnitFuzzer, explored.work.fuzz);
         progress.learn_tokens(&explored.tokens);
-        for goal in &explored.too_hard {
-            progress.miss(*goal, unit.mapping);
-        }
+        progress.setbacks.add(&explored.resisted, unit.mapping);
         match unit.mapping {
             Mapping::Match { function, call } => progress.functions.end_carve(function, unit.test, call, explored),
             Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled = !explored.cut_short,

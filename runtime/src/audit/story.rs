@@ -141,6 +141,7 @@ fn lift_step(before: &Campaign, lift: &Lift, run: u64, shard: u32, queries: Opti
         (candidate.assignments.len() > VALUES).then(|| format!("and {} more", candidate.assignments.len() - VALUES)),
     );
     match candidate.finder {
+        Finder::Guess => step.push("found by changing a length".into()),
         Finder::Fuzzer => step.push("found by the unit fuzzer".into()),
         Finder::Query(index) => {
             step.extend(queries.and_then(|all| all.get(index as usize)).into_iter().flat_map(query_lines))

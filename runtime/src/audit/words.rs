@@ -141,6 +141,7 @@ pub(crate) fn assignment_name(test: &SystemTest, assignment: &Assignment) -> Str
         Value::Bytes(bytes) => excerpt(bytes, EXCERPT_BYTES),
         Value::Signed(number) => number.to_string(),
         Value::Unsigned(number) => number.to_string(),
+        Value::Absent => return format!("no more from {} on", part_name(test, assignment.parameter.piece.part)),
     };
     format!("{} := {value}", parameter_name(test, &assignment.parameter))
 }

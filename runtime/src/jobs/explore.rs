@@ -1,19 +1,20 @@
 //! Carving a call, finding its parameters, and exploring it.
 
 use anyhow::{Context as _, Result};
-use spandrel_context::{Context, Finder, Goal, Parameter, Query};
-use spandrel_core::events::{Carved, Explored, Mapping, PageHash, Pages, Queried, Rerun, Unit};
+use spandrel_context::{Context, Edge, Goal, Parameter};
+use spandrel_core::events::{Carved, Explored, Mapping, MappingChoice, PageHash, Pages, Queried, Rerun, Unit, Work};
 use spandrel_core::lift;
+use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
-use spandrel_explorer::{self as explorer, Generator, Input, Request};
+use spandrel_explorer::{self as explorer, Input, Interest, Request};
 use spandrel_ptrace_tracer::{Start, Watch};
 
 use super::{Terms, Worker, recording_limit};
 
-/// Budgets at the least effort, in units of about one emulated instruction.
-const MATCH_BUDGET: u64 = 3_000_000;
-const EXACT_BUDGET: u64 = 12_000_000;
-const BUDGET_GROWTH_PER_EFFORT: u64 = 3;
+/// How long a generator goes on without a find at the least effort, in units of about one emulated instruction.
+const MATCH_PATIENCE: u64 = 400_000;
+const EXACT_PATIENCE: u64 = 1_500_000;
+const PATIENCE_GROWTH_PER_EFFORT: u64 = 3;
 
 pub(super) fn start_of(mapping: Mapping) -> Start {
     match mapping {
@@ -28,7 +29,11 @@ impl Worker {
         let (run, context) = self.tracer.carve(&test, recording_limit(terms.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
         let mut explored = Explored { job: terms.job, runs, ..Default::default() };
+        let has_both_tiers = self.campaign.stretch().policy.mapping == MappingChoice::Auto;
         match context {
+            Ok(context) if has_both_tiers && unit.mapping != Mapping::Exact && explorer::is_whole_program(&context) => {
+                explored.dropped.add("carve: start-up code and main are left to exact mapping", 1);
+            }
             Ok(context) => self.explore_context(terms, unit, &test, context, &mut explored)?,
             Err(reason) => explored.dropped.add(&format!("carve: {reason}"), 1),
         }
@@ -43,63 +48,59 @@ impl Worker {
         context: Context,
         explored: &mut Explored,
     ) -> Result<()> {
-        let parts = test.varying_parts(self.campaign.stretch().policy.vary);
-        let inputs: Vec<Input> =
-            parts.into_iter().filter_map(|part| Some(Input { part, bytes: test.part(part)? })).collect();
+        let vary = self.campaign.stretch().policy.vary;
         let parameters = match unit.mapping {
-            Mapping::Match { .. } => self.map(terms, unit, test, &context, &inputs, explored)?,
+            Mapping::Match { .. } => self.map(terms, unit, test, &context, &Input::all_of(test, vary), explored)?,
             Mapping::Exact => Vec::new(),
         };
-        let (mapping, budget) = match unit.mapping {
-            Mapping::Match { .. } => (explorer::Mapping::Match(&parameters), MATCH_BUDGET),
-            Mapping::Exact => (explorer::Mapping::Exact, EXACT_BUDGET),
+        let (mapping, patience) = match unit.mapping {
+            Mapping::Match { .. } => (explorer::Mapping::Match(&parameters), MATCH_PATIENCE),
+            Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE),
         };
-        let budget = budget * BUDGET_GROWTH_PER_EFFORT.pow(unit.effort.into());
-        let (mut queries, mut touched): (Vec<Query>, Vec<u64>) = Default::default();
-        let generators = [unit.symbolic.then_some(Generator::Symbolic), unit.fuzz.then_some(Generator::Fuzz)];
-        for generator in generators.into_iter().flatten() {
-            let is_taken = |goal: Goal| explored.candidates.iter().any(|candidate| candidate.goal == goal);
-            let wanted = |goal: Goal| self.campaign.progress().wants(goal, unit.mapping) && !is_taken(goal);
-            let may_add_arguments = self.campaign.stretch().policy.vary.args;
-            let request = Request {
-                inputs: &inputs,
-                may_add_arguments,
-                mapping,
-                generator,
-                wanted: &wanted,
-                budget,
-                seed: unit.seed,
-            };
-            let mut exploration = explorer::explore(&context, &request);
-            for candidate in &mut exploration.candidates {
-                if let Finder::Query(index) = &mut candidate.finder {
-                    *index += queries.len() as u32;
-                }
-            }
-            match generator {
-                Generator::Symbolic => {
-                    explored.work.symbolic += exploration.work;
-                    explored.cut_short = exploration.work >= budget;
-                }
-                Generator::Fuzz => explored.work.fuzz += exploration.work,
-            }
-            explored.unit_runs += exploration.unit_runs;
-            explored.candidates.append(&mut exploration.candidates);
-            explored.tokens.append(&mut exploration.tokens);
-            explored.dropped.merge(&exploration.tally);
-            queries.append(&mut exploration.queries);
-            touched.append(&mut exploration.touched);
-            self.show_life();
-        }
-        let known_tokens = self.campaign.progress().tokens();
-        explored.tokens.retain(|token| !known_tokens.contains(token));
+        let (donors, tokens) = (self.campaign.progress().tests(), self.campaign.progress().tokens());
+        let request = Request {
+            test,
+            sources: Sources { donors, tokens, vary },
+            mapping,
+            solve: unit.symbolic,
+            fuzz: unit.fuzz,
+            interest: &|goal| self.interest(goal, &unit),
+            patience: patience * PATIENCE_GROWTH_PER_EFFORT.pow(unit.effort.into()),
+            seed: unit.seed,
+        };
+        let found = explorer::explore(&context, &request);
         explored.carved = true;
         explored.parameters = parameters.len() as u32;
-        explored.queries = queries.len() as u64;
-        let gave_up = queries.iter().filter(|query| query.answer == spandrel_context::Answer::Unknown);
-        explored.too_hard = gave_up.map(|query| query.goal).collect();
-        self.report_context(terms, context, parameters, touched)?;
-        if queries.is_empty() { Ok(()) } else { self.report(Queried { job: terms.job, queries }) }
+        explored.unit_runs = found.unit_runs;
+        explored.queries = found.queries.len() as u64;
+        explored.work = Work { symbolic: found.solving_work, fuzz: found.fuzzing_work };
+        explored.cut_short = found.cut_short;
+        explored.candidates = found.candidates;
+        explored.resisted = found.resisted;
+        explored.tokens = found.tokens.into_iter().filter(|token| !tokens.contains(token)).collect();
+        explored.dropped.merge(&found.tally);
+        self.report_context(terms, context, parameters, found.touched)?;
+        if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: terms.job, queries: found.queries }) }
+    }
+
+    fn interest(&self, goal: Goal, unit: &Unit) -> Interest {
+        let progress = self.campaign.progress();
+        if !progress.wants(goal, unit.mapping) || matches!(goal, Goal::Edge(edge) if !self.is_measured(edge)) {
+            Interest::None
+        } else if progress.is_worth_solving(goal, unit) {
+            Interest::Sought
+        } else {
+            Interest::Welcome
+        }
+    }
+
+    /// The emulator also starts blocks after calls and in the PLT, where no system run can confirm them.
+    fn is_measured(&self, edge: Edge) -> bool {
+        let code = self.tracer.modules().get(edge.module.0 as usize).and_then(|module| module.code.as_ref());
+        code.is_some_and(|code| match edge.from {
+            Edge::ANYWHERE => code.blocks.binary_search(&edge.to).is_ok(),
+            from => code.branches.binary_search_by_key(&from, |branch| branch.at).is_ok(),
+        })
     }
 
     /// The values that match a piece of the input, and that follow it when it changes.

@@ -67,6 +67,8 @@ pub struct Query {
 pub enum Finder {
     /// An index into the same exploration's queries.
     Query(u32),
+    /// The solving generator changed a length, which no query stands for.
+    Guess,
     Fuzzer,
 }
 

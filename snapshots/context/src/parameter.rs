@@ -55,6 +55,8 @@ pub enum Value {
     Bytes(Vec<u8>),
     Signed(i64),
     Unsigned(u64),
+    /// The argument is left out, and so are all that follow it.
+    Absent,
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

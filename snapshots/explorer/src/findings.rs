@@ -3,7 +3,7 @@
 use spandrel_context::{Candidate, Edge, Finder, Goal};
 
 use crate::unit::{Edits, Run, Unit};
-use crate::{Exploration, FastMap};
+use crate::{Exploration, FastMap, Interest};
 
 const MAX_TOKENS: usize = 256;
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 2..=64;
@@ -21,28 +21,41 @@ pub(crate) enum Progress {
 }
 
 pub(crate) struct Findings<'a> {
-    wanted: &'a dyn Fn(Goal) -> bool,
-    /// Whether each goal that was asked about is wanted and not yet reached.
-    open: FastMap<Goal, bool>,
+    campaign_interest: &'a dyn Fn(Goal) -> Interest,
+    /// Of each goal that was asked about. One that has been reached here is of none.
+    interest: FastMap<Goal, Interest>,
     most_turns: FastMap<Edge, u32>,
+    /// The inputs that reached a goal, for the fuzzer to go on from.
+    pub(crate) fruitful: Vec<Edits>,
     pub(crate) exploration: Exploration,
 }
 
 impl<'a> Findings<'a> {
-    pub(crate) fn new(wanted: &'a dyn Fn(Goal) -> bool) -> Self {
-        Self { wanted, open: FastMap::default(), most_turns: FastMap::default(), exploration: Exploration::default() }
+    pub(crate) fn new(campaign_interest: &'a dyn Fn(Goal) -> Interest) -> Self {
+        Self {
+            campaign_interest,
+            interest: FastMap::default(),
+            most_turns: FastMap::default(),
+            fruitful: Vec::new(),
+            exploration: Exploration::default(),
+        }
     }
 
-    pub(crate) fn is_open(&mut self, goal: Goal) -> bool {
-        *self.open.entry(goal).or_insert_with(|| (self.wanted)(goal))
+    pub(crate) fn interest(&mut self, goal: Goal) -> Interest {
+        *self.interest.entry(goal).or_insert_with(|| (self.campaign_interest)(goal))
+    }
+
+    pub(crate) fn is_sought(&mut self, goal: Goal) -> bool {
+        self.interest(goal) == Interest::Sought
     }
 
     pub(crate) fn was_taken(&self, edge: Edge) -> bool {
         self.most_turns.contains_key(&edge)
     }
 
+    /// Whether reaching it is news.
     fn close(&mut self, goal: Goal) -> bool {
-        self.open.insert(goal, false).unwrap_or_else(|| (self.wanted)(goal))
+        self.interest.insert(goal, Interest::None).unwrap_or_else(|| (self.campaign_interest)(goal)) != Interest::None
     }
 
     /// Of the goals that the run reached first, a fault counts most, then `aim`, then the earliest.
@@ -69,6 +82,7 @@ impl<'a> Findings<'a> {
         let assignments = unit.assignments(edits);
         if !assignments.is_empty() {
             self.exploration.candidates.push(Candidate { goal, assignments, finder });
+            self.fruitful.extend(matches!(goal, Goal::Edge(_)).then(|| edits.clone()));
         }
     }
 
@@ -82,8 +96,12 @@ impl<'a> Findings<'a> {
     pub(crate) fn finish(mut self, mut unit: Unit) -> Exploration {
         self.exploration.tally.merge(&unit.tally);
         self.exploration.tally.merge(&unit.machine.take_tally());
+        let mut resisted = std::mem::take(&mut self.exploration.resisted);
+        resisted.retain(|&goal| self.is_sought(goal));
+        resisted.sort_unstable();
+        resisted.dedup();
         let context = unit.machine.context();
         let touched = unit.machine.touched_pages().into_iter().filter(|&page| context.region(page).is_some());
-        Exploration { unit_runs: unit.runs, work: unit.work(), touched: touched.collect(), ..self.exploration }
+        Exploration { unit_runs: unit.runs, resisted, touched: touched.collect(), ..self.exploration }
     }
 }

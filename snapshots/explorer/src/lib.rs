@@ -1,7 +1,9 @@
 //! Maps, solves and fuzzes carved calls, and finds all paths of a function.
 
+mod budget;
 mod concolic;
 mod findings;
+mod frontier;
 mod fuzz;
 mod mapping;
 pub mod paths;
@@ -11,26 +13,30 @@ mod unit;
 use spandrel_context::Context;
 use spandrel_core::random::Random;
 
+use budget::Budget;
 use findings::Findings;
 pub use mapping::{Probe, find_matches, weed_out};
-pub use request::{Exploration, Generator, Input, Mapping, Request};
+pub use request::{Exploration, Input, Interest, Mapping, Request};
 use unit::Unit;
+pub use unit::is_whole_program;
 
-/// Looks for parameter values with which the carved call reaches wanted goals.
+/// Looks for parameter values with which the carved call reaches goals of interest.
 pub fn explore(context: &Context, request: &Request) -> Exploration {
     let mut random = Random::new(request.seed, 0);
-    let (unit, findings) = (Unit::new(context, request, &mut random), Findings::new(request.wanted));
-    match request.generator {
-        Generator::Symbolic => concolic::explore(unit, findings, random, request.budget),
-        Generator::Fuzz => fuzz::explore(unit, findings, random, request.budget),
+    let mut unit = Unit::new(context, request, Budget::most(request.patience), &mut random);
+    let mut findings = Findings::new(request.interest);
+    if request.solve {
+        let budget = Budget::new(request.patience, unit.work());
+        concolic::explore(&mut unit, &mut findings, &mut random, budget);
+        findings.exploration.solving_work = unit.work();
     }
-}
-
-/// The most work for one run of a changed input, so that one which never ends does not take the whole budget.
-fn run_limit(unchanged: u64, budget: u64) -> u64 {
-    /// A changed input may go far where the original gave up at once.
-    const HEADROOM: u64 = 300_000;
-    (2 * unchanged + HEADROOM).min(budget / 2)
+    if request.fuzz {
+        let budget = Budget::new(request.patience, unit.work());
+        fuzz::explore(&mut unit, &mut findings, &mut random, budget, request.sources);
+        findings.exploration.cut_short |= !request.solve;
+        findings.exploration.fuzzing_work = unit.work() - findings.exploration.solving_work;
+    }
+    findings.finish(unit)
 }
 
 /// Nothing iterates these: their order must not reach an answer.

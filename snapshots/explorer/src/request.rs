@@ -1,12 +1,20 @@
 //! What an exploration is asked, and what it answers.
 
 use spandrel_context::{Candidate, Goal, Parameter, Part, Query, Tally};
+use spandrel_core::mutate::Sources;
+use spandrel_core::system_test::{SystemTest, Vary};
 
 /// A part of the system test that may vary.
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a> {
     pub part: Part,
     pub bytes: &'a [u8],
+}
+
+impl<'a> Input<'a> {
+    pub fn all_of(test: &'a SystemTest, vary: Vary) -> Vec<Self> {
+        test.varying_parts(vary).into_iter().filter_map(|part| Some(Self { part, bytes: test.part(part)? })).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -17,33 +25,42 @@ pub enum Mapping<'a> {
     Exact,
 }
 
+/// What a goal is worth to the campaign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Generator {
-    Symbolic,
-    Fuzz,
+pub enum Interest {
+    None,
+    /// It would be news, but solving for it has failed too often to try again now.
+    Welcome,
+    Sought,
 }
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub inputs: &'a [Input<'a>],
-    /// Whether arguments vary. `inputs` cannot tell, since a test may have none.
-    pub may_add_arguments: bool,
+    /// The test whose run the context was carved from.
+    pub test: &'a SystemTest,
+    /// What varies, and what the fuzzer may draw on.
+    pub sources: Sources<'a>,
     pub mapping: Mapping<'a>,
-    pub generator: Generator,
-    /// Whether a system run that reached this goal would be news.
-    pub wanted: &'a dyn Fn(Goal) -> bool,
-    /// In units of about one concrete instruction's time.
-    pub budget: u64,
+    pub solve: bool,
+    pub fuzz: bool,
+    pub interest: &'a dyn Fn(Goal) -> Interest,
+    /// A generator gives up after this much work without a find, in units of about one concrete instruction's time.
+    pub patience: u64,
     pub seed: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Exploration {
-    /// Each reaches a wanted goal that no earlier one reaches.
+    /// Each reaches a goal of interest that no earlier one reaches.
     pub candidates: Vec<Candidate>,
     pub queries: Vec<Query>,
+    /// The goals that were solved for and never reached, sorted.
+    pub resisted: Vec<Goal>,
     pub unit_runs: u64,
-    pub work: u64,
+    pub solving_work: u64,
+    pub fuzzing_work: u64,
+    /// The solver had more to try.
+    pub cut_short: bool,
     pub tally: Tally,
     /// Constants that the unit compared with input.
     pub tokens: Vec<Vec<u8>>,

@@ -17,6 +17,8 @@ const CALL_WORK: u64 = 15;
 
 pub(super) enum Refusal {
     RealCode,
+    /// The machine has been sent on to another routine.
+    Diverted,
     /// The call leaves a declared object.
     OutOfBounds,
 }

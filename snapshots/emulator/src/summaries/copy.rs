@@ -16,14 +16,14 @@ const MOVE_WORK: u64 = 6;
 impl Call<'_, '_> {
     pub(super) fn copy(&mut self, returns_end: bool) -> Summary {
         let (to, from, length) = (self.number_at(0)?, self.number_at(1)?, self.number_at(2)?);
-        self.offer_overflow(&[to, from]);
+        self.offer_overflow(2, &[to, from]);
         self.move_bytes(to, from, length)?;
         Ok(Word::concrete(if returns_end { to + length } else { to }))
     }
 
     pub(super) fn fill(&mut self) -> Summary {
         let (to, byte, length) = (self.number_at(0)?, self.word(1), self.number_at(2)?);
-        self.offer_overflow(&[to]);
+        self.offer_overflow(2, &[to]);
         self.fill_bytes(to, byte, length)?;
         Ok(Word::concrete(to))
     }
@@ -50,6 +50,15 @@ impl Call<'_, '_> {
             self.note(Note::Word { first: Some(first), had: text.bytes, word });
         }
         Ok(Word::concrete(if returns_end { to + length } else { to }))
+    }
+
+    /// The real code reads the input. Only the size that it is given is looked at.
+    pub(super) fn receive(&mut self, buffer: usize, size: usize, count: Option<usize>) -> Summary {
+        let buffer = self.word(buffer).bits;
+        for factor in [size].into_iter().chain(count) {
+            self.offer_overflow(factor, &[buffer]);
+        }
+        Err(Refusal::RealCode)
     }
 
     /// Each byte of the target becomes the source's if no NUL came before it.
@@ -120,9 +129,9 @@ impl Call<'_, '_> {
         Ok(())
     }
 
-    /// If the length (the third argument) is symbolic, it could be more than the buffers hold.
-    fn offer_overflow(&mut self, buffers: &[u64]) {
-        let length = self.word(2);
+    /// If the length, which is the argument of this index, is symbolic, it could be more than the buffers hold.
+    fn offer_overflow(&mut self, index: usize, buffers: &[u64]) {
+        let length = self.word(index);
         if !length.is_symbolic() {
             return;
         }

@@ -7,6 +7,7 @@ mod call;
 mod compare;
 mod copy;
 mod heap;
+mod locale;
 mod number;
 mod options;
 mod search;
@@ -57,22 +58,62 @@ pub enum Note {
     Word { first: Option<VarId>, had: Vec<u8>, word: Vec<u8> },
     /// The result is the new variable `value`, which stands for the number that `had` spells.
     Number { first: VarId, had: Vec<u8>, base: u32, signed: bool, value: VarId },
-    /// Every option that a call of `getopt` knows, spelt as one argument.
+    /// The call measured a text whose first byte is the variable `first`.
+    Length { first: VarId, length: usize },
+    /// Every option that a call of `getopt` knows, followed by `=` if it takes a value.
     Options(Vec<Vec<u8>>),
+}
+
+impl Note {
+    /// The variable at the start of the text that the call looked at.
+    pub fn first_variable(&self) -> Option<VarId> {
+        match *self {
+            Self::Word { first, .. } => first,
+            Self::Number { first, .. } | Self::Length { first, .. } => Some(first),
+            Self::Choice(_) | Self::Risk(_) | Self::Options(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Routine {
-    Length { bounded: bool },
+    Length {
+        bounded: bool,
+    },
     Compare(Comparing),
     Find(Sought),
-    FindText { counted: bool },
-    Span { inside: bool, pointer: bool },
-    Copy { returns_end: bool },
+    FindText {
+        counted: bool,
+    },
+    Span {
+        inside: bool,
+        pointer: bool,
+    },
+    Copy {
+        returns_end: bool,
+    },
     Fill,
-    CopyString { returns_end: bool, bounded: bool },
-    Number { signed: bool },
-    Options { long: bool },
+    CopyString {
+        returns_end: bool,
+        bounded: bool,
+    },
+    Number {
+        signed: bool,
+    },
+    Options {
+        long: bool,
+    },
+    /// `mbrtowc`
+    Widen,
+    Translate,
+    /// `error`
+    Complain,
+    /// `read`, `fread` and `fgets`, with the places of the buffer and the factors of its size among the arguments.
+    Receive {
+        buffer: usize,
+        size: usize,
+        count: Option<usize>,
+    },
     Allocate(Allocating),
     Free,
     Abort,
@@ -88,7 +129,7 @@ impl Routine {
             "strncmp" => compare(true, true, false),
             "strcasecmp" => compare(true, false, true),
             "strncasecmp" => compare(true, true, true),
-            "memcmp" | "bcmp" => compare(false, true, false),
+            "memcmp" | "bcmp" | "__memcmpeq" => compare(false, true, false),
             "strchr" => Self::Find(Sought::InString),
             "strchrnul" => Self::Find(Sought::OrEnd),
             "strrchr" => Self::Find(Sought::LastInString),
@@ -106,6 +147,12 @@ impl Routine {
             "strtoul" | "strtoull" | "__strtoul_internal" | "__isoc23_strtoul" => Self::Number { signed: false },
             "getopt" | "__posix_getopt" => Self::Options { long: false },
             "getopt_long" | "getopt_long_only" => Self::Options { long: true },
+            "mbrtowc" => Self::Widen,
+            "dcgettext" => Self::Translate,
+            "error" => Self::Complain,
+            "read" => Self::Receive { buffer: 1, size: 2, count: None },
+            "fread" => Self::Receive { buffer: 0, size: 1, count: Some(2) },
+            "fgets" => Self::Receive { buffer: 0, size: 1, count: None },
             "malloc" => Self::Allocate(Allocating::Bytes),
             "calloc" => Self::Allocate(Allocating::Elements),
             "realloc" => Self::Allocate(Allocating::Anew),
@@ -162,6 +209,10 @@ impl Summaries {
             Routine::CopyString { returns_end, bounded } => call.copy_string(returns_end, bounded),
             Routine::Number { signed } => call.number(signed, &mut self.numbers),
             Routine::Options { long } => call.options(long).and(Err(Refusal::RealCode)),
+            Routine::Widen => call.widen(),
+            Routine::Translate => call.translate(),
+            Routine::Complain => call.complain(),
+            Routine::Receive { buffer, size, count } => call.receive(buffer, size, count),
             Routine::Allocate(allocating) => {
                 self.allocation = call.allocate(allocating, return_address);
                 Err(Refusal::RealCode)
@@ -175,7 +226,7 @@ impl Summaries {
         };
         match result.and_then(|result| Ok(machine.return_to_caller(Some(result))?)) {
             // After a bad address the real code runs too, and faults where the process would.
-            Ok(()) | Err(Refusal::RealCode) => Effect::RunOn,
+            Ok(()) | Err(Refusal::RealCode | Refusal::Diverted) => Effect::RunOn,
             Err(Refusal::OutOfBounds) => Effect::Fault { kind: FaultKind::Bounds, at },
         }
     }

@@ -12,9 +12,8 @@ const OPTION_SIZE: u64 = 32;
 const MAX_NAME: u64 = 128;
 
 impl Call<'_, '_> {
-    /// A value of `1` passes for a number, a list, a name or a character.
     pub(super) fn options(&mut self, long: bool) -> Summary<()> {
-        if self.exact {
+        if self.exact || !self.machine.watch.comparisons {
             return Ok(());
         }
         let mut options = Vec::new();
@@ -23,7 +22,7 @@ impl Call<'_, '_> {
         for (index, &letter) in letters.iter().enumerate().filter(|(_, letter)| !b":+-;".contains(letter)) {
             let colons = letters[index + 1..].iter().take_while(|&&next| next == b':').count();
             options.extend((colons != 1).then(|| vec![b'-', letter]));
-            options.extend((colons != 0).then(|| vec![b'-', letter, b'1']));
+            options.extend((colons != 0).then(|| vec![b'-', letter, b'=']));
         }
         let table = if long { self.number_at(3)? } else { 0 };
         for entry in (0..MAX_OPTIONS).take_while(|_| table != 0).map(|index| table.wrapping_add(index * OPTION_SIZE)) {
@@ -33,7 +32,7 @@ impl Call<'_, '_> {
             }
             let (name, takes_value) = (self.string(name, MAX_NAME)?.bytes, self.machine.read(entry + 8, 4)?.bits);
             options.extend((takes_value != 1).then(|| [b"--", &name[..]].concat()));
-            options.extend((takes_value != 0).then(|| [b"--", &name[..], b"=1"].concat()));
+            options.extend((takes_value != 0).then(|| [b"--", &name[..], b"="].concat()));
         }
         self.note(Note::Options(options));
         Ok(())

@@ -30,6 +30,9 @@ impl Call<'_, '_> {
         let text = self.string(address, limit)?;
         // A symbolic length would spread to every size and pointer. A guided search changes lengths by other means.
         if !text.symbolic || !self.exact {
+            if let Some(first) = text.symbolic.then(|| self.variable_at(address)).flatten() {
+                self.note(Note::Length { first, length: text.bytes.len() });
+            }
             return Ok(Word::concrete(text.bytes.len() as u64));
         }
         let at_limit = self.pointer(limit);

@@ -11,6 +11,8 @@ const MAX_STRETCHES: usize = 12;
 const MAX_SPANS_EACH: usize = 6;
 /// The most guesses for one comparison.
 const MAX_GUESSES: usize = 6;
+/// More than most headers and buffers on the stack hold.
+const LONG_FILE_BYTES: usize = 600;
 
 /// A stretch of the input that a program might measure.
 pub(super) struct Span {
@@ -32,9 +34,10 @@ impl Span {
     }
 }
 
-/// Whole stretches first, then their lines and words.
-pub(super) fn spans(unit: &Unit, edits: &Edits) -> Vec<Span> {
-    let (mut wholes, mut inner) = (Vec::new(), Vec::new());
+/// What is known to be measured first, then whole stretches, then their lines and words.
+pub(super) fn spans(unit: &Unit, edits: &Edits, measured: &[(Part, Range<usize>)]) -> Vec<Span> {
+    let measured = measured.iter().map(|(part, range)| Span::new(*part, &unit.content(edits, *part), range.clone()));
+    let (mut wholes, mut inner): (Vec<Span>, _) = (measured.take(MAX_STRETCHES).collect(), Vec::new());
     for (part, range) in unit.visible(edits).into_iter().take(MAX_STRETCHES) {
         let content = unit.content(edits, part);
         wholes.push(Span::new(part, &content, range.clone()));
@@ -68,34 +71,44 @@ pub(super) fn to_meet(unit: &Unit, edits: &Edits, spans: &[Span], left: u64, rig
                 guesses.extend([want, beyond].map(|length| span.resized(edits, length * scale)));
             }
         }
-        if unit.next_argument(edits).is_some_and(|next| next == Part::Arg((have as u32).wrapping_sub(1))) {
-            let mut longer = edits.clone();
-            for count in have..beyond {
-                let Some(next) = unit.next_argument(&longer) else { break };
-                longer.replace(next, 0..0, b"1");
-                guesses.extend((count + 1 >= want).then(|| longer.clone()));
-            }
+        if have == unit.argument_count(edits) as usize + 1 {
+            let longer = std::iter::successors(Some(edits.clone()), |edits| unit.with_argument(edits, b"1", false));
+            guesses.extend(longer.skip(want.saturating_sub(have).max(1)).take(2));
         }
     }
     guesses.truncate(MAX_GUESSES);
     guesses
 }
 
-/// Each stretch a little and a lot longer, and one more argument.
-pub(super) fn grown(unit: &Unit, edits: &Edits) -> Vec<Edits> {
-    let mut guesses: Vec<Edits> =
-        unit.next_argument(edits).map(|next| edits.with(next, 0..0, b"1")).into_iter().collect();
+/// Each stretch a little and a lot longer, and one more argument. Of a carved call, only parts that it has `used`, or
+/// may have found too short.
+pub(super) fn grown(unit: &Unit, edits: &Edits, used: &[(Part, usize)]) -> Vec<Edits> {
+    let mut guesses: Vec<Edits> = unit.with_argument(edits, b"1", false).into_iter().collect();
     for (part, range) in unit.visible(edits).into_iter().take(MAX_STRETCHES) {
         let span = Span::new(part, &unit.content(edits, part), range);
-        guesses.extend([8, 72].map(|more| span.resized(edits, span.range.len() + more)));
+        let sizes: &[usize] = match part {
+            Part::Arg(_) | Part::Env(_) if unit.exact || used.iter().any(|(known, _)| *known == part) => &[8, 72],
+            Part::Arg(_) | Part::Env(_) => &[],
+            _ => &[8, 72, LONG_FILE_BYTES],
+        };
+        guesses.extend(sizes.iter().map(|more| span.resized(edits, span.range.len() + more)));
     }
     guesses
 }
 
+pub(super) fn with_long_files(unit: &Unit, edits: &Edits) -> Edits {
+    let mut longer = edits.clone();
+    for (part, _) in unit.visible(edits).into_iter().filter(|(part, _)| !matches!(part, Part::Arg(_) | Part::Env(_))) {
+        let length = unit.length(&longer, part);
+        longer.replace(part, length..length, &vec![b'A'; (2 * LONG_FILE_BYTES).saturating_sub(length)]);
+    }
+    longer
+}
+
 /// The word at or just before `offset` with more digits in front. Zeros keep its value, and so the path.
 pub(super) fn padded(unit: &Unit, edits: &Edits, part: Part, offset: usize) -> Vec<Edits> {
-    /// A longer word has room for any 64-bit number in all but the smallest bases.
-    const ROOMY: usize = 24;
+    /// A longer word has room for any 64-bit number.
+    const ROOMY: usize = 64;
     let content = unit.content(edits, part);
     let offset = offset.min(content.len());
     let start = offset - content[..offset].iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count();
@@ -105,5 +118,5 @@ pub(super) fn padded(unit: &Unit, edits: &Edits, part: Part, offset: usize) -> V
     }
     let start = start + if content[start..].starts_with(b"0x") && word > 2 { 2 } else { 0 };
     let filler = if content[start].is_ascii_digit() { b'0' } else { content[start] };
-    [4, 10].map(|more| edits.with(part, start..start, &vec![filler; more])).to_vec()
+    [4, 10.max(word)].map(|more| edits.with(part, start..start, &vec![filler; more])).to_vec()
 }

@@ -1,41 +1,42 @@
 //! Generational search. One symbolic run gives many forks; each that is tried is checked by a fast concrete run, and
 //! only an input that makes progress is run symbolically in its turn.
 
+mod digits;
 mod lengths;
 mod plan;
 mod solve;
+mod take;
 mod trace;
 
 use std::collections::BTreeMap;
 
-use spandrel_context::{Answer, FaultKind, Finder, Goal};
+use spandrel_context::{FaultKind, Finder, Goal};
 use spandrel_core::random::Random;
-use spandrel_expr::{Evaluator, ExprId, VarId};
+use spandrel_expr::{Evaluator, ExprId};
 use spandrel_solver::Solver;
 
 use crate::findings::{Findings, Progress};
 use crate::unit::{Edits, Mode, Run, Unit};
-use crate::{Exploration, FastMap, FastSet};
+use crate::{Budget, FastMap, FastSet};
 use solve::Asked;
-use trace::{Trace, Way};
+use trace::Trace;
 
 /// How often one goal is tried for without progress.
-const MAX_FAILURES: u32 = 8;
-/// How often one fork with no wanted goal is taken without progress.
-const MAX_DETOURS: u32 = 2;
+const MAX_FAILURES: u32 = 5;
+/// z3 may take this many times the patience in all.
+const Z3_PATIENCES: u64 = 3;
 
 /// How soon a move is made. Chance and loop turns add to it, so neighbouring ranks mix.
 #[derive(Clone, Copy)]
 enum Rank {
-    /// The move leads straight to a wanted goal.
-    Wanted = 0,
-    /// It decides something that a wanted branch depends on.
-    Leading = 2,
-    Risk = 3,
-    /// It tries a keyword or an option of the program's own.
-    Word = 4,
-    /// It goes on from an input that made progress.
-    Deeper = 5,
+    /// The move leads straight to a sought goal.
+    Sought = 0,
+    /// It goes on from an input that reached a goal.
+    Deeper = 2,
+    /// It decides something that a sought branch depends on, or may cause a fault.
+    Leading = 3,
+    /// It tries a keyword or an option of the program's own. Moves from here on are made only while patience lasts.
+    Word = 5,
     /// It leads to code that the campaign has covered, but this exploration has not.
     Detour = 7,
     Guess = 9,
@@ -45,6 +46,8 @@ enum Action {
     /// Runs symbolically, and plans from the trace.
     Expand(Edits),
     Run(Edits),
+    /// As `Run`, for an input that holds this word because the program knows it.
+    Say(Edits, Vec<u8>),
     Take {
         node: usize,
         fork: usize,
@@ -74,58 +77,63 @@ enum Source<'s> {
     Guess,
 }
 
-struct Search<'a> {
-    unit: Unit<'a>,
-    findings: Findings<'a>,
-    random: Random,
+struct Search<'s, 'a> {
+    unit: &'s mut Unit<'a>,
+    findings: &'s mut Findings<'a>,
+    random: &'s mut Random,
+    budget: Budget,
     solver: Solver,
     evaluator: Evaluator,
-    budget: u64,
-    /// The most work of one run that is not symbolic.
-    run_limit: u64,
     traces: Vec<Trace>,
     queue: BTreeMap<(u32, u64), Move>,
     inputs_run: FastSet<Edits>,
     conditions_tried: FastSet<(u64, ExprId)>,
     failures: FastMap<Goal, u32>,
     detours: FastMap<(u64, Option<Goal>), u32>,
-    options_planned: bool,
 }
 
-pub(crate) fn explore<'a>(unit: Unit<'a>, findings: Findings<'a>, random: Random, budget: u64) -> Exploration {
+pub(crate) fn explore<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>, random: &mut Random, mut budget: Budget) {
+    // The test itself has been run for real, so what it reaches here is no news.
+    let (trace, run) = trace::record(unit, Edits::default(), budget.run_limit);
+    budget.calibrate(run.work, unit.work());
+    findings.record(&run, None);
     let mut search = Search {
         unit,
         findings,
         random,
+        budget,
         solver: Solver::new(),
         evaluator: Evaluator::new(),
-        budget,
-        run_limit: 0,
         traces: Vec::new(),
         queue: BTreeMap::new(),
         inputs_run: FastSet::from_iter([Edits::default()]),
         conditions_tried: FastSet::default(),
         failures: FastMap::default(),
         detours: FastMap::default(),
-        options_planned: false,
     };
-    // The test itself has been run for real, so what it reaches here is no news.
-    let (trace, run) = trace::record(&mut search.unit, Edits::default(), budget / 2);
-    search.run_limit = crate::run_limit(run.work, budget);
-    search.findings.record(&run, None);
+    search.solver.limit_z3(Z3_PATIENCES * search.budget.patience);
     search.adopt(trace, &run);
-    while search.unit.work() < budget
-        && let Some((_, next)) = search.queue.pop_first()
-    {
-        search.make(next);
-    }
-    let unmade = search.queue.values().filter(|next| next.rank <= Rank::Wanted as u32).filter_map(|next| next.aim);
-    let unmade = unmade.filter(|&goal| search.findings.is_open(goal)).count();
-    search.unit.tally.add("explorer: wanted branches left when the budget ended", unmade as u64);
-    search.findings.finish(search.unit)
+    search.findings.exploration.cut_short = search.make_moves() || run.ran_out;
 }
 
-impl Search<'_> {
+impl Search<'_, '_> {
+    /// Whether any was left unmade.
+    fn make_moves(&mut self) -> bool {
+        let mut skipped = false;
+        while !self.budget.is_spent(self.unit.work()) {
+            let Some((_, next)) = self.queue.pop_first() else { return skipped };
+            if next.rank >= Rank::Word as u32 && self.budget.is_out_of_patience(self.unit.work()) {
+                skipped = true;
+            } else {
+                self.make(next);
+            }
+        }
+        let unmade = self.queue.values().filter(|next| next.rank <= Rank::Sought as u32).filter_map(|next| next.aim);
+        let unmade = unmade.filter(|&goal| self.findings.is_sought(goal)).count();
+        self.unit.tally.add("explorer: wanted branches left when the budget ended", unmade as u64);
+        true
+    }
+
     fn enqueue(&mut self, next: Move) {
         let chance = self.random.bits();
         self.queue.insert((next.rank + (chance % 3) as u32, chance), next);
@@ -137,91 +145,32 @@ impl Search<'_> {
     }
 
     fn make(&mut self, Move { action, aim, .. }: Move) {
-        if aim.is_some_and(|goal| !self.findings.is_open(goal) || self.failures.get(&goal) >= Some(&MAX_FAILURES)) {
+        if aim.is_some_and(|goal| !self.findings.is_sought(goal) || self.failures.get(&goal) >= Some(&MAX_FAILURES)) {
             return;
         }
+        self.findings.exploration.resisted.extend(aim);
         let progress = match action {
             Action::Expand(edits) => return self.expand(edits),
             Action::Run(edits) => self.attempt(edits, aim, Source::Guess),
+            Action::Say(edits, word) => self.attempt(edits, aim, Source::Word(&word)),
             Action::Take { node, fork } => self.take(node, fork, aim),
         };
-        if let Some(goal) = aim.filter(|_| progress == Some(Progress::None)) {
+        if let Some(goal) = aim.filter(|_| progress.is_some_and(|progress| progress != Progress::MoreTurns)) {
             *self.failures.entry(goal).or_default() += 1;
         }
     }
 
     fn expand(&mut self, edits: Edits) {
-        let limit = self.run_limit.min(self.budget.saturating_sub(self.unit.work()));
-        let (trace, run) = trace::record(&mut self.unit, edits, limit);
+        let (trace, run) = trace::record(self.unit, edits, self.budget.run_limit);
         if let Progress::Goal(goal) = self.findings.record(&run, None) {
-            self.findings.add_candidate(&self.unit, &trace.edits, goal, Finder::Fuzzer);
+            self.found(&trace.edits, goal, Finder::Guess);
         }
         self.adopt(trace, &run);
     }
 
-    /// `None` if there was nothing new to try.
-    fn take(&mut self, node: usize, index: usize, aim: Option<Goal>) -> Option<Progress> {
-        let trace = &self.traces[node];
-        let fork = &trace.forks[index];
-        let (at, path, goal) = (fork.at, fork.path, fork.goal);
-        let condition = match &fork.way {
-            Way::If(condition) | Way::Risk(condition) => *condition,
-            Way::Word { first, had, word } => {
-                let (part, start) = self.unit.variables.origin(*first)?;
-                let content = self.unit.content(&trace.edits, part);
-                let length = crate::mapping::common_prefix(content.get(start..)?, had);
-                let (mut edits, word) = (trace.edits.with(part, start..start + length, word), word.clone());
-                self.unit.cut_at_nul(&mut edits);
-                // The other words of a table are no less likely for this one's failure.
-                return self.attempt(edits, aim, Source::Word(&word)).filter(|progress| *progress != Progress::None);
-            }
-        };
-        if (aim.is_none() && self.detours.get(&(at, goal)) >= Some(&MAX_DETOURS))
-            || !self.conditions_tried.insert((at, condition))
-        {
-            return None;
-        }
-        let named = aim.or(goal).or_else(|| self.block_at(at))?;
-        let (mut asked, mut edits) = self.solve(node, path, condition, named);
-        let answer = self.findings.exploration.queries[asked.index].answer;
-        if edits.is_none() && path > 0 && aim.is_some() && aim == goal {
-            if answer == Answer::Infeasible && matches!(named, Goal::Edge(_)) {
-                self.pad_operands(node, condition, named);
-            }
-            // What came before may have been an accident of this input, so the run decides.
-            if answer == Answer::Infeasible {
-                (asked, edits) = self.solve(node, 0, condition, named);
-            }
-        }
-        let progress =
-            edits.and_then(|edits| self.attempt(edits, aim, Source::Solver(&asked))).unwrap_or(Progress::None);
-        if aim.is_none() && progress < Progress::OtherEdge {
-            *self.detours.entry((at, goal)).or_default() += 1;
-        }
-        Some(progress)
-    }
-
-    fn block_at(&self, address: u64) -> Option<Goal> {
-        self.unit.machine.context().site(address).map(|site| Goal::Edge(spandrel_context::Edge::block(site)))
-    }
-
-    /// A sum over digits may be infeasible only because they are too few.
-    fn pad_operands(&mut self, node: usize, condition: ExprId, goal: Goal) {
-        let exprs = self.unit.machine.exprs();
-        let Some((first, last)) = exprs.var_span(condition) else { return };
-        let is_digit = (self.traces[node].model.get(first) as u8).is_ascii_digit();
-        if first != last || is_digit {
-            self.padded(node, first, goal).into_iter().for_each(|next| self.enqueue(next));
-        }
-    }
-
-    fn padded(&self, node: usize, variable: VarId, goal: Goal) -> Vec<Move> {
-        let Some((part, offset)) = self.unit.variables.origin(variable) else { return Vec::new() };
-        let padded = lengths::padded(&self.unit, &self.traces[node].edits, part, offset);
-        (0..)
-            .zip(padded)
-            .map(|(late, edits)| Move::new(Rank::Deeper, Action::Expand(edits), Some(goal)).later(late))
-            .collect()
+    fn found(&mut self, edits: &Edits, goal: Goal, finder: Finder) {
+        self.findings.add_candidate(self.unit, edits, goal, finder);
+        self.budget.note_find(self.unit.work());
     }
 
     /// Runs an input, and keeps it if it makes progress. `None` if it was run before.
@@ -229,10 +178,10 @@ impl Search<'_> {
         if !self.inputs_run.insert(edits.clone()) {
             return None;
         }
-        // Only an access whose address is symbolic is checked against its object.
+        // Only a symbolic address tells which object an access that lands far from it was meant for.
         let checks_bounds = matches!(aim, Some(Goal::Fault { kind: FaultKind::Bounds, .. }));
-        let mode = if checks_bounds { Mode::Symbolic } else { Mode::Concrete };
-        let run = self.unit.run(&edits, mode, self.run_limit, &mut |_, _| {});
+        let mode = if checks_bounds { Mode::Symbolic } else { Mode::Checking };
+        let run = self.unit.run(&edits, mode, self.budget.run_limit, &mut |_, _| {});
         let progress = self.findings.record(&run, aim);
         if let Progress::Goal(goal) = progress {
             let finder = match source {
@@ -241,18 +190,18 @@ impl Search<'_> {
                     Finder::Query(asked.index as u32)
                 }
                 Source::Word(word) => Finder::Query(self.word_query(goal, word) as u32),
-                Source::Guess => Finder::Fuzzer,
+                Source::Guess => Finder::Guess,
             };
-            self.findings.add_candidate(&self.unit, &edits, goal, finder);
+            self.found(&edits, goal, finder);
         }
-        let aim = aim.filter(|&goal| matches!(goal, Goal::Edge(_)) && self.findings.is_open(goal));
+        let aim = aim.filter(|&goal| matches!(goal, Goal::Edge(_)) && self.findings.is_sought(goal));
         let next = match (progress, aim) {
-            _ if run.fault.is_some() => None,
+            _ if run.fault.is_some() || run.ran_out => None,
             (Progress::None, _) => None,
             (Progress::Goal(_), _) => Some((Rank::Deeper, None)),
             (_, Some(_)) => Some((Rank::Word, aim)),
             (Progress::OtherEdge, None) => Some((Rank::Detour, None)),
-            (Progress::MoreTurns, None) => Some((Rank::Guess, None)),
+            (_, None) => Some((Rank::Guess, None)),
         };
         if let Some((rank, aim)) = next {
             self.enqueue(Move::new(rank, Action::Expand(edits), aim));

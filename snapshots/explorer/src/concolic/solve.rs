@@ -12,23 +12,41 @@ const PLAIN_BYTES: &[u8] = b"a1A -,/:=@~\xc3";
 /// The most evaluations of a query that tidying its model may take.
 const MAX_TIDYING: usize = 48;
 
+/// For a fork that leads to no sought goal, which is not worth z3.
+const IDLE_BUDGET: Budget = Budget { steps: 20_000, z3: 0 };
+
+/// Whether `condition` can hold under the first `path` constraints of a trace.
+#[derive(Clone, Copy)]
+pub(super) struct Question {
+    pub(super) node: usize,
+    pub(super) path: usize,
+    pub(super) condition: ExprId,
+    pub(super) goal: Goal,
+    /// The goal is sought.
+    pub(super) is_aimed: bool,
+}
+
 /// A query whose text is written out only if it leads somewhere.
 pub(super) struct Asked {
     pub(super) index: usize,
-    node: usize,
-    path: usize,
-    condition: ExprId,
+    question: Question,
     solution: Solution,
 }
 
-impl Search<'_> {
-    /// Solves `condition` under the first `path` constraints of a trace.
-    pub(super) fn solve(&mut self, node: usize, path: usize, condition: ExprId, goal: Goal) -> (Asked, Option<Edits>) {
-        let trace = &self.traces[node];
-        let exprs = self.unit.machine.exprs();
+impl Asked {
+    pub(super) fn answer(&self) -> Answer {
+        self.solution.answer
+    }
+}
+
+impl Search<'_, '_> {
+    pub(super) fn solve(&mut self, question: Question) -> (Asked, Option<Edits>) {
+        let Question { node, path, condition, goal, is_aimed } = question;
+        let (trace, exprs) = (&self.traces[node], self.unit.machine.exprs());
+        let budget = if is_aimed { Budget::QUICK } else { IDLE_BUDGET };
         let mut solution = match path {
-            0 => self.solver.solve_alone(exprs, condition, &trace.model, Budget::QUICK),
-            _ => self.solver.solve(exprs, &trace.path[..path], condition, &trace.model, Budget::QUICK),
+            0 => self.solver.solve_alone(exprs, condition, &trace.model, budget),
+            _ => self.solver.solve(exprs, &trace.path[..path], condition, &trace.model, budget),
         };
         self.unit.charge(solution.work + 50);
         let edits = (solution.answer == Answer::Satisfiable).then(|| {
@@ -40,7 +58,7 @@ impl Search<'_> {
         }
         let queries = &mut self.findings.exploration.queries;
         queries.push(Query { goal, layer: solution.layer, answer: solution.answer, text: None, model: Vec::new() });
-        let asked = Asked { index: queries.len() - 1, node, path, condition, solution };
+        let asked = Asked { index: queries.len() - 1, question, solution };
         if asked.solution.layer == Layer::Z3 {
             self.write_out(&asked);
         }
@@ -50,8 +68,9 @@ impl Search<'_> {
     pub(super) fn write_out(&mut self, asked: &Asked) {
         let query = &mut self.findings.exploration.queries[asked.index];
         if query.text.is_none() {
-            let (exprs, path) = (self.unit.machine.exprs(), &self.traces[asked.node].path[..asked.path]);
-            let (text, model) = self.solver.transcript(exprs, path, asked.condition, &asked.solution);
+            let Question { node, path, condition, .. } = asked.question;
+            let (exprs, path) = (self.unit.machine.exprs(), &self.traces[node].path[..path]);
+            let (text, model) = self.solver.transcript(exprs, path, condition, &asked.solution);
             self.unit.charge(text.len() as u64 / 2);
             (query.text, query.model) = (Some(text), model);
         }
@@ -133,7 +152,9 @@ impl Search<'_> {
             if let Some(number) = trace.numbers.iter().find(|number| number.variable == variable) {
                 changes.push((number.part, number.range.clone(), number.spell(model.get(variable))));
             } else if let Some((part, offset)) = self.unit.variables.origin(variable) {
-                changes.push((part, offset..offset + 1, vec![model.get(variable) as u8]));
+                let byte = model.get(variable) as u8;
+                let stand_in = trace.stand_ins.get(&variable).into_iter().flatten().find(|(meant, _)| *meant == byte);
+                changes.push((part, offset..offset + 1, vec![stand_in.map_or(byte, |(_, digit)| *digit)]));
             }
         }
         // From the back, so that offsets stay true. A number wins over its own digits.
@@ -151,7 +172,7 @@ impl Search<'_> {
     }
 }
 
-fn holds(evaluator: &mut Evaluator, exprs: &Exprs, model: &Model, constraints: &[ExprId]) -> bool {
+pub(super) fn holds(evaluator: &mut Evaluator, exprs: &Exprs, model: &Model, constraints: &[ExprId]) -> bool {
     evaluator.reset();
     constraints.iter().all(|&constraint| evaluator.eval(exprs, model, constraint) == 1)
 }

@@ -1,11 +1,15 @@
 //! One symbolic run, as the list of everything that could have gone another way.
 
-use spandrel_context::{Context, Edge, FaultKind, Goal};
+use std::ops::Range;
+
+use spandrel_context::{Context, FaultKind, Goal, Part};
 use spandrel_emulator::summaries::Note;
-use spandrel_emulator::{Check, Hazard, Machine, Stop, Turn};
+use spandrel_emulator::{Check, Hazard, Machine, Stop};
 use spandrel_expr::{ExprId, Model, Op, VarId};
 
+use super::digits::StandIns;
 use crate::FastMap;
+use crate::frontier::edge;
 use crate::unit::{Edits, Event, Mode, Number, Run, Unit};
 
 /// The most forks kept of one run.
@@ -20,6 +24,8 @@ pub(super) enum Way {
     If(ExprId),
     /// The run may fault if the condition holds.
     Risk(ExprId),
+    /// The same, because a length that is passed to the C library is then too large.
+    Overflow(ExprId),
     /// The text `had`, which starts at the variable `first`, could be `word`.
     Word { first: VarId, had: Vec<u8>, word: Vec<u8> },
 }
@@ -34,6 +40,7 @@ pub(super) struct Fork {
     pub(super) turns: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Trace {
     pub(super) edits: Edits,
     pub(super) path: Vec<ExprId>,
@@ -44,6 +51,18 @@ pub(super) struct Trace {
     pub(super) options: Vec<Vec<u8>>,
     /// The constants of string comparisons.
     pub(super) words: Vec<Vec<u8>>,
+    /// The stretches of the input whose length the run measured.
+    pub(super) measured: Vec<(Part, Range<usize>)>,
+    /// For a digit that the path no longer holds to its class.
+    pub(super) stand_ins: FastMap<VarId, StandIns>,
+}
+
+impl Trace {
+    /// What a query needs of it, with the first `length` conditions of the path.
+    pub(super) fn cut(&self, length: usize) -> Self {
+        let (edits, model, numbers) = (self.edits.clone(), self.model.clone(), self.numbers.clone());
+        Self { edits, path: self.path[..length].to_vec(), model, numbers, ..Self::default() }
+    }
 }
 
 pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) {
@@ -62,8 +81,13 @@ pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) 
         }
     }
     let (path, model) = (unit.machine.path().to_vec(), unit.machine.model().clone());
-    let Recorder { forks, options, words, .. } = recorder;
-    (Trace { edits, path, model, forks, numbers, options, words }, run)
+    let Recorder { forks, options, words, lengths, .. } = recorder;
+    let measured = lengths.into_iter().filter_map(|(first, length)| {
+        let (part, start) = unit.variables.origin(first)?;
+        (start + length <= unit.length(&edits, part)).then_some((part, start..start + length))
+    });
+    let measured = measured.collect();
+    (Trace { edits, path, model, forks, numbers, options, words, measured, stand_ins: FastMap::default() }, run)
 }
 
 #[derive(Default)]
@@ -74,6 +98,7 @@ struct Recorder {
     numbers: Vec<(VarId, Vec<u8>, u32, bool, VarId)>,
     options: Vec<Vec<u8>>,
     words: Vec<Vec<u8>>,
+    lengths: Vec<(VarId, usize)>,
 }
 
 impl Recorder {
@@ -114,7 +139,11 @@ impl Recorder {
                     self.add(machine, at, Way::Risk(elsewhere), fault(context, FaultKind::Jump, at), path);
                 }
             },
-            Stop::Check(ref check) if check.holds && self.visit(check.at) => self.check(machine, check),
+            Stop::Check(ref check)
+                if check.holds && edge(context, None, check.at).is_some() && self.visit(check.at) =>
+            {
+                self.check(machine, check);
+            }
             _ => {}
         }
     }
@@ -142,10 +171,19 @@ impl Recorder {
     fn note(&mut self, machine: &Machine, note: Note, path: usize, at: u64) {
         match note {
             Note::Choice(condition) => self.add(machine, at, Way::If(condition), None, path),
-            Note::Risk(condition) if self.visit(at) => {
-                self.add(machine, at, Way::Risk(condition), fault(machine.context(), FaultKind::Bounds, at - 1), path);
+            Note::Risk(condition) => {
+                self.add(
+                    machine,
+                    at,
+                    Way::Overflow(condition),
+                    fault(machine.context(), FaultKind::Bounds, at - 1),
+                    path,
+                );
             }
-            Note::Risk(_) => {}
+            Note::Length { first, length } if !self.lengths.contains(&(first, length)) && self.visit(at) => {
+                self.lengths.push((first, length));
+            }
+            Note::Length { .. } => {}
             Note::Word { first, had, word } => {
                 if let Some(first) = first {
                     self.words.push(word.clone());
@@ -168,27 +206,4 @@ fn far_from(machine: &mut Machine, address: ExprId, start: u64, end: u64) -> Exp
 
 fn fault(context: &Context, kind: FaultKind, at: u64) -> Option<Goal> {
     Some(Goal::Fault { kind, site: context.site(at)? })
-}
-
-/// `None` outside the covered modules.
-fn edge(context: &Context, from: Option<u64>, to: u64) -> Option<Edge> {
-    let site = context.site(to).filter(|_| context.module_at(to).is_some_and(|module| module.covered))?;
-    Some(Edge::branch(
-        site.module,
-        from.map_or(Some(Edge::ANYWHERE), |from| Some(context.site(from)?.offset))?,
-        site.offset,
-    ))
-}
-
-/// The way that a conditional jump did not go.
-pub(super) fn other_way(context: &Context, turn: Turn) -> Option<Edge> {
-    let code = context.read(turn.at, 8);
-    let prefixes = code.iter().take_while(|byte| matches!(byte, 0x2e | 0x3e | 0xf2)).count();
-    let (length, distance) = match code[prefixes..] {
-        [0x70..=0x7f, distance, ..] => (2, i64::from(distance as i8)),
-        [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, i64::from(i32::from_le_bytes([a, b, c, d]))),
-        _ => return None,
-    };
-    let next = turn.at + prefixes as u64 + length;
-    edge(context, Some(turn.at), if turn.taken { next } else { next.wrapping_add_signed(distance) })
 }

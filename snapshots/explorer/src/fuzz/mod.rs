@@ -3,24 +3,35 @@
 mod mutate;
 mod operands;
 
-use spandrel_context::Finder;
+use spandrel_context::{Finder, Part};
+use spandrel_core::mutate::Sources;
 use spandrel_core::random::Random;
 use spandrel_emulator::summaries::Note;
 
 use crate::findings::{Findings, Progress};
-use crate::unit::{Edits, Event, Mode, Unit};
-use crate::{Exploration, FastSet};
+use crate::frontier::Frontier;
+use crate::unit::{Edits, Event, Mode, Run, Unit};
+use crate::{Budget, FastSet, Interest};
 
 /// The most inputs that are kept to mutate further.
 const MAX_CORPUS: usize = 512;
 /// The most changes from comparisons that wait to be tried.
 const MAX_WAITING: usize = 1024;
+/// Of the comparisons that decide no branch of interest, one in this many is looked at.
+const IDLE_COMPARISONS: usize = 8;
+/// The work of one change, and of copying this many bytes of a test.
+const MUTATION_WORK: u64 = 80;
+const BYTES_PER_WORK: u64 = 8;
 
-struct Fuzzer<'a> {
-    unit: Unit<'a>,
-    findings: Findings<'a>,
-    random: Random,
-    run_limit: u64,
+struct Fuzzer<'s, 'a> {
+    unit: &'s mut Unit<'a>,
+    findings: &'s mut Findings<'a>,
+    random: &'s mut Random,
+    budget: Budget,
+    sources: Sources<'s>,
+    /// The run of the unchanged input.
+    first: Run,
+    /// It starts with the unchanged input, and those that the solver found.
     corpus: Vec<Edits>,
     /// How many of the corpus have had their comparisons looked at.
     compared: usize,
@@ -28,69 +39,99 @@ struct Fuzzer<'a> {
     replacements_seen: FastSet<operands::Replacement>,
 }
 
-pub(crate) fn explore<'a>(mut unit: Unit<'a>, mut findings: Findings<'a>, random: Random, budget: u64) -> Exploration {
-    let run = unit.run(&Edits::default(), Mode::Concrete, budget / 4, &mut |_, _| {});
-    findings.record(&run, None);
-    if unit.visible(&Edits::default()).is_empty() && unit.next_argument(&Edits::default()).is_none() {
-        return findings.finish(unit);
+pub(crate) fn explore<'s, 'a>(
+    unit: &'s mut Unit<'a>,
+    findings: &'s mut Findings<'a>,
+    random: &'s mut Random,
+    mut budget: Budget,
+    sources: Sources<'s>,
+) {
+    // Variables show which bytes a carved call uses.
+    let mode = if unit.exact { Mode::Fuzzing } else { Mode::Symbolic };
+    let first = unit.run(&Edits::default(), mode, budget.run_limit, &mut |_, _| {});
+    findings.record(&first, None);
+    if !unit.exact && first.used.is_empty() && findings.fruitful.is_empty() {
+        return;
     }
-    let mut fuzzer = Fuzzer {
-        unit,
-        findings,
-        random,
-        run_limit: crate::run_limit(run.work, budget),
-        corpus: vec![Edits::default()],
-        compared: 0,
-        waiting: Vec::new(),
-        replacements_seen: FastSet::default(),
-    };
-    while fuzzer.unit.work() < budget {
+    budget.calibrate(first.work, unit.work());
+    let corpus = [Edits::default()].into_iter().chain(findings.fruitful.iter().cloned()).collect();
+    let (waiting, replacements_seen) = Default::default();
+    let mut fuzzer =
+        Fuzzer { unit, findings, random, budget, sources, first, corpus, compared: 0, waiting, replacements_seen };
+    while !fuzzer.budget.is_spent(fuzzer.unit.work()) && !fuzzer.budget.is_out_of_patience(fuzzer.unit.work()) {
         fuzzer.step();
     }
-    fuzzer.findings.finish(fuzzer.unit)
 }
 
-impl Fuzzer<'_> {
+impl Fuzzer<'_, '_> {
     fn step(&mut self) {
-        if self.waiting.is_empty() && self.compared < self.corpus.len() {
+        if self.waiting.is_empty() && self.compared < self.corpus.len() && self.random.one_in(4) {
             self.compared += 1;
             return self.learn_operands(self.corpus[self.compared - 1].clone());
         }
-        let mut edits = if !self.waiting.is_empty() && !self.random.one_in(3) {
+        let mut edits = if !self.waiting.is_empty() && self.random.one_in(2) {
             self.waiting.swap_remove(self.random.below(self.waiting.len()))
         } else {
-            // The later of two, since later inputs have come further.
-            let parent = self.random.below(self.corpus.len()).max(self.random.below(self.corpus.len()));
-            let mut edits = self.corpus[parent].clone();
-            for _ in 0..1 << self.random.below(3).saturating_sub(self.random.below(2)) {
-                mutate::mutate(&self.unit, &mut edits, &self.findings.exploration.tokens, &mut self.random);
-            }
-            edits
+            self.mutant()
         };
         self.unit.cut_at_nul(&mut edits);
-        let run = self.unit.run(&edits, Mode::Concrete, self.run_limit, &mut |_, _| {});
-        let progress = self.findings.record(&run, None);
-        if let Progress::Goal(goal) = progress {
-            self.findings.add_candidate(&self.unit, &edits, goal, Finder::Fuzzer);
-        }
-        if progress != Progress::None && run.fault.is_none() && self.corpus.len() < MAX_CORPUS {
+        let run = self.unit.run(&edits, Mode::Fuzzing, self.budget.run_limit, &mut |_, _| {});
+        let is_worth_keeping = match self.findings.record(&run, None) {
+            Progress::Goal(goal) => {
+                self.findings.add_candidate(self.unit, &edits, goal, Finder::Fuzzer);
+                self.budget.note_find(self.unit.work());
+                true
+            }
+            Progress::None => false,
+            // A run that gives up early is only another known way to an error.
+            _ => 4 * run.edges.len() >= 3 * self.first.edges.len(),
+        };
+        if is_worth_keeping && run.fault.is_none() && !run.ran_out && self.corpus.len() < MAX_CORPUS {
             self.corpus.push(edits);
         }
+    }
+
+    fn mutant(&mut self) -> Edits {
+        let (fruitful, corpus) = (&self.findings.fruitful, &self.corpus);
+        let parent = match self.random.below(4) {
+            0 => &corpus[0],
+            1 => self.random.pick(fruitful).unwrap_or(&corpus[0]),
+            // The later of two, since later inputs have come further.
+            _ => &corpus[self.random.below(corpus.len()).max(self.random.below(corpus.len()))],
+        };
+        self.unit.charge(MUTATION_WORK);
+        // A whole program takes any test, so the system level's mutator serves, which knows lists of arguments.
+        if self.unit.exact && !self.random.one_in(4) {
+            let test = spandrel_core::mutate::mutate(&self.unit.edited_test(parent), &self.sources, self.random);
+            self.unit.charge(4 * MUTATION_WORK + test.size() as u64 / BYTES_PER_WORK);
+            return self.unit.edits_to(&test);
+        }
+        let mut edits = parent.clone();
+        let used: &[(Part, usize)] = &self.first.used;
+        for _ in 0..1 << self.random.below(3).saturating_sub(self.random.below(2)) {
+            mutate::mutate(self.unit, &mut edits, used, &self.findings.exploration.tokens, self.random);
+        }
+        edits
     }
 
     /// Where one operand of a comparison is in the input, tries the other in its place.
     fn learn_operands(&mut self, edits: Edits) {
         let (mut pairs, mut options) = (Vec::new(), Vec::new());
-        let run = self.unit.run(&edits, Mode::Comparing, self.run_limit, &mut |_, event| match event {
+        let run = self.unit.run(&edits, Mode::Comparing, self.budget.run_limit, &mut |_, event| match event {
             Event::Note { note: Note::Word { had, word, .. }, .. } => pairs.push((had, word)),
             Event::Note { note: Note::Options(known), .. } => options = known,
             _ => {}
         });
         options.iter().for_each(|option| self.findings.add_token(option));
         let words = pairs.len();
-        pairs.extend(run.comparisons.iter().flat_map(operands::spellings));
-        self.unit.charge(40 * pairs.len() as u64);
-        for (pair, replacement) in operands::replacements(&self.unit, &edits, &pairs) {
+        let frontier = Frontier::new(&self.unit.machine, |goal| self.findings.interest(goal) != Interest::None);
+        for comparison in &run.comparisons {
+            if frontier.decided_by(comparison.at).is_some() || self.random.one_in(IDLE_COMPARISONS) {
+                pairs.extend(operands::spellings(comparison));
+            }
+        }
+        self.unit.charge(40 * pairs.len() as u64 + 2 * self.unit.machine.trail().len() as u64);
+        for (pair, replacement) in operands::replacements(self.unit, &edits, &pairs) {
             if pair < words || pairs[pair].0.len() >= 4 {
                 self.findings.add_token(&replacement.bytes);
             }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use spandrel_context::Part;
 use spandrel_core::random::Random;
 
 use crate::unit::{Edits, MAX_GROWN_BYTES, Unit};
@@ -15,18 +16,29 @@ const BOUNDARY_DOUBLES: [f64; 9] = [0.0, -0.0, 0.5, -1.0, 1e-310, 1e19, f64::MAX
 /// Changes fall within this much of a stretch's start half of the time, since headers and first lines decide most.
 const HEAD: usize = 32;
 
-pub(super) fn mutate(unit: &Unit, edits: &mut Edits, tokens: &[Vec<u8>], random: &mut Random) {
+/// Most changes fall on the bytes that the unchanged unit has `used`.
+pub(super) fn mutate(unit: &Unit, edits: &mut Edits, used: &[(Part, usize)], tokens: &[Vec<u8>], random: &mut Random) {
     let visible = unit.visible(edits);
-    if let Some(next) = unit.next_argument(edits).filter(|_| visible.is_empty() || random.one_in(12)) {
+    if visible.is_empty() || random.one_in(16) {
         let text = random.pick(tokens).cloned().unwrap_or_else(|| vec![b'-', printable(random)]);
-        return edits.replace(next, 0..0, &text);
+        if let Some(longer) = unit.with_argument(edits, &text, random.one_in(2)) {
+            return *edits = longer;
+        }
     }
+    let hot = random.pick(used).filter(|_| !random.one_in(8));
+    let hot = hot.map(|&(part, offset)| (part, edits.moved(part, offset..offset).start));
+    let holds_hot = |(part, range): &&(Part, Range<usize>)| {
+        hot.is_some_and(|(hot_part, offset)| hot_part == *part && (range.start..=range.end).contains(&offset))
+    };
+    let around_hot = visible.iter().find(holds_hot);
     // The earlier of two, since those are nearer to the call's arguments.
-    let Some((part, range)) = visible.get(random.below(visible.len()).min(random.below(visible.len()))) else { return };
+    let any = visible.get(random.below(visible.len()).min(random.below(visible.len())));
+    let Some((part, range)) = around_hot.or(any) else { return };
     let content = unit.content(edits, *part);
     let text = &content[range.clone()];
     let reach = if random.one_in(2) { text.len().min(HEAD) } else { text.len() };
-    let (changed, bytes) = change(text, random.below(reach + 1), tokens, random);
+    let at = hot.filter(|_| around_hot.is_some()).map_or_else(|| random.below(reach + 1), |(_, at)| at - range.start);
+    let (changed, bytes) = change(text, at, tokens, random);
     if bytes.len() <= changed.len() || content.len() + bytes.len() <= MAX_GROWN_BYTES {
         edits.replace(*part, range.start + changed.start..range.start + changed.end, &bytes);
     }

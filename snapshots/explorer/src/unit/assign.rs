@@ -1,6 +1,6 @@
 //! From edits of the input to values of parameters, which a lift can check at the call.
 
-use spandrel_context::{Assignment, Encoding, Location, Parameter, Piece, Value};
+use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 
 use super::edits::Edit;
 use super::layout::range_of;
@@ -19,11 +19,16 @@ impl Unit<'_> {
                 let old = range_of(parameter.piece);
                 let bytes = &content[old.start.wrapping_add_signed(shift)..old.end.wrapping_add_signed(shift + growth)];
                 let original = self.original(first.part);
-                if bytes != &original[old.clone()] || original.is_empty() {
+                if bytes != &original[old.clone()] || self.test.part(first.part).is_none() {
                     assignments.push(assignment(parameter, bytes));
                 }
                 (rest, done) = (&rest[count..], old.end);
             }
+        }
+        if edits.dropped_arguments > 0 {
+            let piece = Piece { part: Part::Arg(self.argument_count(edits)), offset: 0, length: 0 };
+            let parameter = Parameter { location: Location::Input, piece, encoding: Encoding::Bytes };
+            assignments.push(Assignment { parameter, value: Value::Absent });
         }
         assignments
     }

@@ -25,19 +25,23 @@ impl Edit {
 
 /// Sorted, and not overlapping. An edit of an argument that the test lacks adds it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Edits(Vec<Edit>);
+pub(crate) struct Edits {
+    list: Vec<Edit>,
+    /// How many of the test's last arguments are left out. They have no edits.
+    pub(super) dropped_arguments: u32,
+}
 
 impl Edits {
     pub(crate) fn all(&self) -> &[Edit] {
-        &self.0
+        &self.list
     }
 
     pub(crate) fn of(&self, part: Part) -> &[Edit] {
-        &self.0[self.indices(part)]
+        &self.list[self.indices(part)]
     }
 
     fn indices(&self, part: Part) -> Range<usize> {
-        self.0.partition_point(|edit| edit.part < part)..self.0.partition_point(|edit| edit.part <= part)
+        self.list.partition_point(|edit| edit.part < part)..self.list.partition_point(|edit| edit.part <= part)
     }
 
     pub(crate) fn apply(&self, part: Part, original: &[u8]) -> Vec<u8> {
@@ -59,7 +63,7 @@ impl Edits {
         let mut merged = indices.start..indices.start;
         let (mut shift, mut shift_before) = (0, 0);
         for index in indices {
-            let edit = &self.0[index];
+            let edit = &self.list[index];
             let now = edit.offset.wrapping_add_signed(shift);
             let now = now..now + edit.bytes.len();
             // Edits that only touch are joined if either changes a length, so that their order is never in doubt.
@@ -84,13 +88,18 @@ impl Edits {
         }
         let offset = start.wrapping_add_signed(-shift_before);
         let removed = end.wrapping_add_signed(-shift) - offset;
-        self.0.splice(merged, [Edit { part, offset, removed, bytes }]);
+        self.list.splice(merged, [Edit { part, offset, removed, bytes }]);
     }
 
     pub(crate) fn with(&self, part: Part, range: Range<usize>, bytes: &[u8]) -> Self {
         let mut edits = self.clone();
         edits.replace(part, range, bytes);
         edits
+    }
+
+    /// Whether the range of the original, or what stands at either end of it, has changed.
+    pub(super) fn touches(&self, part: Part, range: Range<usize>) -> bool {
+        self.of(part).iter().any(|edit| edit.offset <= range.end && range.start <= edit.end())
     }
 
     /// Where a range of the original is now. It takes in what was inserted at either end.

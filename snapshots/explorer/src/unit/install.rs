@@ -5,21 +5,19 @@ use std::ops::Range;
 use spandrel_context::{Encoding, Gpr, Location, Part};
 use spandrel_emulator::{AccessError, Word};
 
-use super::layout::{self, Vector, range_of};
+use super::layout::{self, range_of};
 use super::{Edits, Number, Unit};
 use crate::mapping::parse_decimal;
 
 /// Strings that have outgrown their place go here, far from where Linux puts anything.
-pub(super) const SCRATCH: Range<u64> = 0x2000_0000_0000..0x2000_0010_0000;
+pub(super) const SCRATCH: Range<u64> = 0x2000_0000_0000..0x2000_0100_0000;
 /// A part of up to twice this many bytes is all variables. Of a longer one, its start and one more stretch are.
 const SYMBOLIC_STRETCH: usize = 384;
-/// The most words of the initial stack (arguments, environment and auxiliary vector) that are moved.
-const MAX_STACK_WORDS: u64 = 16384;
 
 /// One part with its edits made.
-struct Content {
+pub(super) struct Content {
     part: Part,
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
     /// By offset. An argument has one more, for its NUL. Empty in a concrete run.
     variables: Vec<(usize, Word)>,
 }
@@ -42,41 +40,38 @@ impl Content {
 impl Unit<'_> {
     /// Gives the numbers that became variables.
     pub(super) fn install(&mut self, edits: &Edits, symbolic: bool) -> Result<Vec<Number>, AccessError> {
-        let (mut numbers, mut added) = (Vec::new(), Vec::new());
+        let mut numbers = Vec::new();
         self.scratch = SCRATCH.start;
-        for (position, part) in self.parts(edits).into_iter().enumerate() {
+        for position in 0..self.sources.len() {
+            let source = &mut self.sources[position];
+            let (part, is_read) = (source.input.part, source.is_read_later);
             let changed = symbolic || !edits.of(part).is_empty();
             // A binding outlives the run, so one that was changed must be put back.
-            let was_changed = self.changed.get_mut(position).is_none_or(|flag| std::mem::replace(flag, changed));
-            if !changed && !was_changed {
+            let is_rebound = is_read && (std::mem::replace(&mut source.was_changed, changed) || changed);
+            if !(is_rebound || changed && source.has_places) {
                 continue;
             }
-            let content = self.content_for_run(edits, part, position, symbolic);
-            if position >= self.inputs.len() {
-                let address = self.allocate(content.bytes.len() + 1);
-                self.write_range(address, &content, 0..content.bytes.len(), true)?;
-                added.push(address);
-            } else if layout::is_read_later(self.context, part) {
+            let content = self.content_for_run(edits, part, symbolic);
+            if is_rebound {
                 self.bind(edits, &content);
             }
             for index in 0..self.places.len() {
-                if changed && self.places[index].parameter.piece.part == part {
+                let piece = self.places[index].parameter.piece;
+                if piece.part == part && (symbolic || edits.touches(part, range_of(piece))) {
                     self.fill_place(index, edits, &content, symbolic.then_some(&mut numbers))?;
                 }
             }
         }
-        if let Some(vector) = self.vector.filter(|_| !added.is_empty()) {
-            self.extend_vector(vector, &added)?;
-        }
+        self.install_arguments(edits, symbolic)?;
         Ok(numbers)
     }
 
-    fn content_for_run(&mut self, edits: &Edits, part: Part, position: usize, symbolic: bool) -> Content {
+    pub(super) fn content_for_run(&mut self, edits: &Edits, part: Part, symbolic: bool) -> Content {
         let bytes = self.content(edits, part);
         let mut variables = Vec::new();
         if symbolic {
             let length = bytes.len() + usize::from(matches!(part, Part::Arg(_) | Part::Env(_)));
-            let focus = self.focus.get(position).copied().unwrap_or(0);
+            let focus = self.source(part).map_or(0, |source| source.focus);
             let second = focus.min(length.saturating_sub(SYMBOLIC_STRETCH)).max(SYMBOLIC_STRETCH);
             for offset in (0..SYMBOLIC_STRETCH).chain(second..second + SYMBOLIC_STRETCH).filter(|&at| at < length) {
                 let value = bytes.get(offset).copied().unwrap_or(0);
@@ -84,7 +79,7 @@ impl Unit<'_> {
             }
             self.tally.add("explorer: input bytes left concrete", (length - variables.len()) as u64);
         }
-        self.own_work += 20 + bytes.len() as u64 / 2 + 8 * variables.len() as u64;
+        self.own_work += 20 + bytes.len() as u64 / 16 + 8 * variables.len() as u64;
         Content { part, bytes, variables }
     }
 
@@ -93,12 +88,14 @@ impl Unit<'_> {
         let original = self.original(content.part);
         let open = self.context.files.iter().find(|file| file.part == content.part);
         let read = open.map_or(0, |file| original.len().min(file.position as usize));
-        let mut words = content.words(0..content.bytes.len());
-        let read_now = edits.moved(content.part, 0..read).end;
-        if read > 0 && read_now != read {
-            words.splice(..read_now, original[..read].iter().map(|&byte| u64::from(byte).into()));
+        let next = if read > 0 { edits.moved(content.part, 0..read).end } else { 0 };
+        if read == 0 {
+            self.machine.bind_bytes(content.part, &content.bytes);
+        } else {
+            self.machine.bind_bytes(content.part, &[&original[..read], &content.bytes[next..]].concat());
         }
-        self.machine.bind_input(content.part, &words);
+        let unread = content.variables_in(next..content.bytes.len()).iter();
+        self.machine.bind_variables(content.part, unread.map(|&(offset, word)| (offset - next + read, word)));
     }
 
     fn fill_place(
@@ -180,7 +177,7 @@ impl Unit<'_> {
         Ok(())
     }
 
-    fn write_range(
+    pub(super) fn write_range(
         &mut self,
         address: u64,
         content: &Content,
@@ -209,41 +206,9 @@ impl Unit<'_> {
     }
 
     /// Past the end of the scratch area nothing is mapped, so the write that follows fails.
-    fn allocate(&mut self, size: usize) -> u64 {
+    pub(super) fn allocate(&mut self, size: usize) -> u64 {
         let address = self.scratch;
         self.scratch += (size as u64).next_multiple_of(16) + 16;
         address
-    }
-
-    /// Builds a longer copy of the vector. At the entry point the environment and the auxiliary vector must follow it.
-    fn extend_vector(&mut self, vector: Vector, added: &[u64]) -> Result<(), AccessError> {
-        let count = vector.count + added.len() as u64;
-        let mut old =
-            (0..MAX_STACK_WORDS).map(|index| self.machine.read(vector.address + 8 * index, 8).map(|word| word.bits));
-        let mut words = vec![count];
-        for word in old.by_ref().take(vector.count as usize) {
-            words.push(word?);
-        }
-        words.extend(added);
-        // The vector and the environment end in a null word each, and the auxiliary vector in a null key.
-        let (mut lists, mut is_key) = (if vector.at_entry { 3 } else { 1 }, true);
-        while let Some(word) = old.next().filter(|_| lists > 0).transpose()? {
-            words.push(word);
-            let in_pairs = vector.at_entry && lists == 1;
-            lists -= u8::from(word == 0 && is_key);
-            is_key = !in_pairs || !is_key;
-        }
-        words.push(0);
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        if vector.at_entry {
-            let top = (vector.address - 8 - bytes.len() as u64) & !15;
-            self.machine.set_register(Gpr::Rsp, top.into());
-            self.machine.begin_unit();
-            return self.machine.write_bytes(top, &bytes);
-        }
-        let address = self.allocate(bytes.len());
-        self.machine.set_register(Gpr::Rdi, count.into());
-        self.machine.set_register(Gpr::Rsi, (address + 8).into());
-        self.machine.write_bytes(address, &bytes)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use spandrel_context::{Context, Encoding, Gpr, Location, Parameter, Part, Piece, Tally};
 
 use crate::mapping::{reachable_words, word_at};
-use crate::{Input, Mapping, Request};
+use crate::{Input, Mapping};
 
 /// The longest argument vector that can be added to.
 const MAX_ARGUMENTS: u64 = 4096;
@@ -32,17 +32,15 @@ pub(super) struct Vector {
     pub(super) address: u64,
     /// With the program's name.
     pub(super) count: u64,
-    /// It lies at the top of the stack, and is not passed in registers.
-    pub(super) at_entry: bool,
 }
 
 pub(super) fn range_of(piece: Piece) -> Range<usize> {
     piece.offset as usize..piece.offset as usize + piece.length as usize
 }
 
-pub(super) fn places(context: &Context, request: &Request) -> Vec<Place> {
-    let length_of = |part| request.inputs.iter().find(|input| input.part == part).map(|input| input.bytes.len());
-    let parameters: Vec<Parameter> = match request.mapping {
+pub(super) fn places(context: &Context, inputs: &[Input], mapping: Mapping) -> Vec<Place> {
+    let length_of = |part| inputs.iter().find(|input| input.part == part).map(|input| input.bytes.len());
+    let parameters: Vec<Parameter> = match mapping {
         Mapping::Match(parameters) => parameters.to_vec(),
         Mapping::Exact => (context.strings.iter())
             .filter_map(|&(part, address)| {
@@ -102,23 +100,36 @@ pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) 
     followers
 }
 
-pub(super) fn argument_vector(context: &Context, mapping: Mapping) -> Option<Vector> {
-    let stack = context.register(Gpr::Rsp);
-    let word = |address: u64| word_at(&context.read(address, 8));
-    let vector = match mapping {
-        Mapping::Exact => Vector { address: stack + 8, count: word(stack), at_entry: true },
-        Mapping::Match(_) => {
-            let count = u64::from(context.register(Gpr::Rdi) as u32);
-            Vector { address: context.register(Gpr::Rsi), count, at_entry: false }
-        }
-    };
-    let on_stack = |address| context.region(address).is_some() && context.region(address) == context.region(stack);
-    let is_whole = (1..=MAX_ARGUMENTS).contains(&vector.count)
-        && on_stack(vector.address)
-        && on_stack(word(vector.address))
-        && word(vector.address - 8) == vector.count
-        && word(vector.address + 8 * vector.count) == 0;
-    is_whole.then_some(vector)
+impl Vector {
+    pub(super) fn at_entry(context: &Context) -> Option<Self> {
+        let stack = context.register(Gpr::Rsp);
+        Self { address: stack + 8, count: word_at(&context.read(stack, 8)) }.checked(context)
+    }
+
+    /// As `main` gets it.
+    pub(super) fn in_registers(context: &Context) -> Option<Self> {
+        Self { address: context.register(Gpr::Rsi), count: u64::from(context.register(Gpr::Rdi) as u32) }
+            .checked(context)
+    }
+
+    fn checked(self, context: &Context) -> Option<Self> {
+        let word = |address: u64| word_at(&context.read(address, 8));
+        let stack = context.region(context.register(Gpr::Rsp));
+        let on_stack = |address| stack.is_some() && context.region(address) == stack;
+        let is_whole = (1..=MAX_ARGUMENTS).contains(&self.count)
+            && on_stack(self.address)
+            && on_stack(word(self.address))
+            && word(self.address - 8) == self.count
+            && word(self.address + 8 * self.count) == 0;
+        is_whole.then_some(self)
+    }
+}
+
+/// Whether the call is the entry point, or one that the C library makes with the argument vector, such as `main`.
+pub fn is_whole_program(context: &Context) -> bool {
+    let return_address = word_at(&context.read(context.register(Gpr::Rsp), 8));
+    let is_from_runtime = context.module_at(return_address).is_some_and(|module| !module.covered);
+    Vector::at_entry(context).is_some() || (is_from_runtime && Vector::in_registers(context).is_some())
 }
 
 /// Whether the unit can go on to read the part from a file.

@@ -1,0 +1,161 @@
+//! One run of a unit.
+
+use spandrel_context::{Edge, FaultKind, Goal, Part};
+use spandrel_emulator::summaries::{Effect, Note};
+use spandrel_emulator::{Comparison, Machine, Stop, Watch};
+use spandrel_expr::VarId;
+
+use super::scope::Scope;
+use super::{Edits, Number, Unit};
+
+/// How far a carved call runs on into its callers: far for the solver, which can tell whose decisions it meets there.
+const SOLVING_RUN_ON: u64 = 5_000;
+const FUZZING_RUN_ON: u64 = 60;
+/// The work of going back to the start, and of collecting and judging one edge.
+const RESET_WORK: u64 = 150;
+const EDGE_WORK: u64 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// The input is variables, and the run stops wherever they decide something.
+    Symbolic,
+    /// Tries a solution.
+    Checking,
+    Fuzzing,
+    /// As `Fuzzing`, and records comparisons.
+    Comparing,
+}
+
+pub(crate) enum Event<'e> {
+    Stop(&'e Stop),
+    /// A summary's note, the length of the path before it, and where the call was made.
+    Note {
+        note: Note,
+        path: usize,
+        at: u64,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Run {
+    pub(crate) edges: Vec<(Edge, u32)>,
+    pub(crate) fault: Option<Goal>,
+    pub(crate) comparisons: Vec<Comparison>,
+    pub(crate) numbers: Vec<Number>,
+    /// The bytes of input that a carved call has used in a symbolic run, sorted.
+    pub(crate) used: Vec<(Part, usize)>,
+    /// Without translation, which later runs do not repeat.
+    pub(crate) work: u64,
+    pub(crate) ran_out: bool,
+}
+
+enum End {
+    Done,
+    Fault(FaultKind, u64),
+    OutOfWork,
+}
+
+impl Unit<'_> {
+    /// Runs the unit for at most `limit` work. `observe` is shown the decisions that belong to it.
+    pub(crate) fn run(
+        &mut self,
+        edits: &Edits,
+        mode: Mode,
+        limit: u64,
+        observe: &mut dyn FnMut(&mut Machine, Event),
+    ) -> Run {
+        let (before, symbolic) = (self.machine.work() + self.own_work, mode == Mode::Symbolic);
+        self.machine.restore(self.start);
+        let comparisons = symbolic || mode == Mode::Comparing;
+        self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
+        let (mut run, mut scope) = (Run::default(), Scope::default());
+        match self.install(edits, symbolic) {
+            Ok(numbers) => {
+                run.numbers = numbers;
+                match self.execute(mode, limit, &mut scope, observe) {
+                    End::Done => {}
+                    End::Fault(kind, at) => run.fault = self.fault(kind, at),
+                    End::OutOfWork => run.ran_out = true,
+                }
+            }
+            Err(_) => self.tally.add("explorer: a changed value does not fit in the context", 1),
+        }
+        if run.ran_out {
+            self.tally.add("explorer: a unit run spent its budget", 1);
+        }
+        if symbolic && !self.exact {
+            scope.close(&mut self.machine);
+            run.used = self.origins(&scope.used, &run.numbers);
+        }
+        self.machine.take_edges(|edge, count| run.edges.push((edge, count)));
+        run.comparisons = self.machine.take_comparisons();
+        self.runs += 1;
+        self.own_work += RESET_WORK + EDGE_WORK * run.edges.len() as u64;
+        run.work = self.machine.work() + self.own_work - before;
+        run
+    }
+
+    fn execute(
+        &mut self,
+        mode: Mode,
+        limit: u64,
+        scope: &mut Scope,
+        observe: &mut dyn FnMut(&mut Machine, Event),
+    ) -> End {
+        let machine = &mut self.machine;
+        let run_on = if matches!(mode, Mode::Symbolic | Mode::Checking) { SOLVING_RUN_ON } else { FUZZING_RUN_ON };
+        let mut end = machine.work() + limit;
+        while machine.work() < end {
+            match machine.run(end - machine.work()) {
+                stop @ (Stop::Branch(_) | Stop::Jump { .. } | Stop::Check(_)) => {
+                    if scope.holds_stop(machine, &stop) {
+                        observe(machine, Event::Stop(&stop));
+                    }
+                }
+                Stop::Hook(address) => {
+                    let (path, depth) = (machine.path().len(), machine.depth() - 1);
+                    let at = machine.read(machine.stack_pointer(), 8).map_or(0, |word| word.bits);
+                    match self.summaries.apply(machine, address) {
+                        Effect::RunOn => {}
+                        Effect::Fault { kind, at } => return End::Fault(kind, at),
+                        Effect::Exited { .. } => return End::Done,
+                    }
+                    for note in self.summaries.notes() {
+                        if scope.holds_note(machine, &note, depth) {
+                            observe(machine, Event::Note { note, path, at });
+                        }
+                    }
+                }
+                Stop::Returned if self.exact => {}
+                Stop::Returned => {
+                    end = end.min(machine.work() + run_on);
+                    scope.close(machine);
+                }
+                Stop::Fault { kind, at, .. } => return End::Fault(kind, at),
+                Stop::OffRecord { number, .. } => {
+                    self.tally.add(&format!("explorer: a unit run ended at system call {number}"), 1);
+                    return End::Done;
+                }
+                Stop::Exited { .. } | Stop::Unsupported { .. } => return End::Done,
+                Stop::OutOfBudget => break,
+            }
+        }
+        if scope.has_returned() { End::Done } else { End::OutOfWork }
+    }
+
+    fn fault(&self, kind: FaultKind, at: u64) -> Option<Goal> {
+        let site = self.context.site(at).or_else(|| self.context.site(self.context.registers.rip))?;
+        Some(Goal::Fault { kind, site })
+    }
+
+    fn origins(&self, variables: &[VarId], numbers: &[Number]) -> Vec<(Part, usize)> {
+        let spelt = |variable| numbers.iter().find(|number| number.variable == variable);
+        let origin = |&variable: &VarId| {
+            self.variables.origin(variable).or_else(|| spelt(variable).map(|number| (number.part, number.range.start)))
+        };
+        let mut origins: Vec<_> = variables.iter().filter_map(origin).collect();
+        origins.sort_unstable();
+        origins.dedup();
+        origins
+    }
+}
