@@ -8,6 +8,7 @@ extern crate alloc;
 pub mod alarm;
 pub mod dictionary;
 pub mod events;
+pub mod focus;
 pub mod grammar;
 pub mod lift;
 pub mod mutate;

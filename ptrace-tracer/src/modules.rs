@@ -6,7 +6,7 @@ use std::{
 };
 
 use spandrel_context::{LoadedModule, ModuleId};
-use spandrel_image::{Image, ImageError};
+use spandrel_image::{Image, ImageError, NamePattern};
 
 use crate::hash::HashMap;
 use crate::{
@@ -79,12 +79,28 @@ fn main_program(executed: &[Executed]) -> Option<&Executed> {
     children().rfind(|child| is_system(&last_form.program) && !is_system(&child.program)).or(Some(last_form))
 }
 
+fn is_runtime(path: &Path) -> bool {
+    RUNTIMES.iter().any(|runtime| file_name(path).starts_with(runtime))
+}
+
+/// The files that define the functions which `globs` name. A runtime counts only for a glob that fits nothing else.
+fn in_focus<'a>(globs: &[String], main: &'a Executed, images: &mut Images) -> Vec<&'a PathBuf> {
+    let mut files = Vec::new();
+    for pattern in globs.iter().map(|glob| NamePattern::new(glob)) {
+        let all = [&main.program].into_iter().chain(&main.linked).chain(&main.loaded_later);
+        let defining = all.filter(|path| images.open(path).is_ok_and(|image| image.defines(&pattern)));
+        let (runtimes, others): (Vec<_>, Vec<_>) = defining.partition(|path| is_runtime(path));
+        files.extend(if others.is_empty() { runtimes } else { others });
+    }
+    files
+}
+
 /// The program comes first, and then its libraries by name.
 pub(crate) fn choose(setup: &Setup, executed: &[Executed], images: &mut Images) -> Result<Vec<Module>, StartError> {
     let main = main_program(executed).expect("the start-up's own exec is always listed");
-    let is_runtime = |path: &Path| RUNTIMES.iter().any(|runtime| file_name(path).starts_with(runtime));
+    let in_focus = in_focus(&setup.focus, main, images);
     let is_among = |path: &Path, names: &[String]| names.iter().any(|name| is_named(path, name));
-    let wanted_later = |path: &&PathBuf| !is_system(path) || is_among(path, &setup.cover);
+    let wanted_later = |path: &&PathBuf| !is_system(path) || is_among(path, &setup.cover) || in_focus.contains(path);
     let mut libraries: Vec<_> = main.linked.iter().chain(main.loaded_later.iter().filter(wanted_later)).collect();
     libraries.retain(|path| **path != main.program && images.open(path).is_ok());
     libraries.sort_by_key(|path| (file_name(path), *path));
@@ -100,8 +116,15 @@ pub(crate) fn choose(setup: &Setup, executed: &[Executed], images: &mut Images) 
         }
     }
 
-    let is_covered = |path: &Path| (!is_runtime(path) || is_among(path, &setup.cover)) && !is_among(path, &setup.skip);
-    let files = [(&main.program, true)].into_iter().chain(libraries.into_iter().map(|path| (path, is_covered(path))));
+    // An interpreter loads installed libraries as it goes, and its own edges would drown theirs.
+    let is_loaded_later = |path: &&PathBuf| is_system(path) && main.loaded_later.contains(path);
+    let only_focus = !in_focus.is_empty() && in_focus.iter().all(is_loaded_later);
+    let is_covered = |path: &PathBuf| {
+        let is_asked = is_among(path, &setup.cover) || in_focus.contains(&path);
+        (is_asked || !only_focus && !is_runtime(path)) && !is_among(path, &setup.skip)
+    };
+    let program = (&main.program, !only_focus);
+    let files = [program].into_iter().chain(libraries.into_iter().map(|path| (path, is_covered(path))));
     files
         .map(|(path, is_covered)| {
             let image = images.open(path)?;

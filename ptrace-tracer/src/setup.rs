@@ -19,6 +19,10 @@ pub struct Setup {
     pub cover: Vec<String>,
     /// Libraries to leave uncovered.
     pub skip: Vec<String>,
+    /// Globs for function names. A library that defines such a function is covered, also if it is loaded later.
+    pub focus: Vec<String>,
+    /// The program is a server that listens on this port, and each test's request is sent to it.
+    pub port: Option<u16>,
     pub allow_write: Vec<PathBuf>,
     pub unconfined: bool,
     /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads

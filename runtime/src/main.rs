@@ -5,6 +5,7 @@ mod campaign;
 mod cli;
 mod commands;
 mod exit;
+mod focus;
 mod folder;
 mod jobs;
 mod outside;

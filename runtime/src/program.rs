@@ -68,6 +68,8 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         skip: environment.skip.clone(),
         allow_write: environment.allow_write.iter().map(|path| path_of(path).to_owned()).collect(),
         unconfined: environment.unconfined,
+        focus: environment.focus.clone(),
+        port: environment.port,
         scout: first_seed.cloned(),
     }
 }
@@ -104,11 +106,11 @@ pub(crate) fn differing(build: &Mapped, now: &[(&String, [u8; 32])]) -> Vec<Stri
 }
 
 /// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
-pub(crate) fn inspect(setup: &Setup) -> Result<(Mapped, Tokens)> {
+pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {
     let (mut ours, mut theirs) = Channel::pair()?;
     let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
-        match Tracer::start(setup) {
-            Ok(tracer) => theirs.send(INSPECTED, &spandrel_journal::encode(&describe(&tracer))),
+        match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
+            Ok(description) => theirs.send(INSPECTED, &spandrel_journal::encode(&description)),
             Err(error) => theirs.send(CANNOT_START, error.to_string().as_bytes()),
         }
         let _ = theirs.flush_blocking();
@@ -120,10 +122,11 @@ pub(crate) fn inspect(setup: &Setup) -> Result<(Mapped, Tokens)> {
     }
 }
 
-fn describe(tracer: &Tracer) -> (Mapped, Tokens) {
+fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Tokens)> {
+    let focus = crate::focus::resolve(environment, tracer.modules())?;
     let modules = tracer.modules().iter().map(describe_module).collect();
     let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
-    (Mapped { modules, shortfalls: tracer.shortfalls().clone() }, Tokens { tokens })
+    Ok((Mapped { modules, shortfalls: tracer.shortfalls().clone(), focus }, Tokens { tokens }))
 }
 
 fn describe_module(module: &Module) -> ModuleInfo {

@@ -5,6 +5,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Edge, Site, Tally};
 
 use crate::alarm::AlarmId;
+use crate::focus::{Change, Focus};
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
 
@@ -27,6 +28,11 @@ pub struct Environment {
     pub skip: Vec<String>,
     pub allow_write: Vec<Vec<u8>>,
     pub unconfined: bool,
+    /// Globs for the names of the functions that get most of the effort.
+    pub focus: Vec<String>,
+    pub change: Option<Change>,
+    /// The program is a server that listens on this port.
+    pub port: Option<u16>,
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,6 +119,7 @@ pub struct Mapped {
     pub modules: Vec<ModuleInfo>,
     /// What cannot be measured or repeated with this program on this machine.
     pub shortfalls: Tally,
+    pub focus: Focus,
 }
 
 impl Mapped {

@@ -1,5 +1,6 @@
 //! Chooses the next job: a pure function of the state, which it never changes.
 
+mod focus;
 mod generators;
 mod parents;
 mod units;
@@ -82,7 +83,8 @@ fn new_job(campaign: &Campaign) -> Option<Job> {
     let stream = progress.agenda.next_id.0 ^ u64::from(policy.shard.index) << 48;
     waiting_suspect(campaign, |suspect| hangs_are_due || matches!(suspect.origin, Origin::Seed(_)))
         .or_else(|| {
-            generators::next(campaign, Random::new(policy.seed, stream).bits()).filter(|_| !is_futile(campaign))
+            let seed = Random::new(policy.seed, stream).bits();
+            focus::next(campaign, seed).or_else(|| generators::next(campaign, seed)).filter(|_| !is_futile(campaign))
         })
         .or_else(|| waiting_suspect(campaign, |_| true))
 }

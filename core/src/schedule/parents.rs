@@ -14,7 +14,12 @@ pub(super) fn choose(campaign: &Campaign) -> Option<TestIndex> {
         let had = u64::from(standing.batches) + BATCHES_PER_TIMEOUT * u64::from(standing.timeouts);
         (merit(standing) << 32) / (had + 1) / (1 + standing.cost / HALVING_COST)
     };
-    campaign.progress().corpus.indexed().max_by_key(|(_, standing)| claim(standing)).map(|(test, _)| test)
+    campaign
+        .progress()
+        .corpus
+        .indexed()
+        .max_by_key(|(test, standing)| claim(standing) * campaign.pull(*test))
+        .map(|(test, _)| test)
 }
 
 /// Tests that are the cheapest way to some edge get most of the work, and more if their mutants have paid.

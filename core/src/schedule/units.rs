@@ -59,14 +59,18 @@ pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
     let open = campaign.progress().corpus.indexed().filter(|(test, standing)| {
         !standing.exact_settled && standing.exact_rounds < MAX_EXACT_ROUNDS && is_ours(campaign, *test, 0)
     });
-    let (test, standing) = open.max_by_key(|(_, standing)| (Reverse(standing.exact_rounds), standing.cheapest_for))?;
+    let (test, standing) = open.max_by_key(|(test, standing)| {
+        let lead = campaign.pull(*test) >> (2 * standing.exact_rounds);
+        (lead / 2, Reverse(standing.exact_rounds), standing.cheapest_for)
+    })?;
     Some((test, Mapping::Exact, standing.exact_rounds))
 }
 
 fn best_call(campaign: &Campaign, mut functions: Vec<(&Site, &FunctionState)>) -> Option<Choice> {
     // One is added because a function with no branch of its own may still decide one in its caller.
-    functions.sort_by_cached_key(|(_, function)| {
-        Reverse(((u64::from(function.uncovered) + 1) << 30) / (u64::from(function.fruitless) + 1).saturating_pow(3))
+    functions.sort_by_cached_key(|(site, function)| {
+        let promise = (u64::from(function.uncovered) + 1) * campaign.build().focus.weight(**site);
+        Reverse((promise << 30) / (u64::from(function.fruitless) + 1).saturating_pow(3))
     });
     functions.into_iter().find_map(|(&site, function)| {
         let (test, call) = untried_call(campaign, site, function)?;
@@ -75,7 +79,7 @@ fn best_call(campaign: &Campaign, mut functions: Vec<(&Site, &FunctionState)>) -
 }
 
 /// The newest test that found something in the function, else a later call, else the cheapest test that enters it.
-fn untried_call(campaign: &Campaign, site: Site, function: &FunctionState) -> Option<(TestIndex, u32)> {
+pub(super) fn untried_call(campaign: &Campaign, site: Site, function: &FunctionState) -> Option<(TestIndex, u32)> {
     let progress = campaign.progress();
     let entry = progress.edge_number(Edge::block(site))?;
     let step = u64::from(site.module.0) << 32 | u64::from(site.offset);

@@ -8,6 +8,7 @@ mod corpus;
 mod coverage;
 mod functions;
 mod ledger;
+mod nearness;
 mod progress;
 mod results;
 mod runs;
@@ -74,6 +75,7 @@ pub struct Campaign {
     alarm_reports: BTreeMap<AlarmId, AlarmReport>,
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
+    nearness: nearness::Nearness,
     progress: Progress,
 }
 
@@ -141,6 +143,7 @@ impl Campaign {
             self.strikes.clear();
         }
         self.build = build.clone();
+        self.measure_all_nearness();
     }
 
     fn assign(&mut self, issued: &Issued) -> Result<(), FoldError> {

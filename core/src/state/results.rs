@@ -49,6 +49,7 @@ impl Campaign {
         let standing = progress.corpus.standing(index)?;
         standing.fails = fails;
         standing.unread = varying.into_iter().filter(is_unread).collect();
+        self.measure_nearness(index);
         self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));
         Ok(())
     }

@@ -97,6 +97,9 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "skip": environment.skip,
             "allow_write": texts(&environment.allow_write),
             "unconfined": environment.unconfined,
+            "focus": environment.focus,
+            "changed_since": environment.change.as_ref().map(|change| &change.revision),
+            "port": environment.port,
         }),
         Event::Started(started) => started_fields(started),
         Event::Mapped(build) => json!({

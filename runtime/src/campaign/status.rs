@@ -16,6 +16,7 @@ use spandrel_core::state::{Alarm, Campaign, Generator};
 use super::{history, outputs};
 use crate::audit::words::{generator_name, stop_reason_name, verdict_name};
 use crate::exit::Exit;
+use crate::focus;
 use crate::folder::Folder;
 use crate::terminal::{json_integer, printable, printable_path};
 
@@ -50,6 +51,7 @@ pub(crate) struct Status {
     /// Coverage is that of the first shard's build.
     fingerprint: Option<[u8; 32]>,
     total_blocks: u64,
+    focus: Option<focus::Summary>,
     edges: BTreeSet<Edge>,
     seed_edges: BTreeSet<Edge>,
     alarms: Vec<Alarm>,
@@ -102,6 +104,7 @@ impl Status {
         if self.fingerprint.is_none() && campaign.has_started() {
             self.fingerprint = Some(campaign.build().fingerprint());
             self.total_blocks = campaign.build().blocks();
+            self.focus = focus::Summary::of(campaign.build());
             self.dropped.merge(&campaign.build().shortfalls);
             self.command = [&campaign.created().program].into_iter().chain(&campaign.created().args).cloned().collect();
         }
@@ -156,6 +159,7 @@ impl Status {
             "blocks": { "total": self.total_blocks, "seeds": blocks(&self.seed_edges), "covered": blocks(&self.edges) },
             "alarms": Value::from_iter(self.alarms.iter().map(|alarm| alarm_json(alarm, self.reproduced.get(&alarm.symptom.id).copied()))),
             "edges": { "covered": self.edges.len(), "found_by": Value::from_iter(generators) },
+            "focus": self.focus.as_ref().map(|focus| focus.to_json(&self.edges)),
             "timeouts": self.timeouts,
             "jobs_set_aside": self.jobs_set_aside,
             "dropped": Value::from_iter(self.dropped.iter().map(|(reason, count)| (reason, json_integer(count)))),
@@ -203,7 +207,7 @@ impl Status {
             blocks(&self.edges),
             blocks(&self.seed_edges),
             printable_path(&self.root.join("tests")),
-        )
+        ) + &self.focus.as_ref().map(|focus| focus.to_text(&self.edges)).unwrap_or_default()
     }
 
     fn alarm_lines(&self) -> String {

@@ -40,7 +40,8 @@ pub(crate) fn carry_out(
     if let Some(seed) = first_seed {
         outside::check(&plan.started, seed)?;
     }
-    let (build, guessed) = program::inspect(&program::setup(&plan.created, &plan.environment, first_seed))?;
+    let (build, guessed) =
+        program::inspect(&program::setup(&plan.created, &plan.environment, first_seed), &plan.environment)?;
     plan.tokens.extend(guessed.tokens);
     let shard = plan.started.policy.shard.index;
     let (lock, history) = earlier.map_or_else(|| super::history::lock(folder, shard), Ok)?;

@@ -7,13 +7,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
-use spandrel_core::events::{Environment, MappingChoice, Policy, Started};
+use spandrel_core::events::{Created, Environment, MappingChoice, Policy, Started};
 use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{Variable, Vary};
 
 use super::values::{self, Parallelism};
 use crate::outside;
-use crate::program::bytes_of;
+use crate::program::{bytes_of, path_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum VaryingPart {
@@ -73,6 +73,9 @@ pub(crate) struct CampaignOptions {
     /// Do not cover this library
     #[arg(long, value_name = "LIB", help_heading = RUNS)]
     skip: Vec<String>,
+    /// The program is a server on this TCP port, and plain seeds are requests
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = RUNS)]
+    pub connect: Option<u16>,
     /// Let the program change this file or tree
     #[arg(long, value_name = "PATH", help_heading = RUNS)]
     pub allow_write: Vec<PathBuf>,
@@ -99,6 +102,12 @@ pub(crate) struct CampaignOptions {
     /// The generator for carved calls [default: both]
     #[arg(long, value_name = "KIND", help_heading = SEARCH)]
     unit: Option<UnitGenerator>,
+    /// Spend the effort on the functions with such a name, and on what they call
+    #[arg(long, value_name = "GLOB", help_heading = SEARCH)]
+    focus: Vec<String>,
+    /// Focus on the functions whose source differs from this git revision
+    #[arg(long, value_name = "REV", help_heading = SEARCH)]
+    changed_since: Option<String>,
     /// How a carved call's parameters are found [default: auto]
     #[arg(long, value_name = "TIER", help_heading = SEARCH)]
     mapping: Option<MappingOption>,
@@ -170,7 +179,7 @@ impl CampaignOptions {
     }
 
     /// `base`, with whatever these options add.
-    pub(crate) fn environment(&self, mut base: Environment) -> Result<Environment> {
+    pub(crate) fn environment(&self, created: &Created, mut base: Environment) -> Result<Environment> {
         for variable in self.variables()? {
             base.variables.retain(|earlier| earlier.name != variable.name);
             base.variables.push(variable);
@@ -187,6 +196,12 @@ impl CampaignOptions {
         base.allow_write.sort();
         base.allow_write.dedup();
         base.unconfined |= self.unconfined;
+        base.port = self.connect.or(base.port);
+        if !self.focus.is_empty() || self.changed_since.is_some() {
+            let changed_since = |revision| crate::focus::changed_since(revision, path_of(&created.program));
+            base.change = self.changed_since.as_deref().map(changed_since).transpose()?;
+            base.focus.clone_from(&self.focus);
+        }
         Ok(base)
     }
 

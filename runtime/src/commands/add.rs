@@ -53,8 +53,12 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
 /// The seeds at `paths` that the campaign does not have.
 fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
     // The first seed tells which of the command's arguments every test begins with.
-    let first = campaign.progress().tests().first().cloned().unwrap_or_default();
-    let seeds = seeds::load_more(paths, &campaign.created().args, &first)?;
+    let mut first = campaign.progress().tests().first().cloned().unwrap_or_default();
+    first.request.clear();
+    let mut seeds = seeds::load_more(paths, &campaign.created().args, &first)?;
+    if campaign.environment().port.is_some() {
+        seeds.make_requests();
+    }
     seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
     let mut arrivals = super::run::as_arrivals(seeds.tests);
     arrivals.retain(|seed| campaign.progress().would_admit(seed));

@@ -61,7 +61,7 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, ne
         let run_limit = base.run_limit.filter(|limit| *limit > campaign.progress().counts().runs);
         base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
     }
-    let mut environment = options.environment(campaign.environment().clone())?;
+    let mut environment = options.environment(campaign.created(), campaign.environment().clone())?;
     if !options.with.is_empty() {
         let support = seeds::load(&SeedOptions { with: options.with.clone(), ..SeedOptions::default() })?.support;
         environment.support.retain(|file| support.iter().all(|newer| newer.path != file.path));

@@ -58,6 +58,9 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
 
     let (with, allow_write) = (options.with.clone(), options.allow_write.clone());
     let mut seeds = seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write })?;
+    if options.connect.is_some() {
+        seeds.make_requests();
+    }
     seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
@@ -72,7 +75,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     }
     let variables = program::inherited_variables();
     let environment =
-        options.environment(Environment { variables, support: seeds.support, ..Environment::default() })?;
+        options.environment(&created, Environment { variables, support: seeds.support, ..Environment::default() })?;
     let tokens = outside::files::tokens(&options.dictionary)?;
     let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)

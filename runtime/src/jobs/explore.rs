@@ -87,7 +87,7 @@ impl Worker {
         let progress = self.campaign.progress();
         if !progress.wants(goal, unit.mapping) || matches!(goal, Goal::Edge(edge) if !self.is_measured(edge)) {
             Interest::None
-        } else if progress.is_worth_solving(goal, unit) {
+        } else if progress.is_worth_solving(goal, unit) && self.campaign.is_in_focus(goal, unit.mapping) {
             Interest::Sought
         } else {
             Interest::Welcome

@@ -2,6 +2,7 @@
 
 mod find;
 mod named;
+mod requests;
 #[cfg(test)]
 mod tests;
 

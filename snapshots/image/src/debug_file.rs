@@ -5,10 +5,10 @@ use std::{
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Mutex, MutexGuard},
 };
 
-use addr2line::Loader;
+use addr2line::{Loader, Location};
 use object::Object;
 
 use crate::{Image, image::Elf};
@@ -21,12 +21,42 @@ pub struct SourceLine {
     pub line: u32,
 }
 
+impl SourceLine {
+    fn of(location: Location) -> Option<Self> {
+        Some(Self { file: location.file?.into(), line: location.line? })
+    }
+}
+
 impl Image {
     pub fn source_line(&self, offset: u64) -> Option<SourceLine> {
+        SourceLine::of(self.line_loader()?.find_location(offset).ok()??)
+    }
+
+    /// The rows of the line table: where each stretch of a line's code starts.
+    pub fn line_starts(&self) -> Vec<(u64, SourceLine)> {
+        let Some(loader) = self.line_loader() else { return Vec::new() };
+        let rows = loader.find_location_range(0, u32::MAX.into()).into_iter().flatten();
+        rows.filter_map(|(offset, _, location)| Some((offset, SourceLine::of(location)?))).collect()
+    }
+
+    /// Places in the copies that the compiler has made of functions, each with the function's demangled name.
+    pub fn inlined_function_names(&self) -> Vec<(u64, String)> {
+        let (starts, mut names) = (self.line_starts(), Vec::new());
+        let Some(loader) = self.line_loader() else { return names };
+        for (offset, _) in starts {
+            let Ok(mut frames) = loader.find_frames(offset) else { continue };
+            let mut functions: Vec<_> =
+                std::iter::from_fn(|| frames.next().ok()?).map(|frame| frame.function).collect();
+            // The last frame is the function that holds the copies.
+            functions.pop();
+            names.extend(functions.iter().flatten().filter_map(|name| Some((offset, name.demangle().ok()?.into()))));
+        }
+        names
+    }
+
+    fn line_loader(&self) -> Option<MutexGuard<'_, Loader>> {
         let load = || Some(Mutex::new(Loader::new(self.debug_file()?).ok()?));
-        let loader = self.lines.get_or_init(load).as_ref()?.lock().ok()?;
-        let location = loader.find_location(offset).ok()??;
-        Some(SourceLine { file: location.file?.into(), line: location.line? })
+        self.lines.get_or_init(load).as_ref()?.lock().ok()
     }
 
     /// The file that holds this one's DWARF: itself, or one found by build id or debug link.

@@ -2,19 +2,23 @@
 //!
 //! An *offset* is an ELF virtual address, the one that `objdump` shows.
 
+mod calls;
 mod code_map;
 mod debug_file;
 mod eh_frame;
 mod go;
 mod image;
+mod name_pattern;
 mod pointers;
 pub mod signature;
 mod symbols;
 mod tokens;
 mod unwind;
 
+pub use calls::Callee;
 pub use code_map::{Branch, CodeMap, Function};
 pub use debug_file::SourceLine;
 pub use image::{Image, ImageError, Segment};
+pub use name_pattern::NamePattern;
 pub use symbols::{Import, Symbol};
 pub use unwind::Unwinder;

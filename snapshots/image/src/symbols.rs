@@ -116,7 +116,13 @@ impl Image {
     /// The demangled name of the function that holds `offset`.
     pub fn function_name(&self, offset: u64) -> Option<String> {
         let name = self.own_symbols().name_at(offset).or_else(|| self.debug_symbols().name_at(offset))?;
-        Some(addr2line::demangle_auto(Cow::Borrowed(without_clone_suffix(name)), None).into_owned())
+        Some(readable(name))
+    }
+
+    /// Where each function that has a symbol starts, and its demangled name.
+    pub fn function_names(&self) -> impl Iterator<Item = (u64, String)> {
+        let functions = self.own_symbols().functions.iter().chain(&self.debug_symbols().functions);
+        functions.map(|code| (code.offset, readable(&code.name)))
     }
 
     pub(crate) fn own_symbols(&self) -> &SymbolTable {
@@ -127,6 +133,10 @@ impl Image {
         let read = || Some(SymbolTable::read(&Elf::parse(&std::fs::read(self.separate_debug_file()?).ok()?[..]).ok()?));
         self.debug_symbols.get_or_init(|| read().unwrap_or_default())
     }
+}
+
+fn readable(symbol: &str) -> String {
+    addr2line::demangle_auto(Cow::Borrowed(without_clone_suffix(symbol)), None).into_owned()
 }
 
 /// Compilers name the pieces and copies of `parse` `parse.cold`, `parse.isra.0` and so on, differently in each build.
