@@ -60,7 +60,7 @@ impl Worker {
         let (donors, tokens) = (self.campaign.progress().tests(), self.campaign.progress().tokens());
         let request = Request {
             test,
-            sources: Sources { donors, tokens, vary },
+            sources: Sources { donors, tokens, vary, unread: &[] },
             mapping,
             solve: unit.symbolic,
             fuzz: unit.fuzz,
