@@ -1,6 +1,7 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
 TEST_PACKAGES := afl++ bubblewrap gdb z3
 SLURM_PACKAGES := slurm-wlm munge iproute2 python3
+BENCH_PACKAGES := afl++ bubblewrap dpkg-dev ed python3-venv
 LINT_PACKAGES := shellcheck python3-venv
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -9,7 +10,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 LINTERS := $(TARGET)/linters
 SHELL_SCRIPTS = $(shell git grep -lE '^.!/bin/(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.snap')
 
-.PHONY: build demo test slurm-test lint
+.PHONY: build demo test slurm-test bench lint
 
 build:
 	scripts/install-packages $(BUILD_PACKAGES)
@@ -27,6 +28,11 @@ slurm-test:
 	scripts/install-packages $(BUILD_PACKAGES) $(SLURM_PACKAGES)
 	cargo test --locked --workspace --no-run
 	$(AS_ROOT) env PATH="$(abspath $(TARGET))/debug:$$PATH:/usr/sbin" tests/slurm/cluster python3 tests/slurm/test_slurm.py
+
+# Takes about two hours, and goes on where it stopped. See docs/benchmarks.md for BENCH's options.
+bench: build
+	scripts/install-packages $(BENCH_PACKAGES)
+	tests/bench/coverage/compare.py --spandrel $(SPANDREL) --builds $(TARGET)/subjects --results $(TARGET)/bench $(BENCH)
 
 lint:
 	scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)

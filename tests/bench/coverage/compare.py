@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Compares Spandrel's coverage with AFL++'s and Radamsa's. Only trials that have no result yet are run."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from multiprocessing import Queue
+from pathlib import Path
+
+import chart
+import contenders
+import judge
+import results
+import tables
+from contenders import TOOLS, Trial
+from results import Result, Sample
+from system_tests import SUBJECTS, SystemTest, seeds_of
+
+# The seconds at which a trial is judged, besides its end.
+MOMENTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50, 60, 90, 120, 150, 180, 240, 300)
+RIVALS = ("spandrel", "afl")
+
+
+@dataclass(frozen=True)
+class Bench:
+    builds: Path
+    spandrel: Path
+    folder: Path
+
+    def build_of(self, tool: str) -> str:
+        return "" if tool == "afl" else hashlib.sha256(self.spandrel.read_bytes()).hexdigest()[:12]
+
+    def measure(self, trial: Trial) -> Result:
+        build, harvest = self.build_of(trial.tool), contenders.run(trial, self.builds, self.spandrel)
+        moments = [*(moment for moment in MOMENTS if moment < trial.seconds), trial.seconds]
+        groups: dict[int, list[SystemTest]] = {moment: [] for moment in moments}
+        groups[0] = seeds_of(trial.subject)
+        for found, test in harvest.tests:
+            groups[next((moment for moment in moments[1:] if found <= moment), trial.seconds)].append(test)
+        stages = list(judge.accumulate(self.builds / "gcov" / trial.subject, list(groups.values())))
+        curve = [(moment, sum(branches.values())) for moment, branches in zip(moments, stages, strict=True)]
+        result = Result(
+            trial, build, len(stages[-1]), curve, harvest.runs, harvest.lifts_tried, harvest.lifts_effective
+        )
+        result.save(self.folder)
+        return result
+
+    def result_for(self, trials: list[Trial]) -> dict[Trial, Result]:
+        kept = results.load(self.folder)
+        return {trial: one for trial in trials for one in reversed(kept) if one.serves(trial)}
+
+
+def take_a_core(cores: Queue[int]) -> None:
+    os.sched_setaffinity(0, {cores.get()})
+
+
+def measure_all(bench: Bench, trials: list[Trial], jobs: int) -> bool:
+    """Returns whether every trial gave a result."""
+    if not trials:
+        return True
+    subprocess.run([Path(__file__).with_name("build.sh"), bench.builds], check=True, stdout=sys.stderr)
+    if any(trial.tool.startswith("radamsa") for trial in trials):
+        contenders.build_radamsa(bench.builds)
+    cores: Queue[int] = Queue()
+    chosen = sorted(os.sched_getaffinity(0))[:jobs]
+    for core in chosen:
+        cores.put(core)
+    minutes = sum(trial.seconds for trial in trials) / len(chosen) / 60
+    print(f"{len(trials)} trials on {len(chosen)} cores: {minutes:.0f} minutes and the judging", file=sys.stderr)
+    failures = 0
+    pool = ProcessPoolExecutor(len(chosen), initializer=take_a_core, initargs=(cores,))
+    try:
+        futures = {pool.submit(bench.measure, trial): trial for trial in trials}
+        for number, future in enumerate(as_completed(futures), 1):
+            trial, error = futures[future], future.exception()
+            failures += error is not None
+            outcome = f"FAILED: {error}" if error else f"{future.result().taken_by(trial.seconds)} branches"
+            name = f"{trial.tool} on {trial.subject}, seed {trial.seed}, {trial.seconds} s"
+            print(f"[{number}/{len(trials)}] {name}: {outcome}", file=sys.stderr)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return failures == 0
+
+
+def report(bench: Bench, trials: list[Trial]) -> None:
+    found = list(bench.result_for(trials).values())
+    if not found:
+        return
+    subjects, tools = dict.fromkeys(one.subject for one in trials), dict.fromkeys(one.tool for one in trials)
+    sample = Sample(found, list(subjects), list(tools), trials[0].seconds)
+    picture = bench.folder / f"coverage-{sample.seconds}s.svg"
+    picture.write_text(chart.draw(sample))
+    print(tables.coverage(sample), tables.comparison(sample), f"Coverage over time: {picture}\n", sep="\n\n")
+    builds = {tool: bench.build_of(tool) for tool in tools}
+    if stale := sum(one.build != builds[one.trial.tool] for one in found):
+        print(f"{stale} results are of another build of Spandrel: delete their files to measure again.\n")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spandrel", type=Path, required=True, help="the binary to measure")
+    parser.add_argument("--builds", type=Path, required=True, help="where the subjects are built")
+    parser.add_argument("--results", type=Path, required=True, help="a folder with one file for each trial")
+    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=SUBJECTS)
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="random seeds (default: 1 2 3)")
+    parser.add_argument("--seconds", type=int, default=60, help="of each trial (default: 60)")
+    long = "seconds of Spandrel's and AFL++'s trials with the first seed; 0 for no longer ones (default: 300)"
+    parser.add_argument("--long", type=int, default=300, help=long)
+    parser.add_argument("--jobs", type=int, default=2, help="trials side by side, each on its own core (default: 2)")
+    parser.add_argument("--report", action="store_true", help="run nothing, and report the results so far")
+    options = parser.parse_args()
+    if options.seconds < 1 or options.jobs < 1:
+        parser.error("--seconds and --jobs must be at least 1")
+    if not options.spandrel.is_file():
+        parser.error(f"{options.spandrel} does not exist; run make build")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    bench = Bench(options.builds.resolve(), options.spandrel.resolve(), options.results)
+    bench.folder.mkdir(parents=True, exist_ok=True)
+    pairs = [(subject, tool) for subject in options.subjects for tool in options.tools]
+    short = [Trial(subject, tool, seed, options.seconds) for seed in options.seeds for subject, tool in pairs]
+    long = [Trial(subject, tool, options.seeds[0], options.long) for subject, tool in pairs if tool in RIVALS]
+    long = long if options.long > options.seconds else []
+    succeeded = True
+    # The long trials go first, because each also serves as the short one of its seed.
+    for trials in [] if options.report else [long, short]:
+        done = bench.result_for(trials)
+        missing = sorted(
+            (trial for trial in trials if trial not in done), key=lambda one: one.tool.startswith("radamsa")
+        )
+        succeeded &= measure_all(bench, missing, options.jobs)
+    report(bench, short)
+    report(bench, long)
+    sys.exit(0 if succeeded else 1)
+
+
+if __name__ == "__main__":
+    main()
