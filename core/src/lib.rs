@@ -10,6 +10,7 @@ pub mod dictionary;
 pub mod events;
 pub mod focus;
 pub mod grammar;
+pub mod heap_error;
 pub mod lift;
 pub mod mutate;
 pub mod outcome;

@@ -145,9 +145,13 @@ impl Host {
         arguments: &[Vec<u8>],
         environment: &[Vec<u8>],
         pipe: Option<BorrowedFd>,
+        sink: Option<BorrowedFd>,
     ) -> io::Result<Launched> {
         let mut streams = self.streams.descriptors();
         streams[0] = pipe.unwrap_or(streams[0]);
+        if let Some(sink) = sink {
+            streams[1..].fill(sink);
+        }
         let folder = &self.workdir.scratch.root().join(WORK);
         let ruleset = self.ruleset.as_ref().map(AsFd::as_fd);
         Launch { program: &self.program, arguments, environment, folder, streams, ruleset }.start()

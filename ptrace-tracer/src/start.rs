@@ -69,8 +69,11 @@ impl Host {
             pipe.as_ref().map(|pipe| Feed::open(format!("/proc/self/fd/{}", pipe.as_raw_fd()).as_ref(), &test.stdin));
         let feed = feed.transpose().during("fill a pipe")?;
         let environment = initial_stack::environment(variables, test);
-        let mut launched =
-            self.launch(&test.args, &environment, pipe.as_ref().map(AsFd::as_fd)).during("start a traced process")?;
+        let sink = order.patient.then(|| std::fs::File::options().write(true).open("/dev/null"));
+        let sink = sink.transpose().during("open /dev/null")?;
+        let mut launched = self
+            .launch(&test.args, &environment, pipe.as_ref().map(AsFd::as_fd), sink.as_ref().map(AsFd::as_fd))
+            .during("start a traced process")?;
 
         let mut family = Family::new(launched.tid, launched.tid, Space::default(), &World::new());
         let findings = Supervisor::new(self, &mut family, order, feed).follow().during("follow the program")?;

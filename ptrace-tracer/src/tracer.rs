@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use spandrel_context::{Context, Edge, Location, ModuleId, Site, Tally};
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::{
+    outcome::{Ending, Stack},
+    system_test::SystemTest,
+};
 
 use crate::{
     Module, NotCarved, Run, RunError, Setup, Start, StartError, Survey, Watch, Watched,
@@ -116,6 +119,16 @@ impl Tracer {
         let order = Order { observe: true, ..Order::new(test, timeout, None) };
         let (findings, _) = self.host.run_anew(order, &self.host.plain_variables.clone()).map_err(restart_failed)?;
         self.describe(findings)
+    }
+
+    /// A plain run whose output is thrown away. If it times out, the stacks show where it spent its later part.
+    pub fn run_patiently(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Ending, Vec<Stack>), RunError> {
+        let order = Order { patient: true, ..Order::new(test, timeout, None) };
+        let (mut findings, _) =
+            self.host.run_anew(order, &self.host.plain_variables.clone()).map_err(restart_failed)?;
+        let run = self.conclude(&mut findings);
+        findings.samples.extend(run.stack);
+        Ok((run.ending, findings.samples))
     }
 
     pub fn carve(

@@ -65,6 +65,10 @@ impl Budget {
         }
     }
 
+    pub(super) fn charged(&self) -> Duration {
+        self.charged
+    }
+
     fn is_spent(&self) -> bool {
         let wall_limit = self.limit.saturating_mul(WALL_FACTOR).saturating_add(WALL_GRACE);
         self.charged >= self.limit || self.started.elapsed() >= wall_limit
@@ -127,6 +131,7 @@ impl Supervisor<'_> {
             return self.root_ending;
         }
         if !self.budget.is_spent() {
+            self.ask_for_sample(busy);
             return None;
         }
         let suspect = busy.or(self.family.tasks.last().map(|task| task.tid))?;

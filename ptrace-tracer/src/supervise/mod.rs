@@ -3,6 +3,7 @@
 mod budget;
 mod family;
 mod lifecycle;
+mod samples;
 mod signals;
 mod traps;
 
@@ -40,11 +41,13 @@ pub(crate) struct Order<'a> {
     /// List the programs and libraries that are loaded.
     pub scout: bool,
     pub until_entry: bool,
+    /// Throw the output away, so that no cap ends the run, and sample the stack.
+    pub patient: bool,
 }
 
 impl<'a> Order<'a> {
     pub(crate) fn new(test: &'a SystemTest, timeout: Duration, traps: Option<Traps>) -> Self {
-        Self { test, timeout, traps, unit: None, observe: false, scout: false, until_entry: false }
+        Self { test, timeout, traps, unit: None, observe: false, scout: false, until_entry: false, patient: false }
     }
 }
 
@@ -62,6 +65,7 @@ pub(crate) struct Findings {
     /// `None` if the run was stopped at the program's first instruction.
     pub ending: Option<Ending>,
     pub stack: Option<Stack>,
+    pub samples: Vec<Stack>,
     /// In no order, and with repeats.
     pub edges: Vec<Edge>,
     pub goal_count: u32,
@@ -104,6 +108,8 @@ pub(crate) struct Supervisor<'a> {
     pub creations: u32,
     pub budget: Budget,
     root_ending: Option<Ending>,
+    /// The task that has been interrupted for a sample.
+    sampled: Option<Tid>,
     /// New tasks whose first stop came before their parent's.
     early: Vec<Tid>,
     /// For each trap on a jump, how often it was hit and where the jump first went.
@@ -132,6 +138,7 @@ impl<'a> Supervisor<'a> {
             creations: 0,
             budget: Budget::new(order.timeout),
             root_ending: None,
+            sampled: None,
             early: Vec::new(),
             jump_trap_hits: HashMap::default(),
             jump_counted_goal: false,
@@ -192,7 +199,7 @@ impl<'a> Supervisor<'a> {
             Stop::Syscall => self.on_syscall(tid)?,
             Stop::Signal(signal) => self.on_signal(tid, signal)?,
             Stop::Spawned => self.on_spawned(tid)?,
-            Stop::Paused => Next::Go,
+            Stop::Paused => self.on_paused(tid)?,
         };
         match next {
             Next::Go => self.resume(tid, 0)?,

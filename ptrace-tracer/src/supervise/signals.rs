@@ -35,6 +35,7 @@ impl Supervisor<'_> {
         self.snapshot = None;
         if signal == SIGXFSZ {
             let limit = if self.host.streams.is_output_full() { Limit::Output } else { Limit::FileSize };
+            self.findings.stack = Some(self.stack(tid)?);
             return Ok(Next::End(Ending::Capped(limit)));
         }
 

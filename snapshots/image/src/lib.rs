@@ -17,7 +17,7 @@ mod unwind;
 
 pub use calls::Callee;
 pub use code_map::{Branch, CodeMap, Function};
-pub use debug_file::SourceLine;
+pub use debug_file::{SourceCall, SourceLine};
 pub use image::{Image, ImageError, Segment};
 pub use name_pattern::NamePattern;
 pub use symbols::{Import, Symbol};
