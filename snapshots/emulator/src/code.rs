@@ -5,7 +5,7 @@
 use hashbrown::HashMap;
 use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use rustc_hash::FxBuildHasher;
-use spandrel_context::FaultKind;
+use spandrel_context::{FaultKind, LoadedModule, Site};
 
 use crate::{
     Machine, Stop, Unsupported,
@@ -37,6 +37,7 @@ pub(crate) struct Origin {
     pub(crate) address: u64,
     /// Counts the records of a comparison.
     pub(crate) counter: u32,
+    pub(crate) covered: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -155,14 +156,15 @@ impl Machine<'_> {
         }
         self.code.translated += instructions.len() as u64;
         let first = self.code.ops.len();
-        let counter = self.covered(address).map_or(NONE, |site| self.log.edge_counter(None, site));
+        let module = self.context.module_at(address).filter(|module| module.covered);
+        let counter = site(module, address).map_or(NONE, |site| self.log.edge_counter(None, site));
         let enter = Op::new(Kind::Enter, instructions.len() as u8);
         self.code.ops.push(Op { detail: hooked.into(), imm: counter.into(), ..enter });
-        self.note_origins(address);
+        self.note_origins(module, address);
 
         for (index, instruction) in instructions.iter().enumerate() {
             lift::instruction(&mut self.code, instruction, lift::flags_are_read(&instructions[index + 1..]));
-            self.note_origins(instruction.ip());
+            self.note_origins(module, instruction.ip());
         }
         // A stub may be hooked where nothing is mapped.
         let (last, end) = match instructions.last() {
@@ -172,7 +174,7 @@ impl Machine<'_> {
             None => (address, Op::new(Kind::Trap(FaultKind::Jump), 0)),
         };
         self.code.ops.push(end);
-        self.note_origins(last);
+        self.note_origins(module, last);
         let bytes = instructions.iter().map(|instruction| instruction.len() as u32).sum();
         self.code.blocks.insert(address, Block { op: first as u32, bytes });
         Ok(first as u32)
@@ -198,32 +200,26 @@ impl Machine<'_> {
         instructions
     }
 
-    pub(crate) fn covered(&self, address: u64) -> Option<spandrel_context::Site> {
-        self.context.module_at(address).filter(|module| module.covered).and_then(|_| self.context.site(address))
-    }
-
     /// Records that the newest operations come from the instruction at `address`, and gives them their counters.
-    fn note_origins(&mut self, address: u64) {
-        for index in self.code.origins.len()..self.code.ops.len() {
-            let op = self.code.ops[index];
+    fn note_origins(&mut self, covered: Option<&LoadedModule>, address: u64) {
+        for op in &mut self.code.ops[self.code.origins.len()..] {
             let mut counter = NONE;
-            match op.kind {
-                Kind::SetFlags(Flags::Sub) if op.detail == 1 => match self.covered(address) {
-                    Some(_) => counter = self.log.comparison_counter(),
-                    None => self.code.ops[index].detail = 0,
-                },
-                Kind::Branch(_) | Kind::BranchIfZero if op.detail == lift::IS_JUMP => {
-                    for link in op.imm as usize..op.imm as usize + 2 {
-                        if let (Some(from), Some(to)) =
-                            (self.covered(address), self.covered(self.code.links[link].address))
-                        {
-                            self.code.links[link].counter = self.log.edge_counter(Some(from), to);
-                        }
+            match (op.kind, site(covered, address)) {
+                (Kind::SetFlags(Flags::Sub), None) => op.detail = 0,
+                (Kind::SetFlags(Flags::Sub), Some(_)) if op.detail == 1 => counter = self.log.comparison_counter(),
+                (Kind::Branch(_) | Kind::BranchIfZero, from @ Some(_)) if op.detail == lift::IS_JUMP => {
+                    for link in &mut self.code.links[op.imm as usize..][..2] {
+                        link.counter = site(covered, link.address).map_or(NONE, |to| self.log.edge_counter(from, to));
                     }
                 }
                 _ => {}
             }
-            self.code.origins.push(Origin { address, counter });
+            self.code.origins.push(Origin { address, counter, covered: covered.is_some() });
         }
     }
+}
+
+fn site(module: Option<&LoadedModule>, address: u64) -> Option<Site> {
+    let module = module.filter(|module| (module.start..module.end).contains(&address))?;
+    Some(Site { module: module.id, offset: address.wrapping_sub(module.bias).try_into().ok()? })
 }

@@ -114,6 +114,8 @@ pub(crate) enum Kind {
     Syscall,
     /// Has the real processor run kept instruction `imm`, whose memory operand is at `a`.
     Native,
+    /// As `Native` followed by a skip of `detail` operations, which round to nearest, if `mxcsr` asks for anything else.
+    NativeIfRounding,
     /// Stops at kept instruction `imm`.
     Refuse,
     Trap(FaultKind),

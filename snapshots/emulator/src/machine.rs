@@ -10,7 +10,6 @@ use crate::{
     alias::Table,
     code::Code,
     execute::{Cpu, Position},
-    ir::Slot,
     kernel::Kernel,
     memory::Memory,
     native::Native,
@@ -19,9 +18,6 @@ use crate::{
     snapshot::Saved,
     symbolic::Symbols,
 };
-
-/// The bits of `mxcsr` that ask for another rounding than to nearest, or for flushing tiny numbers to zero.
-const UNUSUAL_ROUNDING: u64 = 0xe040;
 
 /// One thread of a process. Keep a machine for many runs: it caches decoded code and the pages it has touched.
 pub struct Machine<'a> {
@@ -79,9 +75,6 @@ impl<'a> Machine<'a> {
         let stop = self.execute(self.work.saturating_add(budget));
         if let Stop::Unsupported { what, .. } = &stop {
             self.tally.add(&what.to_string(), 1);
-        }
-        if self.cpu.bits[Slot::MXCSR.index()] & UNUSUAL_ROUNDING != 0 {
-            self.give_up("rounding mode ignored");
         }
         stop
     }

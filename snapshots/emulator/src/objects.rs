@@ -4,6 +4,20 @@ use std::{ops::Range, rc::Rc};
 
 use crate::Machine;
 
+/// The C library's allocator keeps at least this much between two blocks.
+const GAP: u64 = 8;
+
+/// Where an access lies among the objects.
+pub(crate) enum Reach {
+    /// So many bytes of the object follow it.
+    Inside {
+        margin: u64,
+    },
+    /// Across the end of an object, or in the gap beside one.
+    Astray,
+    Elsewhere,
+}
+
 /// Snapshots share the lists until one changes.
 #[derive(Clone, Default)]
 pub(crate) struct Objects {
@@ -41,6 +55,17 @@ impl Objects {
 
     pub(crate) fn holding(&self, address: u64) -> Option<Range<u64>> {
         self.at_or_after(address).filter(|range| range.contains(&address))
+    }
+
+    pub(crate) fn reach(&self, address: u64, size: u8) -> Reach {
+        let index = self.all.partition_point(|object| object.range.end <= address);
+        let (before, end) = (self.all[..index].last(), address.saturating_add(size.into()));
+        match self.all.get(index).map(|object| &object.range) {
+            Some(object) if object.start <= address && end <= object.end => Reach::Inside { margin: object.end - end },
+            Some(object) if end.saturating_add(GAP) > object.start => Reach::Astray,
+            _ if before.is_some_and(|object| address - object.range.end < GAP) => Reach::Astray,
+            _ => Reach::Elsewhere,
+        }
     }
 
     /// Drops the locals of frames that a return to `stack_pointer` has left.

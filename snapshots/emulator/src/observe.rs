@@ -2,7 +2,7 @@
 
 use spandrel_context::{Edge, Site};
 
-use crate::Machine;
+use crate::{Machine, objects::Reach};
 
 /// The most comparisons kept until they are taken.
 const MAX_COMPARISONS: usize = 1 << 14;
@@ -47,7 +47,10 @@ pub struct Turn {
 pub(crate) struct Log {
     pub(crate) trail: Vec<Turn>,
     pub(crate) computed_jumps: bool,
+    pub(crate) watches_bounds: bool,
     comparisons: Vec<Comparison>,
+    /// By instruction.
+    margins: hashbrown::HashMap<u64, u64, rustc_hash::FxBuildHasher>,
     /// Every counter of `counts` that is not zero, in order of first use.
     counted: Vec<u32>,
     compared: Vec<u32>,
@@ -123,6 +126,35 @@ impl Machine<'_> {
     /// From now on the trail holds indirect jumps and calls too, such as those of a `switch`.
     pub fn trail_computed_jumps(&mut self) {
         self.log.computed_jumps = true;
+    }
+
+    /// For `take_margins`. While it is on, an access at a concrete address that overlaps an end of a declared object,
+    /// or the 8 bytes beside one, is a `Bounds` fault. An allocator does just that, so its code must not be covered.
+    pub fn watch_bounds(&mut self, on: bool) {
+        self.log.watches_bounds = on;
+    }
+
+    /// For each instruction that accessed a declared object since the last call, in order of address: the fewest
+    /// bytes that were left between the access and the object's end.
+    pub fn take_margins(&mut self) -> Vec<(u64, u64)> {
+        let mut margins: Vec<(u64, u64)> = self.log.margins.drain().collect();
+        margins.sort_unstable();
+        margins
+    }
+
+    /// Notes the margin of the access that operation `index` makes, and says whether it keeps clear of all ends.
+    #[inline(never)]
+    pub(crate) fn watch_access(&mut self, index: u32, address: u64, size: u8) -> bool {
+        let origin = self.code.origins[index as usize];
+        match origin.covered.then(|| self.objects.reach(address, size)) {
+            Some(Reach::Inside { margin }) => {
+                let least = self.log.margins.entry(origin.address).or_insert(margin);
+                *least = margin.min(*least);
+                true
+            }
+            Some(Reach::Astray) => false,
+            Some(Reach::Elsewhere) | None => true,
+        }
     }
 
     /// Every conditional jump on the way here.

@@ -14,6 +14,8 @@ use crate::{
 pub(crate) const DIRECTION_BIT: u8 = 10;
 /// The bits of `rflags` that are always set in user code: a reserved one, and interrupts.
 pub(crate) const FIXED_FLAGS: u64 = 0x202;
+/// The bits of `mxcsr` that ask for another rounding than to nearest, or for flushing tiny numbers to zero.
+pub(crate) const UNUSUAL_ROUNDING: u64 = 0xe040;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Position {
@@ -115,6 +117,11 @@ impl Cpu {
     pub(crate) fn flags_are_symbolic(&self) -> bool {
         let [first, second, third] = Slot::FLAGS;
         self.is_symbolic(first) | self.is_symbolic(second) | self.is_symbolic(third)
+    }
+
+    #[inline(always)]
+    pub(crate) fn rounds_as_usual(&self) -> bool {
+        self.bits[Slot::MXCSR.index()] & UNUSUAL_ROUNDING == 0
     }
 
     pub(crate) fn evaluate(&mut self, mut value: impl FnMut(ExprId) -> u64) {

@@ -5,6 +5,8 @@ mod float;
 mod pure;
 mod step;
 
+#[cfg(test)]
+pub(crate) use cpu::UNUSUAL_ROUNDING;
 pub(crate) use cpu::{Cpu, DIRECTION_BIT, FIXED_FLAGS, Position};
 
 use crate::{
@@ -35,7 +37,11 @@ impl Machine<'_> {
             Position::Deciding(op) => self.step(op, true, limit)?,
         };
         loop {
-            let rest = if self.cpu.tainted { self.race::<true>(next, limit) } else { self.race::<false>(next, limit) };
+            let rest = if self.cpu.tainted || self.log.watches_bounds {
+                self.race::<true>(next, limit)
+            } else {
+                self.race::<false>(next, limit)
+            };
             next = self.step(rest, false, limit)?;
         }
     }
@@ -56,11 +62,15 @@ impl Machine<'_> {
     /// Carries out `op` and gives the next operation, or does nothing.
     #[inline(always)]
     fn quick<const TAINTED: bool>(&mut self, op: &Op, index: u32, limit: u64) -> Option<u32> {
-        let cpu = &mut *self.cpu;
-        if TAINTED && (cpu.is_symbolic(op.a) | cpu.is_symbolic(op.b) | cpu.is_symbolic(op.c)) {
+        if TAINTED && (self.cpu.is_symbolic(op.a) | self.cpu.is_symbolic(op.b) | self.cpu.is_symbolic(op.c)) {
             return None;
         }
-        let (a, b) = (cpu.bits[op.a.index()], cpu.bits[op.b.index()]);
+        let (a, b) = (self.cpu.bits[op.a.index()], self.cpu.bits[op.b.index()]);
+        let is_watched = TAINTED && self.log.watches_bounds && matches!(op.kind, Kind::Load | Kind::Store);
+        if is_watched && !self.watch_access(index, pure::address(op, a, b), op.width / 8) {
+            return None;
+        }
+        let cpu = &mut *self.cpu;
         macro_rules! compute {
             ($kind:expr) => {
                 pure::apply($kind, op, a, b, cpu.bits[op.c.index()])
@@ -149,6 +159,7 @@ impl Machine<'_> {
                 self.transfer(transfer);
                 return Some(target);
             }
+            Kind::NativeIfRounding => return cpu.rounds_as_usual().then_some(index + 1),
             Kind::Syscall | Kind::Native | Kind::Refuse | Kind::Trap(_) => return None,
         };
         cpu.bits[op.dst.index()] = result;

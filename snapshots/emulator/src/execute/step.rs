@@ -6,7 +6,7 @@ use spandrel_expr::ExprId;
 use super::{Position, pure};
 use crate::{
     AccessError, Branch, Check, Hazard, Machine, Stop, Unsupported, Word,
-    code::NONE,
+    code::{NONE, Origin},
     ir::{Kind, Op, Slot},
     lift,
     word::mask,
@@ -25,7 +25,7 @@ impl Machine<'_> {
         let at = self.code.address_of(index);
         let [a, b, c] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
         match op.kind {
-            Kind::Load | Kind::Store => self.access(op, at, reported)?,
+            Kind::Load | Kind::Store => self.access(op, index, reported)?,
             Kind::SetFlags(flags) => {
                 let second = self.symbols.offset(b, op.imm, op.width);
                 (self.cpu.flags, self.cpu.flags_width) = (flags, op.width);
@@ -82,13 +82,19 @@ impl Machine<'_> {
                     self.assume(same);
                 }
                 if self.log.computed_jumps && transfer != crate::ir::Transfer::Return {
-                    self.record_computed_jump(at, a);
+                    self.record_computed_jump(index, a);
                 }
                 self.cpu.position = Position::Before(a.bits);
                 return if self.transfer(transfer) { Err(Stop::Returned) } else { self.block(a.bits, at) };
             }
             Kind::Syscall => self.syscall(at)?,
             Kind::Native => self.run_natively(op.imm as usize, a)?,
+            Kind::NativeIfRounding if self.cpu.rounds_as_usual() => {}
+            Kind::NativeIfRounding if self.reads_variables(op.imm as usize, a) => self.give_up("rounding mode ignored"),
+            Kind::NativeIfRounding => {
+                self.run_natively(op.imm as usize, a)?;
+                return Ok(index + 1 + u32::from(op.detail));
+            }
             Kind::Refuse => {
                 let what = Unsupported::Instruction(self.code.kept[op.imm as usize].mnemonic());
                 return Err(Stop::Unsupported { at, what });
@@ -107,9 +113,10 @@ impl Machine<'_> {
         Ok(index + 1)
     }
 
-    fn record_computed_jump(&mut self, at: u64, target: Word) {
+    fn record_computed_jump(&mut self, index: u32, target: Word) {
+        let Origin { address: at, covered, .. } = self.code.origins[index as usize];
         let (to, symbolic) = (target.bits, target.is_symbolic());
-        if self.covered(at).is_some() && self.memory.region(to).is_some_and(|region| region.executable) {
+        if covered && self.memory.region(to).is_some_and(|region| region.executable) {
             self.log.trail.push(crate::Turn { at, to, taken: true, symbolic, computed: true });
         }
     }
@@ -169,7 +176,8 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn access(&mut self, op: &Op, at: u64, reported: bool) -> Result<(), Stop> {
+    fn access(&mut self, op: &Op, op_index: u32, reported: bool) -> Result<(), Stop> {
+        let at = self.code.address_of(op_index);
         let [base, index, value] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
         let (size, write) = (op.width / 8, op.kind == Kind::Store);
         let mut address = Word::concrete(pure::address(op, base.bits, index.bits));
@@ -178,13 +186,8 @@ impl Machine<'_> {
                 self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
         }
         let bounds = if address.is_symbolic() { self.check_access(at, address, size, write, reported)? } else { None };
-        // The compiler's own slots in a frame are not reached through a pointer.
-        let is_slot = [Slot::RSP, Slot::RBP].contains(&op.a) && op.b == Slot::ZERO;
-        let fence = || self.fences.at_or_after(address.bits);
-        if !is_slot
-            && fence().is_some_and(|fence| fence.start < address.bits.saturating_add(size.into()))
-            && self.covered(at).is_some()
-        {
+        let is_astray = self.log.watches_bounds && !self.watch_access(op_index, address.bits, size) && bounds.is_none();
+        if is_astray || self.crosses_fence(op, op_index, address.bits) {
             return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });
         }
         let done = if write {
@@ -193,6 +196,15 @@ impl Machine<'_> {
             self.load_within(bounds, address, size).map(|word| self.cpu.set(op.dst, word))
         };
         done.map_err(|error| self.access_fault(at, error))
+    }
+
+    fn crosses_fence(&self, op: &Op, index: u32, address: u64) -> bool {
+        // The compiler's own slots in a frame are not reached through a pointer.
+        let is_slot = [Slot::RSP, Slot::RBP].contains(&op.a) && op.b == Slot::ZERO;
+        let end = address.saturating_add((op.width / 8).into());
+        !is_slot
+            && self.fences.at_or_after(address).is_some_and(|fence| fence.start < end)
+            && self.code.origins[index as usize].covered
     }
 
     pub(crate) fn access_fault(&self, at: u64, error: AccessError) -> Stop {

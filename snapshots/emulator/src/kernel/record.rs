@@ -10,6 +10,8 @@ use crate::Machine;
 /// How many recorded calls are searched, so that one call costs a bounded time.
 const MAX_SEARCHED: usize = 1 << 12;
 const MAX_PATH_BYTES: u64 = 4096;
+/// `getrandom` may give less than it is asked for.
+const MAX_RANDOM_BYTES: u64 = 4096;
 /// Any will do: it only comes back to us in `tgkill`.
 const PROCESS_ID: u64 = 2;
 
@@ -159,6 +161,14 @@ impl<'a> Machine<'a> {
         Ok(call.result as u64)
     }
 
+    fn answer_with_zeros(&mut self, argument: usize, length: u64) -> Outcome {
+        match self.take(argument) {
+            0 => {}
+            buffer => self.write_bytes(buffer, &vec![0; length as usize])?,
+        }
+        Ok(length)
+    }
+
     /// Answers for calls that tell a program nothing, or that it can do without.
     fn improvise(&mut self, number: i64) -> Outcome {
         match number {
@@ -166,7 +176,12 @@ impl<'a> Machine<'a> {
             SYS_futex if self.peek(1) as i32 & FUTEX_CMD_MASK == FUTEX_WAKE => Ok(0),
             SYS_getpid | SYS_gettid => Ok(PROCESS_ID),
             SYS_ioctl => Err(Failure::Errno(ENOTTY)),
-            SYS_getrandom | SYS_copy_file_range | SYS_sendfile | SYS_splice => Err(Failure::Errno(ENOSYS)),
+            SYS_getrandom => self.answer_with_zeros(0, self.peek(1).min(MAX_RANDOM_BYTES)),
+            SYS_clock_gettime => self.answer_with_zeros(1, size_of::<timespec>() as u64).and(Ok(0)),
+            SYS_gettimeofday => self.answer_with_zeros(0, size_of::<timeval>() as u64).and(Ok(0)),
+            SYS_time => self.answer_with_zeros(0, size_of::<time_t>() as u64).and(Ok(0)),
+            SYS_nanosleep | SYS_clock_nanosleep => Ok(0),
+            SYS_copy_file_range | SYS_sendfile | SYS_splice => Err(Failure::Errno(ENOSYS)),
             SYS_fcntl if matches!(self.peek(1) as i32, F_GETFD | F_SETFD | F_SETFL | F_SETLK | F_SETLKW) => Ok(0),
             SYS_flock | SYS_fsync | SYS_fdatasync => Ok(0),
             SYS_fcntl if self.peek(1) as i32 == F_GETFL => Ok(O_RDWR as u64),

@@ -21,6 +21,15 @@ fn float_width(letter: &str) -> Option<u8> {
 
 impl Lifter<'_> {
     pub(super) fn float(&mut self, name: &str) -> Option<()> {
+        let guard = self.keep(Kind::NativeIfRounding);
+        let place = self.code.ops.len();
+        self.push_op(guard);
+        self.float_to_nearest(name)?;
+        self.code.ops[place].detail = (self.code.ops.len() - place - 1) as u8;
+        Some(())
+    }
+
+    fn float_to_nearest(&mut self, name: &str) -> Option<()> {
         let float = |operation, width| Op::new(Kind::Float(operation), width);
         match name {
             "cvtsi2ss" | "cvtsi2sd" => {

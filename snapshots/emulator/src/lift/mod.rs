@@ -52,15 +52,8 @@ pub(crate) fn instruction(code: &mut Code, instruction: &Instruction, flags_live
     }
     lifter.code.ops.truncate(first);
     lifter.place = None;
-    let mut op = Op { imm: lifter.code.kept.len() as u64, ..Op::new(Kind::Refuse, 0) };
-    if native::can_run(instruction) {
-        op.kind = Kind::Native;
-        if instruction.op_kinds().any(|kind| kind == OpKind::Memory) {
-            op.a = lifter.address();
-        }
-    }
-    lifter.code.kept.push(*instruction);
-    lifter.code.ops.push(op);
+    let op = lifter.keep(if native::can_run(instruction) { Kind::Native } else { Kind::Refuse });
+    lifter.push_op(op);
 }
 
 /// A slot plus a constant, of which one is zero.
@@ -143,11 +136,18 @@ impl Lifter<'_> {
         if instruction.is_string_instruction() {
             self.string()
         } else if registers().any(is_vector) {
-            let families = [Self::vector, Self::lanewise, Self::shuffle, Self::float, Self::masked_move];
+            let families = [Self::vector, Self::lanewise, Self::shuffle, Self::masked_move, Self::float];
             families.into_iter().find_map(|family| family(self, vector_name(instruction.mnemonic())))
         } else {
             self.integer().or_else(|| self.control()).or_else(|| self.bits()).or_else(|| self.vector_state())
         }
+    }
+
+    /// An operation that refers to the instruction itself.
+    fn keep(&mut self, kind: Kind) -> Op {
+        self.code.kept.push(*self.instruction);
+        let a = if kind != Kind::Refuse && self.has_memory() { self.address() } else { Slot::ZERO };
+        Op { a, imm: self.code.kept.len() as u64 - 1, ..Op::new(kind, 0) }
     }
 
     fn mnemonic(&self) -> Mnemonic {

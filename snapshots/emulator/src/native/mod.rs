@@ -168,6 +168,16 @@ impl State {
 }
 
 impl Machine<'_> {
+    /// Whether running a kept instruction natively would pin anything.
+    pub(crate) fn reads_variables(&mut self, kept: usize, address: Word) -> bool {
+        let instruction = &self.code.kept[kept];
+        let operand = address.bits..address.bits.saturating_add(instruction.memory_size().size() as u64);
+        self.native.prepare(instruction).is_some_and(|(prepared, _)| {
+            slots(prepared.reads).any(|slot| self.cpu.is_symbolic(slot))
+                || (prepared.reads_memory && (address.is_symbolic() || self.memory.is_symbolic(operand)))
+        })
+    }
+
     pub(crate) fn run_natively(&mut self, kept: usize, address: Word) -> Result<(), Stop> {
         let mut native = std::mem::take(&mut self.native);
         let instruction = self.code.kept[kept];

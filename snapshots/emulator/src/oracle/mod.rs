@@ -9,12 +9,15 @@ mod world;
 use std::{collections::BTreeSet, sync::Arc};
 
 use iced_x86::{Code, Instruction, Mnemonic, RflagsBits};
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::{
+    prelude::Rng,
+    test_runner::{RngAlgorithm, TestRng},
+};
 use spandrel_context::{Context, FaultKind, PAGE_SIZE, Page, Region, Registers};
 
 use crate::{
     Machine, Stop,
-    execute::{Cpu, DIRECTION_BIT},
+    execute::{Cpu, DIRECTION_BIT, UNUSUAL_ROUNDING},
     ir::{Condition, Slot},
     native::State,
 };
@@ -91,6 +94,10 @@ fn compare(case: &Case, machine: &mut Machine, processor: &mut Processor, before
 
 fn check(case: &Case, processor: &mut Processor, symbolic: bool, random: &mut TestRng) -> Result<(), String> {
     let mut world = World::random(&case.fixed, random);
+    // Expressions always round to nearest.
+    if !symbolic && below(random, 4) == 0 {
+        world.state.mxcsr |= (random.next_u64() & UNUSUAL_ROUNDING) as u32;
+    }
     let context = context(case, &world);
     let mut machine = Machine::new(&context);
     let mut variables = Vec::new();
