@@ -34,27 +34,45 @@ pub struct SourceCall {
     pub line: Option<SourceLine>,
 }
 
-fn line_of(location: Location) -> Option<SourceLine> {
-    Some(SourceLine { file: location.file?.into(), line: location.line? })
-}
-
 impl Image {
     pub fn source_line(&self, offset: u64) -> Option<SourceLine> {
-        line_of(self.loader()?.find_location(offset).ok()??)
+        SourceLine::of(self.line_loader()?.find_location(offset).ok()??)
+    }
+
+    /// The rows of the line table: where each stretch of a line's code starts.
+    pub fn line_starts(&self) -> Vec<(u64, SourceLine)> {
+        let Some(loader) = self.line_loader() else { return Vec::new() };
+        let rows = loader.find_location_range(0, u32::MAX.into()).into_iter().flatten();
+        rows.filter_map(|(offset, _, location)| Some((offset, SourceLine::of(location)?))).collect()
+    }
+
+    /// Places in the copies that the compiler has made of functions, each with the function's demangled name.
+    pub fn inlined_function_names(&self) -> Vec<(u64, String)> {
+        let (starts, mut names) = (self.line_starts(), Vec::new());
+        let Some(loader) = self.line_loader() else { return names };
+        for (offset, _) in starts {
+            let Ok(mut frames) = loader.find_frames(offset) else { continue };
+            let mut functions: Vec<_> =
+                std::iter::from_fn(|| frames.next().ok()?).map(|frame| frame.function).collect();
+            // The last frame is the function that holds the copies.
+            functions.pop();
+            names.extend(functions.iter().flatten().filter_map(|name| Some((offset, name.demangle().ok()?.into()))));
+        }
+        names
     }
 
     /// The inlined calls at `offset`, innermost first, and then the function that holds them.
     pub fn source_calls(&self, offset: u64) -> Vec<SourceCall> {
-        let Some(loader) = self.loader() else { return Vec::new() };
+        let Some(loader) = self.line_loader() else { return Vec::new() };
         let Ok(mut frames) = loader.find_frames(offset) else { return Vec::new() };
         let describe = |frame: addr2line::Frame<_>| SourceCall {
             function: frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned())),
-            line: frame.location.and_then(line_of),
+            line: frame.location.and_then(SourceLine::of),
         };
         std::iter::from_fn(|| frames.next().ok()?).map(describe).collect()
     }
 
-    fn loader(&self) -> Option<MutexGuard<'_, Loader>> {
+    fn line_loader(&self) -> Option<MutexGuard<'_, Loader>> {
         let load = || Some(Mutex::new(Loader::new(self.debug_file()?).ok()?));
         self.lines.get_or_init(load).as_ref()?.lock().ok()
     }
