@@ -33,6 +33,7 @@ const PLAIN_STRING_FUNCTIONS: &str = "glibc.cpu.hwcaps=-AVX,-AVX2,-AVX512F,-AVX5
 
 pub(crate) struct Host {
     pub program: PathBuf,
+    name: Option<PathBuf>,
     pub clock_seconds: u64,
     /// The environment of a plain run.
     pub plain_variables: Vec<Variable>,
@@ -110,6 +111,7 @@ impl Host {
         Ok(Self {
             program: path::absolute(&setup.program)
                 .map_err(|source| StartError::Exec { program: setup.program.clone(), source })?,
+            name: setup.name.clone(),
             clock_seconds: setup.clock_seconds,
             variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
             plain_variables,
@@ -154,6 +156,7 @@ impl Host {
         }
         let folder = &self.workdir.scratch.root().join(WORK);
         let ruleset = self.ruleset.as_ref().map(AsFd::as_fd);
-        Launch { program: &self.program, arguments, environment, folder, streams, ruleset }.start()
+        let (program, name) = (&self.program, self.name.as_deref());
+        Launch { program, name, arguments, environment, folder, streams, ruleset }.start()
     }
 }

@@ -24,6 +24,8 @@ pub(crate) const FAILED: u8 = 126;
 
 pub(crate) struct Launch<'a> {
     pub program: &'a Path,
+    /// `argv[0]`, if it is not the program's path.
+    pub name: Option<&'a Path>,
     pub arguments: &'a [Vec<u8>],
     pub environment: &'a [Vec<u8>],
     pub folder: &'a Path,
@@ -65,6 +67,7 @@ fn pointers(strings: &[CString]) -> Vec<*const c_char> {
 
 /// All that the child needs, made beforehand: another thread may hold the allocator's lock when we fork.
 struct Prepared {
+    program: CString,
     folder: CString,
     arguments: Vec<*const c_char>,
     environment: Vec<*const c_char>,
@@ -78,11 +81,12 @@ struct Prepared {
 
 impl Launch<'_> {
     fn prepare(&self, is_traced_by_us: bool) -> Prepared {
-        let program = c_string(self.program.as_os_str().as_bytes());
+        let name = c_string(self.name.unwrap_or(self.program).as_os_str().as_bytes());
         let arguments: Vec<_> =
-            [program].into_iter().chain(self.arguments.iter().map(|argument| c_string(argument))).collect();
+            [name].into_iter().chain(self.arguments.iter().map(|argument| c_string(argument))).collect();
         let environment: Vec<_> = self.environment.iter().map(|variable| c_string(variable)).collect();
         Prepared {
+            program: c_string(self.program.as_os_str().as_bytes()),
             folder: c_string(self.folder.as_os_str().as_bytes()),
             arguments: pointers(&arguments),
             environment: pointers(&environment),
@@ -152,7 +156,7 @@ impl Prepared {
         if let Err(error) = syscall!(SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, &raw const filter) {
             return (Step::Filter, error);
         }
-        let _ = syscall!(SYS_execve, self.arguments[0], self.arguments.as_ptr(), self.environment.as_ptr());
+        let _ = syscall!(SYS_execve, self.program.as_ptr(), self.arguments.as_ptr(), self.environment.as_ptr());
         (Step::Exec, io::Error::last_os_error())
     }
 

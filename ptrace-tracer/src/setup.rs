@@ -9,6 +9,8 @@ use spandrel_image::{CodeMap, Image};
 pub struct Setup {
     /// Already found in PATH. Its symbolic links stay unresolved, because a Python venv depends on that.
     pub program: PathBuf,
+    /// What the program gets as `argv[0]`, if not its path.
+    pub name: Option<PathBuf>,
     /// The environment of every run. HOME and TMPDIR are added unless they are here.
     pub env: Vec<Variable>,
     /// Files that every working directory holds beside the test's own.

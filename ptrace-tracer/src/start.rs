@@ -131,6 +131,7 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
         let (stdout, stderr) = (io::stdout(), io::stderr());
         let launch = Launch {
             program: &setup.program,
+            name: setup.name.as_deref(),
             arguments: &test.args,
             environment: &initial_stack::environment(&host::plain_variables(setup, &home, &home), test),
             folder: &work,

@@ -61,6 +61,7 @@ pub(crate) fn locate(name: &OsStr) -> Result<PathBuf> {
 pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Option<&SystemTest>) -> Setup {
     Setup {
         program: path_of(&created.program).to_owned(),
+        name: None,
         env: environment.variables.clone(),
         support: environment.support.clone(),
         clock_seconds: created.clock_seconds,
