@@ -1,6 +1,7 @@
 //! Everything that can happen in a campaign. Each kind is a record of the journal with a frozen layout:
 //! to store something new, add a kind.
 
+mod expected;
 mod job;
 mod result;
 mod setup;
@@ -8,6 +9,7 @@ mod setup;
 use rkyv::rancor::Error;
 use rkyv::util::AlignedVec;
 
+pub use expected::{Expected, Stability};
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, Mutation, Suspect, TestIndex, Unit};
 pub use result::{
     Carved, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Triaged, Trial,

@@ -7,7 +7,7 @@ use spandrel_context::{
     Tally,
 };
 
-use super::JobId;
+use super::{Expected, JobId};
 use crate::alarm::Symptom;
 use crate::lift::Verdict;
 use crate::outcome::Ending;
@@ -22,12 +22,14 @@ pub struct Find {
     pub test: SystemTest,
     pub new_edges: Vec<Edge>,
     pub symptom: Option<Symptom>,
+    /// Present with new edges, so that a kept test is whole before it is surveyed.
+    pub expected: Option<Expected>,
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Surveyed {
     pub job: JobId,
-    /// The survey, and for a seed one more run that times it.
+    /// The survey, a run under another clock that also times a seed, and a third if those two differ.
     pub endings: Vec<Ending>,
     pub micros: Option<u64>,
     pub symptom: Option<Symptom>,
@@ -39,6 +41,8 @@ pub struct Surveyed {
     /// The start of stderr, and what confinement refused.
     pub stderr: Vec<u8>,
     pub denied: Vec<String>,
+    /// `None` if it is as the find had it.
+    pub expected: Option<Expected>,
 }
 
 /// One run of the shortest form of a find so far, less `cut`.

@@ -15,7 +15,7 @@ const SEED_TIMEOUT_MS: u64 = 1000;
 const MIN_TIMEOUT_MS: u64 = 30;
 const TIMEOUT_PER_SEED_TIME: u64 = 8;
 /// The most system runs that a job of each kind may make.
-const SURVEY_RUNS: u32 = 2;
+const SURVEY_RUNS: u32 = 3;
 const EXPLORE_RUNS: u32 = 16;
 const TRIAGE_RUNS: u32 = 400;
 /// Confirming hangs may take one part in this many of the work.

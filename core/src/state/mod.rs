@@ -6,6 +6,7 @@ mod alarms;
 mod bit_set;
 mod corpus;
 mod coverage;
+mod expectations;
 mod functions;
 mod ledger;
 mod nearness;
@@ -53,6 +54,7 @@ pub enum FoldError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     TestKept(TestIndex),
+    ExpectationChanged(TestIndex),
     AlarmRaised(AlarmId),
     JobSetAside(JobId),
 }
@@ -76,6 +78,7 @@ pub struct Campaign {
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
     nearness: nearness::Nearness,
+    expectations: expectations::Expectations,
     progress: Progress,
 }
 
@@ -105,7 +108,7 @@ impl Campaign {
             Event::Tokens(tokens) => self.progress.learn_tokens(&tokens.tokens),
             Event::Issued(issued) => self.assign(issued)?,
             Event::Pages(_) | Event::Carved(_) | Event::Queried(_) => {}
-            Event::Surveyed(surveyed) => self.surveyed(surveyed)?,
+            Event::Surveyed(surveyed) => self.surveyed(surveyed, &mut effects)?,
             Event::Mutated(mutated) => self.mutated(mutated, &mut effects)?,
             Event::Explored(explored) => self.explored(explored)?,
             Event::Lifted(lifted) => self.lifted(lifted, &mut effects)?,
@@ -245,6 +248,11 @@ impl Campaign {
     /// What is left of an open job.
     pub fn job(&self, id: JobId) -> Option<&Job> {
         self.progress.agenda.job(id).ok()
+    }
+
+    /// The jobs that workers hold.
+    pub fn assigned_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.assigned.keys().filter_map(|id| self.job(*id))
     }
 
     pub fn is_assigned(&self, id: JobId) -> bool {

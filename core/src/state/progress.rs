@@ -121,6 +121,11 @@ impl Progress {
         self.coverage.edges()
     }
 
+    /// All that a test covers, by edge number. Empty until its survey has ended.
+    pub fn coverage_of(&self, test: TestIndex) -> &BitSet {
+        &self.corpus.standings[test.0 as usize].edges
+    }
+
     pub fn edge_number(&self, edge: Edge) -> Option<u32> {
         self.coverage.number(edge)
     }

@@ -22,7 +22,7 @@ struct Worth {
 }
 
 impl Campaign {
-    pub(super) fn surveyed(&mut self, surveyed: &Surveyed) -> Result<(), FoldError> {
+    pub(super) fn surveyed(&mut self, surveyed: &Surveyed, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
         let progress = &mut self.progress;
         let &Job::Survey(index) = progress.agenda.job(surveyed.job)? else {
             return Err(FoldError::NoSuchJob(surveyed.job));
@@ -50,6 +50,10 @@ impl Campaign {
         standing.fails = fails;
         standing.unread = varying.into_iter().filter(is_unread).collect();
         self.measure_nearness(index);
+        if let Some(expected) = &surveyed.expected {
+            self.expectations.set(index, expected);
+            effects.push(Effect::ExpectationChanged(index));
+        }
         self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));
         Ok(())
     }
@@ -175,7 +179,9 @@ impl Campaign {
         progress.ledger.credit(generator, new_edges);
         progress.counts.input_used |= new_edges > 0;
         if new_edges > 0 && has_room {
-            effects.push(Effect::TestKept(progress.corpus.add(&find.test, origin)));
+            let test = progress.corpus.add(&find.test, origin);
+            find.expected.iter().for_each(|expected| self.expectations.set(test, expected));
+            effects.push(Effect::TestKept(test));
         } else if new_edges > 0 {
             progress.counts.dropped.add("test: the corpus is full", 1);
         }

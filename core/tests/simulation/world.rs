@@ -89,7 +89,12 @@ impl Worker<'_> {
     fn find(&mut self, test: &SystemTest) -> Option<Find> {
         let new_edges: Vec<_> = edges(test).into_iter().filter(|edge| self.is_new(edge)).collect();
         self.own_edges.extend(&new_edges);
-        (!new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom: self.symptom(test) })
+        (!new_edges.is_empty()).then(|| Find {
+            test: test.clone(),
+            new_edges,
+            symptom: self.symptom(test),
+            expected: None,
+        })
     }
 
     fn survey(&self, index: TestIndex) -> Report {
@@ -109,6 +114,7 @@ impl Worker<'_> {
             output_bytes: 0,
             stderr: Vec::new(),
             denied: Vec::new(),
+            expected: None,
         };
         (surveyed.into(), vec![test.clone()])
     }

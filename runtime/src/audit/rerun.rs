@@ -13,7 +13,7 @@ use spandrel_ptrace_tracer::{Survey, Tracer};
 
 use crate::campaign::history;
 use crate::folder::Folder;
-use crate::jobs::{hang_limit, recording_limit};
+use crate::jobs::{OTHER_CLOCK_SECONDS, hang_limit, recording_limit};
 use crate::program;
 use crate::terminal::{note, printable};
 
@@ -48,6 +48,7 @@ pub(crate) struct Recalled {
     pub campaign: Campaign,
     timeout: Duration,
     plain: bool,
+    clock_shift: u64,
 }
 
 /// Finds a shard's system run by its number, from 1.
@@ -62,22 +63,24 @@ pub(crate) fn recall(folder: &Folder, shard: u32, number: u64) -> Result<Recalle
         let run =
             moment.before.past_run(moment.event, index as usize).context("this build cannot make that run again")?;
         let plain = matches!(moment.event, Event::Triaged(triaged) if triaged.trials[index as usize].plain);
-        found = Some((run, plain));
+        let is_shifted = matches!(moment.event, Event::Surveyed(_)) && index == 1;
+        found = Some((run, plain, if is_shifted { OTHER_CLOCK_SECONDS } else { 0 }));
         Ok(ControlFlow::Break(()))
     })?;
     let campaign = history.campaign;
-    let Some((run, plain)) = found else {
+    let Some((run, plain, clock_shift)) = found else {
         bail!(
             "there is no run {number}: runs count from 1, and shard {shard} has made {}",
             campaign.progress().counts().runs
         );
     };
-    Ok(Recalled { run, timeout: Duration::from_millis(schedule::timeout_ms(&campaign)), campaign, plain })
+    Ok(Recalled { run, timeout: Duration::from_millis(schedule::timeout_ms(&campaign)), campaign, plain, clock_shift })
 }
 
 impl Recalled {
     pub(crate) fn repeat(&self) -> Result<Survey> {
         let mut tracer = start(&self.campaign)?;
+        tracer.set_clock(self.campaign.created().clock_seconds + self.clock_shift);
         let test = &self.run.test;
         Ok(match (self.plain, self.run.ending) {
             (true, _) => tracer.run_plain(test, hang_limit(self.timeout))?,

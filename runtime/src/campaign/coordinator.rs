@@ -1,12 +1,13 @@
 //! The event loop of one stretch. It owns the journal, gives jobs to idle workers and records what they report.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use mio::{Events, Poll, Token};
 use spandrel_core::events::{
-    Event, LiftOutcome, Lifted, Lost, Mutated, Notified, PageHash, StopReason, Stopped, TestIndex, Throttled, Tick,
+    Event, Expected, LiftOutcome, Lifted, Lost, Mutated, Notified, PageHash, StopReason, Stopped, TestIndex, Throttled,
+    Tick,
 };
 use spandrel_core::schedule::{self, Phase};
 use spandrel_core::state::Effect;
@@ -46,7 +47,7 @@ pub(super) struct Coordinator {
     remarks: Remarks,
     pages_stored: HashSet<PageHash>,
     /// Folders are written only for what is synced, or a power loss could leave one that the journal lacks.
-    unwritten: Vec<TestIndex>,
+    unwritten: BTreeSet<TestIndex>,
     stopping: Option<(StopReason, Instant)>,
     losses_in_a_row: u32,
     began: Instant,
@@ -70,7 +71,7 @@ impl Coordinator {
             hooks: Hooks::default(),
             remarks: Remarks::new(campaign),
             pages_stored: HashSet::default(),
-            unwritten: Vec::new(),
+            unwritten: BTreeSet::new(),
             stopping: None,
             losses_in_a_row: 0,
             began,
@@ -260,7 +261,7 @@ impl Coordinator {
         for effect in effects {
             self.disk.promise(folder_bytes);
             match effect {
-                Effect::TestKept(test) => self.unwritten.push(test),
+                Effect::TestKept(test) | Effect::ExpectationChanged(test) => drop(self.unwritten.insert(test)),
                 Effect::AlarmRaised(id) => {
                     self.store.sync()?;
                     let path = outputs::write_alarm(self.store.folder(), self.store.campaign(), id)?;
@@ -276,15 +277,19 @@ impl Coordinator {
     /// What the folder that this event may give rise to would take.
     fn folder_bytes_for(&self, event: &Event) -> u64 {
         let campaign = self.store.campaign();
-        let (test, is_alarm) = match event {
+        let stdout_bytes = |expected: &Option<Expected>| expected.as_ref().map_or(0, |one| one.stdout.len() as u64);
+        let (test, is_alarm, stdout) = match event {
             _ if campaign.stretch().max_disk.is_none() => return 0,
-            Event::Arrived(arrived) => (&arrived.test, false),
+            Event::Arrived(arrived) => (&arrived.test, false, 0),
+            Event::Surveyed(surveyed) => return stdout_bytes(&surveyed.expected),
             Event::Mutated(Mutated { find: Some(find), .. })
-            | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find: Some(find), .. }, .. }) => (&find.test, false),
-            Event::Triaged(triaged) => (&triaged.test, true),
+            | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find: Some(find), .. }, .. }) => {
+                (&find.test, false, stdout_bytes(&find.expected))
+            }
+            Event::Triaged(triaged) => (&triaged.test, true, 0),
             _ => return 0,
         };
-        folder_bytes(&outputs::completed(campaign, test, is_alarm), is_alarm)
+        folder_bytes(&outputs::completed(campaign, test, is_alarm), is_alarm) + stdout
     }
 
     fn tell_owner(&mut self) -> Result<()> {

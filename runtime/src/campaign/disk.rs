@@ -72,11 +72,11 @@ impl DiskBudget {
     }
 }
 
-/// No less than a test's folder takes, with an alarm's report and script.
+/// No less than a test's folder takes, with an alarm's report and script or all of `expect/` but stdout.
 pub(crate) fn folder_bytes(test: &SystemTest, is_alarm: bool) -> u64 {
     let folders =
         test.files.iter().map(|file| file.path.iter().filter(|byte| **byte == b'/').count() + 1).sum::<usize>();
-    let fixed_entries = if is_alarm { 12 } else { 5 };
+    let fixed_entries = if is_alarm { 12 } else { 10 };
     test.size() as u64 + (folders as u64 + fixed_entries) * BLOCK_BYTES
 }
 

@@ -13,7 +13,7 @@ use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 use crate::folder::Folder;
 use crate::program::{INHERITED_VARIABLES, path_of};
 use crate::terminal::{printable, printable_lines};
-use crate::test_folder;
+use crate::test_folder::{self, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
 const MAX_SUPPORT_BYTES_IN_TESTS: usize = 256 << 10;
@@ -56,6 +56,11 @@ pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) 
     whole
 }
 
+pub(crate) fn expectation(campaign: &Campaign, test: TestIndex) -> Option<Expectation> {
+    let (created, variables) = (campaign.created(), &campaign.environment().variables);
+    Some(Expectation::new(campaign.expected(test)?.clone(), created.clock_seconds, &created.program, variables))
+}
+
 /// Writes the folders that are missing. After an unclean end, a test's folder may also be half written.
 pub(crate) fn restore(folder: &Folder, campaign: &Campaign, distrust: bool) -> Result<()> {
     let shard = campaign.stretch().policy.shard.index;
@@ -64,6 +69,7 @@ pub(crate) fn restore(folder: &Folder, campaign: &Campaign, distrust: bool) -> R
         let is_whole = || {
             let expected = completed(campaign, &campaign.progress().tests()[index.0 as usize], false);
             test_folder::read(&path).is_ok_and(|found| found.size() >= expected.size())
+                && expectation(campaign, index).is_none_or(|expectation| expectation.is_written_in(&path))
         };
         if !path.exists() || distrust && !is_whole() {
             write_test(folder, campaign, index)?;
@@ -76,7 +82,8 @@ pub(crate) fn write_test(folder: &Folder, campaign: &Campaign, index: TestIndex)
     let Some(test) = campaign.test(index).filter(|_| is_own(campaign, index)) else { return Ok(()) };
     let path = folder.root().join(test_name(campaign.stretch().policy.shard.index, index));
     let _ = fs::remove_dir_all(&path);
-    Ok(test_folder::write(&path, &completed(campaign, test, false))?)
+    let expect = expectation(campaign, index).map(|expectation| expectation.files()).unwrap_or_default();
+    Ok(test_folder::write_with(&path, &completed(campaign, test, false), &expect)?)
 }
 
 /// Of shards that find one bug, the first to get here supplies the test.

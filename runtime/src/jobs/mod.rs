@@ -18,6 +18,7 @@ use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
 
+pub(crate) use survey::OTHER_CLOCK_SECONDS;
 pub(crate) use triage::hang_limit;
 
 use crate::program;
@@ -157,7 +158,7 @@ impl Worker {
         Symptom::of(run.ending, run.stack.as_ref(), self.campaign.build())
     }
 
-    /// What a run adds, if anything. Its edges count as known from here on.
+    /// What the tracer's last run adds, if anything. Its edges count as known from here on.
     fn find(&mut self, test: &SystemTest, run: Run) -> Option<Find> {
         let is_news = |symptom: &Symptom| self.campaign.progress().is_news(symptom);
         let symptom =
@@ -165,7 +166,9 @@ impl Worker {
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_edges.extend(&new_edges);
-        (symptom.is_some() || !new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom })
+        let stdout = (!new_edges.is_empty()).then(|| self.tracer.stdout().ok()).flatten();
+        let expected = stdout.map(|stdout| self.expected(run.ending, &stdout));
+        (symptom.is_some() || !new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom, expected })
     }
 }
 

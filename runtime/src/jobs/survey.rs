@@ -1,17 +1,24 @@
-//! Measuring all that a kept test covers.
+//! Measuring all that a kept test covers, and whether its output repeats.
 
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use spandrel_core::events::{Surveyed, TestIndex};
+use spandrel_core::events::{Expected, Stability, Surveyed, TestIndex};
+use spandrel_core::outcome::Ending;
 use spandrel_core::state::{BitSet, Origin};
 
 use super::{Terms, Worker, ran_to_its_end, recording_limit};
 
 const STDERR_BYTES: usize = 1024;
 const DENIED_OPERATIONS: usize = 8;
+/// Added to the clock of a survey's second run. It changes every field of a date, the weekday too.
+pub(crate) const OTHER_CLOCK_SECONDS: u64 = ((407 * 24 + 13) * 60 + 17) * 60 + 19;
 
 impl Worker {
+    pub(super) fn expected(&self, ending: Ending, stdout: &[u8]) -> Expected {
+        Expected::of(ending, stdout, &self.campaign.created().program, self.campaign.room_for_stdout())
+    }
+
     pub(super) fn survey(&mut self, terms: Terms, index: TestIndex) -> Result<()> {
         let test = self.campaign.test(index).context("the job's test is missing")?;
         let progress = self.campaign.progress();
@@ -30,10 +37,30 @@ impl Worker {
         }
         self.tracer.learn(&new_edges);
         let mut micros = None;
-        if is_seed && terms.runs > 1 && ran_to_its_end(survey.run.ending) {
-            let began = Instant::now();
-            endings.push(self.tracer.run(test, recording_limit(terms.timeout))?.ending);
-            micros = Some(began.elapsed().as_micros().max(1) as u64);
+        let known = self.campaign.expected(index);
+        let mut expected = match known {
+            Some(known)
+                if known.ending == survey.run.ending && known.hash.is_none() && known.stdout == survey.stdout =>
+            {
+                known.clone()
+            }
+            _ => self.expected(survey.run.ending, &survey.stdout),
+        };
+        if terms.runs > 1 && ran_to_its_end(survey.run.ending) {
+            let (clock, began) = (self.campaign.created().clock_seconds, Instant::now());
+            self.tracer.set_clock(clock + OTHER_CLOCK_SECONDS);
+            let later = self.tracer.run(test, recording_limit(terms.timeout))?.ending;
+            micros = is_seed.then(|| began.elapsed().as_micros().max(1) as u64);
+            self.tracer.set_clock(clock);
+            endings.push(later);
+            if !expected.allows(later, &self.tracer.stdout()?) {
+                expected.stability = Stability::ByClock;
+                if terms.runs > 2 {
+                    let again = self.tracer.run(test, recording_limit(terms.timeout))?.ending;
+                    endings.push(again);
+                    expected = expected.weakened_by(again, &self.tracer.stdout()?);
+                }
+            }
         }
         let output_bytes = (survey.stdout.len() + survey.stderr.len()) as u64;
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
@@ -49,6 +76,7 @@ impl Worker {
             output_bytes,
             stderr: survey.stderr,
             denied: survey.denied,
+            expected: Some(expected).filter(|expected| known != Some(expected)),
         })
     }
 }

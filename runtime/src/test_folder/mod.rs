@@ -1,6 +1,7 @@
 //! A system test on disk. Seeds, generated tests and alarms all have this form.
 
 mod error;
+mod expect;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::{
 use spandrel_core::system_test::{FileKind, MAX_ARG_BYTES, SystemTest, TestFile, Variable};
 
 pub(crate) use error::FolderError;
+pub(crate) use expect::{Conditions, Expectation};
 pub(crate) use shell::{run_script, shell_command};
 pub(crate) use tree::{Allowance, entries, plain_relative_path};
 
@@ -107,6 +109,7 @@ fn read_fixed(path: &Path, arguments: usize) -> Result<u32, FolderError> {
     count.filter(|&count| count as usize <= arguments).ok_or(FolderError::Fixed { path: path.into(), arguments })
 }
 
+#[cfg(test)]
 pub(crate) fn write(folder: &Path, test: &SystemTest) -> Result<(), FolderError> {
     write_with(folder, test, &[])
 }
