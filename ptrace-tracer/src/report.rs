@@ -10,6 +10,8 @@ pub struct Run {
     pub stack: Option<Stack>,
     /// The edges taken that are not yet learnt, sorted.
     pub new_edges: Vec<Edge>,
+    /// Read only if there are new edges.
+    pub stdout: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -186,9 +186,11 @@ impl Tracer {
     fn conclude(&self, findings: &mut Findings) -> Run {
         findings.edges.sort_unstable();
         findings.edges.dedup();
-        let new_edges = findings.edges.iter().copied().filter(|&edge| !self.host.coverage.is_learnt(edge)).collect();
+        let new_edges: Vec<_> =
+            findings.edges.iter().copied().filter(|&edge| !self.host.coverage.is_learnt(edge)).collect();
         let ending = findings.ending.expect("only a start-up stops at the entry point");
-        Run { ending, stack: findings.stack.take(), new_edges }
+        let stdout = (!new_edges.is_empty()).then(|| self.stdout().ok()).flatten();
+        Run { ending, stack: findings.stack.take(), new_edges, stdout }
     }
 
     fn describe(&self, mut findings: Findings) -> Result<Survey, RunError> {

@@ -57,6 +57,18 @@ impl Folder {
         Ok(folder)
     }
 
+    /// A folder that `run` wrote.
+    pub(crate) fn of_campaign(root: &Path) -> Result<Self> {
+        let folder = Self::existing(root)?;
+        if folder.purpose()? == Some(Purpose::Paths) {
+            bail!(
+                "{} holds a path search, whose tests are in tests.jsonl and tests.c; name a campaign",
+                root.display()
+            );
+        }
+        Ok(folder)
+    }
+
     /// The shards that have begun a journal, in order.
     pub(crate) fn shards(&self) -> Result<Vec<u32>> {
         let journals = self.root.join("journal");

@@ -5,6 +5,7 @@ mod disk;
 pub(crate) mod history;
 mod hook;
 pub(crate) mod inbox;
+mod live;
 pub(crate) mod outputs;
 mod peers;
 mod pool;

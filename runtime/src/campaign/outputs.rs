@@ -40,11 +40,14 @@ fn is_own(campaign: &Campaign, test: TestIndex) -> bool {
     }
 }
 
+pub(crate) fn tests_hold_support(campaign: &Campaign) -> bool {
+    campaign.environment().support.iter().map(|file| file.bytes.len()).sum::<usize>() <= MAX_SUPPORT_BYTES_IN_TESTS
+}
+
 /// The test with what the campaign gave every run, so that it stands alone.
 pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) -> SystemTest {
     let (environment, mut whole) = (campaign.environment(), test.clone());
-    let support_bytes: usize = environment.support.iter().map(|file| file.bytes.len()).sum();
-    if is_alarm || support_bytes <= MAX_SUPPORT_BYTES_IN_TESTS {
+    if is_alarm || tests_hold_support(campaign) {
         let absent = environment.support.iter().filter(|file| test.files.iter().all(|own| own.path != file.path));
         whole.files.extend(absent.cloned());
     }

@@ -8,44 +8,35 @@ use spandrel_core::events::{Event, Job, JobId, Surveyed, TestIndex};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 
+use super::live::LiveView;
 use crate::audit::words::ending_name;
-use crate::terminal::{ProgressLine, note, printable, printable_path};
+use crate::terminal::{ProgressLine, Screen, note, printable, printable_path};
 
 const STDERR_LINES: usize = 6;
 
 pub(super) struct Remarks {
     line: ProgressLine,
-    runs_before: u64,
+    view: LiveView,
     said_idle: bool,
 }
 
 impl Remarks {
     pub(super) fn new(campaign: &Campaign) -> Self {
-        Self { line: ProgressLine::new(), runs_before: campaign.progress().counts().runs, said_idle: false }
+        Self { line: ProgressLine::new(), view: LiveView::new(campaign), said_idle: false }
     }
 
     pub(super) fn progress(&mut self, campaign: &Campaign, elapsed: Duration) {
-        self.line.update(|| {
-            let (progress, counts) = (campaign.progress(), campaign.progress().counts());
-            format!(
-                "{} | {} runs, {:.0}/s | blocks {}/{} | tests {} | contexts {} | lifts {}/{} effective | alarms {}",
-                humantime::format_duration(Duration::from_secs(elapsed.as_secs())),
-                counts.runs,
-                (counts.runs - self.runs_before) as f64 / elapsed.as_secs_f64(),
-                progress.blocks(),
-                campaign.build().blocks(),
-                progress.tests().len(),
-                counts.contexts,
-                counts.effective_lifts,
-                counts.lifts_tried(),
-                progress.alarms().len(),
-            )
+        self.view.observe(campaign, elapsed);
+        self.line.update(|| match Screen::of_stderr() {
+            Some(screen) => self.view.panel(campaign, elapsed, &screen),
+            None => self.view.line(campaign, elapsed),
         });
     }
 
     /// Shows how the first seed ran, so that a wrong set-up is seen at once.
     pub(super) fn result(&mut self, event: &Event, before: &Campaign) {
         self.said_idle = false;
+        event.result_of().and_then(|job| before.job(job)).into_iter().for_each(|job| self.view.note_job(job));
         let Event::Surveyed(Surveyed { job, endings, stderr, denied, .. }) = event else { return };
         let (Some(Job::Survey(TestIndex(0))), Some(ending)) = (before.job(*job), endings.first()) else { return };
         note(format!("first seed: {}", ending_name(*ending)));

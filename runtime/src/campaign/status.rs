@@ -19,6 +19,7 @@ use crate::exit::Exit;
 use crate::focus;
 use crate::folder::Folder;
 use crate::terminal::{json_integer, printable, printable_path};
+use crate::test_folder::shell_command;
 
 /// Of several shards, the latest in this order speaks for all.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -187,12 +188,15 @@ impl Status {
     /// What was found, and what to type next.
     pub(crate) fn closing_summary(&self, reason: StopReason) -> String {
         let mut text = format!("stopped   {}\n{}{}", stop_reason_name(reason), self.figures(), self.alarm_lines());
-        let root = printable_path(&self.root);
+        let root = shell_command(&self.root, &[]);
         let _ = match (self.exit(), self.alarms.first()) {
             (_, Some(alarm)) => write!(text, "\nnext      spandrel replay {root} {}", alarm.symptom.id),
             (Exit::Inconclusive, _) => Ok(()),
             _ => write!(text, "\nnext      spandrel resume {root}"),
         };
+        if self.exit() != Exit::Inconclusive {
+            let _ = write!(text, "\n          spandrel report {root} -o report.html");
+        }
         text
     }
 

@@ -206,17 +206,22 @@ impl CampaignOptions {
     }
 
     pub(crate) fn variables(&self) -> Result<Vec<Variable>> {
-        let parse = |option: &OsString| {
-            let mut halves = option.as_bytes().splitn(2, |byte| *byte == b'=');
-            let name = halves.next().unwrap_or_default().to_vec();
-            if name.is_empty() {
-                bail!("--env {}: the name is empty; write NAME or NAME=VALUE", option.display());
-            }
-            let value = halves.next().map(<[u8]>::to_vec).or_else(|| std::env::var_os(option).map(bytes_of));
-            let value =
-                value.with_context(|| format!("--env {0}: it is not set here; write {0}=VALUE", option.display()))?;
-            Ok(Variable { name, value })
-        };
-        self.env.iter().map(parse).collect()
+        parse_variables(&self.env)
     }
+}
+
+/// The values of `--env`.
+pub(crate) fn parse_variables(options: &[OsString]) -> Result<Vec<Variable>> {
+    let parse = |option: &OsString| {
+        let mut halves = option.as_bytes().splitn(2, |byte| *byte == b'=');
+        let name = halves.next().unwrap_or_default().to_vec();
+        if name.is_empty() {
+            bail!("--env {}: the name is empty; write NAME or NAME=VALUE", option.display());
+        }
+        let value = halves.next().map(<[u8]>::to_vec).or_else(|| std::env::var_os(option).map(bytes_of));
+        let value =
+            value.with_context(|| format!("--env {0}: it is not set here; write {0}=VALUE", option.display()))?;
+        Ok(Variable { name, value })
+    };
+    options.iter().map(parse).collect()
 }

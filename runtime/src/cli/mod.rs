@@ -7,16 +7,28 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
 use crate::audit::debugger;
 use crate::exit::Exit;
 use crate::{commands, paths, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  spandrel run -o out -V 30 --stdin table.txt -- cut -d: -f2-3    test a command for 30 seconds
+  spandrel report out -o report.html                              see what it covered and found
+  spandrel check out/tests -- ./new/cut                           compare another build
+
+Exit status:
+  0  nothing found
+  1  an alarm, a failed path or a changed behaviour
+  2  a mistake in the call or its input, or Spandrel could not go on
+  3  nothing found, but the search was incomplete or no input was ever read";
+
 /// Generates tests and finds bugs in Linux x86-64 programs as they are installed.
 #[derive(Parser)]
-#[command(name = "spandrel", version, max_term_width = 110)]
+#[command(name = "spandrel", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,15 +46,32 @@ enum Command {
     #[command(after_help = paths::EXAMPLES)]
     Paths(paths::Arguments),
     /// Go on from where a folder's journal ends, with the options it last had unless others are given
+    #[command(after_help = commands::resume::EXAMPLES)]
     Resume(commands::resume::Arguments),
     /// Show what has been found, also while it runs
+    #[command(after_help = commands::inspect::STATUS_EXAMPLES)]
     Status(commands::inspect::StatusArguments),
     /// Give a campaign more seeds, also while it runs
+    #[command(after_help = commands::add::EXAMPLES)]
     Add(commands::add::Arguments),
     /// Print the journal's events
+    #[command(after_help = commands::inspect::LOG_EXAMPLES)]
     Log(commands::inspect::LogArguments),
     /// Verify the journal and run each alarm again, or tell one alarm's story
+    #[command(after_help = commands::replay::EXAMPLES)]
     Replay(commands::replay::Arguments),
+    /// Write a report: HTML, lcov, SARIF or JUnit
+    #[command(after_help = commands::report::EXAMPLES)]
+    Report(commands::report::Arguments),
+    /// Run a folder of tests on another build, and show what has changed
+    #[command(after_help = commands::check::EXAMPLES)]
+    Check(commands::check::Arguments),
+    /// Choose few tests that cover what a whole campaign does
+    #[command(after_help = commands::minimize::EXAMPLES)]
+    Minimize(commands::minimize::Arguments),
+    /// Write the man pages and shell completions
+    #[command(after_help = commands::generate::EXAMPLES)]
+    Generate(commands::generate::Arguments),
     #[command(name = debugger::WRAPPER_COMMAND, hide = true)]
     ExecConfined { scratch: PathBuf, ignored: Vec<OsString> },
 }
@@ -56,6 +85,10 @@ fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
         Command::Add(arguments) => commands::add::run(arguments, json),
         Command::Log(arguments) => commands::inspect::log(arguments, json),
         Command::Replay(arguments) => commands::replay::run(arguments, json),
+        Command::Report(arguments) => commands::report::run(arguments, json),
+        Command::Check(arguments) => commands::check::run(arguments, json),
+        Command::Minimize(arguments) => commands::minimize::run(arguments, json),
+        Command::Generate(arguments) => commands::generate::run(arguments, Cli::command()),
         Command::ExecConfined { scratch, .. } => match debugger::exec(&scratch)? {},
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use spandrel_core::partition::Shard;
 
-const MAX_WORKERS: i64 = 1024;
+pub(crate) const MAX_WORKERS: i64 = 1024;
 const MAX_SHARDS: u32 = 4096;
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 

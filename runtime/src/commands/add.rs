@@ -19,6 +19,10 @@ use crate::terminal::{self, note, printable};
 /// A campaign that takes longer to fetch the seeds still gets them.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel add out new-samples/ one-more.txt";
+
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
     /// The campaign's folder

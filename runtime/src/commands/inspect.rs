@@ -11,6 +11,15 @@ use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::terminal;
 
+pub(crate) const STATUS_EXAMPLES: &str = "\
+Examples:
+  spandrel status out --json | jq .blocks.covered";
+
+pub(crate) const LOG_EXAMPLES: &str = "\
+Examples:
+  spandrel log out --kind lift             what became of each lift
+  spandrel log out --kind query | z3 -in   solve the queries again";
+
 #[derive(Args, Debug)]
 pub(crate) struct StatusArguments {
     /// The folder that was given to -o

@@ -20,6 +20,11 @@ const EXCERPT_BYTES: usize = 200;
 /// Of a longer history, the middle is left out of the text. `--json` has all of it.
 const STORY_LINES: usize = 40;
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel replay out              which alarms still reproduce
+  spandrel replay out 3fa9 --gdb   debug the alarm whose id starts with 3fa9";
+
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
     /// The folder that was given to -o. Only its journal is needed

@@ -16,6 +16,11 @@ use crate::outside;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel resume out -V 8h        go on for eight more hours
+  spandrel resume out --salvage    go on in a new folder, if the journal is damaged";
+
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
     /// The folder that was given to -o

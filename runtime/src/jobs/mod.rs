@@ -158,7 +158,7 @@ impl Worker {
         Symptom::of(run.ending, run.stack.as_ref(), self.campaign.build())
     }
 
-    /// What the tracer's last run adds, if anything. Its edges count as known from here on.
+    /// What a run adds, if anything. Its edges count as known from here on.
     fn find(&mut self, test: &SystemTest, run: Run) -> Option<Find> {
         let is_news = |symptom: &Symptom| self.campaign.progress().is_news(symptom);
         let symptom =
@@ -166,8 +166,7 @@ impl Worker {
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_edges.extend(&new_edges);
-        let stdout = (!new_edges.is_empty()).then(|| self.tracer.stdout().ok()).flatten();
-        let expected = stdout.map(|stdout| self.expected(run.ending, &stdout));
+        let expected = run.stdout.filter(|_| !new_edges.is_empty()).map(|stdout| self.expected(run.ending, &stdout));
         (symptom.is_some() || !new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom, expected })
     }
 }

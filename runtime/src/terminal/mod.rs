@@ -1,10 +1,17 @@
 //! Writing for people: results to stdout, progress to stderr, and other programs' text made harmless.
 
+mod figures;
+mod screen;
+
 use std::fmt::{Display, Write as _};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+
+pub(crate) use figures::{grouped, percent, short_duration};
+use screen::is_screen;
+pub(crate) use screen::{Colour, Palette, Screen};
 
 /// Prints a line of results. Unlike `println!`, it does not panic when the reader has gone away.
 pub(crate) fn result(line: impl Display) {
@@ -13,11 +20,12 @@ pub(crate) fn result(line: impl Display) {
 
 /// Prints a remark on stderr, over any progress line.
 pub(crate) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{}{line}", erase_line());
+    let _ = writeln!(io::stderr().lock(), "{}{line}", erase_progress());
 }
 
-fn erase_line() -> &'static str {
-    if io::stderr().is_terminal() { "\r\x1b[K" } else { "" }
+/// The cursor rests where the progress begins, so this erases all of it.
+fn erase_progress() -> &'static str {
+    if is_screen(&io::stderr()) { "\r\x1b[J" } else { "" }
 }
 
 /// Bytes as one line of text, with everything that a terminal would act on spelled out.
@@ -63,7 +71,7 @@ pub(crate) fn json_integer(number: impl Into<i128>) -> Value {
     if number.unsigned_abs() <= 1 << 53 { Value::from(number as i64) } else { Value::from(number.to_string()) }
 }
 
-/// One line that is redrawn in a terminal, and repeated now and then in a log.
+/// Progress that is redrawn in a terminal, and repeated now and then in a log.
 pub(crate) struct ProgressLine {
     in_terminal: bool,
     shown: Instant,
@@ -74,14 +82,14 @@ impl ProgressLine {
     const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
     pub(crate) fn new() -> Self {
-        let in_terminal = io::stderr().is_terminal();
+        let in_terminal = is_screen(&io::stderr());
         let now = Instant::now();
         // A log gets its first line after a second, so that a short run shows one too.
         let shown = now.checked_sub(Self::LOG_INTERVAL - Duration::from_secs(1)).unwrap_or(now);
         Self { in_terminal, shown }
     }
 
-    /// Shows `line` if one is due.
+    /// Shows `line` if one is due. In a terminal it may be several, as long as they fit the screen.
     pub(crate) fn update(&mut self, line: impl FnOnce() -> String) {
         let interval = if self.in_terminal { Self::TERMINAL_INTERVAL } else { Self::LOG_INTERVAL };
         if self.shown.elapsed() < interval {
@@ -90,7 +98,9 @@ impl ProgressLine {
         self.shown = Instant::now();
         if self.in_terminal {
             // Wrapping is off while it is drawn: a wrapped line could not be erased.
-            let _ = write!(io::stderr().lock(), "{}\x1b[?7l{}\x1b[?7h", erase_line(), line());
+            let text = line();
+            let (back, lines) = ("\x1b[A".repeat(text.matches('\n').count()), text.replace('\n', "\n\x1b[K"));
+            let _ = io::stderr().write_all(format!("\r\x1b[?7l\x1b[K{lines}\n\x1b[J\x1b[?7h\x1b[A{back}").as_bytes());
         } else {
             note(line());
         }
@@ -99,7 +109,7 @@ impl ProgressLine {
 
 impl Drop for ProgressLine {
     fn drop(&mut self) {
-        let _ = write!(io::stderr().lock(), "{}", erase_line());
+        let _ = write!(io::stderr().lock(), "{}", erase_progress());
     }
 }
 

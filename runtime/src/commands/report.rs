@@ -1,0 +1,84 @@
+//! `spandrel report`: a campaign's results for people and for other tools.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use crate::exit::Exit;
+use crate::folder::Folder;
+use crate::reports::{Account, html, junit, lcov, sarif};
+use crate::terminal::{self, printable_path};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel report out -o report.html                  one page, to open in a browser
+  spandrel report out --format lcov -o out.info       then: genhtml --branch-coverage out.info -o coverage
+  spandrel report out --format sarif -o alarms.sarif  for code scanning";
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    /// Coverage, open branches and alarms, in one page that needs no other file
+    Html,
+    /// Line, function and branch coverage; the program needs debug information
+    Lcov,
+    /// Alarms with their source lines, as SARIF 2.1.0
+    Sarif,
+    /// Alarms as failed test cases, in JUnit XML
+    Junit,
+}
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The folder that was given to `run -o`. The campaign may still be running
+    dir: PathBuf,
+    /// What to write [default: by FILE's extension, else html]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Where to write it; - is stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub(crate) fn run(Arguments { dir, format, output }: Arguments, json: bool) -> Result<Exit> {
+    let (folder, to_stdout) = (Folder::of_campaign(&dir)?, output == Path::new("-"));
+    if json && to_stdout {
+        bail!("--json and -o - would both write to stdout; name a file");
+    }
+    let place = output.canonicalize().or_else(|_| std::path::absolute(&output)?.with_file_name("").canonicalize());
+    if !to_stdout
+        && place.is_ok_and(|place| dir.join("journal").canonicalize().is_ok_and(|kept| place.starts_with(kept)))
+    {
+        bail!("{} lies in the campaign's journal; choose another place", output.display());
+    }
+    let account = Account::load(folder)?;
+    let text = match format.unwrap_or_else(|| format_of(&output)) {
+        Format::Html => html::render(&account),
+        Format::Lcov => lcov::render(&account),
+        Format::Sarif => sarif::render(&account),
+        Format::Junit => junit::render(&account),
+    }?;
+    if to_stdout {
+        std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")?;
+        return Ok(Exit::NothingFound);
+    }
+    std::fs::create_dir_all(output.parent().unwrap_or(&output))
+        .and_then(|()| std::fs::write(&output, &text))
+        .with_context(|| format!("cannot write {}", output.display()))?;
+    match json {
+        true => terminal::result(json!({ "report": output.to_string_lossy(), "bytes": text.len() })),
+        false => terminal::note(format!("wrote {}", printable_path(&output))),
+    }
+    Ok(Exit::NothingFound)
+}
+
+fn format_of(output: &Path) -> Format {
+    match output.extension().and_then(|extension| extension.to_str()) {
+        Some("info" | "lcov") => Format::Lcov,
+        Some("sarif") => Format::Sarif,
+        Some("xml") => Format::Junit,
+        _ => Format::Html,
+    }
+}

@@ -1,0 +1,95 @@
+//! The alarms of all shards, each with its place in the source.
+
+use std::path::Path;
+
+use spandrel_core::state::{Alarm, Campaign};
+use spandrel_image::SourceLine;
+
+use super::{Account, markup_text};
+use crate::campaign::outputs;
+
+pub(super) struct Raised<'a> {
+    /// The first shard that raised it.
+    pub campaign: &'a Campaign,
+    pub alarm: &'a Alarm,
+    pub id: String,
+    pub kind: &'static str,
+    pub summary: String,
+    pub is_known: bool,
+    pub command: String,
+    pub folder: String,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    pub stderr: String,
+}
+
+pub(super) struct Frame {
+    pub text: String,
+    pub place: Option<SourceLine>,
+}
+
+impl Account {
+    pub(super) fn alarms(&self) -> Vec<Raised<'_>> {
+        let mut raised: Vec<Raised> = Vec::new();
+        let listed = self.status.to_json()["alarms"].take();
+        for entry in listed.as_array().into_iter().flatten() {
+            let all =
+                self.shards.iter().flat_map(|shard| shard.progress().alarms().iter().map(move |one| (shard, one)));
+            let found = all.into_iter().find(|(_, alarm)| entry["id"] == alarm.symptom.id.to_string());
+            raised.extend(found.map(|(campaign, alarm)| self.describe(campaign, alarm, entry["known"] == true)));
+        }
+        raised
+    }
+
+    fn describe<'a>(&self, campaign: &'a Campaign, alarm: &'a Alarm, is_known: bool) -> Raised<'a> {
+        let id = alarm.symptom.id;
+        let details = campaign.alarm_report(id).cloned().unwrap_or_default();
+        Raised {
+            campaign,
+            alarm,
+            id: id.to_string(),
+            kind: alarm.symptom.failure.kind(),
+            summary: markup_text(alarm.symptom.summary()),
+            is_known,
+            command: outputs::command_line(campaign, &alarm.test),
+            folder: markup_text(self.folder.root().join(outputs::alarm_name(id)).as_os_str().as_encoded_bytes()),
+            frames: details.stack.iter().map(|text| Frame { text: markup_text(text), place: place_in(text) }).collect(),
+            stderr: markup_text(details.stderr.trim_ascii_end()),
+        }
+    }
+}
+
+/// A journaled frame ends in ` at FILE:LINE` if that was known. The program itself may have been rebuilt since.
+fn place_in(frame: &str) -> Option<SourceLine> {
+    let (file, line) = frame.split_once(" at ")?.1.rsplit_once(':')?;
+    Some(SourceLine { file: file.into(), line: line.parse().ok().filter(|line| *line > 0)? })
+}
+
+impl Raised<'_> {
+    /// The innermost line that is the program's own, and not that of a header or a runtime.
+    pub(super) fn place(&self) -> Option<&SourceLine> {
+        const FOREIGN: [&str; 4] = ["/usr/include", "/usr/lib", "/rustc", "/rust/deps"];
+        let modules = &self.campaign.build().modules;
+        let is_uncovered = |frame: &Frame| {
+            modules
+                .iter()
+                .any(|module| module.functions.is_empty() && frame.text.starts_with(&format!("{}+", module.name)))
+        };
+        let places =
+            || self.frames.iter().filter(|frame| !is_uncovered(frame)).filter_map(|frame| frame.place.as_ref());
+        let own = || places().filter(|place| !FOREIGN.iter().any(|folder| Path::new(&place.file).starts_with(folder)));
+        own().find(|place| Path::new(&place.file).is_file()).or(own().next()).or(places().next())
+    }
+
+    /// All that a tool without room for structure should show.
+    pub(super) fn details(&self) -> String {
+        let mut text = format!("{}\nTo reproduce it, run run.sh in {}\n", self.command, self.folder);
+        if self.alarm.flaky {
+            text += "It is flaky: it did not fail in this way every time.\n";
+        }
+        for (depth, frame) in self.frames.iter().enumerate() {
+            text += &format!("  #{depth} {}\n", frame.text);
+        }
+        text
+    }
+}

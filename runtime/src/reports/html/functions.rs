@@ -1,0 +1,112 @@
+//! The functions, those with the most uncovered code first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use spandrel_context::{Edge, ModuleId, Site};
+use spandrel_core::events::{FunctionInfo, ModuleInfo};
+
+use super::listing::{Listing, OpenBranch, Sources};
+use crate::reports::code::{Code, function_name};
+use crate::reports::obstacles::Obstacle;
+use crate::reports::{Account, markup_text};
+use crate::terminal::percent;
+
+/// These keep the page of a large program quick to open. Every open branch is shown whatever they leave out.
+const MAX_LISTED_ROWS: usize = 80_000;
+const MAX_UNENTERED_FUNCTIONS: usize = 3000;
+
+pub(super) struct Functions {
+    pub shown: Vec<Function>,
+    pub left_out: usize,
+    /// Why a module's code cannot be shown.
+    pub warnings: Vec<String>,
+}
+
+pub(super) struct Function {
+    pub name: String,
+    pub module: String,
+    pub blocks: u32,
+    pub covered: u32,
+    pub listing: Listing,
+    pub obstacles: Vec<Obstacle>,
+}
+
+struct Entry<'a> {
+    id: ModuleId,
+    module: &'a ModuleInfo,
+    info: &'a FunctionInfo,
+    covered: u32,
+}
+
+impl Functions {
+    pub(super) fn of(account: &Account, sources: &mut Sources) -> Self {
+        let mut covered_blocks = BTreeMap::<Site, u32>::new();
+        for block in account.edges.iter().copied().filter(|edge| edge.is_block()).map(Edge::target) {
+            account
+                .build()
+                .function_at(block)
+                .into_iter()
+                .for_each(|(at, _)| *covered_blocks.entry(at).or_default() += 1);
+        }
+        let (mut entries, mut codes, mut warnings) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for (id, module) in account.covered_modules() {
+            match account.code(id) {
+                Ok(code) => drop(codes.insert(id, code)),
+                Err(error) => warnings.push(markup_text(error.to_string())),
+            }
+            entries.extend(module.functions.iter().map(|info| {
+                let covered = covered_blocks.get(&Site { module: id, offset: info.start }).copied().unwrap_or(0);
+                Entry { id, module, info, covered: covered.min(info.blocks) }
+            }));
+        }
+        // Those that were entered have the first claim on room.
+        entries.sort_by_key(|entry| (entry.covered == 0, Reverse(entry.info.blocks - entry.covered)));
+        let kept = entries.partition_point(|entry| entry.covered > 0) + MAX_UNENTERED_FUNCTIONS;
+        let (mut shown, mut room) = (Vec::new(), MAX_LISTED_ROWS);
+        for entry in entries.iter().take(kept) {
+            let code = codes.get(&entry.id);
+            let open = code.map(|code| open_branches(account, code, entry.info)).unwrap_or_default();
+            let obstacles = open.iter().map(|branch| branch.obstacle).collect();
+            let listing = code.map(|code| Listing::of(code, entry.module, entry.info, open, sources, &mut room));
+            shown.push(Function {
+                name: markup_text(function_name(entry.module, entry.info.start))
+                    + if entry.info.callable { "" } else { " (cold part)" },
+                module: markup_text(&entry.module.name),
+                blocks: entry.info.blocks,
+                covered: entry.covered,
+                listing: listing.unwrap_or_default(),
+                obstacles,
+            });
+        }
+        shown.sort_by_key(|function| Reverse(function.blocks - function.covered));
+        Self { left_out: entries.len() - shown.len(), shown, warnings }
+    }
+
+    pub(super) fn count(&self, obstacle: &Obstacle) -> usize {
+        self.shown.iter().flat_map(|function| &function.obstacles).filter(|met| *met == obstacle).count()
+    }
+}
+
+impl Function {
+    pub(super) fn share(&self) -> String {
+        percent(self.covered.into(), self.blocks.into())
+    }
+
+    /// The classes by which the page filters.
+    pub(super) fn traits(&self) -> String {
+        let met = Obstacle::ALL.iter().filter(|obstacle| self.obstacles.contains(obstacle));
+        let entered = if self.covered > 0 { "entered" } else { "unentered" };
+        met.fold(entered.into(), |traits, obstacle| format!("{traits} {obstacle:?}"))
+    }
+}
+
+fn open_branches(account: &Account, code: &Code, function: &FunctionInfo) -> Vec<OpenBranch> {
+    let half_covered = code.branches(function).filter(|[taken, fallen]| taken.is_covered != fallen.is_covered);
+    let open = half_covered.map(|[taken, fallen]| {
+        let (open, covered) = if taken.is_covered { (fallen, taken) } else { (taken, fallen) };
+        let (obstacle, detail) = account.obstacles.before(open.edge, covered.edge, account.build());
+        OpenBranch { edge: open.edge, is_jump: !taken.is_covered, obstacle, detail }
+    });
+    open.collect()
+}

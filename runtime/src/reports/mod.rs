@@ -1,0 +1,89 @@
+//! A campaign's results in the forms that people and other tools read, from its journals and its program alone.
+
+mod alarms;
+mod code;
+pub(crate) mod html;
+pub(crate) mod junit;
+pub(crate) mod lcov;
+mod obstacles;
+pub(crate) mod sarif;
+mod timeline;
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use anyhow::{Result, ensure};
+use spandrel_context::Edge;
+use spandrel_core::events::Mapped;
+use spandrel_core::state::Campaign;
+
+use crate::campaign::history;
+use crate::campaign::status::Status;
+use crate::folder::Folder;
+use crate::program::path_of;
+use crate::terminal::printable_lines;
+use crate::test_folder::shell_command;
+use obstacles::Obstacles;
+use timeline::{Recorder, Timeline};
+
+/// What the journals of all shards say. Coverage is that of the first shard's build, as in `status`.
+pub(crate) struct Account {
+    folder: Folder,
+    status: Status,
+    /// At least one.
+    shards: Vec<Campaign>,
+    edges: BTreeSet<Edge>,
+    timeline: Timeline,
+    obstacles: Obstacles,
+}
+
+impl Account {
+    pub(crate) fn load(folder: Folder) -> Result<Self> {
+        let (mut status, mut shards) = (Status::new(&folder), Vec::<Campaign>::new());
+        let (mut edges, mut timeline, mut obstacles) = (BTreeSet::new(), Timeline::default(), Obstacles::default());
+        for shard in folder.shards()? {
+            let is_running = spandrel_journal::is_locked(&folder.journal(shard));
+            let (mut recorder, mut met) = (Recorder::default(), Obstacles::default());
+            let history = history::visit(&folder, shard, |moment| {
+                recorder.observe(moment.before);
+                met.observe(moment);
+                Ok(ControlFlow::Continue(()))
+            })?;
+            let campaign = history.campaign;
+            status.add(&campaign, is_running);
+            if !campaign.has_started() {
+                continue;
+            }
+            if shards.first().is_none_or(|first| first.build().fingerprint() == campaign.build().fingerprint()) {
+                edges.extend(campaign.progress().edges());
+                timeline.add(recorder, &campaign);
+                obstacles.merge(met);
+            }
+            shards.push(campaign);
+        }
+        ensure!(
+            !shards.is_empty(),
+            "the campaign in {} never began; repeat its `run` command",
+            folder.root().display()
+        );
+        Ok(Self { folder, status, shards, edges, timeline, obstacles })
+    }
+
+    fn build(&self) -> &Mapped {
+        self.shards[0].build()
+    }
+
+    fn command(&self) -> String {
+        let created = self.shards[0].created();
+        shell_command(path_of(&created.program), &created.args)
+    }
+
+    fn program_name(&self) -> String {
+        markup_text(path_of(&self.shards[0].created().program).file_name().unwrap_or_default().as_encoded_bytes())
+    }
+}
+
+/// Bytes as characters that XML and HTML allow. The templates then escape those that would be markup.
+fn markup_text(bytes: impl AsRef<[u8]>) -> String {
+    printable_lines(bytes).replace('\u{fffe}', r"\u{fffe}").replace('\u{ffff}', r"\u{ffff}")
+}

@@ -1,0 +1,119 @@
+//! Why a branch that runs have come to has never gone one of its ways.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use spandrel_context::{Answer, Edge, Goal, Site};
+use spandrel_core::events::{Event, Job, LiftOutcome, Mapped, Mapping};
+
+use crate::audit::words::verdict_name;
+use crate::campaign::history::Moment;
+
+/// In the order of how far an attempt got. The furthest is the one to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Obstacle {
+    Unexplored,
+    Independent,
+    Infeasible,
+    GaveUp,
+    LiftFailed,
+}
+
+impl Obstacle {
+    pub(super) const ALL: [Self; 5] =
+        [Self::LiftFailed, Self::GaveUp, Self::Infeasible, Self::Independent, Self::Unexplored];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Unexplored => "not explored yet",
+            Self::Independent => "never depends on input",
+            Self::Infeasible => "infeasible here",
+            Self::GaveUp => "solver gave up",
+            Self::LiftFailed => "lift failed",
+        }
+    }
+
+    pub(super) fn advice(self) -> &'static str {
+        match self {
+            Self::Unexplored => "No exploration has got this far. Resume, or focus on the function.",
+            Self::Independent => {
+                "No exploration saw input reach the condition. It may test for an error, or need an option, a file or \
+                 a variable that no seed has."
+            }
+            Self::Infeasible => "No input takes it on the paths that were tried. Another way into the function may.",
+            Self::GaveUp => "The condition was too hard, as a hash is. A seed or a dictionary word can get past it.",
+            Self::LiftFailed => {
+                "Values for it were found, but no real run with them took it. A seed that does helps most."
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Obstacles {
+    /// Each with a detail, or none.
+    met: BTreeMap<Edge, (Obstacle, &'static str)>,
+    /// Functions that the solver has been through, and edges of the tests that it has followed from start to end.
+    functions: BTreeSet<Site>,
+    followed: BTreeSet<Edge>,
+}
+
+impl Obstacles {
+    pub(super) fn observe(&mut self, Moment { event, before, .. }: &Moment) {
+        match (event, event.result_of().and_then(|job| before.job(job))) {
+            (Event::Mapped(build), _) if build.fingerprint() != before.build().fingerprint() => *self = Self::default(),
+            (Event::Queried(queried), _) => {
+                for query in &queried.queries {
+                    let met = match query.answer {
+                        Answer::Infeasible => (Obstacle::Infeasible, ""),
+                        Answer::Unknown => (Obstacle::GaveUp, ""),
+                        Answer::Satisfiable => {
+                            (Obstacle::Infeasible, "values for a nearby condition did not lead here")
+                        }
+                    };
+                    self.meet(query.goal, met);
+                }
+            }
+            (Event::Explored(explored), Some(Job::Explore(unit))) if explored.carved && unit.symbolic => {
+                match unit.mapping {
+                    _ if explored.cut_short => {}
+                    Mapping::Match { function, .. } => drop(self.functions.insert(function)),
+                    Mapping::Exact => {
+                        let progress = before.progress();
+                        let numbers = progress.coverage_of(unit.test).iter();
+                        self.followed.extend(numbers.map(|number| progress.edges()[number as usize]));
+                    }
+                }
+            }
+            (Event::Lifted(lifted), Some(Job::Lift(lift))) => {
+                let detail = match lifted.outcome {
+                    LiftOutcome::Ran { verdict, .. } => verdict_name(verdict),
+                    LiftOutcome::Unliftable => "no test can hold the values",
+                    LiftOutcome::Overtaken => return,
+                };
+                lift.candidates.first().into_iter().for_each(|one| self.meet(one.goal, (Obstacle::LiftFailed, detail)));
+            }
+            _ => {}
+        }
+    }
+
+    fn meet(&mut self, goal: Goal, met: (Obstacle, &'static str)) {
+        if let Goal::Edge(edge) = goal {
+            let furthest = self.met.entry(edge).or_insert(met);
+            *furthest = met.max(*furthest);
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        other.met.into_iter().for_each(|(edge, met)| self.meet(Goal::Edge(edge), met));
+        self.functions.extend(other.functions);
+        self.followed.extend(other.followed);
+    }
+
+    /// What kept runs that took `covered` from taking `open`, the same branch's other way.
+    pub(super) fn before(&self, open: Edge, covered: Edge, build: &Mapped) -> (Obstacle, &'static str) {
+        let met = [open, Edge::block(open.target())].iter().filter_map(|goal| self.met.get(goal)).max().copied();
+        let in_explored_function = build.function_at(open.source()).is_some_and(|(at, _)| self.functions.contains(&at));
+        let was_explored = in_explored_function || self.followed.contains(&covered);
+        met.unwrap_or((if was_explored { Obstacle::Independent } else { Obstacle::Unexplored }, ""))
+    }
+}

@@ -1,0 +1,102 @@
+//! Reading a folder of tests, with the conditions that their campaign gave them.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::{TestFile, Variable};
+
+use super::Case;
+use crate::campaign::history;
+use crate::cli::campaign_options::unix_time;
+use crate::folder::Folder;
+use crate::program::inherited_variables;
+use crate::seeds::{self, SeedOptions};
+use crate::terminal::{note, printable};
+use crate::test_folder::{self, Conditions, Expectation};
+
+/// Links are followed, so a loop of them must end somewhere.
+const MAX_DEPTH: usize = 16;
+/// It chooses the build's libraries, so the caller's outranks the recorded one.
+const LIBRARY_PATH: &[u8] = b"LD_LIBRARY_PATH";
+
+pub(crate) struct Suite {
+    pub cases: Vec<Case>,
+    pub support: Vec<TestFile>,
+}
+
+/// `args` replace each test's fixed arguments, and `variables` override those that were recorded.
+pub(crate) fn load(root: &Path, mut args: Vec<Vec<u8>>, with: Vec<OsString>, variables: &[Variable]) -> Result<Suite> {
+    let is_campaign = Folder::existing(root).is_ok() && root.join("tests").is_dir();
+    let mut folders = Vec::new();
+    find_tests(&if is_campaign { root.join("tests") } else { root.to_owned() }, 0, &mut folders)?;
+    let Some(first) = folders.first() else {
+        bail!("{} holds no tests; name a campaign's tests/, or a folder from `spandrel minimize`", root.display());
+    };
+    let (campaign, first) = (campaign_around(first), test_folder::read(first)?);
+    let was_typed = first.args == args || campaign.as_ref().is_some_and(|campaign| campaign.created().args == args);
+    if first.fixed == 0 && was_typed {
+        // The campaign varied these arguments, so each test already has its own form of them.
+        args.clear();
+    }
+    let mut seeds = seeds::load(&SeedOptions { inputs: folders.clone(), args, with, ..SeedOptions::default() })?;
+    seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    let mut cases = Vec::new();
+    let mut tests = seeds.tests.into_iter().peekable();
+    for folder in folders {
+        // A folder that a link leads to once more has been skipped.
+        let Some((_, mut test)) = tests.next_if(|(name, _)| *name == folder.to_string_lossy()) else { continue };
+        test.env.retain(|own| variables.iter().all(|given| given.name != own.name));
+        let recorded = Expectation::read(&folder)?.map(|one| (one.expected, one.conditions));
+        let (expected, conditions) = recorded.unzip();
+        cases.push(Case { folder, test, expected, conditions: conditions.unwrap_or_default() });
+    }
+    complete_conditions(&mut cases, campaign.as_ref(), variables);
+    let recorded_support = campaign.iter().flat_map(|campaign| &campaign.environment().support);
+    let absent = |file: &&TestFile| seeds.support.iter().all(|given| given.path != file.path);
+    seeds.support.extend(recorded_support.filter(absent).cloned().collect::<Vec<_>>());
+    Ok(Suite { cases, support: seeds.support })
+}
+
+fn find_tests(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
+    if test_folder::is_test_folder(path) {
+        found.push(path.to_owned());
+    } else if depth > MAX_DEPTH {
+        bail!("{} lies more than {MAX_DEPTH} folders deep; do links lead in a circle?", path.display());
+    } else {
+        path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        for name in test_folder::entries(path)?.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+            if path.join(name).is_dir() {
+                find_tests(&path.join(name), depth + 1, found)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The campaign in whose `tests/` or `alarms/` a test lies. It has what the folders leave out: large support files.
+fn campaign_around(test: &Path) -> Option<Campaign> {
+    let folder = Folder::of_campaign(test.canonicalize().ok()?.parent()?.parent()?).ok()?;
+    Some(history::load(&folder, *folder.shards().ok()?.first()?).ok()?.campaign)
+}
+
+/// What a test does not record comes from its campaign, else from another test, else from here and now.
+fn complete_conditions(cases: &mut [Case], campaign: Option<&Campaign>, given: &[Variable]) {
+    let clock = campaign.map(|campaign| campaign.created().clock_seconds);
+    let clock = clock.or_else(|| cases.iter().find_map(|case| case.conditions.clock_seconds));
+    let clock = clock.unwrap_or_else(|| unix_time().as_secs());
+    let usual = campaign.map(|campaign| campaign.environment().variables.clone());
+    let usual = usual.or_else(|| cases.iter().find_map(|case| case.conditions.variables.clone()));
+    let usual = usual.unwrap_or_else(inherited_variables);
+    let mut overriding = given.to_vec();
+    let is_ours = |ours: &Variable| ours.name == LIBRARY_PATH && given.iter().all(|other| other.name != ours.name);
+    overriding.extend(inherited_variables().into_iter().filter(is_ours));
+    for Case { conditions: Conditions { clock_seconds, variables, .. }, .. } in cases {
+        clock_seconds.get_or_insert(clock);
+        let variables = variables.get_or_insert_with(|| usual.clone());
+        variables.retain(|recorded| overriding.iter().all(|other| other.name != recorded.name));
+        variables.extend(overriding.iter().cloned());
+        variables.sort();
+    }
+}

@@ -1,0 +1,24 @@
+<?xml version="1.0" encoding="UTF-8"?>
+{%- let failures = alarms.len() - known %}
+{%- let errors = u8::from(*read_nothing) %}
+<testsuites name="spandrel" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" time="{{ seconds }}">
+  <testsuite name="{{ program }}" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" skipped="{{ known }}" time="{{ seconds }}">
+    <testcase classname="{{ program }}" name="the campaign reaches the program's input" time="{{ seconds }}">
+      {%- if read_nothing %}
+      <error type="inconclusive" message="no input was ever read, so nothing was tested"/>
+      {%- endif %}
+      <system-out>{{ status }}</system-out>
+    </testcase>
+    {%- for raised in alarms %}
+    <testcase classname="{{ program }}" name="{{ raised.summary }} ({{ raised.id }})" time="0"
+      {%- if let Some(place) = raised.place() %} file="{{ self::markup_text(place.file) }}" line="{{ place.line }}"{% endif %}>
+      {%- if raised.is_known %}
+      <skipped message="listed in --known"/>
+      {%- else %}
+      <failure type="{{ raised.kind }}" message="{{ raised.summary }}">{{ raised.details() }}</failure>
+      {%- endif %}
+      <system-err>{{ raised.stderr }}</system-err>
+    </testcase>
+    {%- endfor %}
+  </testsuite>
+</testsuites>
