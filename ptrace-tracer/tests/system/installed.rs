@@ -1,12 +1,11 @@
 //! Every way to run a test, on the machine's own `cut`.
 
-use std::time::Duration;
 
 use spandrel_context::{Gpr, Location, Part, Site};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
 use spandrel_ptrace_tracer::{Setup, Start, Tracer, Watch};
 
-const LIMIT: Duration = Duration::from_secs(5);
+use crate::support::LIMIT;
 
 fn cut() -> Tracer {
     Tracer::start(&Setup { program: "/usr/bin/cut".into(), ..Setup::default() }).unwrap()

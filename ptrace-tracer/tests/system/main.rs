@@ -1,3 +1,10 @@
 //! Tests of the tracer on real processes.
 
+mod bad_input;
+mod confinement;
+mod coverage;
+mod endings;
+mod habits;
 mod installed;
+mod repeatable;
+mod support;

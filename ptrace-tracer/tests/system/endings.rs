@@ -1,0 +1,48 @@
+//! Exits, signals, timeouts and caps are told apart.
+
+use std::time::Duration;
+
+use spandrel_core::outcome::{Ending, Limit};
+
+use crate::support::{LIMIT, Program, with_args};
+
+const SHORT_LIMIT: Duration = Duration::from_millis(40);
+
+#[test]
+fn each_way_to_end_has_its_own_outcome() {
+    let signalled = |signal: i32| Ending::Signalled { signal: signal as u8 };
+    let mut tracer = Program::build("ends", &[]).start();
+    for (way, ending) in [
+        ("fault", signalled(libc::SIGSEGV)),
+        ("recurse", signalled(libc::SIGSEGV)),
+        ("abort", signalled(libc::SIGABRT)),
+        ("terminate", signalled(libc::SIGTERM)),
+        ("realtime", signalled(libc::SIGRTMIN() + 1)),
+        ("stop", Ending::Exited { code: 7 }),
+        ("spin", Ending::TimedOut),
+        ("block", Ending::TimedOut),
+        ("ask", Ending::TimedOut),
+        ("doze", Ending::TimedOut),
+        ("allocate", Ending::Capped(Limit::Memory)),
+        ("print", Ending::Capped(Limit::Output)),
+        ("write", Ending::Capped(Limit::FileSize)),
+        ("fork", Ending::Capped(Limit::Processes)),
+    ] {
+        let limit = if ending == Ending::TimedOut { SHORT_LIMIT } else { LIMIT };
+        assert_eq!(tracer.run(&with_args(&[way]), limit).unwrap().ending, ending, "{way}");
+        assert_eq!(tracer.run(&with_args(&["exit"]), LIMIT).unwrap().ending, Ending::Exited { code: 7 }, "after {way}");
+    }
+}
+
+#[test]
+fn a_crash_and_a_hang_have_their_stack() {
+    let mut tracer = Program::build("ends", &[]).start();
+    for (way, limit, fault_address) in [("fault", LIMIT, Some(16)), ("spin", SHORT_LIMIT, None)] {
+        let test = with_args(&[way]);
+        for run in [tracer.run(&test, limit).unwrap(), tracer.run_plain(&test, limit).unwrap().run] {
+            let stack = run.stack.unwrap();
+            let names: Vec<_> = stack.frames.iter().take(2).map(|frame| frame.function.as_deref()).collect();
+            assert_eq!((names, stack.fault_address), (vec![Some(way), Some("main")], fault_address));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Behind each habit, the check is covered and carved, and its magic value is a crash.
+
+use std::{path::Path, process::Command};
+
+use spandrel_context::{Edge, Gpr, Part};
+use spandrel_core::{outcome::Ending, system_test::SystemTest};
+use spandrel_ptrace_tracer::{Setup, Start, Tracer};
+
+use crate::support::{LIMIT, file, function, succeed, with_args};
+
+const INNOCENT: &[u8; 8] = b"innocent";
+const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
+
+fn survives(habit: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let build = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs/habits/build");
+    let command = succeed(Command::new(build).arg(habit).current_dir(folder.path()));
+    let words: Vec<_> = command.split_whitespace().collect();
+    let test = |bytes: &[u8; 8]| {
+        let input = [bytes, "é-rest.".as_bytes()].concat();
+        let input = if habit == "compares_floats" { [*bytes, 2f64.to_le_bytes()].concat() } else { input };
+        let files = vec![file("input", &input)];
+        SystemTest { stdin: input, stdin_is_pipe: habit == "needs_pipe", files, ..with_args(&words[1..]) }
+    };
+    let (innocent, magic) = (test(INNOCENT), test(&MAGIC));
+    let mut tracer = Tracer::start(&Setup { program: words[0].into(), scout: Some(innocent.clone()), ..Setup::default() }).unwrap();
+    let (name, argument) = if habit == "go" { ("main.check", Gpr::Rax) } else { ("check", Gpr::Rdi) };
+    let check = function(&tracer, name);
+
+    let survey = tracer.survey(&innocent, LIMIT).unwrap();
+    assert_eq!(survey.run.ending, Ending::Exited { code: 0 }, "{}", survey.stderr.escape_ascii());
+    assert!(survey.edges.contains(&Edge::block(check)));
+    assert_eq!(survey.read, [if words.ends_with(&["input"]) { Part::File(0) } else { Part::Stdin }]);
+    tracer.learn(&survey.edges);
+    for _ in 0..8 {
+        let again = tracer.run(&innocent, LIMIT).unwrap();
+        assert_eq!((again.ending, again.new_edges), (Ending::Exited { code: 0 }, Vec::new()));
+    }
+
+    let context = tracer.carve(&innocent, LIMIT, Start::Call { function: check, call: 0 }).unwrap().1.unwrap();
+    assert_eq!(context.read(context.register(argument), 8), INNOCENT);
+
+    for crash in [tracer.run(&magic, LIMIT).unwrap(), tracer.run_plain(&magic, LIMIT).unwrap().run] {
+        assert_eq!(crash.ending, Ending::Signalled { signal: libc::SIGABRT as u8 });
+        let frames = crash.stack.unwrap().frames;
+        assert!(frames.iter().any(|frame| frame.function.as_ref().is_some_and(|found| found.starts_with(name))), "{frames:#?}");
+    }
+}
+
+macro_rules! habits {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            survives(stringify!($name).trim_start_matches("r#"));
+        }
+    )*};
+}
+
+habits! {
+    maps_input preads scatters rewinds duplicates reopens opens_dev_stdin needs_pipe
+    deletes_input rewrites_input leaves_files fills_up closes_descriptors
+    forks daemonises shell_script env libtool threads
+    jumps_out throws handles_segv handles_trap sleeps uses_clock
+    loads_code r#static fixed_address native sanitized rust go classifies_utf8 compares_floats
+}
