@@ -32,6 +32,15 @@ pub enum RunError {
     Restart(Box<StartError>),
 }
 
+impl From<StartError> for RunError {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Run(error) => error,
+            other => RunError::Restart(other.into()),
+        }
+    }
+}
+
 /// Why a run gave no context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotCarved {

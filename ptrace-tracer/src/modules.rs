@@ -6,7 +6,7 @@ use std::{
 };
 
 use spandrel_context::{LoadedModule, ModuleId};
-use spandrel_image::{Image, ImageError, NamePattern};
+use spandrel_image::{CodeMap, Image, ImageError, NamePattern};
 
 use crate::hash::HashMap;
 use crate::{
@@ -128,10 +128,31 @@ pub(crate) fn choose(setup: &Setup, executed: &[Executed], images: &mut Images) 
     files
         .map(|(path, is_covered)| {
             let image = images.open(path)?;
-            let code = is_covered.then(|| Arc::new(image.code_map()));
+            let code = is_covered.then(|| Arc::new(without_go_runtime(&image, image.code_map())));
             Ok(Module { name: file_name(path), path: path.clone(), hash: image.hash(), image, code })
         })
         .collect()
+}
+
+/// It is to Go what the C library is to C, and the edges of its scheduler differ from run to run.
+fn without_go_runtime(image: &Image, mut code: CodeMap) -> CodeMap {
+    if image.symbol("runtime.main").is_none() {
+        return code;
+    }
+    let is_runtime = |name: String| {
+        let is_in_a_package = name.contains('.');
+        !is_in_a_package
+            || ["runtime.", "runtime/", "internal/cpu.", "sync.", "sync/"]
+                .iter()
+                .any(|package| name.starts_with(package))
+    };
+    code.functions.retain(|function| !image.function_name(function.start.into()).is_some_and(is_runtime));
+    let (mut blocks, mut branches) = (std::mem::take(&mut code.blocks), std::mem::take(&mut code.branches));
+    blocks.retain(|&block| code.function_index(block).is_some());
+    branches.retain(|branch| {
+        [branch.at, branch.taken, branch.fallthrough].iter().all(|&place| code.function_index(place).is_some())
+    });
+    CodeMap { blocks, branches, ..code }
 }
 
 /// What the loader added to the offsets of the image whose code `mapping` holds.

@@ -1,7 +1,10 @@
 //! What can be asked of a run, and what it answers.
 
 use spandrel_context::{Edge, Location, Part, Site};
-use spandrel_core::outcome::{Ending, Stack};
+use spandrel_core::{
+    heap_error::HeapError,
+    outcome::{Ending, Stack},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
@@ -25,6 +28,18 @@ pub struct Survey {
     pub stderr: Vec<u8>,
     /// What confinement refused, such as `openat /etc/passwd`.
     pub denied: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checked {
+    /// Under our allocator, so a crash or a timeout here proves nothing.
+    pub ending: Ending,
+    /// A second run has confirmed it.
+    pub error: Option<HeapError>,
+    pub stderr: Vec<u8>,
+    /// How many blocks had guards, and how many had none. Both are 0 if the run neither exits nor has an error.
+    pub guarded: u32,
+    pub unguarded: u32,
 }
 
 /// The moment of a run at which a unit starts.

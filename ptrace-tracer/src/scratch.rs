@@ -19,7 +19,7 @@ use nix::{
 };
 
 const PREFIX: &str = "spandrel-scratch-";
-const IN_MEMORY: &str = "/dev/shm";
+pub(crate) const IN_MEMORY: &str = "/dev/shm";
 /// The real name differs from one tracer to the next, and would show in the program's memory and output.
 pub(crate) const SHOWN_ROOT: &str = "/spandrel";
 pub(crate) const WORK: &str = "work";

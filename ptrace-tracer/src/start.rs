@@ -90,17 +90,23 @@ impl Host {
         }
     }
 
+    /// Drops a variable of ours if need be: a symbol that is missing but never called is no fault, unless all are bound at once.
+    pub(crate) fn first_run_to_entry(&mut self) -> Result<(Findings, Family), StartError> {
+        match self.run_to_entry(&self.variables.clone()) {
+            Err(StartError::Load { .. }) if self.binds_now() => {
+                self.variables.retain(|variable| variable.name != BIND_NOW.as_bytes());
+                self.first_run_to_entry()
+            }
+            result => result,
+        }
+    }
+
     /// Starts the program without input, and leaves it stopped before its first instruction.
-    pub(crate) fn run_to_entry(&mut self) -> Result<(Findings, Family), StartError> {
+    pub(crate) fn run_to_entry(&mut self, variables: &[Variable]) -> Result<(Findings, Family), StartError> {
         let test = SystemTest::default();
         let order = Order { until_entry: true, scout: true, observe: true, ..Order::new(&test, START_UP_LIMIT, None) };
-        let (findings, family) = self.run_anew(order, &self.variables.clone())?;
+        let (findings, family) = self.run_anew(order, variables)?;
         let Some(ending) = findings.ending else { return Ok((findings, family)) };
-        // A symbol that is missing but never called is no fault, unless all are bound at once.
-        if self.binds_now() {
-            self.variables.retain(|variable| variable.name != BIND_NOW.as_bytes());
-            return self.run_to_entry();
-        }
         let stderr = self.streams.stderr().during("read the program's stderr")?;
         let last_line = String::from_utf8_lossy(&stderr).lines().last().map(|line| line.replace(char::is_control, "?"));
         let message = last_line.unwrap_or_else(|| match ending {

@@ -4,38 +4,38 @@ use std::time::Duration;
 
 use spandrel_context::{Context, Edge, Location, ModuleId, Site, Tally};
 use spandrel_core::{
+    heap_error::Guard,
     outcome::{Ending, Stack},
     system_test::SystemTest,
 };
 
 use crate::{
-    Module, NotCarved, Run, RunError, Setup, Start, StartError, Survey, Watch, Watched,
+    Checked, Module, NotCarved, Run, RunError, Setup, Start, StartError, Survey, Watch, Watched,
     coverage::{Coverage, Traps},
     error::During,
+    heap::{self, HeapChecker},
     host::Host,
     kernel::procfs,
-    modules, scratch,
-    server::{self, Server},
-    start,
-    supervise::{Findings, Order, Unit},
+    modules,
+    runner::Runner,
+    scratch, start,
+    supervise::{Findings, Order, Unit, panic},
 };
 
 /// A program that has not loaded its libraries by then is taken to have no more.
 const SCOUT_LIMIT: Duration = Duration::from_secs(2);
 
+const FLICKER_REPEATS: usize = 2;
+pub(crate) const RANDOM_ADDRESSES: &str = "addresses are random here, so runs may differ";
+
 /// Runs tests of one program. It belongs to the thread that started it.
 pub struct Tracer {
-    /// `None` if each run must be started anew. It goes before the host, whose folder it works in.
-    server: Option<Server>,
+    /// These go before the host, whose folder they work in.
+    runner: Runner,
+    /// Started when it is first needed.
+    heap_checker: Option<HeapChecker>,
     host: Host,
     shortfalls: Tally,
-}
-
-fn restart_failed(error: StartError) -> RunError {
-    match error {
-        StartError::Run(error) => error,
-        other => RunError::Restart(other.into()),
-    }
 }
 
 impl Tracer {
@@ -43,8 +43,7 @@ impl Tracer {
         start::check_program(&setup.program)?;
         scratch::remove_leftovers();
         let mut host = Host::new(setup)?;
-        let (start_up, family) = host.run_to_entry()?;
-        let obstacle = server::obstacle(&host, &family, &start_up).during("look at the program")?;
+        let (start_up, family) = host.first_run_to_entry()?;
         let mut scouted = Vec::new();
         if let Some(test) = &setup.scout {
             let order = Order { scout: true, ..Order::new(test, SCOUT_LIMIT, None) };
@@ -58,18 +57,19 @@ impl Tracer {
         host.has_late_modules = at_entry.len() < host.modules.len();
 
         let mut shortfalls = Tally::default();
-        shortfalls
-            .add("addresses are random here, so runs may differ", (!procfs::has_fixed_addresses(family.root)).into());
+        shortfalls.add(RANDOM_ADDRESSES, (!procfs::has_fixed_addresses(family.root)).into());
         shortfalls.add("symbols are bound lazily, so units run through the loader", (!host.binds_now()).into());
         shortfalls.add("jumps with no room for a trap on each way", host.coverage.crowded_branches() as u64);
-        let server = match obstacle {
-            Some(obstacle) => {
-                shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
-                None
-            }
-            None => Some(Server::new(&mut host, family, &start_up).during("set up the fork server")?),
-        };
-        Ok(Self { server, host, shortfalls })
+        if let Some(obstacle) = heap::obstacle(&host.modules) {
+            shortfalls.add(&format!("the program's heap is not checked: {obstacle}"), 1);
+        }
+        drop(family);
+        let variables = host.variables.clone();
+        let runner = Runner::start(&mut host, variables, Some(Traps::Unlearnt))?;
+        if let Some(obstacle) = runner.obstacle() {
+            shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
+        }
+        Ok(Self { runner, heap_checker: None, host, shortfalls })
     }
 
     /// Indexed by `ModuleId`.
@@ -116,19 +116,34 @@ impl Tracer {
 
     /// The same without edges: a process of its own, with no traps and no variables of ours.
     pub fn run_plain(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
-        let order = Order { observe: true, ..Order::new(test, timeout, None) };
-        let (findings, _) = self.host.run_anew(order, &self.host.plain_variables.clone()).map_err(restart_failed)?;
+        let order = Order { observe: true, seeks_panic: true, ..Order::new(test, timeout, None) };
+        let (mut findings, _) = self.host.run_anew(order, &self.host.plain_variables.clone())?;
+        let panic_stack = findings.panic_stack.take();
+        findings.take_panic(panic_stack);
         self.describe(findings)
     }
 
     /// A plain run whose output is thrown away. If it times out, the stacks show where it spent its later part.
     pub fn run_patiently(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Ending, Vec<Stack>), RunError> {
         let order = Order { patient: true, ..Order::new(test, timeout, None) };
-        let (mut findings, _) =
-            self.host.run_anew(order, &self.host.plain_variables.clone()).map_err(restart_failed)?;
+        let (mut findings, _) = self.host.run_anew(order, &self.host.plain_variables.clone())?;
         let run = self.conclude(&mut findings);
         findings.samples.extend(run.stack);
         Ok((run.ending, findings.samples))
+    }
+
+    /// False if the program's allocator cannot be replaced, which `shortfalls` explains.
+    pub fn checks_heap(&self) -> bool {
+        heap::obstacle(&self.host.modules).is_none()
+    }
+
+    /// A run without edges, in which a misuse of the heap is caught. It needs `checks_heap`.
+    pub fn run_checked(&mut self, test: &SystemTest, timeout: Duration, guard: Guard) -> Result<Checked, RunError> {
+        let checker = match self.heap_checker.take() {
+            Some(checker) => checker,
+            None => HeapChecker::start(&mut self.host)?,
+        };
+        self.heap_checker.insert(checker).run(&mut self.host, test, timeout, guard)
     }
 
     pub fn carve(
@@ -158,29 +173,37 @@ impl Tracer {
             Start::Entry => (Site { module: ModuleId(0), offset: self.host.modules[0].image.entry() as u32 }, 0),
             Start::Call { function, call } => (function, call),
         };
-        Unit { site, skip, probes }
+        Unit { site, skip, is_reached: false, probes }
     }
 
     fn execute(&mut self, order: Order) -> Result<Findings, RunError> {
-        let host = &mut self.host;
-        let Some((stack, server)) =
-            self.server.as_mut().and_then(|server| Some((server.stack_for(host, order.test)?, server)))
-        else {
-            return Ok(host.run_anew(order, &host.variables.clone()).map_err(restart_failed)?.0);
-        };
-        host.prepare(order.test)?;
-        match server.run(host, order, &stack) {
-            Err(_) if !server.is_alive() => {
-                server.end();
-                let (start_up, family) = host.run_to_entry().map_err(restart_failed)?;
-                *server = Server::new(host, family, &start_up).during("set up the fork server")?;
-                let stack = server.stack_for(host, order.test).expect("it fitted the same program before");
-                host.prepare(order.test)?;
-                server.run(host, order, &stack)
+        let mut findings = self.execute_once(order)?;
+        // Which edges threads take depends on how they meet. Only those that come every time count as new.
+        for _ in 0..FLICKER_REPEATS {
+            let is_new = |edge: &Edge| !self.host.coverage.is_learnt(*edge);
+            if !findings.had_threads || findings.ending == Some(Ending::TimedOut) || !findings.edges.iter().any(is_new)
+            {
+                break;
             }
-            result => result,
+            let mut again = self.execute_once(Order::new(order.test, order.timeout, order.traps))?.edges;
+            again.sort_unstable();
+            findings.edges.retain(|edge| self.host.coverage.is_learnt(*edge) || again.binary_search(edge).is_ok());
         }
-        .during("run the program")
+        if self.has_panicked(&findings)? {
+            let again =
+                self.execute_once(Order { seeks_panic: true, ..Order::new(order.test, order.timeout, order.traps) })?;
+            findings.take_panic(again.panic_stack);
+        }
+        Ok(findings)
+    }
+
+    fn execute_once(&mut self, order: Order) -> Result<Findings, RunError> {
+        self.runner.execute(&mut self.host, order)
+    }
+
+    fn has_panicked(&self, findings: &Findings) -> Result<bool, RunError> {
+        Ok(findings.ending == Some(panic::ENDING)
+            && panic::is_message(&self.host.streams.stderr().during("read the program's stderr")?))
     }
 
     fn conclude(&self, findings: &mut Findings) -> Run {

@@ -8,15 +8,17 @@ use crate::hash::HashMap;
 use crate::{
     Module,
     kernel::{
-        PAGE, Tid,
+        PAGE, Tid, page_start,
         procfs::{self, Mapping, PageEntry, PageMap},
     },
 };
 
 /// The most memory that is copied for one context.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
-/// Finding the used pages of a larger mapping, such as a sanitizer's shadow, takes too long.
+/// Finding the used pages of a larger mapping takes too long.
 const MAX_MAPPING_BYTES: u64 = 16 << 30;
+/// AddressSanitizer keeps a byte here for each eight of the address space.
+const SHADOW: Range<u64> = 0x7fff_8000..0x1000_7fff_8000;
 
 /// `None` is a page of zeros.
 type Contents = Option<Arc<[u8; PAGE_SIZE]>>;
@@ -39,6 +41,28 @@ fn addresses(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
     range.clone().step_by(PAGE_SIZE)
 }
 
+/// The mappings, but of a sanitizer's shadow only the parts that stand for the others.
+fn parts_in_use(mappings: &[Mapping]) -> Vec<Mapping> {
+    let readable = || mappings.iter().filter(|mapping| mapping.readable);
+    let is_sanitized = readable().any(|mapping| mapping.range.end == SHADOW.end);
+    let is_shadow = |mapping: &&Mapping| is_sanitized && SHADOW.contains(&mapping.range.start);
+    let shadow_of = |address: u64| SHADOW.start + address / 8;
+    let mut parts: Vec<Mapping> = Vec::new();
+    for mapping in readable() {
+        if !is_shadow(&mapping) {
+            parts.push(mapping.clone());
+            continue;
+        }
+        for other in readable().filter(|other| !is_shadow(other)) {
+            let floor = parts.last().map_or(0, |last| last.range.end).max(mapping.range.start);
+            let end = shadow_of(other.range.end).next_multiple_of(PAGE).min(mapping.range.end);
+            let range = page_start(shadow_of(other.range.start)).max(floor)..end;
+            parts.extend((!range.is_empty()).then(|| Mapping { range, ..mapping.clone() }));
+        }
+    }
+    parts
+}
+
 impl PageCache {
     /// Fails with `FileTooLarge` past the limits above.
     pub(super) fn read(&mut self, tid: Tid, mappings: &[Mapping], modules: &[Module]) -> io::Result<Vec<Page>> {
@@ -46,7 +70,7 @@ impl PageCache {
         let previous = std::mem::take(&mut self.previous);
         let mut pages = Vec::new();
         let mut copied = 0;
-        for mapping in mappings.iter().filter(|mapping| mapping.readable) {
+        for mapping in &parts_in_use(mappings) {
             if mapping.length() > MAX_MAPPING_BYTES {
                 return Err(io::ErrorKind::FileTooLarge.into());
             }

@@ -89,17 +89,23 @@ impl Filter {
         self.rule(foreign, SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
     }
 
-    pub(super) fn allow(&mut self, number: i64, tests: &[Test]) {
-        let steps = [Test::Is(NUMBER, number as u32)].iter().chain(tests).flat_map(|test| test.steps()).collect();
-        self.rule(steps, SECCOMP_RET_ALLOW);
+    fn on_call(&mut self, number: i64, tests: &[Test], action: u32) {
+        self.rule(
+            [Test::Is(NUMBER, number as u32)].iter().chain(tests).flat_map(|test| test.steps()).collect(),
+            action,
+        );
     }
 
-    pub(super) fn stop(&mut self, number: i64) {
-        self.rule(Test::Is(NUMBER, number as u32).steps(), SECCOMP_RET_TRACE);
+    pub(super) fn allow(&mut self, number: i64, tests: &[Test]) {
+        self.on_call(number, tests, SECCOMP_RET_ALLOW);
+    }
+
+    pub(super) fn stop(&mut self, number: i64, tests: &[Test]) {
+        self.on_call(number, tests, SECCOMP_RET_TRACE);
     }
 
     pub(super) fn refuse(&mut self, number: i64) {
-        self.rule(Test::Is(NUMBER, number as u32).steps(), SECCOMP_RET_ERRNO | libc::EPERM as u32);
+        self.on_call(number, &[], SECCOMP_RET_ERRNO | libc::EPERM as u32);
     }
 
     pub(super) fn refuse_from(&mut self, number: u32) {

@@ -9,6 +9,7 @@ use super::{
     bpf::{Filter, Test, high, low},
     caps,
 };
+use crate::heap::ARENA;
 
 /// Marks a call as made by our own code in the tracee. It lets nothing through that confinement forbids.
 pub(crate) const MARK: u32 = 0x5350_4e44;
@@ -21,12 +22,12 @@ const FIRST_UNKNOWN_CALL: u32 = SYS_fchmodat2 as u32 + 1;
 
 #[rustfmt::skip]
 const ALWAYS: &[i64] = &[
-    SYS_read, SYS_write, SYS_lseek, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
+    SYS_lseek, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
     SYS_preadv2, SYS_pwritev2, SYS_sendfile, SYS_splice, SYS_tee, SYS_copy_file_range, SYS_fadvise64, SYS_readahead,
     SYS_ftruncate, SYS_fallocate, SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fstatfs, SYS_fgetxattr,
     SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_eventfd, SYS_eventfd2,
     SYS_brk, SYS_munmap, SYS_mprotect, SYS_msync, SYS_mincore,
-    SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait,
+    SYS_ppoll, SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait,
     SYS_epoll_pwait, SYS_epoll_pwait2, SYS_sched_yield, SYS_restart_syscall, SYS_pause,
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_sigaltstack,
     SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups, SYS_getrlimit,
@@ -37,6 +38,16 @@ const ALWAYS: &[i64] = &[
 pub(crate) fn for_program() -> Vec<sock_filter> {
     let mut filter = Filter::default();
     filter.refuse_other_architectures();
+    let in_guarded_block =
+        [Test::AtLeast(high(1), (ARENA.start >> 32) as u32), Test::Below(high(1), (ARENA.end >> 32) as u32)];
+    for number in [SYS_read, SYS_write, SYS_pread64, SYS_pwrite64] {
+        filter.stop(number, &in_guarded_block);
+        filter.allow(number, &[]);
+    }
+    // Without descriptors, these are sleeps.
+    for (number, count) in [(SYS_poll, 1), (SYS_select, 0), (SYS_pselect6, 0)] {
+        filter.allow(number, &[Test::AtLeast(low(count), 1)]);
+    }
     filter.allow(SYS_close, &[Test::Below(low(0), caps::DESCRIPTORS)]);
     let modest = |length| [Test::Is(high(length), 0), Test::Below(low(length), caps::MEMORY_BYTES as u32)];
     filter.allow(SYS_mmap, &[&modest(1)[..], &[Test::Lacks(low(2), PROT_EXEC as u32)]].concat());
@@ -104,17 +115,17 @@ pub(crate) fn for_snapshot(free: &Range<u64>, program_break: u64) -> Vec<sock_fi
     let mut filter = Filter::default();
     filter.allow(SYS_mmap, &[Test::Lacks(low(3), MAP_FIXED as u32)]);
     filter.allow(SYS_mremap, &[&within_free[..], &[Test::Lacks(low(3), MREMAP_FIXED as u32)]].concat());
-    filter.stop(SYS_mremap);
+    filter.stop(SYS_mremap, &[]);
     filter.allow(SYS_munmap, &[Test::Is(low(5), MARK)]);
     for number in [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise] {
         filter.allow(number, &within_free);
-        filter.stop(number);
+        filter.stop(number, &[]);
     }
     filter.allow(SYS_brk, &[Test::Is(high(0), 0), Test::Is(low(0), 0)]);
     filter.allow(
         SYS_brk,
         &[Test::Is(high(0), (program_break >> 32) as u32), Test::AtLeast(low(0), program_break as u32)],
     );
-    filter.stop(SYS_brk);
+    filter.stop(SYS_brk, &[]);
     filter.otherwise_allow()
 }

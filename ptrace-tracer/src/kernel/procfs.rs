@@ -179,3 +179,11 @@ pub(crate) fn has_fixed_addresses(tid: Tid) -> bool {
     persona.is_some_and(|bits| bits & libc::ADDR_NO_RANDOMIZE != 0)
         || fs::read("/proc/sys/kernel/randomize_va_space").is_ok_and(|setting| setting.starts_with(b"0"))
 }
+
+/// The bytes of the `struct stat` that the task would get for this descriptor.
+pub(crate) fn descriptor_status(tid: Tid, descriptor: i32) -> Option<Vec<u8>> {
+    let path = format!("/proc/{}/fd/{descriptor}\0", tid.0);
+    let mut status = vec![0u8; size_of::<libc::stat>()];
+    // SAFETY: `path` ends in a NUL, and `status` has room for what the kernel writes.
+    (unsafe { libc::syscall(libc::SYS_stat, path.as_ptr(), status.as_mut_ptr()) } == 0).then_some(status)
+}

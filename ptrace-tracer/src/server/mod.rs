@@ -5,7 +5,7 @@ mod stub;
 
 use std::io;
 
-use spandrel_core::system_test::{MAX_ARG_BYTES, SystemTest};
+use spandrel_core::system_test::{MAX_ARG_BYTES, SystemTest, Variable};
 
 use reset::{Snapshot, Used};
 
@@ -61,7 +61,12 @@ pub(crate) fn obstacle(host: &Host, family: &Family, start_up: &Findings) -> io:
 
 impl Server {
     /// `family` is one process, stopped at its entry point.
-    pub(crate) fn new(host: &mut Host, mut family: Family, start_up: &Findings) -> io::Result<Self> {
+    pub(crate) fn new(
+        host: &mut Host,
+        mut family: Family,
+        start_up: &Findings,
+        traps: Option<Traps>,
+    ) -> io::Result<Self> {
         let tid = family.root;
         let registers = tid.registers()?;
         let stack = InitialStack::read(tid, registers.rsp)?;
@@ -79,8 +84,10 @@ impl Server {
 
         let space = family.space(tid);
         space.executed = None;
-        for module in modules::loaded(&host.modules, &mappings) {
-            space.placements.extend(host.coverage.place(tid, module.id, module.bias, Traps::Unlearnt)?);
+        if let Some(traps) = traps {
+            for module in modules::loaded(&host.modules, &mappings) {
+                space.placements.extend(host.coverage.place(tid, module.id, module.bias, traps)?);
+            }
         }
         let code = map_code_near(tid, registers.rip, stub::BYTES)?;
         space.own_code = code;
@@ -112,13 +119,13 @@ impl Server {
     }
 
     /// The stack that the test starts with, unless it needs an `execve` of its own.
-    pub(crate) fn stack_for(&self, host: &Host, test: &SystemTest) -> Option<initial_stack::Built> {
+    pub(crate) fn stack_for(&self, variables: &[Variable], test: &SystemTest) -> Option<initial_stack::Built> {
         let is_early = |name: &[u8]| EARLY_VARIABLES.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
         if test.env.iter().any(|variable| is_early(&variable.name)) {
             return None;
         }
         let arguments: Vec<_> = self.leading_arguments.iter().chain(&test.args).map(Vec::as_slice).collect();
-        let environment = initial_stack::environment(&host.variables, test);
+        let environment = initial_stack::environment(variables, test);
         let built = initial_stack::build(self.registers.rsp, &arguments, &environment, &self.stack.auxiliary);
         (built.bytes.len() as u64 <= ARGUMENT_ROOM).then_some(built)
     }

@@ -7,6 +7,7 @@ use spandrel_core::outcome::Stack;
 use crate::{
     coverage::Placement,
     hash::HashMap,
+    heap::HeapView,
     kernel::{Tid, wait_for_group},
     syscalls::{Call, World},
 };
@@ -52,6 +53,7 @@ pub(crate) struct Space {
     /// For each counter that has run out, by address, the turns at which it next does.
     pub turns_awaited: HashMap<u64, u32>,
     pub has_threads: bool,
+    pub heap: HeapView,
     /// Set from `execve` until the program's first instruction, if that matters to us.
     pub entry: Option<Breakpoint>,
     pub unit_start: Option<Breakpoint>,

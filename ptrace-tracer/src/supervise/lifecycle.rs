@@ -33,6 +33,7 @@ impl Supervisor<'_> {
         } else if let space = self.family.space(parent)
             && !std::mem::replace(&mut space.has_threads, true)
         {
+            self.findings.had_threads = true;
             self.host.coverage.stop_counting(parent, &space.placements);
         }
 

@@ -3,6 +3,7 @@
 mod budget;
 mod family;
 mod lifecycle;
+pub(crate) mod panic;
 mod samples;
 mod signals;
 mod traps;
@@ -20,6 +21,7 @@ use crate::{
     NotCarved,
     carve::Observer,
     coverage::Traps,
+    heap::{HeapFindings, Layout},
     host::Host,
     kernel::{Resume, Stop, Tid, wait_for_group},
     modules::Executed,
@@ -41,13 +43,30 @@ pub(crate) struct Order<'a> {
     /// List the programs and libraries that are loaded.
     pub scout: bool,
     pub until_entry: bool,
+    pub seeks_panic: bool,
+    pub heap: Option<Layout>,
     /// Throw the output away, so that no cap ends the run, and sample the stack.
     pub patient: bool,
 }
 
 impl<'a> Order<'a> {
+    pub(crate) fn carves(&self) -> bool {
+        self.unit.is_some_and(|unit| unit.probes.is_none())
+    }
+
     pub(crate) fn new(test: &'a SystemTest, timeout: Duration, traps: Option<Traps>) -> Self {
-        Self { test, timeout, traps, unit: None, observe: false, scout: false, until_entry: false, patient: false }
+        Self {
+            test,
+            timeout,
+            traps,
+            unit: None,
+            observe: false,
+            scout: false,
+            until_entry: false,
+            seeks_panic: false,
+            heap: None,
+            patient: false,
+        }
     }
 }
 
@@ -56,6 +75,7 @@ pub(crate) struct Unit<'a> {
     pub site: Site,
     /// How many arrivals at `site` to let pass.
     pub skip: u32,
+    pub is_reached: bool,
     /// `None` takes the whole context.
     pub probes: Option<&'a [(Location, u32)]>,
 }
@@ -75,6 +95,9 @@ pub(crate) struct Findings {
     pub denied: Vec<String>,
     pub executed: Vec<Executed>,
     pub changes: Changes,
+    pub had_threads: bool,
+    pub panic_stack: Option<Stack>,
+    pub heap: HeapFindings,
 }
 
 /// What a run did to its process beyond what every reset undoes.
@@ -125,7 +148,7 @@ fn is_gone(error: &io::Error) -> bool {
 impl<'a> Supervisor<'a> {
     pub(crate) fn new(host: &'a mut Host, family: &'a mut Family, order: Order<'a>, feed: Option<Feed<'a>>) -> Self {
         let stdin = feed.as_ref().map_or(host.streams.ids[0], |feed| feed.id);
-        let carves = order.unit.is_some_and(|unit| unit.probes.is_none());
+        let carves = order.carves();
         let observer = (order.observe || carves).then(|| Observer::new(&host.workdir, order.test, stdin));
         Self {
             host,
@@ -151,6 +174,7 @@ impl<'a> Supervisor<'a> {
         if self.order.unit.is_some() {
             self.plant(root)?;
         }
+        self.apply_heap_layout(root);
         self.resume(root, 0)?;
         self.follow()
     }
@@ -213,7 +237,12 @@ impl<'a> Supervisor<'a> {
         let is_recording = self.findings.observer.as_ref().is_some_and(Observer::is_recording);
         let carves_from_pipe = self.findings.observer.is_some() && self.feed.is_some();
         let is_feeding = self.feed.as_ref().is_some_and(|feed| !feed.is_done());
-        self.order.observe || self.reads_randomness || is_recording || carves_from_pipe || is_feeding
+        self.order.observe
+            || self.order.seeks_panic
+            || self.reads_randomness
+            || is_recording
+            || carves_from_pipe
+            || is_feeding
     }
 
     fn resume(&mut self, tid: Tid, signal: i32) -> io::Result<()> {

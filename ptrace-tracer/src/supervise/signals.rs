@@ -32,6 +32,14 @@ impl Supervisor<'_> {
                 return Ok(next);
             }
         }
+        if signal == SIGSEGV
+            && code > 0
+            && self.order.heap.is_some()
+            && let Some(next) =
+                self.on_heap_fault(tid, (code != libc::SI_KERNEL).then(|| word(&info, SENDER_OR_ADDRESS)))?
+        {
+            return Ok(next);
+        }
         self.snapshot = None;
         if signal == SIGXFSZ {
             let limit = if self.host.streams.is_output_full() { Limit::Output } else { Limit::FileSize };
@@ -75,7 +83,7 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    pub(super) fn stack(&mut self, tid: Tid) -> io::Result<Stack> {
+    pub(crate) fn stack(&mut self, tid: Tid) -> io::Result<Stack> {
         let mut registers = tid.registers()?;
         registers.rip = self.host.coverage.original_address(&self.family.space(tid).placements, registers.rip);
         Ok(Stack { frames: backtrace::frames(tid, &registers, &mut self.host.images)?, fault_address: None })

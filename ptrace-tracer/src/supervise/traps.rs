@@ -32,7 +32,7 @@ impl Supervisor<'_> {
                 space.placements.extend(self.host.coverage.place(tid, module.id, module.bias, traps).unwrap_or(None));
             }
         }
-        if let Some(Unit { site, .. }) = self.order.unit.filter(|_| space.unit_start.is_none())
+        if let Some(Unit { site, .. }) = self.order.unit.filter(|unit| !unit.is_reached && space.unit_start.is_none())
             && let Some(module) = loaded.iter().find(|module| module.id == site.module)
             && let address = module.bias.wrapping_add(site.offset.into())
             && modules::is_code(&self.host.modules[site.module.0 as usize].image, site.offset.into())
@@ -136,12 +136,13 @@ impl Supervisor<'_> {
 
     /// Says whether the unit is still to come.
     fn on_unit_start(&mut self, tid: Tid, registers: &Registers) -> io::Result<bool> {
-        let Some(unit) = &mut self.order.unit else { return Ok(false) };
+        let Some(unit) = self.order.unit.as_mut().filter(|unit| !unit.is_reached) else { return Ok(false) };
         if unit.skip > 0 {
             unit.skip -= 1;
             return Ok(true);
         }
-        match self.order.unit.take().and_then(|unit| unit.probes) {
+        unit.is_reached = true;
+        match unit.probes {
             Some(probes) => {
                 let read = |&(location, length): &(Location, u32)| match location {
                     Location::Register(register) => carve::general_registers(registers)[register as usize]

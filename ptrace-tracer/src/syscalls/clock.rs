@@ -34,6 +34,19 @@ fn read_timespec(tid: Tid, address: u64) -> Option<Duration> {
     (seconds as i64 >= 0 && nanoseconds < 1_000_000_000).then(|| Duration::new(seconds, nanoseconds as u32))
 }
 
+/// `poll` and `select` come here only without descriptors.
+fn requested_sleep(call: &Call) -> Option<Duration> {
+    let timespec = |index: usize| read_timespec(call.tid, call.arguments[index]);
+    match call.number {
+        SYS_nanosleep => timespec(0),
+        SYS_clock_nanosleep => timespec(2),
+        SYS_poll => call.int(2).try_into().ok().map(Duration::from_millis),
+        SYS_select => timespec(4)
+            .map(|time| Duration::from_secs(time.as_secs()) + Duration::from_micros(time.subsec_nanos().into())),
+        _ => timespec(4),
+    }
+}
+
 pub(super) fn is_random_device(tid: Tid, descriptor: i32) -> bool {
     let is_random =
         |file: fs::Metadata| file.file_type().is_char_device() && [makedev(1, 8), makedev(1, 9)].contains(&file.rdev());
@@ -88,8 +101,7 @@ impl Supervisor<'_> {
 
     /// A sleep takes no real time, unless another task could use it.
     pub(super) fn sleep(&mut self, call: &mut Call) -> Reply {
-        let request = if call.number == SYS_nanosleep { 0 } else { 2 };
-        let Some(time) = read_timespec(call.tid, call.arguments[request]) else { return Reply::Pass };
+        let Some(time) = requested_sleep(call) else { return Reply::Pass };
         let is_absolute = call.number == SYS_clock_nanosleep && call.int(1) & TIMER_ABSTIME != 0;
         let now = self.family.world.read_clock();
         let until = if is_absolute { self.elapsed_at(call.int(0), time) } else { now + time.min(LONGEST_SLEEP) };
@@ -106,7 +118,7 @@ impl Supervisor<'_> {
         }
         if is_absolute {
             call.passed[1] = 0;
-            call.substitute(request, &timespec_bytes(length));
+            call.substitute(2, &timespec_bytes(length));
         }
         Reply::Pass
     }

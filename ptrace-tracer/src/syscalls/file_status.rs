@@ -4,15 +4,18 @@ use std::{fs, io, mem::offset_of, os::unix::fs::MetadataExt};
 
 use libc::{dirent64, stat, statx};
 
-use super::Call;
+use super::{Call, Reply, path_argument};
 use crate::{
-    kernel::{set_word, word},
+    kernel::{procfs, set_word, word},
     streams::FileId,
     supervise::Supervisor,
 };
 
 /// The minor number of the device that fresh files seem to be on. The kernel hands these out from the low end.
 pub(crate) const SHOWN_DEVICE: u32 = 0xff;
+
+/// 1 January 2020. The run's own clock here would make each buffered stream differ from one campaign to the next.
+const FRESH_FILE_SECONDS: u64 = 1_577_836_800;
 
 struct Shown {
     inode: u64,
@@ -21,6 +24,34 @@ struct Shown {
 }
 
 impl Supervisor<'_> {
+    /// Each buffered stream begins with a `stat` of its descriptor. Making that ourselves saves a second stop.
+    pub(super) fn stat(&mut self, call: &Call) -> Reply {
+        let is_of_descriptor = call.number == libc::SYS_fstat
+            || call.number == libc::SYS_newfstatat
+                && call.int(3) == libc::AT_EMPTY_PATH
+                && path_argument(call).is_some_and(|path| path.is_empty());
+        match is_of_descriptor.then(|| procfs::descriptor_status(call.tid, call.int(0))).flatten() {
+            Some(status) => call.answer_with(stat_buffer(call), &self.shown_stat(status), 0),
+            None => Reply::Amend(amend_stat),
+        }
+    }
+
+    fn shown_stat(&mut self, mut status: Vec<u8>) -> Vec<u8> {
+        let file = (word(&status, offset_of!(stat, st_dev)), word(&status, offset_of!(stat, st_ino)));
+        let shown = self.shown_status(file, word(&status, offset_of!(stat, st_ctime)));
+        if let Some(shown) = &shown {
+            set_word(&mut status, offset_of!(stat, st_dev), libc::makedev(0, SHOWN_DEVICE));
+            set_word(&mut status, offset_of!(stat, st_ino), shown.inode);
+        }
+        amend_times(
+            &mut status,
+            shown,
+            [offset_of!(stat, st_atime), offset_of!(stat, st_mtime)],
+            &[offset_of!(stat, st_ctime)],
+        );
+        status
+    }
+
     fn shown_status(&mut self, file: FileId, changed_seconds: u64) -> Option<Shown> {
         if !self.host.fresh_files.contains(file.0, changed_seconds as i64) {
             return None;
@@ -29,7 +60,7 @@ impl Supervisor<'_> {
         let stream = self.host.streams.ids.iter().position(|&stream| stream == file);
         let inode = stream.map_or_else(|| world.inode(file), |descriptor| descriptor as u64 + 1);
         let set = world.file_times.iter().rfind(|(known, _)| *known == file);
-        Some(Shown { inode, modified: set.map_or([self.host.clock_seconds, 0], |(_, time)| *time) })
+        Some(Shown { inode, modified: set.map_or([FRESH_FILE_SECONDS, 0], |(_, time)| *time) })
     }
 }
 
@@ -44,24 +75,15 @@ fn amend_times(status: &mut [u8], shown: Option<Shown>, [accessed, modified]: [u
     status.copy_within(modified..modified + 16, accessed);
 }
 
-pub(super) fn amend_stat(supervisor: &mut Supervisor, call: &Call, result: i64) -> io::Result<i64> {
-    let buffer = call.arguments[if call.number == libc::SYS_newfstatat { 2 } else { 1 }];
-    let Some(mut status) = (result == 0).then(|| call.tid.read_exact(buffer, size_of::<stat>())).flatten() else {
-        return Ok(result);
-    };
-    let file = (word(&status, offset_of!(stat, st_dev)), word(&status, offset_of!(stat, st_ino)));
-    let shown = supervisor.shown_status(file, word(&status, offset_of!(stat, st_ctime)));
-    if let Some(shown) = &shown {
-        set_word(&mut status, offset_of!(stat, st_dev), libc::makedev(0, SHOWN_DEVICE));
-        set_word(&mut status, offset_of!(stat, st_ino), shown.inode);
+fn stat_buffer(call: &Call) -> usize {
+    if call.number == libc::SYS_newfstatat { 2 } else { 1 }
+}
+
+fn amend_stat(supervisor: &mut Supervisor, call: &Call, result: i64) -> io::Result<i64> {
+    let buffer = call.arguments[stat_buffer(call)];
+    if let Some(status) = (result == 0).then(|| call.tid.read_exact(buffer, size_of::<stat>())).flatten() {
+        call.tid.write(buffer, &supervisor.shown_stat(status));
     }
-    amend_times(
-        &mut status,
-        shown,
-        [offset_of!(stat, st_atime), offset_of!(stat, st_mtime)],
-        &[offset_of!(stat, st_ctime)],
-    );
-    call.tid.write(buffer, &status);
     Ok(result)
 }
 
@@ -96,6 +118,10 @@ pub(super) fn amend_entries(supervisor: &mut Supervisor, call: &Call, length: i6
     while start + offset_of!(dirent64, d_name) < entries.len() {
         let inode = supervisor.family.world.inode((folder.dev(), word(&entries, start)));
         set_word(&mut entries, start, inode);
+        // Positions depend on the files of earlier runs. Only `seekdir` needs them, and only a context would show them.
+        if supervisor.order.carves() {
+            set_word(&mut entries, start + offset_of!(dirent64, d_off), inode);
+        }
         let record_length = &entries[start + offset_of!(dirent64, d_reclen)..];
         start += usize::from(u16::from_le_bytes([record_length[0], record_length[1]])).max(1);
     }

@@ -38,7 +38,7 @@ pub(crate) struct Call {
 
 type Amendment = fn(&mut Supervisor, &Call, i64) -> io::Result<i64>;
 
-enum Reply {
+pub(crate) enum Reply {
     Pass,
     /// Skip the call, and return this.
     Answer(i64),
@@ -142,6 +142,9 @@ impl Supervisor<'_> {
             if self.order.observe {
                 self.note_refusal(&call, result);
             }
+            if self.order.seeks_panic {
+                self.look_for_panic(&call);
+            }
             self.observe(&call, result);
         }
         if result != original || call.passed != call.arguments {
@@ -154,6 +157,7 @@ impl Supervisor<'_> {
 
     fn exit_group(&mut self, call: &Call) -> Reply {
         self.observe(call, 0);
+        self.count_blocks(call.tid);
         if self.family.tasks.len() > 1 || call.tid != self.family.root {
             return Reply::Pass;
         }

@@ -7,6 +7,7 @@ use spandrel_core::outcome::{Ending, Limit};
 use super::{Call, Reply, clock, file_status, identity, refuse};
 use crate::{
     confine::caps,
+    heap,
     kernel::{procfs, word},
     supervise::Supervisor,
 };
@@ -29,7 +30,7 @@ impl Supervisor<'_> {
         Some(match call.number {
             SYS_exit_group => self.exit_group(call),
             SYS_open | SYS_openat | SYS_creat => self.open(call),
-            SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => Reply::Amend(file_status::amend_stat),
+            SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => self.stat(call),
             SYS_statx => Reply::Amend(file_status::amend_statx),
             SYS_getdents64 => Reply::Amend(file_status::amend_entries),
             SYS_readlink | SYS_readlinkat => Reply::Amend(super::files::amend_link),
@@ -48,13 +49,15 @@ impl Supervisor<'_> {
             | SYS_lsetxattr | SYS_fsetxattr | SYS_removexattr | SYS_lremovexattr | SYS_fremovexattr => {
                 self.change_metadata(call)
             }
+            SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 => self.on_heap_transfer(call),
+            heap::TRACER_CALL => self.on_allocator_call(call),
             SYS_sync | SYS_syncfs => Reply::Answer(0),
 
             SYS_mmap | SYS_mremap | SYS_munmap | SYS_mprotect | SYS_madvise => self.change_mappings(call),
             SYS_rt_sigaction => self.set_signal_action(call),
 
             SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_times | SYS_getrusage => self.tell_time(call),
-            SYS_nanosleep | SYS_clock_nanosleep => self.sleep(call),
+            SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_select | SYS_pselect6 => self.sleep(call),
             SYS_futex => self.wait_until(call),
             SYS_sysinfo => Reply::Amend(clock::amend_system_info),
             SYS_getrandom => self.give_randomness(call),

@@ -10,6 +10,7 @@ __attribute__((noipa)) void decide(int skips) {
 }
 
 __attribute__((noipa)) void turn(int turns) {
+    sink = 0;
     do
         sink++;
     while (turns-- > 0);

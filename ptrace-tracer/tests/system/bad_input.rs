@@ -60,7 +60,8 @@ fn a_missing_library_is_named() {
 fn a_missing_symbol_that_is_never_called_is_no_obstacle() {
     let folder = tempfile::tempdir().unwrap();
     let library = library(folder.path(), &["-Dgetenv=absent", "-Wl,-z,lazy"]);
-    let mut tracer = Program::build("echoes", &["-Wl,--no-as-needed,--allow-shlib-undefined", &library]).start();
+    let program = Program::build("echoes", &["-Wl,--no-as-needed,--allow-shlib-undefined", &library]);
+    let mut tracer = program.start();
     assert_eq!(tracer.run(&with_args(&[]), LIMIT).unwrap().ending, Ending::Exited { code: 0 });
     assert!(tracer.shortfalls().iter().any(|(reason, _)| reason.contains("lazily")));
 }

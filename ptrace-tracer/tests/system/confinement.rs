@@ -91,7 +91,8 @@ fn eventually(condition: impl Fn() -> bool) {
 
 #[test]
 fn no_process_outlives_its_run() {
-    let mut tracer = Program::build("lingers", &[]).start();
+    let program = Program::build("lingers", &[]);
+    let mut tracer = program.start();
     let (run, id) = tracer.run_captured(&with_args(&[]), LIMIT).unwrap();
     assert_eq!(run.ending, Ending::Exited { code: 0 });
     assert!(id.len() > 1 && !is_running(str::from_utf8(&id).unwrap()));
@@ -107,7 +108,8 @@ fn nothing_outlives_a_killed_tracer() {
     }
     let program = Program::build("lingers", &[]);
     let folder = program.folder.path();
-    let mut tracer = again("confinement::nothing_outlives_a_killed_tracer", folder).stdout(Stdio::null()).spawn().unwrap();
+    let mut tracer =
+        again("confinement::nothing_outlives_a_killed_tracer", folder).stdout(Stdio::null()).spawn().unwrap();
     eventually(|| fs::read(folder.join("id")).is_ok_and(|id| id.ends_with(b"\n")));
     let mut id = String::new();
     File::open(folder.join("id")).unwrap().read_to_string(&mut id).unwrap();

@@ -20,7 +20,8 @@ fn learn(tracer: &mut Tracer, test: &SystemTest) -> Vec<Edge> {
 #[test]
 fn a_branch_whose_ends_are_both_covered_is_new() {
     for flags in [&["-O0"][..], &["-O2", "-s"], &["-Os", "-no-pie", "-s"], &["-O2", "-static", "-s"]] {
-        let mut tracer = Program::build("branches", flags).start();
+        let program = Program::build("branches", flags);
+        let mut tracer = program.start();
         learn(&mut tracer, &input(0, 0));
         let new = learn(&mut tracer, &input(1, 0));
         assert!(matches!(new[..], [edge] if !edge.is_block()), "{flags:?}: {new:?}");
@@ -29,7 +30,8 @@ fn a_branch_whose_ends_are_both_covered_is_new() {
 
 #[test]
 fn a_loop_is_new_each_time_its_turns_double() {
-    let mut tracer = Program::build("branches", &[]).start();
+    let program = Program::build("branches", &[]);
+    let mut tracer = program.start();
     learn(&mut tracer, &input(0, 1));
     let buckets = |turns| learn(&mut tracer, &input(0, turns)).iter().map(|edge| edge.bucket).collect::<Vec<_>>();
     assert_eq!([2, 3, 4, 31, 32, 255, 200].map(buckets), [&[1][..], &[], &[2], &[3, 4], &[5], &[6, 7], &[]]);
@@ -37,7 +39,8 @@ fn a_loop_is_new_each_time_its_turns_double() {
 
 #[test]
 fn a_watch_counts_its_goal_whether_or_not_that_is_learnt() {
-    let mut tracer = Program::build("branches", &[]).start();
+    let program = Program::build("branches", &[]);
+    let mut tracer = program.start();
     learn(&mut tracer, &input(0, 4));
     let goal = learn(&mut tracer, &input(0, 8))[0];
     for (bucket, turns, is_reached) in [(3, 7, false), (3, 8, true), (0, 0, false), (0, 1, true), (5, 32, true)] {
@@ -48,7 +51,8 @@ fn a_watch_counts_its_goal_whether_or_not_that_is_learnt() {
 
 #[test]
 fn the_chosen_call_is_carved_without_our_traps() {
-    let mut tracer = Program::build("branches", &[]).start();
+    let program = Program::build("branches", &[]);
+    let mut tracer = program.start();
     let function = function(&tracer, "turn");
     let mut carve = |call| tracer.carve(&input(0, 9), LIMIT, Start::Call { function, call }).unwrap().1;
     let (first, last, beyond) = (carve(0).unwrap(), carve(5).unwrap(), carve(6));

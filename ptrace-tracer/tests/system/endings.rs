@@ -11,7 +11,8 @@ const SHORT_LIMIT: Duration = Duration::from_millis(40);
 #[test]
 fn each_way_to_end_has_its_own_outcome() {
     let signalled = |signal: i32| Ending::Signalled { signal: signal as u8 };
-    let mut tracer = Program::build("ends", &[]).start();
+    let program = Program::build("ends", &[]);
+    let mut tracer = program.start();
     for (way, ending) in [
         ("fault", signalled(libc::SIGSEGV)),
         ("recurse", signalled(libc::SIGSEGV)),
@@ -36,7 +37,8 @@ fn each_way_to_end_has_its_own_outcome() {
 
 #[test]
 fn a_crash_and_a_hang_have_their_stack() {
-    let mut tracer = Program::build("ends", &[]).start();
+    let program = Program::build("ends", &[]);
+    let mut tracer = program.start();
     for (way, limit, fault_address) in [("fault", LIMIT, Some(16)), ("spin", SHORT_LIMIT, None)] {
         let test = with_args(&[way]);
         for run in [tracer.run(&test, limit).unwrap(), tracer.run_plain(&test, limit).unwrap().run] {

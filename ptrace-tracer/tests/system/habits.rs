@@ -23,7 +23,8 @@ fn survives(habit: &str) {
         SystemTest { stdin: input, stdin_is_pipe: habit == "needs_pipe", files, ..with_args(&words[1..]) }
     };
     let (innocent, magic) = (test(INNOCENT), test(&MAGIC));
-    let mut tracer = Tracer::start(&Setup { program: words[0].into(), scout: Some(innocent.clone()), ..Setup::default() }).unwrap();
+    let mut tracer =
+        Tracer::start(&Setup { program: words[0].into(), scout: Some(innocent.clone()), ..Setup::default() }).unwrap();
     let (name, argument) = if habit == "go" { ("main.check", Gpr::Rax) } else { ("check", Gpr::Rdi) };
     let check = function(&tracer, name);
 
@@ -43,7 +44,10 @@ fn survives(habit: &str) {
     for crash in [tracer.run(&magic, LIMIT).unwrap(), tracer.run_plain(&magic, LIMIT).unwrap().run] {
         assert_eq!(crash.ending, Ending::Signalled { signal: libc::SIGABRT as u8 });
         let frames = crash.stack.unwrap().frames;
-        assert!(frames.iter().any(|frame| frame.function.as_ref().is_some_and(|found| found.starts_with(name))), "{frames:#?}");
+        assert!(
+            frames.iter().any(|frame| frame.function.as_ref().is_some_and(|found| found.starts_with(name))),
+            "{frames:#?}"
+        );
     }
 }
 

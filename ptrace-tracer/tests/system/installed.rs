@@ -1,6 +1,5 @@
 //! Every way to run a test, on the machine's own `cut`.
 
-
 use spandrel_context::{Gpr, Location, Part, Site};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
 use spandrel_ptrace_tracer::{Setup, Start, Tracer, Watch};

@@ -5,6 +5,7 @@ mod confinement;
 mod coverage;
 mod endings;
 mod habits;
+mod heap;
 mod installed;
 mod repeatable;
 mod support;

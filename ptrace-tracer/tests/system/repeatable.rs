@@ -50,13 +50,20 @@ fn no_run_sees_what_an_earlier_one_did() {
 
 #[test]
 fn every_part_of_a_test_arrives_whatever_its_size() {
-    let mut tracer = Program::build("echoes", &[]).start();
+    let program = Program::build("echoes", &[]);
+    let mut tracer = program.start();
     let mut seen = BTreeMap::new();
     for round in 0..3 * 24 {
-        let (length, stdin_is_pipe, greeting) = ([0, 1, 255, 256, 5000, 100_000][round % 6], round / 6 % 2 == 1, ["", "hi"][round / 12 % 2]);
+        let (length, stdin_is_pipe, greeting) =
+            ([0, 1, 255, 256, 5000, 100_000][round % 6], round / 6 % 2 == 1, ["", "hi"][round / 12 % 2]);
         let long = "x".repeat(length);
         let env = (!greeting.is_empty()).then(|| Variable { name: "GREETING".into(), value: greeting.into() });
-        let test = SystemTest { stdin: long.clone().into(), stdin_is_pipe, env: env.into_iter().collect(), ..with_args(&["", &long, "a b"]) };
+        let test = SystemTest {
+            stdin: long.clone().into(),
+            stdin_is_pipe,
+            env: env.into_iter().collect(),
+            ..with_args(&["", &long, "a b"])
+        };
         assert!(stdout(&mut tracer, &test) == format!("|{long}|a b|{greeting}|{long}"), "round {round}");
         let edges = tracer.survey(&SystemTest { stdin: Vec::new(), ..test }, LIMIT).unwrap().edges;
         assert_eq!(seen.entry(greeting).or_insert(edges.clone()), &edges);
@@ -76,7 +83,10 @@ fn refuse_fixed_addresses_and_namespaces() -> std::io::Result<()> {
     ];
     let filter = sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     // SAFETY: `filter` describes `steps`, and both outlive the calls.
-    let failed = unsafe { prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const filter) != 0 };
+    let failed = unsafe {
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+            || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const filter) != 0
+    };
     if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -92,7 +102,8 @@ fn where_addresses_are_random_that_is_said_and_runs_go_on() {
         return assert!(tracer.carve(&with_args(&[]), LIMIT, start).unwrap().1.is_ok());
     }
     let program = Program::build("spoils_itself", &[]);
-    let mut command = again("repeatable::where_addresses_are_random_that_is_said_and_runs_go_on", program.folder.path());
+    let mut command =
+        again("repeatable::where_addresses_are_random_that_is_said_and_runs_go_on", program.folder.path());
     // SAFETY: the function only makes system calls.
     unsafe { command.pre_exec(refuse_fixed_addresses_and_namespaces) };
     assert!(succeed(&mut command).contains("1 passed"));
