@@ -3,6 +3,7 @@
 mod audit;
 mod bad_input;
 mod damage;
+mod doctor;
 mod generators;
 mod resume;
 mod support;

@@ -72,6 +72,8 @@ enum Command {
     /// Write the man pages and shell completions
     #[command(after_help = commands::generate::EXAMPLES)]
     Generate(commands::generate::Arguments),
+    /// Show what this machine allows, and how to fix what it does not
+    Doctor,
     #[command(name = debugger::WRAPPER_COMMAND, hide = true)]
     ExecConfined { scratch: PathBuf, ignored: Vec<OsString> },
 }
@@ -89,6 +91,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
         Command::Check(arguments) => commands::check::run(arguments, json),
         Command::Minimize(arguments) => commands::minimize::run(arguments, json),
         Command::Generate(arguments) => commands::generate::run(arguments, Cli::command()),
+        Command::Doctor => commands::doctor::run(json),
         Command::ExecConfined { scratch, .. } => match debugger::exec(&scratch)? {},
     }
 }
