@@ -9,6 +9,7 @@ use spandrel_context::{FaultKind, LoadedModule, Site};
 
 use crate::{
     Machine, Stop, Unsupported,
+    compile::Heat,
     execute::Position,
     ir::{Flags, Kind, Op, Transfer},
     lift,
@@ -20,7 +21,7 @@ const MAX_BLOCK_INSTRUCTIONS: usize = 64;
 const MAX_INSTRUCTION_BYTES: usize = 15;
 /// 256 MiB of operations and their origins.
 const MAX_OPS: usize = 1 << 23;
-const RECENT_BLOCKS: usize = 1 << 10;
+const RECENT_BLOCKS: usize = 1 << 12;
 
 /// A way out of a block to a known address.
 #[derive(Clone, Copy)]
@@ -50,6 +51,8 @@ pub(crate) struct Code {
     pub(crate) ops: Vec<Op>,
     pub(crate) origins: Vec<Origin>,
     pub(crate) links: Vec<Link>,
+    /// By the number of the block.
+    pub(crate) heat: Vec<Heat>,
     /// The instructions that were not lifted.
     pub(crate) kept: Vec<Instruction>,
     pub(crate) translated: u64,
@@ -59,12 +62,18 @@ pub(crate) struct Code {
     hooks: HashMap<u64, bool, FxBuildHasher>,
 }
 
+/// Functions are aligned, so the lowest bits alone would leave most places unused.
+fn recent_place(address: u64) -> usize {
+    (address ^ address >> 8) as usize % RECENT_BLOCKS
+}
+
 impl Code {
     pub(crate) fn new() -> Self {
         Self {
             ops: Vec::new(),
             origins: Vec::new(),
             links: Vec::new(),
+            heat: Vec::new(),
             kept: Vec::new(),
             translated: 0,
             blocks: HashMap::default(),
@@ -83,9 +92,18 @@ impl Code {
     }
 
     #[inline(always)]
-    pub(crate) fn recent_block(&self, address: u64) -> Option<u32> {
-        let (known, op) = self.recent[address as usize % RECENT_BLOCKS];
-        (known == address && op != NONE).then_some(op)
+    pub(crate) fn known_block(&mut self, address: u64) -> Option<u32> {
+        match self.recent[recent_place(address)] {
+            (known, op) if known == address && op != NONE => Some(op),
+            _ => self.look_up(address),
+        }
+    }
+
+    #[cold]
+    fn look_up(&mut self, address: u64) -> Option<u32> {
+        let op = self.blocks.get(&address)?.op;
+        self.recent[recent_place(address)] = (address, op);
+        Some(op)
     }
 
     pub(crate) fn set_hook(&mut self, address: u64, hooked: bool) {
@@ -131,18 +149,15 @@ impl Machine<'_> {
             self.code.origins.clear();
             self.code.links.clear();
             self.code.kept.clear();
+            self.code.heat.clear();
+            self.compiler.forget();
         }
     }
 
     /// The first operation of the block at `address`.
     #[inline(never)]
     pub(crate) fn block(&mut self, address: u64, from: u64) -> Result<u32, Stop> {
-        let op = match self.code.blocks.get(&address) {
-            Some(block) => block.op,
-            None => self.translate(address, from)?,
-        };
-        self.code.recent[address as usize % RECENT_BLOCKS] = (address, op);
-        Ok(op)
+        self.code.known_block(address).map_or_else(|| self.translate(address, from), Ok)
     }
 
     fn translate(&mut self, address: u64, from: u64) -> Result<u32, Stop> {
@@ -158,8 +173,7 @@ impl Machine<'_> {
         let first = self.code.ops.len();
         let module = self.context.module_at(address).filter(|module| module.covered);
         let counter = site(module, address).map_or(NONE, |site| self.log.edge_counter(None, site));
-        let enter = Op::new(Kind::Enter, instructions.len() as u8);
-        self.code.ops.push(Op { detail: hooked.into(), imm: counter.into(), ..enter });
+        self.code.ops.push(Op::enter(instructions.len() as u8, hooked, counter, self.code.heat.len()));
         self.note_origins(module, address);
 
         for (index, instruction) in instructions.iter().enumerate() {
@@ -175,6 +189,7 @@ impl Machine<'_> {
         };
         self.code.ops.push(end);
         self.note_origins(module, last);
+        self.code.heat.push(Heat::new(&self.code.ops[first..]));
         let bytes = instructions.iter().map(|instruction| instruction.len() as u32).sum();
         self.code.blocks.insert(address, Block { op: first as u32, bytes });
         Ok(first as u32)

@@ -39,6 +39,39 @@ impl Slot {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct SlotSet(u128);
+
+impl SlotSet {
+    pub(crate) fn with(self, slot: Slot) -> Self {
+        Self(self.0 | 1 << slot.index())
+    }
+
+    pub(crate) fn without(self, slot: Slot) -> Self {
+        Self(self.0 & !(1 << slot.index()))
+    }
+
+    pub(crate) fn common(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(crate) fn meets(self, other: Self) -> bool {
+        !self.common(other).is_empty()
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn iter(mut self) -> impl Iterator<Item = Slot> {
+        std::iter::from_fn(move || {
+            let slot = (!self.is_empty()).then_some(Slot(self.0.trailing_zeros() as u8));
+            self.0 &= self.0.wrapping_sub(1);
+            slot
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Op {
     pub(crate) kind: Kind,
@@ -55,6 +88,21 @@ impl Op {
     pub(crate) fn new(kind: Kind, width: u8) -> Self {
         let none = Slot::ZERO;
         Self { kind, width, detail: 0, dst: none, a: none, b: none, c: none, imm: 0 }
+    }
+
+    pub(crate) fn enter(instructions: u8, hooked: bool, counter: u32, block: usize) -> Self {
+        let imm = (block as u64) << 32 | u64::from(counter);
+        Self { detail: hooked.into(), imm, ..Self::new(Kind::Enter, instructions) }
+    }
+
+    /// Of an `Enter`: what counts the block's entries.
+    pub(crate) fn counter(&self) -> u32 {
+        self.imm as u32
+    }
+
+    /// Of an `Enter`: the block's number.
+    pub(crate) fn block(&self) -> usize {
+        (self.imm >> 32) as usize
     }
 }
 
@@ -99,7 +147,7 @@ pub(crate) enum Kind {
     /// A division fault unless `a` is 1.
     Require,
 
-    /// Starts each block. `width` counts its instructions, `detail` is 1 if it is hooked, `imm` is its counter.
+    /// Starts each block. `width` counts its instructions, `detail` is 1 if it is hooked.
     Enter,
     /// Follows link `imm + 1` if the condition holds, else link `imm`.
     Branch(Condition),
@@ -202,6 +250,7 @@ pub(crate) enum FloatOp {
 
 /// How the flags follow from their three inputs. The auxiliary carry is not kept: compilers never read it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Flags {
     /// As after `first - second`. Logic leaves the same flags as subtracting zero from its result.
     Sub,

@@ -6,6 +6,7 @@
 mod access;
 mod alias;
 mod code;
+mod compile;
 mod execute;
 mod ir;
 mod kernel;
@@ -21,6 +22,8 @@ mod snapshot;
 mod stop;
 pub mod summaries;
 mod symbolic;
+#[cfg(test)]
+mod tests;
 mod word;
 
 pub use machine::Machine;

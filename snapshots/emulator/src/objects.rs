@@ -72,9 +72,14 @@ impl Objects {
     #[inline]
     pub(crate) fn leave(&mut self, stack_pointer: u64) {
         if self.first_local_end.is_some_and(|end| end <= stack_pointer) {
-            Rc::make_mut(&mut self.all).retain(|object| !object.local || object.range.end > stack_pointer);
-            self.first_local_end = self.all.iter().find(|object| object.local).map(|object| object.range.end);
+            self.drop_locals(stack_pointer);
         }
+    }
+
+    #[cold]
+    fn drop_locals(&mut self, stack_pointer: u64) {
+        Rc::make_mut(&mut self.all).retain(|object| !object.local || object.range.end > stack_pointer);
+        self.first_local_end = self.all.iter().find(|object| object.local).map(|object| object.range.end);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use spandrel_context::{Edge, Site};
 
-use crate::{Machine, objects::Reach};
+use crate::{Machine, ir::Slot, objects::Reach, word::mask};
 
 /// The most comparisons kept until they are taken.
 const MAX_COMPARISONS: usize = 1 << 14;
@@ -80,10 +80,15 @@ impl Log {
     #[inline(always)]
     pub(crate) fn count(&mut self, counter: u32) {
         let count = &mut self.counts[counter as usize];
-        if *count == 0 {
-            self.counted.push(counter);
-        }
         *count = count.saturating_add(1);
+        if *count == 1 {
+            self.note_first_count(counter);
+        }
+    }
+
+    #[cold]
+    fn note_first_count(&mut self, counter: u32) {
+        self.counted.push(counter);
     }
 
     pub(crate) fn compare(&mut self, counter: u32, comparison: Comparison) {
@@ -143,8 +148,13 @@ impl Machine<'_> {
     }
 
     /// Notes the margin of the access that operation `index` makes, and says whether it keeps clear of all ends.
-    #[inline(never)]
-    pub(crate) fn watch_access(&mut self, index: u32, address: u64, size: u8) -> bool {
+    #[inline(always)]
+    pub(crate) fn may_access(&mut self, index: u32, address: u64, size: u8) -> bool {
+        !self.log.watches_bounds || self.watch_access(index, address, size)
+    }
+
+    #[cold]
+    fn watch_access(&mut self, index: u32, address: u64, size: u8) -> bool {
         let origin = self.code.origins[index as usize];
         match origin.covered.then(|| self.objects.reach(address, size)) {
             Some(Reach::Inside { margin }) => {
@@ -155,6 +165,14 @@ impl Machine<'_> {
             Some(Reach::Astray) => false,
             Some(Reach::Elsewhere) | None => true,
         }
+    }
+
+    /// Operation `index` has just set the flags.
+    #[inline(never)]
+    pub(crate) fn record_comparison(&mut self, index: u32) {
+        let (origin, width) = (self.code.origins[index as usize], self.cpu.flags_width);
+        let [left, right, _] = Slot::FLAGS.map(|slot| self.cpu.bits[slot.index()] & mask(width));
+        self.log.compare(origin.counter, Comparison { at: origin.address, size: width / 8, left, right });
     }
 
     /// Every conditional jump on the way here.

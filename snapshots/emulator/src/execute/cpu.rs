@@ -6,7 +6,7 @@ use spandrel_expr::ExprId;
 use crate::{
     Word,
     alias::Bounds,
-    ir::{Condition, Flags, SLOTS, Slot},
+    ir::{Condition, Flags, SLOTS, Slot, SlotSet},
     native::X87,
     word::mask,
 };
@@ -36,8 +36,8 @@ pub(crate) struct Cpu {
     pub(crate) position: Position,
     /// Those of the access that is being decided. They stay the same whatever the model becomes.
     pub(crate) bounds: Option<Bounds>,
-    /// Some slot may be symbolic.
-    pub(crate) tainted: bool,
+    /// The slots that may be symbolic.
+    pub(crate) tainted: SlotSet,
     /// The bits of symbolic slots may be those of another model.
     pub(crate) stale: bool,
     /// A return that leaves the stack pointer above this leaves the outermost frame.
@@ -77,7 +77,7 @@ impl Cpu {
             x87: X87::empty(registers.x87_control),
             position: Position::Before(registers.rip),
             bounds: None,
-            tainted: false,
+            tainted: SlotSet::default(),
             stale: false,
             frame: registers.general[Gpr::Rsp as usize],
             in_callers: false,
@@ -105,7 +105,21 @@ impl Cpu {
     pub(crate) fn set(&mut self, slot: Slot, word: Word) {
         self.bits[slot.index()] = word.bits;
         self.exprs[slot.index()] = word.expr;
-        self.tainted |= word.is_symbolic();
+        if word.is_symbolic() {
+            self.tainted = self.tainted.with(slot);
+        }
+    }
+
+    /// Whether all of `slots` are concrete. If so, none of them is `tainted` afterwards.
+    #[inline(always)]
+    pub(crate) fn are_concrete(&mut self, slots: SlotSet) -> bool {
+        for slot in self.tainted.common(slots).iter() {
+            if self.is_symbolic(slot) {
+                return false;
+            }
+            self.tainted = self.tainted.without(slot);
+        }
+        true
     }
 
     #[inline(always)]
@@ -125,12 +139,10 @@ impl Cpu {
     }
 
     pub(crate) fn evaluate(&mut self, mut value: impl FnMut(ExprId) -> u64) {
-        if std::mem::take(&mut self.tainted) {
-            for (bits, expr) in self.bits.iter_mut().zip(&self.exprs) {
-                if let Some(expr) = *expr {
-                    *bits = value(expr);
-                    self.tainted = true;
-                }
+        for slot in self.tainted.iter() {
+            match self.exprs[slot.index()] {
+                Some(expr) => self.bits[slot.index()] = value(expr),
+                None => self.tainted = self.tainted.without(slot),
             }
         }
     }

@@ -2,18 +2,15 @@
 
 mod cpu;
 mod float;
-mod pure;
+mod flow;
+pub(crate) mod pure;
 mod step;
 
-#[cfg(test)]
-pub(crate) use cpu::UNUSUAL_ROUNDING;
-pub(crate) use cpu::{Cpu, DIRECTION_BIT, FIXED_FLAGS, Position};
+pub(crate) use cpu::{Cpu, DIRECTION_BIT, FIXED_FLAGS, Position, UNUSUAL_ROUNDING};
 
 use crate::{
-    Comparison, Machine, Stop,
-    code::NONE,
-    ir::{Kind, Op, Slot, Transfer},
-    word::mask,
+    Machine, Stop,
+    ir::{Kind, Op, Slot},
 };
 
 impl Machine<'_> {
@@ -37,11 +34,8 @@ impl Machine<'_> {
             Position::Deciding(op) => self.step(op, true, limit)?,
         };
         loop {
-            let rest = if self.cpu.tainted || self.log.watches_bounds {
-                self.race::<true>(next, limit)
-            } else {
-                self.race::<false>(next, limit)
-            };
+            let race = if self.cpu.tainted.is_empty() { Self::race::<false> } else { Self::race::<true> };
+            let rest = race(self, next, limit);
             next = self.step(rest, false, limit)?;
         }
     }
@@ -66,8 +60,8 @@ impl Machine<'_> {
             return None;
         }
         let (a, b) = (self.cpu.bits[op.a.index()], self.cpu.bits[op.b.index()]);
-        let is_watched = TAINTED && self.log.watches_bounds && matches!(op.kind, Kind::Load | Kind::Store);
-        if is_watched && !self.watch_access(index, pure::address(op, a, b), op.width / 8) {
+        let is_watched = self.log.watches_bounds && matches!(op.kind, Kind::Load | Kind::Store);
+        if is_watched && !self.may_access(index, pure::address(op, a, b), op.width / 8) {
             return None;
         }
         let cpu = &mut *self.cpu;
@@ -124,7 +118,7 @@ impl Machine<'_> {
                     }
                 }
                 if self.watch.comparisons && op.detail == 1 {
-                    self.record_comparison(op, index);
+                    self.record_comparison(index);
                 }
                 return Some(index + 1);
             }
@@ -132,7 +126,10 @@ impl Machine<'_> {
             Kind::Test(condition) => cpu.holds(condition).into(),
             Kind::Require => return (a == 1).then_some(index + 1),
             Kind::Enter => {
-                if self.work >= limit || op.detail == 1 {
+                let heat = &mut self.code.heat[op.block()];
+                heat.entries = heat.entries.saturating_add(1);
+                let is_hot = heat.entries > self.compiler.hot_entries && (!TAINTED || cpu.are_concrete(heat.slots));
+                if is_hot || self.stops_at(op, limit) {
                     return None;
                 }
                 self.enter(op);
@@ -140,25 +137,12 @@ impl Machine<'_> {
             }
             Kind::Branch(condition) => {
                 let taken = cpu.holds(condition);
-                return self.quick_turn(op, index, taken);
+                return self.quick_turn(op.imm, index, taken);
             }
             Kind::LeaveIfZero if a != 0 => return Some(index + 1),
-            Kind::BranchIfZero | Kind::LeaveIfZero => return self.quick_turn(op, index, a == 0),
-            Kind::Goto(transfer) => {
-                let target = Some(self.code.links[op.imm as usize].op).filter(|&target| target != NONE)?;
-                if transfer == Transfer::Call {
-                    self.enter_frame();
-                }
-                return Some(target);
-            }
-            Kind::GotoSlot(transfer) => {
-                if cpu.bits[Slot::RSP.index()] > cpu.frame || self.log.computed_jumps && transfer != Transfer::Return {
-                    return None;
-                }
-                let target = self.code.recent_block(a)?;
-                self.transfer(transfer);
-                return Some(target);
-            }
+            Kind::BranchIfZero | Kind::LeaveIfZero => return self.quick_turn(op.imm, index, a == 0),
+            Kind::Goto(transfer) => return self.quick_goto(transfer, op.imm),
+            Kind::GotoSlot(transfer) => return self.quick_goto_address(transfer, a),
             Kind::NativeIfRounding => return cpu.rounds_as_usual().then_some(index + 1),
             Kind::Syscall | Kind::Native | Kind::Refuse | Kind::Trap(_) => return None,
         };
@@ -167,79 +151,5 @@ impl Machine<'_> {
             cpu.exprs[op.dst.index()] = None;
         }
         Some(index + 1)
-    }
-
-    #[inline(always)]
-    fn enter(&mut self, op: &Op) {
-        self.work += u64::from(op.width);
-        if self.watch.edges && op.imm != u64::from(NONE) {
-            self.log.count(op.imm as u32);
-        }
-    }
-
-    #[inline(always)]
-    fn quick_turn(&mut self, op: &Op, index: u32, taken: bool) -> Option<u32> {
-        let link = self.code.links[op.imm as usize + usize::from(taken)];
-        if link.op == NONE {
-            return None;
-        }
-        self.record_turn(index, link, taken, false);
-        Some(link.op)
-    }
-
-    #[inline(always)]
-    fn record_turn(&mut self, index: u32, link: crate::code::Link, taken: bool, symbolic: bool) {
-        if self.watch.edges && link.counter != NONE {
-            self.log.count(link.counter);
-        }
-        if self.watch.trail && link.counter != NONE {
-            let (at, to) = (self.code.address_of(index), link.address);
-            self.log.trail.push(crate::Turn { at, to, taken, symbolic, computed: false });
-        }
-    }
-
-    #[inline(never)]
-    fn record_comparison(&mut self, op: &Op, index: u32) {
-        let origin = self.code.origins[index as usize];
-        let [left, right, _] = Slot::FLAGS.map(|slot| self.cpu.bits[slot.index()] & mask(op.width));
-        self.log.compare(origin.counter, Comparison { at: origin.address, size: op.width / 8, left, right });
-    }
-
-    /// Keeps track of frames, and says whether the outermost was left.
-    #[inline(always)]
-    fn transfer(&mut self, transfer: Transfer) -> bool {
-        match transfer {
-            Transfer::Call => {
-                self.enter_frame();
-                false
-            }
-            Transfer::Return => self.leave_frame(),
-            // In a caller the frame's top is not known, and a tail call would look like a long jump.
-            Transfer::Jump => !self.cpu.in_callers && self.left_outermost(),
-        }
-    }
-
-    #[inline(always)]
-    fn enter_frame(&mut self) {
-        self.cpu.depth = self.cpu.depth.wrapping_add(1);
-        // A caller may have dropped stack arguments since the unit returned to it.
-        self.cpu.frame = self.cpu.frame.max(self.stack_pointer().wrapping_add(8));
-    }
-
-    #[inline(always)]
-    pub(crate) fn leave_frame(&mut self) -> bool {
-        self.cpu.depth = self.cpu.depth.wrapping_sub(1);
-        self.objects.leave(self.stack_pointer());
-        self.fences.leave(self.stack_pointer());
-        self.left_outermost()
-    }
-
-    #[inline(always)]
-    fn left_outermost(&mut self) -> bool {
-        let left = self.stack_pointer() > self.cpu.frame;
-        if left {
-            (self.cpu.frame, self.cpu.in_callers) = (self.stack_pointer(), true);
-        }
-        left
     }
 }

@@ -8,7 +8,7 @@ use crate::{
 
 /// `kind` is `op.kind`. A caller that knows it passes a constant, and the dispatch here folds away.
 #[inline(always)]
-pub(super) fn apply(kind: Kind, op: &Op, a: u64, b: u64, c: u64) -> u64 {
+pub(crate) fn apply(kind: Kind, op: &Op, a: u64, b: u64, c: u64) -> u64 {
     let second = b.wrapping_add(op.imm);
     let low = mask(op.width);
     low & match kind {

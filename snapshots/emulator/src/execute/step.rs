@@ -33,7 +33,7 @@ impl Machine<'_> {
                     self.cpu.set(slot, word);
                 }
                 if self.watch.comparisons && op.detail == 1 {
-                    self.record_comparison(op, index);
+                    self.record_comparison(index);
                 }
             }
             Kind::Test(condition) => {
@@ -55,10 +55,11 @@ impl Machine<'_> {
                 self.cpu.position = Position::Before(at);
                 return Err(Stop::OutOfBudget);
             }
-            Kind::Enter => {
+            Kind::Enter if op.detail == 1 => {
                 self.cpu.position = Position::Hooked(at);
                 return Err(Stop::Hook(at));
             }
+            Kind::Enter => return Ok(self.run_hot_block(index, limit)),
             Kind::Branch(condition) => {
                 let expr = self.condition(condition);
                 return self.branch(op, index, expr, self.cpu.holds(condition), reported);
@@ -186,7 +187,7 @@ impl Machine<'_> {
                 self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
         }
         let bounds = if address.is_symbolic() { self.check_access(at, address, size, write, reported)? } else { None };
-        let is_astray = self.log.watches_bounds && !self.watch_access(op_index, address.bits, size) && bounds.is_none();
+        let is_astray = !self.may_access(op_index, address.bits, size) && bounds.is_none();
         if is_astray || self.crosses_fence(op, op_index, address.bits) {
             return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });
         }

@@ -73,12 +73,6 @@ impl Machine<'_> {
         self.kernel.inputs.content(part).symbolic.extend(symbolic);
     }
 
-    /// As `bind_bytes` and `bind_variables`, with a word for each byte.
-    pub fn bind_input(&mut self, part: Part, bytes: &[Word]) {
-        self.bind_bytes(part, &bytes.iter().map(|word| word.bits as u8).collect::<Vec<u8>>());
-        self.bind_variables(part, bytes.iter().copied().enumerate());
-    }
-
     /// Lets the program open `part`, once bound, by this relative path, even if the recorded run never did.
     pub fn name_input(&mut self, path: &[u8], part: Part) {
         self.kernel.inputs.names.push((path.to_vec(), part));

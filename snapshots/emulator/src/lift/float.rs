@@ -1,7 +1,10 @@
 //! SSE and AVX arithmetic on floats, scalar and packed.
 
 use super::{Lifter, vector::Quarters};
-use crate::ir::{Flags, FloatOp, Kind, Op, Slot};
+use crate::{
+    ir::{Flags, FloatOp, Kind, Op, Slot},
+    native,
+};
 
 #[derive(Clone, Copy)]
 enum Arithmetic {
@@ -21,6 +24,9 @@ fn float_width(letter: &str) -> Option<u8> {
 
 impl Lifter<'_> {
     pub(super) fn float(&mut self, name: &str) -> Option<()> {
+        if !native::can_run(self.instruction) {
+            return self.float_to_nearest(name);
+        }
         let guard = self.keep(Kind::NativeIfRounding);
         let place = self.code.ops.len();
         self.push_op(guard);

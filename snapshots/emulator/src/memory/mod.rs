@@ -1,6 +1,7 @@
 //! Paged memory with a shadow for symbolic bytes. A page is copied from the context when it is first touched.
 
 mod areas;
+mod quick;
 mod undo;
 
 use std::ops::Range;
@@ -113,42 +114,6 @@ impl<'a> Memory<'a> {
             code_changed: false,
             exhausted: false,
         }
-    }
-
-    /// The common case of `read`: concrete bytes of one line of a recent page.
-    #[inline(always)]
-    pub(crate) fn quick_read<const SIZE: usize>(&self, address: u64) -> Option<u64> {
-        let recent = self.readable[(address / PAGE) as usize % RECENT_PAGES];
-        let offset = address as usize % PAGE_SIZE;
-        if recent.page != address / PAGE || offset % LINE > LINE - SIZE {
-            return None;
-        }
-        let frame = self.frames.get(recent.frame)?;
-        let line = &frame.lines[offset / LINE];
-        if (line.symbolic | line.fenced) & byte_mask(offset, SIZE) != 0 {
-            return None;
-        }
-        let mut bytes = [0; 8];
-        bytes[..SIZE].copy_from_slice(frame.bytes.get(offset..offset + SIZE)?);
-        Some(u64::from_le_bytes(bytes))
-    }
-
-    /// The common case of `write`: concrete bytes into one line that is saved already.
-    #[inline(always)]
-    pub(crate) fn quick_write<const SIZE: usize>(&mut self, address: u64, bits: u64) -> Option<()> {
-        let recent = self.writable[(address / PAGE) as usize % RECENT_PAGES];
-        let offset = address as usize % PAGE_SIZE;
-        if recent.page != address / PAGE || offset % LINE > LINE - SIZE {
-            return None;
-        }
-        let frame = self.frames.get_mut(recent.frame)?;
-        let line = &mut frame.lines[offset / LINE];
-        if line.saved_in != self.log.epoch || line.fenced & byte_mask(offset, SIZE) != 0 {
-            return None;
-        }
-        line.symbolic &= !byte_mask(offset, SIZE);
-        frame.bytes.get_mut(offset..offset + SIZE)?.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
-        Some(())
     }
 
     pub(crate) fn read(&mut self, address: u64, size: u8) -> Result<Fetched, AccessError> {

@@ -12,12 +12,13 @@ use rustc_hash::FxBuildHasher;
 use crate::{
     Machine, Stop, Unsupported, Word,
     execute::Cpu,
-    ir::Slot,
+    ir::{Slot, SlotSet},
     lift::{KEPT_FLAGS, replaces_flags},
 };
 pub(crate) use scratch::{Scratch, State, X87};
 
 const NATIVE_WORK: u64 = 32;
+const CODE_BYTES: usize = 64 << 10;
 
 pub(crate) fn host_has(feature: CpuidFeature) -> bool {
     use CpuidFeature::*;
@@ -73,22 +74,14 @@ pub(crate) struct Native {
     prepared: HashMap<Instruction, Prepared, FxBuildHasher>,
 }
 
-/// An instruction in the scratch page, and what it reads and writes. A set of slots has a bit for each.
+/// An instruction in the scratch page, and what it reads and writes.
 #[derive(Clone, Copy, Default)]
 struct Prepared {
     entry: usize,
-    reads: u128,
-    writes: u128,
+    reads: SlotSet,
+    writes: SlotSet,
     reads_memory: bool,
     writes_memory: bool,
-}
-
-fn slots(mut set: u128) -> impl Iterator<Item = Slot> {
-    std::iter::from_fn(move || {
-        let slot = (set != 0).then_some(Slot(set.trailing_zeros() as u8));
-        set &= set.wrapping_sub(1);
-        slot
-    })
 }
 
 fn writes(access: OpAccess) -> bool {
@@ -98,7 +91,7 @@ fn writes(access: OpAccess) -> bool {
 impl Native {
     fn prepare(&mut self, instruction: &Instruction) -> Option<(Prepared, &mut Scratch)> {
         if self.scratch.as_ref().is_none_or(Scratch::is_nearly_full) {
-            *self = Self { scratch: Some(Scratch::new().ok()?), ..Self::default() };
+            *self = Self { scratch: Some(Scratch::new(CODE_BYTES).ok()?), ..Self::default() };
         }
         let scratch = self.scratch.as_mut()?;
         if let Some(&prepared) = self.prepared.get(instruction) {
@@ -121,19 +114,25 @@ impl Native {
         let info = factory.info(&moved);
         for used in info.used_registers() {
             let register = used.register();
-            let set = match register.full_register().number() as u8 {
-                number if register.is_gpr() => 1 << number,
-                number if register.is_xmm() => 0b11 << Slot::vector(number, 0).0,
-                number if register.is_vector_register() => 0b1111 << Slot::vector(number, 0).0,
-                _ => 0,
+            let (first, count) = match register.full_register().number() as u8 {
+                number if register.is_gpr() => (Slot(number), 1),
+                number if register.is_vector_register() => {
+                    (Slot::vector(number, 0), if register.is_xmm() { 2 } else { 4 })
+                }
+                _ => continue,
             };
+            let slots = (first.0..first.0 + count).map(Slot);
             // A write of part of a slot keeps the rest, and so depends on it.
-            prepared.reads |= if used.access() == OpAccess::Write && register.size() >= 4 { 0 } else { set };
-            prepared.writes |= if writes(used.access()) { set } else { 0 };
+            if used.access() != OpAccess::Write || register.size() < 4 {
+                prepared.reads = slots.clone().fold(prepared.reads, SlotSet::with);
+            }
+            if writes(used.access()) {
+                prepared.writes = slots.fold(prepared.writes, SlotSet::with);
+            }
         }
         let modified = moved.rflags_modified() & KEPT_FLAGS;
         if moved.rflags_read() & KEPT_FLAGS != 0 || (modified != 0 && !replaces_flags(&moved)) {
-            prepared.reads |= 0b111 << Slot::FLAGS[0].0;
+            prepared.reads = Slot::FLAGS.into_iter().fold(prepared.reads, SlotSet::with);
         }
         for used in info.used_memory() {
             prepared.reads_memory |= used.access() != OpAccess::Write;
@@ -173,7 +172,7 @@ impl Machine<'_> {
         let instruction = &self.code.kept[kept];
         let operand = address.bits..address.bits.saturating_add(instruction.memory_size().size() as u64);
         self.native.prepare(instruction).is_some_and(|(prepared, _)| {
-            slots(prepared.reads).any(|slot| self.cpu.is_symbolic(slot))
+            prepared.reads.iter().any(|slot| self.cpu.is_symbolic(slot))
                 || (prepared.reads_memory && (address.is_symbolic() || self.memory.is_symbolic(operand)))
         })
     }
@@ -201,7 +200,7 @@ impl Machine<'_> {
         address: Word,
     ) -> Result<(), crate::AccessError> {
         let size = instruction.memory_size().size();
-        let mut inputs: smallvec::SmallVec<[Word; 16]> = slots(prepared.reads).map(|slot| self.cpu.get(slot)).collect();
+        let mut inputs: smallvec::SmallVec<[Word; 16]> = prepared.reads.iter().map(|slot| self.cpu.get(slot)).collect();
         inputs.push(address);
         if prepared.reads_memory {
             for (offset, bytes) in (0..).step_by(8).zip(scratch.data()[..size].chunks_mut(8)) {
@@ -228,7 +227,7 @@ impl Machine<'_> {
         if prepared.writes_memory {
             self.write_bytes(address.bits, &scratch.data()[..size])?;
         }
-        for slot in slots(prepared.writes) {
+        for slot in prepared.writes.iter() {
             let quarter = slot.index().checked_sub(Slot::vector(0, 0).index());
             self.cpu.set(slot, quarter.map_or_else(|| state.general[slot.index()], |index| state.vector[index]).into());
         }

@@ -1,11 +1,10 @@
 //! Running a few bytes of code on the real processor, with registers of our choosing.
 
-use std::{arch::asm, io, mem::offset_of};
+use std::{arch::asm, io, mem::offset_of, ops::Range};
 
 use memmap2::MmapMut;
 use spandrel_context::PAGE_SIZE;
 
-const CODE_BYTES: usize = 16 * PAGE_SIZE;
 const RET: u8 = 0xc3;
 /// The arithmetic flags and the direction. Others, such as the trap flag, would act on us.
 const SAFE_FLAGS: u64 = 0xcd5;
@@ -53,8 +52,8 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self { memory: MmapMut::map_anon(PAGE_SIZE + CODE_BYTES)?, used: 0 })
+    pub(crate) fn new(code_bytes: usize) -> io::Result<Self> {
+        Ok(Self { memory: MmapMut::map_anon(PAGE_SIZE + code_bytes)?, used: 0 })
     }
 
     pub(crate) fn data(&mut self) -> &mut [u8] {
@@ -66,24 +65,34 @@ impl Scratch {
         PAGE_SIZE + self.used
     }
 
+    pub(crate) fn next_address(&self) -> u64 {
+        self.memory.as_ptr() as u64 + self.next_entry() as u64
+    }
+
     pub(crate) fn is_nearly_full(&self) -> bool {
-        self.used > CODE_BYTES - PAGE_SIZE
+        self.next_entry() + PAGE_SIZE > self.memory.len()
     }
 
     /// Adds `code` and a return, and gives their entry.
     pub(crate) fn add(&mut self, code: &[u8]) -> io::Result<usize> {
-        let entry = self.next_entry();
-        self.protect(libc::PROT_READ | libc::PROT_WRITE)?;
-        self.memory[entry..][..code.len()].copy_from_slice(code);
-        self.memory[entry + code.len()] = RET;
-        self.used += code.len() + 1;
-        self.protect(libc::PROT_READ | libc::PROT_EXEC)?;
-        Ok(entry)
+        let (entry, end) = (self.next_entry(), self.next_entry() + code.len() + 1);
+        if end > self.memory.len() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.protect(entry..end, libc::PROT_READ | libc::PROT_WRITE)?;
+        self.memory[entry..end - 1].copy_from_slice(code);
+        self.memory[end - 1] = RET;
+        self.used += end - entry;
+        let executable = self.protect(entry..end, libc::PROT_READ | libc::PROT_EXEC);
+        // Earlier code may share the page, and must be able to run.
+        assert!(executable.is_ok() || entry == PAGE_SIZE, "code cannot be made executable again: {executable:?}");
+        executable.map(|()| entry)
     }
 
-    fn protect(&mut self, protection: i32) -> io::Result<()> {
-        // SAFETY: the range is whole pages of our own mapping, and `add` makes it writable before it writes there.
-        let result = unsafe { libc::mprotect(self.memory.as_mut_ptr().add(PAGE_SIZE).cast(), CODE_BYTES, protection) };
+    fn protect(&mut self, range: Range<usize>, protection: i32) -> io::Result<()> {
+        let pages = &mut self.memory[range.start / PAGE_SIZE * PAGE_SIZE..range.end];
+        // SAFETY: these are pages of our own mapping, and `add` makes them writable before it writes there.
+        let result = unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), protection) };
         if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 

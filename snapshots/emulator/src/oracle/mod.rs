@@ -1,5 +1,5 @@
-//! Every form of instruction that the emulator accepts, against the real processor: on concrete values, and on
-//! variables that are given other values afterwards.
+//! Every form of instruction that the emulator accepts, against the real processor: interpreted and compiled on
+//! concrete values, and on variables that are given other values afterwards.
 
 mod case;
 mod forms;
@@ -19,14 +19,14 @@ use crate::{
     Machine, Stop,
     execute::{Cpu, DIRECTION_BIT, UNUSUAL_ROUNDING},
     ir::{Condition, Slot},
-    native::State,
+    native::{self, State},
 };
 use case::{Addresses, Case};
 use forms::{Form, below, is_accepted};
 use processor::Processor;
 use world::{Cell, Variable, WINDOW, World, bytes_of};
 
-const CASES_PER_FORM: usize = 16;
+const CASES_PER_FORM: usize = 12;
 /// Enough draws for that many cases, though some draws cannot be made to run alone.
 const MAX_DRAWS_PER_FORM: usize = 16 * CASES_PER_FORM;
 
@@ -92,10 +92,19 @@ fn compare(case: &Case, machine: &mut Machine, processor: &mut Processor, before
     agree.then_some(()).ok_or("the x87 unit or the direction differs".into())
 }
 
+fn run(machine: &mut Machine) -> Stop {
+    loop {
+        match machine.run(1 << 20) {
+            Stop::Branch(_) | Stop::Returned => {}
+            stop => return stop,
+        }
+    }
+}
+
 fn check(case: &Case, processor: &mut Processor, symbolic: bool, random: &mut TestRng) -> Result<(), String> {
     let mut world = World::random(&case.fixed, random);
-    // Expressions always round to nearest.
-    if !symbolic && below(random, 4) == 0 {
+    // Only the processor rounds in other ways than to nearest.
+    if !symbolic && native::can_run(&case.instruction) && below(random, 4) == 0 {
         world.state.mxcsr |= (random.next_u64() & UNUSUAL_ROUNDING) as u32;
     }
     let context = context(case, &world);
@@ -108,22 +117,22 @@ fn check(case: &Case, processor: &mut Processor, symbolic: bool, random: &mut Te
     }
     machine.hook(case.at.landing);
     machine.hook(case.at.code + case.code.len() as u64);
-    loop {
-        match machine.run(1 << 20) {
-            Stop::Branch(_) | Stop::Returned => {}
-            Stop::Hook(_) => break,
-            Stop::Fault { kind, .. } => {
-                return match (kind, processor.signal(&world)) {
-                    (FaultKind::Division, Some(libc::SIGFPE)) => Ok(()),
-                    (FaultKind::Abort, Some(libc::SIGILL | libc::SIGTRAP | libc::SIGSEGV)) => Ok(()),
-                    (_, signal) => Err(format!("{kind:?} for signal {signal:?}")),
-                };
-            }
+    let start = machine.snapshot();
+    // The second run is compiled, unless it touches variables.
+    for hot_entries in [u32::MAX, 0] {
+        machine.restore(start);
+        machine.compiler.hot_entries = hot_entries;
+        match run(&mut machine) {
+            Stop::Hook(_) => compare(case, &mut machine, processor, &world)?,
+            Stop::Fault { kind, .. } => match (kind, processor.signal(&world)) {
+                (FaultKind::Division, Some(libc::SIGFPE)) => variables.clear(),
+                (FaultKind::Abort, Some(libc::SIGILL | libc::SIGTRAP | libc::SIGSEGV)) => variables.clear(),
+                (_, signal) => return Err(format!("{kind:?} for signal {signal:?}")),
+            },
             stop => return Err(format!("{stop:?}")),
         }
     }
-    compare(case, &mut machine, processor, &world)?;
-    if !symbolic {
+    if variables.is_empty() {
         return Ok(());
     }
     let mut model = machine.model().clone();

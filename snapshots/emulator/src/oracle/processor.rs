@@ -25,9 +25,9 @@ fn swap_stacks(data: u64) -> Instruction {
 
 impl Processor {
     pub(super) fn new() -> Self {
-        let mut scratch = Scratch::new().unwrap();
+        let mut scratch = Scratch::new(spandrel_context::PAGE_SIZE).unwrap();
         let data = scratch.data().as_ptr() as u64;
-        let landing = data + scratch.next_entry() as u64;
+        let landing = scratch.next_address();
         let mark = Instruction::with2(Code::Mov_rm8_imm8, absolute(data + LANDED as u64), 1).unwrap();
         scratch.add(&assemble(&[mark, swap_stacks(data)], landing).unwrap()).unwrap();
         let entry = scratch.next_entry();

@@ -1,0 +1,113 @@
+//! Hot blocks become machine code, because an interpreter spends its time on mispredicted dispatch.
+//!
+//! That code only computes on concrete slots. For memory and for the way to the next block it calls the same functions
+//! as the interpreter, and where those decline it hands the operation back. So it changes the speed and nothing else.
+
+mod assembler;
+mod calls;
+mod operations;
+
+use std::arch::asm;
+
+use crate::{
+    Machine,
+    ir::{Op, Slot, SlotSet},
+    native::Scratch,
+};
+use assembler::{Assembler, SLOTS_BIAS};
+
+/// Compiling a block takes about as long as interpreting it so many times.
+const HOT_ENTRIES: u32 = 100;
+/// When these are used up, further blocks stay interpreted.
+const CODE_BYTES: usize = 32 << 20;
+
+/// What is known of a lifted block.
+#[derive(Clone, Copy)]
+pub(crate) struct Heat {
+    /// All that it reads or writes.
+    pub(crate) slots: SlotSet,
+    /// The address of its machine code, or 0.
+    code: u64,
+    pub(crate) entries: u32,
+}
+
+impl Heat {
+    pub(crate) fn new(ops: &[Op]) -> Self {
+        let named = ops.iter().flat_map(|op| [op.dst, op.a, op.b, op.c]);
+        let slots = named.chain(Slot::FLAGS).chain([Slot::RSP]).fold(SlotSet::default(), SlotSet::with);
+        Self { slots, code: 0, entries: 0 }
+    }
+}
+
+pub(crate) struct Compiler {
+    pub(crate) hot_entries: u32,
+    pages: Option<Scratch>,
+    /// The address of a return.
+    exit: u64,
+    /// The work at which the present run ends.
+    limit: u64,
+}
+
+impl Compiler {
+    pub(crate) fn new() -> Self {
+        Self { hot_entries: HOT_ENTRIES, pages: None, exit: 0, limit: 0 }
+    }
+
+    /// No `Heat` may outlive this.
+    pub(crate) fn forget(&mut self) {
+        self.pages = None;
+    }
+
+    /// `ops` start with operation `first`, which follows a block's `Enter`. `None` if the system gives no room.
+    fn compile(&mut self, ops: &[Op], first: u32) -> Option<u64> {
+        if self.pages.is_none() {
+            let mut pages = Scratch::new(CODE_BYTES).ok()?;
+            self.exit = pages.next_address();
+            pages.add(&[]).ok()?;
+            self.pages = Some(pages);
+        }
+        let pages = self.pages.as_mut()?;
+        let start = pages.next_address();
+        let mut assembler = Assembler::new(start, self.exit);
+        assembler.block(ops, first);
+        pages.add(&assembler.finish()).ok().map(|_| start)
+    }
+}
+
+impl Machine<'_> {
+    /// Enters a hot block, none of whose slots is symbolic. Gives the first operation that is left to the interpreter.
+    pub(crate) fn run_hot_block(&mut self, enter: u32, limit: u64) -> u32 {
+        let op = &{ self.code.ops[enter as usize] };
+        self.enter(op);
+        let heat = &mut self.code.heat[op.block()];
+        if heat.code == 0 {
+            let Some(code) = self.compiler.compile(&self.code.ops[enter as usize + 1..], enter + 1) else {
+                heat.entries = 0;
+                return enter + 1;
+            };
+            heat.code = code;
+        }
+        let code = heat.code;
+        self.call_compiled(code, limit)
+    }
+
+    fn call_compiled(&mut self, code: u64, limit: u64) -> u32 {
+        self.compiler.limit = limit;
+        let slots = (&raw mut *self.cpu).cast::<u8>().wrapping_add(SLOTS_BIAS);
+        let next: u32;
+        // SAFETY: `code` is a block from `Assembler`, in pages that live as long as its `Heat`. It touches only the
+        // `Cpu` and, through `calls`, the machine, which we borrow mutably; none of those calls moves either. It keeps
+        // to the registers named here. After the push and the call the stack is aligned for the calls that it makes.
+        unsafe {
+            asm!(
+                "push rbx", "mov rbx, rsi", "call rax", "pop rbx",
+                in("rax") code,
+                in("rsi") slots,
+                in("r14") &raw mut *self,
+                out("r15") next,
+                clobber_abi("sysv64"),
+            );
+        }
+        next
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads and writes of concrete bytes outside fences. Anything else, a fault too, is declined.
+
+use spandrel_context::PAGE_SIZE;
+
+use super::{LINE, Memory, PAGE, RECENT_PAGES, Recent, byte_mask, pieces};
+
+/// The frame and the offset in it, if the access lies in one line of a recent page.
+#[inline(always)]
+fn in_recent_line<const SIZE: usize>(pages: &[Recent; RECENT_PAGES], address: u64) -> Option<(usize, usize)> {
+    let (recent, offset) = (pages[(address / PAGE) as usize % RECENT_PAGES], address as usize % PAGE_SIZE);
+    (recent.page == address / PAGE && offset % LINE <= LINE - SIZE).then_some((recent.frame, offset))
+}
+
+impl Memory<'_> {
+    #[inline(always)]
+    pub(crate) fn quick_read<const SIZE: usize>(&mut self, address: u64) -> Option<u64> {
+        let Some((frame, offset)) = in_recent_line::<SIZE>(&self.readable, address) else {
+            return self.read_plain(address, SIZE);
+        };
+        let frame = self.frames.get(frame)?;
+        let line = &frame.lines[offset / LINE];
+        if (line.symbolic | line.fenced) & byte_mask(offset, SIZE) != 0 {
+            return None;
+        }
+        let mut bytes = [0; 8];
+        bytes[..SIZE].copy_from_slice(frame.bytes.get(offset..offset + SIZE)?);
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// If it declines, some of the bytes may have been written.
+    #[inline(always)]
+    pub(crate) fn quick_write<const SIZE: usize>(&mut self, address: u64, bits: u64) -> Option<()> {
+        if let Some((frame, offset)) = in_recent_line::<SIZE>(&self.writable, address) {
+            let frame = self.frames.get_mut(frame)?;
+            let line = &mut frame.lines[offset / LINE];
+            if line.saved_in == self.log.epoch && line.fenced == 0 {
+                line.symbolic &= !byte_mask(offset, SIZE);
+                frame.bytes.get_mut(offset..offset + SIZE)?.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
+                return Some(());
+            }
+        }
+        self.write_plain(address, SIZE, bits)
+    }
+
+    #[cold]
+    fn read_plain(&mut self, address: u64, size: usize) -> Option<u64> {
+        let mut bytes = [0; 8];
+        let is_plain = self.is_unfenced(address, size) && self.read_concrete(address, &mut bytes[..size]).ok()?;
+        is_plain.then_some(u64::from_le_bytes(bytes))
+    }
+
+    #[cold]
+    fn write_plain(&mut self, address: u64, size: usize, bits: u64) -> Option<()> {
+        let is_written =
+            self.is_unfenced(address, size) && self.write_concrete(address, &bits.to_le_bytes()[..size]).is_ok();
+        (is_written && !self.code_changed).then_some(())
+    }
+
+    /// False also if the bytes are not mapped.
+    #[inline]
+    fn is_unfenced(&mut self, address: u64, size: usize) -> bool {
+        pieces(address, size).all(|(start, piece)| {
+            let offset = start as usize % PAGE_SIZE;
+            let fenced = self.frame_to_read(start).map(|frame| self.frames[frame].lines[offset / LINE].fenced);
+            fenced.is_ok_and(|fenced| fenced & byte_mask(offset, piece.len()) == 0)
+        })
+    }
+}
