@@ -1,5 +1,5 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
-TEST_PACKAGES := afl++ bubblewrap gdb golang-go z3
+TEST_PACKAGES := afl++ bubblewrap gdb golang-go jq libxml2-utils python3 sqlite3 z3
 SLURM_PACKAGES := slurm-wlm munge iproute2 python3
 BENCH_PACKAGES := afl++ bubblewrap dpkg-dev ed python3-venv
 LINT_PACKAGES := shellcheck python3-venv
