@@ -11,6 +11,7 @@ pub mod events;
 pub mod focus;
 pub mod grammar;
 pub mod heap_error;
+mod http;
 pub mod lift;
 pub mod mutate;
 pub mod outcome;

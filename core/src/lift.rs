@@ -33,6 +33,7 @@ pub fn apply(test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest
             }
         }
     }
+    crate::http::keep_content_length(&test.request, &mut lifted.request);
     (lifted.size() <= MAX_TEST_BYTES).then_some(lifted)
 }
 

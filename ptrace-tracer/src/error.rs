@@ -20,6 +20,8 @@ pub enum StartError {
     AllowWrite { path: PathBuf, source: io::Error },
     #[error("{option} {name} matches no library of the program, which has: {}", loaded.join(", "))]
     NoSuchLibrary { option: &'static str, name: String, loaded: Vec<String> },
+    #[error("{} did not listen on port {port}: {message}. Give --connect the port that it binds", program.display())]
+    NotListening { program: PathBuf, port: u16, message: String },
     #[error(transparent)]
     Run(#[from] RunError),
 }

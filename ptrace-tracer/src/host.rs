@@ -35,6 +35,8 @@ pub(crate) struct Host {
     pub program: PathBuf,
     name: Option<PathBuf>,
     pub clock_seconds: u64,
+    /// The port that a server asks for.
+    pub port: Option<u16>,
     /// The environment of a plain run.
     pub plain_variables: Vec<Variable>,
     pub variables: Vec<Variable>,
@@ -104,7 +106,8 @@ impl Host {
             writable.push(path.canonicalize().map_err(|source| StartError::AllowWrite { path: path.clone(), source })?);
         }
         let with_devices = [&writable[..], &["/dev/null".into()]].concat();
-        let ruleset = (!setup.unconfined).then(|| confine::files::ruleset(&with_devices)).transpose()?;
+        let ruleset =
+            (!setup.unconfined).then(|| confine::files::ruleset(&with_devices, setup.port.is_some())).transpose()?;
 
         let plain_variables =
             plain_variables(setup, &format!("{SHOWN_ROOT}/{HOME}"), &format!("{SHOWN_ROOT}/{TEMPORARY}"));
@@ -113,6 +116,7 @@ impl Host {
                 .map_err(|source| StartError::Exec { program: setup.program.clone(), source })?,
             name: setup.name.clone(),
             clock_seconds: setup.clock_seconds,
+            port: setup.port,
             variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
             plain_variables,
             fresh_files: FreshFiles::new(&scratch, &streams).during("look at the scratch folder")?,

@@ -17,6 +17,7 @@ mod report;
 mod runner;
 mod scratch;
 mod server;
+mod service;
 mod setup;
 mod start;
 mod streams;

@@ -25,8 +25,8 @@ use crate::{
     workdir,
 };
 
-/// For the loader and the libraries' constructors.
-const START_UP_LIMIT: Duration = Duration::from_secs(20);
+/// For the loader and the libraries' constructors, or for a server to listen.
+pub(crate) const START_UP_LIMIT: Duration = Duration::from_secs(20);
 
 /// The kernel's own refusals say too little, and it would run a 32-bit program.
 pub(crate) fn check_program(program: &Path) -> Result<(), StartError> {
@@ -107,15 +107,19 @@ impl Host {
         let order = Order { until_entry: true, scout: true, observe: true, ..Order::new(&test, START_UP_LIMIT, None) };
         let (findings, family) = self.run_anew(order, variables)?;
         let Some(ending) = findings.ending else { return Ok((findings, family)) };
-        let stderr = self.streams.stderr().during("read the program's stderr")?;
+        Err(StartError::Load { program: self.program.clone(), message: self.last_words(ending) })
+    }
+
+    /// The last line of stderr, or else how the run ended.
+    pub(crate) fn last_words(&self, ending: Ending) -> String {
+        let stderr = self.streams.stderr().unwrap_or_default();
         let last_line = String::from_utf8_lossy(&stderr).lines().last().map(|line| line.replace(char::is_control, "?"));
-        let message = last_line.unwrap_or_else(|| match ending {
+        last_line.unwrap_or_else(|| match ending {
             Ending::Exited { code } => format!("exit status {code}"),
             Ending::Signalled { signal } => format!("signal {signal}"),
             Ending::TimedOut => "it took too long".into(),
             Ending::Capped(_) => "it went past a limit on memory, files or processes".into(),
-        });
-        Err(StartError::Load { program: self.program.clone(), message })
+        })
     }
 }
 
@@ -132,7 +136,7 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
         let stdin =
             std::fs::write(&stdin, &test.stdin).and_then(|()| std::fs::File::open(stdin)).during("store stdin")?;
         let writable = [&[folder.into(), "/dev/null".into()], &setup.allow_write[..]].concat();
-        let ruleset = (!setup.unconfined).then(|| confine::files::ruleset(&writable)).transpose()?;
+        let ruleset = (!setup.unconfined).then(|| confine::files::ruleset(&writable, false)).transpose()?;
         let home = folder.to_string_lossy();
         let (stdout, stderr) = (io::stdout(), io::stderr());
         let launch = Launch {

@@ -70,6 +70,11 @@ impl Streams {
         contents(&self.files[1])
     }
 
+    pub(crate) fn replace_stdout(&self, bytes: &[u8]) -> io::Result<()> {
+        self.files[1].set_len(0)?;
+        self.files[1].write_all_at(bytes, 0)
+    }
+
     pub(crate) fn stderr(&self) -> io::Result<Vec<u8>> {
         contents(&self.files[2])
     }

@@ -18,7 +18,7 @@ use crate::{
     kernel::procfs,
     modules,
     runner::Runner,
-    scratch, start,
+    scratch, service, start,
     supervise::{Findings, Order, Unit, panic},
 };
 
@@ -47,7 +47,11 @@ impl Tracer {
         let mut scouted = Vec::new();
         if let Some(test) = &setup.scout {
             let order = Order { scout: true, ..Order::new(test, SCOUT_LIMIT, None) };
-            scouted = host.run_anew(order, &host.variables.clone())?.0.executed;
+            let (findings, _) = host.run_anew(order, &host.variables.clone())?;
+            if setup.port.is_some() {
+                service::listening_address(&host, &findings)?;
+            }
+            scouted = findings.executed;
         }
         let executed =
             if scouted.first().is_some_and(|first| !first.linked.is_empty()) { &scouted } else { &start_up.executed };
@@ -65,7 +69,8 @@ impl Tracer {
         }
         drop(family);
         let variables = host.variables.clone();
-        let runner = Runner::start(&mut host, variables, Some(Traps::Unlearnt))?;
+        let mut runner = Runner::start(&mut host, variables, Some(Traps::Unlearnt))?;
+        setup.scout.iter().try_for_each(|test| runner.warm_up(&mut host, test))?;
         if let Some(obstacle) = runner.obstacle() {
             shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
         }
@@ -169,8 +174,9 @@ impl Tracer {
     }
 
     fn unit<'a>(&self, start: Start, probes: Option<&'a [(Location, u32)]>) -> Unit<'a> {
+        let entry = Site { module: ModuleId(0), offset: self.host.modules[0].image.entry() as u32 };
         let (site, skip) = match start {
-            Start::Entry => (Site { module: ModuleId(0), offset: self.host.modules[0].image.entry() as u32 }, 0),
+            Start::Entry => (self.runner.first_instruction().unwrap_or(entry), 0),
             Start::Call { function, call } => (function, call),
         };
         Unit { site, skip, is_reached: false, probes }

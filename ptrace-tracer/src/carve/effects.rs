@@ -56,6 +56,8 @@ pub(super) fn other_buffers(call: &Call, result: usize) -> Vec<(u64, usize)> {
         SYS_rt_sigprocmask => vec![(2, SIGSET_BYTES)],
         SYS_sigaltstack => vec![(1, size_of::<stack_t>())],
         SYS_wait4 => vec![(1, 4), (3, size_of::<rusage>())],
+        SYS_accept | SYS_accept4 | SYS_getsockname | SYS_getpeername => vec![(1, size_of::<sockaddr_in>()), (2, 4)],
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => vec![(1, size_of::<epoll_event>() * result)],
         SYS_socketpair => vec![(3, 8)],
         SYS_poll | SYS_ppoll => vec![(0, size_of::<pollfd>() * call.arguments[1] as u32 as usize)],
         SYS_select | SYS_pselect6 => {

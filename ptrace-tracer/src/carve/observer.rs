@@ -1,7 +1,10 @@
 //! Watches finished system calls: which inputs they read, and what they gave the carved thread.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
-use std::{collections::BTreeSet, fs, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+};
 
 use libc::*;
 use spandrel_context::{MemoryWrite, OpenFile, Part, Piece, Syscall};
@@ -22,8 +25,8 @@ const MAX_RECORDED_BYTES: usize = 24 << 20;
 
 pub(crate) struct Observer {
     inputs: Vec<(FileId, Part)>,
-    /// How much has been read from stdin, if that is a pipe.
-    pipe_position: Option<u64>,
+    /// How much has been read from each input that has no position of its own: a pipe or a connection.
+    consumed: BTreeMap<Part, u64>,
     pub read: BTreeSet<Part>,
     recorded_thread: Option<Tid>,
     recorded_bytes: usize,
@@ -44,12 +47,17 @@ impl Observer {
             .filter_map(|(index, file)| Some((file_id(&workdir.path_of(file)?.metadata().ok()?), Part::File(index))));
         Self {
             inputs: [(stdin, Part::Stdin)].into_iter().chain(files).collect(),
-            pipe_position: test.stdin_is_pipe.then_some(0),
+            consumed: test.stdin_is_pipe.then_some((Part::Stdin, 0)).into_iter().collect(),
             read: BTreeSet::new(),
             recorded_thread: None,
             recorded_bytes: 0,
             record: Vec::new(),
         }
+    }
+
+    pub(crate) fn add_request(&mut self, connection: FileId) {
+        self.inputs.push((connection, Part::Request));
+        self.consumed.insert(Part::Request, 0);
     }
 
     pub(super) fn start_recording(&mut self, tid: Tid) {
@@ -68,7 +76,7 @@ impl Observer {
 
     fn open_file(&self, tid: Tid, descriptor: i32) -> Option<OpenFile> {
         let part = self.part(tid, descriptor)?;
-        let pipe_position = self.pipe_position.filter(|_| part == Part::Stdin);
+        let pipe_position = self.consumed.get(&part).copied();
         let position = pipe_position.or_else(|| procfs::file_position(tid, descriptor))?;
         Some(OpenFile { descriptor, part, position, seekable: pipe_position.is_none() })
     }
@@ -84,6 +92,8 @@ impl Observer {
     fn note_read(&mut self, call: &Call, result: u64) -> Option<Origin> {
         let (descriptor, offset) = match call.number {
             SYS_read | SYS_readv | SYS_splice | SYS_copy_file_range => (call.int(0), None),
+            SYS_recvfrom if call.int(3) & MSG_PEEK != 0 => (call.int(0), self.consumed.get(&Part::Request).copied()),
+            SYS_recvfrom | SYS_recvmsg => (call.int(0), None),
             SYS_sendfile => (call.int(1), None),
             SYS_pread64 | SYS_preadv | SYS_preadv2 => {
                 (call.int(0), Some(call.arguments[3]).filter(|&offset| offset != u64::MAX))
@@ -93,7 +103,7 @@ impl Observer {
         };
         let part = self.part(call.tid, descriptor)?;
         self.read.insert(part);
-        if let Some(position) = self.pipe_position.as_mut().filter(|_| part == Part::Stdin) {
+        if let Some(position) = self.consumed.get_mut(&part).filter(|_| offset.is_none()) {
             *position += result;
         }
         self.recorded_thread?;
@@ -127,8 +137,9 @@ impl Observer {
             (!bytes.is_empty()).then_some(MemoryWrite { address, bytes, source })
         };
         let writes = buffers.into_iter().filter_map(write).collect();
-        let gives_descriptor = matches!(call.number, SYS_open | SYS_openat | SYS_dup | SYS_dup2 | SYS_dup3)
-            || call.number == SYS_fcntl && matches!(call.int(1), F_DUPFD | F_DUPFD_CLOEXEC);
+        let gives_descriptor =
+            matches!(call.number, SYS_open | SYS_openat | SYS_dup | SYS_dup2 | SYS_dup3 | SYS_accept | SYS_accept4)
+                || call.number == SYS_fcntl && matches!(call.int(1), F_DUPFD | F_DUPFD_CLOEXEC);
         let opened = (gives_descriptor && result >= 0).then(|| self.part(call.tid, result as i32)).flatten();
         self.record.push(Syscall {
             number: call.number as u32,

@@ -3,8 +3,8 @@
 use std::{os::fd::OwnedFd, path::PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    Scope,
+    ABI, Access, AccessFs, AccessNet, NetPort, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope,
 };
 
 use crate::StartError;
@@ -12,7 +12,7 @@ use crate::StartError;
 /// An older kernel enforces the part that it knows, and the tracer's own checks cover the rest.
 const WANTED_ABI: ABI = ABI::V6;
 
-pub(crate) fn ruleset(writable: &[PathBuf]) -> Result<OwnedFd, StartError> {
+pub(crate) fn ruleset(writable: &[PathBuf], is_server: bool) -> Result<OwnedFd, StartError> {
     let refused = |error: RulesetError| StartError::Confine { reason: error.to_string() };
     let changes = AccessFs::from_write(WANTED_ABI) & !AccessFs::IoctlDev;
     let mut ruleset = Ruleset::default()
@@ -25,6 +25,10 @@ pub(crate) fn ruleset(writable: &[PathBuf]) -> Result<OwnedFd, StartError> {
         let parent = PathFd::new(path).map_err(|error| StartError::Confine { reason: error.to_string() })?;
         let access = if path.is_dir() { changes } else { changes & AccessFs::from_file(WANTED_ABI) };
         ruleset = ruleset.add_rule(PathBeneath::new(parent, access)).map_err(refused)?;
+    }
+    if is_server {
+        // The tracer turns a bind to the server's port into one to port 0, for which the kernel picks a free one.
+        ruleset = ruleset.add_rule(NetPort::new(0, AccessNet::BindTcp)).map_err(refused)?;
     }
     Option::from(ruleset).ok_or_else(|| StartError::Confine { reason: "this kernel does not offer Landlock".into() })
 }

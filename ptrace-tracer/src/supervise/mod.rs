@@ -1,6 +1,7 @@
 //! Follows one run from stop to stop until it ends.
 
 mod budget;
+mod exchange;
 mod family;
 mod lifecycle;
 pub(crate) mod panic;
@@ -25,9 +26,11 @@ use crate::{
     host::Host,
     kernel::{Resume, Stop, Tid, wait_for_group},
     modules::Executed,
+    start::START_UP_LIMIT,
     streams::Feed,
 };
 use budget::Budget;
+pub(crate) use exchange::Exchange;
 pub(crate) use family::{Family, Sleep, Space};
 
 /// What a run is for.
@@ -47,6 +50,8 @@ pub(crate) struct Order<'a> {
     pub heap: Option<Layout>,
     /// Throw the output away, so that no cap ends the run, and sample the stack.
     pub patient: bool,
+    /// Stop a server at its first wait for a connection, and send it none.
+    pub until_wait: bool,
 }
 
 impl<'a> Order<'a> {
@@ -65,6 +70,7 @@ impl<'a> Order<'a> {
             until_entry: false,
             seeks_panic: false,
             heap: None,
+            until_wait: false,
             patient: false,
         }
     }
@@ -82,7 +88,7 @@ pub(crate) struct Unit<'a> {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// `None` if the run was stopped at the program's first instruction.
+    /// `None` if the run was stopped at the program's first instruction, or a server's first wait.
     pub ending: Option<Ending>,
     pub stack: Option<Stack>,
     pub samples: Vec<Stack>,
@@ -98,6 +104,7 @@ pub(crate) struct Findings {
     pub had_threads: bool,
     pub panic_stack: Option<Stack>,
     pub heap: HeapFindings,
+    pub exchange: Exchange,
 }
 
 /// What a run did to its process beyond what every reset undoes.
@@ -150,6 +157,8 @@ impl<'a> Supervisor<'a> {
         let stdin = feed.as_ref().map_or(host.streams.ids[0], |feed| feed.id);
         let carves = order.carves();
         let observer = (order.observe || carves).then(|| Observer::new(&host.workdir, order.test, stdin));
+        // A server's own limit starts once it listens.
+        let budget = Budget::new(if host.port.is_some() { START_UP_LIMIT } else { order.timeout });
         Self {
             host,
             family,
@@ -159,7 +168,7 @@ impl<'a> Supervisor<'a> {
             snapshot: None,
             reads_randomness: false,
             creations: 0,
-            budget: Budget::new(order.timeout),
+            budget,
             root_ending: None,
             sampled: None,
             early: Vec::new(),
@@ -185,12 +194,14 @@ impl<'a> Supervisor<'a> {
         let ending = self.until_end();
         self.host.ticker.stop()?;
         self.findings.ending = ending?;
+        self.close_exchange()?;
         Ok(self.findings)
     }
 
     fn until_end(&mut self) -> io::Result<Option<Ending>> {
         while !self.family.tasks.is_empty() {
-            if let Some((tid, stop)) = wait_for_group(self.family.group)? {
+            let stopped = wait_for_group(self.family.group)?;
+            if let Some((tid, stop)) = stopped {
                 match self.on_stop(tid, stop) {
                     Ok(Next::End(ending)) => return Ok(Some(ending)),
                     Ok(Next::AtEntry) => return Ok(None),
@@ -200,7 +211,7 @@ impl<'a> Supervisor<'a> {
                     Err(error) => return Err(error),
                 }
             }
-            if let Some(ending) = self.check_budget() {
+            if let Some(ending) = self.tend_exchange(stopped.map(|(_, stop)| stop)).or_else(|| self.check_budget()) {
                 return Ok(Some(ending));
             }
         }
@@ -243,6 +254,7 @@ impl<'a> Supervisor<'a> {
             || is_recording
             || carves_from_pipe
             || is_feeding
+            || self.findings.exchange.address.is_some()
     }
 
     fn resume(&mut self, tid: Tid, signal: i32) -> io::Result<()> {

@@ -6,6 +6,7 @@ mod files;
 mod identity;
 mod metadata;
 mod policy;
+mod sockets;
 mod world;
 
 use std::io;
@@ -124,6 +125,9 @@ impl Supervisor<'_> {
         let mut registers = tid.registers()?;
         let Some(mut call) = self.family.task(tid).call.take() else {
             if tid.is_entering_syscall()? {
+                if self.has_started_up(registers.orig_rax as i64) {
+                    return Ok(Next::AtEntry);
+                }
                 self.family.task(tid).call = Some(Call::new(tid, &registers));
             }
             return Ok(Next::Go);

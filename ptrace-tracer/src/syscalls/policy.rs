@@ -18,7 +18,7 @@ const IMPOSSIBLE_BYTES: u64 = 1 << 46;
 impl Supervisor<'_> {
     pub(super) fn judge(&mut self, call: &mut Call) -> Reply {
         self.translate_paths(call);
-        if let Some(reply) = self.judge_undoable(call) {
+        if let Some(reply) = self.judge_socket(call).or_else(|| self.judge_undoable(call)) {
             return reply;
         }
         self.snapshot = None;

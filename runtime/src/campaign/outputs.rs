@@ -98,8 +98,12 @@ pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> 
         return Ok(path);
     };
     let test = completed(campaign, &alarm.test, true);
-    let script =
-        test_folder::run_script(path_of(&campaign.created().program), &test, &campaign.environment().variables);
+    let script = test_folder::run_script(
+        path_of(&campaign.created().program),
+        &test,
+        &campaign.environment().variables,
+        campaign.environment().port,
+    );
     let extras = [
         TestFile { path: b"report.txt".into(), kind: FileKind::Plain, bytes: report(campaign, alarm, &test).into() },
         TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: script },

@@ -15,8 +15,32 @@ mkdir "$scratch/work" "$scratch/home" && cd "$scratch/work" || exit 2
 [ ! -d "$here/files" ] || cp -R "$here/files/." . || exit 2
 "#;
 
+/// Perl is the client because the shells cannot half-close, and every Debian has it.
+const IS_PORT_FREE: &str = r#"perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[0]", ReuseAddr => 1)' "$port" ||
+    { echo "port $port is in use, or perl is missing" >&2; exit 2; }
+"#;
+const CLIENT: &str = r#"server=$!
+trap 'kill -9 $server; exit 130' INT TERM
+perl -MIO::Socket::IP -e '
+    my ($port, $path, $socket) = @ARGV;
+    for (1 .. 200) {
+        for my $host ("127.0.0.1", "::1") { $socket ||= IO::Socket::IP->new(PeerHost => $host, PeerPort => $port) }
+        $socket ? last : select(undef, undef, undef, 0.1);
+    }
+    $socket or die "nothing listens on port $port\n";
+    if (!fork) { local $/; open my $file, "<", $path; print {$socket} readline $file; shutdown $socket, 1; exit }
+    print while <$socket>;
+' "$port" "$here/request"
+# A server that is still there a second after its reply has not failed.
+sleep 1
+kill -9 $server 2>/dev/null
+wait $server
+status=$?
+[ $status = 137 ] || exit $status
+"#;
+
 /// A `run.sh` for the test's folder. It exits as the program does. The test's own variables override `env`.
-pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable]) -> Vec<u8> {
+pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable], port: Option<u16>) -> Vec<u8> {
     let program = program.as_os_str().as_bytes();
     let mut words = vec![br#"env -i -- HOME="$scratch/home" TMPDIR="$scratch/home""#.to_vec()];
     words.extend(env.iter().chain(&test.env).map(|variable| script_word(&assignment(variable))));
@@ -27,7 +51,11 @@ pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable]) ->
     words.push(script_word(program));
     words.extend(test.args.iter().map(|arg| script_word(arg)));
     let (before, after) =
-        if test.stdin_is_pipe { (r#"cat "$here/stdin.pipe" | "#, "\n") } else { ("", " < \"$here/stdin\"\n") };
+        if test.stdin_is_pipe { (r#"cat "$here/stdin.pipe" | "#, "") } else { ("", r#" < "$here/stdin""#) };
+    let (before, after) = match port {
+        None => (before.into(), format!("{after}\n")),
+        Some(port) => (format!("port={port}\n{IS_PORT_FREE}{before}"), format!("{after} >&2 &\n{CLIENT}")),
+    };
     [PREAMBLE.as_bytes(), before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
 }
 
