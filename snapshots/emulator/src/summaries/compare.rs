@@ -10,6 +10,8 @@ use crate::Word;
 
 /// The longest constant that is offered as a word.
 const MAX_WORD: u64 = 256;
+/// The same for a text of unknown length, since each length costs a run.
+const MAX_STORED: u64 = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Comparing {
@@ -105,6 +107,13 @@ impl Call<'_, '_> {
             return Ok(false);
         }
         let first = self.variable_at(input.address);
+        if let Some(first) = first.filter(|_| !how.string) {
+            let end = |bytes: &[u8]| bytes.iter().position(u8::is_ascii_control);
+            let stored = self.text_until(constant.address, MAX_STORED, end).map_or(Vec::new(), |text| text.bytes);
+            if stored.len() >= word.len() {
+                self.note(Note::Stored { first, compared: word.len(), text: stored });
+            }
+        }
         self.note(Note::Word { first, had: input.bytes.clone(), word });
         Ok(first.is_some())
     }

@@ -56,6 +56,8 @@ pub enum Note {
     Risk(ExprId),
     /// The call compared `word` with the text `had`, whose first byte is the variable `first`.
     Word { first: Option<VarId>, had: Vec<u8>, word: Vec<u8> },
+    /// The call compared `compared` bytes from the variable `first` with the start of `text`, a run of printable bytes.
+    Stored { first: VarId, compared: usize, text: Vec<u8> },
     /// The result is the new variable `value`, which stands for the number that `had` spells.
     Number { first: VarId, had: Vec<u8>, base: u32, signed: bool, value: VarId },
     /// The call measured a text whose first byte is the variable `first`.
@@ -69,7 +71,7 @@ impl Note {
     pub fn first_variable(&self) -> Option<VarId> {
         match *self {
             Self::Word { first, .. } => first,
-            Self::Number { first, .. } | Self::Length { first, .. } => Some(first),
+            Self::Number { first, .. } | Self::Length { first, .. } | Self::Stored { first, .. } => Some(first),
             Self::Choice(_) | Self::Risk(_) | Self::Options(_) => None,
         }
     }

@@ -5,6 +5,7 @@ mod digits;
 mod lengths;
 mod plan;
 mod solve;
+mod stored;
 mod take;
 mod trace;
 

@@ -21,6 +21,10 @@ impl Search<'_, '_> {
         let mut moves = self.blamed_forks(node, &frontier);
         moves.extend(self.forks(node));
         moves.extend(self.new_lengths(node, run, &frontier));
+        let trace = &self.traces[node];
+        let stored = trace.stored.iter().flat_map(|stored| stored.guesses(self.unit, &trace.edits));
+        let rank = if self.unit.is_sequence() { Rank::Sought } else { Rank::Guess };
+        moves.extend(stored.map(|(edits, text)| Move::new(rank, Action::Say(edits, text), None)));
         if node == 0 {
             moves.extend(self.options(node));
             let grown = lengths::grown(self.unit, &Edits::default(), &run.used);

@@ -8,6 +8,7 @@ use spandrel_emulator::{Check, Hazard, Machine, Stop};
 use spandrel_expr::{ExprId, Model, Op, VarId};
 
 use super::digits::StandIns;
+use super::stored::{self, Stored};
 use crate::FastMap;
 use crate::frontier::edge;
 use crate::unit::{Edits, Event, Mode, Number, Run, Unit};
@@ -51,6 +52,7 @@ pub(super) struct Trace {
     pub(super) options: Vec<Vec<u8>>,
     /// The constants of string comparisons.
     pub(super) words: Vec<Vec<u8>>,
+    pub(super) stored: Vec<Stored>,
     /// The stretches of the input whose length the run measured.
     pub(super) measured: Vec<(Part, Range<usize>)>,
     /// For a digit that the path no longer holds to its class.
@@ -81,13 +83,13 @@ pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) 
         }
     }
     let (path, model) = (unit.machine.path().to_vec(), unit.machine.model().clone());
-    let Recorder { forks, options, words, lengths, .. } = recorder;
+    let Recorder { forks, options, words, stored, lengths, .. } = recorder;
     let measured = lengths.into_iter().filter_map(|(first, length)| {
         let (part, start) = unit.variables.origin(first)?;
         (start + length <= unit.length(&edits, part)).then_some((part, start..start + length))
     });
     let measured = measured.collect();
-    (Trace { edits, path, model, forks, numbers, options, words, measured, stand_ins: FastMap::default() }, run)
+    (Trace { edits, path, model, forks, numbers, options, words, stored, measured, stand_ins: FastMap::default() }, run)
 }
 
 #[derive(Default)]
@@ -98,6 +100,7 @@ struct Recorder {
     numbers: Vec<(VarId, Vec<u8>, u32, bool, VarId)>,
     options: Vec<Vec<u8>>,
     words: Vec<Vec<u8>>,
+    stored: Vec<Stored>,
     lengths: Vec<(VarId, usize)>,
 }
 
@@ -188,6 +191,12 @@ impl Recorder {
                 if let Some(first) = first {
                     self.words.push(word.clone());
                     self.add(machine, at, Way::Word { first, had, word }, None, path);
+                }
+            }
+            Note::Stored { first, compared, text } => {
+                let stored = Stored { first, compared, text };
+                if self.stored.len() < stored::MAX_TEXTS && !self.stored.contains(&stored) {
+                    self.stored.push(stored);
                 }
             }
             Note::Number { first, had, base, signed, value } => self.numbers.push((first, had, base, signed, value)),

@@ -8,6 +8,7 @@ mod install;
 mod layout;
 mod run;
 mod scope;
+mod sequence;
 mod variables;
 
 use std::ops::Range;

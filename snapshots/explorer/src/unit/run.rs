@@ -6,6 +6,7 @@ use spandrel_emulator::{Comparison, Machine, Stop, Watch};
 use spandrel_expr::VarId;
 
 use super::scope::Scope;
+use super::sequence::Sequence;
 use super::{Edits, Number, Unit};
 
 /// How far a carved call runs on into its callers: far for the solver, which can tell whose decisions it meets there.
@@ -68,7 +69,7 @@ impl Unit<'_> {
         self.machine.restore(self.start);
         let comparisons = symbolic || mode == Mode::Comparing;
         self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
-        let (mut run, mut scope) = (Run::default(), Scope::default());
+        let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));
         match self.install(edits, symbolic) {
             Ok(numbers) => {
                 run.numbers = numbers;
@@ -95,6 +96,10 @@ impl Unit<'_> {
         run
     }
 
+    pub(crate) fn is_sequence(&self) -> bool {
+        !self.exact && Sequence::of(self.context).is_some()
+    }
+
     fn execute(
         &mut self,
         mode: Mode,
@@ -103,10 +108,18 @@ impl Unit<'_> {
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> End {
         let machine = &mut self.machine;
-        let run_on = if matches!(mode, Mode::Symbolic | Mode::Checking) { SOLVING_RUN_ON } else { FUZZING_RUN_ON };
-        let mut end = machine.work() + limit;
+        let goes_far = matches!(mode, Mode::Symbolic | Mode::Checking) || scope.sequence.is_some();
+        let run_on = if goes_far { SOLVING_RUN_ON } else { FUZZING_RUN_ON };
+        let last = machine.work() + limit;
+        let mut end = last;
         while machine.work() < end {
-            match machine.run(end - machine.work()) {
+            let has_returned = scope.has_returned();
+            let sequence = scope.sequence.as_mut().filter(|sequence| has_returned && sequence.awaits_call());
+            let stop = machine.run(if sequence.is_some() { 1 } else { end - machine.work() });
+            if sequence.is_some_and(|sequence| sequence.follow(machine)) {
+                end = if scope.is_in_later_call() { last } else { last.min(machine.work() + run_on) };
+            }
+            match stop {
                 stop @ (Stop::Branch(_) | Stop::Jump { .. } | Stop::Check(_)) => {
                     if scope.holds_stop(machine, &stop) {
                         observe(machine, Event::Stop(&stop));
@@ -137,7 +150,7 @@ impl Unit<'_> {
                     return End::Done;
                 }
                 Stop::Exited { .. } | Stop::Unsupported { .. } => return End::Done,
-                Stop::OutOfBudget => break,
+                Stop::OutOfBudget => {}
             }
         }
         if scope.has_returned() { End::Done } else { End::OutOfWork }

@@ -1,23 +1,33 @@
 //! Which decisions belong to a carved call: its own, and those that its callers make about the values it has used.
 //!
-//! The functions that the callers go on to call, and their results, belong to other units.
+//! The functions that the callers go on to call, and their results, belong to other units, unless they are later calls
+//! on the same object of a library.
 
 use spandrel_context::Gpr;
 use spandrel_emulator::summaries::Note;
 use spandrel_emulator::{Machine, Stop};
 use spandrel_expr::{ExprId, VarId};
 
+use super::sequence::Sequence;
 use crate::FastSet;
 
-#[derive(Default)]
 pub(super) struct Scope {
     /// The variables that the call has used, in any order and some more than once. Complete after `close`.
     pub(super) used: Vec<VarId>,
     /// After the call has ended: the depth of the caller that runs now, and `used` as a set.
     caller: Option<(i32, FastSet<VarId>)>,
+    pub(super) sequence: Option<Sequence>,
 }
 
 impl Scope {
+    pub(super) fn new(sequence: Option<Sequence>) -> Self {
+        Self { used: Vec::new(), caller: None, sequence }
+    }
+
+    pub(super) fn is_in_later_call(&self) -> bool {
+        self.sequence.as_ref().is_some_and(Sequence::is_in_call)
+    }
+
     pub(super) fn has_returned(&self) -> bool {
         self.caller.is_some()
     }
@@ -38,7 +48,7 @@ impl Scope {
     }
 
     pub(super) fn holds_stop(&self, machine: &Machine, stop: &Stop) -> bool {
-        let Some((depth, used)) = &self.caller else { return true };
+        let Some((depth, used)) = self.caller.as_ref().filter(|_| !self.is_in_later_call()) else { return true };
         let decisive = match stop {
             Stop::Branch(branch) => branch.condition,
             Stop::Jump { target, .. } => *target,
@@ -50,7 +60,8 @@ impl Scope {
 
     /// `depth` is that of the function which called the summarised routine.
     pub(super) fn holds_note(&mut self, machine: &Machine, note: &Note, depth: i32) -> bool {
-        let Some((caller, used)) = &mut self.caller else {
+        let is_in_later_call = self.is_in_later_call();
+        let Some((caller, used)) = self.caller.as_mut().filter(|_| !is_in_later_call) else {
             self.used.extend(note.first_variable());
             return true;
         };
