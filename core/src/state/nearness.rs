@@ -32,8 +32,7 @@ impl Campaign {
         let edges = progress.corpus.standings[index].edges.iter().map(|number| progress.edges()[number as usize]);
         let roles = edges.filter(|edge| edge.is_block()).filter_map(|edge| self.role_at(edge.target()));
         let score = roles.map(Role::weight).sum();
-        let mut chosen = self.build.focus.chosen().filter_map(|site| progress.functions.0.get(&site));
-        let is_finder = chosen.any(|function| function.finders.contains(&test));
+        let is_finder = self.build.focus.chosen().any(|function| self.finders(function).contains(&test));
         let Nearness { scores, highest } = &mut self.nearness;
         scores.resize(scores.len().max(index + 1), Some(0));
         scores[index] = (!is_finder).then_some(score);
@@ -43,6 +42,11 @@ impl Campaign {
     pub(super) fn measure_all_nearness(&mut self) {
         self.nearness = Nearness::default();
         (0..self.progress.tests().len() as u32).for_each(|test| self.measure_nearness(TestIndex(test)));
+    }
+
+    /// The tests that were the first to take an edge of the function, oldest first.
+    pub fn finders(&self, function: Site) -> &[TestIndex] {
+        self.progress.functions.0.get(&function).map_or(&[], |function| &function.finders)
     }
 
     /// What to multiply a test's claim to effort by: 1 without a focus, and at most 64.

@@ -105,7 +105,7 @@ impl Status {
         if self.fingerprint.is_none() && campaign.has_started() {
             self.fingerprint = Some(campaign.build().fingerprint());
             self.total_blocks = campaign.build().blocks();
-            self.focus = focus::Summary::of(campaign.build());
+            self.focus = focus::Summary::of(campaign);
             self.dropped.merge(&campaign.build().shortfalls);
             self.command = [&campaign.created().program].into_iter().chain(&campaign.created().args).cloned().collect();
         }

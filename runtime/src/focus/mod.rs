@@ -75,16 +75,15 @@ fn advice(glob: &str, modules: &[Module]) -> String {
     near.retain(|(likeness, _)| *likeness >= LEAST_LIKENESS);
     near.sort_by(|one, other| other.0.total_cmp(&one.0));
     let near: Vec<_> = near.iter().take(NEAR_NAMES).map(|(_, name)| printable(name)).collect();
-    match modules.first() {
-        Some(program) if program.image.symbol("main").is_none() && near.is_empty() => {
-            format!(
-                "{} is stripped, so install its debug symbols or use a build that has them",
-                printable(&program.name)
-            )
-        }
-        _ if near.is_empty() => "a library counts only if the first seed makes the program load it".into(),
-        _ => format!("the nearest are {}", near.join(", ")),
-    }
+    let is_stripped = |module: &&Module| module.image.function_name(module.image.entry()).is_none();
+    let stripped = modules.first().filter(is_stripped);
+    let stripped =
+        stripped.map(|program| format!("{} is stripped, so install its debug symbols", printable(&program.name)));
+    let near = match near.is_empty() {
+        true => "a library counts only if the first seed makes the program load it".into(),
+        false => format!("the nearest are {}", near.join(", ")),
+    };
+    stripped.into_iter().chain([near]).collect::<Vec<_>>().join("; ")
 }
 
 fn relatives(chosen: &BTreeSet<Site>, covered: &[Covered]) -> Vec<(Site, Role)> {

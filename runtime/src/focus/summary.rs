@@ -5,9 +5,10 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 use spandrel_context::{Edge, Site};
-use spandrel_core::events::Mapped;
 use spandrel_core::focus::ChangedLine;
+use spandrel_core::state::Campaign;
 
+use crate::campaign::outputs::test_name;
 use crate::terminal::printable;
 
 /// The text names no more functions or files than this. The JSON has all.
@@ -18,6 +19,7 @@ struct Function {
     start: Site,
     end: u32,
     blocks: u32,
+    tests: Vec<String>,
 }
 
 pub(crate) struct Summary {
@@ -34,7 +36,8 @@ impl Function {
 
 impl Summary {
     /// `None` for a campaign without a focus.
-    pub(crate) fn of(build: &Mapped) -> Option<Self> {
+    pub(crate) fn of(campaign: &Campaign) -> Option<Self> {
+        let (build, shard) = (campaign.build(), campaign.stretch().policy.shard.index);
         let function = |start: Site| {
             let (_, info) = build.function_at(start)?;
             let names = &build.modules[start.module.0 as usize].names;
@@ -42,7 +45,8 @@ impl Summary {
                 Ok(index) => names[index].1.clone(),
                 Err(_) => crate::program::site_name(build, start),
             };
-            Some(Function { name, start, end: info.end, blocks: info.blocks })
+            let tests = campaign.finders(start).iter().map(|&test| test_name(shard, test)).collect();
+            Some(Function { name, start, end: info.end, blocks: info.blocks, tests })
         };
         let functions: Vec<_> = build.focus.chosen().filter_map(function).collect();
         (!functions.is_empty()).then(|| Self { functions, lines: build.focus.lines.clone() })
@@ -54,8 +58,7 @@ impl Summary {
     }
 
     pub(crate) fn to_json(&self, edges: &BTreeSet<Edge>) -> Value {
-        let function =
-            |one: &Function| json!({ "name": one.name, "blocks": one.blocks, "covered": one.covered(edges) });
+        let function = |one: &Function| json!({ "name": one.name, "blocks": one.blocks, "covered": one.covered(edges), "tests": one.tests });
         let names =
             |lines: Vec<&ChangedLine>| Value::from_iter(lines.iter().map(|one| format!("{}:{}", one.file, one.line)));
         let (reached, not_reached) = self.lines_by_fate(edges);
