@@ -32,17 +32,27 @@ impl Cut {
 
 /// Tries at most `trials` cuts, large ones first, and keeps those for which `still_fails` holds.
 pub fn shrink<E>(
-    mut test: SystemTest,
+    test: SystemTest,
     vary: Vary,
     trials: u32,
     mut still_fails: impl FnMut(Cut, &SystemTest) -> Result<bool, E>,
+) -> Result<SystemTest, E> {
+    shrink_while(test, vary, trials, |cut, shorter| still_fails(cut, shorter).map(Some))
+}
+
+/// The same, but it also ends once `still_fails` gives no answer.
+pub fn shrink_while<E>(
+    mut test: SystemTest,
+    vary: Vary,
+    trials: u32,
+    mut still_fails: impl FnMut(Cut, &SystemTest) -> Result<Option<bool>, E>,
 ) -> Result<SystemTest, E> {
     let mut trials_left = trials;
     let mut attempt = |test: &mut SystemTest, cut: Cut| {
         let Some(left) = trials_left.checked_sub(1) else { return Ok(None) };
         trials_left = left;
         let shorter = cut.applied_to(test);
-        let kept = still_fails(cut, &shorter)?;
+        let Some(kept) = still_fails(cut, &shorter)? else { return Ok(None) };
         if kept {
             *test = shorter;
         }

@@ -1,5 +1,6 @@
 //! The `spandrel` binary. It does the jobs that `spandrel-core` names, and makes no decision that a replay would need.
 
+mod alarms;
 mod audit;
 mod campaign;
 mod cli;

@@ -77,8 +77,11 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
 
 /// A tracer for the campaign's program as it is now.
 pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
-    let setup = setup(campaign.created(), campaign.environment(), campaign.progress().tests().first());
-    Ok(Tracer::start(&setup)?)
+    Ok(Tracer::start(&setup_of(campaign))?)
+}
+
+pub(crate) fn setup_of(campaign: &Campaign) -> Setup {
+    setup(campaign.created(), campaign.environment(), campaign.progress().tests().first())
 }
 
 /// A tracer whose edges mean what the campaign's do.
@@ -127,7 +130,10 @@ fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Token
     let focus = crate::focus::resolve(environment, tracer.modules())?;
     let modules = tracer.modules().iter().map(describe_module).collect();
     let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
-    Ok((Mapped { modules, shortfalls: tracer.shortfalls().clone(), focus }, Tokens { tokens }))
+    Ok((
+        Mapped { modules, shortfalls: tracer.shortfalls().clone(), checks_heap: tracer.checks_heap(), focus },
+        Tokens { tokens },
+    ))
 }
 
 fn describe_module(module: &Module) -> ModuleInfo {

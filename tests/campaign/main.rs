@@ -1,5 +1,7 @@
 //! Campaigns from end to end, through the binary alone.
 
+mod alarm_reports;
+mod alarms;
 mod audit;
 mod bad_input;
 mod damage;

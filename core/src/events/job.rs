@@ -76,6 +76,8 @@ pub enum Job {
     /// Carve, map and explore. If that gives candidates, the job goes on as a `Lift`.
     Explore(Unit),
     Lift(Lift),
+    /// Look for errors that raise no signal.
+    Check(super::Check),
     /// Confirm and shorten a failure.
     Triage(Suspect),
 }

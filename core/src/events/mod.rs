@@ -1,6 +1,7 @@
 //! Everything that can happen in a campaign. Each kind is a record of the journal with a frozen layout:
 //! to store something new, add a kind.
 
+mod check;
 mod expected;
 mod job;
 mod result;
@@ -9,11 +10,11 @@ mod setup;
 use rkyv::rancor::Error;
 use rkyv::util::AlignedVec;
 
+pub use check::{AlarmReport, Check, CheckRun, Checked, OracleBuild, Triaged, Trial, Way};
 pub use expected::{Expected, Stability};
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, Mutation, Suspect, TestIndex, Unit};
 pub use result::{
-    Carved, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Triaged, Trial,
-    Trimming, Work,
+    Carved, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Trimming, Work,
 };
 pub use setup::{
     Arrival, Arrived, Created, Environment, FunctionInfo, Mapped, MappingChoice, ModuleInfo, Notified, OutsideCommand,
@@ -98,6 +99,7 @@ events! {
     18 "tick" Tick,
     19 "stopped" Stopped,
     20 "notified" Notified,
+    30 "check" Checked,
 }
 
 impl Event {
@@ -110,6 +112,7 @@ impl Event {
             | Event::Queried(Queried { job, .. })
             | Event::Explored(Explored { job, .. })
             | Event::Lifted(Lifted { job, .. })
+            | Event::Checked(Checked { job, .. })
             | Event::Triaged(Triaged { job, .. }) => Some(*job),
             _ => None,
         }

@@ -7,7 +7,7 @@ use spandrel_context::{
     Tally,
 };
 
-use super::{Expected, JobId};
+use super::{CheckRun, Expected, JobId};
 use crate::alarm::Symptom;
 use crate::lift::Verdict;
 use crate::outcome::Ending;
@@ -134,6 +134,8 @@ pub enum LiftOutcome {
     Ran {
         verdict: Verdict,
         ending: Ending,
+        /// The runs that followed it, if it aimed at a bug and did not crash.
+        checks: Vec<CheckRun>,
         find: Option<Find>,
     },
     /// Another run has reached the goal in the meantime.
@@ -147,27 +149,4 @@ pub enum LiftOutcome {
 pub struct Lifted {
     pub job: JobId,
     pub outcome: LiftOutcome,
-}
-
-/// One run of a triage, on the shortest failing test so far, less `cut`.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-pub struct Trial {
-    pub cut: Option<Cut>,
-    /// With no breakpoints and nothing added to the environment.
-    pub plain: bool,
-    pub ending: Ending,
-    pub same_failure: bool,
-}
-
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-pub struct Triaged {
-    pub job: JobId,
-    pub trials: Vec<Trial>,
-    /// `None` clears the suspect: it was only slow.
-    pub symptom: Option<Symptom>,
-    pub test: SystemTest,
-    pub flaky: bool,
-    pub stderr: Vec<u8>,
-    /// The stack for people, with the source lines that were known then.
-    pub stack: Vec<String>,
 }

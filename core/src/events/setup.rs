@@ -4,7 +4,8 @@ use alloc::{string::String, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Edge, Site, Tally};
 
-use crate::alarm::AlarmId;
+use super::OracleBuild;
+use crate::alarm::{AlarmId, Known};
 use crate::focus::{Change, Focus};
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
@@ -86,6 +87,8 @@ pub struct Started {
     pub until_alarm: bool,
     pub max_disk: Option<u64>,
     pub on_alarm: Option<Vec<u8>>,
+    pub oracle: Option<OracleBuild>,
+    pub known: Known,
     /// The output folder of an AFL++ to trade tests with.
     pub sync: Option<Vec<u8>>,
 }
@@ -119,6 +122,8 @@ pub struct Mapped {
     pub modules: Vec<ModuleInfo>,
     /// What cannot be measured or repeated with this program on this machine.
     pub shortfalls: Tally,
+    /// The heap checker can replace its allocator.
+    pub checks_heap: bool,
     pub focus: Focus,
 }
 

@@ -1,14 +1,19 @@
 //! Chooses the next job: a pure function of the state, which it never changes.
 
+mod alarms;
 mod focus;
 mod generators;
 mod parents;
 mod units;
 
+pub use alarms::{CHECK_SLOWDOWN, hang_limit_ms};
+
+use spandrel_context::Goal;
+
 use crate::alarm::Failure;
-use crate::events::{Issued, Job, JobId, Suspect};
+use crate::events::{Issued, Job, JobId};
 use crate::random::Random;
-use crate::state::{Campaign, HANG_WORK, Origin};
+use crate::state::{Campaign, Origin};
 
 /// The limit of a seed's run when the user gives none.
 const SEED_TIMEOUT_MS: u64 = 1000;
@@ -18,8 +23,8 @@ const TIMEOUT_PER_SEED_TIME: u64 = 8;
 const SURVEY_RUNS: u32 = 3;
 const EXPLORE_RUNS: u32 = 16;
 const TRIAGE_RUNS: u32 = 400;
-/// Confirming hangs may take one part in this many of the work.
-const HANG_SHARE: u64 = 20;
+/// Its own, and one for each checker.
+const FAULT_LIFT_RUNS: u32 = 4;
 
 /// Which jobs are still wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +54,7 @@ pub fn next(campaign: &Campaign, phase: Phase) -> Option<Issued> {
     if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
         return Some(issue(*id, job, false));
     }
-    let crash = waiting_suspect(campaign, |suspect| suspect.symptom.failure != Failure::Hang);
+    let crash = alarms::waiting_crash(campaign);
     let job = crash.or_else(|| (runs_left > 0).then(|| new_job(campaign)).flatten())?;
     Some(issue(progress.agenda.next_id, &job, true))
 }
@@ -78,15 +83,14 @@ fn new_job(campaign: &Campaign) -> Option<Job> {
         return None;
     }
     let progress = campaign.progress();
-    let hangs_are_due = progress.ledger.hang_work + HANG_WORK / HANG_SHARE <= progress.ledger.total_work() / HANG_SHARE;
     let policy = &campaign.stretch().policy;
     let stream = progress.agenda.next_id.0 ^ u64::from(policy.shard.index) << 48;
-    waiting_suspect(campaign, |suspect| hangs_are_due || matches!(suspect.origin, Origin::Seed(_)))
+    alarms::next(campaign, false)
         .or_else(|| {
             let seed = Random::new(policy.seed, stream).bits();
             focus::next(campaign, seed).or_else(|| generators::next(campaign, seed)).filter(|_| !is_futile(campaign))
         })
-        .or_else(|| waiting_suspect(campaign, |_| true))
+        .or_else(|| alarms::next(campaign, true))
 }
 
 fn next_survey(campaign: &Campaign) -> Option<Job> {
@@ -100,10 +104,6 @@ fn is_timing_seeds(campaign: &Campaign) -> bool {
     progress.agenda.open.values().any(|job| matches!(job, Job::Survey(test) if is_seed(test.0)))
 }
 
-fn waiting_suspect(campaign: &Campaign, is_due: impl Fn(&Suspect) -> bool) -> Option<Job> {
-    campaign.progress().alarms.waiting.iter().find(|suspect| is_due(suspect)).cloned().map(Job::Triage)
-}
-
 /// The one kind of job that goes on past a limit.
 pub fn is_crash_triage(job: &Job) -> bool {
     matches!(job, Job::Triage(suspect) if suspect.symptom.failure != Failure::Hang)
@@ -114,7 +114,11 @@ fn runs_wanted(job: &Job) -> u32 {
         Job::Survey(_) => SURVEY_RUNS,
         Job::Mutate(mutation) => mutation.end.saturating_sub(mutation.next).max(1),
         Job::Explore(_) => EXPLORE_RUNS,
-        Job::Lift(lift) => lift.candidates.len().max(1) as u32,
+        Job::Lift(lift) => {
+            let runs = |goal| if let Goal::Fault { .. } = goal { FAULT_LIFT_RUNS } else { 1 };
+            lift.candidates.iter().map(|candidate| runs(candidate.goal)).sum::<u32>().max(1)
+        }
+        Job::Check(check) => check.runs_left().max(1),
         Job::Triage(_) => TRIAGE_RUNS,
     }
 }

@@ -10,7 +10,6 @@ pub(crate) const RUN_WORK: u64 = 25_000;
 pub(crate) const CARVE_WORK: u64 = 30 * RUN_WORK;
 pub(crate) const LIFT_WORK: u64 = 4 * RUN_WORK;
 pub(crate) const TIMEOUT_WORK: u64 = 100 * RUN_WORK;
-pub(crate) const HANG_WORK: u64 = 12_000 * RUN_WORK;
 /// Recent accounts are halved whenever they add up to this.
 const MEMORY_WORK: u64 = 40_000 * RUN_WORK;
 /// Gains are scaled so that halving fades them slowly.
@@ -53,7 +52,6 @@ pub(crate) struct Account {
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ledger {
     accounts: [Account; Generator::ALL.len()],
-    pub hang_work: u64,
 }
 
 impl Ledger {

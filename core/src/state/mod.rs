@@ -4,6 +4,7 @@
 mod agenda;
 mod alarms;
 mod bit_set;
+mod checks;
 mod corpus;
 mod coverage;
 mod expectations;
@@ -16,23 +17,25 @@ mod runs;
 mod setbacks;
 
 use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::{string::String, vec::Vec};
+use alloc::vec::Vec;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize, rancor};
 
 pub use alarms::Alarm;
 pub use bit_set::BitSet;
+pub(crate) use checks::CheckCost;
 pub use corpus::Origin;
 pub(crate) use corpus::Standing;
 pub(crate) use functions::FunctionState;
 pub use ledger::Generator;
-pub(crate) use ledger::{HANG_WORK, RUN_WORK};
+pub(crate) use ledger::RUN_WORK;
 pub use progress::{Counts, Progress};
 pub use runs::PastRun;
 
 use crate::alarm::AlarmId;
 use crate::events::{
-    Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator, TestIndex,
+    AlarmReport, Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator,
+    TestIndex,
 };
 use crate::grammar::{Grammar, GrammarError};
 
@@ -71,6 +74,8 @@ pub struct Campaign {
     throttled: bool,
     elapsed_ms: u64,
     slowest_seed_micros: u64,
+    /// The limits that the triage of hangs has run into, added up.
+    hang_ms: u64,
     /// The jobs that workers hold, each with the runs that it may still make.
     assigned: BTreeMap<JobId, u32>,
     strikes: BTreeMap<JobId, u8>,
@@ -82,14 +87,6 @@ pub struct Campaign {
     progress: Progress,
 }
 
-/// The part of an alarm that may hold times and machine paths, and so stays out of the digest.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
-pub struct AlarmReport {
-    pub stderr: Vec<u8>,
-    pub stack: Vec<String>,
-    pub program_hash: [u8; 32],
-}
-
 impl Campaign {
     pub fn apply(&mut self, event: &Event) -> Result<Vec<Effect>, FoldError> {
         let mut effects = Vec::new();
@@ -98,6 +95,7 @@ impl Campaign {
             Event::Environment(environment) => self.environment = environment.clone(),
             Event::Started(started) => {
                 self.change_generator(&started.policy.system)?;
+                self.change_oracle(started.oracle.as_ref());
                 self.stretch = started.clone();
                 self.stopped = None;
                 self.throttled = false;
@@ -112,6 +110,7 @@ impl Campaign {
             Event::Mutated(mutated) => self.mutated(mutated, &mut effects)?,
             Event::Explored(explored) => self.explored(explored)?,
             Event::Lifted(lifted) => self.lifted(lifted, &mut effects)?,
+            Event::Checked(checked) => self.checked(checked)?,
             Event::Triaged(triaged) => self.triaged(triaged, &mut effects)?,
             Event::Lost(lost) => effects.extend(self.strike(lost.job)),
             Event::Notified(notified) => drop(self.untold.remove(&notified.alarm)),
@@ -133,7 +132,10 @@ impl Campaign {
         if *generator != self.stretch.policy.system {
             self.grammar =
                 if let SystemGenerator::Grammar(text) = generator { Some(Grammar::parse(text)?) } else { None };
-            self.progress.agenda.open.retain(|_, job| !matches!(job, Job::Mutate(_)));
+            self.progress
+                .agenda
+                .open
+                .retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(crate::events::Check::Sample(_))));
         }
         Ok(())
     }
@@ -264,7 +266,12 @@ impl Campaign {
         self.assigned.values().map(|runs| u64::from(*runs)).sum()
     }
 
-    pub(crate) fn slowest_seed_micros(&self) -> u64 {
+    pub(crate) fn hang_ms(&self) -> u64 {
+        self.hang_ms
+    }
+
+    /// 0 until a seed has run to its end.
+    pub fn slowest_seed_micros(&self) -> u64 {
         self.slowest_seed_micros
     }
 }

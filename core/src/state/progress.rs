@@ -7,14 +7,15 @@ use spandrel_context::{Edge, Goal, Tally};
 
 use super::agenda::Agenda;
 use super::alarms::{Alarm, Alarms};
+use super::checks::Checks;
 use super::corpus::{Corpus, Origin};
 use super::coverage::Coverage;
 use super::functions::Functions;
-use super::ledger::{CARVE_WORK, Generator, HANG_WORK, Ledger, RUN_WORK};
+use super::ledger::{CARVE_WORK, Generator, Ledger, RUN_WORK};
 use super::setbacks::Setbacks;
 use super::{BitSet, FoldError};
-use crate::alarm::{AlarmId, Failure, Symptom};
-use crate::events::{Arrival, Arrived, Job, JobId, Mapped, Mapping, TestIndex};
+use crate::alarm::{AlarmId, Symptom};
+use crate::events::{Arrival, Arrived, Check, Job, JobId, Mapped, Mapping, TestIndex};
 use crate::lift::Verdict;
 use crate::system_test::SystemTest;
 
@@ -58,6 +59,7 @@ pub struct Progress {
     pub(crate) functions: Functions,
     pub(crate) agenda: Agenda,
     pub(crate) alarms: Alarms,
+    pub(crate) checks: Checks,
     pub(crate) ledger: Ledger,
     tokens: Vec<Vec<u8>>,
     distinct_tokens: BTreeSet<Vec<u8>>,
@@ -143,8 +145,8 @@ impl Progress {
         self.ledger.account(generator).edges
     }
 
-    pub fn is_news(&self, symptom: &Symptom) -> bool {
-        self.alarms.is_news(symptom)
+    pub fn is_news(&self, test: &SystemTest, symptom: &Symptom) -> bool {
+        self.alarms.is_news(test, symptom)
     }
 
     /// Whether a goal is neither reached nor given up.
@@ -224,6 +226,7 @@ impl Progress {
             Job::Survey(test) => self.corpus.standing(*test)?.surveyed = true,
             Job::Mutate(mutation) => {
                 self.corpus.standing(mutation.parent)?.batches += 1;
+                self.checks.batch = Some(mutation.clone());
                 self.ledger
                     .charge(Generator::Mutator, u64::from(mutation.end.saturating_sub(mutation.next)) * RUN_WORK);
             }
@@ -239,10 +242,12 @@ impl Progress {
                 self.ledger.charge(Generator::solver(unit.mapping), CARVE_WORK);
             }
             Job::Lift(lift) => drop(self.corpus.standing(lift.unit.test)?),
-            Job::Triage(suspect) => {
-                self.alarms.waiting.retain(|waiting| waiting.symptom.id != suspect.symptom.id);
-                self.ledger.hang_work += if suspect.symptom.failure == Failure::Hang { HANG_WORK } else { 0 };
+            Job::Check(check) => {
+                let (Check::Kept { test, .. } | Check::Sample(crate::events::Mutation { parent: test, .. })) = check;
+                self.corpus.standing(*test)?;
+                self.checks.begin(check);
             }
+            Job::Triage(suspect) => self.alarms.begin_triage(suspect.symptom.id),
         }
         self.agenda.begin(id, job.clone());
         Ok(())
@@ -262,6 +267,7 @@ impl Progress {
         self.misses.clear();
         self.setbacks = Setbacks::default();
         self.faults_reached.clear();
+        self.checks.restart();
         self.agenda.open.retain(|_, job| matches!(job, Job::Triage(_)));
     }
 }

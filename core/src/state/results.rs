@@ -4,9 +4,9 @@ use alloc::vec::Vec;
 use spandrel_context::{Goal, Part};
 
 use super::ledger::{Generator, LIFT_WORK, TIMEOUT_WORK};
-use super::{Alarm, AlarmReport, Campaign, Effect, FoldError, Origin};
+use super::{Campaign, Effect, FoldError, Origin};
 use crate::alarm::Failure;
-use crate::events::{Explored, Find, Job, Lift, LiftOutcome, Lifted, Mapping, Mutated, Surveyed, Triaged};
+use crate::events::{Explored, Find, Job, Lift, LiftOutcome, Lifted, Mapping, Mutated, Surveyed};
 use crate::lift::Verdict;
 use crate::outcome::Ending;
 
@@ -120,8 +120,8 @@ impl Campaign {
         if is_last {
             progress.agenda.open.remove(&lifted.job);
         }
-        let (verdict, find) = match &lifted.outcome {
-            LiftOutcome::Ran { verdict, find, .. } => (*verdict, find),
+        let (verdict, checks, find) = match &lifted.outcome {
+            LiftOutcome::Ran { verdict, checks, find, .. } => (*verdict, checks, find),
             LiftOutcome::Overtaken => return Ok(()),
             LiftOutcome::Unliftable => {
                 progress.counts.dropped.add("lift: no test can hold the values", 1);
@@ -135,7 +135,8 @@ impl Campaign {
         if verdict == Verdict::Confirmed && matches!(candidate.goal, Goal::Fault { .. }) {
             progress.faults_reached.insert(candidate.goal);
         }
-        let origin = Origin::Lift { parent: unit.test, run: progress.counts.runs + 1 };
+        let origin = Origin::Lift { parent: unit.test, run: progress.counts.runs + 1 + checks.len() as u64 };
+        self.count_checks(checks, false);
         let worth = find.as_ref().map(|find| self.keep(find, origin, generator, effects)).unwrap_or_default();
         let progress = &mut self.progress;
         if !progress.has_reached(candidate.goal) {
@@ -146,28 +147,6 @@ impl Campaign {
             if let Mapping::Match { function, .. } = unit.mapping {
                 progress.functions.reward(function);
             }
-        }
-        Ok(())
-    }
-
-    pub(super) fn triaged(&mut self, triaged: &Triaged, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
-        let progress = &mut self.progress;
-        let Job::Triage(suspect) = progress.agenda.job(triaged.job)? else {
-            return Err(FoldError::NoSuchJob(triaged.job));
-        };
-        let (suspect, origin) = (suspect.symptom.id, suspect.origin);
-        progress.agenda.open.remove(&triaged.job);
-        let Some(symptom) = triaged.symptom.clone() else {
-            progress.alarms.clear(suspect);
-            return Ok(());
-        };
-        let id = symptom.id;
-        if progress.alarms.raise(Alarm { symptom, test: triaged.test.clone(), origin, flaky: triaged.flaky }) {
-            let program_hash = self.build.modules.first().map(|program| program.hash).unwrap_or_default();
-            let report = AlarmReport { stderr: triaged.stderr.clone(), stack: triaged.stack.clone(), program_hash };
-            self.alarm_reports.insert(id, report);
-            self.untold.extend(self.stretch.on_alarm.as_ref().map(|_| id));
-            effects.push(Effect::AlarmRaised(id));
         }
         Ok(())
     }

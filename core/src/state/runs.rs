@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Campaign;
-use crate::events::{Event, Job, LiftOutcome, Mutated, Mutation, TestIndex};
+use crate::events::{CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Way};
 use crate::lift;
 use crate::mutate::{self, Sources};
 use crate::outcome::Ending;
@@ -23,10 +23,31 @@ impl Event {
             Event::Surveyed(surveyed) => surveyed.endings.len(),
             Event::Mutated(mutated) => mutated.endings.len() + mutated.trimmings.len(),
             Event::Explored(explored) => explored.runs.len(),
-            Event::Lifted(lifted) => matches!(lifted.outcome, LiftOutcome::Ran { .. }).into(),
+            Event::Lifted(lifted) => lifted.outcome.run_count(),
+            Event::Checked(checked) => checked.runs.len(),
             Event::Triaged(triaged) => triaged.trials.len(),
             _ => 0,
         }
+    }
+
+    /// How run `index` of those was made.
+    pub fn way(&self, index: usize) -> Way {
+        let checked = |run: &CheckRun| Way::Checked(run.checker);
+        match self {
+            Event::Triaged(triaged) => triaged.trials.get(index).map(|trial| trial.way),
+            Event::Checked(event) => event.runs.get(index).map(checked),
+            Event::Lifted(Lifted { outcome: LiftOutcome::Ran { checks, .. }, .. }) => {
+                index.checked_sub(1).and_then(|index| checks.get(index)).map(checked)
+            }
+            _ => None,
+        }
+        .unwrap_or(Way::Ordinary)
+    }
+}
+
+impl LiftOutcome {
+    pub fn run_count(&self) -> usize {
+        if let LiftOutcome::Ran { checks, .. } = self { 1 + checks.len() } else { 0 }
     }
 }
 
@@ -80,12 +101,16 @@ impl Campaign {
                 (lift::apply(self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
             }
             (Event::Lifted(lifted), Job::Lift(job)) => {
-                let LiftOutcome::Ran { ending, .. } = lifted.outcome else { return None };
+                let LiftOutcome::Ran { ending, checks, .. } = &lifted.outcome else { return None };
+                let ending = if index == 0 { *ending } else { checks.get(index - 1)?.ending };
                 (lift::apply(self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
+            }
+            (Event::Checked(checked), Job::Check(check)) => {
+                (self.test_to_check(check, index as u32)?, checked.runs.get(index)?.ending)
             }
             (Event::Triaged(triaged), Job::Triage(suspect)) => {
                 let trial = triaged.trials.get(index)?;
-                let kept = triaged.trials[..index].iter().filter(|earlier| earlier.same_failure);
+                let kept = triaged.trials[..index].iter().filter(|earlier| earlier.same_failure && !trial.unshortened);
                 let cuts: Vec<_> = kept.chain([trial]).filter_map(|trial| trial.cut).collect();
                 (cuts.iter().fold(suspect.test.clone(), |test, cut| cut.applied_to(&test)), trial.ending)
             }

@@ -5,8 +5,8 @@ use spandrel_context::{
 };
 use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{
-    Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted, Mapped, ModuleInfo, Mutated, Mutation,
-    Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Work,
+    Check, CheckRun, Checked, Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted, Mapped,
+    ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Way, Work,
 };
 use spandrel_core::lift::{self, Verdict};
 use spandrel_core::outcome::Ending;
@@ -21,7 +21,7 @@ const ENTRY: u32 = 0x100;
 pub(crate) fn build() -> Mapped {
     let functions = vec![FunctionInfo { start: ENTRY, end: 0x200, blocks: 24, branches: 0, callable: true }];
     let module = ModuleInfo { name: "toy".into(), path: b"/toy".into(), hash: [1; 32], functions, names: Vec::new() };
-    Mapped { modules: vec![module], ..Mapped::default() }
+    Mapped { modules: vec![module], checks_heap: true, ..Mapped::default() }
 }
 
 fn block(number: usize) -> Edge {
@@ -56,16 +56,13 @@ pub(crate) fn perform(campaign: &Campaign, issued: &Issued, cutter: &mut Random)
         Job::Mutate(mutation) => worker.mutate(mutation, cutter),
         Job::Explore(unit) => vec![worker.explore(unit)],
         Job::Lift(job) => worker.lift(job),
+        Job::Check(check) => worker.check(check, cutter),
         Job::Triage(suspect) => {
-            let triaged = Triaged {
-                job: issued.id,
-                trials: vec![Trial { cut: None, plain: true, ending: ending(&suspect.test), same_failure: true }],
-                symptom: Some(suspect.symptom.clone()),
-                test: suspect.test.clone(),
-                flaky: false,
-                stderr: Vec::new(),
-                stack: Vec::new(),
-            };
+            let ending = ending(&suspect.test);
+            let trial =
+                Trial { cut: None, unshortened: false, way: Way::Plain, limit_ms: 1, ending, same_failure: true };
+            let (symptom, test) = (Some(suspect.symptom.clone()), suspect.test.clone());
+            let triaged = Triaged { job: issued.id, trials: vec![trial], symptom, test, ..Triaged::default() };
             vec![(triaged.into(), vec![suspect.test.clone()])]
         }
     }
@@ -139,6 +136,21 @@ impl Worker<'_> {
         reports
     }
 
+    fn check(&self, check: &Check, cutter: &mut Random) -> Vec<Report> {
+        let count = check.runs_left().min(self.issued.runs);
+        let (mut reports, mut runs, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+        for index in 0..count {
+            let (test, checker) = (self.campaign.test_to_check(check, index).unwrap(), check.checker(index).unwrap());
+            runs.push(CheckRun { checker, ending: ending(&test), guarded: 3, unguarded: 0 });
+            tests.push(test);
+            if index + 1 == count || cutter.one_in(4) {
+                let checked = Checked { job: self.issued.id, runs: std::mem::take(&mut runs), caught: None };
+                reports.push((checked.into(), std::mem::take(&mut tests)));
+            }
+        }
+        reports
+    }
+
     /// Proposes a wrong next byte, and then the right one.
     fn explore(&self, unit: &Unit) -> Report {
         let test = self.campaign.test(unit.test).unwrap();
@@ -166,7 +178,8 @@ impl Worker<'_> {
         let attempt = |candidate: &Candidate| {
             let test = lift::apply(parent, &candidate.assignments).unwrap();
             let verdict = if depth(&test) > depth(parent) { Verdict::Confirmed } else { Verdict::GoalMissed };
-            let outcome = LiftOutcome::Ran { verdict, ending: ending(&test), find: self.find(&test) };
+            let outcome =
+                LiftOutcome::Ran { verdict, ending: ending(&test), checks: Vec::new(), find: self.find(&test) };
             (Lifted { job: self.issued.id, outcome }.into(), vec![test])
         };
         job.candidates.iter().take(runs).map(attempt).collect()

@@ -6,9 +6,12 @@ use std::ops::ControlFlow;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use spandrel_context::{Finder, Query, Tally};
+use spandrel_core::alarm::Checker;
 use spandrel_core::events::{
-    Arrival, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, SystemGenerator, TestIndex, Unit,
+    Arrival, Check, CheckRun, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, SystemGenerator,
+    TestIndex, Unit,
 };
+use spandrel_core::heap_error::Guard;
 use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
@@ -147,6 +150,12 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "dropped": tally_fields(&explored.dropped),
         }),
         Event::Lifted(lifted) => lift_fields(before, job, lifted),
+        Event::Checked(checked) => json!({
+            "test": if let Some(Job::Check(Check::Kept { test, .. })) = job { Some(test.0) } else { None },
+            "checkers": checker_names(&checked.runs),
+            "endings": ending_counts(checked.runs.iter().map(|run| run.ending)),
+            "failure": checked.caught.as_ref().map(|(_, symptom)| symptom.summary()),
+        }),
         Event::Triaged(triaged) => json!({
             "id": triaged.symptom.as_ref().map(|symptom| symptom.id.to_string()),
             "summary": triaged.symptom.as_ref().map_or("only slow: no alarm".into(), |symptom| symptom.summary()),
@@ -186,6 +195,8 @@ fn issued_fields(before: &Campaign, issued: &Issued) -> Value {
         Some(Job::Mutate(batch)) => ("mutate", json!({ "test": batch.parent.0, "seed": json_integer(batch.seed) })),
         Some(Job::Explore(unit)) => ("explore", unit_fields(before, unit)),
         Some(Job::Lift(lift)) => ("lift", unit_fields(before, &lift.unit)),
+        Some(Job::Check(Check::Kept { test, .. })) => ("check", json!({ "test": test.0 })),
+        Some(Job::Check(Check::Sample(batch))) => ("sample", json!({ "test": batch.parent.0 })),
         Some(Job::Triage(suspect)) => ("triage", json!({ "suspect": suspect.symptom.summary() })),
         None => return fields,
     };
@@ -215,7 +226,8 @@ fn query_fields(before: &Campaign, query: &Query) -> Value {
 
 fn lift_fields(before: &Campaign, job: Option<&Job>, lifted: &Lifted) -> Value {
     let mut fields = match &lifted.outcome {
-        LiftOutcome::Ran { verdict, ending, find } => json!({
+        LiftOutcome::Ran { verdict, ending, checks, find } => json!({
+            "checkers": (!checks.is_empty()).then(|| checker_names(checks)),
             "verdict": verdict_name(*verdict),
             "confirmed": *verdict == Verdict::Confirmed,
             "ending": ending_name(*ending),
@@ -232,6 +244,15 @@ fn lift_fields(before: &Campaign, job: Option<&Job>, lifted: &Lifted) -> Value {
         fields["values"] = candidate.assignments.iter().map(|assignment| assignment_name(test, assignment)).collect();
     }
     fields
+}
+
+fn checker_names(runs: &[CheckRun]) -> Value {
+    let name = |run: &CheckRun| match run.checker {
+        Checker::Heap(Guard::After) => "after",
+        Checker::Heap(Guard::Before) => "before",
+        Checker::Oracle => "oracle",
+    };
+    runs.iter().map(name).collect()
 }
 
 fn find_fields(find: &Find) -> Value {

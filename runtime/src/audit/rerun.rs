@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use spandrel_core::alarm::Failure;
-use spandrel_core::events::Event;
+use spandrel_core::events::{Event, Way};
 use spandrel_core::outcome::Ending;
 use spandrel_core::schedule;
 use spandrel_core::state::{Alarm, Campaign, PastRun};
-use spandrel_ptrace_tracer::{Survey, Tracer};
+use spandrel_ptrace_tracer::Tracer;
 
+use crate::alarms::{Checkers, checked_limit, hang_limit};
 use crate::campaign::history;
 use crate::folder::Folder;
-use crate::jobs::{OTHER_CLOCK_SECONDS, hang_limit, recording_limit};
+use crate::jobs::{OTHER_CLOCK_SECONDS, recording_limit};
 use crate::program;
 use crate::terminal::{note, printable};
 
@@ -31,10 +32,19 @@ pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
 
 pub(crate) fn reproduces(tracer: &mut Tracer, campaign: &Campaign, alarm: &Alarm) -> Result<bool> {
     let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
-    let limit = if alarm.symptom.failure == Failure::Hang { hang_limit(timeout) } else { recording_limit(timeout) };
+    let limit = recording_limit(timeout);
     let is_same = |ending| Failure::of(ending) == Some(alarm.symptom.failure);
+    let mut checkers = Checkers::default();
     for _ in 0..if alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
-        if is_same(tracer.run_plain(&alarm.test, limit)?.run.ending) {
+        let fails = match alarm.symptom.failure {
+            Failure::Signal(_) => is_same(tracer.run_plain(&alarm.test, limit)?.run.ending),
+            Failure::Hang => tracer.run_patiently(&alarm.test, hang_limit(timeout))?.0 == Ending::TimedOut,
+            Failure::Memory(checker) => {
+                campaign.checkers().contains(&checker)
+                    && checkers.run(tracer, campaign, &alarm.test, checker, limit)?.symptom.is_some()
+            }
+        };
+        if fails {
             return Ok(true);
         }
     }
@@ -47,7 +57,7 @@ pub(crate) struct Recalled {
     pub run: PastRun,
     pub campaign: Campaign,
     timeout: Duration,
-    plain: bool,
+    way: Way,
     clock_shift: u64,
 }
 
@@ -62,31 +72,52 @@ pub(crate) fn recall(folder: &Folder, shard: u32, number: u64) -> Result<Recalle
         }
         let run =
             moment.before.past_run(moment.event, index as usize).context("this build cannot make that run again")?;
-        let plain = matches!(moment.event, Event::Triaged(triaged) if triaged.trials[index as usize].plain);
+        let way = moment.event.way(index as usize);
+        let trial = if let Event::Triaged(triaged) = moment.event { triaged.trials.get(index as usize) } else { None };
+        let timeout_ms = trial.map_or_else(|| schedule::timeout_ms(moment.before), |trial| trial.limit_ms);
+        let timeout = match (way, Duration::from_millis(timeout_ms)) {
+            (Way::Checked(_), timeout) if trial.is_none() => checked_limit(timeout),
+            (_, timeout) => timeout,
+        };
         let is_shifted = matches!(moment.event, Event::Surveyed(_)) && index == 1;
-        found = Some((run, plain, if is_shifted { OTHER_CLOCK_SECONDS } else { 0 }));
+        found = Some((run, way, timeout, if is_shifted { OTHER_CLOCK_SECONDS } else { 0 }));
         Ok(ControlFlow::Break(()))
     })?;
     let campaign = history.campaign;
-    let Some((run, plain, clock_shift)) = found else {
+    let Some((run, way, timeout, clock_shift)) = found else {
         bail!(
             "there is no run {number}: runs count from 1, and shard {shard} has made {}",
             campaign.progress().counts().runs
         );
     };
-    Ok(Recalled { run, timeout: Duration::from_millis(schedule::timeout_ms(&campaign)), campaign, plain, clock_shift })
+    Ok(Recalled { run, timeout, campaign, way, clock_shift })
+}
+
+pub(crate) struct Repeated {
+    pub ending: Ending,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
 }
 
 impl Recalled {
-    pub(crate) fn repeat(&self) -> Result<Survey> {
+    pub(crate) fn repeat(&self) -> Result<Repeated> {
         let mut tracer = start(&self.campaign)?;
         tracer.set_clock(self.campaign.created().clock_seconds + self.clock_shift);
         let test = &self.run.test;
-        Ok(match (self.plain, self.run.ending) {
-            (true, _) => tracer.run_plain(test, hang_limit(self.timeout))?,
+        let survey = match (self.way, self.run.ending) {
+            (Way::Checked(checker), _) => {
+                let examined = Checkers::default().run(&mut tracer, &self.campaign, test, checker, self.timeout)?;
+                return Ok(Repeated { ending: examined.run.ending, stdout: tracer.stdout()?, stderr: examined.stderr });
+            }
+            (Way::Patient, _) => {
+                let ending = tracer.run_patiently(test, self.timeout)?.0;
+                return Ok(Repeated { ending, stdout: Vec::new(), stderr: Vec::new() });
+            }
+            (Way::Plain, _) => tracer.run_plain(test, self.timeout)?,
             // A run that timed out is given the limit that it had.
-            (false, Ending::TimedOut) => tracer.survey(test, self.timeout)?,
-            (false, _) => tracer.survey(test, recording_limit(self.timeout))?,
-        })
+            (Way::Ordinary, Ending::TimedOut) => tracer.survey(test, self.timeout)?,
+            (Way::Ordinary, _) => tracer.survey(test, recording_limit(self.timeout))?,
+        };
+        Ok(Repeated { ending: survey.run.ending, stdout: survey.stdout, stderr: survey.stderr })
     }
 }

@@ -111,8 +111,13 @@ fn step_at(
             let shortened = if mutated.trimmings.iter().any(|trimming| trimming.kept) { ", shortened" } else { "" };
             Some((vec![format!("run {run}: {how} {}{shortened}: {what}", test_name(shard, parent))], mutant.clone()))
         }
+        (Origin::Mutant { parent, run }, Event::Checked(checked)) if is_last_of(checked.runs.len(), run) => {
+            let (mutant, _) = checked.caught.as_ref()?;
+            let what = changes(before.test(parent)?, mutant).join("; ");
+            Some((vec![format!("run {run}: checked mutation of {}: {what}", test_name(shard, parent))], mutant.clone()))
+        }
         (Origin::Lift { run, .. }, Event::Lifted(lifted)) if is_last_of(event.run_count(), run) => {
-            let (Job::Lift(lift), LiftOutcome::Ran { verdict, ending, find }) =
+            let (Job::Lift(lift), LiftOutcome::Ran { verdict, ending, find, .. }) =
                 (before.job(lifted.job)?, &lifted.outcome)
             else {
                 return None;

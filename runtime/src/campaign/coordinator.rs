@@ -125,9 +125,11 @@ impl Coordinator {
     fn check_limits(&mut self) {
         let campaign = self.store.campaign();
         let (stretch, progress) = (campaign.stretch(), campaign.progress());
+        let is_new = |alarm| !campaign.is_known(alarm);
+        let has_alarm = progress.alarms().iter().any(is_new);
         let reason = if self.signals.arrived() {
             StopReason::Signal
-        } else if stretch.until_alarm && (!progress.alarms().is_empty() || self.peers.any_alarm) {
+        } else if stretch.until_alarm && (has_alarm || self.peers.alarms.iter().any(is_new)) {
             StopReason::Alarm
         } else if stretch.time_limit_ms.is_some_and(|limit| self.began.elapsed() >= Duration::from_millis(limit)) {
             StopReason::Time

@@ -1,18 +1,17 @@
 //! The `tests/` and `alarms/` folders. They are made from the journal, and made again when missing.
 
-use std::fmt::Write as _;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::TestIndex;
-use spandrel_core::state::{Alarm, Campaign, Origin};
+use spandrel_core::state::{Campaign, Origin};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 
+use crate::alarms;
 use crate::folder::Folder;
 use crate::program::{INHERITED_VARIABLES, path_of};
-use crate::terminal::{printable, printable_lines};
 use crate::test_folder::{self, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
@@ -98,14 +97,9 @@ pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> 
         return Ok(path);
     };
     let test = completed(campaign, &alarm.test, true);
-    let script = test_folder::run_script(
-        path_of(&campaign.created().program),
-        &test,
-        &campaign.environment().variables,
-        campaign.environment().port,
-    );
+    let (script, report) = (alarms::run_script(campaign, alarm, &test), alarms::report_text(campaign, alarm, &test));
     let extras = [
-        TestFile { path: b"report.txt".into(), kind: FileKind::Plain, bytes: report(campaign, alarm, &test).into() },
+        TestFile { path: b"report.txt".into(), kind: FileKind::Plain, bytes: report.into() },
         TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: script },
     ];
     // The draft is this shard's own, since another may be writing the same alarm.
@@ -123,27 +117,4 @@ pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> 
 
 pub(crate) fn command_line(campaign: &Campaign, test: &SystemTest) -> String {
     test_folder::shell_command(path_of(&campaign.created().program), &test.args)
-}
-
-fn report(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
-    let details = campaign.alarm_report(alarm.symptom.id).cloned().unwrap_or_default();
-    let mut text = format!("{}\n\n", printable(alarm.symptom.summary()));
-    if alarm.flaky {
-        text.push_str("Flaky: it did not fail in this way every time it was run again.\n\n");
-    }
-    let _ = writeln!(text, "Program: {}", printable(&campaign.created().program));
-    let _ = writeln!(text, "BLAKE3:  {}", blake3::Hash::from(details.program_hash));
-    let _ = writeln!(text, "Command: {}", command_line(campaign, test));
-    text.push_str("\nTo reproduce it, run `sh run.sh`. It works on a copy of files/, and is not confined.\n");
-    if let Some(address) = alarm.symptom.stack.fault_address {
-        let _ = writeln!(text, "\nThe address {address:#x} could not be accessed.");
-    }
-    text.push_str("\nStack, innermost first:\n");
-    for (depth, frame) in details.stack.iter().enumerate() {
-        let _ = writeln!(text, "  #{depth} {}", printable(frame));
-    }
-    if !details.stderr.is_empty() {
-        let _ = writeln!(text, "\nThe end of stderr:\n{}", printable_lines(details.stderr.trim_ascii_end()));
-    }
-    text
 }

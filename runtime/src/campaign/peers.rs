@@ -5,8 +5,8 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use spandrel_core::events::{Arrival, Arrived, Event, LiftOutcome, Lifted, Mutated};
-use spandrel_core::state::Campaign;
+use spandrel_core::events::{Arrival, Arrived, Event, LiftOutcome, Lifted, Mutated, TestIndex};
+use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_journal::{Access, Reader};
 
 use crate::folder::Folder;
@@ -26,7 +26,8 @@ struct Peer {
 #[derive(Default)]
 pub(crate) struct Peers {
     peers: BTreeMap<u32, Peer>,
-    pub any_alarm: bool,
+    /// Their origins are not kept.
+    pub alarms: Vec<Alarm>,
 }
 
 impl Peers {
@@ -60,7 +61,7 @@ impl Peers {
             }
             match Event::decode(record.kind, record.payload)? {
                 Event::Mapped(mapped) => peer.fingerprint = mapped.fingerprint(),
-                Event::Triaged(triaged) => self.any_alarm |= triaged.symptom.is_some(),
+                Event::Triaged(triaged) => self.alarms.extend(Alarm::of(&triaged, Origin::Seed(TestIndex(0)))),
                 Event::Arrived(seed @ Arrived { from: Arrival::Seed { .. }, .. }) => offers.push(seed),
                 Event::Mutated(Mutated { find: Some(find), .. })
                 | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find: Some(find), .. }, .. })

@@ -8,7 +8,8 @@ use mio::{Registry, Token};
 use spandrel_core::events::{Issued, Job, JobId};
 use spandrel_core::state::Campaign;
 
-use crate::jobs::{self, hang_limit, message, recording_limit};
+use crate::alarms::hang_limit;
+use crate::jobs::{self, message, recording_limit};
 use crate::workers::{Channel, Message, WorkerProcess};
 
 /// Added to what a job's runs may take, before a silent worker counts as hung.
@@ -56,10 +57,10 @@ impl Pool {
         member.heard = member.heard.map(|_| Instant::now());
         member.patience = SILENCE_MARGIN
             + match job {
-                Job::Mutate(_) | Job::Lift(_) => recording_limit(timeout) * 2,
+                Job::Mutate(_) => recording_limit(timeout) * 2,
                 Job::Survey(_) => recording_limit(timeout) * 4,
                 Job::Explore(_) => recording_limit(timeout) * 4 + EXPLORE_SILENCE,
-                Job::Triage(_) => hang_limit(timeout) * 4,
+                Job::Triage(_) | Job::Check(_) | Job::Lift(_) => hang_limit(timeout) * 8,
             };
     }
 

@@ -53,7 +53,8 @@ impl Remarks {
 
     pub(super) fn alarm(&self, campaign: &Campaign, id: AlarmId, folder: &Path) {
         if let Some(alarm) = campaign.progress().alarm(id) {
-            note(format!("alarm {id}: {}; see {}", printable(alarm.symptom.summary()), printable_path(folder)));
+            let known = if campaign.is_known(alarm) { "known " } else { "" };
+            note(format!("{known}alarm {id}: {}; see {}", printable(alarm.symptom.summary()), printable_path(folder)));
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::{Edge, Tally};
-use spandrel_core::alarm::AlarmId;
+use spandrel_core::alarm::{AlarmId, Known};
 use spandrel_core::events::StopReason;
 use spandrel_core::lift::Verdict;
 use spandrel_core::state::{Alarm, Campaign, Generator};
@@ -56,6 +56,9 @@ pub(crate) struct Status {
     edges: BTreeSet<Edge>,
     seed_edges: BTreeSet<Edge>,
     alarms: Vec<Alarm>,
+    known: BTreeSet<AlarmId>,
+    checked_runs: u64,
+    unchecked_tests: u64,
     /// Filled in by a replay.
     pub reproduced: BTreeMap<AlarmId, bool>,
 }
@@ -97,7 +100,11 @@ impl Status {
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
         }
+        let (checked_runs, unchecked_tests) = campaign.check_counts();
+        self.checked_runs += checked_runs;
+        self.unchecked_tests += unchecked_tests;
         for alarm in progress.alarms() {
+            self.known.extend(campaign.is_known(alarm).then_some(alarm.symptom.id));
             if self.alarms.iter().all(|known| known.symptom.id != alarm.symptom.id) {
                 self.alarms.push(alarm.clone());
             }
@@ -116,11 +123,19 @@ impl Status {
     }
 
     pub(crate) fn exit(&self) -> Exit {
-        match (self.alarms.is_empty(), self.input_used) {
+        match (self.first_new_alarm().is_none(), self.input_used) {
             (false, _) => Exit::Found,
             (true, true) => Exit::NothingFound,
             (true, false) => Exit::Inconclusive,
         }
+    }
+
+    fn first_new_alarm(&self) -> Option<&Alarm> {
+        self.alarms.iter().find(|alarm| !self.is_known(alarm.symptom.id))
+    }
+
+    pub(crate) fn is_known(&self, alarm: AlarmId) -> bool {
+        self.known.contains(&alarm)
     }
 
     fn state_name(&self) -> &'static str {
@@ -158,9 +173,10 @@ impl Status {
                 "verdicts": Value::from_iter(verdicts),
             },
             "blocks": { "total": self.total_blocks, "seeds": blocks(&self.seed_edges), "covered": blocks(&self.edges) },
-            "alarms": Value::from_iter(self.alarms.iter().map(|alarm| alarm_json(alarm, self.reproduced.get(&alarm.symptom.id).copied()))),
+            "alarms": Value::from_iter(self.alarms.iter().map(|alarm| alarm_json(alarm, self.is_known(alarm.symptom.id), self.reproduced.get(&alarm.symptom.id).copied()))),
             "edges": { "covered": self.edges.len(), "found_by": Value::from_iter(generators) },
             "focus": self.focus.as_ref().map(|focus| focus.to_json(&self.edges)),
+            "checks": { "runs": json_integer(self.checked_runs), "tests_waiting": self.unchecked_tests },
             "timeouts": self.timeouts,
             "jobs_set_aside": self.jobs_set_aside,
             "dropped": Value::from_iter(self.dropped.iter().map(|(reason, count)| (reason, json_integer(count)))),
@@ -189,7 +205,7 @@ impl Status {
     pub(crate) fn closing_summary(&self, reason: StopReason) -> String {
         let mut text = format!("stopped   {}\n{}{}", stop_reason_name(reason), self.figures(), self.alarm_lines());
         let root = shell_command(&self.root, &[]);
-        let _ = match (self.exit(), self.alarms.first()) {
+        let _ = match (self.exit(), self.first_new_alarm()) {
             (_, Some(alarm)) => write!(text, "\nnext      spandrel replay {root} {}", alarm.symptom.id),
             (Exit::Inconclusive, _) => Ok(()),
             _ => write!(text, "\nnext      spandrel resume {root}"),
@@ -202,11 +218,22 @@ impl Status {
 
     fn figures(&self) -> String {
         let (tried, confirmed) = self.lifts();
-        let Self { runs, timeouts, unit_runs, contexts, queries, tests, total_blocks, effective_lifts, .. } = self;
+        let Self {
+            runs,
+            timeouts,
+            checked_runs,
+            unit_runs,
+            contexts,
+            queries,
+            tests,
+            total_blocks,
+            effective_lifts,
+            ..
+        } = self;
         format!(
             "blocks    {} of {total_blocks} covered, {} by the seeds\n\
              tests     {tests} in {}\n\
-             runs      {runs} system ({timeouts} timed out), {unit_runs} unit; {contexts} contexts, {queries} queries\n\
+             runs      {runs} system ({timeouts} timed out, {checked_runs} checked), {unit_runs} unit; {contexts} contexts, {queries} queries\n\
              lifts     {tried} tried, {confirmed} confirmed, {effective_lifts} effective\n",
             blocks(&self.edges),
             blocks(&self.seed_edges),
@@ -222,14 +249,16 @@ impl Status {
                 false => " (no longer reproduces)",
             });
             let flaky = if *flaky { " (flaky)" } else { "" };
+            let known = if self.is_known(symptom.id) { " (known)" } else { "" };
             let script = printable_path(&self.root.join(outputs::alarm_name(symptom.id)).join("run.sh"));
-            let _ = write!(text, "\n  {} {}{flaky}{replayed}: {script}", symptom.id, printable(symptom.summary()));
+            let _ =
+                write!(text, "\n  {} {}{flaky}{known}{replayed}: {script}", symptom.id, printable(symptom.summary()));
         }
         text
     }
 }
 
-pub(crate) fn alarm_json(alarm: &Alarm, reproduced: Option<bool>) -> Value {
+pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, reproduced: Option<bool>) -> Value {
     let id = alarm.symptom.id;
     let mut value = json!({
         "id": id.to_string(),
@@ -237,7 +266,8 @@ pub(crate) fn alarm_json(alarm: &Alarm, reproduced: Option<bool>) -> Value {
         "summary": alarm.symptom.summary(),
         "test": outputs::alarm_name(id),
         "flaky": alarm.flaky,
-        "known": false,
+        "known": is_known,
+        "known_as": Known::line_for(alarm),
     });
     if let Some(reproduced) = reproduced {
         value["reproduced"] = json!(reproduced);

@@ -42,6 +42,9 @@ pub(crate) fn carry_out(
     }
     let (build, guessed) =
         program::inspect(&program::setup(&plan.created, &plan.environment, first_seed), &plan.environment)?;
+    if let Some(oracle) = &plan.started.oracle {
+        crate::alarms::options::try_oracle(program::setup(&plan.created, &plan.environment, None), oracle)?;
+    }
     plan.tokens.extend(guessed.tokens);
     let shard = plan.started.policy.shard.index;
     let (lock, history) = earlier.map_or_else(|| super::history::lock(folder, shard), Ok)?;

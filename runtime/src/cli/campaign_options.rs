@@ -12,6 +12,7 @@ use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{Variable, Vary};
 
 use super::values::{self, Parallelism};
+use crate::alarms;
 use crate::outside;
 use crate::program::{bytes_of, path_of};
 
@@ -114,6 +115,12 @@ pub(crate) struct CampaignOptions {
     /// A shell command to start for each alarm; it gets the alarm's folder as its last argument, or as $1
     #[arg(long, value_name = "COMMAND", help_heading = SEARCH)]
     on_alarm: Option<OsString>,
+    /// A build of the program with ASan or UBSan, on which kept tests are run too
+    #[arg(long, value_name = "PROGRAM", help_heading = SEARCH)]
+    oracle_build: Option<OsString>,
+    /// Alarms to accept, one a line: a kind and function names, such as `signal parse_header main`
+    #[arg(long, value_name = "FILE", help_heading = SEARCH)]
+    known: Option<PathBuf>,
 
     #[command(flatten)]
     pub parallelism: Parallelism,
@@ -153,6 +160,7 @@ impl CampaignOptions {
             shard,
         };
         let sync = self.sync.as_ref().map(std::path::absolute).transpose().context("--sync")?;
+        let oracle = self.oracle_build.clone().or(base.oracle.map(|build| path_of(&build.program).into()));
         Ok(Started {
             unix_seconds: unix_time().as_secs(),
             policy,
@@ -163,6 +171,9 @@ impl CampaignOptions {
             until_alarm: self.until_alarm || base.until_alarm,
             max_disk: self.max_disk.or(base.max_disk),
             on_alarm: self.on_alarm.clone().map(bytes_of).or(base.on_alarm),
+            // It is looked at anew, since it may have been rebuilt.
+            oracle: oracle.map(|name| alarms::options::oracle_build(&name)).transpose()?,
+            known: self.known.as_deref().map_or(Ok(base.known), alarms::options::known)?,
             sync: sync.map(bytes_of).or(base.sync),
         })
     }

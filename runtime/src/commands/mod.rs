@@ -2,8 +2,8 @@
 
 pub(crate) mod add;
 pub(crate) mod check;
-pub(crate) mod generate;
 pub(crate) mod doctor;
+pub(crate) mod generate;
 pub(crate) mod inspect;
 pub(crate) mod minimize;
 pub(crate) mod replay;

@@ -100,7 +100,7 @@ fn everything(folder: &Folder, json: bool) -> Result<Exit> {
         true => status.to_json().to_string(),
         false => format!("verified  {records} records\n{}", status.to_text()),
     });
-    Ok(exit_for(status.reproduced.values().any(|reproduced| *reproduced)))
+    Ok(exit_for(status.reproduced.iter().any(|(id, reproduced)| *reproduced && !status.is_known(*id))))
 }
 
 /// The alarm whose id starts with `name`, and the first shard that raised it.
@@ -125,14 +125,15 @@ fn find_alarm(folder: &Folder, name: &str) -> Result<(Campaign, Alarm)> {
 fn one_alarm(folder: &Folder, campaign: &Campaign, alarm: &Alarm, json: bool) -> Result<Exit> {
     let steps = story::tell(folder, campaign, alarm)?;
     let reproduced = rerun::reproduces(&mut rerun::start(campaign)?, campaign, alarm)?;
+    let exit = exit_for(reproduced && !campaign.is_known(alarm));
     let (id, summary) = (alarm.symptom.id, alarm.symptom.summary());
     let command = outputs::command_line(campaign, &alarm.test);
     if json {
-        let mut document = crate::campaign::status::alarm_json(alarm, Some(reproduced));
+        let mut document = crate::campaign::status::alarm_json(alarm, campaign.is_known(alarm), Some(reproduced));
         document["command"] = json!(command);
         document["history"] = json!(steps);
         terminal::result(document);
-        return Ok(exit_for(reproduced));
+        return Ok(exit);
     }
     let numbered = |(number, step): (u32, &story::Step)| format!("{number:>3}. {}", step.join("\n       "));
     let mut told: Vec<String> = (1..).zip(&steps).map(numbered).collect();
@@ -150,20 +151,20 @@ fn one_alarm(folder: &Folder, campaign: &Campaign, alarm: &Alarm, json: bool) ->
         printable(summary),
         told.join("\n")
     ));
-    Ok(exit_for(reproduced))
+    Ok(exit)
 }
 
 fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> {
-    let (test, survey) = (&recalled.run.test, recalled.repeat()?);
-    let (then, now) = (ending_name(recalled.run.ending), ending_name(survey.run.ending));
+    let (test, again) = (&recalled.run.test, recalled.repeat()?);
+    let (then, now) = (ending_name(recalled.run.ending), ending_name(again.ending));
     let command = outputs::command_line(&recalled.campaign, test);
-    let same = recalled.run.ending == survey.run.ending;
+    let same = recalled.run.ending == again.ending;
     if json {
         terminal::result(json!({
             "run": number,
             "command": command,
             "stdin": printable(&test.stdin),
-            "stdout": printable(&survey.stdout),
+            "stdout": printable(&again.stdout),
             "journaled": then,
             "now": now,
             "same": same,
@@ -171,7 +172,7 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
     } else {
         terminal::result(format!("run {number}: {command}"));
         let files = test.files.iter().map(|file| (format!("files/{}", printable(&file.path)), &file.bytes));
-        let streams = [("stdin", &test.stdin), ("stdout", &survey.stdout), ("stderr", &survey.stderr)];
+        let streams = [("stdin", &test.stdin), ("stdout", &again.stdout), ("stderr", &again.stderr)];
         for (name, bytes) in files.chain(streams.map(|(name, bytes)| (name.to_owned(), bytes))) {
             terminal::result(format!("  {name}: {}", excerpt(bytes, EXCERPT_BYTES)));
         }

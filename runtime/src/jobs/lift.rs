@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use spandrel_context::{Candidate, Goal};
 use spandrel_core::alarm::Failure;
-use spandrel_core::events::{Lift, LiftOutcome, Lifted, Unit};
+use spandrel_core::events::{Find, Lift, LiftOutcome, Lifted, Unit};
 use spandrel_core::lift::{self, Observed};
+use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::Watch;
 
 use super::explore::start_of;
@@ -18,10 +19,10 @@ impl Worker {
     pub(super) fn lift(&mut self, terms: Terms, job: &Lift) -> Result<()> {
         let mut runs = 0;
         for candidate in &job.candidates {
-            let outcome = self.try_candidate(terms, job.unit, candidate)?;
-            runs += u32::from(matches!(outcome, LiftOutcome::Ran { .. }));
+            let outcome = self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?;
+            runs += outcome.run_count() as u32;
             self.report(Lifted { job: terms.job, outcome })?;
-            if runs == terms.runs || stop_is_pending() {
+            if runs >= terms.runs || stop_is_pending() {
                 break;
             }
         }
@@ -50,12 +51,23 @@ impl Worker {
         // Only a watch counts a loop's turns, so the run does not report this edge by itself.
         watched.run.new_edges.extend(edge.filter(|edge| watched.goal_reached && edge.bucket > 0));
         let crashed = matches!(Failure::of(ending), Some(Failure::Signal(_)));
-        let find = self.find(&test, watched.run);
+        let mut find = self.find(&test, watched.run);
+        let (checks, caught) = match ending {
+            Ending::Exited { .. } if edge.is_none() => {
+                self.examine_fully(&test, Terms { runs: terms.runs - 1, ..terms })?
+            }
+            _ => (Vec::new(), None),
+        };
+        let crashed = crashed || caught.is_some();
+        if let Some(symptom) = caught.filter(|symptom| self.is_news(&test, symptom)) {
+            let bare = || Find { test, new_edges: Vec::new(), symptom: None, expected: None };
+            find.get_or_insert_with(bare).symptom = Some(symptom);
+        }
         let observed = Observed {
             goal_reached: if edge.is_some() { watched.goal_reached } else { crashed },
             found_something_new: find.as_ref().is_some_and(|find| crashed || !find.new_edges.is_empty()),
             values: watched.values.as_deref(),
         };
-        Ok(LiftOutcome::Ran { verdict: lift::judge(&expectations, &observed), ending, find })
+        Ok(LiftOutcome::Ran { verdict: lift::judge(&expectations, &observed), ending, checks, find })
     }
 }

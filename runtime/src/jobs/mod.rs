@@ -1,5 +1,6 @@
 //! A campaign's worker. It folds the same events as the coordinator, so a job needs to carry nothing but its name.
 
+mod check;
 mod explore;
 mod lift;
 mod mutate;
@@ -19,8 +20,8 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
 
 pub(crate) use survey::OTHER_CLOCK_SECONDS;
-pub(crate) use triage::hang_limit;
 
+use crate::alarms::Checkers;
 use crate::program;
 use crate::workers::{Channel, stop_is_pending};
 
@@ -75,13 +76,14 @@ struct Terms {
 struct Worker {
     campaign: Campaign,
     tracer: Tracer,
+    checkers: Checkers,
     channel: Channel,
     reported: Instant,
     /// How many of the campaign's edges the tracer has been told of.
     edges_learnt: usize,
     /// What the current job has found, which the campaign learns of only afterwards.
     own_edges: HashSet<Edge>,
-    own_symptoms: HashSet<u32>,
+    own_symptoms: HashSet<AlarmId>,
     pages_sent: HashSet<PageHash>,
 }
 
@@ -90,6 +92,7 @@ impl Worker {
         Self {
             campaign,
             tracer,
+            checkers: Checkers::default(),
             channel,
             reported: Instant::now(),
             edges_learnt: 0,
@@ -130,6 +133,7 @@ impl Worker {
             Job::Mutate(mutation) => self.mutate(terms, &mutation),
             Job::Explore(unit) => self.explore(terms, unit),
             Job::Lift(lift) => self.lift(terms, &lift),
+            Job::Check(check) => self.check(terms, &check),
             Job::Triage(suspect) => self.triage(terms, &suspect),
         }
     }
@@ -158,11 +162,14 @@ impl Worker {
         Symptom::of(run.ending, run.stack.as_ref(), self.campaign.build())
     }
 
+    /// Whether to report a symptom. It counts as known for the rest of the job.
+    fn is_news(&mut self, test: &SystemTest, symptom: &Symptom) -> bool {
+        self.campaign.progress().is_news(test, symptom) && self.own_symptoms.insert(symptom.id)
+    }
+
     /// What a run adds, if anything. Its edges count as known from here on.
     fn find(&mut self, test: &SystemTest, run: Run) -> Option<Find> {
-        let is_news = |symptom: &Symptom| self.campaign.progress().is_news(symptom);
-        let symptom =
-            self.symptom(&run).filter(is_news).filter(|Symptom { id: AlarmId(id), .. }| self.own_symptoms.insert(*id));
+        let symptom = self.symptom(&run).filter(|symptom| self.is_news(test, symptom));
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_edges.extend(&new_edges);

@@ -74,7 +74,7 @@ impl Worker {
             // A cut that makes the program fail is the better find. The edges will be met again.
             let is_new_failure = |run: &Run| {
                 ran_to_its_end(run.ending)
-                    && self.symptom(run).is_some_and(|symptom| self.campaign.progress().is_news(&symptom))
+                    && self.symptom(run).is_some_and(|symptom| self.campaign.progress().is_news(shorter, &symptom))
             };
             let kept = if is_new_failure(run) {
                 is_as_good && is_new_failure(&trial)

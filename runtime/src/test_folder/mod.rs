@@ -18,7 +18,7 @@ use spandrel_core::system_test::{FileKind, MAX_ARG_BYTES, SystemTest, TestFile, 
 
 pub(crate) use error::FolderError;
 pub(crate) use expect::{Conditions, Expectation};
-pub(crate) use shell::{run_script, shell_command};
+pub(crate) use shell::{printable_word, run_script, shell_command};
 pub(crate) use tree::{Allowance, entries, plain_relative_path};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";

@@ -8,6 +8,7 @@ use super::assignment;
 
 const PREAMBLE: &str = r#"#!/bin/sh
 # Runs this test without Spandrel, and so unconfined, on a copy of files/.
+# Arguments go before the program, as in `sh run.sh valgrind`.
 here=$(CDPATH= cd -- "$(dirname -- "$0")" && pwd) || exit 2
 scratch=$(mktemp -d) || exit 2
 trap 'rm -rf "$scratch"' EXIT
@@ -44,6 +45,7 @@ pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable], po
     let program = program.as_os_str().as_bytes();
     let mut words = vec![br#"env -i -- HOME="$scratch/home" TMPDIR="$scratch/home""#.to_vec()];
     words.extend(env.iter().chain(&test.env).map(|variable| script_word(&assignment(variable))));
+    words.push(br#""$@""#.into());
     // `env` would take such a path for one more variable.
     if program.contains(&b'=') {
         words.push(br#"/bin/sh -c 'exec "$0" "$@"'"#.into());
@@ -74,7 +76,7 @@ fn script_word(bytes: &[u8]) -> Vec<u8> {
     [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
 }
 
-fn printable_word(bytes: &[u8]) -> String {
+pub(crate) fn printable_word(bytes: &[u8]) -> String {
     if bytes.iter().all(|byte| (b' '..=b'~').contains(byte)) {
         String::from_utf8_lossy(&script_word(bytes)).into_owned()
     } else {

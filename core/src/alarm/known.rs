@@ -1,0 +1,103 @@
+//! Alarms that the user accepts. They go by kind and function names, so that a rebuild does not void them.
+
+use alloc::{format, string::String, vec::Vec};
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::state::Alarm;
+
+const KINDS: [&str; 3] = ["signal", "memory", "hang"];
+const SUGGESTED_NAMES: usize = 2;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "line {number} names no alarm; write a kind (signal, memory or hang) and then functions, innermost first, \
+     as in `signal parse_header main`"
+)]
+pub struct BadKnownLine {
+    pub number: usize,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+struct Rule {
+    /// A kind, or the name that a summary starts with.
+    what: String,
+    /// Innermost first.
+    functions: Vec<String>,
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Known {
+    rules: Vec<Rule>,
+}
+
+impl Known {
+    /// Each line is a kind and functions, or an alarm's summary. A line that starts with `#` is a comment.
+    pub fn parse(text: &str) -> Result<Known, BadKnownLine> {
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let wanted = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let rules = wanted.map(|(number, line)| Rule::parse(line).ok_or(BadKnownLine { number }));
+        Ok(Known { rules: rules.collect::<Result<_, _>>()? })
+    }
+
+    pub fn accepts(&self, alarm: &Alarm) -> bool {
+        self.rules.iter().any(|rule| rule.accepts(alarm))
+    }
+
+    /// The line that accepts this alarm.
+    pub fn line_for(alarm: &Alarm) -> String {
+        let mut names: Vec<String> = alarm.functions.iter().flatten().map(|name| bare_name(name)).collect();
+        names.dedup();
+        names.truncate(SUGGESTED_NAMES);
+        let functions = if names.is_empty() { "?".into() } else { names.join(" ") };
+        format!("{} {functions}", alarm.symptom.failure.kind())
+    }
+}
+
+impl Rule {
+    fn parse(line: &str) -> Option<Rule> {
+        let line = line.split_once(" #").map_or(line, |(rule, _comment)| rule);
+        if let Some((what, function)) = line.split_once(" in ") {
+            return Some(Rule { what: what.trim().into(), functions: [bare_name(function)].into() });
+        }
+        let words = without_brackets(line);
+        let mut words = words.split_whitespace().map(String::from);
+        let what = words.next().filter(|what| KINDS.contains(&what.as_str()) || what.starts_with("SIG"))?;
+        let functions: Vec<String> = words.collect();
+        (!functions.is_empty()).then_some(Rule { what, functions })
+    }
+
+    fn accepts(&self, alarm: &Alarm) -> bool {
+        let symptom = &alarm.symptom;
+        let Some((innermost, callers)) = self.functions.split_first() else { return false };
+        let is_at = match &symptom.culprit {
+            None => innermost == "?",
+            Some(frame) => *innermost == format!("{}+{:#x}", frame.module, frame.offset),
+        };
+        // Whether a function is inlined depends on the build, so any name of the innermost frame will do.
+        let is_in = alarm.functions.iter().take(1).flatten().any(|name| bare_name(name) == *innermost);
+        let mut rest = alarm.functions.iter().flatten().map(|name| bare_name(name));
+        (self.what == symptom.failure.kind() || self.what == symptom.name)
+            && (is_at || is_in)
+            && callers.iter().all(|caller| rest.any(|name| name == *caller))
+    }
+}
+
+/// One word: without the return type, template arguments and parameters of C++.
+fn bare_name(function: &str) -> String {
+    let words = without_brackets(function);
+    words.split_whitespace().rfind(|word| *word != "const").unwrap_or("?").into()
+}
+
+fn without_brackets(text: &str) -> String {
+    let mut depth = 0u32;
+    let is_outside = |letter: &char| {
+        let was_outside = depth == 0;
+        match letter {
+            '(' | '<' => depth += 1,
+            ')' | '>' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && depth == 0
+    };
+    text.chars().filter(is_outside).collect()
+}

@@ -1,0 +1,195 @@
+//! Which endings are failures, and when two failures are the same bug.
+
+mod frames;
+mod known;
+#[cfg(test)]
+mod tests;
+
+use alloc::{format, string::String, vec::Vec};
+use core::fmt;
+use rkyv::{Archive, Deserialize, Serialize};
+
+pub use frames::is_bystander;
+pub use known::{BadKnownLine, Known};
+
+use crate::events::Mapped;
+use crate::heap_error::{Guard, HeapError, Misuse};
+use crate::outcome::{Ending, Frame, Limit, Stack};
+use crate::partition::Key;
+
+const SIGABRT: u8 = 6;
+const SIGBUS: u8 = 7;
+const SIGSEGV: u8 = 11;
+/// How the C library words an abort for damage that was done earlier.
+const DAMAGE_MESSAGES: [&str; 7] =
+    ["(): ", "corrupt", "double free", "malloc.c", "malloc assertion", "stack smashing", "buffer overflow detected"];
+
+/// Names a bug. It is a hash of the failure, so every shard gives the same one.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+pub struct AlarmId(pub u32);
+
+impl AlarmId {
+    fn of(key: Key) -> Self {
+        Self((key.0 >> 32) as u32)
+    }
+}
+
+impl fmt::Display for AlarmId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:08x}", self.0)
+    }
+}
+
+/// What can see an error that raises no signal.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checker {
+    Heap(Guard),
+    /// The user's sanitizer build.
+    Oracle,
+}
+
+impl Checker {
+    pub const HEAP: [Checker; 2] = [Checker::Heap(Guard::After), Checker::Heap(Guard::Before)];
+}
+
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Signal(u8),
+    /// This checker caught it.
+    Memory(Checker),
+    Hang,
+}
+
+impl Failure {
+    /// A program that dies of SIGPIPE or SIGTERM, or of a limit of ours, has not failed. One that fills its output
+    /// may never end, which only a longer run can tell.
+    pub fn of(ending: Ending) -> Option<Failure> {
+        match ending {
+            Ending::Signalled { signal: signal @ (4..=8 | 11) } => Some(Failure::Signal(signal)),
+            Ending::TimedOut | Ending::Capped(Limit::Output) => Some(Failure::Hang),
+            _ => None,
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Failure::Signal(_) => "signal",
+            Failure::Memory(_) => "memory",
+            Failure::Hang => "hang",
+        }
+    }
+
+    fn key(self) -> Key {
+        let signal = if let Failure::Signal(signal) = self { signal } else { 0 };
+        Key::EMPTY.then_bytes(self.kind().as_bytes()).then(signal.into())
+    }
+}
+
+/// A failure as one run showed it. Its ids are stored, so that better grouping never changes an old journal.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Symptom {
+    pub id: AlarmId,
+    /// The id that it has when its callers are unknown, as they are deep in a recursion.
+    pub site: AlarmId,
+    pub failure: Failure,
+    /// Such as "SIGABRT" or "heap overflow (write)".
+    pub name: String,
+    /// The frame that it is named after.
+    pub culprit: Option<Frame>,
+    pub stack: Stack,
+}
+
+impl Symptom {
+    pub fn of(ending: Ending, stack: Option<&Stack>, build: &Mapped) -> Option<Symptom> {
+        let stack = stack.cloned().unwrap_or_default();
+        Some(match Failure::of(ending)? {
+            failure @ Failure::Signal(signal) => Symptom::at(failure, signal_name(signal), stack, build),
+            _ => Symptom::hang(stack, build),
+        })
+    }
+
+    pub fn of_heap_error(error: &HeapError, guard: Guard, build: &Mapped) -> Symptom {
+        let stack = Stack { frames: error.frames.clone(), fault_address: None };
+        Symptom::at(Failure::Memory(Checker::Heap(guard)), misuse_name(error.misuse).into(), stack, build)
+    }
+
+    /// `name` is the sanitizer's own, and `frames` lie in its build, of which no map is kept.
+    pub fn of_sanitizer(name: String, frames: Vec<Frame>) -> Symptom {
+        Symptom::at(Failure::Memory(Checker::Oracle), name, Stack { frames, fault_address: None }, &Mapped::default())
+    }
+
+    /// The hang that these samples of one run show. Its loop is in the innermost call that none of them has left.
+    pub fn of_samples(samples: &[Stack], build: &Mapped) -> Option<Symptom> {
+        Some(Symptom::hang(Stack { frames: frames::never_left(samples, build)?, fault_address: None }, build))
+    }
+
+    fn at(failure: Failure, name: String, stack: Stack, build: &Mapped) -> Symptom {
+        let telling = frames::telling(failure, &stack, build);
+        let id = |frames: &[&Frame]| {
+            let place = |key: Key, frame: &&Frame| key.then_bytes(frame.module.as_bytes()).then(frame.offset);
+            AlarmId::of(frames.iter().fold(failure.key(), place))
+        };
+        let (id, site) = (id(&telling), id(&telling[..telling.len().min(1)]));
+        Symptom { id, site, failure, name, culprit: telling.first().copied().cloned(), stack }
+    }
+
+    /// The clock stops a loop at any of its instructions, so only the function counts.
+    fn hang(stack: Stack, build: &Mapped) -> Symptom {
+        let culprit = stack.frames.iter().find(|frame| !is_bystander(frame)).cloned();
+        let function = culprit.as_ref().map_or(Key::EMPTY, |frame| frames::function_key(frame, build));
+        let id = AlarmId::of(Failure::Hang.key().then(function.0));
+        Symptom { id, site: id, failure: Failure::Hang, name: "hang".into(), culprit, stack }
+    }
+
+    pub fn is_same_bug(&self, other: &Symptom) -> bool {
+        self.id == other.id || self.id == other.site || self.site == other.id
+    }
+
+    /// Whether this crash, which left `stderr`, can be the consequence of `error` in a checked run of the same test.
+    pub fn follows_from(&self, error: &Symptom, stderr: &[u8]) -> bool {
+        let function = |symptom: &Symptom| symptom.culprit.as_ref().and_then(|frame| frame.function.clone());
+        let is_same_place =
+            self.culprit == error.culprit || function(self).is_some_and(|_| function(self) == function(error));
+        let last_line = stderr.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+        let last_line = String::from_utf8_lossy(last_line);
+        // A stray read harms nothing, and a program may make one in every run.
+        let does_harm = [Misuse::ReadAfter, Misuse::ReadBefore].iter().all(|read| misuse_name(*read) != error.name);
+        match self.failure {
+            Failure::Signal(SIGABRT) => does_harm && DAMAGE_MESSAGES.iter().any(|words| last_line.contains(words)),
+            Failure::Signal(SIGSEGV | SIGBUS) => does_harm || is_same_place,
+            _ => is_same_place,
+        }
+    }
+
+    /// Such as "SIGABRT in parse_header".
+    pub fn summary(&self) -> String {
+        match &self.culprit {
+            Some(Frame { function: Some(function), .. }) => format!("{} in {function}", self.name),
+            Some(frame) => format!("{} in {}+{:#x}", self.name, frame.module, frame.offset),
+            None => self.name.clone(),
+        }
+    }
+}
+
+fn misuse_name(misuse: Misuse) -> &'static str {
+    match misuse {
+        Misuse::ReadAfter => "heap overflow (read)",
+        Misuse::WriteAfter => "heap overflow (write)",
+        Misuse::ReadBefore => "heap underflow (read)",
+        Misuse::WriteBefore => "heap underflow (write)",
+        Misuse::ReadFreed => "use after free (read)",
+        Misuse::WriteFreed => "use after free (write)",
+        Misuse::DoubleFree => "double free",
+        Misuse::InvalidFree => "invalid free",
+    }
+}
+
+pub fn signal_name(signal: u8) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
+                         TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    match NAMES.split(' ').nth(usize::from(signal).wrapping_sub(1)) {
+        Some(name) => format!("SIG{name}"),
+        None => format!("signal {signal}"),
+    }
+}

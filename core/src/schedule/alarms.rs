@@ -1,0 +1,92 @@
+//! When to check a test and when to confirm a hang. Each takes a bounded share of the search's work.
+
+use crate::alarm::Failure;
+use crate::events::{Check, Job, Mutation};
+use crate::state::{Campaign, CheckCost, Origin, RUN_WORK};
+
+/// Each may cost one part in this many of what the search has cost.
+const REQUIRED_SHARE: u64 = 8;
+const SAMPLE_SHARE: u64 = 20;
+const HANG_SHARE: u64 = 25;
+/// So that a short campaign checks all that it keeps.
+const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
+/// The first hangs are confirmed at once, whatever the share. More than these are an interpreter's.
+const FREE_HANGS: u64 = 3;
+const SAMPLED_MUTANTS: u32 = 16;
+
+/// Estimates, since the clock must not steer a campaign.
+const QUICK_RUN_MICROS: u64 = 150;
+const CHECK_MICROS: u64 = 700;
+const GUARD_MICROS: u64 = 6;
+/// Below this, a seed's time is mostly noise.
+const SLOW_SEED_MICROS: u64 = 20_000;
+
+/// A checked run is given this many times the limit of an ordinary one.
+pub const CHECK_SLOWDOWN: u32 = 4;
+
+/// A run that outlasts this is taken never to end.
+pub fn hang_limit_ms(timeout_ms: u64) -> u64 {
+    timeout_ms.saturating_mul(10).max(5000)
+}
+
+pub(super) fn waiting_crash(campaign: &Campaign) -> Option<Job> {
+    let waiting = &campaign.progress().alarms.waiting;
+    waiting.iter().find(|suspect| suspect.symptom.failure != Failure::Hang).cloned().map(Job::Triage)
+}
+
+/// The check or hang whose turn it is. Shares do not bind when there is nothing else to do.
+pub(super) fn next(campaign: &Campaign, is_idle: bool) -> Option<Job> {
+    hang(campaign, is_idle).or_else(|| kept_test(campaign, is_idle)).or_else(|| sample(campaign))
+}
+
+fn kept_test(campaign: &Campaign, is_idle: bool) -> Option<Job> {
+    let (test, left) = campaign.unchecked()?;
+    let progress = campaign.progress();
+    let is_seed = matches!(progress.origins()[test.0 as usize], Origin::Seed(_));
+    let allowance = CHECK_ADVANCE_MICROS + search_micros(campaign) / REQUIRED_SHARE;
+    let is_due = is_idle || is_seed || check_micros(campaign, progress.checks.required) <= allowance;
+    is_due.then_some(Job::Check(Check::Kept { test, left }))
+}
+
+fn sample(campaign: &Campaign) -> Option<Job> {
+    let checks = &campaign.progress().checks;
+    let batch = checks.batch.as_ref().filter(|_| campaign.build().checks_heap)?;
+    let end = batch.end.min(batch.next.saturating_add(SAMPLED_MUTANTS));
+    let is_due = check_micros(campaign, checks.sampled) <= search_micros(campaign) / SAMPLE_SHARE;
+    is_due.then(|| Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
+}
+
+fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
+    let (progress, alarms) = (campaign.progress(), &campaign.progress().alarms);
+    let hangs = alarms.waiting.iter().filter(|suspect| suspect.symptom.failure == Failure::Hang);
+    let is_under_way = |job: &Job| matches!(job, Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang);
+    if hangs.clone().next().is_none() || progress.agenda.open.values().any(is_under_way) {
+        return None;
+    }
+    let raised = alarms.raised.iter().filter(|alarm| alarm.symptom.failure == Failure::Hang).count() as u64;
+    // Shortening a hang costs up to half as much as confirming it.
+    let one_hang_ms = hang_limit_ms(super::timeout_ms(campaign)) / 2 * 3;
+    let allowance_ms = one_hang_ms.saturating_mul(FREE_HANGS.min(raised + 1) - 1).saturating_add(one_hang_ms / 2);
+    let is_due = campaign.hang_ms() <= allowance_ms.saturating_add(search_micros(campaign) / 1000 / HANG_SHARE);
+    let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
+    due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Job::Triage)
+}
+
+fn run_micros(campaign: &Campaign) -> u64 {
+    match campaign.slowest_seed_micros() {
+        0..SLOW_SEED_MICROS => QUICK_RUN_MICROS,
+        micros => micros / 2,
+    }
+}
+
+fn search_micros(campaign: &Campaign) -> u64 {
+    let progress = campaign.progress();
+    let work = (progress.ledger.total_work() / RUN_WORK).saturating_mul(QUICK_RUN_MICROS);
+    work.max(progress.counts().runs.saturating_mul(run_micros(campaign)))
+}
+
+fn check_micros(campaign: &Campaign, cost: CheckCost) -> u64 {
+    let timeout_micros = super::timeout_ms(campaign).saturating_mul(1000 * u64::from(CHECK_SLOWDOWN));
+    let runs = cost.runs * (CHECK_MICROS + run_micros(campaign)) + cost.guarded_blocks * GUARD_MICROS;
+    runs.saturating_add(cost.timeouts.saturating_mul(timeout_micros))
+}
