@@ -11,8 +11,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spandrel_core::system_test::{SystemTest, Variable};
-use spandrel_ptrace_tracer::{Setup, Tracer};
+use spandrel_core::{
+    heap_error::Guard,
+    system_test::{SystemTest, Variable},
+};
+use spandrel_ptrace_tracer::{Setup, Start, Tracer, Watch};
 
 const LIMIT: Duration = Duration::from_secs(5);
 const ROUND: Duration = Duration::from_millis(20);
@@ -68,5 +71,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     show("plain", plain);
     show("run", rate(|| Ok(tracer.run(&test, LIMIT).map(drop)?))?);
     show("survey", rate(|| Ok(tracer.survey(&test, LIMIT).map(drop)?))?);
+    let watch = Watch { start: Start::Entry, probes: Vec::new(), goal: survey.edges.first().copied() };
+    show("watch", rate(|| Ok(tracer.watch(&test, LIMIT, &watch).map(drop)?))?);
+    show("carve", rate(|| Ok(tracer.carve(&test, LIMIT, Start::Entry).map(drop)?))?);
+    if tracer.checks_heap() {
+        show("checked", rate(|| Ok(tracer.run_checked(&test, LIMIT, Guard::After).map(drop)?))?);
+    }
     Ok(())
 }

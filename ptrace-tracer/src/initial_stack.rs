@@ -88,29 +88,32 @@ pub(crate) fn environment(base: &[Variable], test: &SystemTest) -> Vec<Vec<u8>> 
     kept.chain(&test.env).map(assignment).collect()
 }
 
-/// A new initial stack, to be written at `address`.
 pub(crate) struct Built {
-    pub address: u64,
     pub bytes: Vec<u8>,
     pub environment_address: u64,
 }
 
-pub(crate) fn build(address: u64, arguments: &[&[u8]], environment: &[Vec<u8>], auxiliary: &[[u64; 2]]) -> Built {
+/// A new initial stack, to be written at `address`. `more_arguments` points to text that is elsewhere.
+pub(crate) fn build(
+    address: u64,
+    arguments: &[&[u8]],
+    more_arguments: &[u64],
+    environment: &[Vec<u8>],
+    auxiliary: &[[u64; 2]],
+) -> Built {
     let environment: Vec<&[u8]> = environment.iter().map(Vec::as_slice).collect();
-    let word_count = 1 + arguments.len() + 1 + environment.len() + 1 + 2 * (auxiliary.len() + 1);
-    let string_bytes: usize = arguments.iter().chain(&environment).map(|string| string.len() + 1).sum();
-
-    let mut words = vec![arguments.len() as u64];
-    let mut strings = Vec::with_capacity(string_bytes);
-    for list in [arguments, &environment] {
+    let count = arguments.len() + more_arguments.len();
+    let word_count = 1 + count + 1 + environment.len() + 1 + 2 * (auxiliary.len() + 1);
+    let mut words = vec![count as u64];
+    let mut strings = Vec::new();
+    for (list, elsewhere) in [(arguments, more_arguments), (&environment, &[])] {
         for string in list {
             words.push(address + (8 * word_count + strings.len()) as u64);
-            strings.extend(string.iter().take_while(|&&byte| byte != 0));
+            strings.extend_from_slice(string);
             strings.push(0);
         }
-        words.push(0);
+        words.extend(elsewhere.iter().chain(&[0]));
     }
     words.extend(auxiliary.as_flattened().iter().chain(&[libc::AT_NULL, 0]));
-    let environment_address = address + 8 * (arguments.len() as u64 + 2);
-    Built { address, bytes: [word_bytes(&words), strings].concat(), environment_address }
+    Built { bytes: [word_bytes(&words), strings].concat(), environment_address: address + 8 * (count as u64 + 2) }
 }

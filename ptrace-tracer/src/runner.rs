@@ -33,7 +33,7 @@ impl Runner {
         let obstacle = server::obstacle(host, &family, &start_up).during("look at the program")?;
         let server = match obstacle {
             Some(obstacle) => Err(obstacle),
-            None => Ok(Server::new(host, family, &start_up, traps).during("set up the fork server")?),
+            None => Ok(Server::new(host, family, &start_up, &variables, traps).during("set up the fork server")?),
         };
         Ok(Self { variables, traps, server, service: None })
     }
@@ -68,11 +68,11 @@ impl Runner {
         if let Some(service) = &mut self.service {
             return Ok(service.run(host, order)?);
         }
-        if let Ok(server) = &mut self.server
-            && let Some(stack) = server.stack_for(&self.variables, order.test)
-        {
+        if let Ok(server) = &mut self.server {
             host.prepare(order.test)?;
-            return server.run(host, order, &stack).during("run the program");
+            if let Some(findings) = server.run(host, order).during("run the program")? {
+                return Ok(findings);
+            }
         }
         Ok(host.run_anew(order, &self.variables)?.0)
     }

@@ -32,8 +32,9 @@ pub(crate) const RANDOM_ADDRESSES: &str = "addresses are random here, so runs ma
 pub struct Tracer {
     /// These go before the host, whose folder they work in.
     runner: Runner,
-    /// Started when it is first needed.
+    /// These two are started when they are first needed.
     heap_checker: Option<HeapChecker>,
+    recorder: Option<Runner>,
     host: Host,
     shortfalls: Tally,
 }
@@ -74,7 +75,7 @@ impl Tracer {
         if let Some(obstacle) = runner.obstacle() {
             shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
         }
-        Ok(Self { runner, heap_checker: None, host, shortfalls })
+        Ok(Self { runner, heap_checker: None, recorder: None, host, shortfalls })
     }
 
     /// Indexed by `ModuleId`.
@@ -115,7 +116,23 @@ impl Tracer {
 
     /// A slow run that tells all that the test covers and does.
     pub fn survey(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
-        let findings = self.execute(Order { observe: true, ..Order::new(test, timeout, Some(Traps::All)) })?;
+        let order = |traps| Order { observe: true, ..Order::new(test, timeout, Some(traps)) };
+        // A second copy of a server would cost more than its traps.
+        if self.host.port.is_some() {
+            let findings = self.execute(order(Traps::All))?;
+            return self.describe(findings);
+        }
+        let recorder = match self.recorder.take() {
+            Some(recorder) => recorder,
+            None => {
+                let variables = self.host.variables.clone();
+                Runner::start(&mut self.host, variables, Some(Traps::Recording))?
+            }
+        };
+        let mut findings = self.recorder.insert(recorder).execute(&mut self.host, order(Traps::Recording))?;
+        if findings.is_unrecordable || self.has_panicked(&findings)? {
+            findings = self.execute(order(Traps::All))?;
+        }
         self.describe(findings)
     }
 

@@ -22,13 +22,15 @@ pub(crate) struct Workdir {
     pub scratch: Scratch,
     folder: PathBuf,
     support: Vec<TestFile>,
+    /// How often its files have been made.
+    pub generation: u64,
     /// The test files that the directory holds, unless a run may have changed it.
     laid_out: Option<Vec<TestFile>>,
 }
 
 impl Workdir {
     pub(crate) fn new(scratch: Scratch, support: Vec<TestFile>) -> Self {
-        Self { folder: scratch.root().join(WORK), scratch, support, laid_out: None }
+        Self { folder: scratch.root().join(WORK), scratch, support, generation: 0, laid_out: None }
     }
 
     pub(crate) fn mark_changed(&mut self) {
@@ -56,6 +58,7 @@ impl Workdir {
             self.laid_out = Some(present);
             return Ok(());
         }
+        self.generation += 1;
         self.scratch.empty()?;
         let mut all_distinct = true;
         for file in files {

@@ -1,13 +1,13 @@
 //! Makes a module's code with traps on whatever is not known, and the trampolines that go with it.
 
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
 use spandrel_context::Edge;
 use spandrel_image::{Branch, CodeMap};
 
 use super::{
     Covered, Text,
-    plan::{COUNTER_BYTES, Detour, Method, NEAR_JUMP_BYTES, SHORT_JUMP_BYTES},
+    plan::{COUNTER_BYTES, Detour, Method, NEAR_JUMP_BYTES, Plan, SHORT_JUMP_BYTES},
 };
 use crate::kernel::INT3;
 
@@ -16,6 +16,7 @@ const NEAR_JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const SHORT_CONDITIONAL_JUMP: u8 = 0x70;
 const DECREMENT_AT_RIP: [u8; 2] = [0xff, 0x0d];
+const STORE_AT_RIP: [u8; 2] = [0xc6, 0x05];
 const TRAP_IF_ZERO: [u8; 3] = [0x75, 1, INT3];
 
 /// Which edges of one module need no trap.
@@ -29,6 +30,13 @@ pub(super) struct Known {
 impl Known {
     pub(super) fn nothing(code: &CodeMap) -> Self {
         Self { blocks: vec![false; code.blocks.len()], ways: vec![[0; 2]; code.branches.len()] }
+    }
+
+    /// The blocks that a recording plan tells of by other means.
+    pub(super) fn told_by(code: &CodeMap, plan: &Plan) -> Self {
+        let mut known = Self::nothing(code);
+        plan.recording.iter().for_each(|recording| known.blocks.clone_from(&recording.is_told));
+        known
     }
 
     pub(super) fn add(&mut self, code: &CodeMap, edge: Edge) {
@@ -86,8 +94,9 @@ fn near_jump(from: i64, to: i64) -> [u8; NEAR_JUMP_BYTES as usize] {
     [NEAR_JUMP, a, b, c, d]
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(super) struct Armed {
+    pub plan: Rc<Plan>,
     pub code: Vec<u8>,
     /// The same without the traps on blocks.
     pub beneath: Vec<u8>,
@@ -98,11 +107,11 @@ pub(super) struct Armed {
 }
 
 impl Armed {
-    pub(super) fn new(covered: &Covered, known: &Known, distance: i64) -> Self {
-        let code = covered.text().bytes.to_vec();
-        let mut armed =
-            Self { beneath: code.clone(), code, annex: vec![0; covered.plan.annex_bytes() as usize], distance };
-        let mut arming = Arming { armed: &mut armed, text: covered.text(), covered, known };
+    pub(super) fn new(covered: &Covered, plan: Rc<Plan>, known: &Known, distance: i64) -> Self {
+        let (code, annex) = (covered.text().bytes.to_vec(), vec![0; plan.annex_bytes() as usize]);
+        let mut armed = Self { plan: plan.clone(), beneath: code.clone(), code, annex, distance };
+        let mut arming = Arming { armed: &mut armed, text: covered.text(), covered, plan: &plan, known };
+        arming.set_probes();
         (0..covered.code.branches.len()).for_each(|index| arming.set_branch(index));
         (0..covered.code.blocks.len()).for_each(|index| arming.set_block(index));
         armed
@@ -111,7 +120,7 @@ impl Armed {
     /// Gives what `new` would, if `known` has changed for this edge alone.
     pub(super) fn update(&mut self, covered: &Covered, known: &Known, edge: Edge) {
         let (map, plan) = (&covered.code, &covered.plan);
-        let mut arming = Arming { armed: self, text: covered.text(), covered, known };
+        let mut arming = Arming { armed: self, text: covered.text(), covered, plan, known };
         let branch = match edge.from {
             Edge::ANYWHERE => plan.moved_blocks.get(&edge.to).copied(),
             at => branch_index(map, at),
@@ -130,6 +139,7 @@ struct Arming<'a> {
     armed: &'a mut Armed,
     text: Text<'a>,
     covered: &'a Covered,
+    plan: &'a Plan,
     known: &'a Known,
 }
 
@@ -142,13 +152,25 @@ impl Arming<'_> {
         }
     }
 
+    fn set_probes(&mut self) {
+        let (plan, distance) = (self.plan, self.armed.distance);
+        for (index, probe) in plan.recording.iter().flat_map(|recording| &recording.probes).enumerate() {
+            let start = plan.probe_offset(index);
+            let jump = near_jump(i64::from(probe.end - NEAR_JUMP_BYTES), distance + i64::from(start));
+            self.put(true, probe.end - 4, &jump[1..]);
+            let mut out = Trampoline { annex: &mut self.armed.annex, next: start, distance };
+            out.flag(plan.flag_offset(2 * plan.detours.len() + index));
+            out.jump(probe.target);
+        }
+    }
+
     fn set_blocks(&mut self, offsets: Range<u32>) {
         let index = |offset| self.covered.code.blocks.partition_point(|&block| block < offset);
         (index(offsets.start)..index(offsets.end)).for_each(|index| self.set_block(index));
     }
 
     fn set_block(&mut self, index: usize) {
-        let (map, plan) = (&self.covered.code, &self.covered.plan);
+        let (map, plan) = (&self.covered.code, self.plan);
         let block = map.blocks[index];
         if !self.text.contains(block) || plan.moved_blocks.contains_key(&block) {
             return;
@@ -161,8 +183,8 @@ impl Arming<'_> {
 
     fn set_branch(&mut self, index: usize) {
         let (branch, went) = (self.covered.code.branches[index], self.known.went(index));
-        match self.covered.plan.methods[index] {
-            Method::Detour(detour) => self.set_detour(index, &self.covered.plan.detours[detour]),
+        match self.plan.methods[index] {
+            Method::Detour(detour) => self.set_detour(index, detour),
             Method::Pad(pad) => {
                 self.put(!went[1], pad, &[INT3]);
                 self.put(!went[1], branch.fallthrough - 1, &[pad.wrapping_sub(branch.fallthrough) as u8]);
@@ -172,7 +194,8 @@ impl Arming<'_> {
         }
     }
 
-    fn set_detour(&mut self, index: usize, detour: &Detour) {
+    fn set_detour(&mut self, index: usize, number: usize) {
+        let detour = &self.plan.detours[number];
         let mut went = self.known.went(index);
         // A block that has moved into the trampoline is reported from there.
         if !detour.after().is_empty() {
@@ -183,7 +206,9 @@ impl Arming<'_> {
                 .binary_search(&detour.branch.fallthrough)
                 .is_ok_and(|block| self.known.blocks[block]);
         }
-        let turns = [0, 1].map(|way| detour.counters[way].map_or(0, |_| self.known.turns_awaited(index, way)));
+        let turns = [0, 1].map(|way| {
+            detour.counters[way].filter(|_| !detour.sets_flags).map_or(0, |_| self.known.turns_awaited(index, way))
+        });
         let is_wanted = went != [true; 2] || turns != [0; 2];
         let (entry, distance) = (detour.hop.unwrap_or(detour.window.start), self.armed.distance);
         self.put(is_wanted, entry, &near_jump(entry.into(), distance + i64::from(detour.start)));
@@ -202,14 +227,17 @@ impl Arming<'_> {
             (detour.trap(1) - detour.trap(0)) as u8,
         ]);
         for (way, goes_on_at) in [detour.window.end, detour.branch.taken].into_iter().enumerate() {
-            out.extend(&[if went[way] { NOP } else { INT3 }]);
+            match detour.sets_flags {
+                true => out.flag(self.plan.flag_offset(2 * number + way)),
+                false => out.extend(&[if went[way] { NOP } else { INT3 }]),
+            }
             if let Some(counter) = detour.counters[way] {
-                out.count(self.covered.plan.counter_offset(counter), turns[way]);
+                out.count(self.plan.counter_offset(counter), turns[way]);
             }
             if way == 0 {
                 out.copy(&self.text, detour, detour.after());
             }
-            out.extend(&near_jump(distance + i64::from(out.next), goes_on_at.into()));
+            out.jump(goes_on_at);
         }
     }
 }
@@ -224,6 +252,16 @@ impl Trampoline<'_> {
     fn extend(&mut self, bytes: &[u8]) {
         self.annex[self.next as usize..][..bytes.len()].copy_from_slice(bytes);
         self.next += bytes.len() as u32;
+    }
+
+    fn jump(&mut self, to: u32) {
+        self.extend(&near_jump(self.distance + i64::from(self.next), to.into()));
+    }
+
+    fn flag(&mut self, flag: u32) {
+        self.extend(&STORE_AT_RIP);
+        self.extend(&(flag - (self.next + 5)).to_le_bytes());
+        self.extend(&[1]);
     }
 
     fn count(&mut self, counter: u32, turns: u32) {
@@ -261,7 +299,8 @@ mod tests {
         let covered = Covered::new(image.clone(), Arc::new(image.code_map()));
         let (map, mut random) = (&covered.code, Random::new(1, 0));
         let mut known = Known::nothing(map);
-        let mut armed = Armed::new(&covered, &known, 1 << 30);
+        let anew = |known: &Known| Armed::new(&covered, covered.plan.clone(), known, 1 << 30);
+        let mut armed = anew(&known);
         for round in 0..40 {
             for _ in 0..1000 {
                 let branch = *random.pick(&map.branches).unwrap();
@@ -275,7 +314,8 @@ mod tests {
                 }
                 armed.update(&covered, &known, edge);
             }
-            assert!(armed == Armed::new(&covered, &known, 1 << 30), "round {round}");
+            let Armed { code, beneath, annex, .. } = anew(&known);
+            assert!((&code, &beneath, &annex) == (&armed.code, &armed.beneath, &armed.annex), "round {round}");
         }
     }
 }

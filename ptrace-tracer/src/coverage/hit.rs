@@ -53,7 +53,7 @@ impl Covered {
         let text = self.text();
         let offset =
             u32::try_from(address.wrapping_sub(placement.bias)).ok().filter(|&offset| text.contains(offset))?;
-        if let Some(&index) = self.plan.pads.get(&offset) {
+        if let Some(&index) = placement.armed.plan.pads.get(&offset) {
             let branch = self.code.branches[index];
             let lift = (run_time(branch.fallthrough - 1), text.byte(branch.fallthrough - 1));
             let edges = vec![way(branch, branch.taken)];
@@ -66,7 +66,7 @@ impl Covered {
         let mut edges = Vec::new();
         if self.code.blocks.binary_search(&offset).is_ok() {
             edges.push(block(offset));
-            let source = self.plan.sole_sources.get(&offset).map(|&index| self.code.branches[index]);
+            let source = placement.armed.plan.sole_sources.get(&offset).map(|&index| self.code.branches[index]);
             edges.extend(source.filter(|&branch| goal(branch) == offset).map(|branch| way(branch, offset)));
         }
         let beneath = placement.armed.beneath[(offset - text.start) as usize];
@@ -82,7 +82,7 @@ impl Covered {
     pub(super) fn turns(&self, placement: &Placement, address: u64) -> Option<Turns> {
         let (detour, offset) = self.detour_at(placement, address)?;
         let way = (0..2).find(|&way| detour.last_trap(way) == offset)?;
-        let counter = self.plan.counter_offset(detour.counters[way]?);
+        let counter = placement.armed.plan.counter_offset(detour.counters[way]?);
         Some(Turns {
             edge: Edge::branch(placement.module, detour.branch.at, ends(detour.branch)[way]),
             counter: placement.annex().start + u64::from(counter),
@@ -91,15 +91,19 @@ impl Covered {
     }
 
     /// The detour whose trampoline holds `address`, and the offset among the trampolines.
-    fn detour_at(&self, placement: &Placement, address: u64) -> Option<(&Detour, u32)> {
+    fn detour_at<'a>(&self, placement: &'a Placement, address: u64) -> Option<(&'a Detour, u32)> {
         let trampolines = placement.annex();
         let offset = trampolines.contains(&address).then(|| (address - trampolines.start) as u32)?;
-        let index = self.plan.detours.partition_point(|detour| detour.start <= offset).checked_sub(1)?;
-        Some((&self.plan.detours[index], offset))
+        let offset = Some(offset).filter(|&offset| offset < placement.armed.plan.probe_offset(0))?;
+        let index = placement.armed.plan.detours.partition_point(|detour| detour.start <= offset).checked_sub(1)?;
+        Some((&placement.armed.plan.detours[index], offset))
     }
 
     /// Where the program would be without the trampoline that it is in.
     pub(super) fn original_address(&self, placement: &Placement, address: u64) -> Option<u64> {
+        if let Some(probe) = placement.armed.plan.probe_at(address.wrapping_sub(placement.annex().start)) {
+            return Some(placement.bias.wrapping_add(probe.target.into()));
+        }
         let (detour, offset) = self.detour_at(placement, address)?;
         let original = if offset < detour.trap(0) {
             detour.window.start + (offset - detour.start)
@@ -114,8 +118,9 @@ impl Covered {
     /// The address and original bytes of the window that `address` lies inside, past its first byte.
     pub(super) fn window_over(&self, placement: &Placement, address: u64) -> Option<(u64, &[u8])> {
         let offset = u32::try_from(address.wrapping_sub(placement.bias)).ok()?;
-        let index = self.plan.detours.partition_point(|detour| detour.window.start < offset).checked_sub(1)?;
-        let window = self.plan.detours[index].window.clone();
+        let index =
+            placement.armed.plan.detours.partition_point(|detour| detour.window.start < offset).checked_sub(1)?;
+        let window = placement.armed.plan.detours[index].window.clone();
         window.contains(&offset).then(|| (placement.bias.wrapping_add(window.start.into()), self.text().slice(window)))
     }
 }

@@ -6,6 +6,7 @@ mod hit;
 mod loops;
 mod place;
 mod plan;
+mod record;
 
 use std::{io, ops::Range, rc::Rc, sync::Arc};
 
@@ -25,6 +26,8 @@ pub(crate) enum Traps {
     Unlearnt,
     UnlearntAnd(Edge),
     All,
+    /// As few as possible, while trampolines record all the others. It cannot be changed for another choice.
+    Recording,
 }
 
 /// A module's original code, addressed by offset.
@@ -63,16 +66,37 @@ impl<'a> Text<'a> {
 struct Covered {
     image: Arc<Image>,
     code: Arc<CodeMap>,
-    plan: Plan,
+    plan: Rc<Plan>,
+    recording_plan: Option<Rc<Plan>>,
     learnt: Known,
     armed_unlearnt: Option<Rc<Armed>>,
     armed_all: Option<Rc<Armed>>,
+    armed_recording: Option<Rc<Armed>>,
 }
 
 impl Covered {
     fn new(image: Arc<Image>, code: Arc<CodeMap>) -> Self {
-        let (plan, learnt) = (Plan::new(&Text::of(&image), &code), Known::nothing(&code));
-        Self { image, code, plan, learnt, armed_unlearnt: None, armed_all: None }
+        let (plan, learnt) = (Rc::new(Plan::new(&Text::of(&image), &code, false)), Known::nothing(&code));
+        Self {
+            image,
+            code,
+            plan,
+            learnt,
+            armed_unlearnt: None,
+            armed_all: None,
+            recording_plan: None,
+            armed_recording: None,
+        }
+    }
+
+    fn plan(&mut self, traps: Traps) -> Rc<Plan> {
+        match traps {
+            Traps::Recording => self
+                .recording_plan
+                .get_or_insert_with(|| Plan::new(&Text::of(&self.image), &self.code, true).into())
+                .clone(),
+            _ => self.plan.clone(),
+        }
     }
 
     fn learn(&mut self, edge: Edge) {
@@ -89,7 +113,8 @@ impl Covered {
 
     fn armed(&mut self, module: ModuleId, traps: Traps, distance: i64) -> Rc<Armed> {
         let fitting = |cached: &Option<Rc<Armed>>| cached.clone().filter(|armed| armed.distance == distance);
-        let arm = |known: &Known| Rc::new(Armed::new(self, known, distance));
+        let plan = self.plan(traps);
+        let arm = |known: &Known| Rc::new(Armed::new(self, plan.clone(), known, distance));
         match traps {
             Traps::UnlearntAnd(goal) if goal.module == module => {
                 let mut armed = self.armed(module, Traps::Unlearnt, distance);
@@ -101,6 +126,10 @@ impl Covered {
             Traps::Unlearnt | Traps::UnlearntAnd(_) => {
                 let armed = fitting(&self.armed_unlearnt).unwrap_or_else(|| arm(&self.learnt));
                 self.armed_unlearnt.insert(armed).clone()
+            }
+            Traps::Recording => {
+                let armed = fitting(&self.armed_recording).unwrap_or_else(|| arm(&Known::told_by(&self.code, &plan)));
+                self.armed_recording.insert(armed).clone()
             }
             Traps::All => {
                 let armed = fitting(&self.armed_all).unwrap_or_else(|| arm(&Known::nothing(&self.code)));
@@ -159,12 +188,22 @@ impl Coverage {
 
     /// Threads would race for the counters. From zero, one takes billions of turns to run out.
     pub(crate) fn stop_counting(&self, tid: Tid, placements: &[Placement]) {
-        for (placement, covered) in
-            placements.iter().filter_map(|placement| Some((placement, self.covered(placement.module)?)))
-        {
-            let start = placement.annex().start + u64::from(covered.plan.counter_offset(0));
-            tid.write(start, &vec![0; (placement.annex().end - start) as usize]);
+        for data in placements.iter().map(Placement::data) {
+            tid.write(data.start, &vec![0; (data.end - data.start) as usize]);
         }
+    }
+
+    /// Completes the edges of a run with `Traps::Recording`, and says whether its process could still be read.
+    pub(crate) fn read_record(&self, tid: Tid, placements: &[Placement], edges: &mut Vec<Edge>) -> bool {
+        placements.iter().all(|placement| {
+            let Range { start, end } = placement.data();
+            let found = self.covered(placement.module).zip(tid.read_exact(start, (end - start) as usize));
+            found
+                .map(|(covered, data)| {
+                    record::complete(placement.module, &covered.code, &placement.armed.plan, &data, edges)
+                })
+                .is_some()
+        })
     }
 
     /// Maps an address in a trampoline back to the program's code, and leaves any other as it is.

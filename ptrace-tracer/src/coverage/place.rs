@@ -21,6 +21,11 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
+    /// The counters and flags.
+    pub(super) fn data(&self) -> Range<u64> {
+        self.annex().start + u64::from(self.armed.plan.counter_offset(0))..self.annex().end
+    }
+
     pub(crate) fn annex(&self) -> Range<u64> {
         let start = self.bias.wrapping_add_signed(self.armed.distance);
         start..start + self.armed.annex.len() as u64
@@ -54,6 +59,18 @@ fn write_changes(memory: &File, address: u64, old: &[u8], new: &[u8]) -> io::Res
     Ok(())
 }
 
+/// Changes what the counters started from, and keeps the turns that they have counted since.
+fn move_counters(tid: Tid, address: u64, old: &[u8], new: &[u8]) {
+    if old == new {
+        return;
+    }
+    let values = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect::<Vec<_>>();
+    let changes = values(new).into_iter().zip(values(old)).map(|(new, old)| new.wrapping_sub(old));
+    let moved =
+        values(&tid.read(address, old.len())).into_iter().zip(changes).map(|(now, change)| now.wrapping_add(change));
+    tid.write(address, &moved.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+}
+
 impl Coverage {
     /// `None` if the module is not covered, or its code in memory is not that of its file.
     pub(crate) fn place(
@@ -68,7 +85,8 @@ impl Coverage {
         if tid.read(address, covered.text().bytes.len()) != covered.text().bytes {
             return Ok(None);
         }
-        let (counters, end) = (u64::from(covered.plan.counter_offset(0)), u64::from(covered.plan.annex_bytes()));
+        let plan = covered.plan(traps);
+        let (counters, end) = (u64::from(plan.counter_offset(0)), u64::from(plan.annex_bytes()));
         let annex = map_code_near(tid, address, end)?;
         tid.inject(
             libc::SYS_mprotect,
@@ -83,6 +101,9 @@ impl Coverage {
 
     /// Says whether anything had to change. The process must not have lifted any trap.
     pub(crate) fn rearm(&mut self, tid: Tid, placement: &mut Placement, traps: Traps) -> io::Result<bool> {
+        if placement.armed.plan.recording.is_some() {
+            return Ok(false);
+        }
         let covered = self.covered_mut(placement.module).expect("only covered modules are placed");
         let armed = covered.armed(placement.module, traps, placement.armed.distance);
         if Rc::ptr_eq(&armed, &placement.armed) {
@@ -91,7 +112,11 @@ impl Coverage {
         let memory = tid.memory()?;
         let address = placement.bias.wrapping_add(covered.text().start.into());
         write_changes(&memory, address, &placement.armed.code, &armed.code)?;
-        write_changes(&memory, placement.annex().start, &placement.armed.annex, &armed.annex)?;
+        let data = (placement.data().start - placement.annex().start) as usize;
+        let ((old_code, old_counters), (new_code, new_counters)) =
+            (placement.armed.annex.split_at(data), armed.annex.split_at(data));
+        write_changes(&memory, placement.annex().start, old_code, new_code)?;
+        move_counters(tid, placement.data().start, old_counters, new_counters);
         placement.armed = armed;
         Ok(true)
     }

@@ -6,7 +6,12 @@ use iced_x86::{FlowControl, Instruction};
 
 use spandrel_image::{Branch, CodeMap};
 
-use super::{Text, flow::Flow, loops};
+use super::{
+    Text,
+    flow::Flow,
+    loops,
+    record::{Probe, Recording},
+};
 use crate::hash::HashMap;
 use crate::kernel::PAGE;
 
@@ -15,6 +20,9 @@ pub(super) const SHORT_JUMP_BYTES: u32 = 2;
 /// The instructions that count a turn, of which the last is a trap.
 const COUNTING_BYTES: u32 = 9;
 pub(super) const COUNTER_BYTES: u32 = 4;
+/// The instruction that sets a flag.
+const FLAGGING_BYTES: u32 = 7;
+const PROBE_BYTES: u32 = FLAGGING_BYTES + NEAR_JUMP_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
@@ -42,6 +50,8 @@ pub(super) struct Detour {
     pub start: u32,
     /// By way, among the module's counters.
     pub counters: [Option<u32>; 2],
+    /// Each way sets a flag in place of its trap.
+    pub sets_flags: bool,
 }
 
 impl Detour {
@@ -63,7 +73,9 @@ impl Detour {
 
     /// The counter's trap, if the way has a counter.
     pub(super) fn last_trap(&self, way: usize) -> u32 {
-        self.trap(way) + self.counters[way].map_or(0, |_| COUNTING_BYTES)
+        self.trap(way)
+            + (if self.sets_flags { FLAGGING_BYTES - 1 } else { 0 })
+            + self.counters[way].map_or(0, |_| COUNTING_BYTES)
     }
 
     fn end(&self) -> u32 {
@@ -84,12 +96,14 @@ pub(super) struct Plan {
     /// For a block whose start lies in a detour's window, that branch.
     pub moved_blocks: HashMap<u32, usize>,
     counters: u32,
+    pub recording: Option<Recording>,
 }
 
 impl Plan {
-    pub(super) fn new(text: &Text, code: &CodeMap) -> Self {
+    /// A plan that `records` has a detour wherever one fits.
+    pub(super) fn new(text: &Text, code: &CodeMap, records: bool) -> Self {
         let mut flow = Flow::of(text, code);
-        let mut plan = Self::default();
+        let mut plan = Self { recording: records.then(Recording::default), ..Self::default() };
         for (index, &branch) in code.branches.iter().enumerate() {
             // A jump table often shares its default case with a jump, but hardly ever the block after one.
             let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
@@ -99,7 +113,7 @@ impl Plan {
             let ends_tell = sole_fallthrough && sole_taken;
             let method = if !text.contains(branch.at) {
                 Method::Trap
-            } else if ends_tell && counted == [false; 2] {
+            } else if ends_tell && counted == [false; 2] && !records {
                 Method::Ends
             } else if let Some(detour) = plan.make_detour(text, code, &mut flow, branch, counted) {
                 if !detour.after().is_empty() {
@@ -124,20 +138,35 @@ impl Plan {
             }
             plan.methods.push(method);
         }
+        plan.recording = records.then(|| Recording::new(text, code, &flow, &plan.methods));
         plan
     }
 
-    fn trampoline_bytes(&self) -> u32 {
-        self.detours.last().map_or(0, Detour::end)
+    fn probes(&self) -> &[Probe] {
+        self.recording.as_ref().map_or(&[], |recording| &recording.probes)
     }
 
-    /// Counters keep off the pages of code, where each write would stall the processor.
+    /// The probes' trampolines follow those of the detours.
+    pub(super) fn probe_offset(&self, probe: usize) -> u32 {
+        self.detours.last().map_or(0, Detour::end) + probe as u32 * PROBE_BYTES
+    }
+
+    pub(super) fn probe_at(&self, offset: u64) -> Option<&Probe> {
+        self.probes().get((offset.checked_sub(self.probe_offset(0).into())? / u64::from(PROBE_BYTES)) as usize)
+    }
+
+    /// Counters and flags keep off the pages of code, where each write would stall the processor.
     pub(super) fn counter_offset(&self, counter: u32) -> u32 {
-        self.trampoline_bytes().next_multiple_of(PAGE as u32) + counter * COUNTER_BYTES
+        self.probe_offset(self.probes().len()).next_multiple_of(PAGE as u32) + counter * COUNTER_BYTES
+    }
+
+    /// Each detour has two flags, and then each probe one.
+    pub(super) fn flag_offset(&self, flag: usize) -> u32 {
+        self.counter_offset(self.counters) + flag as u32
     }
 
     pub(super) fn annex_bytes(&self) -> u32 {
-        self.counter_offset(self.counters)
+        self.flag_offset(if self.recording.is_some() { 2 * self.detours.len() + self.probes().len() } else { 0 })
     }
 
     fn make_detour(
@@ -148,16 +177,24 @@ impl Plan {
         branch: Branch,
         counted: [bool; 2],
     ) -> Option<Detour> {
-        let (window, start) = (branch.at..branch.fallthrough, self.trampoline_bytes());
-        let narrow =
-            |hop| Detour { branch, window: window.clone(), hop, displacements: Vec::new(), start, counters: [None; 2] };
+        let (window, start, sets_flags) =
+            (branch.at..branch.fallthrough, self.probe_offset(0), self.recording.is_some());
+        let narrow = |hop| Detour {
+            branch,
+            window: window.clone(),
+            hop,
+            displacements: Vec::new(),
+            start,
+            counters: [None; 2],
+            sets_flags,
+        };
         let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
         let may_move_next = sole_fallthrough && !flow.may_be_jumped_to(code, branch.fallthrough);
         let claimed_end = self.detours.last().map_or(0, |previous| previous.window.end);
         let mut detour = narrow(None);
         if !widen(&mut detour, text, code, claimed_end, may_move_next) {
             // Padding is scarce, and a pad takes less of it.
-            if sole_fallthrough && counted == [false; 2] {
+            if sole_fallthrough && counted == [false; 2] && !sets_flags {
                 return None;
             }
             detour = narrow(Some(flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES)?));

@@ -27,22 +27,29 @@ impl Event {
 }
 
 /// How one run lays out its blocks, which are numbered from 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
-    guard: Guard,
+    side: u64,
     /// The block that gives up `malloc`'s alignment to end right at its guard.
     flush_block: u64,
     /// The block whose allocation and freeing we are told of.
     traced_block: u64,
 }
 
+fn side(guard: Guard) -> u64 {
+    match guard {
+        Guard::After => 1,
+        Guard::Before => 2,
+    }
+}
+
 impl Layout {
     pub(super) fn searching(guard: Guard) -> Self {
-        Self { guard, flush_block: EVERY_BLOCK, traced_block: 0 }
+        Self { side: side(guard), flush_block: EVERY_BLOCK, traced_block: 0 }
     }
 
     pub(super) fn confirming(guard: Guard, block: u64, is_flush: bool) -> Self {
-        Self { guard, flush_block: if is_flush { block } else { 0 }, traced_block: block }
+        Self { side: side(guard), flush_block: if is_flush { block } else { 0 }, traced_block: block }
     }
 }
 
@@ -64,11 +71,7 @@ impl State {
     const UNGUARDED: u64 = 40;
 
     pub(super) fn apply(self, tid: Tid, layout: Layout) {
-        let side = match layout.guard {
-            Guard::After => 1,
-            Guard::Before => 2,
-        };
-        tid.write(self.0, &word_bytes(&[side, layout.flush_block, layout.traced_block]));
+        tid.write(self.0, &word_bytes(&[layout.side, layout.flush_block, layout.traced_block]));
     }
 
     /// Guarded and unguarded blocks so far.

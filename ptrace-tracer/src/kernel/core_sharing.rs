@@ -36,16 +36,17 @@ impl CoreSharing {
         Self { last_free_run: Instant::now() }
     }
 
-    pub(crate) fn begin_run(&mut self) -> Option<SharedCore> {
-        let allowed = sched_getaffinity(Pid::from_raw(THIS_THREAD.0)).ok()?;
-        if self.last_free_run.elapsed() >= FREE_RUN_EVERY {
-            self.last_free_run = Instant::now();
-            return Some(SharedCore { allowed, chosen: allowed });
-        }
+    pub(crate) fn begin_run(&mut self) -> SharedCore {
+        let allowed = sched_getaffinity(Pid::from_raw(THIS_THREAD.0)).unwrap_or_default();
         let mut chosen = CpuSet::new();
-        chosen.set(sched_getcpu().ok()?).ok()?;
-        restrict(THIS_THREAD, &chosen);
-        Some(SharedCore { allowed, chosen })
+        if self.last_free_run.elapsed() >= FREE_RUN_EVERY || sched_getcpu().and_then(|core| chosen.set(core)).is_err() {
+            self.last_free_run = Instant::now();
+            chosen = allowed;
+        }
+        if chosen != allowed {
+            restrict(THIS_THREAD, &chosen);
+        }
+        SharedCore { allowed, chosen }
     }
 }
 
@@ -57,6 +58,8 @@ impl SharedCore {
 
 impl Drop for SharedCore {
     fn drop(&mut self) {
-        restrict(THIS_THREAD, &self.allowed);
+        if self.chosen != self.allowed {
+            restrict(THIS_THREAD, &self.allowed);
+        }
     }
 }

@@ -43,6 +43,19 @@ impl Tid {
         result
     }
 
+    /// Makes a system call that fills `length` bytes, which `arguments` is given the address of.
+    pub(crate) fn inject_for(
+        self,
+        number: i64,
+        length: usize,
+        arguments: impl Fn(u64) -> Vec<u64>,
+    ) -> io::Result<Vec<u8>> {
+        let loan = self.lend(self.registers()?.rsp, &vec![0; length]).ok_or(io::ErrorKind::OutOfMemory)?;
+        let filled = self.inject(number, &arguments(loan.address)).map(|_| self.read(loan.address, length));
+        loan.end(self);
+        filled
+    }
+
     pub(crate) fn add_filter(self, filter: &[libc::sock_filter], flags: u64) -> io::Result<()> {
         let encode = |step: &libc::sock_filter| {
             u64::from(step.code) | u64::from(step.jt) << 16 | u64::from(step.jf) << 24 | u64::from(step.k) << 32

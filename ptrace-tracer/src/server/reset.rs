@@ -29,9 +29,10 @@ const NEAR_BYTES: u64 = 64 * PAGE;
 const END_OF_ADDRESSES: u64 = (1 << 47) - PAGE;
 
 /// Offsets in our code's mapping.
-const DEFAULT_ACTION: u64 = 128;
-const NO_SIGNAL_STACK: u64 = DEFAULT_ACTION + 32;
-const SIGNAL_MASK: u64 = NO_SIGNAL_STACK + 24;
+const ACTIONS: u64 = 128;
+const ACTION_BYTES: u64 = 32;
+const SIGNAL_STACK: u64 = ACTIONS + SIGNALS * ACTION_BYTES;
+const SIGNAL_MASK: u64 = SIGNAL_STACK + size_of::<stack_t>() as u64;
 const TABLE: u64 = SIGNAL_MASK + 8;
 const SIGNALS: u64 = 64;
 /// The table begins with room to reset each signal's action, of which only the end is used.
@@ -43,8 +44,6 @@ pub(super) struct Snapshot {
     code: u64,
     registers: Registers,
     vector_state: Vec<u8>,
-    /// The signals whose action at the fork point is not the default.
-    signal_actions: u64,
 }
 
 pub(super) struct Used {
@@ -82,12 +81,22 @@ fn free_range(tid: Tid, gaps: &[Range<u64>]) -> io::Result<Range<u64>> {
     Ok(gaps.iter().find(|gap| gap.contains(&probe)).cloned().unwrap_or_default())
 }
 
-fn has_signal_stack(tid: Tid) -> io::Result<bool> {
-    let loan = tid.lend(tid.registers()?.rsp, &[0; size_of::<stack_t>()]).ok_or(io::ErrorKind::OutOfMemory)?;
-    tid.inject(SYS_sigaltstack, &[0, loan.address])?;
-    let has_one = tid.read_word(loan.address) != Some(0);
-    loan.end(tid);
-    Ok(has_one)
+fn signals_in(mask: u64) -> impl Iterator<Item = u64> {
+    (1..=SIGNALS).filter(move |signal| mask >> (signal - 1) & 1 == 1)
+}
+
+fn action_offset(signal: u64) -> u64 {
+    ACTIONS + (signal - 1) * ACTION_BYTES
+}
+
+/// Stores in our code's mapping how the process now takes signals. Only the actions in `changed` are not the default.
+fn keep_signal_state(tid: Tid, code: u64, changed: u64) -> io::Result<()> {
+    for signal in signals_in(changed) {
+        let action = tid.inject_for(SYS_rt_sigaction, ACTION_BYTES as usize, |action| vec![signal, 0, action, 8])?;
+        tid.write_code(code + action_offset(signal), &action)?;
+    }
+    let stack = tid.inject_for(SYS_sigaltstack, size_of::<stack_t>(), |stack| vec![0, stack])?;
+    tid.write_code(code + SIGNAL_STACK, &[stack, word_bytes(&[tid.signal_mask()?])].concat())
 }
 
 impl Snapshot {
@@ -105,7 +114,7 @@ impl Snapshot {
         let mut steps = vec![
             step(SYS_brk, &[program_break]),
             step(SYS_close_range, &[3, (SPARE_STREAMS - 1).into()]),
-            step(SYS_sigaltstack, &[code + NO_SIGNAL_STACK]),
+            step(SYS_sigaltstack, &[code + SIGNAL_STACK]),
             step(SYS_rt_sigprocmask, &[SIG_SETMASK as u64, code + SIGNAL_MASK, 0, 8]),
         ];
         steps.extend((0..3).map(|stream| step(SYS_dup2, &[(SPARE_STREAMS + stream).into(), stream.into()])));
@@ -114,17 +123,16 @@ impl Snapshot {
         let table = stub::table(&steps, &registers);
         if writable().map(Mapping::length).sum::<u64>() > MAX_WRITABLE_BYTES
             || FIXED_STEPS + table.len() as u64 > stub::BYTES
-            || has_signal_stack(tid)?
             || !PageMap::open(tid).is_ok_and(|map| map.shows_writes(registers.rsp, tid))
         {
             return Ok(None);
         }
         tid.write_code(code + stub::RESET_OFFSET, &[stub::RESET, &registers.rip.to_le_bytes()].concat())?;
-        tid.write_code(code + NO_SIGNAL_STACK, &word_bytes(&[0, SS_DISABLE as u64, 0, tid.signal_mask()?]))?;
+        keep_signal_state(tid, code, signal_actions)?;
         tid.write_code(code + FIXED_STEPS, &table)?;
         tid.add_filter(&filters::for_snapshot(&free_range(tid, &gaps)?, program_break), FILTER_FLAGS)?;
         let writable = writable().map(|mapping| mapping.range.clone()).collect();
-        Ok(Some(Self { mappings, writable, code, registers, vector_state: tid.vector_state()?, signal_actions }))
+        Ok(Some(Self { mappings, writable, code, registers, vector_state: tid.vector_state()? }))
     }
 
     pub(super) fn mappings(&self) -> &[Range<u64>] {
@@ -134,9 +142,6 @@ impl Snapshot {
     /// The process is ready once the memory's pieces are written. It undoes the rest itself when it is resumed.
     pub(super) fn restore(&self, server: Tid, used: Used) -> io::Result<(Family, Memory)> {
         let tid = used.family.root;
-        if used.signal_actions & self.signal_actions != 0 {
-            return Err(io::ErrorKind::Unsupported.into());
-        }
         let mut memory = match used.memory {
             Some(memory) => memory,
             None => Memory { page_map: PageMap::open(tid)?, written: BTreeMap::new(), signal_actions: 0 },
@@ -156,8 +161,8 @@ impl Snapshot {
         let signals = memory.signal_actions | used.signal_actions;
         let first_step = self.code + FIXED_STEPS - u64::from(signals.count_ones()) * size_of::<Step>() as u64;
         if std::mem::replace(&mut memory.signal_actions, signals) != signals {
-            let changed = (1..=SIGNALS).filter(|signal| signals >> (signal - 1) & 1 == 1);
-            let steps = changed.flat_map(|signal| step(SYS_rt_sigaction, &[signal, self.code + DEFAULT_ACTION, 0, 8]));
+            let steps = signals_in(signals)
+                .flat_map(|signal| step(SYS_rt_sigaction, &[signal, self.code + action_offset(signal), 0, 8]));
             tid.write_code(first_step, &word_bytes(&steps.collect::<Vec<_>>()))?;
         }
         tid.set_vector_state(&self.vector_state)?;

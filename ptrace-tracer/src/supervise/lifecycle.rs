@@ -84,7 +84,9 @@ impl Supervisor<'_> {
                 loaded_later: Vec::new(),
             });
         }
-        *self.family.space(tid) = space;
+        if !std::mem::replace(self.family.space(tid), space).placements.is_empty() {
+            self.give_up_recording();
+        }
         Ok(Next::Go)
     }
 
@@ -123,8 +125,11 @@ impl Supervisor<'_> {
         let Some(module) = self.host.modules.iter().position(|module| module.path == code.path) else { return Ok(()) };
         // It may have been closed and opened again, which leaves none of our traps.
         let space = self.family.space(tid);
-        space.placements.retain(|placement| placement.module.0 as usize != module);
+        let was_placed = space.placements.extract_if(.., |placement| placement.module.0 as usize == module).count() > 0;
         space.unit_start.take_if(|start| code.range.contains(&start.address));
+        if was_placed {
+            self.give_up_recording();
+        }
         self.plant(tid)
     }
 

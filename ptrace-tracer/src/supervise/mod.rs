@@ -28,6 +28,7 @@ use crate::{
     modules::Executed,
     start::START_UP_LIMIT,
     streams::Feed,
+    syscalls::{Pause, Prefix},
 };
 use budget::Budget;
 pub(crate) use exchange::Exchange;
@@ -52,9 +53,19 @@ pub(crate) struct Order<'a> {
     pub patient: bool,
     /// Stop a server at its first wait for a connection, and send it none.
     pub until_wait: bool,
+    pub pause: Option<Pause>,
 }
 
 impl<'a> Order<'a> {
+    /// Whether it only looks for new edges.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        self.traps == Some(Traps::Unlearnt)
+            && self.unit.is_none()
+            && self.pause.is_none()
+            && !self.observe
+            && !self.seeks_panic
+    }
+
     pub(crate) fn carves(&self) -> bool {
         self.unit.is_some_and(|unit| unit.probes.is_none())
     }
@@ -72,6 +83,7 @@ impl<'a> Order<'a> {
             heap: None,
             until_wait: false,
             patient: false,
+            pause: None,
         }
     }
 }
@@ -88,7 +100,7 @@ pub(crate) struct Unit<'a> {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// `None` if the run was stopped at the program's first instruction, or a server's first wait.
+    /// `None` if the run was stopped at a fork point.
     pub ending: Option<Ending>,
     pub stack: Option<Stack>,
     pub samples: Vec<Stack>,
@@ -105,6 +117,9 @@ pub(crate) struct Findings {
     pub panic_stack: Option<Stack>,
     pub heap: HeapFindings,
     pub exchange: Exchange,
+    pub prefix: Prefix,
+    /// The run did something that `Traps::Recording` cannot follow, and was given up.
+    pub is_unrecordable: bool,
 }
 
 /// What a run did to its process beyond what every reset undoes.
@@ -184,6 +199,7 @@ impl<'a> Supervisor<'a> {
             self.plant(root)?;
         }
         self.apply_heap_layout(root);
+        self.order.pause.map_or(Ok(()), |pause| pause.begin(root))?;
         self.resume(root, 0)?;
         self.follow()
     }
@@ -195,6 +211,11 @@ impl<'a> Supervisor<'a> {
         self.host.ticker.stop()?;
         self.findings.ending = ending?;
         self.close_exchange()?;
+        if self.order.traps == Some(Traps::Recording) && self.findings.ending.is_some() {
+            let root = self.family.root;
+            self.findings.is_unrecordable |= !self.family.has(root)
+                || !self.host.coverage.read_record(root, &self.family.space(root).placements, &mut self.findings.edges);
+        }
         Ok(self.findings)
     }
 
@@ -210,6 +231,9 @@ impl<'a> Supervisor<'a> {
                     Err(error) if is_gone(&error) || tid.registers().is_err_and(|error| is_gone(&error)) => {}
                     Err(error) => return Err(error),
                 }
+            }
+            if self.findings.is_unrecordable {
+                return Ok(Some(Ending::TimedOut));
             }
             if let Some(ending) = self.tend_exchange(stopped.map(|(_, stop)| stop)).or_else(|| self.check_budget()) {
                 return Ok(Some(ending));
@@ -236,12 +260,20 @@ impl<'a> Supervisor<'a> {
             Stop::Spawned => self.on_spawned(tid)?,
             Stop::Paused => self.on_paused(tid)?,
         };
+        if matches!(next, Next::Deliver(_)) || stop == Stop::Spawned {
+            self.give_up_recording();
+        }
         match next {
+            Next::Deliver(_) if self.order.pause.is_some() => return Ok(Next::End(Ending::TimedOut)),
             Next::Go => self.resume(tid, 0)?,
             Next::Deliver(signal) => self.resume(tid, signal)?,
             Next::Stay | Next::End(_) | Next::AtEntry => {}
         }
         Ok(next)
+    }
+
+    fn give_up_recording(&mut self) {
+        self.findings.is_unrecordable = self.order.traps == Some(Traps::Recording);
     }
 
     pub(crate) fn sees_every_syscall(&self) -> bool {
@@ -250,6 +282,7 @@ impl<'a> Supervisor<'a> {
         let is_feeding = self.feed.as_ref().is_some_and(|feed| !feed.is_done());
         self.order.observe
             || self.order.seeks_panic
+            || self.order.pause.is_some()
             || self.reads_randomness
             || is_recording
             || carves_from_pipe

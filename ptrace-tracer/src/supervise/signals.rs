@@ -33,6 +33,11 @@ impl Supervisor<'_> {
             }
         }
         if signal == SIGSEGV
+            && let Some(next) = self.pause_at_fault(tid, word(&info, SENDER_OR_ADDRESS))?
+        {
+            return Ok(next);
+        }
+        if signal == SIGSEGV
             && code > 0
             && self.order.heap.is_some()
             && let Some(next) =

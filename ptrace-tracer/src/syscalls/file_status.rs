@@ -4,7 +4,7 @@ use std::{fs, io, mem::offset_of, os::unix::fs::MetadataExt};
 
 use libc::{dirent64, stat, statx};
 
-use super::{Call, Reply, path_argument};
+use super::{Call, Reply, pause::stat_descriptor};
 use crate::{
     kernel::{procfs, set_word, word},
     streams::FileId,
@@ -26,11 +26,7 @@ struct Shown {
 impl Supervisor<'_> {
     /// Each buffered stream begins with a `stat` of its descriptor. Making that ourselves saves a second stop.
     pub(super) fn stat(&mut self, call: &Call) -> Reply {
-        let is_of_descriptor = call.number == libc::SYS_fstat
-            || call.number == libc::SYS_newfstatat
-                && call.int(3) == libc::AT_EMPTY_PATH
-                && path_argument(call).is_some_and(|path| path.is_empty());
-        match is_of_descriptor.then(|| procfs::descriptor_status(call.tid, call.int(0))).flatten() {
+        match stat_descriptor(call).and_then(|descriptor| procfs::descriptor_status(call.tid, descriptor)) {
             Some(status) => call.answer_with(stat_buffer(call), &self.shown_stat(status), 0),
             None => Reply::Amend(amend_stat),
         }

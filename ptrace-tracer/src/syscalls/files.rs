@@ -52,7 +52,7 @@ pub(crate) fn path_argument(call: &Call) -> Option<Vec<u8>> {
     path_at(call, *path_indices(call.number).first()?)
 }
 
-fn open_flags(call: &Call) -> i32 {
+pub(super) fn open_flags(call: &Call) -> i32 {
     match call.number {
         SYS_open => call.int(1),
         SYS_openat => call.int(2),

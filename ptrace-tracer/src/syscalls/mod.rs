@@ -5,6 +5,7 @@ mod file_status;
 mod files;
 mod identity;
 mod metadata;
+mod pause;
 mod policy;
 mod sockets;
 mod world;
@@ -18,6 +19,7 @@ use crate::{
     supervise::{Next, Supervisor},
 };
 pub(crate) use files::path_argument;
+pub(crate) use pause::{Hidden, Pause, Prefix};
 pub(crate) use world::World;
 
 /// Results that only tell the kernel to make the call again. See `ERESTARTSYS` in the kernel's errno.h.
@@ -128,7 +130,13 @@ impl Supervisor<'_> {
                 if self.has_started_up(registers.orig_rax as i64) {
                     return Ok(Next::AtEntry);
                 }
-                self.family.task(tid).call = Some(Call::new(tid, &registers));
+                let call = Call::new(tid, &registers);
+                if let Some(pause) = self.order.pause
+                    && self.pause_before(pause, &call, &registers)?
+                {
+                    return Ok(Next::AtEntry);
+                }
+                self.family.task(tid).call = Some(call);
             }
             return Ok(Next::Go);
         };
@@ -149,6 +157,7 @@ impl Supervisor<'_> {
             if self.order.seeks_panic {
                 self.look_for_panic(&call);
             }
+            self.findings.prefix.note_result(&call, result);
             self.observe(&call, result);
         }
         if result != original || call.passed != call.arguments {

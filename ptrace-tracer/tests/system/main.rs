@@ -7,5 +7,6 @@ mod endings;
 mod habits;
 mod heap;
 mod installed;
+mod later_forks;
 mod repeatable;
 mod support;
