@@ -1,6 +1,10 @@
 //! Copies a process's memory, sharing the pages that earlier contexts hold already.
 
-use std::{io, ops::Range, sync::Arc};
+use std::{
+    io,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use spandrel_context::{PAGE_SIZE, Page};
 
@@ -35,6 +39,20 @@ fn contents(bytes: &[u8]) -> Contents {
     let mut page = [0; PAGE_SIZE];
     page[..bytes.len()].copy_from_slice(bytes);
     (page != [0; PAGE_SIZE]).then(|| Arc::new(page))
+}
+
+/// The C library keeps what `cpuid` told it, which includes the number of the core that it happened to start on.
+fn forget_core(memory: &mut [u8]) {
+    static LEAF: LazyLock<[u8; 8]> = LazyLock::new(|| {
+        let leaf = std::arch::x86_64::__cpuid(1);
+        (u64::from(leaf.eax) | u64::from(leaf.ebx) << 32).to_le_bytes()
+    });
+    let leaf = *LEAF;
+    for start in (0..memory.len().saturating_sub(7)).step_by(4) {
+        if memory[start..start + 7] == leaf[..7] {
+            memory[start + 7] = 0;
+        }
+    }
 }
 
 fn addresses(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
@@ -93,7 +111,11 @@ impl PageCache {
                         if copied > MAX_COPIED_BYTES {
                             return Err(io::ErrorKind::FileTooLarge.into());
                         }
-                        self.copy(tid, &range, &previous, &mut pages);
+                        let mut memory = tid.read(range.start, (range.end - range.start) as usize);
+                        if module.is_some() {
+                            forget_core(&mut memory);
+                        }
+                        self.store(&range, &memory, &previous, &mut pages);
                     }
                 }
             }
@@ -106,14 +128,13 @@ impl PageCache {
         self.of_modules.entry((index, offset)).or_insert_with(load).clone()
     }
 
-    fn copy(
+    fn store(
         &mut self,
-        tid: Tid,
         range: &Range<u64>,
+        memory: &[u8],
         previous: &HashMap<u64, Arc<[u8; PAGE_SIZE]>>,
         pages: &mut Vec<Page>,
     ) {
-        let memory = tid.read(range.start, (range.end - range.start) as usize);
         for (address, bytes) in addresses(range).zip(memory.chunks(PAGE_SIZE)) {
             let unchanged = previous.get(&address).filter(|page| page[..] == *bytes).cloned();
             if let Some(bytes) = unchanged.or_else(|| contents(bytes)) {

@@ -69,6 +69,20 @@ impl Tid {
         result.map(drop)
     }
 
+    /// Takes the task out of the call that it has just entered, and gives the registers with which it enters it again.
+    pub(crate) fn back_out(self) -> io::Result<Registers> {
+        let entering = self.registers()?;
+        self.set_registers(&Registers { orig_rax: libc::SYS_getuid as u64, ..entering })?;
+        self.run_until(Resume::ToSyscall, |stop| Ok(stop == Stop::Syscall))?;
+        let before = Registers {
+            rip: entering.rip - SYSCALL.len() as u64,
+            rax: entering.orig_rax,
+            orig_rax: u64::MAX,
+            ..entering
+        };
+        self.set_registers(&before).map(|()| before)
+    }
+
     /// Calls a small function that takes no arguments and holds none of our traps.
     pub(crate) fn call(self, function: u64) -> io::Result<u64> {
         const FRAME_BYTES: usize = 264;

@@ -46,7 +46,8 @@ impl ArgumentRoom {
         let end = page_start(stack.address);
         let slots = end - (SLOTS * SLOT_BYTES) as u64..end;
         // The loader's frames were here.
-        tid.write(slots.start, &vec![0; SLOTS * SLOT_BYTES]);
+        let cleared = slots.start - TABLE_BYTES as u64..stack.address;
+        tid.write(cleared.start, &vec![0; (cleared.end - cleared.start) as usize]);
         let leading = stack.arguments.iter().filter_map(|&address| tid.read_string(address, MAX_ARG_BYTES)).collect();
         Ok(Self { leading, variables: variables.to_vec(), auxiliary: stack.auxiliary, environ, slots })
     }

@@ -17,14 +17,12 @@ use crate::{
     coverage::Traps,
     error::During,
     host::Host,
-    kernel::{Registers, Resume, Stop, Tid, procfs},
+    kernel::{Registers, Tid, procfs},
     modules,
     start::START_UP_LIMIT,
     streams::FileId,
     supervise::{Exchange, Family, Findings, Order, Supervisor},
 };
-
-const SYSCALL_BYTES: u64 = 2;
 
 pub(crate) enum Service {
     NotStarted,
@@ -119,19 +117,6 @@ fn obstacle(family: &Family, start_up: &Findings) -> io::Result<Option<&'static 
     })
 }
 
-/// Takes a task out of the call that it has just entered, and gives the registers with which it would enter it again.
-fn back_out(tid: Tid) -> io::Result<Registers> {
-    let entering = tid.registers()?;
-    tid.set_registers(&Registers { orig_rax: libc::SYS_getuid as u64, ..entering })?;
-    tid.resume(Resume::ToSyscall, 0)?;
-    if tid.wait()? != Stop::Syscall {
-        return Err(io::Error::from_raw_os_error(libc::ESRCH));
-    }
-    let before =
-        Registers { rip: entering.rip - SYSCALL_BYTES, rax: entering.orig_rax, orig_rax: u64::MAX, ..entering };
-    tid.set_registers(&before).map(|()| before)
-}
-
 impl Held {
     fn new(
         host: &mut Host,
@@ -141,7 +126,7 @@ impl Held {
         address: SocketAddr,
     ) -> io::Result<Self> {
         let tid = family.root;
-        let registers = back_out(tid)?;
+        let registers = tid.back_out()?;
         let loaded = modules::loaded(&host.modules, &procfs::mappings(tid)?);
         for module in &loaded {
             family.space(tid).placements.extend(host.coverage.place(tid, module.id, module.bias, Traps::Unlearnt)?);

@@ -132,7 +132,7 @@ impl Supervisor<'_> {
                 }
                 let call = Call::new(tid, &registers);
                 if let Some(pause) = self.order.pause
-                    && self.pause_before(pause, &call, &registers)?
+                    && self.pause_before(pause, &call)?
                 {
                     return Ok(Next::AtEntry);
                 }

@@ -8,7 +8,7 @@ use libc::*;
 use super::{Call, files::open_flags, path_argument};
 use crate::{
     confine::filters::OPEN_TO_CHANGE,
-    kernel::{Registers, Resume, Stop, Tid},
+    kernel::Tid,
     scratch::{SHOWN_ROOT, WORK},
     supervise::{Next, Supervisor},
 };
@@ -155,7 +155,7 @@ pub(super) fn stat_descriptor(call: &Call) -> Option<i32> {
 
 impl Supervisor<'_> {
     /// At the entry to a call. If that is the place, the task is left so that it makes the call when it goes on.
-    pub(super) fn pause_before(&mut self, pause: Pause, call: &Call, registers: &Registers) -> io::Result<bool> {
+    pub(super) fn pause_before(&mut self, pause: Pause, call: &Call) -> io::Result<bool> {
         let (tid, prefix) = (call.tid, &mut self.findings.prefix);
         let index = prefix.is_fork_point.len();
         if index < pause.last_call && pause.lets_pass(call) {
@@ -163,16 +163,7 @@ impl Supervisor<'_> {
             prefix.looks_at_size.extend((stat_descriptor(call) == Some(STDIN_FILENO)).then_some(index));
             return Ok(false);
         }
-        const SYSCALL_BYTES: u64 = 2;
-        let skipped = Registers { orig_rax: u64::MAX, ..*registers };
-        tid.set_registers(&skipped)?;
-        loop {
-            tid.resume(Resume::ToSyscall, 0)?;
-            if tid.wait()? == Stop::Syscall {
-                break;
-            }
-        }
-        tid.set_registers(&Registers { rip: registers.rip - SYSCALL_BYTES, rax: registers.orig_rax, ..skipped })?;
+        tid.back_out()?;
         pause.protect(tid, PROT_READ | PROT_WRITE).map(|()| true)
     }
 

@@ -33,6 +33,8 @@ fn time_randomness_ids_and_addresses_are_fixed() {
 
     let start = Start::Call { function: function(&tracer, "main"), call: 0 };
     let [one, other] = [tracer, other].map(|mut tracer| tracer.carve(&test, LIMIT, start).unwrap().1.unwrap());
+    one.syscalls.iter().zip(&other.syscalls).for_each(|(one, other)| assert_eq!(one, other));
+    one.pages.iter().zip(&other.pages).for_each(|(one, other)| assert!(one == other, "page {:#x}", one.address));
     assert!(one == other, "two tracers carved different contexts");
 }
 
