@@ -111,6 +111,20 @@ fn a_read_uses_the_input_until_it_is_undone() {
 }
 
 #[test]
+fn a_restore_takes_back_a_protection() {
+    // `syscall; mov [rdi], al; ret`, where the call is `mprotect`.
+    let arguments = [(Gpr::Rax, libc::SYS_mprotect as u64), (Gpr::Rdi, DATA), (Gpr::Rsi, 1), (Gpr::Rdx, 3)];
+    let mut context = context(&[0x0f, 0x05, 0x88, 0x07, 0xc3], &arguments);
+    context.regions[0].writable = false;
+    let mut machine = Machine::new(&context);
+    let start = machine.snapshot();
+    assert_eq!(machine.run(BUDGET), Stop::Returned);
+    machine.restore(start);
+    machine.jump(CODE + 2);
+    assert_eq!(machine.run(BUDGET), Stop::Fault { kind: FaultKind::Access, at: CODE + 2, address: DATA });
+}
+
+#[test]
 fn avx_512_is_refused_by_name() {
     let context = context(&[0x62, 0xf1, 0x7d, 0x48, 0xfe, 0xc0], &[]);
     let mut machine = Machine::new(&context);

@@ -4,7 +4,7 @@ use std::{ops::Range, rc::Rc};
 
 use spandrel_context::{Context, Gpr, Region};
 
-use super::{Memory, NO_PAGE, PAGE};
+use super::{Memory, NO_PAGE, PAGE, RECENT_PAGES};
 
 /// The kernel grows the stack on demand, by default to this size.
 const STACK_BYTES: u64 = 8 << 20;
@@ -130,13 +130,17 @@ impl Memory<'_> {
 
     pub(crate) fn protect(&mut self, range: Range<u64>, protection: Protection) {
         let range = whole_pages(range);
-        self.log.save_areas(&self.areas, 0..0, Vec::new());
+        self.log.save_protection(&self.areas, range.clone());
         let (areas, inside) = self.areas.isolate(&range);
         for area in &mut areas[inside] {
             area.protection = protection;
         }
-        self.code_changed |= self.frames_in(&range).iter().any(|&frame| self.frames[frame].holds_code);
-        self.forget_recent_pages();
+        self.note_new_protection(&range);
+    }
+
+    pub(super) fn note_new_protection(&mut self, range: &Range<u64>) {
+        self.code_changed |= self.frames_in(range).iter().any(|&frame| self.frames[frame].holds_code);
+        self.forget_recent_pages(range);
     }
 
     pub(super) fn remove_frames(&mut self, range: &Range<u64>) -> Vec<usize> {
@@ -145,12 +149,14 @@ impl Memory<'_> {
             self.table.remove(&self.frames[frame].page);
             self.code_changed |= self.frames[frame].holds_code;
         }
-        self.forget_recent_pages();
+        self.forget_recent_pages(range);
         frames
     }
 
-    fn forget_recent_pages(&mut self) {
-        self.readable.fill(NO_PAGE);
-        self.writable.fill(NO_PAGE);
+    fn forget_recent_pages(&mut self, range: &Range<u64>) {
+        for page in (range.start / PAGE..range.end / PAGE).take(RECENT_PAGES) {
+            self.readable[page as usize % RECENT_PAGES] = NO_PAGE;
+            self.writable[page as usize % RECENT_PAGES] = NO_PAGE;
+        }
     }
 }

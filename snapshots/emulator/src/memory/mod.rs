@@ -23,7 +23,7 @@ const LINE: usize = 64;
 const LINES: usize = PAGE_SIZE / LINE;
 /// 512 MiB of touched memory.
 const MAX_FRAMES: usize = 1 << 17;
-const RECENT_PAGES: usize = 256;
+const RECENT_PAGES: usize = 1024;
 
 /// A symbolic byte: one byte of an expression. The concrete byte beside it may be stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,8 @@ struct Frame {
     cells: Vec<Cell>,
     page: u64,
     holds_code: bool,
+    /// No byte of it has ever been symbolic or in a fence.
+    is_plain: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -60,10 +62,12 @@ struct Line {
 #[derive(Clone, Copy)]
 struct Recent {
     page: u64,
-    frame: usize,
+    frame: u32,
+    /// As the frame's, so that a read need not look at its lines.
+    is_plain: bool,
 }
 
-const NO_PAGE: Recent = Recent { page: u64::MAX, frame: 0 };
+const NO_PAGE: Recent = Recent { page: u64::MAX, frame: 0, is_plain: false };
 
 pub(crate) struct Memory<'a> {
     context: &'a Context,
@@ -149,7 +153,7 @@ impl<'a> Memory<'a> {
         let Some((expr, count)) = symbolic else { return Ok(()) };
         for (start, piece) in pieces(address, count.into()) {
             let frame = self.frame_to_write(start)?;
-            let frame = &mut self.frames[frame];
+            let frame = self.frame_to_mark(frame);
             let first = start as usize % PAGE_SIZE;
             frame.cells.resize(PAGE_SIZE, Cell { expr, byte: 0 });
             frame.lines[first / LINE].symbolic |= byte_mask(first, piece.len());
@@ -189,7 +193,7 @@ impl<'a> Memory<'a> {
         for (start, piece) in pieces(range.start, range.end.saturating_sub(range.start) as usize) {
             if let Ok(frame) = self.frame_to_read(start) {
                 let offset = start as usize % PAGE_SIZE;
-                self.frames[frame].lines[offset / LINE].fenced |= byte_mask(offset, piece.len());
+                self.frame_to_mark(frame).lines[offset / LINE].fenced |= byte_mask(offset, piece.len());
             }
         }
     }
@@ -236,6 +240,20 @@ impl<'a> Memory<'a> {
         }
     }
 
+    fn recent(&self, frame: usize) -> Recent {
+        let Frame { page, is_plain, .. } = self.frames[frame];
+        Recent { page, frame: frame as u32, is_plain }
+    }
+
+    /// The frame, for marking bytes as symbolic or fenced.
+    fn frame_to_mark(&mut self, frame: usize) -> &mut Frame {
+        let frame = &mut self.frames[frame];
+        if std::mem::take(&mut frame.is_plain) {
+            self.readable[frame.page as usize % RECENT_PAGES] = NO_PAGE;
+        }
+        frame
+    }
+
     #[inline]
     fn frame_to_read(&mut self, address: u64) -> Result<usize, AccessError> {
         let page = address / PAGE;
@@ -243,9 +261,9 @@ impl<'a> Memory<'a> {
         if self.readable[entry].page != page {
             // The processor can read whatever it can write.
             let frame = self.frame(address, |protection| protection.readable || protection.writable)?;
-            self.readable[entry] = Recent { page, frame };
+            self.readable[entry] = self.recent(frame);
         }
-        Ok(self.readable[entry].frame)
+        Ok(self.readable[entry].frame as usize)
     }
 
     #[inline]
@@ -258,9 +276,9 @@ impl<'a> Memory<'a> {
                 self.code_changed = true;
                 return Ok(frame);
             }
-            self.writable[entry] = Recent { page, frame };
+            self.writable[entry] = self.recent(frame);
         }
-        Ok(self.writable[entry].frame)
+        Ok(self.writable[entry].frame as usize)
     }
 
     #[inline(never)]
@@ -277,7 +295,14 @@ impl<'a> Memory<'a> {
         }
         let carved = self.context.page(address).filter(|_| area.carved);
         let bytes = carved.copied().unwrap_or([0; PAGE_SIZE]);
-        let frame = Frame { bytes, lines: [Line::default(); LINES], cells: Vec::new(), page, holds_code: false };
+        let frame = Frame {
+            bytes,
+            lines: [Line::default(); LINES],
+            cells: Vec::new(),
+            page,
+            holds_code: false,
+            is_plain: true,
+        };
         let index = self.spare_frames.pop().unwrap_or(self.frames.len());
         match self.frames.get_mut(index) {
             Some(spare) => *spare = frame,

@@ -4,22 +4,25 @@ use spandrel_context::PAGE_SIZE;
 
 use super::{LINE, Memory, PAGE, RECENT_PAGES, Recent, byte_mask, pieces};
 
-/// The frame and the offset in it, if the access lies in one line of a recent page.
+/// The recent page that holds `address`, if there is one, and the offset in it.
 #[inline(always)]
-fn in_recent_line<const SIZE: usize>(pages: &[Recent; RECENT_PAGES], address: u64) -> Option<(usize, usize)> {
-    let (recent, offset) = (pages[(address / PAGE) as usize % RECENT_PAGES], address as usize % PAGE_SIZE);
-    (recent.page == address / PAGE && offset % LINE <= LINE - SIZE).then_some((recent.frame, offset))
+fn in_recent(pages: &[Recent; RECENT_PAGES], address: u64) -> Option<(Recent, usize)> {
+    let recent = pages[(address / PAGE) as usize % RECENT_PAGES];
+    (recent.page == address / PAGE).then_some((recent, address as usize % PAGE_SIZE))
 }
 
 impl Memory<'_> {
     #[inline(always)]
     pub(crate) fn quick_read<const SIZE: usize>(&mut self, address: u64) -> Option<u64> {
-        let Some((frame, offset)) = in_recent_line::<SIZE>(&self.readable, address) else {
+        let fits = |&(recent, offset): &(Recent, usize)| {
+            if recent.is_plain { offset <= PAGE_SIZE - SIZE } else { offset % LINE <= LINE - SIZE }
+        };
+        let Some((recent, offset)) = in_recent(&self.readable, address).filter(fits) else {
             return self.read_plain(address, SIZE);
         };
-        let frame = self.frames.get(frame)?;
+        let frame = self.frames.get(recent.frame as usize)?;
         let line = &frame.lines[offset / LINE];
-        if (line.symbolic | line.fenced) & byte_mask(offset, SIZE) != 0 {
+        if !recent.is_plain && (line.symbolic | line.fenced) & byte_mask(offset, SIZE) != 0 {
             return None;
         }
         let mut bytes = [0; 8];
@@ -30,8 +33,10 @@ impl Memory<'_> {
     /// If it declines, some of the bytes may have been written.
     #[inline(always)]
     pub(crate) fn quick_write<const SIZE: usize>(&mut self, address: u64, bits: u64) -> Option<()> {
-        if let Some((frame, offset)) = in_recent_line::<SIZE>(&self.writable, address) {
-            let frame = self.frames.get_mut(frame)?;
+        if let Some((recent, offset)) = in_recent(&self.writable, address)
+            && offset % LINE <= LINE - SIZE
+        {
+            let frame = self.frames.get_mut(recent.frame as usize)?;
             let line = &mut frame.lines[offset / LINE];
             if line.saved_in == self.log.epoch && line.fenced == 0 {
                 line.symbolic &= !byte_mask(offset, SIZE);

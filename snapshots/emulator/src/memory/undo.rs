@@ -15,6 +15,8 @@ enum Entry {
     Line { frame: usize, line: usize, bytes: [u8; LINE], symbolic: u64 },
     /// `range` was mapped anew, and lost the frames `removed`.
     Areas { areas: Areas, range: Range<u64>, removed: Vec<usize> },
+    /// `range` got another protection.
+    Protection { areas: Areas, range: Range<u64> },
 }
 
 #[derive(Default)]
@@ -42,6 +44,12 @@ impl UndoLog {
             self.cells.extend(ones(symbolic).map(|byte| frame.cells[line * LINE + byte]));
             let bytes = frame.bytes.as_chunks().0[line];
             self.entries.push(Entry::Line { frame: index, line, bytes, symbolic });
+        }
+    }
+
+    pub(super) fn save_protection(&mut self, areas: &Areas, range: Range<u64>) {
+        if self.epoch != 0 {
+            self.entries.push(Entry::Protection { areas: areas.clone(), range });
         }
     }
 
@@ -79,6 +87,10 @@ impl Memory<'_> {
                     let newer = self.remove_frames(&range);
                     self.spare_frames.extend(newer);
                     self.table.extend(removed.into_iter().map(|frame| (self.frames[frame].page, frame)));
+                    self.areas = areas;
+                }
+                Entry::Protection { areas, range } => {
+                    self.note_new_protection(&range);
                     self.areas = areas;
                 }
             }
