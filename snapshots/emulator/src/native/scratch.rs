@@ -82,11 +82,12 @@ impl Scratch {
         self.protect(entry..end, libc::PROT_READ | libc::PROT_WRITE)?;
         self.memory[entry..end - 1].copy_from_slice(code);
         self.memory[end - 1] = RET;
-        self.used += end - entry;
         let executable = self.protect(entry..end, libc::PROT_READ | libc::PROT_EXEC);
         // Earlier code may share the page, and must be able to run.
         assert!(executable.is_ok() || entry == PAGE_SIZE, "code cannot be made executable again: {executable:?}");
-        executable.map(|()| entry)
+        executable?;
+        self.used += end - entry;
+        Ok(entry)
     }
 
     fn protect(&mut self, range: Range<usize>, protection: i32) -> io::Result<()> {
