@@ -20,9 +20,10 @@ pub(crate) use scratch::{Scratch, State, X87};
 const NATIVE_WORK: u64 = 32;
 const CODE_BYTES: usize = 64 << 10;
 
-pub(crate) fn host_has(feature: CpuidFeature) -> bool {
+/// `None` unless the feature's instructions just compute.
+pub(crate) fn host_has(feature: CpuidFeature) -> Option<bool> {
     use CpuidFeature::*;
-    match feature {
+    Some(match feature {
         FPU | FPU287 | FPU387 | CMOV | SSE | SSE2 => true,
         SSE3 => is_x86_feature_detected!("sse3"),
         SSSE3 => is_x86_feature_detected!("ssse3"),
@@ -41,8 +42,8 @@ pub(crate) fn host_has(feature: CpuidFeature) -> bool {
         VAES => is_x86_feature_detected!("vaes"),
         VPCLMULQDQ => is_x86_feature_detected!("vpclmulqdq"),
         GFNI => is_x86_feature_detected!("gfni"),
-        _ => false,
-    }
+        _ => return None,
+    })
 }
 
 /// Whether the instruction exists here, cannot fault, and touches nothing but registers and its one memory operand.
@@ -53,7 +54,7 @@ pub(crate) fn can_run(instruction: &Instruction) -> bool {
         Cmpxchg16b => is_x86_feature_detected!("cmpxchg16b"),
         Xgetbv => is_x86_feature_detected!("xsave"),
         Ldmxcsr | Vldmxcsr | Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq => false,
-        _ => instruction.cpuid_features().iter().all(|&feature| host_has(feature)),
+        _ => instruction.cpuid_features().iter().all(|&feature| host_has(feature) == Some(true)),
     };
     let plain = |operand| match (instruction.op_kind(operand), instruction.op_register(operand)) {
         (OpKind::Register, register) if register.is_gpr() => register.full_register() != Register::RSP,

@@ -102,21 +102,25 @@ impl Form {
         draws.find(|instruction| instruction.code() == self.code && has_memory(instruction) == self.has_memory)
     }
 
-    pub(super) fn is_on_host(self) -> bool {
+    /// `None` if we do not know how to tell.
+    pub(super) fn is_on_host(self) -> Option<bool> {
         use CpuidFeature::*;
-        self.code.cpuid_features().iter().all(|&feature| match feature {
-            INTEL8086 | INTEL186 | INTEL286 | INTEL386 | INTEL486 | X64 | CX8 | MULTIBYTENOP => true,
-            CPUID | FXSR | TSC | RDTSCP | PAUSE | CET_IBT | CET_SS | PREFETCHW | SYSCALL => true,
-            POPCNT => is_x86_feature_detected!("popcnt"),
-            LZCNT => is_x86_feature_detected!("lzcnt"),
-            MOVBE => is_x86_feature_detected!("movbe"),
-            CMPXCHG16B => is_x86_feature_detected!("cmpxchg16b"),
-            RDRAND => is_x86_feature_detected!("rdrand"),
-            RDSEED => is_x86_feature_detected!("rdseed"),
-            XSAVE => is_x86_feature_detected!("xsave"),
-            XSAVEC => is_x86_feature_detected!("xsavec"),
-            feature => native::host_has(feature),
-        })
+        let has = |feature| {
+            Some(match feature {
+                INTEL8086 | INTEL186 | INTEL286 | INTEL386 | INTEL486 | X64 | CX8 | MULTIBYTENOP => true,
+                CPUID | FXSR | TSC | RDTSCP | PAUSE | CET_IBT | CET_SS | PREFETCHW | SYSCALL => true,
+                POPCNT => is_x86_feature_detected!("popcnt"),
+                LZCNT => is_x86_feature_detected!("lzcnt"),
+                MOVBE => is_x86_feature_detected!("movbe"),
+                CMPXCHG16B => is_x86_feature_detected!("cmpxchg16b"),
+                RDRAND => is_x86_feature_detected!("rdrand"),
+                RDSEED => is_x86_feature_detected!("rdseed"),
+                XSAVE => is_x86_feature_detected!("xsave"),
+                XSAVEC => is_x86_feature_detected!("xsavec"),
+                feature => native::host_has(feature)?,
+            })
+        };
+        self.code.cpuid_features().iter().try_fold(true, |all, &feature| Some(all & has(feature)?))
     }
 }
 

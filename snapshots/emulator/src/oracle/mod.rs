@@ -6,7 +6,7 @@ mod forms;
 mod processor;
 mod world;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use iced_x86::{Code, Instruction, Mnemonic, RflagsBits};
 use proptest::{
@@ -162,7 +162,8 @@ fn check_form(form: Form, symbolic: bool, random: &mut TestRng) -> Result<(), St
 fn check_all_forms(seed: u8, symbolic: bool) {
     let mut random = TestRng::from_seed(RngAlgorithm::XorShift, &[seed; 16]);
     // What a system call does is the kernel's affair: whole runs test it.
-    let forms = Form::all().filter(|form| form.is_decoded() && form.is_on_host() && form.code != Code::Syscall);
+    let forms =
+        Form::all().filter(|form| form.is_decoded() && form.is_on_host() == Some(true) && form.code != Code::Syscall);
     let forms: Vec<Form> = forms.filter(|form| form.draw(&mut random).is_some()).collect();
     let failure = |&form: &Form| check_form(form, symbolic, &mut random).err().map(|what| format!("{form:?}: {what}"));
     let failures: Vec<String> = forms.iter().filter_map(failure).collect();
@@ -181,15 +182,17 @@ fn symbolic_instructions_agree_with_the_processor_under_a_second_model() {
 
 /// So no opcode can be accepted and still escape the two tests above, unless this processor lacks it.
 #[test]
-fn opcodes_that_cannot_be_drawn_are_refused() {
+fn opcodes_that_cannot_be_tested_are_refused() {
     let mut random = TestRng::from_seed(RngAlgorithm::XorShift, &[3; 16]);
-    let forms: Vec<Form> = Form::all().filter(|form| form.is_decoded()).collect();
-    let drawn: BTreeSet<Code> = forms.iter().filter_map(|form| Some(form.draw(&mut random)?.code())).collect();
-    let is_untested = |&code: &Code| {
-        let mut instruction = Instruction::default();
-        instruction.set_code(code);
-        !drawn.contains(&code) && is_accepted(&instruction)
+    let mut samples = BTreeMap::new();
+    for form in Form::all().filter(|form| form.is_decoded()) {
+        samples.entry(form.code).or_insert_with(Vec::new).extend(form.draw(&mut random).map(|drawn| (form, drawn)));
+    }
+    let escapes = |&(&code, drawn): &(&Code, &Vec<(Form, Instruction)>)| {
+        let mut bare = Instruction::default();
+        bare.set_code(code);
+        (drawn.is_empty() && is_accepted(&bare))
+            || drawn.iter().any(|(form, instruction)| form.is_on_host().is_none() && is_accepted(instruction))
     };
-    let untested: BTreeSet<Code> = forms.iter().map(|form| form.code).filter(is_untested).collect();
-    assert_eq!(untested, BTreeSet::new());
+    assert_eq!(samples.iter().filter(escapes).map(|(&code, _)| code).collect::<Vec<Code>>(), []);
 }
