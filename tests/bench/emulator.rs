@@ -51,7 +51,7 @@ fn counting_edges(mut machine: Machine) -> Machine {
 /// Each round starts on a new machine, so translation counts too.
 fn whole_run(program: &str, args: &[&str], stdin: &str) {
     let mut subject = Subject::new(program, test(args, stdin, &[]));
-    let (entry, mut work) = (subject.carve(Start::Entry), 0);
+    let (native, entry, mut work) = (system_run(&mut subject), subject.carve(Start::Entry), 0);
     let emulated = least(|| {
         cpu_seconds(|| {
             let mut machine = counting_edges(machine_with_input(&entry, &subject.test));
@@ -60,20 +60,20 @@ fn whole_run(program: &str, args: &[&str], stdin: &str) {
             work = machine.work();
         })
     });
-    let (native, millions) = (system_run(&mut subject), work as f64 / 1e6);
+    let millions = work as f64 / 1e6;
     let [emulated, native] = [emulated, native].map(|seconds| millions / seconds);
     println!("{program:10}{millions:14.1}{emulated:14.0}{native:14.0}{:14.0}", native / emulated);
 }
 
 fn units(program: &str, args: &[&str], stdin: &str) {
     let mut subject = Subject::new(program, test(args, stdin, &[]));
-    let entry = subject.carve(Start::Entry);
+    let (system, entry) = (system_run(&mut subject), subject.carve(Start::Entry));
     let calls = subject.calls(&entry);
     let (mut first, mut again, mut work) = (Vec::new(), Vec::new(), Vec::new());
     for (function, call) in spread(&calls, CARVED_CALLS).into_iter().map(|index| calls[index]) {
         let context = subject.carve(Start::Call { function, call });
         let new_machine = || counting_edges(machine_with_input(&context, &subject.test));
-        first.push(least(|| cpu_seconds(|| drop(new_machine().run(UNIT_BUDGET)))));
+        first.push(least(|| cpu_seconds(|| _ = new_machine().run(UNIT_BUDGET))));
         let mut machine = new_machine();
         let start = machine.snapshot();
         let mut rerun = |_| {
@@ -84,7 +84,7 @@ fn units(program: &str, args: &[&str], stdin: &str) {
         again.push(least(|| cpu_seconds(|| (0..RUNS_PER_ROUND).for_each(&mut rerun))) / f64::from(RUNS_PER_ROUND));
         work.push(machine.work() as f64 / ROUNDS as f64 / f64::from(RUNS_PER_ROUND));
     }
-    let [first, again, system] = [median(first), median(again), system_run(&mut subject)].map(|seconds| seconds * 1e6);
+    let [first, again, system] = [median(first), median(again), system].map(|seconds| seconds * 1e6);
     println!("{program:10}{:14.0}{first:14.1}{again:14.2}{system:14.0}{:14.0}", median(work), system / again);
 }
 

@@ -11,7 +11,10 @@ use spandrel_ptrace_tracer::{Start, Survey};
 use crate::subject::{PATIENCE, Subject, machine_with_input, run_on, spread};
 
 pub(crate) fn survey(subject: &mut Subject) -> Survey {
-    subject.tracer.survey(&subject.test, PATIENCE).unwrap()
+    let survey = subject.tracer.survey(&subject.test, PATIENCE).unwrap();
+    // So that carves need not stop at each of them again.
+    subject.tracer.learn(&survey.edges);
+    survey
 }
 
 /// Runs to the end, which must be the real run's, with the same output and the same branches.
@@ -29,8 +32,14 @@ fn assert_same_run(subject: &Subject, machine: &mut Machine, real: &Survey) {
     };
     let mut ours = BTreeSet::new();
     machine.take_edges(|edge, _| ours.extend(Some(edge).filter(is_branch)));
+    let blocks: BTreeSet<Edge> = real.edges.iter().copied().filter(|edge| edge.is_block()).collect();
     let real: BTreeSet<Edge> = real.edges.iter().copied().filter(is_branch).collect();
     assert!(!real.is_empty());
+    // Where a trap must sit on the jump itself, the tracer lifts it in a busy loop and then sees only the other block.
+    let jumps: BTreeSet<_> = real.iter().map(|edge| edge.source()).collect();
+    let is_hidden = |edge: &Edge| jumps.contains(&edge.source()) && blocks.contains(&Edge::block(edge.target()));
+    let hidden: Vec<Edge> = ours.difference(&real).copied().filter(is_hidden).take(real.len() / 1000).collect();
+    ours.retain(|edge| !hidden.contains(edge));
     let [invented, missed] = [&ours - &real, &real - &ours].map(|edges| edges.into_iter().take(5).collect::<Vec<_>>());
     assert!(invented.is_empty() && missed.is_empty(), "invented {invented:x?}\nmissed {missed:x?}");
 }
