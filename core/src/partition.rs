@@ -5,7 +5,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::random::mix;
 use crate::system_test::SystemTest;
 
-/// Machine `index`, from 0, of `count` that share one folder.
+/// Machine `index`, from 0, of `count` that share one folder, or likewise one of the jobs that share a unit.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     pub index: u32,
@@ -14,6 +14,10 @@ pub struct Shard {
 
 impl Shard {
     pub const ALONE: Shard = Shard { index: 0, count: 1 };
+
+    pub(crate) fn next(self) -> Option<Shard> {
+        Some(Shard { index: self.index.saturating_add(1), ..self }).filter(|next| next.index < next.count)
+    }
 
     pub fn owns(self, key: Key) -> bool {
         // Mixed again, or every key of one shard would fall to the same few of its workers.

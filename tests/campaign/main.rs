@@ -4,6 +4,7 @@ mod alarm_reports;
 mod alarms;
 mod audit;
 mod bad_input;
+mod bridge;
 mod damage;
 mod doctor;
 mod focus;

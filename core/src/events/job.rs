@@ -5,6 +5,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Candidate, Part, Site};
 
 use crate::alarm::Symptom;
+use crate::partition::Shard;
 use crate::system_test::{SystemTest, Vary};
 
 /// Counts a shard's jobs. A job that is issued again keeps its number.
@@ -50,6 +51,8 @@ pub struct Unit {
     pub fuzz: bool,
     /// From 0. Each step multiplies the budget.
     pub effort: u8,
+    /// Of the branches of a unit that is too large for one job.
+    pub share: Shard,
     pub seed: u64,
 }
 

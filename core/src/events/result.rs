@@ -123,8 +123,8 @@ pub struct Explored {
     /// More effort could find more.
     pub cut_short: bool,
     pub candidates: Vec<Candidate>,
-    /// Goals that the solver tried for in vain.
-    pub resisted: Vec<spandrel_context::Goal>,
+    /// What the solver tried in vain.
+    pub resisted: Vec<spandrel_context::Attempt>,
     pub tokens: Vec<Vec<u8>>,
     pub dropped: Tally,
 }

@@ -20,5 +20,14 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     });
     let (_, function, (test, call)) = open.min()?;
     let mapping = Mapping::Match { function, call };
-    Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz: !policy.symbolic, effort: 0, seed }))
+    let share = crate::partition::Shard::ALONE;
+    Some(Job::Explore(Unit {
+        test,
+        mapping,
+        symbolic: policy.symbolic,
+        fuzz: !policy.symbolic,
+        effort: 0,
+        share,
+        seed,
+    }))
 }

@@ -31,6 +31,9 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
     let may_match = carves && policy.mapping != MappingChoice::Exact;
     let may_follow = carves && policy.mapping != MappingChoice::Match;
+    if let Some(unit) = campaign.progress().next_share.filter(|_| may_follow) {
+        return Some(Job::Explore(Unit { seed, ..unit }));
+    }
     order.into_iter().find_map(|generator| {
         let (test, mapping, effort) = match generator {
             Generator::Mutator if policy.system != SystemGenerator::None => {
@@ -46,7 +49,8 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
         };
         let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize];
         let fuzz = policy.fuzz && (fuzzer_is_due || !policy.symbolic);
-        Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz, effort, seed }))
+        let share = units::first_share(campaign, effort);
+        Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz, effort, share, seed }))
     })
 }
 

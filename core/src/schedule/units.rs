@@ -5,11 +5,14 @@ use core::cmp::Reverse;
 use spandrel_context::{Edge, Site};
 
 use crate::events::{Job, Lift, Mapping, MappingChoice, TestIndex};
+use crate::partition::Shard;
 use crate::state::{Campaign, FunctionState, Origin};
 
 /// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
 const FEW_FUNCTIONS: usize = 20;
 const MAX_EXACT_ROUNDS: u8 = 4;
+/// Each share runs the unit once to find its branches, so many shares would be mostly that.
+const MAX_SHARES: u32 = 8;
 
 /// A test, how to map it, and the effort to spend.
 type Choice = (TestIndex, Mapping, u8);
@@ -43,7 +46,7 @@ fn first_carves_are_under_way(campaign: &Campaign) -> bool {
         Job::Survey(_) => !new.is_empty(),
         Job::Explore(unit) | Job::Lift(Lift { unit, .. }) => match unit.mapping {
             Mapping::Match { function, call: 0 } => {
-                progress.functions.0.get(&function).is_some_and(|one| one.tried.len() == 1)
+                progress.functions.0.get(&function).is_some_and(|one| one.first_tried == Some(unit.test))
             }
             _ => false,
         },
@@ -64,6 +67,12 @@ pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
         (lead / 2, Reverse(standing.exact_rounds), standing.cheapest_for)
     })?;
     Some((test, Mapping::Exact, standing.exact_rounds))
+}
+
+/// A unit that its first round did not finish is large, so the workers divide each later round.
+pub(super) fn first_share(campaign: &Campaign, effort: u8) -> Shard {
+    let is_divided = effort > 0 && campaign.stretch().policy.symbolic;
+    Shard { index: 0, count: if is_divided { campaign.stretch().workers.clamp(1, MAX_SHARES) } else { 1 } }
 }
 
 fn best_call(campaign: &Campaign, mut functions: Vec<(&Site, &FunctionState)>) -> Option<Choice> {

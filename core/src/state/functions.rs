@@ -21,6 +21,8 @@ pub(crate) struct FunctionState {
     pub finders: Vec<TestIndex>,
     /// The tests whose first call has been carved.
     pub tried: BTreeSet<TestIndex>,
+    /// The test that it was first carved from.
+    pub first_tried: Option<TestIndex>,
     pub later_calls: VecDeque<(TestIndex, u32)>,
 }
 
@@ -47,6 +49,7 @@ impl Functions {
         if let Some(function) = self.0.get_mut(&function) {
             function.fruitless += 1;
             function.tried.insert(test);
+            function.first_tried.get_or_insert(test);
             function.later_calls.retain(|later| *later != (test, call));
         }
     }

@@ -15,7 +15,7 @@ use super::ledger::{CARVE_WORK, Generator, Ledger, RUN_WORK};
 use super::setbacks::Setbacks;
 use super::{BitSet, FoldError};
 use crate::alarm::{AlarmId, Symptom};
-use crate::events::{Arrival, Arrived, Check, Job, JobId, Mapped, Mapping, TestIndex};
+use crate::events::{Arrival, Arrived, Check, Job, JobId, Mapped, Mapping, TestIndex, Unit};
 use crate::lift::Verdict;
 use crate::system_test::SystemTest;
 
@@ -66,6 +66,8 @@ pub struct Progress {
     /// By goal and by whether the mapping was exact, since one tier often succeeds where the other fails.
     misses: BTreeMap<(Goal, bool), u32>,
     pub(super) setbacks: Setbacks,
+    /// Of the round that is being divided among the workers.
+    pub(crate) next_share: Option<Unit>,
     pub(crate) faults_reached: BTreeSet<Goal>,
 }
 
@@ -156,9 +158,9 @@ impl Progress {
             && self.misses.get(&(goal, mapping == Mapping::Exact)).is_none_or(|misses| *misses < limit)
     }
 
-    /// Whether this exploration should solve for a goal, given how often that has failed.
-    pub fn is_worth_solving(&self, goal: Goal, unit: &crate::events::Unit) -> bool {
-        self.setbacks.allow(goal, unit)
+    /// Whether this exploration should make an attempt, given how often it has failed.
+    pub fn is_due(&self, attempt: spandrel_context::Attempt, unit: &Unit) -> bool {
+        self.setbacks.allow(attempt, unit)
     }
 
     pub fn has_reached(&self, goal: Goal) -> bool {
@@ -234,10 +236,14 @@ impl Progress {
                 let standing = self.corpus.standing(unit.test)?;
                 match unit.mapping {
                     Mapping::Match { function, call } => self.functions.begin_carve(function, unit.test, call),
+                    Mapping::Exact if unit.share.index > 0 => {}
                     Mapping::Exact => {
                         standing.exact_rounds = standing.exact_rounds.saturating_add(1);
                         standing.exact_settled = true;
                     }
+                }
+                if unit.share.count > 1 {
+                    self.next_share = unit.share.next().map(|share| Unit { share, ..*unit });
                 }
                 self.ledger.charge(Generator::solver(unit.mapping), CARVE_WORK);
             }

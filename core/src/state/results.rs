@@ -99,7 +99,7 @@ impl Campaign {
         progress.setbacks.add(&explored.resisted, unit.mapping);
         match unit.mapping {
             Mapping::Match { function, call } => progress.functions.end_carve(function, unit.test, call, explored),
-            Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled = !explored.cut_short,
+            Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled &= !explored.cut_short,
         }
         self.assigned.remove(&explored.job);
         progress.agenda.open.remove(&explored.job);

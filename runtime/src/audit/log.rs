@@ -210,7 +210,9 @@ fn unit_fields(before: &Campaign, unit: &Unit) -> Value {
         Mapping::Match { call, .. } => ("match", Some(call)),
         Mapping::Exact => ("exact", None),
     };
-    json!({ "test": unit.test.0, "function": unit_name(before.build(), unit.mapping), "call": call, "mapping": mapping })
+    let share = (unit.share.count > 1).then(|| format!("{}/{}", unit.share.index, unit.share.count));
+    let function = unit_name(before.build(), unit.mapping);
+    json!({ "test": unit.test.0, "function": function, "call": call, "mapping": mapping, "share": share })
 }
 
 fn query_fields(before: &Campaign, query: &Query) -> Value {

@@ -6,7 +6,7 @@ use spandrel_core::events::{Carved, Explored, Mapping, MappingChoice, PageHash, 
 use spandrel_core::lift;
 use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
-use spandrel_explorer::{self as explorer, Input, Interest, Request};
+use spandrel_explorer::{self as explorer, Input, Request};
 use spandrel_ptrace_tracer::{Start, Watch};
 
 use super::{Terms, Worker, recording_limit};
@@ -29,9 +29,10 @@ impl Worker {
         let (run, context) = self.tracer.carve(&test, recording_limit(terms.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
         let mut explored = Explored { job: terms.job, runs, ..Default::default() };
-        let has_both_tiers = self.campaign.stretch().policy.mapping == MappingChoice::Auto;
         match context {
-            Ok(context) if has_both_tiers && unit.mapping != Mapping::Exact && explorer::is_whole_program(&context) => {
+            Ok(context)
+                if self.has_both_tiers() && unit.mapping != Mapping::Exact && explorer::is_whole_program(&context) =>
+            {
                 explored.dropped.add("carve: start-up code and main are left to exact mapping", 1);
             }
             Ok(context) => self.explore_context(terms, unit, &test, context, &mut explored)?,
@@ -57,15 +58,21 @@ impl Worker {
             Mapping::Match { .. } => (explorer::Mapping::Match(&parameters), MATCH_PATIENCE),
             Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE),
         };
-        let (donors, tokens) = (self.campaign.progress().tests(), self.campaign.progress().tokens());
+        let progress = self.campaign.progress();
+        let (donors, tokens) = (progress.tests(), progress.tokens());
         let request = Request {
             test,
             sources: Sources { donors, tokens, vary, unread: &[] },
             mapping,
             solve: unit.symbolic,
             fuzz: unit.fuzz,
-            interest: &|goal| self.interest(goal, &unit),
+            is_wanted: &|goal| progress.wants(goal, unit.mapping) && self.is_measured(goal),
+            is_due: &|attempt| progress.is_due(attempt, &unit) && self.campaign.is_in_focus(attempt.goal, unit.mapping),
+            is_handed_over: &|edge| {
+                unit.mapping == Mapping::Exact && self.has_both_tiers() && self.enters_new_function(edge)
+            },
             patience: patience * PATIENCE_GROWTH_PER_EFFORT.pow(unit.effort.into()),
+            share: unit.share,
             seed: unit.seed,
         };
         let found = explorer::explore(&context, &request);
@@ -74,7 +81,8 @@ impl Worker {
         explored.unit_runs = found.unit_runs;
         explored.queries = found.queries.len() as u64;
         explored.work = Work { symbolic: found.solving_work, fuzz: found.fuzzing_work };
-        explored.cut_short = found.cut_short;
+        // The fuzzer never runs out of things to try.
+        explored.cut_short = found.cut_short || self.campaign.stretch().policy.fuzz;
         explored.candidates = found.candidates;
         explored.resisted = found.resisted;
         explored.tokens = found.tokens.into_iter().filter(|token| !tokens.contains(token)).collect();
@@ -83,19 +91,19 @@ impl Worker {
         if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: terms.job, queries: found.queries }) }
     }
 
-    fn interest(&self, goal: Goal, unit: &Unit) -> Interest {
-        let progress = self.campaign.progress();
-        if !progress.wants(goal, unit.mapping) || matches!(goal, Goal::Edge(edge) if !self.is_measured(edge)) {
-            Interest::None
-        } else if progress.is_worth_solving(goal, unit) && self.campaign.is_in_focus(goal, unit.mapping) {
-            Interest::Sought
-        } else {
-            Interest::Welcome
-        }
+    fn has_both_tiers(&self) -> bool {
+        self.campaign.stretch().policy.mapping == MappingChoice::Auto
+    }
+
+    fn enters_new_function(&self, edge: Edge) -> bool {
+        let function = self.campaign.build().function_at(edge.target());
+        let is_entry = edge.is_block() && function.is_some_and(|(start, info)| start == edge.target() && info.callable);
+        is_entry && !self.campaign.progress().has_reached(Goal::Edge(edge))
     }
 
     /// The emulator also starts blocks after calls and in the PLT, where no system run can confirm them.
-    fn is_measured(&self, edge: Edge) -> bool {
+    fn is_measured(&self, goal: Goal) -> bool {
+        let Goal::Edge(edge) = goal else { return true };
         let code = self.tracer.modules().get(edge.module.0 as usize).and_then(|module| module.code.as_ref());
         code.is_some_and(|code| match edge.from {
             Edge::ANYWHERE => code.blocks.binary_search(&edge.to).is_ok(),

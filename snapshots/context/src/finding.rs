@@ -34,6 +34,15 @@ impl Goal {
     }
 }
 
+/// A way of trying for a goal.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+pub struct Attempt {
+    pub goal: Goal,
+    /// By solving the goal's own condition, and not by changing something that may lead to it.
+    pub is_direct: bool,
+}
+
 /// The layer of the solver that gave the answer, cheapest first.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Layer {

@@ -16,6 +16,6 @@ pub use code::{Edge, ModuleId, Site};
 pub use context::{
     Context, Gpr, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Registers, Routine, Syscall,
 };
-pub use finding::{Answer, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
+pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 pub use path::{Content, PathEnding, PathOptions, PathTest, Shape, StubOption, Task, ValueRange};

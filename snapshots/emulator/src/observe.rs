@@ -48,6 +48,8 @@ pub(crate) struct Log {
     pub(crate) trail: Vec<Turn>,
     pub(crate) computed_jumps: bool,
     pub(crate) watches_bounds: bool,
+    /// Each instruction with each value that it has read from constant data, while those are counted.
+    table_values: Option<hashbrown::HashSet<(u64, u64), rustc_hash::FxBuildHasher>>,
     comparisons: Vec<Comparison>,
     /// By instruction.
     margins: hashbrown::HashMap<u64, u64, rustc_hash::FxBuildHasher>,
@@ -163,7 +165,31 @@ impl Machine<'_> {
                 true
             }
             Some(Reach::Astray) => false,
-            Some(Reach::Elsewhere) | None => true,
+            Some(Reach::Elsewhere) => {
+                self.note_table_value(origin.address, address, size);
+                true
+            }
+            None => true,
+        }
+    }
+
+    /// Starts or ends the count of `table_values`. It grows only while bounds are watched.
+    pub fn count_table_values(&mut self, on: bool) {
+        self.log.table_values = on.then(Default::default);
+    }
+
+    /// How many distinct values the instructions have read from the constant data of covered modules, over all runs.
+    pub fn table_values(&self) -> usize {
+        self.log.table_values.as_ref().map_or(0, |values| values.len())
+    }
+
+    fn note_table_value(&mut self, at: u64, address: u64, size: u8) {
+        if self.log.table_values.is_some()
+            && self.context.module_at(address).is_some_and(|module| module.covered)
+            && self.context.region(address).is_some_and(|region| !region.writable)
+            && let (Ok(value), Some(values)) = (self.read(address, size), &mut self.log.table_values)
+        {
+            values.insert((at, value.bits));
         }
     }
 

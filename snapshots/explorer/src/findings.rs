@@ -1,9 +1,10 @@
 //! What an exploration has reached so far, and the candidates that it has for the lifter.
 
-use spandrel_context::{Candidate, Edge, Finder, Goal};
+use spandrel_context::{Attempt, Candidate, Edge, Finder, Goal};
+use spandrel_core::partition::Shard;
 
 use crate::unit::{Edits, Run, Unit};
-use crate::{Exploration, FastMap, Interest};
+use crate::{Exploration, FastMap, Request};
 
 const MAX_TOKENS: usize = 256;
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 2..=64;
@@ -21,32 +22,43 @@ pub(crate) enum Progress {
 }
 
 pub(crate) struct Findings<'a> {
-    campaign_interest: &'a dyn Fn(Goal) -> Interest,
-    /// Of each goal that was asked about. One that has been reached here is of none.
-    interest: FastMap<Goal, Interest>,
+    request: Request<'a>,
+    /// Whether each goal that was asked about is wanted and not yet reached.
+    open: FastMap<Goal, bool>,
     most_turns: FastMap<Edge, u32>,
+    handed_over: Vec<Edge>,
     /// The inputs that reached a goal, for the fuzzer to go on from.
     pub(crate) fruitful: Vec<Edits>,
     pub(crate) exploration: Exploration,
 }
 
 impl<'a> Findings<'a> {
-    pub(crate) fn new(campaign_interest: &'a dyn Fn(Goal) -> Interest) -> Self {
+    pub(crate) fn new(request: &Request<'a>) -> Self {
         Self {
-            campaign_interest,
-            interest: FastMap::default(),
+            request: *request,
+            open: FastMap::default(),
             most_turns: FastMap::default(),
+            handed_over: Vec::new(),
             fruitful: Vec::new(),
             exploration: Exploration::default(),
         }
     }
 
-    pub(crate) fn interest(&mut self, goal: Goal) -> Interest {
-        *self.interest.entry(goal).or_insert_with(|| (self.campaign_interest)(goal))
+    pub(crate) fn is_sought(&mut self, goal: Goal) -> bool {
+        *self.open.entry(goal).or_insert_with(|| (self.request.is_wanted)(goal))
     }
 
-    pub(crate) fn is_sought(&mut self, goal: Goal) -> bool {
-        self.interest(goal) == Interest::Sought
+    pub(crate) fn share(&self) -> Shard {
+        self.request.share
+    }
+
+    /// Leaves the goal to another job.
+    pub(crate) fn cede(&mut self, goal: Goal) {
+        self.open.insert(goal, false);
+    }
+
+    pub(crate) fn is_due(&self, attempt: Attempt) -> bool {
+        (self.request.is_due)(attempt)
     }
 
     pub(crate) fn was_taken(&self, edge: Edge) -> bool {
@@ -55,7 +67,7 @@ impl<'a> Findings<'a> {
 
     /// Whether reaching it is news.
     fn close(&mut self, goal: Goal) -> bool {
-        self.interest.insert(goal, Interest::None).unwrap_or_else(|| (self.campaign_interest)(goal)) != Interest::None
+        self.open.insert(goal, false).unwrap_or_else(|| (self.request.is_wanted)(goal))
     }
 
     /// Of the goals that the run reached first, a fault counts most, then `aim`, then the earliest.
@@ -67,6 +79,7 @@ impl<'a> Findings<'a> {
             let before = std::mem::replace(most, level.max(*most));
             if before == 0 {
                 progress = Progress::OtherEdge;
+                self.handed_over.extend((self.request.is_handed_over)(edge).then_some(edge));
                 let goal = Goal::Edge(edge);
                 if self.close(goal) && (reached.is_none() || aim == Some(goal)) {
                     reached = Some(goal);
@@ -78,11 +91,17 @@ impl<'a> Findings<'a> {
         run.fault.filter(|&fault| self.close(fault)).or(reached).map_or(progress, Progress::Goal)
     }
 
-    pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, goal: Goal, finder: Finder) {
+    /// Whether this exploration should go on from a run that it has recorded.
+    pub(crate) fn may_go_on(&self, run: &Run) -> bool {
+        let is_handed_over = |edge: &Edge| run.edges.iter().any(|(taken, _)| taken == edge);
+        run.fault.is_none() && !run.ran_out && !self.handed_over.iter().any(is_handed_over)
+    }
+
+    pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, run: &Run, goal: Goal, finder: Finder) {
         let assignments = unit.assignments(edits);
         if !assignments.is_empty() {
             self.exploration.candidates.push(Candidate { goal, assignments, finder });
-            self.fruitful.extend(matches!(goal, Goal::Edge(_)).then(|| edits.clone()));
+            self.fruitful.extend(self.may_go_on(run).then(|| edits.clone()));
         }
     }
 
@@ -97,7 +116,7 @@ impl<'a> Findings<'a> {
         self.exploration.tally.merge(&unit.tally);
         self.exploration.tally.merge(&unit.machine.take_tally());
         let mut resisted = std::mem::take(&mut self.exploration.resisted);
-        resisted.retain(|&goal| self.is_sought(goal));
+        resisted.retain(|attempt| self.is_sought(attempt.goal));
         resisted.sort_unstable();
         resisted.dedup();
         let context = unit.machine.context();

@@ -8,6 +8,8 @@ mod fuzz;
 mod mapping;
 pub mod paths;
 mod request;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 use spandrel_context::Context;
@@ -16,24 +18,22 @@ use spandrel_core::random::Random;
 use budget::Budget;
 use findings::Findings;
 pub use mapping::{Probe, find_matches, weed_out};
-pub use request::{Exploration, Input, Interest, Mapping, Request};
+pub use request::{Exploration, Input, Mapping, Request};
 use unit::Unit;
 pub use unit::is_whole_program;
 
-/// Looks for parameter values with which the carved call reaches goals of interest.
+/// Looks for parameter values with which the carved call reaches wanted goals.
 pub fn explore(context: &Context, request: &Request) -> Exploration {
     let mut random = Random::new(request.seed, 0);
     let mut unit = Unit::new(context, request, Budget::most(request.patience), &mut random);
-    let mut findings = Findings::new(request.interest);
+    let mut findings = Findings::new(request);
     if request.solve {
         let budget = Budget::new(request.patience, unit.work());
         concolic::explore(&mut unit, &mut findings, &mut random, budget);
         findings.exploration.solving_work = unit.work();
     }
     if request.fuzz {
-        let budget = Budget::new(request.patience, unit.work());
-        fuzz::explore(&mut unit, &mut findings, &mut random, budget, request.sources);
-        findings.exploration.cut_short |= !request.solve;
+        fuzz::explore(&mut unit, &mut findings, &mut random, request.patience, request.sources);
         findings.exploration.fuzzing_work = unit.work() - findings.exploration.solving_work;
     }
     findings.finish(unit)

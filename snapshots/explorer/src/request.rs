@@ -1,7 +1,8 @@
 //! What an exploration is asked, and what it answers.
 
-use spandrel_context::{Candidate, Goal, Parameter, Part, Query, Tally};
+use spandrel_context::{Attempt, Candidate, Edge, Goal, Parameter, Part, Query, Tally};
 use spandrel_core::mutate::Sources;
+use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{SystemTest, Vary};
 
 /// A part of the system test that may vary.
@@ -25,15 +26,6 @@ pub enum Mapping<'a> {
     Exact,
 }
 
-/// What a goal is worth to the campaign.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interest {
-    None,
-    /// It would be news, but solving for it has failed too often to try again now.
-    Welcome,
-    Sought,
-}
-
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     /// The test whose run the context was carved from.
@@ -43,19 +35,26 @@ pub struct Request<'a> {
     pub mapping: Mapping<'a>,
     pub solve: bool,
     pub fuzz: bool,
-    pub interest: &'a dyn Fn(Goal) -> Interest,
+    /// Whether a system run that reached this goal would be news.
+    pub is_wanted: &'a dyn Fn(Goal) -> bool,
+    /// False for an attempt that has failed too often to be made again now.
+    pub is_due: &'a dyn Fn(Attempt) -> bool,
+    /// Whether a run that takes this edge is better explored as a unit of its own.
+    pub is_handed_over: &'a dyn Fn(Edge) -> bool,
     /// A generator gives up after this much work without a find, in units of about one concrete instruction's time.
     pub patience: u64,
+    /// The solver leaves alone the branches that other shares own.
+    pub share: Shard,
     pub seed: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Exploration {
-    /// Each reaches a goal of interest that no earlier one reaches.
+    /// Each reaches a wanted goal that no earlier one reaches.
     pub candidates: Vec<Candidate>,
     pub queries: Vec<Query>,
-    /// The goals that were solved for and never reached, sorted.
-    pub resisted: Vec<Goal>,
+    /// The attempts on goals that were never reached, sorted.
+    pub resisted: Vec<Attempt>,
     pub unit_runs: u64,
     pub solving_work: u64,
     pub fuzzing_work: u64,

@@ -233,6 +233,16 @@ impl Summaries {
         }
     }
 
+    /// Whether an allocator is running. A snapshot that is taken now will not know the block that it returns.
+    pub fn is_allocating(&self) -> bool {
+        self.allocation.is_some()
+    }
+
+    /// After the machine has gone back to a snapshot.
+    pub fn restart(&mut self) {
+        self.allocation = None;
+    }
+
     /// The notes of the last `apply`. They assume the path as it was before it.
     pub fn notes(&mut self) -> impl Iterator<Item = Note> {
         self.notes.drain(..)

@@ -1,14 +1,15 @@
 //! Numbers whose digits are decoded by branches, such as `0` to `9` and `a` to `f`.
 //!
 //! A path holds each digit to its class, so most values are infeasible on it. But a digit of another class acts as some
-//! byte would if the path let it through: to code that subtracts `'0'`, an `a` is as good as a `:`. A run with one digit
-//! of each other class shows which bytes those are. The query is then solved with them allowed.
+//! byte would if the path let it through: to code that subtracts `'0'`, an `a` is as good as a `:`. A run with a digit
+//! of each other class in its place shows which bytes those are. The query is then solved with them allowed.
 
-use spandrel_context::{Goal, Part};
+use spandrel_context::Goal;
 use spandrel_expr::{ExprId, Exprs, Op, VarId, signed};
 
 use super::Search;
 use super::trace::{self, Trace, Way};
+use crate::FastMap;
 use crate::unit::Mode;
 
 /// One member of each class that an alphabet of digits may have.
@@ -16,7 +17,10 @@ const SAMPLES: &[u8] = b"a0A+/-_";
 /// If none of this many samples is a digit, nor are the rest.
 const TELLING_SAMPLES: usize = 3;
 const MAX_DIGITS: usize = 256;
-const MAX_CLASSES: usize = 5;
+/// How far from a digit its stand-ins are looked for.
+const REACH: u8 = 64;
+/// A neighbour may hide some bits of a digit, so a stand-in must also act alike among this many sets of random ones.
+const OTHER_NEIGHBOURS: usize = 8;
 const CLASS_SIZES: std::ops::RangeInclusive<u32> = 1..=32;
 
 /// A set of ASCII bytes.
@@ -24,6 +28,16 @@ type Class = u128;
 
 /// Pairs of a byte outside the class, and the digit that acts as it would.
 pub(super) type StandIns = Vec<(u8, u8)>;
+
+/// One of the digits in the condition of a trace's fork.
+#[derive(Clone, Copy)]
+struct Digit {
+    node: usize,
+    fork: usize,
+    condition: ExprId,
+    variable: VarId,
+    class: Class,
+}
 
 fn members(class: Class) -> impl Iterator<Item = u8> {
     (0..128).filter(move |byte| class >> byte & 1 == 1)
@@ -41,19 +55,18 @@ impl Search<'_, '_> {
             return None;
         }
         let mut free = trace.cut(trace.forks[fork].path);
-        let mut known: Vec<(Class, StandIns)> = Vec::new();
-        for digit in digits {
+        let mut samples: FastMap<Class, Vec<u8>> = FastMap::default();
+        for &digit in &digits {
             let class = self.class_of(&free, digit);
-            if !CLASS_SIZES.contains(&class.count_ones()) {
+            if !CLASS_SIZES.contains(&class.count_ones()) || self.budget.is_spent(self.unit.work()) {
                 continue;
             }
-            if known.len() < MAX_CLASSES && known.iter().all(|(other, _)| *other != class) {
-                known.push((class, self.stand_ins(node, fork, digit, class)));
-            }
-            match known.iter().find(|(other, _)| *other == class) {
-                Some((_, stand_ins)) if !stand_ins.is_empty() => self.free_digit(&mut free, digit, class, stand_ins),
-                _ if free.stand_ins.is_empty() => return None,
-                _ => {}
+            let samples = samples.entry(class).or_insert_with(|| SAMPLES.to_vec());
+            let stand_ins = self.stand_ins(Digit { node, fork, condition, variable: digit, class }, &digits, samples);
+            if !stand_ins.is_empty() {
+                self.free_digit(&mut free, digit, class, stand_ins);
+            } else if free.stand_ins.is_empty() {
+                return None;
             }
         }
         (!free.stand_ins.is_empty()).then_some(free)
@@ -72,34 +85,62 @@ impl Search<'_, '_> {
         class
     }
 
-    fn stand_ins(&mut self, node: usize, fork: usize, digit: VarId, class: Class) -> StandIns {
+    /// Leaves in `samples` those that the program took for digits of another class.
+    fn stand_ins(&mut self, digit: Digit, all: &[VarId], samples: &mut Vec<u8>) -> StandIns {
+        let Digit { node, fork, condition, variable, class } = digit;
         let (mut stand_ins, mut seen) = (StandIns::new(), class);
-        let own = self.traces[node].cut(0);
-        let Way::If(condition) = self.traces[node].forks[fork].way else { return stand_ins };
-        let own_effects = self.effects(&own, condition, digit, 0..=u8::MAX);
-        let current = own.model.get(digit) as u8;
-        for (number, &sample) in SAMPLES.iter().enumerate() {
-            if seen >> sample & 1 == 1 || (number >= TELLING_SAMPLES && stand_ins.is_empty()) {
+        for (number, sample) in std::mem::take(samples).into_iter().enumerate() {
+            if seen >> sample & 1 == 1 || (number >= TELLING_SAMPLES && samples.is_empty()) {
                 continue;
             }
-            let Some((other, condition)) = self.sample(node, fork, digit, sample) else { continue };
-            let other_class = self.class_of(&other, digit) & !seen;
+            let Some((other, other_condition)) = self.sample(node, fork, variable, sample) else { continue };
+            let other_class = self.class_of(&other, variable) & !seen;
             seen |= other_class;
-            for (member, effect) in self.effects(&other, condition, digit, members(other_class)) {
-                let alike = own_effects.iter().filter(|(_, own)| *own == effect).map(|(byte, _)| *byte);
-                let nearest = alike.min_by_key(|byte| byte.abs_diff(current));
-                let is_new = |byte: &u8| {
-                    members(class).all(|own| own != *byte) && stand_ins.iter().all(|(known, _)| known != byte)
-                };
-                stand_ins.extend(nearest.filter(is_new).map(|byte| (byte, member)));
+            samples.push(sample);
+            for (byte, member) in self.alike(node, variable, all, [condition, other_condition], other_class) {
+                if members(class).chain(stand_ins.iter().map(|(known, _)| *known)).all(|known| known != byte) {
+                    stand_ins.push((byte, member));
+                }
             }
         }
         stand_ins
     }
 
+    /// For each member of a class, the nearest byte that does to the first condition what it does to the second.
+    fn alike(&mut self, node: usize, digit: VarId, all: &[VarId], conditions: [ExprId; 2], class: Class) -> StandIns {
+        let mut models = vec![self.traces[node].model.clone(); 1 + OTHER_NEIGHBOURS];
+        for model in &mut models[1..] {
+            all.iter().for_each(|&other| model.set(other, self.random.below(128) as u64));
+        }
+        let (exprs, steps) = (self.unit.machine.exprs(), self.evaluator.steps());
+        let [own, other] = conditions.map(|condition| operands(exprs, condition, digit));
+        let current = models[0].get(digit) as u8;
+        // How far from equal the byte leaves the comparison.
+        let mut effect = |(left, right): (ExprId, Option<ExprId>), model: usize, byte: u8| {
+            models[model].set(digit, byte.into());
+            self.evaluator.reset();
+            let mut value = |id| self.evaluator.eval(exprs, &models[model], id);
+            signed(value(left).wrapping_sub(right.map_or(0, value)), exprs.width(left))
+        };
+        let near = current.saturating_sub(REACH)..=current.saturating_add(REACH);
+        let mut own_effects: Vec<(u8, i128)> = near.map(|byte| (byte, effect(own, 0, byte))).collect();
+        own_effects.sort_by_key(|(byte, _)| byte.abs_diff(current));
+        let stand_in = |member: u8| {
+            let wanted = effect(other, 0, member);
+            let bytes: Vec<u8> = own_effects.iter().filter(|(_, own)| *own == wanted).map(|(byte, _)| *byte).collect();
+            let mut always =
+                |byte| (1..=OTHER_NEIGHBOURS).all(|model| effect(own, model, byte) == effect(other, model, member));
+            let byte = bytes.iter().find(|&&byte| bytes.len() == 1 || always(byte)).or(bytes.first())?;
+            Some((*byte, member))
+        };
+        let stand_ins = members(class).filter_map(stand_in).collect();
+        self.unit.charge(self.evaluator.steps() - steps);
+        stand_ins
+    }
+
     /// The path up to the same fork, and its condition, with `byte` in place of one digit.
     fn sample(&mut self, node: usize, fork: usize, digit: VarId, byte: u8) -> Option<(Trace, ExprId)> {
-        let (part, offset): (Part, usize) = self.unit.variables.origin(digit)?;
+        let (part, offset) = self.unit.variables.origin(digit)?;
         let fork = &self.traces[node].forks[fork];
         let (at, goal) = (fork.at, fork.goal);
         let edits = self.traces[node].edits.with(part, offset..offset + 1, &[byte]);
@@ -118,29 +159,7 @@ impl Search<'_, '_> {
         })
     }
 
-    /// For each byte, how far from equal it leaves the comparison in `condition` that the digit is part of.
-    fn effects(
-        &mut self,
-        trace: &Trace,
-        condition: ExprId,
-        digit: VarId,
-        bytes: impl Iterator<Item = u8>,
-    ) -> Vec<(u8, i128)> {
-        let (exprs, steps) = (self.unit.machine.exprs(), self.evaluator.steps());
-        let (left, right) = operands(exprs, condition, digit);
-        let mut model = trace.model.clone();
-        let effect = |byte: u8| {
-            model.set(digit, byte.into());
-            self.evaluator.reset();
-            let mut value = |id| self.evaluator.eval(exprs, &model, id);
-            (byte, signed(value(left).wrapping_sub(right.map_or(0, value)), exprs.width(left)))
-        };
-        let effects = bytes.map(effect).collect();
-        self.unit.charge(self.evaluator.steps() - steps);
-        effects
-    }
-
-    fn free_digit(&mut self, trace: &mut Trace, digit: VarId, class: Class, stand_ins: &StandIns) {
+    fn free_digit(&mut self, trace: &mut Trace, digit: VarId, class: Class, stand_ins: StandIns) {
         let exprs = self.unit.machine.exprs_mut();
         trace.path.retain(|&id| exprs.only_var(id) != Some(digit));
         let mut allowed: Vec<u8> = members(class).chain(stand_ins.iter().map(|(byte, _)| *byte)).collect();
@@ -151,7 +170,7 @@ impl Search<'_, '_> {
         };
         let ranges: Vec<ExprId> = allowed.chunk_by(|left, right| left + 1 == *right).map(within).collect();
         trace.path.push(exprs.any(&ranges));
-        trace.stand_ins.insert(digit, stand_ins.clone());
+        trace.stand_ins.insert(digit, stand_ins);
     }
 }
 

@@ -4,6 +4,7 @@
 mod digits;
 mod lengths;
 mod plan;
+mod share;
 mod solve;
 mod stored;
 mod take;
@@ -11,7 +12,7 @@ mod trace;
 
 use std::collections::BTreeMap;
 
-use spandrel_context::{FaultKind, Finder, Goal};
+use spandrel_context::{Attempt, FaultKind, Finder, Goal};
 use spandrel_core::random::Random;
 use spandrel_expr::{Evaluator, ExprId};
 use spandrel_solver::Solver;
@@ -23,9 +24,7 @@ use solve::Asked;
 use trace::Trace;
 
 /// How often one goal is tried for without progress.
-const MAX_FAILURES: u32 = 5;
-/// z3 may take this many times the patience in all.
-const Z3_PATIENCES: u64 = 3;
+const MAX_FAILURES: u32 = 6;
 
 /// How soon a move is made. Chance and loop turns add to it, so neighbouring ranks mix.
 #[derive(Clone, Copy)]
@@ -36,6 +35,8 @@ enum Rank {
     Deeper = 2,
     /// It decides something that a sought branch depends on, or may cause a fault.
     Leading = 3,
+    /// It puts a query to the costly layers of the solver.
+    Hard = 4,
     /// It tries a keyword or an option of the program's own. Moves from here on are made only while patience lasts.
     Word = 5,
     /// It leads to code that the campaign has covered, but this exploration has not.
@@ -52,6 +53,8 @@ enum Action {
     Take {
         node: usize,
         fork: usize,
+        /// The cheap layers of the solver have failed on it.
+        is_hard: bool,
     },
 }
 
@@ -88,9 +91,14 @@ struct Search<'s, 'a> {
     traces: Vec<Trace>,
     queue: BTreeMap<(u32, u64), Move>,
     inputs_run: FastSet<Edits>,
+    inputs_expanded: FastSet<Edits>,
     conditions_tried: FastSet<(u64, ExprId)>,
-    failures: FastMap<Goal, u32>,
+    failures: FastMap<Attempt, u32>,
     detours: FastMap<(u64, Option<Goal>), u32>,
+    /// How often the cheap layers have failed at each address.
+    unknowns: FastMap<u64, u32>,
+    /// The work of hard queries that found nothing.
+    vain_work: u64,
 }
 
 pub(crate) fn explore<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>, random: &mut Random, mut budget: Budget) {
@@ -108,11 +116,13 @@ pub(crate) fn explore<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>, rand
         traces: Vec::new(),
         queue: BTreeMap::new(),
         inputs_run: FastSet::from_iter([Edits::default()]),
+        inputs_expanded: FastSet::default(),
         conditions_tried: FastSet::default(),
         failures: FastMap::default(),
         detours: FastMap::default(),
+        unknowns: FastMap::default(),
+        vain_work: 0,
     };
-    search.solver.limit_z3(Z3_PATIENCES * search.budget.patience);
     search.adopt(trace, &run);
     search.findings.exploration.cut_short = search.make_moves() || run.ran_out;
 }
@@ -123,10 +133,21 @@ impl Search<'_, '_> {
         let mut skipped = false;
         while !self.budget.is_spent(self.unit.work()) {
             let Some((_, next)) = self.queue.pop_first() else { return skipped };
-            if next.rank >= Rank::Word as u32 && self.budget.is_out_of_patience(self.unit.work()) {
+            let attempt = self.attempt_of(&next);
+            let is_reached = next.aim.is_some_and(|goal| !self.findings.is_sought(goal));
+            if is_reached || attempt.is_some_and(|attempt| self.failures.get(&attempt) >= Some(&MAX_FAILURES)) {
+                continue;
+            }
+            let is_late = next.rank >= Rank::Word as u32 && self.budget.is_out_of_patience(self.unit.work());
+            if is_late || attempt.is_some_and(|attempt| !self.findings.is_due(attempt)) {
                 skipped = true;
-            } else {
-                self.make(next);
+                continue;
+            }
+            self.findings.exploration.resisted.extend(attempt);
+            // Each turn of a loop that compares a word is one step nearer.
+            let progress = self.make(next).filter(|&progress| progress != Progress::MoreTurns);
+            if let Some(attempt) = attempt.filter(|_| progress.is_some()) {
+                *self.failures.entry(attempt).or_default() += 1;
             }
         }
         let unmade = self.queue.values().filter(|next| next.rank <= Rank::Sought as u32).filter_map(|next| next.aim);
@@ -145,37 +166,47 @@ impl Search<'_, '_> {
         self.plan(self.traces.len() - 1, run);
     }
 
-    fn make(&mut self, Move { action, aim, .. }: Move) {
-        if aim.is_some_and(|goal| !self.findings.is_sought(goal) || self.failures.get(&goal) >= Some(&MAX_FAILURES)) {
-            return;
-        }
-        self.findings.exploration.resisted.extend(aim);
-        let progress = match action {
-            Action::Expand(edits) => return self.expand(edits),
-            Action::Run(edits) => self.attempt(edits, aim, Source::Guess),
-            Action::Say(edits, word) => self.attempt(edits, aim, Source::Word(&word)),
-            Action::Take { node, fork } => self.take(node, fork, aim),
+    fn attempt_of(&self, next: &Move) -> Option<Attempt> {
+        let is_direct = match next.action {
+            Action::Take { node, fork, .. } => self.traces[node].forks[fork].goal == next.aim,
+            // It goes on with an attempt that has been made.
+            Action::Expand(_) => return None,
+            Action::Run(_) | Action::Say(..) => false,
         };
-        if let Some(goal) = aim.filter(|_| progress.is_some_and(|progress| progress != Progress::MoreTurns)) {
-            *self.failures.entry(goal).or_default() += 1;
+        next.aim.map(|goal| Attempt { goal, is_direct })
+    }
+
+    /// `None` if nothing new was run.
+    fn make(&mut self, Move { action, aim, .. }: Move) -> Option<Progress> {
+        match action {
+            Action::Expand(edits) => {
+                self.expand(edits);
+                None
+            }
+            Action::Run(edits) => self.try_input(edits, aim, Source::Guess),
+            Action::Say(edits, word) => self.try_input(edits, aim, Source::Word(&word)),
+            Action::Take { node, fork, is_hard } => self.take(node, fork, is_hard, aim),
         }
     }
 
     fn expand(&mut self, edits: Edits) {
+        if !self.inputs_expanded.insert(edits.clone()) {
+            return;
+        }
         let (trace, run) = trace::record(self.unit, edits, self.budget.run_limit);
         if let Progress::Goal(goal) = self.findings.record(&run, None) {
-            self.found(&trace.edits, goal, Finder::Guess);
+            self.found(&trace.edits, &run, goal, Finder::Guess);
         }
         self.adopt(trace, &run);
     }
 
-    fn found(&mut self, edits: &Edits, goal: Goal, finder: Finder) {
-        self.findings.add_candidate(self.unit, edits, goal, finder);
+    fn found(&mut self, edits: &Edits, run: &Run, goal: Goal, finder: Finder) {
+        self.findings.add_candidate(self.unit, edits, run, goal, finder);
         self.budget.note_find(self.unit.work());
     }
 
     /// Runs an input, and keeps it if it makes progress. `None` if it was run before.
-    fn attempt(&mut self, edits: Edits, aim: Option<Goal>, source: Source) -> Option<Progress> {
+    fn try_input(&mut self, edits: Edits, aim: Option<Goal>, source: Source) -> Option<Progress> {
         if !self.inputs_run.insert(edits.clone()) {
             return None;
         }
@@ -193,12 +224,12 @@ impl Search<'_, '_> {
                 Source::Word(word) => Finder::Query(self.word_query(goal, word) as u32),
                 Source::Guess => Finder::Guess,
             };
-            self.found(&edits, goal, finder);
+            self.found(&edits, &run, goal, finder);
         }
         let aim = aim.filter(|&goal| matches!(goal, Goal::Edge(_)) && self.findings.is_sought(goal));
         let next = match (progress, aim) {
-            _ if run.fault.is_some() || run.ran_out => None,
             (Progress::None, _) => None,
+            _ if !self.findings.may_go_on(&run) => None,
             (Progress::Goal(_), _) => Some((Rank::Deeper, None)),
             (_, Some(_)) => Some((Rank::Word, aim)),
             (Progress::OtherEdge, None) => Some((Rank::Detour, None)),

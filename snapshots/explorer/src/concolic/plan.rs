@@ -1,6 +1,6 @@
 //! Which of a trace's forks are worth trying, and how soon.
 
-use spandrel_context::{Goal, Part};
+use spandrel_context::{Attempt, Goal, Part};
 
 use super::trace::{Fork, Way};
 use super::{Action, Move, Rank, Search, lengths};
@@ -35,6 +35,9 @@ impl Search<'_, '_> {
             self.findings.add_token(token);
         }
         self.unit.charge(10 * trace.forks.len() as u64 + self.unit.machine.trail().len() as u64);
+        if node == 0 {
+            self.keep_own_share(&mut moves);
+        }
         moves.into_iter().for_each(|next| self.enqueue(next));
     }
 
@@ -51,7 +54,10 @@ impl Search<'_, '_> {
                 if *count < if is_word { MAX_VISITS } else { 2 * BLAMED_FORKS } && blamed.insert(index) {
                     let rank = if is_word && *count == 0 { Rank::Sought } else { Rank::Leading };
                     let late = if is_word { 0 } else { *count as u32 };
-                    moves.push(Move::new(rank, Action::Take { node, fork: index }, Some(frontier.goal)).later(late));
+                    moves.push(
+                        Move::new(rank, Action::Take { node, fork: index, is_hard: false }, Some(frontier.goal))
+                            .later(late),
+                    );
                     *count += 1;
                 }
             }
@@ -92,7 +98,7 @@ impl Search<'_, '_> {
             } else {
                 turn.ilog2() + (*turn).min(2) - 1
             };
-            moves.push(Move::new(rank, Action::Take { node, fork: index }, aim).later(late));
+            moves.push(Move::new(rank, Action::Take { node, fork: index, is_hard: false }, aim).later(late));
         }
         moves
     }
@@ -115,6 +121,7 @@ impl Search<'_, '_> {
             }
             // A number with too few digits cannot reach the constant at all, so the branch looks concrete.
             if comparison.left.max(comparison.right) > u8::MAX.into()
+                && self.findings.is_due(Attempt { goal: frontier.goal, is_direct: false })
                 && let Some((_, Fork { way: Way::If(condition), .. })) =
                     forks_before(&trace.forks, frontier.turn).next()
                 && let Some(variable) = self.unit.machine.exprs().only_var(*condition)

@@ -12,8 +12,9 @@ const PLAIN_BYTES: &[u8] = b"a1A -,/:=@~\xc3";
 /// The most evaluations of a query that tidying its model may take.
 const MAX_TIDYING: usize = 48;
 
-/// For a fork that leads to no sought goal, which is not worth z3.
-const IDLE_BUDGET: Budget = Budget { steps: 20_000, z3: 0 };
+/// Every query is first put to the cheap layers alone, so that a hard one cannot hold up the easy ones.
+const CHEAP_BUDGET: Budget = Budget { steps: 30_000, z3: 0 };
+const HARD_BUDGET: Budget = Budget { steps: 400_000, z3: 150_000 };
 
 /// Whether `condition` can hold under the first `path` constraints of a trace.
 #[derive(Clone, Copy)]
@@ -22,8 +23,7 @@ pub(super) struct Question {
     pub(super) path: usize,
     pub(super) condition: ExprId,
     pub(super) goal: Goal,
-    /// The goal is sought.
-    pub(super) is_aimed: bool,
+    pub(super) is_hard: bool,
 }
 
 /// A query whose text is written out only if it leads somewhere.
@@ -41,9 +41,9 @@ impl Asked {
 
 impl Search<'_, '_> {
     pub(super) fn solve(&mut self, question: Question) -> (Asked, Option<Edits>) {
-        let Question { node, path, condition, goal, is_aimed } = question;
+        let Question { node, path, condition, goal, is_hard } = question;
         let (trace, exprs) = (&self.traces[node], self.unit.machine.exprs());
-        let budget = if is_aimed { Budget::QUICK } else { IDLE_BUDGET };
+        let budget = if is_hard { HARD_BUDGET } else { CHEAP_BUDGET };
         let mut solution = match path {
             0 => self.solver.solve_alone(exprs, condition, &trace.model, budget),
             _ => self.solver.solve(exprs, &trace.path[..path], condition, &trace.model, budget),
@@ -54,7 +54,7 @@ impl Search<'_, '_> {
             self.edits_for(node, &solution.model)
         });
         if solution.answer == Answer::Unknown {
-            self.unit.tally.add("solver: unknown", 1);
+            self.unit.tally.add(if is_hard { "solver: unknown" } else { "solver: unknown to the cheap layers" }, 1);
         }
         let queries = &mut self.findings.exploration.queries;
         queries.push(Query { goal, layer: solution.layer, answer: solution.answer, text: None, model: Vec::new() });

@@ -1,43 +1,67 @@
 //! Taking one fork of a trace: on its path if that can be done, and else by loosening the path.
 
 use spandrel_context::{Answer, Edge, Goal};
-use spandrel_expr::{ExprId, VarId};
+use spandrel_expr::{ExprId, Exprs, Op, VarId};
 
 use super::solve::{Asked, Question};
 use super::trace::Way;
 use super::{Action, Move, Rank, Search, Source, lengths};
+use crate::FastMap;
 use crate::findings::Progress;
 use crate::mapping::common_prefix;
 use crate::unit::Edits;
 
 /// How often one fork with no sought goal is taken without progress.
 const MAX_DETOURS: u32 = 2;
+/// How many forks at one address may be too hard for the cheap layers before the rest are taken to be so too.
+const MAX_UNKNOWNS: u32 = 3;
+/// Hard queries end when those that found nothing have cost the patience, or this, which is about two of them.
+const LEAST_VAIN_WORK: u64 = 3_000_000;
+/// No layer undoes a longer chain of table lookups, as in a lexer or a CRC.
+const MAX_LOOKUP_DEPTH: u32 = 3;
 
 impl Search<'_, '_> {
     /// `None` if there was nothing new to try.
-    pub(super) fn take(&mut self, node: usize, index: usize, aim: Option<Goal>) -> Option<Progress> {
+    pub(super) fn take(&mut self, node: usize, index: usize, is_hard: bool, aim: Option<Goal>) -> Option<Progress> {
         let fork = &self.traces[node].forks[index];
         let (at, goal, is_overflow) = (fork.at, fork.goal, matches!(fork.way, Way::Overflow(_)));
         let condition = match &fork.way {
             Way::If(condition) | Way::Risk(condition) | Way::Overflow(condition) => *condition,
             Way::Word { first, had, word } => return self.say(node, *first, &had.clone(), &word.clone(), aim),
         };
-        if (aim.is_none() && self.detours.get(&(at, goal)) >= Some(&MAX_DETOURS))
-            || !self.conditions_tried.insert((at, condition))
-        {
+        let is_ruled_out = match is_hard {
+            true => self.vain_work >= self.budget.patience.max(LEAST_VAIN_WORK),
+            false => {
+                (aim.is_none() && self.detours.get(&(at, goal)) >= Some(&MAX_DETOURS))
+                    || self.unknowns.get(&at) >= Some(&MAX_UNKNOWNS)
+                    || !self.conditions_tried.insert((at, condition))
+            }
+        };
+        if is_ruled_out {
             return None;
         }
         let here = self.unit.machine.context().site(at).map(|site| Goal::Edge(Edge::block(site)));
-        let question =
-            Question { node, path: fork.path, condition, goal: aim.or(goal).or(here)?, is_aimed: aim.is_some() };
+        let question = Question { node, path: fork.path, condition, goal: goal.or(here)?, is_hard };
+        let before = self.unit.work();
         let (mut asked, mut edits) = self.solve(question);
-        if asked.answer() == Answer::Infeasible && question.path > 0 && aim.is_some() {
-            (asked, edits) = self.loosen(question, index).unwrap_or((asked, None));
+        let mut is_open = asked.answer() == Answer::Unknown;
+        if let Some(aim) = aim.filter(|_| asked.answer() == Answer::Infeasible && question.path > 0) {
+            (asked, edits) = self.loosen(question, index, aim).unwrap_or((asked, None));
+            is_open = asked.answer() == Answer::Unknown;
         }
-        let mut progress = edits.clone().and_then(|edits| self.attempt(edits, aim, Source::Solver(&asked)));
+        if is_hard && edits.is_none() {
+            self.vain_work += self.unit.work() - before;
+        } else if is_open {
+            *self.unknowns.entry(at).or_default() += 1;
+            if aim.is_some() && lookup_depth(self.unit.machine.exprs(), condition) <= MAX_LOOKUP_DEPTH {
+                self.enqueue(Move::new(Rank::Hard, Action::Take { node, fork: index, is_hard: true }, aim));
+                return None;
+            }
+        }
+        let mut progress = edits.clone().and_then(|edits| self.try_input(edits, aim, Source::Solver(&asked)));
         if let Some(edits) = edits.filter(|_| is_overflow && !matches!(progress, Some(Progress::Goal(_)))) {
             // A length may be cut down to what the input holds.
-            progress = self.attempt(lengths::with_long_files(self.unit, &edits), aim, Source::Solver(&asked));
+            progress = self.try_input(lengths::with_long_files(self.unit, &edits), aim, Source::Solver(&asked));
         }
         if aim.is_none() && progress < Some(Progress::OtherEdge) {
             *self.detours.entry((at, goal)).or_default() += 1;
@@ -52,12 +76,12 @@ impl Search<'_, '_> {
         let mut edits = parent.with(part, start..start + length, word);
         self.unit.cut_at_nul(&mut edits);
         // The other words of a table are no less likely for this one's failure.
-        self.attempt(edits, aim, Source::Word(word)).filter(|progress| matches!(progress, Progress::Goal(_)))
+        self.try_input(edits, aim, Source::Word(word)).filter(|progress| matches!(progress, Progress::Goal(_)))
     }
 
     /// What came before may have been an accident of this input. A run decides whether the solution holds.
-    fn loosen(&mut self, question: Question, index: usize) -> Option<(Asked, Option<Edits>)> {
-        let Question { node, condition, goal, .. } = question;
+    fn loosen(&mut self, question: Question, index: usize, goal: Goal) -> Option<(Asked, Option<Edits>)> {
+        let Question { node, condition, .. } = question;
         let fork = &self.traces[node].forks[index];
         let is_direct = fork.goal == Some(goal);
         match fork.way {
@@ -66,7 +90,8 @@ impl Search<'_, '_> {
             Way::Risk(_) | Way::Word { .. } => return None,
         }
         if let Some(free) = self.with_free_digits(node, index, condition) {
-            let question = Question { node: self.traces.len(), path: free.path.len(), ..question };
+            // So much work has gone into this query that it may as well be a hard one.
+            let question = Question { node: self.traces.len(), path: free.path.len(), is_hard: true, ..question };
             self.traces.push(free);
             if let solved @ (_, Some(_)) = self.solve(question) {
                 return Some(solved);
@@ -93,4 +118,15 @@ impl Search<'_, '_> {
         let padded = lengths::padded(self.unit, &self.traces[node].edits, part, offset);
         padded.into_iter().map(|edits| Move::new(Rank::Word, Action::Expand(edits), Some(goal))).collect()
     }
+}
+
+/// The longest chain of lookups in which each gives the index of the next.
+fn lookup_depth(exprs: &Exprs, condition: ExprId) -> u32 {
+    let mut depths: FastMap<ExprId, u32> = FastMap::default();
+    for id in exprs.post_order(&[condition]) {
+        let node = exprs.node(id);
+        let below = node.operands().iter().filter_map(|operand| depths.get(operand)).max().copied().unwrap_or(0);
+        depths.insert(id, below + u32::from(node.op == Op::Select));
+    }
+    depths[&condition]
 }

@@ -1,7 +1,9 @@
 //! The unit fuzzer: many short concrete runs, guided by edges and loop counts.
 
+mod margins;
 mod mutate;
 mod operands;
+mod spell;
 
 use spandrel_context::{Finder, Part};
 use spandrel_core::mutate::Sources;
@@ -11,14 +13,18 @@ use spandrel_emulator::summaries::Note;
 use crate::findings::{Findings, Progress};
 use crate::frontier::Frontier;
 use crate::unit::{Edits, Event, Mode, Run, Unit};
-use crate::{Budget, FastSet, Interest};
+use crate::{Budget, FastSet};
+use margins::Margins;
 
 /// The most inputs that are kept to mutate further.
 const MAX_CORPUS: usize = 512;
 /// The most changes from comparisons that wait to be tried.
 const MAX_WAITING: usize = 1024;
-/// Of the comparisons that decide no branch of interest, one in this many is looked at.
+/// Of the comparisons that decide no wanted branch, one in this many is looked at.
 const IDLE_COMPARISONS: usize = 8;
+/// One mutant in this many has its bounds checked.
+const GUARDED_RUNS: usize = 2;
+const MAX_APPROACHES: u32 = 2;
 /// The work of one change, and of copying this many bytes of a test.
 const MUTATION_WORK: u64 = 80;
 const BYTES_PER_WORK: u64 = 8;
@@ -37,27 +43,41 @@ struct Fuzzer<'s, 'a> {
     compared: usize,
     waiting: Vec<Edits>,
     replacements_seen: FastSet<operands::Replacement>,
+    margins: Margins,
 }
 
 pub(crate) fn explore<'s, 'a>(
     unit: &'s mut Unit<'a>,
     findings: &'s mut Findings<'a>,
     random: &'s mut Random,
-    mut budget: Budget,
+    patience: u64,
     sources: Sources<'s>,
 ) {
     // Variables show which bytes a carved call uses.
-    let mode = if unit.exact { Mode::Fuzzing } else { Mode::Symbolic };
-    let first = unit.run(&Edits::default(), mode, budget.run_limit, &mut |_, _| {});
+    let mode = if unit.exact { Mode::Guarding } else { Mode::Symbolic };
+    let first = unit.run(&Edits::default(), mode, Budget::most(patience) / 2, &mut |_, _| {});
     findings.record(&first, None);
     if !unit.exact && first.used.is_empty() && findings.fruitful.is_empty() {
         return;
     }
+    spell::explore(unit, findings, random, &first, patience);
+    let mut budget = Budget::new(patience, unit.work());
     budget.calibrate(first.work, unit.work());
     let corpus = [Edits::default()].into_iter().chain(findings.fruitful.iter().cloned()).collect();
-    let (waiting, replacements_seen) = Default::default();
-    let mut fuzzer =
-        Fuzzer { unit, findings, random, budget, sources, first, corpus, compared: 0, waiting, replacements_seen };
+    let (waiting, replacements_seen, margins) = (Vec::new(), FastSet::default(), Margins::new(&first));
+    let mut fuzzer = Fuzzer {
+        unit,
+        findings,
+        random,
+        budget,
+        sources,
+        first,
+        corpus,
+        compared: 0,
+        waiting,
+        replacements_seen,
+        margins,
+    };
     while !fuzzer.budget.is_spent(fuzzer.unit.work()) && !fuzzer.budget.is_out_of_patience(fuzzer.unit.work()) {
         fuzzer.step();
     }
@@ -69,24 +89,42 @@ impl Fuzzer<'_, '_> {
             self.compared += 1;
             return self.learn_operands(self.corpus[self.compared - 1].clone());
         }
-        let mut edits = if !self.waiting.is_empty() && self.random.one_in(2) {
-            self.waiting.swap_remove(self.random.below(self.waiting.len()))
-        } else {
-            self.mutant()
-        };
+        if !self.waiting.is_empty() && self.random.one_in(2) {
+            let edits = self.waiting.swap_remove(self.random.below(self.waiting.len()));
+            return self.try_input(edits, Mode::Guarding, MAX_APPROACHES);
+        }
+        let (edits, mode) =
+            (self.mutant(), if self.random.one_in(GUARDED_RUNS) { Mode::Guarding } else { Mode::Fuzzing });
+        self.try_input(edits, mode, MAX_APPROACHES);
+    }
+
+    /// If it comes closer to the end of a buffer, goes on in the same direction, `approaches` times in a row.
+    fn try_input(&mut self, mut edits: Edits, mode: Mode, approaches: u32) {
         self.unit.cut_at_nul(&mut edits);
-        let run = self.unit.run(&edits, Mode::Fuzzing, self.budget.run_limit, &mut |_, _| {});
+        let run = self.unit.run(&edits, mode, self.budget.run_limit, &mut |_, _| {});
+        let closer = self.margins.record(&run);
         let is_worth_keeping = match self.findings.record(&run, None) {
             Progress::Goal(goal) => {
-                self.findings.add_candidate(self.unit, &edits, goal, Finder::Fuzzer);
+                self.findings.add_candidate(self.unit, &edits, &run, goal, Finder::Fuzzer);
                 self.budget.note_find(self.unit.work());
                 true
             }
+            _ if closer.is_some() => true,
             Progress::None => false,
             // A run that gives up early is only another known way to an error.
             _ => 4 * run.edges.len() >= 3 * self.first.edges.len(),
         };
-        if is_worth_keeping && run.fault.is_none() && !run.ran_out && self.corpus.len() < MAX_CORPUS {
+        if !is_worth_keeping || !self.findings.may_go_on(&run) {
+            return;
+        }
+        if let Some(margin) = closer.filter(|_| approaches > 0) {
+            for further in margins::further(self.unit, &edits, margin) {
+                if !self.budget.is_spent(self.unit.work()) {
+                    self.try_input(further, Mode::Guarding, approaches - 1);
+                }
+            }
+        }
+        if self.corpus.len() < MAX_CORPUS {
             self.corpus.push(edits);
         }
     }
@@ -124,7 +162,7 @@ impl Fuzzer<'_, '_> {
         });
         options.iter().for_each(|option| self.findings.add_token(option));
         let words = pairs.len();
-        let frontier = Frontier::new(&self.unit.machine, |goal| self.findings.interest(goal) != Interest::None);
+        let frontier = Frontier::new(&self.unit.machine, |goal| self.findings.is_sought(goal));
         for comparison in &run.comparisons {
             if frontier.decided_by(comparison.at).is_some() || self.random.one_in(IDLE_COMPARISONS) {
                 pairs.extend(operands::spellings(comparison));

@@ -110,7 +110,7 @@ fn string(length: usize, random: &mut Random) -> Vec<u8> {
 }
 
 /// The next run of digits from `at` on, else the first; or the empty range at `at`.
-fn digits_near(text: &[u8], at: usize) -> Range<usize> {
+pub(super) fn digits_near(text: &[u8], at: usize) -> Range<usize> {
     let after = text[at..].iter().position(u8::is_ascii_digit).map(|offset| at + offset);
     let Some(digit) = after.or_else(|| text.iter().position(u8::is_ascii_digit)) else { return at..at };
     let start = digit - text[..digit].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();

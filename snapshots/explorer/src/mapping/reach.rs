@@ -1,4 +1,4 @@
-//! The writable memory that a call can reach, nearest first.
+//! The memory that a call can reach and that may hold input, nearest first.
 
 use std::collections::VecDeque;
 
@@ -41,7 +41,7 @@ pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
     }
     let first_words: Vec<u64> =
         walk.waiting.iter().flat_map(|object| pointers(object.address, &object.bytes).take(4)).collect();
-    for pointer in first_words.into_iter().filter(|&word| is_writable(context, word)).take(MAX_INNER_OBJECTS) {
+    for pointer in first_words.into_iter().filter(|&word| may_hold_input(context, word)).take(MAX_INNER_OBJECTS) {
         walk.follow(pointer, Nearness::Argument);
     }
     let above_return_address = context.register(Gpr::Rsp).wrapping_add(8);
@@ -88,7 +88,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn follow(&mut self, pointer: u64, nearness: Nearness) {
-        if pointer != 0 && is_writable(self.context, pointer) && self.seen.insert(pointer) {
+        if pointer != 0 && may_hold_input(self.context, pointer) && self.seen.insert(pointer) {
             self.add(pointer, OBJECT_BYTES, nearness, true);
         }
     }
@@ -110,8 +110,11 @@ impl Walk<'_> {
     }
 }
 
-fn is_writable(context: &Context, address: u64) -> bool {
-    context.region(address).is_some_and(|region| region.writable)
+/// A file that the program has mapped may be read-only.
+fn may_hold_input(context: &Context, address: u64) -> bool {
+    context
+        .region(address)
+        .is_some_and(|region| region.writable || (region.readable && context.module_at(address).is_none()))
 }
 
 /// The aligned words of `bytes`, which lie at `address`.

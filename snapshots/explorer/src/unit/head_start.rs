@@ -8,6 +8,8 @@ use spandrel_emulator::{Machine, Stop};
 /// Steps grow from this much work until one uses the input, and then shrink to close in on that moment.
 const FIRST_STEP: u64 = 1024;
 const LEAST_STEP: u64 = 64;
+/// How far a step goes on so as not to end within an allocator.
+const ALLOCATION_WORK: u64 = 20_000;
 
 /// Leaves the machine shortly before it first uses input, or after about `limit` work.
 pub(super) fn run(machine: &mut Machine, summaries: &mut Summaries, limit: u64) {
@@ -18,6 +20,7 @@ pub(super) fn run(machine: &mut Machine, summaries: &mut Summaries, limit: u64) 
             step += if is_near { 0 } else { step / 8 };
         } else {
             machine.restore(clean);
+            summaries.restart();
             (step, is_near) = (step / 4, true);
         }
     }
@@ -26,8 +29,8 @@ pub(super) fn run(machine: &mut Machine, summaries: &mut Summaries, limit: u64) 
 /// Arguments that vary are not mapped yet and their count is a variable, so any use of them stops the machine.
 fn stays_clean(machine: &mut Machine, summaries: &mut Summaries, work: u64) -> bool {
     let end = machine.work() + work;
-    while machine.work() < end {
-        match machine.run(end - machine.work()) {
+    while machine.work() < end || (summaries.is_allocating() && machine.work() < end + ALLOCATION_WORK) {
+        match machine.run(end.saturating_sub(machine.work()).max(LEAST_STEP)) {
             Stop::Hook(address) if summaries.apply(machine, address) == Effect::RunOn => {}
             Stop::OutOfBudget | Stop::Returned => {}
             _ => return false,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use spandrel_context::{Encoding, Gpr, Location, Part};
-use spandrel_emulator::{AccessError, Word};
+use spandrel_context::{Encoding, Gpr, Location, PAGE_SIZE, Part};
+use spandrel_emulator::{AccessError, Machine, Word};
 
-use super::layout::{self, range_of};
+use super::layout::{self, Place, range_of};
 use super::{Edits, Number, Unit};
 use crate::mapping::parse_decimal;
 
@@ -35,6 +35,17 @@ impl Content {
         }
         words
     }
+}
+
+/// A place in a read-only mapping is changed like any other.
+pub(super) fn make_writable(machine: &mut Machine, place: &Place) {
+    let Location::Memory(address) = place.parameter.location else { return };
+    let Some(region) = machine.region(address).filter(|region| !region.writable) else { return };
+    let end = address + u64::from(place.parameter.piece.length) + place.room as u64 + 1;
+    let pages = address & !(PAGE_SIZE as u64 - 1)..region.end.min(end.next_multiple_of(PAGE_SIZE as u64));
+    let bytes = machine.context().read(pages.start, (pages.end - pages.start) as usize);
+    machine.map(pages.clone());
+    machine.write_bytes(pages.start, &bytes).ok();
 }
 
 impl Unit<'_> {
@@ -159,8 +170,13 @@ impl Unit<'_> {
         if !terminated && old.len() < 4 {
             return self.write_range(address, content, range.start..range.end.min(range.start + old.len()), false);
         }
-        let address = if place.given && range.len() > old.len() { self.allocate(range.len() + 1) } else { address };
-        self.write_range(address, content, range.clone(), terminated)?;
+        let fitting = range.start..range.end.min(range.start + old.len() + place.room);
+        self.write_range(address, content, fitting.clone(), terminated)?;
+        // What does not fit moves, and the pointers to it follow.
+        let address = if fitting == range { address } else { self.allocate(range.len() + 1) };
+        if fitting != range {
+            self.write_range(address, content, range.clone(), true)?;
+        }
         if edits.of(part).iter().all(|edit| edit.growth() == 0) {
             return Ok(());
         }

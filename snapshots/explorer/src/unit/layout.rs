@@ -9,13 +9,16 @@ use crate::{Input, Mapping};
 
 /// The longest argument vector that can be added to.
 const MAX_ARGUMENTS: u64 = 4096;
+/// Fewer zeros than this after a place may be its neighbours, and not its spare room.
+const LEAST_ROOM: usize = 64;
+const MAX_ROOM: usize = 1024;
 
 pub(super) struct Place {
     pub(super) parameter: Parameter,
     /// A NUL follows it in memory.
     pub(super) terminated: bool,
-    /// A whole argument or variable where the kernel put it. The next one follows at once, so it must move to grow.
-    pub(super) given: bool,
+    /// How many bytes it can grow by where it is: the zeros that follow, less one.
+    pub(super) room: usize,
 }
 
 /// Values that describe a place.
@@ -52,12 +55,11 @@ pub(super) fn places(context: &Context, inputs: &[Input], mapping: Mapping) -> V
     let fits = |parameter: &Parameter| length_of(parameter.piece.part) >= Some(range_of(parameter.piece).end);
     let place = |parameter: Parameter| match (parameter.location, parameter.encoding) {
         (Location::Memory(address), Encoding::Bytes) => {
-            let Piece { part, length, .. } = parameter.piece;
-            let terminated = context.read(address + u64::from(length), 1) == [0];
-            let whole = length_of(part) == Some(length as usize);
-            Place { parameter, terminated, given: terminated && whole && context.strings.contains(&(part, address)) }
+            let after = context.read(address + u64::from(parameter.piece.length), MAX_ROOM);
+            let zeros = after.iter().take_while(|&&byte| byte == 0).count();
+            Place { parameter, terminated: zeros > 0, room: if zeros < LEAST_ROOM { 0 } else { zeros - 1 } }
         }
-        _ => Place { parameter, terminated: false, given: false },
+        _ => Place { parameter, terminated: false, room: 0 },
     };
     parameters.into_iter().filter(fits).map(place).collect()
 }

@@ -59,6 +59,7 @@ pub(crate) struct Unit<'a> {
     /// Found when a length first changes.
     followers: Option<Vec<Followers>>,
     arguments: Arguments,
+    checks_bounds: bool,
     scratch: u64,
     own_work: u64,
 }
@@ -79,6 +80,7 @@ impl<'a> Unit<'a> {
         if arguments.are_relocated() {
             places.retain(|place| !matches!(place.parameter.piece.part, Part::Arg(_)));
         }
+        places.iter().for_each(|place| install::make_writable(&mut machine, place));
         // Nothing tells when a string that is in memory from the start is first used.
         let limit = if exact && places.is_empty() { limit } else { 0 };
         let entry = machine.snapshot();
@@ -105,6 +107,7 @@ impl<'a> Unit<'a> {
             places,
             followers: None,
             arguments,
+            checks_bounds: !covers_allocator(context),
             scratch: 0,
             own_work: 0,
         }
@@ -184,6 +187,12 @@ impl<'a> Unit<'a> {
         }
         edits
     }
+}
+
+/// As in a static program. An allocator works between the blocks, where other code may not.
+fn covers_allocator(context: &Context) -> bool {
+    let mut allocators = context.routines.iter().filter(|routine| routine.name == "malloc");
+    allocators.any(|routine| context.module_at(routine.address).is_some_and(|module| module.covered))
 }
 
 /// So that a changed run can read any of the test's files, whether the recorded run did or not.

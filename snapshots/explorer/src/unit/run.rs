@@ -23,7 +23,9 @@ pub(crate) enum Mode {
     /// Tries a solution.
     Checking,
     Fuzzing,
-    /// As `Fuzzing`, and records comparisons.
+    /// As `Fuzzing`, and checks bounds, which is slower.
+    Guarding,
+    /// As `Guarding`, and records comparisons.
     Comparing,
 }
 
@@ -43,6 +45,8 @@ pub(crate) struct Run {
     pub(crate) fault: Option<Goal>,
     pub(crate) comparisons: Vec<Comparison>,
     pub(crate) numbers: Vec<Number>,
+    /// For each instruction that used an allocation, the fewest bytes that it left to the end.
+    pub(crate) margins: Vec<(u64, u64)>,
     /// The bytes of input that a carved call has used in a symbolic run, sorted.
     pub(crate) used: Vec<(Part, usize)>,
     /// Without translation, which later runs do not repeat.
@@ -68,6 +72,7 @@ impl Unit<'_> {
         let (before, symbolic) = (self.machine.work() + self.own_work, mode == Mode::Symbolic);
         self.machine.restore(self.start);
         let comparisons = symbolic || mode == Mode::Comparing;
+        self.machine.watch_bounds(self.checks_bounds && mode != Mode::Fuzzing);
         self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
         let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));
         match self.install(edits, symbolic) {
@@ -90,9 +95,13 @@ impl Unit<'_> {
         }
         self.machine.take_edges(|edge, count| run.edges.push((edge, count)));
         run.comparisons = self.machine.take_comparisons();
+        run.margins = self.machine.take_margins();
         self.runs += 1;
-        self.own_work += RESET_WORK + EDGE_WORK * run.edges.len() as u64;
+        self.own_work += RESET_WORK + EDGE_WORK * (run.edges.len() + run.margins.len()) as u64;
         run.work = self.machine.work() + self.own_work - before;
+        // Either the program reads past ends by design, or the system level will catch it. Nothing must end here.
+        let is_astray = matches!(run.fault, Some(Goal::Fault { kind: FaultKind::Bounds, .. }));
+        self.checks_bounds &= !(is_astray && *edits == Edits::default());
         run
     }
 
