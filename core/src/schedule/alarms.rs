@@ -6,7 +6,8 @@ use crate::state::{Campaign, CheckCost, Origin, RUN_WORK};
 
 /// Each may cost one part in this many of what the search has cost.
 const REQUIRED_SHARE: u64 = 8;
-const SAMPLE_SHARE: u64 = 20;
+const SAMPLE_SHARE: u64 = 12;
+const STALLED_SAMPLE_SHARE: u64 = 5;
 const HANG_SHARE: u64 = 25;
 /// So that a short campaign checks all that it keeps.
 const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
@@ -18,8 +19,7 @@ const SAMPLED_MUTANTS: u32 = 16;
 const QUICK_RUN_MICROS: u64 = 150;
 const CHECK_MICROS: u64 = 700;
 const GUARD_MICROS: u64 = 6;
-/// Below this, a seed's time is mostly noise.
-const SLOW_SEED_MICROS: u64 = 20_000;
+const BLOCKS_PER_MICRO: u64 = 4;
 
 /// A checked run is given this many times the limit of an ordinary one.
 pub const CHECK_SLOWDOWN: u32 = 4;
@@ -52,7 +52,8 @@ fn sample(campaign: &Campaign) -> Option<Job> {
     let checks = &campaign.progress().checks;
     let batch = checks.batch.as_ref().filter(|_| campaign.build().checks_heap)?;
     let end = batch.end.min(batch.next.saturating_add(SAMPLED_MUTANTS));
-    let is_due = check_micros(campaign, checks.sampled) <= search_micros(campaign) / SAMPLE_SHARE;
+    let share = if has_stalled(campaign) { STALLED_SAMPLE_SHARE } else { SAMPLE_SHARE };
+    let is_due = check_micros(campaign, checks.sampled) <= search_micros(campaign) / share;
     is_due.then(|| Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
 }
 
@@ -72,11 +73,20 @@ fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
     due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Job::Triage)
 }
 
+/// Whether the last third of the runs has covered nothing new.
+fn has_stalled(campaign: &Campaign) -> bool {
+    let progress = campaign.progress();
+    let last_find = progress.origins().iter().rev().find_map(|origin| match origin {
+        Origin::Mutant { run, .. } | Origin::Lift { run, .. } => Some(*run),
+        _ => None,
+    });
+    last_find.unwrap_or(0) < progress.counts().runs / 3 * 2
+}
+
+/// What an ordinary run takes, judged by how much the program allocates.
 fn run_micros(campaign: &Campaign) -> u64 {
-    match campaign.slowest_seed_micros() {
-        0..SLOW_SEED_MICROS => QUICK_RUN_MICROS,
-        micros => micros / 2,
-    }
+    let cost = campaign.progress().checks.required;
+    QUICK_RUN_MICROS + cost.all_blocks / cost.runs.max(1) / BLOCKS_PER_MICRO
 }
 
 fn search_micros(campaign: &Campaign) -> u64 {

@@ -13,6 +13,7 @@ use crate::system_test::SystemTest;
 pub(crate) struct CheckCost {
     pub runs: u64,
     pub guarded_blocks: u64,
+    pub all_blocks: u64,
     pub timeouts: u64,
 }
 
@@ -132,6 +133,7 @@ impl Campaign {
             let timed_out = u64::from(run.ending == Ending::TimedOut);
             cost.runs += 1;
             cost.guarded_blocks += u64::from(run.guarded);
+            cost.all_blocks += u64::from(run.guarded) + u64::from(run.unguarded);
             cost.timeouts += timed_out;
             dropped.add("checked run: timed out", timed_out);
             dropped.add("checked run: too many blocks to guard them all", (run.unguarded > 0).into());
