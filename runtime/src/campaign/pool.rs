@@ -8,12 +8,14 @@ use mio::{Registry, Token};
 use spandrel_core::events::{Issued, Job, JobId};
 use spandrel_core::state::Campaign;
 
-use crate::alarms::hang_limit;
+use crate::alarms::{checked_limit, hang_limit};
 use crate::jobs::{self, message, recording_limit};
 use crate::workers::{Channel, Message, WorkerProcess};
 
 /// Added to what a job's runs may take, before a silent worker counts as hung.
 const SILENCE_MARGIN: Duration = Duration::from_secs(8);
+/// A run that hangs uses all its processor time, for which the tracer waits up to this many times as long.
+const STARVED_SLOWDOWN: u32 = 16;
 /// Budgets bound an exploration, but z3 does not count all its work.
 const EXPLORE_SILENCE: Duration = Duration::from_secs(20);
 /// A fresh worker first starts the program and maps its code.
@@ -58,9 +60,10 @@ impl Pool {
         member.patience = SILENCE_MARGIN
             + match job {
                 Job::Mutate(_) => recording_limit(timeout) * 2,
-                Job::Survey(_) => recording_limit(timeout) * 4,
+                Job::Lift(_) | Job::Check(_) => recording_limit(checked_limit(timeout)) * 4,
+                Job::Survey(_) => recording_limit(timeout) * STARVED_SLOWDOWN,
                 Job::Explore(_) => recording_limit(timeout) * 4 + EXPLORE_SILENCE,
-                Job::Triage(_) | Job::Check(_) | Job::Lift(_) => hang_limit(timeout) * 8,
+                Job::Triage(_) => hang_limit(timeout) * STARVED_SLOWDOWN,
             };
     }
 
