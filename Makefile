@@ -42,4 +42,9 @@ lint:
 	test -x $(LINTERS)/bin/mypy || { python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
 	$(LINTERS)/bin/ruff check .
 	$(LINTERS)/bin/ruff format --check .
-	$(LINTERS)/bin/mypy --strict tests/bench
+	$(LINTERS)/bin/mypy --strict tests/bench examples
+
+.PHONY: django
+django: build
+	scripts/install-packages python3-venv
+	/usr/bin/python3 examples/django/demo.py $(SPANDREL) $(TARGET)/django
