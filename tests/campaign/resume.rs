@@ -14,6 +14,7 @@ const RUNS: u64 = 4200;
 fn results(scene: &Scene, folder: &str) -> impl Iterator<Item = Value> {
     scene.log(folder, "survey,exploration,lift").into_iter().map(|mut result| {
         result["record"].take();
+        result["micros"].take();
         result
     })
 }

@@ -120,6 +120,8 @@ pub struct Explored {
     pub unit_runs: u64,
     pub queries: u64,
     pub work: Work,
+    /// What the unit runs and queries took. It is only reported: no decision depends on it.
+    pub micros: u64,
     /// More effort could find more.
     pub cut_short: bool,
     pub candidates: Vec<Candidate>,

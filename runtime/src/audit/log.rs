@@ -125,6 +125,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "endings": ending_counts(surveyed.endings.iter().copied()),
             "edges": surveyed.known_edges.iter().count() + surveyed.new_edges.len(),
             "new_edges": surveyed.new_edges.len(),
+            "micros": surveyed.micros,
             "denied": (!surveyed.denied.is_empty()).then_some(&surveyed.denied),
         }),
         Event::Mutated(mutated) => json!({
@@ -143,6 +144,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         Event::Explored(explored) => json!({
             "carved": explored.carved,
             "unit_runs": explored.unit_runs,
+            "micros": explored.micros,
             "queries": explored.queries,
             "candidates": explored.candidates.len(),
             "work": json_integer(explored.work.symbolic.saturating_add(explored.work.fuzz)),

@@ -75,7 +75,9 @@ impl Worker {
             share: unit.share,
             seed: unit.seed,
         };
+        let began = std::time::Instant::now();
         let found = explorer::explore(&context, &request);
+        explored.micros = began.elapsed().as_micros() as u64;
         explored.carved = true;
         explored.parameters = parameters.len() as u32;
         explored.unit_runs = found.unit_runs;
