@@ -9,6 +9,7 @@ mod damage;
 mod doctor;
 mod focus;
 mod generators;
+mod habits;
 mod resume;
 mod servers;
 mod support;

@@ -40,7 +40,7 @@ fn a_lift_finds_a_longer_name_and_the_alarm_reproduces() {
 
 /// The server traps on any trace of an earlier request, in its memory, its open file or its folder.
 #[test]
-fn every_test_meets_the_same_state_and_one_thread_starts_once_for_each_worker() {
+fn every_test_meets_the_same_state_and_one_thread_is_not_started_again() {
     let scene = scene_with_server(LOGIN);
     let (_listener, port) = taken_port();
     for (mode, is_copied) in [("plain", true), ("fork", true), ("threads", true), ("epoll", false), ("pool", false)] {
@@ -48,13 +48,13 @@ fn every_test_meets_the_same_state_and_one_thread_starts_once_for_each_worker() 
         let options = format!("--env STARTS={0} --allow-write {0}", scene.path("starts").display());
         let ended = scene
             .spandrel(&format!(
-                "run -o {mode} -i seeds --connect {port} {options} --unit none -j 2 -s 1 -E 40 -t 2s -- ./server {port} {mode}"
+                "run -o {mode} -i seeds --connect {port} {options} --unit none -j 2 -s 1 -E 100 -t 2s -- ./server {port} {mode}"
             ))
             .exits(0);
         assert_eq!(ended.stderr.contains("started anew"), mode == "pool", "{}", ended.stderr);
         let status = scene.status(mode);
-        assert_eq!((number(&status["runs"]), number(&status["timeouts"])), (40, 0), "{mode}");
-        assert_eq!(scene.read("starts").len() < 10, is_copied, "{mode} started {}", scene.read("starts"));
+        assert_eq!((number(&status["runs"]), number(&status["timeouts"])), (100, 0), "{mode}");
+        assert_eq!(scene.read("starts").len() < 50, is_copied, "{mode} started {}", scene.read("starts"));
     }
 }
 

@@ -1,0 +1,55 @@
+//! Behind each habit that breaks other tools lies a check of 64 bits, and a campaign must get past it.
+
+use std::fs;
+
+use crate::support::{SPANDREL, Scene, fixture};
+
+const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
+
+fn raises_the_alarm(habit: &str) {
+    let scene = Scene::new();
+    let command = scene.shell(&format!("'{}' {habit}", fixture("programs/habits/build").display())).exits(0).stdout;
+    let (command, reads_file) = (command.trim(), command.ends_with(" input\n"));
+    let part = match habit {
+        _ if reads_file => "files/input",
+        "needs_pipe" => "stdin.pipe",
+        _ => "stdin",
+    };
+    scene.write("seed/args", "");
+    scene.write(&format!("seed/{part}"), "innocenté-rest.");
+    scene.compile("contained.c", "");
+    // Another user may not be able to reach the build folder.
+    scene.shell(&format!("ln '{SPANDREL}' spandrel || cp '{SPANDREL}' spandrel; chmod a+rwx .")).exits(0);
+
+    for (folder, wrapper) in [("out", ""), ("contained.out", "./contained")] {
+        let options = "-i seed --vary stdin,files --system none --until-alarm -j 1 -s 1 -E 300 -V 200";
+        let ended = scene.shell(&format!("{wrapper} ./spandrel run -o {folder} {options} -- {command}")).exits(1);
+        assert_eq!(ended.stderr.contains("addresses are random"), !wrapper.is_empty() || addresses_are_random());
+        let alarm = &scene.status(folder)["alarms"][0];
+        assert_eq!((&alarm["kind"], &alarm["flaky"]), (&"signal".into(), &false.into()), "{alarm}");
+        let input = fs::read(scene.path(folder).join(alarm["test"].as_str().unwrap()).join(part)).unwrap();
+        assert!(input.starts_with(&MAGIC), "{}", input.escape_ascii());
+    }
+}
+
+/// As they are when the tests themselves run in a container.
+fn addresses_are_random() -> bool {
+    !std::process::Command::new("setarch").args(["-R", "true"]).output().unwrap().status.success()
+}
+
+macro_rules! habits {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            raises_the_alarm(stringify!($name).trim_start_matches("r#"));
+        }
+    )*};
+}
+
+habits! {
+    maps_input preads scatters rewinds duplicates reopens opens_dev_stdin needs_pipe
+    deletes_input rewrites_input leaves_files fills_up closes_descriptors
+    forks daemonises shell_script env libtool threads
+    jumps_out throws handles_segv handles_trap sleeps uses_clock
+    loads_code r#static fixed_address native sanitized rust go classifies_utf8 compares_floats
+}
