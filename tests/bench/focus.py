@@ -39,7 +39,7 @@ def measure(program: Path, functions: list[str], seed: int, *, focused: bool) ->
     focus = [f"--focus={function}" for function in functions]
     with tempfile.TemporaryDirectory() as folder:
         out, began = Path(folder), time.time()
-        options = ["-i", SEEDS / program.name, "-j1", f"-s{seed}", f"-V{SECONDS}", *(focus if focused else [])]
+        options = ["-i", str(SEEDS / program.name), "-j1", f"-s{seed}", f"-V{SECONDS}", *(focus if focused else [])]
         status = spandrel("run", "-o", out, *options, "--", program)
         written = {f"tests/{test.name}": test.stat().st_mtime - began for test in out.glob("tests/*")}
         # With its runs used up, the campaign only takes on the focus and reports on it.
