@@ -1,0 +1,14 @@
+//! `spandrel paths` from end to end, through the binary alone.
+
+mod bad_input;
+mod brute_force;
+mod faults;
+mod functions;
+mod journal;
+mod judges;
+mod project;
+mod search;
+#[allow(dead_code, reason = "some of it is for campaigns")]
+#[path = "../campaign/support.rs"]
+mod support;
+mod workers;

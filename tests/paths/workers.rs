@@ -1,0 +1,102 @@
+//! Workers, shards and restarts change nothing in the tests.
+
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::search::scene;
+use crate::support::{Running, Scene, number, wait_for};
+
+const SEARCH: &str = "paths words.c --function has_word --string text=8 --json -o out";
+const PATHS: u64 = 18_730;
+
+static ALONE: LazyLock<String> = LazyLock::new(|| {
+    let scene = scene();
+    scene.spandrel(&format!("{SEARCH} -j 1")).exits(0);
+    scene.read("out/tests.jsonl")
+});
+
+#[track_caller]
+fn assert_whole(scene: &Scene, summary: &Value) {
+    assert_eq!((&summary["complete"], number(&summary["paths"])), (&true.into(), PATHS), "{summary}");
+    assert!(scene.read("out/tests.jsonl") == *ALONE, "the tests differ from those of one worker");
+    let journaled: u64 = scene.log("out", "finished").iter().map(|task| number(&task["paths"])).sum();
+    assert_eq!(journaled, PATHS, "a path was journaled twice");
+}
+
+fn shares(summary: &Value) -> Vec<u64> {
+    summary["paths_per_worker"].as_array().unwrap().iter().map(number).collect()
+}
+
+fn workers_of(search: &Running) -> Vec<Pid> {
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", search.pid())).unwrap_or_default();
+    children.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
+}
+
+/// Starts one of two shards, and waits until it has done some work. It cannot finish while the other is missing.
+fn start_half(scene: &Scene) -> Running {
+    let half = scene.start(&format!("{SEARCH} -j 2 --shard 0/2"));
+    scene.spandrel(&format!("{SEARCH} -j 1 --shard 1/2 -V 0.05"));
+    scene.status_when("out", |status| number(&status["paths"]) > 0);
+    wait_for("two workers", || (workers_of(&half).len() == 2).then_some(()));
+    half
+}
+
+#[test]
+fn any_number_of_workers_writes_the_same_tests() {
+    for workers in [2, 5, 16] {
+        let scene = scene();
+        let summary = scene.spandrel(&format!("{SEARCH} -j {workers}")).exits(0).json();
+        assert_whole(&scene, &summary);
+        let shares = shares(&summary);
+        assert_eq!((shares.len() as u64, shares.iter().sum()), (workers, PATHS));
+        assert!(shares.iter().all(|share| share * workers * 2 < PATHS * 3), "{shares:?}");
+    }
+}
+
+#[test]
+fn a_killed_search_resumes_with_other_workers_and_leaves_none_behind() {
+    let scene = scene();
+    let half = start_half(&scene);
+    let workers = workers_of(&half);
+    half.stop(Signal::SIGKILL);
+    let is_gone = |pid: &Pid| fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z"));
+    wait_for("the workers to end", || workers.iter().all(is_gone).then_some(()));
+    assert_eq!(scene.status("out")["complete"], false);
+    assert_whole(&scene, &scene.spandrel("resume out -j 3 --json").exits(0).json());
+}
+
+#[test]
+fn workers_that_die_or_hang_are_replaced() {
+    let scene = scene();
+    let half = start_half(&scene);
+    let other = scene.start(&format!("{SEARCH} -j 1 --shard 1/2"));
+    for (worker, signal) in workers_of(&half).into_iter().zip([Signal::SIGKILL, Signal::SIGSTOP]) {
+        kill(worker, signal).unwrap();
+    }
+    let ended = half.wait().exits(0).says("killed by SIGKILL").says("silent for");
+    other.wait().exits(0);
+    assert_whole(&scene, &ended.json());
+}
+
+#[test]
+fn shards_take_their_numbers_from_slurm_and_may_be_requeued() {
+    let scene = scene();
+    let task = |rank: u32| {
+        let mut command: Command = scene.command(SEARCH);
+        command.env("SLURM_PROCID", rank.to_string()).env("SLURM_STEP_NUM_TASKS", "3");
+        scene.launch(command)
+    };
+    let (first, preempted) = (task(0), task(1));
+    scene.status_when("out", |status| shares(status).len() == 2);
+    preempted.stop(Signal::SIGKILL);
+    for ended in [first, task(2), task(1)].map(Running::wait) {
+        let summary = ended.exits(0).json();
+        assert_whole(&scene, &summary);
+        assert!(shares(&summary).iter().all(|&share| share > PATHS / 4), "{summary}");
+    }
+}
