@@ -48,6 +48,9 @@ impl Exprs {
 
     pub fn sub(&mut self, a: ExprId, b: ExprId) -> ExprId {
         let width = self.common_width(a, b);
+        if let Some(division) = self.finish_division(a, b) {
+            return division;
+        }
         let ((x, first), (y, second)) = (self.split_offset(a), self.split_offset(b));
         let difference = match (x, y) {
             (Some(x), Some(y)) => Some(self.sub_terms(x, y)),
@@ -82,7 +85,9 @@ impl Exprs {
     pub fn udiv(&mut self, a: ExprId, b: ExprId) -> ExprId {
         match self.as_const(b) {
             Some(divisor) if divisor.is_power_of_two() => self.binary_const(Op::LShr, a, divisor.ilog2().into()),
-            _ => self.divide_unsigned(Op::UDiv, a, b),
+            divisor => divisor
+                .and_then(|divisor| self.merge_shift_and_division(a, divisor))
+                .unwrap_or_else(|| self.divide_unsigned(Op::UDiv, a, b)),
         }
     }
 
@@ -117,10 +122,11 @@ impl Exprs {
         let width = self.common_width(a, count);
         match self.as_const(count) {
             Some(count) if count >= width.into() => self.constant(0, width),
-            Some(count) => {
+            Some(count) => self.merge_division_and_shift(a, count as u32).unwrap_or_else(|| {
                 let high = self.slice(a, count as u32, width - count as u32);
-                self.zext(high, width)
-            }
+                let shifted = self.zext(high, width);
+                self.as_quotient(shifted)
+            }),
             None => self.raw_binary(Op::LShr, width, a, count),
         }
     }
@@ -129,8 +135,12 @@ impl Exprs {
         let width = self.common_width(a, count);
         let Some(count) = self.as_const(count) else { return self.raw_binary(Op::AShr, width, a, count) };
         let count = count.min((width - 1).into()) as u32;
+        if self.is_non_negative(a) {
+            return self.binary_const(Op::LShr, a, count.into());
+        }
         let high = self.slice(a, count, width - count);
-        self.sext(high, width)
+        let shifted = self.sext(high, width);
+        self.as_quotient(shifted)
     }
 
     /// The count is taken modulo the width.

@@ -13,6 +13,7 @@ mod eval;
 mod float;
 mod logic;
 mod node;
+mod reciprocal;
 mod slice;
 mod smtlib;
 

@@ -146,3 +146,45 @@ fn a_very_deep_expression_needs_no_deep_stack() {
     let small = exprs.binary_const(Op::Ult, chain, 9);
     assert!(exprs.smtlib(&[small]).lines().count() > 200_000);
 }
+
+/// A compiler's `x / divisor` for 32 bits, with the reciprocal off by `error`.
+fn by_reciprocal(exprs: &mut Exprs, x: ExprId, divisor: u128, is_signed: bool, error: i128) -> ExprId {
+    let shift = (divisor - 1).ilog2() + 1;
+    let factor = ((1 << (32 + shift - u32::from(is_signed))) / divisor + 1).wrapping_add_signed(error);
+    let wide = if is_signed { exprs.sext(x, 64) } else { exprs.zext(x, 64) };
+    let product = exprs.binary_const(Op::Mul, wide, factor.wrapping_sub(1 << 32));
+    let high = exprs.binary_const(Op::LShr, product, 32);
+    let high = exprs.extract(high, 0, 32);
+    if is_signed {
+        let (sum, sign) = (exprs.add(high, x), exprs.binary_const(Op::AShr, x, 31));
+        let floor = exprs.binary_const(Op::AShr, sum, (shift - 1).into());
+        return exprs.sub(floor, sign);
+    }
+    let rest = exprs.sub(x, high);
+    let half = exprs.binary_const(Op::LShr, rest, 1);
+    let sum = exprs.add(high, half);
+    exprs.binary_const(Op::LShr, sum, (shift - 1).into())
+}
+
+#[test]
+fn a_reciprocal_becomes_its_division_only_if_it_is_exact() {
+    for divisor in (3..400u128).chain([3600, 86_400, 1_000_000_007]).filter(|divisor| !divisor.is_power_of_two()) {
+        for (is_signed, division, remainder) in [(false, Op::UDiv, Op::URem), (true, Op::SDiv, Op::SRem)] {
+            let mut exprs = Exprs::new();
+            let x = variable(&mut exprs, 32);
+            let x = exprs.binary_const(Op::Add, x, divisor % 2);
+            let (quotient, expected) =
+                (by_reciprocal(&mut exprs, x, divisor, is_signed, 0), exprs.binary_const(division, x, divisor));
+            let multiple = exprs.binary_const(Op::Mul, quotient, divisor);
+            assert_eq!(quotient, expected, "{division:?} {divisor}");
+            assert_eq!(exprs.sub(x, multiple), exprs.binary_const(remainder, x, divisor), "{remainder:?} {divisor}");
+            for error in [-1, 3] {
+                assert_ne!(
+                    by_reciprocal(&mut exprs, x, divisor, is_signed, error),
+                    expected,
+                    "{divisor}, off by {error}"
+                );
+            }
+        }
+    }
+}
