@@ -12,6 +12,7 @@ mod invert;
 mod ordering;
 mod path;
 mod preimage;
+mod probe;
 mod query;
 mod smt;
 mod solver;

@@ -8,12 +8,13 @@ use crate::estimate::Estimates;
 use crate::fact::Subject;
 use crate::invert::{ATTEMPTS, invert};
 use crate::path::{Path, Slice};
-use crate::{Budget, Layer, Verdict, backtrack, ordering, smt};
+use crate::{Budget, Layer, Verdict, backtrack, ordering, probe, smt};
 
 /// The first try at inversion gets these steps, and a multiple of those that finding the bounds took.
 const GLANCE_STEPS: u64 = 1000;
 const GLANCE_FACTOR: u64 = 3;
 const INVERSION_STEPS: u64 = 160_000;
+const GUESSING_STEPS: u64 = 50_000;
 /// Either of backtracking and z3 can take minutes over what the other does at once, so both get a short turn first.
 const FIRST_TURN: Budget = Budget { steps: 2_000_000, z3: 5_000_000 };
 
@@ -106,6 +107,13 @@ impl Query<'_> {
             let inverted = invert(estimates, inverter_values, &start.model, &start.suspects, ATTEMPTS, steps);
             self.work += estimates.steps;
             outcome = inverted.map_or(outcome, |model| (Layer::Inversion, Verdict::Found(model)));
+        }
+        if outcome.1.is_open() {
+            let steps = self.budget.steps.min(GUESSING_STEPS);
+            if let Some(mut model) = probe::guess(self.exprs, self.path, slice, &start.model, steps, &mut self.work) {
+                self.work += smt::tidy(self.exprs, self.path, slice, self.hint, &mut model);
+                outcome = (Layer::Inversion, Verdict::Found(model));
+            }
         }
         if outcome.1.is_open() && first.z3 > 0 {
             outcome = self.ask_z3(slice, first.z3);
