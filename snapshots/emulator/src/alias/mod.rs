@@ -167,6 +167,7 @@ impl Machine<'_> {
             self.check(Check { at, hazard, safe, holds }, reported)?;
         }
         match self.mapping(address.bits) {
+            _ if holds && least == most => Ok(Some(Bounds::new(least..least + u64::from(size), true))),
             _ if holds => Ok(Some(bounds)),
             _ if bounds.declared => Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits }),
             Some(_) => Ok(None),
