@@ -54,7 +54,9 @@ impl Generator {
                 self.branches += 1;
                 let condition = format!("{} {} {}", self.value(3), self.pick(&["==", "!=", "<", ">="]), self.value(2));
                 let (then, otherwise) = (self.statement(depth - 1), self.statement(depth - 1));
-                format!("if ({condition}) {{ path = 3 * path + 1; {then} }} else {{ path = 3 * path + 2; {otherwise} }}")
+                format!(
+                    "if ({condition}) {{ path = 3 * path + 1; {then} }} else {{ path = 3 * path + 2; {otherwise} }}"
+                )
             }
             4 => format!("{} = {};", self.pick(&["i", "j"]), self.value(2)),
             5 => format!("p = choices[{}];", self.value(1)),

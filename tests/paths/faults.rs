@@ -29,6 +29,7 @@ fn a_loop_that_leaves_its_array() {
     check("before_start", "--array values=3 --range count=0..1", 2, "outside");
     assert_eq!(check("local_loop", "--range count=0..5", 6, "outside")["count"], 5);
     assert_eq!(check("local_pointer", "--range count=0..7", 8, "outside")["count"], 7);
+    assert_eq!(check("global_pointer", "--range count=0..9", 10, "outside")["count"], 9);
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn indices_stay_late_aliases() {
     search(&format!("thrice --array a=4 --array b=4 --array c=4 --range c=0..3 {ranges}"), 3);
     search(&format!("write_through --array a=4 --array b=4 --range j=0..3 {ranges}"), 3).returns(&[1, 2, 3]);
     search("grid --array cells=3 --range row=0..2 --range column=0..4", 4).returns(&[0, 1, 2]);
+    search("option --array words=2 --string words=2 --range count=0..2", 4).returns(&[0, 1, 2]);
     search("rows --range which=0..1 --range at=0..1", 1).returns(&[0]);
 }
 
@@ -57,8 +58,12 @@ fn pointers_of_unknown_shape_are_null_fresh_or_aliased() {
     assert_eq!(pair.test("returns", 1)["args"], json!({"p": {"ref": 0}, "q": {"ref": 0}}));
     assert_eq!(pair.test("returns", 0)["args"], json!({"p": {"ref": 0}, "q": {"ref": 1}}));
     check("aliases.c --function find --depth 3", 14);
+    Search::run("aliases.c --function height --depth 2", 3).is_incomplete_for("cycle").returns(&[0, 1, 2, 3]);
     let list = check("aliases.c --function length --depth 3 --assume has_no_cycle", 4).returns(&[0, 1, 2, 3]);
-    assert_eq!(list.test("returns", 2)["objects"], json!([{"value": 0, "next": {"ref": 1}}, {"value": 0, "next": null}]));
+    assert_eq!(
+        list.test("returns", 2)["objects"],
+        json!([{"value": 0, "next": {"ref": 1}}, {"value": 0, "next": null}])
+    );
     Search::run("aliases.c --function length --depth 3", 3).is_incomplete_for("cycle").returns(&[0, 1, 2, 3]);
 }
 
@@ -69,6 +74,9 @@ fn everyday_code() {
         ("dispatch", 5),
         ("gcd --range a=0..12 --range b=0..12", 6),
         ("clock_time", 3),
+        ("buckets", 3),
+        ("product", 5),
+        ("roots", 4),
         ("squares --range count=0..4", 5),
         ("reversed --range count=1..4", 4),
         ("insertion_sort --array values=4", 24),
@@ -100,7 +108,8 @@ fn under_gcov_the_tests_take_every_branch() {
         ("wide.c", "--function wide --array cells=256 --array links=256"),
     ] {
         let search = Search::run(&format!("{file} {words}"), 0);
-        let script = format!("{STRICT} --coverage -c out/tests.c && cc --coverage tests.o && ./a.out && gcov -bn tests.o");
+        let script =
+            format!("{STRICT} --coverage -c out/tests.c && cc --coverage tests.o && ./a.out && gcov -bn tests.o");
         let report = search.scene.shell(&script).exits(0).stdout;
         let own = report.split("File '").find(|part| part.contains(&format!("{file}'"))).unwrap();
         assert!(own.contains("Taken at least once:100.00%"), "{own}");
@@ -115,5 +124,9 @@ fn tests_c_notices_a_changed_result_or_output() {
         search.scene.shell(&script).exits(1).says("1 of 2 tests");
     }
     let search = Search::run("largest.c --function largest --array values=3", 0);
-    search.scene.shell("sed -i 's/return best/return 0/' largest.c && cc out/tests.c && ./a.out").exits(1).says("result_");
+    search
+        .scene
+        .shell("sed -i 's/return best/return 0/' largest.c && cc out/tests.c && ./a.out")
+        .exits(1)
+        .says("result_");
 }

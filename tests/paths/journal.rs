@@ -7,7 +7,10 @@ use crate::support::{Scene, fixture};
 fn the_journal_is_enough_to_show_and_rebuild_everything() {
     let Search { scene, .. } = Search::run("faults.c --function global_index", 1);
     let (before, status) = (["out/tests.jsonl", "out/tests.c"].map(|name| scene.read(name)), scene.status("out"));
-    assert_eq!([&status["state"], &status["paths"], &status["failures"]].map(ToString::to_string), ["\"stopped\"", "4", "1"]);
+    assert_eq!(
+        [&status["state"], &status["paths"], &status["failures"]].map(ToString::to_string),
+        ["\"stopped\"", "4", "1"]
+    );
     assert_eq!(scene.log("out", "started")[0]["function"], "global_index");
     for command in ["replay", "resume"] {
         scene.shell("rm -rf out/tests.* out/cache").exits(0);

@@ -26,7 +26,9 @@ fn an_oracle_sees_the_parameters_as_they_were_on_entry() {
 
 #[test]
 fn a_loop_bound_counts_turns_in_a_row() {
-    Search::run("judges.c --function triangle --loop-bound 3", 3).is_incomplete_for("--loop-bound").returns(&[0, 2, 4, 6]);
+    Search::run("judges.c --function triangle --loop-bound 3", 3)
+        .is_incomplete_for("--loop-bound")
+        .returns(&[0, 2, 4, 6]);
     Search::run("judges.c --function halvings --loop-bound 3", 3).is_incomplete_for("--loop-bound").returns(&[1, 2, 3]);
     Search::run("judges.c --function triangle --loop-bound 3 --range n=0..3", 0).is_complete_with(4);
 }

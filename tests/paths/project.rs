@@ -4,12 +4,14 @@ use serde_json::json;
 
 use crate::search::{Search, scene};
 
-const REGULATE: &str = "firmware/src/heater.c firmware/src/convert.c --function regulate --out celsius --global target_celsius";
+const REGULATE: &str =
+    "firmware/src/heater.c firmware/src/convert.c --function regulate --out celsius --global target_celsius";
 const STUBS: &str = "--stub adc_read:out=value --stub relay_set";
 
 #[test]
 fn a_static_function_with_flags_stubs_outputs_and_globals() {
-    let search = Search::run(&format!("{REGULATE} {STUBS} -I firmware/include -- -DADC_MAX=1023"), 0).is_complete_with(6);
+    let search =
+        Search::run(&format!("{REGULATE} {STUBS} -I firmware/include -- -DADC_MAX=1023"), 0).is_complete_with(6);
     assert_eq!(search.test("returns", -1)["after"]["faults"], 1);
     for test in search.tests.iter().filter(|test| test["stubs"]["adc_read"][0]["returns"] == 0) {
         let raw = test["stubs"]["adc_read"][0]["value"].as_i64().unwrap();
@@ -26,7 +28,8 @@ fn flags_can_come_from_compile_commands() {
         json!({"directory": scene.path("firmware"), "file": file, "command": command})
     };
     scene.write("compile_commands.json", json!([entry("src/heater.c"), entry("src/convert.c")]).to_string());
-    Search::within(scene, &format!("{REGULATE} {STUBS} --compile-commands compile_commands.json"), 0).is_complete_with(6);
+    Search::within(scene, &format!("{REGULATE} {STUBS} --compile-commands compile_commands.json"), 0)
+        .is_complete_with(6);
 }
 
 #[test]
@@ -44,7 +47,12 @@ fn a_function_that_is_defined_can_be_stubbed_too() {
 
 #[test]
 fn executables_and_optimised_libraries() {
-    for build in ["cc -g words.c main.c", "cc -g -no-pie words.c main.c", "cc -g -static words.c main.c", "cc -g -shared -fPIC words.c"] {
+    for build in [
+        "cc -g words.c main.c",
+        "cc -g -no-pie words.c main.c",
+        "cc -g -static words.c main.c",
+        "cc -g -shared -fPIC words.c",
+    ] {
         let scene = scene();
         scene.write("main.c", "int main(void) { return 7; }");
         scene.shell(&format!("{build} -o built")).exits(0);

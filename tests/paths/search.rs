@@ -12,7 +12,9 @@ pub(crate) const STRICT: &str = "cc -Wall -Wextra -Wshadow -Werror";
 pub(crate) fn scene() -> Scene {
     let scene = Scene::new();
     let [own, shared] = ["paths/programs", "programs"].map(|folder| fixture(folder).display().to_string());
-    scene.shell(&format!("cp -r '{own}'/* . && cd '{shared}' && cp largest.c order.c wide.c words.c \"$OLDPWD\"")).exits(0);
+    scene
+        .shell(&format!("cp -r '{own}'/* . && cd '{shared}' && cp largest.c order.c wide.c words.c \"$OLDPWD\""))
+        .exits(0);
     scene
 }
 
@@ -32,7 +34,8 @@ impl Search {
     #[track_caller]
     pub(crate) fn within(scene: Scene, words: &str, code: i32) -> Self {
         let summary = scene.spandrel(&format!("paths -o out -j 1 --json {words}")).exits(code).json();
-        let tests: Vec<Value> = scene.read("out/tests.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let tests: Vec<Value> =
+            scene.read("out/tests.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!(summary["paths"], tests.len(), "{words}");
         assert_eq!(summary["failures"], tests.iter().filter(|test| test["verdict"] != "pass").count(), "{words}");
         Self { scene, summary, tests }

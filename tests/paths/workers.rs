@@ -41,7 +41,7 @@ fn workers_of(search: &Running) -> Vec<Pid> {
 fn start_half(scene: &Scene) -> Running {
     let half = scene.start(&format!("{SEARCH} -j 2 --shard 0/2"));
     scene.spandrel(&format!("{SEARCH} -j 1 --shard 1/2 -V 0.05"));
-    scene.status_when("out", |status| number(&status["paths"]) > 0);
+    scene.status_when("out", |status| status["paths"].as_u64() > Some(0));
     wait_for("two workers", || (workers_of(&half).len() == 2).then_some(()));
     half
 }
@@ -92,11 +92,30 @@ fn shards_take_their_numbers_from_slurm_and_may_be_requeued() {
         scene.launch(command)
     };
     let (first, preempted) = (task(0), task(1));
-    scene.status_when("out", |status| shares(status).len() == 2);
+    scene.status_when("out", |status| status["paths_per_worker"][1].is_u64());
     preempted.stop(Signal::SIGKILL);
     for ended in [first, task(2), task(1)].map(Running::wait) {
         let summary = ended.exits(0).json();
         assert_whole(&scene, &summary);
         assert!(shares(&summary).iter().all(|&share| share > PATHS / 4), "{summary}");
     }
+}
+
+#[test]
+fn a_prefix_that_ends_three_workers_is_set_aside() {
+    let scene = scene();
+    let mut search = scene.start("paths judges.c --function spin --max-steps 100000000000000 -j 1 --json -o out");
+    // Starting takes a small part of this much processor time, so the worker is in the loop by then.
+    let is_busy = |pid: &Pid| {
+        let times = fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap_or_default();
+        times.split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()) > Some(400_000_000u64)
+    };
+    wait_for("the search to give up", || {
+        for worker in workers_of(&search).into_iter().filter(is_busy) {
+            let _ = kill(worker, Signal::SIGKILL);
+        }
+        search.has_ended().then_some(())
+    });
+    search.wait().exits(3).says("set aside after it had ended 3 workers");
+    assert_eq!(scene.log("out", "set_aside").len(), 1);
 }

@@ -119,7 +119,8 @@ pub(crate) fn replay(folder: &Folder, json: bool) -> Result<Exit> {
     );
     let different = run_again(folder, &subject, &search)?;
     if output::FILES.iter().any(|name| !folder.root().join(name).exists()) {
-        output::write(folder, &subject, &search)?;
+        output::Collector::new(folder, search.started().shard.index, subject.identity)?
+            .write(folder, &subject, &search, 1)?;
     }
     if json {
         let mut status = status_json(folder, &search)?;

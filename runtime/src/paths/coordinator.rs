@@ -13,7 +13,7 @@ use spandrel_core::paths::{Finished, Kind, Search, SetAside, Started, Stopped};
 use spandrel_journal::{AlignedVec, Writer, decode, encode};
 
 use super::journals::Journals;
-use super::output::{self, Written};
+use super::output::{Collector, Written};
 use super::subject::Subject;
 use super::team::Team;
 use crate::folder::Folder;
@@ -30,6 +30,8 @@ const STOP_GRACE: Duration = Duration::from_millis(700);
 /// be complete, it goes on only for this many tests or this long, unless it was given a time.
 const TESTS_AFTER_EXHAUSTION: u64 = 5000;
 const TIME_AFTER_EXHAUSTION: Duration = Duration::from_secs(20);
+/// One thread merges the sorted tests, and cannot keep more than this many busy.
+const MAX_WRITERS: u32 = 8;
 const SIGNALS: Token = Token(usize::MAX - 1);
 
 pub(super) struct Settings {
@@ -43,6 +45,7 @@ pub(super) struct Coordinator<'a> {
     shard: Shard,
     journals: Journals,
     writer: Writer,
+    collector: Collector,
     /// Records of tasks whose parent's record is still on its way from another worker.
     waiting: BTreeMap<u64, Message>,
 }
@@ -56,12 +59,14 @@ impl<'a> Coordinator<'a> {
             if coordinator.search().is_finished() { Ok(()) } else { coordinator.supervise(settings, &mut signals) };
         coordinator.writer.sync()?;
         outcome?;
-        let written = output::write(folder, subject, coordinator.search())?;
-        let stopped = Stopped { tasks: coordinator.search().tasks(), summary: written.summary.clone() };
+        let mut search = coordinator.search().clone();
+        let written =
+            coordinator.collector.write(folder, subject, &search, settings.workers.min(MAX_WRITERS) as usize)?;
+        let stopped = Stopped { tasks: search.tasks(), summary: written.summary.clone() };
         coordinator.writer.append(Kind::Stopped as u16, &stopped)?;
         coordinator.writer.sync()?;
-        coordinator.search().stop(stopped);
-        Ok((coordinator.search().clone(), written))
+        search.stop(stopped);
+        Ok((search, written))
     }
 
     fn open(folder: &'a Folder, subject: &'a Subject, &Settings { shard, workers, .. }: &Settings) -> Result<Self> {
@@ -97,7 +102,8 @@ impl<'a> Coordinator<'a> {
         writer.append(Kind::Started as u16, &started)?;
         writer.sync()?;
         journals.searches.entry(subject.identity).or_insert_with(|| Search::new(&started)).start(&started);
-        Ok(Self { subject, shard, journals, writer, waiting: BTreeMap::new() })
+        let collector = Collector::new(folder, shard.index, subject.identity)?;
+        Ok(Self { subject, shard, journals, writer, collector, waiting: BTreeMap::new() })
     }
 
     fn search(&mut self) -> &mut Search {
@@ -180,6 +186,7 @@ impl<'a> Coordinator<'a> {
                     self.search().finish(shard, &finished);
                     team.deliver_oversized(&finished.spawned);
                     ready.extend(finished.spawned.iter().filter_map(|child| self.waiting.remove(&child.id)));
+                    self.collector.add(shard, finished)?;
                 }
             }
         }
@@ -204,7 +211,13 @@ impl<'a> Coordinator<'a> {
             return Ok(());
         }
         let mut spawned = Vec::new();
-        self.journals.follow(|finished| spawned.extend_from_slice(&finished.spawned))?;
+        self.journals.follow(|identity, shard, mut finished| {
+            if identity != self.subject.identity {
+                return Ok(());
+            }
+            spawned.append(&mut finished.spawned);
+            self.collector.add(shard, finished)
+        })?;
         if self.journals.latest().is_some_and(|latest| latest.started().identity != self.subject.identity) {
             bail!("another shard has started with other code or options; give all the same command and compiler");
         }

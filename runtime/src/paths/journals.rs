@@ -38,12 +38,12 @@ impl Journals {
             is_writing: false,
             searches: BTreeMap::new(),
         };
-        journals.follow(|_| {})?;
+        journals.follow(|_, _, _| Ok(()))?;
         Ok(journals)
     }
 
-    /// Folds what has been appended since the last call, and shows each finished task to `seen`.
-    pub(super) fn follow(&mut self, mut seen: impl FnMut(&Finished)) -> Result<()> {
+    /// Folds what has been appended since the last call, and shows each finished task to `seen`, with its shard.
+    pub(super) fn follow(&mut self, mut seen: impl FnMut(Identity, u32, Finished) -> Result<()>) -> Result<()> {
         for shard in self.folder.shards()? {
             if !(self.followers.contains_key(&shard) || self.is_writing && self.own == Some(shard)) {
                 let mut reader = open(&self.folder, shard)?;
@@ -90,7 +90,7 @@ fn fold(
     shard: u32,
     identity: &mut Option<Identity>,
     record: &Record,
-    seen: &mut impl FnMut(&Finished),
+    seen: &mut impl FnMut(Identity, u32, Finished) -> Result<()>,
 ) -> Result<()> {
     match (Kind::of(record.kind), identity.and_then(|identity| searches.get_mut(&identity))) {
         (Some(Kind::Started), _) => {
@@ -102,7 +102,7 @@ fn fold(
         (Some(Kind::Finished), Some(search)) => {
             let finished = record.decode()?;
             search.finish(shard, &finished);
-            seen(&finished);
+            seen(search.started().identity, shard, finished)?;
         }
         (Some(Kind::SetAside), Some(search)) => search.set_aside(&record.decode()?),
         (Some(Kind::Stopped), Some(search)) => search.stop(record.decode()?),

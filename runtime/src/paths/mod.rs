@@ -60,8 +60,9 @@ fn search(
         terminal::result(summary_json(&search));
         return Ok(exit_code(&search));
     }
-    for (number, what, line) in &written.failures {
-        let line = printable(line.trim_ascii_end());
+    for failure in &written.failures {
+        let (number, what) = (failure.number, &failure.what);
+        let line = printable(failure.line.trim_ascii_end());
         let shown: String = line.chars().take(TEST_CHARACTERS_SHOWN).collect();
         let more = if shown.len() < line.len() { " ..." } else { "" };
         terminal::result(format!("test {number}: {}\n  {shown}{more}", printable(what)));

@@ -55,3 +55,15 @@ int rows(int which, int at) {
     if (all[which][at] == 5) return 1;
     return 0;
 }
+
+int height(const struct tree *tree) {
+    if (!tree) return 0;
+    int left = height(tree->left), right = height(tree->right);
+    if (left > right) return left + 1;
+    return right + 1;
+}
+
+int option(int count, char **words) {
+    if (count < 2) return 0;
+    return words[1][0] == '-' && words[1][1] != words[0][0] ? 2 : 1;
+}

@@ -138,3 +138,16 @@ int reversed(int count) {
     while (count-- > 0) sum = 2 * sum + stack[count];
     return sum;
 }
+
+int buckets(uint32_t a, int b, uint64_t c, int64_t d) {
+    static int counts[1000];
+    if (b < 0 || d < 0) return -1;
+    counts[a % 1000] += counts[(a + 1) % 7] + counts[b % 10] + counts[(b / 2 + 1) % 7];
+    return counts[c % 1000] + counts[c % 7] + counts[d % 10] + counts[d % 15] + counts[a / 60 % 60];
+}
+
+int product(int64_t a, int64_t b) {
+    int64_t result;
+    if (__builtin_mul_overflow(a, b, &result)) return -1;
+    return result > 390 && a > 1 && b > 1 ? 1 : 0;
+}

@@ -37,6 +37,14 @@ int local_pointer(int count) {
     return line[0];
 }
 
+char message[8], neighbour[8];
+
+static void blank(char *to, int count) {
+    for (int i = 0; i < count; i++) to[i] = ' '; /* global_pointer */
+}
+
+void global_pointer(int count) { blank(message, count); }
+
 void member_index(struct ring *ring, unsigned char byte) {
     if (ring->head <= 8) ring->data[ring->head++] = byte; /* member_index */
 }

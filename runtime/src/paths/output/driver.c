@@ -35,12 +35,21 @@ static void path_crashed(int number) {
     path_exit(PATH_CRASHED);
 }
 
+/* A local variable that is read before it is set then holds 0, as it did when the test was made. */
+__attribute__((noinline)) static void path_clear_stack(void) {
+    volatile long words_[512];
+    unsigned at_;
+    for (at_ = 0; at_ < 512; at_++) words_[at_] = 0;
+    (void)words_[0];
+}
+
 /* In a process of its own, a test starts from the program's first state, and may crash or exit. */
 static void path_run_apart(struct path_test *row_) {
     int status_ = 0, child_ = path_fork();
     if (child_ == 0) {
         int number_;
         for (number_ = 4; number_ <= 11; number_++) path_signal(number_, path_crashed); /* SIGILL to SIGSEGV */
+        path_clear_stack();
         path_run(row_);
         path_exit(path_failed ? PATH_FAILED : PATH_RETURNED);
     }
@@ -56,6 +65,7 @@ int main(void) {
     for (path_number = 0; path_number != PATH_COUNT; path_number++) {
         struct path_test *row_ = &path_tests[path_number];
         path_failed = 0;
+        path_clear_stack();
         if (PATH_KEEPS_STATE || row_->ending != PATH_RETURNS) path_run_apart(row_);
         else path_run(row_);
         failures_ += path_failed != 0;

@@ -28,11 +28,11 @@ impl Sorter {
         Self { folder: folder.into(), memory_bytes, bytes: Vec::new(), entries: Vec::new(), levels: Vec::new() }
     }
 
-    /// `write` appends the key and the value, and gives the length of the key.
-    pub(super) fn add(&mut self, write: impl FnOnce(&mut Vec<u8>) -> usize) -> io::Result<()> {
+    /// The entry is `parts`, end to end.
+    pub(super) fn add(&mut self, parts: &[&[u8]], key_length: usize) -> io::Result<()> {
         let start = self.bytes.len() as u32;
-        let key_length = write(&mut self.bytes) as u32;
-        self.entries.push((start..self.bytes.len() as u32, key_length));
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        self.entries.push((start..self.bytes.len() as u32, key_length as u32));
         if self.bytes.len() >= self.memory_bytes { self.spill() } else { Ok(()) }
     }
 
@@ -130,11 +130,7 @@ mod tests {
         let sorted = [100, 5000, 1 << 20].map(|memory_bytes| {
             let mut sorter = Sorter::new(&std::env::temp_dir(), memory_bytes);
             for (key, value) in &entries {
-                let write = |bytes: &mut Vec<u8>| {
-                    bytes.extend(key.iter().chain(value));
-                    key.len()
-                };
-                sorter.add(write).unwrap();
+                sorter.add(&[key, value], key.len()).unwrap();
             }
             let mut sorted = Vec::new();
             let keep = |key: &[u8], value: &[u8]| {

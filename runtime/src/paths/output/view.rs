@@ -1,7 +1,7 @@
 //! What both writers need to know about a test's bytes.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use spandrel_context::{Content, FaultKind, PathTest};
 use spandrel_explorer::paths::{Object, Plan, Role, arena};
@@ -66,7 +66,7 @@ pub(super) struct View<'a> {
     /// The objects whose content after the call is part of every test.
     pub(super) outputs: Vec<usize>,
     pub(super) has_fresh_objects: bool,
-    lines: RefCell<BTreeMap<u32, Option<SourceLine>>>,
+    lines: Mutex<BTreeMap<u32, Option<SourceLine>>>,
 }
 
 impl<'a> View<'a> {
@@ -77,7 +77,7 @@ impl<'a> View<'a> {
         };
         let outputs = (0..plan.objects.len()).filter(is_output).collect();
         let has_fresh_objects = plan.objects.iter().any(|object| object.role == Role::Fresh);
-        Self { plan, image, baseline, outputs, has_fresh_objects, lines: RefCell::default() }
+        Self { plan, image, baseline, outputs, has_fresh_objects, lines: Mutex::default() }
     }
 
     pub(super) fn before(&self, object: &Object, test: &'a PathTest) -> Field<'a> {
@@ -181,7 +181,8 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn line(&self, offset: u32) -> Option<SourceLine> {
-        self.lines.borrow_mut().entry(offset).or_insert_with(|| self.image.source_line(offset.into())).clone()
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        lines.entry(offset).or_insert_with(|| self.image.source_line(offset.into())).clone()
     }
 }
 

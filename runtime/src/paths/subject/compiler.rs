@@ -14,8 +14,10 @@ const MAX_LINES: usize = 40;
 /// Without the first, a `static inline` function that nothing calls has no code.
 const C_FLAGS: [&str; 4] = ["-fkeep-inline-functions", "-Wno-error", "-x", "c"];
 /// Machine code does not say which member or row an index is meant for, so the compiler checks those. The canary puts
-/// unused bytes behind a frame's last array. Neither adds a branch that can go two ways without a crash.
-const BOUNDS_CHECKS: [&str; 3] = ["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-fstack-protector-strong"];
+/// unused bytes behind a frame's last array, and a section of its own lets a global be padded. None of this adds
+/// a branch that can go two ways without a crash.
+const BOUNDS_CHECKS: [&str; 4] =
+    ["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-fstack-protector-strong", "-fdata-sections"];
 
 /// How one source file is compiled.
 #[derive(Clone, Debug)]

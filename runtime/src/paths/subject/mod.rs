@@ -3,8 +3,10 @@
 mod compiler;
 mod inject;
 mod link;
+mod padding;
 mod stubs;
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Read;
@@ -181,6 +183,7 @@ fn from_sources(
     identity: &mut blake3::Hasher,
 ) -> Result<Built> {
     let (mut inputs, mut units, mut libraries) = (Vec::new(), Vec::new(), Vec::new());
+    let mut padded = BTreeSet::new();
     for (index, file) in files.iter().enumerate() {
         let mut input = file.clone();
         match kind(file)? {
@@ -188,6 +191,10 @@ fn from_sources(
                 let unit = compiler.unit(file)?;
                 input = folder.join(format!("{index}.o"));
                 compiler.compile_object(&unit, &input)?;
+                let mut object = fs::read(&input)?;
+                let names = padding::pad_variables(&mut object).unwrap_or_default();
+                padded.extend(names.into_iter().map(|name| (unit.source.clone(), name)));
+                fs::write(&input, object)?;
                 units.push(unit);
             }
             Kind::Linked => libraries.push(file.clone()),
@@ -200,6 +207,11 @@ fn from_sources(
     let linked = link::link(compiler, &inputs, &stubs, None, folder)?;
     let image = Image::open(&linked.path)?;
     let mut declarations = read_declarations(&image, &files[0])?;
+    for variable in declarations.variables.iter_mut().filter(|variable| variable.owner.is_none()) {
+        if padded.contains(&(variable.unit.clone(), variable.name.clone())) {
+            variable.padding = padding::PADDING_BYTES;
+        }
+    }
     for (name, _) in &linked.variables {
         let external = declarations.externals.iter().find(|external| external.name == *name).cloned();
         if let Some((signature::External { name, ty, unit }, symbol)) = external.zip(image.symbol(name)) {
@@ -210,6 +222,7 @@ fn from_sources(
                 unit,
                 owner: None,
                 is_static: false,
+                padding: 0,
             });
         }
     }

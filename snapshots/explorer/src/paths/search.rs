@@ -16,7 +16,7 @@ use super::walk::{Checkpoint, Crash, End, Event, Walker};
 use super::{Placement, Plan, PlanError, judge};
 
 /// Larger tasks would cost less for each path, but load the workers less evenly.
-const PATHS_PER_TASK: u32 = 24;
+const PATHS_PER_TASK: u32 = 16;
 /// The same for paths that are slow to solve or to run.
 const EFFORT_PER_TASK: u64 = 5_000_000;
 /// The solver's steps on one path: some minutes.

@@ -65,6 +65,8 @@ pub struct Variable {
     /// The function inside which it is declared `static`.
     pub owner: Option<String>,
     pub is_static: bool,
+    /// How many bytes behind it are known to be unused.
+    pub padding: u64,
 }
 
 /// A variable that a source file declares `extern`.

@@ -172,7 +172,15 @@ impl<'u, 'a> UnitReader<'u, 'a> {
         if offset != 0 {
             let owner = function.map(|function| function.name.clone());
             let (name, is_static) = (self.name(entry), self.attribute(entry, dw::DW_AT_external).is_none());
-            self.out.variables.push(Variable { name, offset, ty, unit: self.path.clone(), owner, is_static });
+            self.out.variables.push(Variable {
+                name,
+                offset,
+                ty,
+                unit: self.path.clone(),
+                owner,
+                is_static,
+                padding: 0,
+            });
         }
     }
 

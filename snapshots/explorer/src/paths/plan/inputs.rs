@@ -43,6 +43,7 @@ struct Collector<'a> {
     next_address: u64,
     pointer_names: BTreeSet<String>,
     number_names: BTreeSet<String>,
+    used_shapes: BTreeSet<usize>,
 }
 
 pub(super) fn collect(
@@ -69,6 +70,7 @@ pub(super) fn collect(
         next_address: arena::OBJECTS.start,
         pointer_names: BTreeSet::new(),
         number_names: BTreeSet::new(),
+        used_shapes: BTreeSet::new(),
     };
     for (position, (name, &ty)) in function.parameter_names.iter().zip(&function.prototype.parameters).enumerate() {
         let name = if name.is_empty() { format!("argument{}", position + 1) } else { name.clone() };
@@ -166,9 +168,8 @@ impl<'a> Collector<'a> {
                     continue;
                 };
                 self.pointer_names.insert(without_indices(&leaf.name));
-                let named = |(name, _): &&(String, Shape)| without_indices(name) == without_indices(&leaf.name);
-                match (self.options.shapes.iter().find(named), self.options.depth) {
-                    (Some(&(_, shape)), _) => self.point_to_shape(&leaf, pointee, shape, origin)?,
+                match (self.shape_of(&leaf.name, pointee), self.options.depth) {
+                    (Some(shape), _) => self.point_to_shape(&leaf, pointee, shape, origin)?,
                     (None, Some(depth)) => self.point_anywhere(&leaf, pointee, origin, depth)?,
                     (None, None) => unshaped = unshaped.or(Some(without_indices(&leaf.name))),
                 }
@@ -176,6 +177,25 @@ impl<'a> Collector<'a> {
             index += 1;
         }
         Ok(unshaped)
+    }
+
+    /// The shape with the pointer's own name, else one for all elements. Of `--array argv=2 --string argv=3` the first
+    /// is for the pointer to pointers, and the second for those.
+    fn shape_of(&mut self, pointer: &str, pointee: TypeId) -> Option<Shape> {
+        let (pointer, general) = (pointer.replace("->", "."), without_indices(pointer));
+        let holds_pointers = matches!(self.types.get(pointee), Type::Pointer(_));
+        let rank = |(name, shape): &(String, Shape)| {
+            let name = name.replace("->", ".");
+            let is_for_all = !name.contains('[') || name.contains("[]") && pointer.contains('[');
+            let suits = matches!(shape, Shape::String(_)) != holds_pointers;
+            let is_own = name == pointer && name.contains('[');
+            (is_own || is_for_all && without_indices(&name) == general).then_some((is_own, name.contains("[]"), suits))
+        };
+        let ranked =
+            self.options.shapes.iter().enumerate().rev().filter_map(|(index, it)| Some((rank(it)?, index, it.1)));
+        let (_, index, shape) = ranked.max_by_key(|(rank, ..)| *rank)?;
+        self.used_shapes.insert(index);
+        Some(shape)
     }
 
     /// The range with the longest name that is the leaf's own, or that of something which holds it.
@@ -284,8 +304,7 @@ impl<'a> Collector<'a> {
     fn refuse_unused_options(&self, unshaped: Option<String>) -> Result<(), PlanError> {
         let known = || self.pointer_names.iter().chain(self.number_names.iter().filter(|name| !name.contains('[')));
         let unknown = |name: &str| PlanError::unknown("parameter or input", name, known().map(String::as_str));
-        let mut shaped = BTreeSet::new();
-        for (name, _) in &self.options.shapes {
+        for (index, (name, _)) in self.options.shapes.iter().enumerate() {
             let general = without_indices(name);
             if !self.pointer_names.contains(&general) {
                 let is_number = self.number_names.contains(&general);
@@ -295,8 +314,8 @@ impl<'a> Collector<'a> {
                     unknown(name)
                 });
             }
-            if !shaped.insert(general) {
-                return Err(PlanError::misfit(name, "is given two shapes; keep one"));
+            if !self.used_shapes.contains(&index) && unshaped.is_none() {
+                return Err(PlanError::misfit(name, "has another shape already, or is no element; leave this one out"));
             }
         }
         if let Some(name) = unshaped {

@@ -29,7 +29,9 @@ impl Walker<'_> {
         plan.mappings().into_iter().for_each(|range| self.machine.map(range));
         for variable in &plan.declarations.variables {
             let start = self.placement.bias + variable.offset;
-            self.machine.declare_object(start..start.saturating_add(plan.types().size(variable.ty)));
+            let end = start.saturating_add(plan.types().size(variable.ty));
+            self.machine.declare_object(start..end);
+            self.machine.declare_fence(end..end.saturating_add(variable.padding), false);
         }
         for object in plan.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address)) {
             self.machine.declare_object(object.address..object.address + object.size as u64);
