@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SUBJECTS = ("b2sum", "paste", "tac", "cut", "sed", "dc", "bc")
-SEEDS = Path(__file__).resolve().parents[2] / "subjects/seeds"
+SEEDS = (Path(__file__).parent / "../../subjects/seeds").resolve()
 
 
 @dataclass(frozen=True)
