@@ -32,7 +32,7 @@ fn an_outside_command_makes_tests_that_can_be_replayed_without_it() {
     scene.shell("touch armed; cd seeds; $SPANDREL resume ../out --until-alarm").exits(1);
     scene.shell("rm mutator").exits(0);
     let (story, run) = story(&scene);
-    assert!(story.contains(&format!("run {run}: `sh mutator` on tests/")), "{story}");
+    assert!(story.contains(&format!("run {run}: \"sh mutator\" on tests/")), "{story}");
     scene.spandrel(&format!("replay out --run {run}")).says("SIGABRT");
     let batches = scene.log("out", "mutations");
     assert!(batches.iter().all(|batch| batch["inputs"].as_array().unwrap().len() as u64 == number(&batch["runs"])));
@@ -54,7 +54,7 @@ fn a_broken_command_is_named_and_leaves_nothing_running() {
     let run = |command: &str| scene.shell(&format!("{RUN} -E 500 --system 'exec:{command}' -- ./reader")).exits(2);
     run("").says("expected mutate, none, grammar:FILE or exec:COMMAND");
     run("no-such-mutator").says("not found");
-    run("echo it broke >&2; exit 3").says("exit status: 3: it broke");
+    run("echo it broke >&2; exit 3").says("exit status: 3: \"it broke");
     run("yes").says("over 16 MiB");
     run("sleep 600 & echo $! >sleeper; wait").says("has not ended after 10 s");
     let state = format!("/proc/{}/status", scene.read("sleeper").trim());
@@ -124,6 +124,7 @@ fn a_word_that_a_unit_compares_with_becomes_a_token() {
 #[test]
 fn a_long_find_is_shortened_and_each_of_its_runs_can_be_made_again() {
     let scene = scene();
+    scene.compile("reader.c", "-O0");
     let command = "--system 'exec:echo \"# note\"; seq 2000' --unit none";
     scene.shell(&format!("{RUN} -E 40 {command} -- ./reader")).exits(0);
     let kept = scene.read("out/tests/000001/stdin");
@@ -158,7 +159,7 @@ fn tests_go_both_ways_with_a_running_afl() {
     scene.status_when("out", |status| status["alarms"][0].is_object());
     drop(afl);
     let summary = scene.shell("afl-whatsup -s afl").exits(0).says("Fuzzers alive");
-    assert_eq!(summary.stderr, "");
+    assert!(summary.stderr.lines().all(|line| line.starts_with("tput")), "{}", summary.stderr);
     ours.stop(Signal::SIGTERM).exits(1);
     assert!(story(&scene).0.contains("imported from AFL++: main/queue/id:000000"));
 

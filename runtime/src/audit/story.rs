@@ -105,7 +105,7 @@ fn step_at(
             let what = changes(before.test(parent)?, mutant).join("; ");
             let how = match &before.stretch().policy.system {
                 SystemGenerator::Grammar(_) => "a sentence of the grammar, in".into(),
-                SystemGenerator::Command(command) => format!("`{}` on", excerpt(&command.script, COMMAND_BYTES)),
+                SystemGenerator::Command(command) => format!("{} on", excerpt(&command.script, COMMAND_BYTES)),
                 SystemGenerator::Mutator | SystemGenerator::None => "mutation of".into(),
             };
             let shortened = if mutated.trimmings.iter().any(|trimming| trimming.kept) { ", shortened" } else { "" };
