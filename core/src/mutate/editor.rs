@@ -35,12 +35,21 @@ impl<'a> Material<'a> {
         random.pick(&parts).map_or(&[], |part| part)
     }
 
-    /// A token that is no option, if a few tries find one.
+    /// A token that is no option, if a few tries find one. The first and last tokens are favoured: those are the
+    /// user's, and the ones that were learnt from the program's comparisons.
     pub(super) fn keyword(self, random: &mut Random) -> Option<&'a [u8]> {
-        (0..3)
-            .filter_map(|_| random.pick(self.sources.tokens))
-            .find(|token| !token.starts_with(b"--"))
-            .map(|token| &token[..])
+        let tokens = self.sources.tokens;
+        let pick = |_| {
+            let reach = tokens.len().min(4 << random.below(6));
+            match random.below(6) {
+                0 => random.pick(&tokens[..reach]),
+                1 => random.pick(&tokens[tokens.len() - reach..]),
+                _ => random.pick(tokens),
+            }
+        };
+        let is_option =
+            |token: &[u8]| matches!(token, [b'-', b'-', _, ..] | [b'-', b'a'..=b'z' | b'A'..=b'Z'] | [b'-', _, b'=']);
+        (0..3).filter_map(pick).map(|token| &token[..]).find(|token| !is_option(token))
     }
 }
 

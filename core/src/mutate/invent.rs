@@ -7,10 +7,19 @@ use crate::random::Random;
 
 const SIGNS: &[u8] = b"!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~";
 const OPERATORS: &str = "+ - * / % ^ = < > == != <= >= && || ++ -- += -= *= /= << >> ! , ; : . .. | & ~ ?";
-const PATTERNS: &str =
-    r". .* * ^ $ + ? \+ \? \| | [a-z] [^a] [0-9]* [[:alpha:]] [[:space:]] \1 & \w \b {2} \{1,2\} %s %d";
+/// Pieces of POSIX and Perl regular expressions, and of formats.
+const PATTERNS: &str = concat!(
+    r". .* * ^ $ + ? \+ \? \| | \1 \2 & \w \W \s \S \b \B \< \> \` \' %s %d ",
+    r"{2} {1,} {,2} {0} \{1,2\} \{2,\} \{0\} (a|b) (.*) () \(a\|b\) \(.\) \(.*\) \(\) ",
+    r"[a-z] [^a] [0-9]* []a] [a-] [[:alpha:]] [[:space:]] [[:upper:]] [^[:digit:]] [[.a.]] [[=a=]]",
+);
+/// Words that many programming languages share. A lexer's tables hide them from the search for tokens.
+const KEYWORDS: &str = concat!(
+    "if if else for for while while do return break continue switch case end function def define var let auto void ",
+    "print read length sqrt exit quit true false null and or not in",
+);
 const BRACKETS: &str = r#"( ) ( ) ( ) [ ] [ ] { } { } " " ' ' / / < > \( \) /* */ ${ }"#;
-const ESCAPES: &str = r"n n t r 0 \ a b f v x41 xff 101 377 u00e9";
+const ESCAPES: &str = r"n n t r 0 \ a b f v x41 xff 101 377 u00e9 o101 d065 cA e U L E u l";
 /// UTF-8 of two, three and four bytes, a combining mark, a BOM, and four sequences that are not valid.
 const WIDE: [&[u8]; 9] = [
     b"\xc3\xa9",
@@ -92,8 +101,9 @@ fn number_list(random: &mut Random) -> Vec<u8> {
 }
 
 pub(super) fn word(material: Material, random: &mut Random) -> Vec<u8> {
-    let known = match random.below(5) {
+    let known = match random.below(6) {
         0 | 1 => material.keyword(random),
+        4 => Some(one_of(KEYWORDS, random)),
         2 | 3 => {
             let part = material.part(random.one_in(4), random);
             spans::operand(part, random).map(|range| &part[range])
@@ -135,6 +145,47 @@ pub(super) fn expression(material: Material, depth: usize, random: &mut Random) 
             let [opener, closer] = brackets(random);
             [if random.one_in(2) { &first[..] } else { &[] }, opener, &second, closer].concat()
         }
+    }
+}
+
+/// A statement of a language in the manner of C. Its names are the `text`'s, so that they may be defined.
+pub(super) fn statement(text: &[u8], material: Material, depth: usize, random: &mut Random) -> Vec<u8> {
+    const SHAPES: &str = "V=T V=T V=T VOT TOT TOT TOT V++ --V V-- ++V V+=T W(T) N(T) N(T,T) N(N[]) W_T W W_V,V W_\"N\" \
+        K(TOT)_S K(T){S}_K_{S} K(V=T;V<T;V++)_S K(T)_{S;K} {S;S} K_N(N){S;K(T)} K_N(N[],N){K_V;S} S;S";
+    let mut statement = Vec::new();
+    for &sign in if depth == 0 { one_of("V=T TOT W V++", random) } else { one_of(SHAPES, random) } {
+        statement.extend(match sign {
+            b'S' => self::statement(text, material, depth - 1, random),
+            b'T' => term(text, material, random),
+            b'V' => variable(text, random),
+            b'N' => name(text, random),
+            b'W' => word(material, random),
+            b'K' if random.one_in(3) => word(material, random),
+            b'K' => one_of(KEYWORDS, random).into(),
+            b'O' => one_of("+ - * / % ^ < > == != <= >= && ||", random).into(),
+            b'_' => vec![b' '],
+            _ => vec![sign],
+        });
+    }
+    statement
+}
+
+fn name(text: &[u8], random: &mut Random) -> Vec<u8> {
+    let known = spans::operand(text, random).map(|range| &text[range]).filter(|word| word[0].is_ascii_alphabetic());
+    known.map_or_else(|| vec![byte_of(b"abfx", random)], Vec::from)
+}
+
+fn variable(text: &[u8], random: &mut Random) -> Vec<u8> {
+    let index = random.one_in(4).then(|| [&b"["[..], &number(random), b"]"].concat());
+    [name(text, random), index.unwrap_or_default()].concat()
+}
+
+fn term(text: &[u8], material: Material, random: &mut Random) -> Vec<u8> {
+    match random.below(8) {
+        0..4 => number(random),
+        4 => [b"-", &number(random)[..]].concat(),
+        5 => [&word(material, random)[..], b"(", &number(random), b")"].concat(),
+        _ => variable(text, random),
     }
 }
 

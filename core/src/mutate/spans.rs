@@ -7,7 +7,7 @@ use crate::random::Random;
 pub(super) type Finder = fn(&[u8], &mut Random) -> Option<Range<usize>>;
 
 /// How far a search goes from its random start.
-const REACH: usize = 1024;
+pub(super) const REACH: usize = 1024;
 
 pub(super) fn is_text(bytes: &[u8]) -> bool {
     let sample = &bytes[..bytes.len().min(REACH)];

@@ -24,6 +24,8 @@ pub(super) const EDITS: &[(usize, Edit)] = &[
     (2, replace_with_borrowed_unit),
     (5, insert_borrowed_line),
     (5, insert_new_line),
+    (4, insert_statement),
+    (2, echo_operand),
     (1, change_line_end),
 ];
 
@@ -162,6 +164,23 @@ fn insert_new_line(editor: &mut Editor) -> Option<()> {
         _ => invent::expression(editor.material, 1 + editor.random.below(2), editor.random),
     };
     insert_line(editor, &line)
+}
+
+/// Only in a text with signs of such a language, or now and then.
+fn insert_statement(editor: &mut Editor) -> Option<()> {
+    let is_code = !editor.is_string && editor.bytes.iter().take(spans::REACH).any(|byte| b"=(".contains(byte));
+    if !is_code && !editor.random.one_in(8) {
+        return insert_new_line(editor);
+    }
+    let statement = invent::statement(editor.bytes, editor.material, 1 + editor.random.below(2), editor.random);
+    insert_line(editor, &statement)
+}
+
+/// Makes two operands equal, as a use and its definition are, or both sides of a comparison.
+fn echo_operand(editor: &mut Editor) -> Option<()> {
+    let (from, to) = (editor.span(spans::operand)?, editor.span(spans::operand)?);
+    let operand = editor.bytes[from].to_vec();
+    editor.replace(to, &operand)
 }
 
 fn change_line_end(editor: &mut Editor) -> Option<()> {

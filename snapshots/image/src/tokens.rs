@@ -6,6 +6,8 @@ use crate::{Image, pointers::Pointers};
 
 const MAX_OPTIONS: usize = 512;
 const MAX_KEYWORDS: usize = 512;
+const MAX_MESSAGE_WORDS: usize = 160;
+const MAX_MESSAGE_BYTES: usize = 60;
 const MAX_TOKEN_BYTES: usize = 32;
 /// `struct option` of `getopt_long`: the name, whether it takes a value, a flag's address and a value.
 const OPTION_ENTRY_BYTES: u64 = 32;
@@ -21,8 +23,10 @@ impl Image {
             options.extend(short_options(string).into_iter().flatten());
             options.extend(mentioned_options(string));
         }
-        let keywords = strings.into_iter().filter(|string| is_keyword(string)).map(Vec::from).collect();
-        [likeliest(options, MAX_OPTIONS), likeliest(keywords, MAX_KEYWORDS)].concat()
+        let keywords = strings.iter().copied().filter(|string| is_keyword(string)).map(Vec::from).collect();
+        let words = strings.into_iter().flat_map(message_words).collect();
+        [likeliest(options, MAX_OPTIONS), likeliest(keywords, MAX_KEYWORDS), likeliest(words, MAX_MESSAGE_WORDS)]
+            .concat()
     }
 
     fn long_option_tables(&self) -> BTreeSet<Vec<u8>> {
@@ -91,6 +95,14 @@ fn mentioned_options(string: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         let is_option = matches!(dashes, 1 | 2) && word.get(dashes)?.is_ascii_alphabetic() && end <= MAX_TOKEN_BYTES;
         is_option.then(|| word[..end + usize::from(word.get(end) == Some(&b'='))].into())
     })
+}
+
+/// Error messages name the keywords that a lexer's tables hide.
+fn message_words(string: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let is_text = string.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    let is_message = is_text && string.len() <= MAX_MESSAGE_BYTES && string.contains(&b' ');
+    let words = string.split(|byte| !byte.is_ascii_alphabetic()).filter(move |word| is_message && word.len() > 3);
+    words.map(<[u8]>::to_ascii_lowercase)
 }
 
 /// A short string without blanks, which is neither a format, a path nor a piece of a table.
