@@ -5,6 +5,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Candidate, Part, Site};
 
 use crate::alarm::Symptom;
+use crate::outcome::Ending;
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, Vary};
 
@@ -33,6 +34,19 @@ pub struct Mutation {
     /// The mutants still to run are `next..end`. A run that shortens a find takes the place of one.
     pub next: u32,
     pub end: u32,
+}
+
+impl Mutation {
+    /// A run that had to be cut off costs as much as many others, and its siblings tend to be as slow.
+    const MUTANTS_PER_CUT_OFF: u32 = 32;
+
+    /// Moves past one run.
+    pub fn advance(&mut self, ending: Ending) {
+        self.next = self.next.saturating_add(1);
+        if matches!(ending, Ending::TimedOut | Ending::Capped(_)) {
+            self.end = self.end.saturating_sub(Self::MUTANTS_PER_CUT_OFF);
+        }
+    }
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,6 +38,7 @@ pub struct Surveyed {
     pub new_edges: Vec<Edge>,
     pub read: Vec<Part>,
     pub output_bytes: u64,
+    pub wrote_to_stderr: bool,
     /// The start of stderr, and what confinement refused.
     pub stderr: Vec<u8>,
     pub denied: Vec<String>,

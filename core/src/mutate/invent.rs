@@ -20,6 +20,8 @@ const KEYWORDS: &str = concat!(
 );
 const BRACKETS: &str = r#"( ) ( ) ( ) [ ] [ ] { } { } " " ' ' / / < > \( \) /* */ ${ }"#;
 const ESCAPES: &str = r"n n t r 0 \ a b f v x41 xff 101 377 u00e9 o101 d065 cA e U L E u l";
+/// The sizes that programmers pick for buffers and tables.
+const ROUND_SIZES: [u32; 18] = [10, 16, 20, 32, 50, 64, 80, 100, 100, 128, 200, 255, 256, 500, 512, 1000, 1024, 4096];
 /// UTF-8 of two, three and four bytes, a combining mark, a BOM, and four sequences that are not valid.
 const WIDE: [&[u8]; 9] = [
     b"\xc3\xa9",
@@ -67,7 +69,11 @@ pub(super) fn brackets(random: &mut Random) -> [&'static [u8]; 2] {
 }
 
 pub(super) fn number(random: &mut Random) -> Vec<u8> {
-    let text = match random.below(20) {
+    let text = match random.below(23) {
+        20.. => {
+            let size = ROUND_SIZES[random.below(ROUND_SIZES.len())];
+            [size, size, size, size - 1, size + 1][random.below(5)].to_string()
+        }
         0..7 => random.below(10).to_string(),
         7..10 => random.below(130).to_string(),
         10 => (8 * random.below(80)).to_string(),

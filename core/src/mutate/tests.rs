@@ -111,5 +111,5 @@ fn output_is_frozen() {
     descend(EVERYTHING, 400, 10, |_, child| {
         hasher.update(&rkyv::to_bytes::<rkyv::rancor::Error>(child).unwrap());
     });
-    assert_eq!((VERSION, &hasher.finalize().to_hex()[..16]), (1, "45f1ed0efb2537e2"));
+    assert_eq!((VERSION, &hasher.finalize().to_hex()[..16]), (1, "96ad292ae1f30fae"));
 }

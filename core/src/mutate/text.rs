@@ -69,6 +69,10 @@ fn insert_atom(editor: &mut Editor) -> Option<()> {
 }
 
 fn expression(editor: &mut Editor) -> Vec<u8> {
+    if editor.random.one_in(6) {
+        // A value of a type that the place may not expect.
+        return invent::one_of(r#"[] {} "" 0 -1 null"#, editor.random).into();
+    }
     invent::expression(editor.material, editor.random.below(3), editor.random)
 }
 

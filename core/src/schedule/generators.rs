@@ -7,7 +7,10 @@ use crate::events::{Job, MappingChoice, Mutation, SystemGenerator, TestIndex, Un
 use crate::mutate;
 use crate::state::{Campaign, Generator, RUN_WORK};
 
-const BATCH_RUNS: u32 = 128;
+/// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
+const SHORTEST_BATCH: u64 = 64;
+const LONGEST_BATCH: u64 = 1024;
+const RUNS_PER_DRY_BATCH: u64 = 4;
 /// The shares that go by recent yield. Each generator's floor comes on top.
 const EARNED_SHARES: u128 = 1000;
 /// Keeps one lucky job from looking like a rate.
@@ -69,6 +72,7 @@ fn usage(campaign: &Campaign) -> [u128; Generator::ALL.len()] {
 
 fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
     let progress = campaign.progress();
+    let dry_batches = progress.ledger.account(Generator::Mutator).dry_jobs;
     Job::Mutate(Mutation {
         version: mutate::VERSION,
         parent,
@@ -78,6 +82,6 @@ fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
         unread: progress.corpus.standings[parent.0 as usize].unread.clone(),
         seed,
         next: 0,
-        end: BATCH_RUNS,
+        end: (SHORTEST_BATCH + RUNS_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH) as u32,
     })
 }

@@ -1,30 +1,39 @@
 //! Which test to mutate.
 
 use crate::events::TestIndex;
-use crate::state::{Campaign, Standing};
+use crate::state::{Campaign, Origin, Standing};
 
-/// A timeout costs about as much as a batch of ordinary runs.
-const BATCHES_PER_TIMEOUT: u64 = 1;
+const MUTANTS_PER_TIMEOUT: u64 = 150;
+/// What a new test counts as having had, so that one of little merit waits behind a good one's second batch.
+const HEAD_START: u64 = 64;
+/// Seeds are what real inputs look like, and many bugs lie one careful edit from them.
+const SEED_FAVOUR: u64 = 4;
 /// A test that costs this much runs at about half the speed of an empty one.
-const HALVING_COST: u64 = 8192;
+const HALVING_COST: u64 = 2048;
 
-/// The test that is furthest behind its fair share of batches. A new test has had none, and so comes soon.
+/// The test that is furthest behind its fair share of mutants. A new test has had none, and so comes soon.
 pub(super) fn choose(campaign: &Campaign) -> Option<TestIndex> {
     let claim = |standing: &Standing| {
-        let had = u64::from(standing.batches) + BATCHES_PER_TIMEOUT * u64::from(standing.timeouts);
-        (merit(standing) << 32) / (had + 1) / (1 + standing.cost / HALVING_COST)
+        let had = standing.mutants + MUTANTS_PER_TIMEOUT * u64::from(standing.timeouts);
+        (merit(standing) << 32) / (had + HEAD_START) / (1 + standing.cost / HALVING_COST)
+    };
+    let favour = |test: TestIndex| match campaign.progress().origins()[test.0 as usize] {
+        Origin::Seed(_) => SEED_FAVOUR,
+        _ => 1,
     };
     campaign
         .progress()
         .corpus
         .indexed()
-        .max_by_key(|(test, standing)| claim(standing) * campaign.pull(*test))
+        .max_by_key(|(test, standing)| claim(standing) * favour(*test) * campaign.pull(*test))
         .map(|(test, _)| test)
 }
 
 /// Tests that are the cheapest way to some edge get most of the work, and more if their mutants have paid.
 fn merit(standing: &Standing) -> u64 {
-    let unique = standing.cheapest_for.checked_ilog2().map_or(1, |magnitude| 6 + 2 * u64::from(magnitude));
+    let unique = standing.cheapest_for.checked_ilog2().map_or(2, |magnitude| 6 + 2 * u64::from(magnitude));
+    // Most mutants of an input that is refused are refused in the same way.
+    let valid = if standing.is_accepted { 3 } else { 1 };
     let fertile = 2 + u64::from(standing.finds.min(4));
-    if standing.fails { 1 } else { unique * fertile }
+    if standing.fails { 1 } else { unique * valid * fertile }
 }

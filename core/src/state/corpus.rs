@@ -22,6 +22,8 @@ pub enum Origin {
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Standing {
     pub surveyed: bool,
+    /// It exits with 0 and prints no error, so it is likely to be a valid input.
+    pub is_accepted: bool,
     /// It crashes or hangs.
     pub fails: bool,
     /// Its whole coverage, by edge number.
@@ -30,9 +32,9 @@ pub(crate) struct Standing {
     pub unread: Vec<Part>,
     /// A stand-in for running time that is the same on every machine.
     pub cost: u64,
-    /// The edges that no cheaper test takes.
+    /// The edges that no cheaper test is known to take. Turns of loops do not count.
     pub cheapest_for: u32,
-    pub batches: u32,
+    pub mutants: u64,
     pub finds: u32,
     pub timeouts: u32,
     pub exact_rounds: u8,
@@ -81,8 +83,10 @@ impl Corpus {
         self.standings.iter().enumerate().map(|(index, standing)| (TestIndex(index as u32), standing))
     }
 
-    pub(crate) fn set_coverage(&mut self, test: TestIndex, edges: BitSet, cost: u64) {
-        for number in edges.iter().map(|number| number as usize) {
+    /// Makes a test the holder of those of these edges for which it is the cheapest.
+    pub(crate) fn claim(&mut self, test: TestIndex, edges: impl Iterator<Item = u32>, cost: u64) {
+        self.standings[test.0 as usize].cost = cost;
+        for number in edges.map(|number| number as usize) {
             if number >= self.cheapest.len() {
                 self.cheapest.resize(number + 1, None);
             }
@@ -94,9 +98,6 @@ impl Corpus {
             self.cheapest[number] = Some(test);
             self.standings[test.0 as usize].cheapest_for += 1;
         }
-        let standing = &mut self.standings[test.0 as usize];
-        standing.edges = edges;
-        standing.cost = cost;
     }
 
     pub(crate) fn forget_coverage(&mut self) {

@@ -5,13 +5,20 @@ use spandrel_context::Finder;
 
 use crate::events::Mapping;
 
-/// One unit of work is about the time of one emulated instruction.
-pub(crate) const RUN_WORK: u64 = 25_000;
-pub(crate) const CARVE_WORK: u64 = 30 * RUN_WORK;
-pub(crate) const LIFT_WORK: u64 = 4 * RUN_WORK;
-pub(crate) const TIMEOUT_WORK: u64 = 100 * RUN_WORK;
+/// One unit of work is about the time of one instruction of a unit's run. The others are measured against that.
+pub(crate) const RUN_WORK: u64 = 10_000;
+pub(crate) const LIFT_WORK: u64 = 12 * RUN_WORK;
+pub(crate) const TIMEOUT_WORK: u64 = 150 * RUN_WORK;
+/// Starting an outside mutator.
+pub(crate) const COMMAND_WORK: u64 = 15 * RUN_WORK;
+/// The stops at a find's new edges, and its survey.
+const FIND_WORK: u64 = 25 * RUN_WORK;
+const CARVE_WORK: u64 = 50 * RUN_WORK;
+/// A context takes room in the journal, so a carve counts once more for each so many in a row that did not pay.
+const DRY_CARVES_PER_PRICE: u64 = 8;
+const MAX_CARVE_PRICE: u64 = 256;
 /// Recent accounts are halved whenever they add up to this.
-const MEMORY_WORK: u64 = 40_000 * RUN_WORK;
+const MEMORY_WORK: u64 = 30_000 * RUN_WORK;
 /// Gains are scaled so that halving fades them slowly.
 const GAIN_PER_EDGE: u64 = 256;
 
@@ -47,6 +54,8 @@ pub(crate) struct Account {
     pub recent_gain: u64,
     pub work: u64,
     pub edges: u64,
+    /// Grows with each carve or batch, and shrinks with each find.
+    pub dry_jobs: u64,
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
@@ -69,11 +78,33 @@ impl Ledger {
         account.work = account.work.saturating_add(work);
     }
 
-    pub(crate) fn credit(&mut self, generator: Generator, edges: u64) {
+    pub(crate) fn begin_batch(&mut self, runs: u32) {
+        self.accounts[Generator::Mutator as usize].dry_jobs += 1;
+        self.charge(Generator::Mutator, u64::from(runs) * RUN_WORK);
+    }
+
+    pub(crate) fn begin_carve(&mut self, mapping: Mapping) {
+        let generator = Generator::solver(mapping);
+        let dry_jobs = &mut self.accounts[generator as usize].dry_jobs;
+        *dry_jobs += 1;
+        let price = (1 + *dry_jobs / DRY_CARVES_PER_PRICE).min(MAX_CARVE_PRICE);
+        self.charge(generator, price * CARVE_WORK);
+    }
+
+    pub(crate) fn reward_carve(&mut self, mapping: Mapping) {
+        self.accounts[Generator::solver(mapping) as usize].dry_jobs /= 2;
+    }
+
+    /// Of the `edges`, some are `branches`, and the rest only more turns of a loop.
+    pub(crate) fn credit(&mut self, generator: Generator, edges: u64, branches: u64) {
         let account = &mut self.accounts[generator as usize];
         // A find that opens a whole feature is luck as much as merit, so large ones count for less.
-        account.recent_gain += edges.isqrt() * GAIN_PER_EDGE;
+        account.recent_gain += branches.isqrt() * GAIN_PER_EDGE + u64::from(edges > 0) * GAIN_PER_EDGE / 8;
         account.edges += edges;
+        if generator == Generator::Mutator && branches > 0 {
+            account.dry_jobs = 0;
+        }
+        self.charge(generator, u64::from(edges > 0) * FIND_WORK);
     }
 
     /// Called only as a new job begins, since how results are cut into events must not matter.

@@ -11,7 +11,7 @@ use super::checks::Checks;
 use super::corpus::{Corpus, Origin};
 use super::coverage::Coverage;
 use super::functions::Functions;
-use super::ledger::{CARVE_WORK, Generator, Ledger, RUN_WORK};
+use super::ledger::{Generator, Ledger};
 use super::setbacks::Setbacks;
 use super::{BitSet, FoldError};
 use crate::alarm::{AlarmId, Symptom};
@@ -227,10 +227,10 @@ impl Progress {
         match job {
             Job::Survey(test) => self.corpus.standing(*test)?.surveyed = true,
             Job::Mutate(mutation) => {
-                self.corpus.standing(mutation.parent)?.batches += 1;
+                let runs = mutation.end.saturating_sub(mutation.next);
+                self.corpus.standing(mutation.parent)?.mutants += u64::from(runs);
+                self.ledger.begin_batch(runs);
                 self.checks.batch = Some(mutation.clone());
-                self.ledger
-                    .charge(Generator::Mutator, u64::from(mutation.end.saturating_sub(mutation.next)) * RUN_WORK);
             }
             Job::Explore(unit) => {
                 let standing = self.corpus.standing(unit.test)?;
@@ -245,7 +245,7 @@ impl Progress {
                 if unit.share.count > 1 {
                     self.next_share = unit.share.next().map(|share| Unit { share, ..*unit });
                 }
-                self.ledger.charge(Generator::solver(unit.mapping), CARVE_WORK);
+                self.ledger.begin_carve(unit.mapping);
             }
             Job::Lift(lift) => drop(self.corpus.standing(lift.unit.test)?),
             Job::Check(check) => {

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use spandrel_context::{Goal, Part};
 
-use super::ledger::{Generator, LIFT_WORK, TIMEOUT_WORK};
+use super::ledger::{COMMAND_WORK, Generator, LIFT_WORK, TIMEOUT_WORK};
 use super::{Campaign, Effect, FoldError, Origin};
 use crate::alarm::Failure;
 use crate::events::{Explored, Find, Job, Lift, LiftOutcome, Lifted, Mapping, Mutated, Surveyed};
@@ -44,10 +44,14 @@ impl Campaign {
         // A test that fails is the cheapest only for edges that no other takes.
         let cost =
             (BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST) << (8 * u8::from(fails));
-        progress.corpus.set_coverage(index, edges, cost);
+        let branches = edges.iter().filter(|number| progress.coverage.edges()[*number as usize].bucket == 0);
+        progress.corpus.claim(index, branches, cost);
         let is_unread = |part: &Part| !matches!(part, Part::Arg(_) | Part::Env(_)) && !surveyed.read.contains(part);
         let standing = progress.corpus.standing(index)?;
         standing.fails = fails;
+        standing.is_accepted =
+            surveyed.endings.first() == Some(&Ending::Exited { code: 0 }) && !surveyed.wrote_to_stderr;
+        standing.edges = edges;
         standing.unread = varying.into_iter().filter(is_unread).collect();
         self.measure_nearness(index);
         if let Some(expected) = &surveyed.expected {
@@ -63,7 +67,8 @@ impl Campaign {
         let Some(Job::Mutate(mutation)) = progress.agenda.open.get_mut(&mutated.job) else {
             return Err(FoldError::NoSuchJob(mutated.job));
         };
-        mutation.next = mutation.next.saturating_add((mutated.endings.len() + mutated.trimmings.len()) as u32);
+        mutated.endings.iter().for_each(|ending| mutation.advance(*ending));
+        mutation.next = mutation.next.saturating_add(mutated.trimmings.len() as u32);
         let parent = mutation.parent;
         if mutation.next >= mutation.end {
             progress.agenda.open.remove(&mutated.job);
@@ -72,7 +77,10 @@ impl Campaign {
         let capped = mutated.endings.iter().filter(|ending| matches!(ending, Ending::Capped(_))).count() as u64;
         progress.counts.timeouts += timeouts;
         progress.counts.dropped.add("system run: stopped at a cap on memory, output, file size or processes", capped);
-        progress.ledger.charge(Generator::Mutator, timeouts * TIMEOUT_WORK);
+        progress.ledger.charge(
+            Generator::Mutator,
+            (timeouts + capped) * TIMEOUT_WORK + mutated.rewrites.len() as u64 * COMMAND_WORK,
+        );
         progress.corpus.standing(parent)?.timeouts += (timeouts + capped) as u32;
         if let Some(find) = &mutated.find {
             let run = progress.counts.runs + mutated.endings.len() as u64;
@@ -144,6 +152,7 @@ impl Campaign {
         }
         if worth.new_edges > 0 || worth.new_crash {
             progress.counts.effective_lifts += 1;
+            progress.ledger.reward_carve(unit.mapping);
             if let Mapping::Match { function, .. } = unit.mapping {
                 progress.functions.reward(function);
             }
@@ -154,8 +163,10 @@ impl Campaign {
     fn keep(&mut self, find: &Find, origin: Origin, generator: Generator, effects: &mut Vec<Effect>) -> Worth {
         let progress = &mut self.progress;
         let has_room = progress.has_room_for(&find.test);
+        let known = progress.edges().len();
         let new_edges = progress.cover(&find.new_edges, progress.corpus.next_index(), &self.build);
-        progress.ledger.credit(generator, new_edges);
+        let branches = progress.edges()[known..].iter().filter(|edge| edge.bucket == 0).count();
+        progress.ledger.credit(generator, new_edges, branches as u64);
         progress.counts.input_used |= new_edges > 0;
         if new_edges > 0 && has_room {
             let test = progress.corpus.add(&find.test, origin);

@@ -20,16 +20,17 @@ const REPORT_BYTES: usize = 1 << 20;
 
 impl Worker {
     pub(super) fn mutate(&mut self, terms: Terms, mutation: &Mutation) -> Result<()> {
-        let end = mutation.end.min(mutation.next.saturating_add(terms.runs));
-        let (mut number, mut batch) = (mutation.next, Mutated { job: terms.job, ..Mutated::default() });
-        while number < end && !stop_is_pending() {
-            let Some(mut test) = self.generate(mutation, number, &mut batch.rewrites)? else { break };
+        let allowed_end = mutation.next.saturating_add(terms.runs);
+        let runs_left = |rest: &Mutation| rest.end.min(allowed_end).saturating_sub(rest.next);
+        let (mut rest, mut batch) = (mutation.clone(), Mutated { job: terms.job, ..Mutated::default() });
+        while runs_left(&rest) > 0 && !stop_is_pending() {
+            let Some(mut test) = self.generate(mutation, rest.next, &mut batch.rewrites)? else { break };
             let mut run = self.tracer.run(&test, terms.timeout)?;
             batch.endings.push(run.ending);
-            number += 1;
+            rest.advance(run.ending);
             if !run.new_edges.is_empty() && matches!(run.ending, Ending::Exited { .. }) {
-                (test, batch.trimmings) = self.shorten(test, &mut run, Terms { runs: end - number, ..terms })?;
-                number += batch.trimmings.len() as u32;
+                (test, batch.trimmings) = self.shorten(test, &mut run, Terms { runs: runs_left(&rest), ..terms })?;
+                rest.next += batch.trimmings.len() as u32;
             }
             batch.find = self.find(&test, run);
             let is_large = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum::<usize>() > REPORT_BYTES;

@@ -63,6 +63,7 @@ impl Worker {
             }
         }
         let output_bytes = (survey.stdout.len() + survey.stderr.len()) as u64;
+        let wrote_to_stderr = !survey.stderr.is_empty();
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
         survey.denied.truncate(DENIED_OPERATIONS);
         self.report(Surveyed {
@@ -74,6 +75,7 @@ impl Worker {
             new_edges,
             read: survey.read,
             output_bytes,
+            wrote_to_stderr,
             stderr: survey.stderr,
             denied: survey.denied,
             expected: Some(expected).filter(|expected| known != Some(expected)),
