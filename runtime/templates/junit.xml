@@ -1,5 +1,4 @@
 <?xml version="1.0" encoding="UTF-8"?>
-{%- let failures = alarms.len() - known %}
 {%- let errors = u8::from(*read_nothing) %}
 <testsuites name="spandrel" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" time="{{ seconds }}">
   <testsuite name="{{ program }}" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" skipped="{{ known }}" time="{{ seconds }}">
@@ -14,7 +13,7 @@
       {%- if let Some(place) = raised.place() %} file="{{ self::markup_text(place.file) }}" line="{{ place.line }}"{% endif %}>
       {%- if raised.is_known %}
       <skipped message="listed in --known"/>
-      {%- else %}
+      {%- else if !raised.is_fixed %}
       <failure type="{{ raised.kind }}" message="{{ raised.summary }}">{{ raised.details() }}</failure>
       {%- endif %}
       <system-err>{{ raised.stderr }}</system-err>

@@ -16,6 +16,8 @@ pub(super) struct Raised<'a> {
     pub kind: &'static str,
     pub summary: String,
     pub is_known: bool,
+    /// An earlier build raised it, and this one does not.
+    pub is_fixed: bool,
     pub command: String,
     pub folder: String,
     /// Innermost first.
@@ -51,6 +53,7 @@ impl Account {
             kind: alarm.symptom.failure.kind(),
             summary: markup_text(alarm.symptom.summary()),
             is_known,
+            is_fixed: self.status.reproduced.get(&id) == Some(&false),
             command: outputs::command_line(campaign, &alarm.test),
             folder: markup_text(self.folder.root().join(outputs::alarm_name(id)).as_os_str().as_encoded_bytes()),
             frames: details.stack.iter().map(|text| Frame { text: markup_text(text), place: place_in(text) }).collect(),
@@ -66,6 +69,10 @@ fn place_in(frame: &str) -> Option<SourceLine> {
 }
 
 impl Raised<'_> {
+    pub(super) fn is_open(&self) -> bool {
+        !self.is_known && !self.is_fixed
+    }
+
     /// The innermost line that is the program's own, and not that of a header or a runtime.
     pub(super) fn place(&self) -> Option<&SourceLine> {
         const FOREIGN: [&str; 4] = ["/usr/include", "/usr/lib", "/rustc", "/rust/deps"];

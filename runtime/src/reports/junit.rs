@@ -14,6 +14,7 @@ struct Suite<'a> {
     seconds: f64,
     status: String,
     read_nothing: bool,
+    failures: usize,
     known: usize,
     alarms: Vec<Raised<'a>>,
 }
@@ -25,6 +26,7 @@ pub(crate) fn render(account: &Account) -> Result<String> {
         seconds: account.timeline.elapsed_ms as f64 / 1000.0,
         status: markup_text(account.status.to_text()),
         read_nothing: account.status.exit() == Exit::Inconclusive,
+        failures: alarms.iter().filter(|raised| raised.is_open()).count(),
         known: alarms.iter().filter(|raised| raised.is_known).count(),
         alarms,
     };

@@ -14,14 +14,15 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use spandrel_context::Edge;
-use spandrel_core::events::Mapped;
+use spandrel_core::events::{Event, Mapped};
 use spandrel_core::state::Campaign;
 
+use crate::audit::rerun;
 use crate::campaign::history;
 use crate::campaign::status::Status;
 use crate::folder::Folder;
 use crate::program::path_of;
-use crate::terminal::printable_lines;
+use crate::terminal::{note, printable, printable_lines};
 use crate::test_folder::shell_command;
 use obstacles::Obstacles;
 use timeline::{Recorder, Timeline};
@@ -44,15 +45,28 @@ impl Account {
         for shard in folder.shards()? {
             let is_running = spandrel_journal::is_locked(&folder.journal(shard));
             let (mut recorder, mut met) = (Recorder::default(), Obstacles::default());
+            let mut older_alarms = 0;
             let history = history::visit(&folder, shard, |moment| {
                 recorder.observe(moment.before);
                 met.observe(moment);
+                if matches!(moment.event, Event::Mapped(build) if build.fingerprint() != moment.before.build().fingerprint())
+                {
+                    (met, older_alarms) = (Obstacles::default(), moment.before.progress().alarms().len());
+                }
                 Ok(ControlFlow::Continue(()))
             })?;
             let campaign = history.campaign;
             status.add(&campaign, is_running);
             if !campaign.has_started() {
                 continue;
+            }
+            if older_alarms > 0
+                && let Err(error) = run_again(&campaign, older_alarms, &mut status)
+            {
+                note(format!(
+                    "warning: the alarms of earlier builds were not run again: {}",
+                    printable(error.to_string())
+                ));
             }
             if shards.first().is_none_or(|first| first.build().fingerprint() == campaign.build().fingerprint()) {
                 edges.extend(campaign.progress().edges());
@@ -81,6 +95,15 @@ impl Account {
     fn program_name(&self) -> String {
         markup_text(path_of(&self.shards[0].created().program).file_name().unwrap_or_default().as_encoded_bytes())
     }
+}
+
+/// A journal never forgets an alarm, but a report should not fail a build for one that has been fixed.
+fn run_again(campaign: &Campaign, first_alarms: usize, status: &mut Status) -> Result<()> {
+    let mut tracer = rerun::start(campaign)?;
+    for alarm in &campaign.progress().alarms()[..first_alarms] {
+        *status.reproduced.entry(alarm.symptom.id).or_default() |= rerun::reproduces(&mut tracer, campaign, alarm)?;
+    }
+    Ok(())
 }
 
 /// Bytes as characters that XML and HTML allow. The templates then escape those that would be markup.

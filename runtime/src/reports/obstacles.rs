@@ -60,20 +60,18 @@ pub(super) struct Obstacles {
 impl Obstacles {
     pub(super) fn observe(&mut self, Moment { event, before, .. }: &Moment) {
         match (event, event.result_of().and_then(|job| before.job(job))) {
-            (Event::Mapped(build), _) if build.fingerprint() != before.build().fingerprint() => *self = Self::default(),
             (Event::Queried(queried), _) => {
                 for query in &queried.queries {
                     let met = match query.answer {
                         Answer::Infeasible => (Obstacle::Infeasible, ""),
                         Answer::Unknown => (Obstacle::GaveUp, ""),
-                        Answer::Satisfiable => {
-                            (Obstacle::Infeasible, "values for a nearby condition did not lead here")
-                        }
+                        Answer::Satisfiable => (Obstacle::Infeasible, "a solution did not hold when the unit ran it"),
                     };
                     self.meet(query.goal, met);
                 }
             }
             (Event::Explored(explored), Some(Job::Explore(unit))) if explored.carved && unit.symbolic => {
+                explored.candidates.iter().for_each(|one| self.meet(one.goal, (Obstacle::LiftFailed, "")));
                 match unit.mapping {
                     _ if explored.cut_short => {}
                     Mapping::Match { function, .. } => drop(self.functions.insert(function)),
@@ -111,7 +109,8 @@ impl Obstacles {
 
     /// What kept runs that took `covered` from taking `open`, the same branch's other way.
     pub(super) fn before(&self, open: Edge, covered: Edge, build: &Mapped) -> (Obstacle, &'static str) {
-        let met = [open, Edge::block(open.target())].iter().filter_map(|goal| self.met.get(goal)).max().copied();
+        let lifted = self.met.get(&Edge::block(open.target())).filter(|met| met.0 == Obstacle::LiftFailed);
+        let met = self.met.get(&open).max(lifted).copied();
         let in_explored_function = build.function_at(open.source()).is_some_and(|(at, _)| self.functions.contains(&at));
         let was_explored = in_explored_function || self.followed.contains(&covered);
         met.unwrap_or((if was_explored { Obstacle::Independent } else { Obstacle::Unexplored }, ""))

@@ -17,7 +17,8 @@ const ROOT: &str = "SRCROOT";
 pub(crate) fn render(account: &Account) -> Result<String> {
     let here = std::env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
-    let alarms = account.alarms();
+    let mut alarms = account.alarms();
+    alarms.retain(|raised| !raised.is_fixed);
     let kinds: BTreeSet<_> = alarms.iter().map(|raised| raised.kind).collect();
     let rule = |kind| {
         json!({

@@ -1,4 +1,4 @@
-//! The functions, those with the most uncovered code first.
+//! The functions: the program's before its libraries', and of each those with the most uncovered code first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,11 +19,14 @@ const MAX_UNENTERED_FUNCTIONS: usize = 3000;
 pub(super) struct Functions {
     pub shown: Vec<Function>,
     pub left_out: usize,
+    /// Each with its covered blocks and all its blocks.
+    pub modules: Vec<(String, u64, u64)>,
     /// Why a module's code cannot be shown.
     pub warnings: Vec<String>,
 }
 
 pub(super) struct Function {
+    id: ModuleId,
     pub name: String,
     pub module: String,
     pub blocks: u32,
@@ -61,15 +64,18 @@ impl Functions {
             }));
         }
         // Those that were entered have the first claim on room.
-        entries.sort_by_key(|entry| (entry.covered == 0, Reverse(entry.info.blocks - entry.covered)));
+        entries.sort_by_key(|entry| (entry.covered == 0, entry.id, Reverse(entry.info.blocks - entry.covered)));
         let kept = entries.partition_point(|entry| entry.covered > 0) + MAX_UNENTERED_FUNCTIONS;
         let (mut shown, mut room) = (Vec::new(), MAX_LISTED_ROWS);
         for entry in entries.iter().take(kept) {
             let code = codes.get(&entry.id);
             let open = code.map(|code| open_branches(account, code, entry.info)).unwrap_or_default();
             let obstacles = open.iter().map(|branch| branch.obstacle).collect();
+            // Most of a library is code that this program has no use for.
+            let code = code.filter(|_| entry.id.0 == 0 || entry.covered > 0);
             let listing = code.map(|code| Listing::of(code, entry.module, entry.info, open, sources, &mut room));
             shown.push(Function {
+                id: entry.id,
                 name: markup_text(function_name(entry.module, entry.info.start))
                     + if entry.info.callable { "" } else { " (cold part)" },
                 module: markup_text(&entry.module.name),
@@ -79,8 +85,18 @@ impl Functions {
                 obstacles,
             });
         }
-        shown.sort_by_key(|function| Reverse(function.blocks - function.covered));
-        Self { left_out: entries.len() - shown.len(), shown, warnings }
+        shown.sort_by_key(|function| (function.id, Reverse(function.blocks - function.covered)));
+        let sum =
+            |id, of: fn(&Entry) -> u32| entries.iter().filter(|one| one.id == id).map(|one| u64::from(of(one))).sum();
+        let totals = |(id, module): (_, &ModuleInfo)| {
+            (markup_text(&module.name), sum(id, |one| one.covered), sum(id, |one| one.info.blocks))
+        };
+        Self {
+            left_out: entries.len() - shown.len(),
+            modules: account.covered_modules().map(totals).collect(),
+            shown,
+            warnings,
+        }
     }
 
     pub(super) fn count(&self, obstacle: &Obstacle) -> usize {

@@ -156,8 +156,8 @@ fn source_rows(
     for branch in open {
         let from = code.line(branch.edge.from.into()).unwrap_or_else(|| start.clone());
         let way = match code.line(branch.edge.to.into()).filter(|to| to.file == from.file && to.line != from.line) {
-            Some(to) => format!("the way to line {}", to.line),
-            None => format!("one way of the jump at {:#x}", branch.edge.from),
+            Some(to) => format!("never went to line {}", to.line),
+            None => format!("the jump at {:#x} went one way only", branch.edge.from),
         };
         tallies.entry(from).or_default().notes.push(branch.note(way));
     }
@@ -204,7 +204,9 @@ fn instruction_rows(code: &Code, steps: &[Step], open: &[OpenBranch]) -> Vec<Row
         }
         tally.add(step);
         if let Ok(index) = open.binary_search_by_key(&instruction.ip(), |branch| branch.edge.from.into()) {
-            tally.notes.push(open[index].note(if open[index].is_jump { "jumping" } else { "falling through" }.into()));
+            tally
+                .notes
+                .push(open[index].note(if open[index].is_jump { "never jumped" } else { "never fell through" }.into()));
         }
         tally.row(format!("{:x}", instruction.ip()), text)
     };

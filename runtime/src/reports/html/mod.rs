@@ -42,6 +42,10 @@ impl Page<'_> {
         value.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok())).unwrap_or(0)
     }
 
+    fn open_alarms(&self) -> usize {
+        self.alarms.iter().filter(|card| card.raised.is_open()).count()
+    }
+
     fn figure(&self, pointer: &str) -> String {
         grouped(self.count(pointer))
     }
