@@ -1,7 +1,9 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
 TEST_PACKAGES := afl++ bubblewrap gdb golang-go jq libxml2-utils python3 sqlite3 z3
+TEST_PACKAGES += chromium git lcov python3-junitparser python3-sarif-python-om tmux
 SLURM_PACKAGES := slurm-wlm munge iproute2 python3
 BENCH_PACKAGES := afl++ bubblewrap dpkg-dev ed python3-venv
+INSTALL_TEST_PACKAGES := bubblewrap dpkg-dev git man-db
 LINT_PACKAGES := shellcheck python3-venv
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -10,7 +12,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 LINTERS := $(TARGET)/linters
 SHELL_SCRIPTS = $(shell git grep -lE '^.!/bin/(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.snap')
 
-.PHONY: build demo test slurm-test bench lint
+.PHONY: build demo package test install-test slurm-test bench lint
 
 build:
 	scripts/install-packages $(BUILD_PACKAGES)
@@ -19,9 +21,18 @@ build:
 demo: build
 	scripts/demo $(SPANDREL) $(TARGET)/demo
 
+package: build
+	scripts/install-packages dpkg-dev
+	scripts/package $(SPANDREL) $(TARGET)
+
 test:
 	scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	cargo test --locked --workspace --no-fail-fast
+
+# Builds what is committed, sharing the dependencies that `make build` has compiled.
+install-test:
+	scripts/install-packages $(BUILD_PACKAGES) $(INSTALL_TEST_PACKAGES)
+	tests/install/run $(TARGET)
 
 # Starts a cluster of one node, which needs root.
 slurm-test:

@@ -40,7 +40,7 @@ impl Drop for Terminal {
 #[test]
 fn a_narrow_terminal_without_colour_shows_one_panel() {
     let terminal = Terminal::start(40, "NO_COLOR=1");
-    terminal.screen_with("time      2s");
+    terminal.0.status_when("out", |status| number(&status["elapsed_ms"]) > 2000);
     let screen = terminal.screen_with("edges by");
     assert!(STAGES.iter().all(|stage| screen.contains(stage)) && !screen.contains('\x1b'), "{screen}");
     assert_eq!((screen.matches("blocks  ").count(), screen.matches("first seed").count()), (1, 1), "{screen}");

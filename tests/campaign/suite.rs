@@ -42,6 +42,17 @@ fn a_change_is_shown_until_it_is_accepted() {
 }
 
 #[test]
+fn a_servers_reply_is_its_output() {
+    let scene = Scene::new();
+    scene.compile("server.c", "-O1 -w -pthread");
+    scene.write("request", "POST /login HTTP/1.0\r\nContent-Length: 9\r\n\r\nname=nemo");
+    scene.spandrel("run -o out -i request --connect 8000 -j 1 -E 3 -- ./server 8000 plain").exits(0);
+    scene.shell("cp -R out/tests suite; $SPANDREL check suite -- ./server").exits(0).says("1 passed");
+    scene.write("suite/000000/expect/stdout", "");
+    scene.spandrel("check suite -- ./server").exits(1).says("+HTTP/1.0");
+}
+
+#[test]
 fn a_checked_build_is_confined() {
     let scene = talker();
     scene.write("suite/write/args", format!("{}\n", scene.path("outside").display()));

@@ -88,7 +88,7 @@ impl LiveView {
                 "time",
                 vec![
                     plain(short_duration(whole_seconds(elapsed)) + &limit.unwrap_or_default()),
-                    (Colour::Dim, format!("-j {}; Ctrl-C stops it, and it can resume", stretch.workers)),
+                    (Colour::Dim, format!("-j {}; Ctrl-C to stop", stretch.workers)),
                 ],
             ),
             (

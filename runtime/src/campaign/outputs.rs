@@ -12,7 +12,7 @@ use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 use crate::alarms;
 use crate::folder::Folder;
 use crate::program::{INHERITED_VARIABLES, path_of};
-use crate::test_folder::{self, Expectation};
+use crate::test_folder::{self, Conditions, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
 const MAX_SUPPORT_BYTES_IN_TESTS: usize = 256 << 10;
@@ -58,9 +58,8 @@ pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) 
     whole
 }
 
-pub(crate) fn expectation(campaign: &Campaign, test: TestIndex) -> Option<Expectation> {
-    let (created, variables) = (campaign.created(), &campaign.environment().variables);
-    Some(Expectation::new(campaign.expected(test)?.clone(), created.clock_seconds, &created.program, variables))
+fn expectation(campaign: &Campaign, test: TestIndex) -> Option<Expectation> {
+    Some(Expectation::new(campaign.expected(test)?.clone(), Conditions::of(campaign)))
 }
 
 /// Writes the folders that are missing. After an unclean end, a test's folder may also be half written.

@@ -16,7 +16,7 @@ use crate::exit::Exit;
 use crate::program::{self, bytes_of};
 use crate::suite::{self, Case, Finding, Runner, Verdict, describe_change};
 use crate::terminal::{self, Colour, Palette, printable_path};
-use crate::test_folder::{Expectation, shell_command};
+use crate::test_folder::{Conditions, Expectation, shell_command};
 
 /// Later changes get a line each, unless `--all` is given.
 const CHANGES_IN_FULL: usize = 10;
@@ -84,9 +84,8 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
         let verdict = Verdict::of(case, &finding);
         let now = if let Finding::Other(now) = finding { Some(now) } else { None };
         if let Some(now) = now.as_ref().filter(|_| update) {
-            let (clock, variables) = (case.conditions.clock_seconds, case.conditions.variables.as_deref());
-            Expectation::new(now.clone(), clock.unwrap_or(0), &runner.name_in(case), variables.unwrap_or_default())
-                .write(&case.folder)?;
+            let conditions = Conditions { name: Some(runner.name_in(case)), ..case.conditions.clone() };
+            Expectation::new(now.clone(), conditions).write(&case.folder)?;
         }
         checked.push(Checked { case, verdict, now });
     }

@@ -22,7 +22,7 @@ use crate::jobs::recording_limit;
 use crate::program::{self, path_of};
 use crate::suite::cover;
 use crate::terminal::{self, note, printable_path};
-use crate::test_folder::{self, Expectation, shell_command};
+use crate::test_folder::{self, Conditions, Expectation, shell_command};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -141,8 +141,7 @@ fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
             edges = survey.edges;
             edges.retain(|edge| progress.edge_number(*edge).is_some());
         }
-        let variables = &campaign.environment().variables;
-        let expectation = expected.map(|one| Expectation::new(one, created.clock_seconds, &created.program, variables));
+        let expectation = expected.map(|one| Expectation::new(one, Conditions::of(campaign)));
         candidates.extend(expectation.map(|expectation| Candidate { campaign, index, expectation, edges }));
     }
     Ok(candidates)

@@ -83,17 +83,17 @@ fn campaign_around(test: &Path) -> Option<Campaign> {
 
 /// What a test does not record comes from its campaign, else from another test, else from here and now.
 fn complete_conditions(cases: &mut [Case], campaign: Option<&Campaign>, given: &[Variable]) {
-    let clock = campaign.map(|campaign| campaign.created().clock_seconds);
-    let clock = clock.or_else(|| cases.iter().find_map(|case| case.conditions.clock_seconds));
-    let clock = clock.unwrap_or_else(|| unix_time().as_secs());
-    let usual = campaign.map(|campaign| campaign.environment().variables.clone());
-    let usual = usual.or_else(|| cases.iter().find_map(|case| case.conditions.variables.clone()));
-    let usual = usual.unwrap_or_else(inherited_variables);
+    let around = campaign.map(Conditions::of);
+    let known = || around.iter().chain(cases.iter().map(|case| &case.conditions));
+    let clock = known().find_map(|known| known.clock_seconds).unwrap_or_else(|| unix_time().as_secs());
+    let usual = known().find_map(|known| known.variables.clone()).unwrap_or_else(inherited_variables);
+    let usual_port = known().find_map(|known| known.port);
     let mut overriding = given.to_vec();
     let is_ours = |ours: &Variable| ours.name == LIBRARY_PATH && given.iter().all(|other| other.name != ours.name);
     overriding.extend(inherited_variables().into_iter().filter(is_ours));
-    for Case { conditions: Conditions { clock_seconds, variables, .. }, .. } in cases {
+    for Case { conditions: Conditions { clock_seconds, variables, port, .. }, test, .. } in cases {
         clock_seconds.get_or_insert(clock);
+        *port = port.or(usual_port.filter(|_| !test.request.is_empty()));
         let variables = variables.get_or_insert_with(|| usual.clone());
         variables.retain(|recorded| overriding.iter().all(|other| other.name != recorded.name));
         variables.extend(overriding.iter().cloned());

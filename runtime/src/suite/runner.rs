@@ -81,6 +81,7 @@ impl Runner {
             name: conditions.name.as_deref().map(|name| path_of(name).to_owned()),
             env: conditions.variables.clone().unwrap_or_default(),
             clock_seconds: conditions.clock_seconds.unwrap_or_default(),
+            port: conditions.port,
             ..self.setup.clone()
         }
     }

@@ -23,9 +23,10 @@ pub(crate) fn note(line: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{}{line}", erase_progress());
 }
 
-/// The cursor rests where the progress begins, so this erases all of it.
+/// The cursor rests where the progress begins, so this erases all of it. It steps aside first, because tmux moves a
+/// screen that is erased from its top left corner into the scrollback.
 fn erase_progress() -> &'static str {
-    if is_screen(&io::stderr()) { "\r\x1b[J" } else { "" }
+    if is_screen(&io::stderr()) { "\r\x1b[K\x1b[C\x1b[J\r" } else { "" }
 }
 
 /// Bytes as one line of text, with everything that a terminal would act on spelled out.

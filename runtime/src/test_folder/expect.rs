@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use spandrel_core::alarm::signal_name;
 use spandrel_core::events::{Expected, Stability};
 use spandrel_core::outcome::Ending;
+use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{FileKind, TestFile, Variable};
 
 use super::{Allowance, assignment, exists, variables, write_file};
@@ -24,6 +25,19 @@ pub(crate) struct Conditions {
     /// `argv[0]`.
     pub name: Option<Vec<u8>>,
     pub variables: Option<Vec<Variable>>,
+    /// The program is a server that listens here.
+    pub port: Option<u16>,
+}
+
+impl Conditions {
+    pub(crate) fn of(campaign: &Campaign) -> Self {
+        Self {
+            clock_seconds: Some(campaign.created().clock_seconds),
+            name: Some(campaign.created().program.clone()),
+            variables: Some(campaign.environment().variables.clone()),
+            port: campaign.environment().port,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,12 +48,9 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     /// The clock and the name are left out unless the output shows them, so that equal campaigns write equal folders.
-    pub(crate) fn new(expected: Expected, clock_seconds: u64, name: &[u8], variables: &[Variable]) -> Self {
-        let conditions = Conditions {
-            clock_seconds: (expected.stability == Stability::ByClock).then_some(clock_seconds),
-            name: expected.names_program.then(|| name.to_vec()),
-            variables: Some(variables.to_vec()),
-        };
+    pub(crate) fn new(expected: Expected, mut conditions: Conditions) -> Self {
+        conditions.clock_seconds.take_if(|_| expected.stability != Stability::ByClock);
+        conditions.name.take_if(|_| !expected.names_program);
         Self { expected, conditions }
     }
 
@@ -58,6 +69,7 @@ impl Expectation {
             ("stdout.blake3", expected.hash.map(|hash| line(&blake3::Hash::from(hash).to_hex()))),
             ("unstable", unstable.map(line)),
             ("clock", conditions.clock_seconds.map(|seconds| line(&seconds.to_string()))),
+            ("port", conditions.port.map(|port| line(&port.to_string()))),
             ("name", conditions.name.as_ref().map(|name| [name, &b"\n"[..]].concat())),
             ("env", conditions.variables.as_deref().map(variable_lines)),
         ];
@@ -76,6 +88,7 @@ impl Expectation {
         let ending = parse(&folder, "status", "an exit status, or a signal such as SIGABRT", parse_status)?;
         let hash = parse(&folder, "stdout.blake3", "64 hex digits", |text| blake3::Hash::from_hex(text).ok())?;
         let clock_seconds = parse(&folder, "clock", "seconds since 1970", |text| text.parse::<u32>().ok())?;
+        let port = parse(&folder, "port", "a TCP port", |text| text.parse().ok())?;
         let name = part(&folder, "name")?.map(|name| name.strip_suffix(b"\n").unwrap_or(&name).to_vec());
         let name = name.filter(|name| !name.contains(&0));
         let stability = match part(&folder, "unstable")? {
@@ -92,7 +105,7 @@ impl Expectation {
             names_program: name.is_some(),
         };
         let variables = exists(&folder.join("env")).then(|| read_variables(&folder)).transpose()?;
-        let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables };
+        let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables, port };
         Ok(Some(Self { expected, conditions }))
     }
 
