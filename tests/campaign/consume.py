@@ -56,6 +56,7 @@ def sarif(path: str) -> dict[str, Any]:
         results.append(
             {
                 "rule": result.rule_id,
+                "suppressed": bool(result.suppressions),
                 "level": result.level,
                 "summary": result.message.text.splitlines()[0],
                 "uri": unquote(place.artifact_location.uri),

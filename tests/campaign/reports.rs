@@ -145,6 +145,12 @@ fn lcov_agrees_with_gcov_and_genhtml_accepts_it() {
 fn sarif_and_junit_name_the_faulting_line_until_it_is_fixed() {
     let scene = seeds_only("-g");
     insta::assert_snapshot!(format!("{:#}\n{:#}", consume(&scene, "sarif"), consume(&scene, "junit")));
+    scene.write("known", format!("{}\n", scene.status("out")["alarms"][0]["known_as"].as_str().unwrap()));
+    scene.spandrel("resume out --known known").exits(0);
+    assert_eq!(number(&consume(&scene, "junit")["failures"]), 0);
+    assert_eq!(consume(&scene, "sarif")["results"][0]["suppressed"], true);
+    scene.write("known", "");
+    scene.spandrel("resume out --known known").exits(1);
     scene.shell("sed -i 's/number < 0/number < 1/' bars.c; cc -g bars.c -o bars").exits(0);
     scene.spandrel("resume out -E 4000");
     assert_eq!(consume(&scene, "sarif")["results"], serde_json::json!([]));

@@ -23,6 +23,9 @@ pub(super) struct Raised<'a> {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub stderr: String,
+    pub explanation: String,
+    /// Further evidence, each piece with its title.
+    pub exhibits: Vec<(&'static str, String)>,
 }
 
 pub(super) struct Frame {
@@ -31,28 +34,36 @@ pub(super) struct Frame {
 }
 
 impl Account {
+    /// The open ones come first.
     pub(super) fn alarms(&self) -> Vec<Raised<'_>> {
         let mut raised: Vec<Raised> = Vec::new();
-        let listed = self.status.to_json()["alarms"].take();
-        for entry in listed.as_array().into_iter().flatten() {
-            let all =
-                self.shards.iter().flat_map(|shard| shard.progress().alarms().iter().map(move |one| (shard, one)));
-            let found = all.into_iter().find(|(_, alarm)| entry["id"] == alarm.symptom.id.to_string());
-            raised.extend(found.map(|(campaign, alarm)| self.describe(campaign, alarm, entry["known"] == true)));
+        for campaign in &self.shards {
+            for alarm in campaign.progress().alarms() {
+                if raised.iter().all(|earlier| earlier.alarm.symptom.id != alarm.symptom.id) {
+                    raised.push(self.describe(campaign, alarm));
+                }
+            }
         }
+        raised.sort_by_key(|one| !one.is_open());
         raised
     }
 
-    fn describe<'a>(&self, campaign: &'a Campaign, alarm: &'a Alarm, is_known: bool) -> Raised<'a> {
+    fn describe<'a>(&self, campaign: &'a Campaign, alarm: &'a Alarm) -> Raised<'a> {
         let id = alarm.symptom.id;
         let details = campaign.alarm_report(id).cloned().unwrap_or_default();
+        let sanitizer = details.sanitizer.iter().map(|(_, words)| ("The sanitizer's report", markup_text(words)));
+        let stacks = [("The block was freed at", &details.freed), ("The block was allocated at", &details.allocated)];
+        let exhibits =
+            stacks.map(|(title, frames)| (title, markup_text(frames.join("\n")))).into_iter().chain(sanitizer);
         Raised {
+            explanation: markup_text(details.explanation.join(" ")),
+            exhibits: exhibits.filter(|(_, text)| !text.is_empty()).collect(),
             campaign,
             alarm,
             id: id.to_string(),
             kind: alarm.symptom.failure.kind(),
             summary: markup_text(alarm.symptom.summary()),
-            is_known,
+            is_known: self.status.is_known(id),
             is_fixed: self.status.reproduced.get(&id) == Some(&false),
             command: outputs::command_line(campaign, &alarm.test),
             folder: markup_text(self.folder.root().join(outputs::alarm_name(id)).as_os_str().as_encoded_bytes()),
@@ -90,7 +101,8 @@ impl Raised<'_> {
 
     /// All that a tool without room for structure should show.
     pub(super) fn details(&self) -> String {
-        let mut text = format!("{}\nTo reproduce it, run run.sh in {}\n", self.command, self.folder);
+        let mut text = format!("{}\nCommand: {}\n", self.explanation, self.command).trim_start().to_owned();
+        text += &format!("To reproduce it, run run.sh in {}\n", self.folder);
         if self.alarm.flaky {
             text += "It is flaky: it did not fail in this way every time.\n";
         }
