@@ -55,8 +55,9 @@ fn consume(scene: &Scene, format: &str) -> Value {
 #[test]
 fn the_page_shows_lines_obstacles_and_stories_and_can_be_filtered() {
     let scene = Scene::new();
-    scene.shell(&format!("cp {}/* .; cc -g bars.c -o bars", fixture("../examples/tutorial").display())).exits(0);
-    scene.spandrel("run -o out -j 1 -s 1 -t 10s --system none -E 1500 --stdin fruit.txt -- ./bars").exits(1);
+    scene.compile("obstacles.c", "-g");
+    scene.write("word", "zebra-crossing");
+    scene.spandrel("run -o out -j 1 -s 1 -t 10s --system none --unit symbolic -E 400 -i word -- ./obstacles").exits(1);
     scene.shell("mkdir moved; mv out/journal moved; $SPANDREL report moved -o report.html").exits(0);
     let script = "
         const seen = {
@@ -66,7 +67,7 @@ fn the_page_shows_lines_obstacles_and_stories_and_can_be_filtered() {
             links: all('[src], [href]:not([href^=\"#\"])').length,
         };
         const search = document.getElementById('name');
-        search.value = 'CONF';
+        search.value = 'JUD';
         search.dispatchEvent(new Event('input'));
         return { ...seen, filtered: texts('.function:not([hidden]) summary code') };";
     let page = in_browser(&scene, "report.html", script);
@@ -77,11 +78,13 @@ fn the_page_shows_lines_obstacles_and_stories_and_can_be_filtered() {
     let blocks = &scene.status("moved")["blocks"];
     has("figures", &[&format!("{} of {} blocks", blocks["covered"], blocks["total"])]);
     has("legend", &[&format!("seeds{} blocks", blocks["seeds"])]);
-    has("fault", &["/ chart->limit"]);
+    has("fault", &["abort();"]);
     has("story", &["lift from", "verdict"]);
-    has("notes", &["fflush", "never depends on input"]);
-    has("missed", &["cannot write the chart"]);
-    assert_eq!((number(&page["links"]), &page["filtered"]), (0, &serde_json::json!(["configure"])));
+    has("notes", &["if (verbose)", "never depends on input"]);
+    has("notes", &["word[0] < 'c'", "infeasible here"]);
+    has("notes", &["word[1] == '!'", "lift failed", "function not reached"]);
+    has("missed", &["never printed"]);
+    assert_eq!((number(&page["links"]), &page["filtered"]), (0, &serde_json::json!(["judge"])));
 }
 
 #[test]

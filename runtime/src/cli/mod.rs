@@ -73,6 +73,7 @@ enum Command {
     #[command(after_help = commands::generate::EXAMPLES)]
     Generate(commands::generate::Arguments),
     /// Show what this machine allows, and how to fix what it does not
+    #[command(after_help = commands::doctor::EXAMPLES)]
     Doctor,
     #[command(name = debugger::WRAPPER_COMMAND, hide = true)]
     ExecConfined { scratch: PathBuf, ignored: Vec<OsString> },

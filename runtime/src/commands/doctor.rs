@@ -7,6 +7,10 @@ use spandrel_ptrace_tracer::{Check, Verdict};
 use crate::exit::Exit;
 use crate::terminal;
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  spandrel doctor    run it once on a new machine, container or CI runner";
+
 fn word(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Works => "ok",

@@ -52,8 +52,9 @@ impl Obstacle {
 pub(super) struct Obstacles {
     /// Each with a detail, or none.
     met: BTreeMap<Edge, (Obstacle, &'static str)>,
-    /// Functions that the solver has been through, and edges of the tests that it has followed from start to end.
-    functions: BTreeSet<Site>,
+    /// Functions that the solver has been through, each with whether it ever had a parameter.
+    functions: BTreeSet<(Site, bool)>,
+    /// The edges of the tests that it has followed from start to end.
     followed: BTreeSet<Edge>,
 }
 
@@ -74,7 +75,7 @@ impl Obstacles {
                 explored.candidates.iter().for_each(|one| self.meet(one.goal, (Obstacle::LiftFailed, "")));
                 match unit.mapping {
                     _ if explored.cut_short => {}
-                    Mapping::Match { function, .. } => drop(self.functions.insert(function)),
+                    Mapping::Match { function, .. } => drop(self.functions.insert((function, explored.parameters > 0))),
                     Mapping::Exact => {
                         let progress = before.progress();
                         let numbers = progress.coverage_of(unit.test).iter();
@@ -111,8 +112,12 @@ impl Obstacles {
     pub(super) fn before(&self, open: Edge, covered: Edge, build: &Mapped) -> (Obstacle, &'static str) {
         let lifted = self.met.get(&Edge::block(open.target())).filter(|met| met.0 == Obstacle::LiftFailed);
         let met = self.met.get(&open).max(lifted).copied();
-        let in_explored_function = build.function_at(open.source()).is_some_and(|(at, _)| self.functions.contains(&at));
-        let was_explored = in_explored_function || self.followed.contains(&covered);
-        met.unwrap_or((if was_explored { Obstacle::Independent } else { Obstacle::Unexplored }, ""))
+        let function = build.function_at(open.source()).map(|(start, _)| start);
+        let was_explored = |with_input| function.is_some_and(|start| self.functions.contains(&(start, with_input)));
+        met.unwrap_or(match was_explored(true) || self.followed.contains(&covered) {
+            true => (Obstacle::Independent, ""),
+            false if was_explored(false) => (Obstacle::Independent, "no input was found in what the function is given"),
+            false => (Obstacle::Unexplored, ""),
+        })
     }
 }
