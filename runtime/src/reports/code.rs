@@ -1,6 +1,7 @@
 //! The program's instructions and source lines, with what covers them.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
@@ -70,6 +71,12 @@ impl Code<'_> {
 
     pub(super) fn line(&self, offset: u64) -> Option<SourceLine> {
         self.has_lines.then(|| self.image.source_line(offset)).flatten().filter(|place| place.line > 0)
+    }
+
+    /// Whether a source file was saved after the module was built, so that its lines may have moved.
+    pub(super) fn is_older_than(&self, source: &str) -> bool {
+        let saved = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        saved(self.image.path()).is_some_and(|built| saved(Path::new(source)) > Some(built))
     }
 
     /// The name of the function at `offset`, or of the import that a stub there jumps to.

@@ -117,7 +117,15 @@ impl Listing {
         let start = code.line(function.start.into());
         let mut listing = match &start {
             Some(start) if sources.lines(&start.file).len() >= start.line as usize => {
-                Self { heading: markup_text(&start.file), rows: source_rows(code, start, &steps, &open, sources) }
+                let doubt = if code.is_older_than(&start.file) {
+                    " (saved after the build, so its lines may have moved)"
+                } else {
+                    ""
+                };
+                Self {
+                    heading: markup_text(&start.file) + doubt,
+                    rows: source_rows(code, start, &steps, &open, sources),
+                }
             }
             _ => {
                 let place = start.map(|start| format!("; {} cannot be read", start.file)).unwrap_or_default();
