@@ -29,7 +29,7 @@ fn an_alarm_has_a_story_of_one_screen() {
     let (scene, id) = alarmed();
     let mut story = scene.spandrel(&format!("replay out {id}")).exits(1);
     for part in
-        ["seed seeds/greeting", "lift from", "parameter: files/input bytes", "query: ", "model (sat", "verdict: "]
+        ["seed seeds/greeting", "lift from", "parameter: files/input bytes", "query: (", "model (sat", "verdict: "]
     {
         story = story.says(part);
     }

@@ -9,6 +9,7 @@ use spandrel_core::events::{Arrival, Event, Job, JobId, Lift, LiftOutcome, Mappi
 use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_core::system_test::SystemTest;
 
+use super::conditions;
 use super::words::{
     answer_name, assignment_name, changes, ending_name, goal_name, layer_name, unit_name, verdict_name,
 };
@@ -18,7 +19,7 @@ use crate::folder::Folder;
 use crate::terminal::{excerpt, printable};
 
 /// To fit a screen. `log` has everything.
-const QUERY_LINES: usize = 3;
+const QUERY_CONDITIONS: usize = 4;
 const LINE_CHARACTERS: usize = 150;
 const VALUES: usize = 4;
 const COMMAND_BYTES: usize = 40;
@@ -157,10 +158,9 @@ fn lift_step(before: &Campaign, lift: &Lift, run: u64, shard: u32, queries: Opti
 
 /// The end of a query holds its goal.
 fn query_lines(query: &Query) -> Vec<String> {
-    let terms = |line: &&str| line.starts_with("(assert") || line.starts_with("(define");
-    let lines: Vec<&str> = query.text.iter().flat_map(|text| text.lines()).filter(terms).collect();
-    let shown = lines[lines.len().saturating_sub(QUERY_LINES)..].join(" ");
-    let elision = if lines.len() > QUERY_LINES { "... " } else { "" };
+    let conditions = conditions::of(query.text.as_deref().unwrap_or_default());
+    let shown = conditions[conditions.len().saturating_sub(QUERY_CONDITIONS)..].join(" ");
+    let elision = if conditions.len() > QUERY_CONDITIONS { "... " } else { "" };
     let model: Vec<_> = query.model.iter().map(|(name, value)| format!("{}={value:#x}", printable(name))).collect();
     vec![
         format!("query: {elision}{}", printable(shown)),
