@@ -14,7 +14,7 @@ use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
 
 use crate::jobs::message::{CANNOT_START, INSPECTED};
-use crate::workers::{Channel, WorkerProcess};
+use crate::workers::{Channel, WorkerProcess, stop_is_pending};
 
 /// The only variables of ours that a run gets unasked.
 pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
@@ -119,10 +119,14 @@ pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mappe
         }
         let _ = theirs.flush_blocking();
     })?;
-    match ours.receive_blocking()? {
+    let answer = ours.receive_unless_stopped()?;
+    let ending = child.end();
+    spandrel_ptrace_tracer::remove_leftovers();
+    match answer {
         Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
         Some(message) => Ok(spandrel_journal::decode(&message.payload)?),
-        None => bail!("the process that starts the program ended early ({}); see `spandrel doctor`", child.end()),
+        None if stop_is_pending() => bail!("stopped by a signal while the program was starting; nothing has changed"),
+        None => bail!("the process that starts the program ended early ({ending}); see `spandrel doctor`"),
     }
 }
 

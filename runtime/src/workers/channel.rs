@@ -111,7 +111,20 @@ impl Channel {
         self.flush_blocking()?;
         loop {
             match self.receive() {
-                None if !self.closed => self.wait(PollFlags::POLLIN)?,
+                None if !self.closed => self.wait(PollFlags::POLLIN, PollTimeout::NONE)?,
+                message => return Ok(message),
+            }
+        }
+    }
+
+    /// Like `receive_blocking`, but gives up when a signal asks this process to stop.
+    pub(crate) fn receive_unless_stopped(&mut self) -> io::Result<Option<Message>> {
+        const SIGNAL_CHECK_MS: u8 = 50;
+        loop {
+            match self.receive() {
+                None if !self.closed && !super::stop_is_pending() => {
+                    self.wait(PollFlags::POLLIN, SIGNAL_CHECK_MS.into())?
+                }
                 message => return Ok(message),
             }
         }
@@ -124,12 +137,12 @@ impl Channel {
             if self.outgoing.waiting().is_empty() {
                 return Ok(());
             }
-            self.wait(PollFlags::POLLOUT)?;
+            self.wait(PollFlags::POLLOUT, PollTimeout::NONE)?;
         }
     }
 
-    fn wait(&self, readiness: PollFlags) -> io::Result<()> {
-        match poll(&mut [PollFd::new(self.socket.as_fd(), readiness)], PollTimeout::NONE) {
+    fn wait(&self, readiness: PollFlags, limit: PollTimeout) -> io::Result<()> {
+        match poll(&mut [PollFd::new(self.socket.as_fd(), readiness)], limit) {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(errno) => Err(errno.into()),
         }

@@ -39,7 +39,7 @@ impl StopSignals {
     }
 }
 
-/// In a worker: whether it has been asked to wind up.
+/// Whether this process has been asked to wind up.
 pub(crate) fn stop_is_pending() -> bool {
     let mut pending = MaybeUninit::zeroed();
     // SAFETY: `sigpending` fills the set that it is given, and an all-zero set is valid even if it fails.
