@@ -100,6 +100,16 @@ fn shards_divide_the_work_and_are_shown_as_one() {
 }
 
 #[test]
+fn a_limit_of_runs_holds_over_all_shards() {
+    let scene = Scene::new();
+    scene.write("seeds/one", "text\n");
+    for shard in 0..3 {
+        scene.spandrel(&format!("run -o out -j 1 -t 10s -E 200 --shard {shard}/3 -i seeds -- cat")).exits(0);
+    }
+    assert_eq!(scene.status("out")["runs"], 200);
+}
+
+#[test]
 fn an_alarm_that_two_shards_raise_is_one() {
     let scene = Scene::new();
     scene.compile("reader.c", "-O1");

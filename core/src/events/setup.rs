@@ -93,6 +93,14 @@ pub struct Started {
     pub sync: Option<Vec<u8>>,
 }
 
+impl Started {
+    /// This shard's part of `run_limit`, which counts the whole campaign.
+    pub fn own_run_limit(&self) -> Option<u64> {
+        let Shard { index, count } = self.policy.shard;
+        self.run_limit.map(|limit| limit.saturating_sub(index.into()).div_ceil(count.max(1).into()))
+    }
+}
+
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FunctionInfo {
     pub start: u32,

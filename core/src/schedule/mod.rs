@@ -39,7 +39,7 @@ pub fn next(campaign: &Campaign, phase: Phase) -> Option<Issued> {
     let progress = campaign.progress();
     let spent = progress.counts().runs + campaign.runs_promised();
     let runs_left = match phase {
-        Phase::Searching => campaign.stretch().run_limit.map_or(u64::MAX, |limit| limit.saturating_sub(spent)),
+        Phase::Searching => campaign.stretch().own_run_limit().map_or(u64::MAX, |limit| limit.saturating_sub(spent)),
         Phase::Closing => 0,
     };
     let issue = |id: JobId, job: &Job, is_new: bool| Issued {

@@ -144,7 +144,7 @@ impl Coordinator {
         let campaign = self.store.campaign();
         let stretch = campaign.stretch();
         let has_goal = stretch.run_limit.is_some() || stretch.until_alarm;
-        if stretch.run_limit.is_some_and(|limit| campaign.progress().counts().runs >= limit) {
+        if stretch.own_run_limit().is_some_and(|limit| campaign.progress().counts().runs >= limit) {
             self.stop(StopReason::Runs);
         } else if schedule::is_futile(campaign) {
             self.stop(StopReason::NoInputRead);

@@ -63,7 +63,7 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, ne
     let mut base = campaign.stretch().clone();
     base.policy.shard = shard.unwrap_or(base.policy.shard);
     if options.says_when_to_stop() {
-        let run_limit = base.run_limit.filter(|limit| *limit > campaign.progress().counts().runs);
+        let run_limit = base.run_limit.filter(|_| base.own_run_limit() > Some(campaign.progress().counts().runs));
         base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
     }
     let mut environment = options.environment(campaign.created(), campaign.environment().clone())?;
