@@ -56,7 +56,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     tracer.shortfalls().iter().for_each(|(reason, count)| println!("{reason}: {count}"));
     let survey = tracer.survey(&test, LIMIT)?;
     println!("{:?} with {} edges", survey.run.ending, survey.edges.len());
-    tracer.learn(&survey.edges);
+    let first = tracer.run(&test, LIMIT)?;
+    tracer.learn(&[survey.edges.clone(), first.new_edges].concat());
 
     let plain = rate(|| {
         Command::new(program)

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A program that has not loaded its libraries by then is taken to have no more.
-const SCOUT_LIMIT: Duration = Duration::from_secs(2);
+pub(crate) const SCOUT_LIMIT: Duration = Duration::from_secs(2);
 
 const FLICKER_REPEATS: usize = 2;
 pub(crate) const RANDOM_ADDRESSES: &str = "addresses are random here, so runs may differ";
@@ -36,6 +36,7 @@ pub struct Tracer {
     heap_checker: Option<HeapChecker>,
     recorder: Option<Runner>,
     host: Host,
+    scout: Option<SystemTest>,
     shortfalls: Tally,
 }
 
@@ -75,7 +76,7 @@ impl Tracer {
         if let Some(obstacle) = runner.obstacle() {
             shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
         }
-        Ok(Self { runner, heap_checker: None, recorder: None, host, shortfalls })
+        Ok(Self { runner, heap_checker: None, recorder: None, host, scout: setup.scout.clone(), shortfalls })
     }
 
     /// Indexed by `ModuleId`.
@@ -163,7 +164,7 @@ impl Tracer {
     pub fn run_checked(&mut self, test: &SystemTest, timeout: Duration, guard: Guard) -> Result<Checked, RunError> {
         let checker = match self.heap_checker.take() {
             Some(checker) => checker,
-            None => HeapChecker::start(&mut self.host)?,
+            None => HeapChecker::start(&mut self.host, self.scout.as_ref())?,
         };
         self.heap_checker.insert(checker).run(&mut self.host, test, timeout, guard)
     }

@@ -18,6 +18,7 @@ use crate::{
     runner::Runner,
     scratch::{self, Scratch},
     supervise::Order,
+    tracer::SCOUT_LIMIT,
 };
 pub(crate) use judge::{HeapFindings, HeapView};
 pub(crate) use protocol::{ARENA, Layout, TRACER_CALL};
@@ -38,12 +39,14 @@ pub(crate) fn obstacle(modules: &[Module]) -> Option<&'static str> {
 
 pub(crate) struct HeapChecker {
     runner: Runner,
+    /// Blocks must keep `malloc`'s alignment, so an access within 15 bytes of their end may go unseen.
+    needs_alignment: bool,
     /// Holds the library, where code may be mapped from.
     _folder: Scratch,
 }
 
 impl HeapChecker {
-    pub(crate) fn start(host: &mut Host) -> Result<Self, StartError> {
+    pub(crate) fn start(host: &mut Host, scout: Option<&SystemTest>) -> Result<Self, StartError> {
         let folder = Scratch::create(&scratch::parent_folder(true)).during("create a scratch folder")?;
         let library = folder.root().join(LIBRARY_NAME);
         fs::write(&library, LIBRARY).during("store the heap checker")?;
@@ -53,7 +56,22 @@ impl HeapChecker {
             preload.value.extend([b":", &users.value[..]].concat());
         }
         variables.push(preload);
-        Ok(Self { runner: Runner::start(host, variables, None)?, _folder: folder })
+        let mut runner = Runner::start(host, variables, None)?;
+        let mut needs_alignment = false;
+        if let Some(test) = scout {
+            let mut run = |is_flush| {
+                runner.execute(
+                    host,
+                    Order {
+                        heap: Some(Layout::searching(Guard::After, is_flush)),
+                        ..Order::new(test, SCOUT_LIMIT, None)
+                    },
+                )
+            };
+            let (flush, aligned) = (run(true)?, run(false)?);
+            needs_alignment = flush.heap.error.is_none() && flush.ending != aligned.ending;
+        }
+        Ok(Self { runner, needs_alignment, _folder: folder })
     }
 
     pub(crate) fn run(
@@ -65,7 +83,7 @@ impl HeapChecker {
     ) -> Result<Checked, RunError> {
         let mut run =
             |layout| self.runner.execute(host, Order { heap: Some(layout), ..Order::new(test, timeout, None) });
-        let mut findings = run(Layout::searching(guard))?;
+        let mut findings = run(Layout::searching(guard, !self.needs_alignment))?;
         let [guarded, unguarded] = findings.heap.counts;
         // Blocks that lack `malloc`'s alignment may have caused it, so it must happen again where no other does.
         if let Some((suspected, block)) = findings.heap.error.take() {

@@ -44,8 +44,8 @@ fn side(guard: Guard) -> u64 {
 }
 
 impl Layout {
-    pub(super) fn searching(guard: Guard) -> Self {
-        Self { side: side(guard), flush_block: EVERY_BLOCK, traced_block: 0 }
+    pub(super) fn searching(guard: Guard, is_flush: bool) -> Self {
+        Self { side: side(guard), flush_block: if is_flush { EVERY_BLOCK } else { 0 }, traced_block: 0 }
     }
 
     pub(super) fn confirming(guard: Guard, block: u64, is_flush: bool) -> Self {

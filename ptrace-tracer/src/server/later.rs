@@ -185,10 +185,6 @@ impl Parking<'_> {
     fn park(mut self) -> io::Result<Option<Point>> {
         let [size, other_size] = TRIAL_SIZES;
         let Some(mut paused) = self.pause(usize::MAX, size)? else { return Ok(None) };
-        // A copy would have to report these as new, until they are learnt.
-        if self.order.traps == Some(Traps::Unlearnt) && !paused.0.edges.is_empty() {
-            return Ok(None);
-        }
         let prefix = std::mem::take(&mut paused.0.prefix);
         let (mut wanted, mut reached) = (prefix.last_fork_point(usize::MAX), None);
         if let Some(first_look) = prefix.first_look_at_size().filter(|&look| wanted.is_none_or(|call| look < call)) {
@@ -204,13 +200,15 @@ impl Parking<'_> {
         }
 
         let (findings, family) = paused;
-        if super::holds_shared_things(family.root)? {
+        // Each copy would have to report these as new until they are learnt, and lacks their traps.
+        let has_met_traps = self.order.traps == Some(Traps::Unlearnt) && !findings.edges.is_empty();
+        if has_met_traps || super::holds_shared_things(family.root)? {
             return Ok(None);
         }
         let (registers, signal_actions) =
             (family.root.registers()?, self.entry.signal_actions | findings.changes.signal_actions);
         let mut point = Point::park(family, registers, signal_actions, self.order.traps)?;
-        point.edges = findings.edges;
+        (point.edges, point.denied) = (findings.edges, findings.denied);
         Ok(Some(point))
     }
 }

@@ -29,6 +29,7 @@ pub(super) struct Point {
     registers: Registers,
     /// What the process had done when it was parked.
     pub edges: Vec<Edge>,
+    pub denied: Vec<String>,
     pub signal_actions: u64,
 }
 
@@ -50,7 +51,7 @@ impl Point {
         let mut looping = Registers { rip: code, ..registers };
         set_arguments(&mut looping, [SERVER_CLONE_FLAGS.into(), 0, 0, 0, 0, MARK.into()]);
         tid.set_registers(&looping)?;
-        Ok(Self { used: None, snapshot, family, registers, edges: Vec::new(), signal_actions })
+        Ok(Self { used: None, snapshot, family, registers, edges: Vec::new(), denied: Vec::new(), signal_actions })
     }
 
     pub(super) fn is_alive(&self) -> bool {
@@ -140,6 +141,7 @@ impl Point {
         let mut supervisor = Supervisor::new(host, &mut family, order, feed);
         supervisor.snapshot = self.snapshot.as_ref().filter(|_| is_ordinary).map(Snapshot::mappings);
         supervisor.findings.edges.clone_from(&self.edges);
+        supervisor.findings.denied.clone_from(&self.denied);
         let findings = supervisor.start()?;
         if !findings.changes.can_be_undone {
             return Ok((findings, Some(family)));

@@ -90,11 +90,14 @@ impl Pause {
         let has_part = |part: &[u8]| path.split(|&byte| byte == b'/').any(|found| found == part);
         let is_outside_workdir =
             is_in("/") && !is_in(&format!("{SHOWN_ROOT}/{WORK}")) && !(is_in(SHOWN_ROOT) && has_part(b".."));
+        if ["/dev/null", "/dev/urandom", "/proc/self/exe"].iter().any(|&harmless| path == harmless.as_bytes()) {
+            return true;
+        }
         // These lead to stdin and to things that change.
         !has_part(b"proc") && !has_part(b"dev") && (self.hidden == Hidden::Stdin || is_outside_workdir)
     }
 
-    fn lets_pass(&self, call: &Call) -> bool {
+    fn lets_pass(&self, call: &Call, is_confined: bool) -> bool {
         let is_own = |descriptor: i32| descriptor > STDERR_FILENO;
         // Arguments that a call does not take are left over from other work, so this errs on the safe side.
         if call.arguments.iter().any(|&argument| self.hides(argument)) {
@@ -113,6 +116,8 @@ impl Pause {
             }
             SYS_fcntl => [F_GETFD, F_GETFL].contains(&call.int(1)) || call.int(1) == F_SETFD && is_own(call.int(0)),
             SYS_futex => call.int(1) & FUTEX_CMD_MASK == FUTEX_WAKE,
+            // It will be refused. The C library tries one whenever it looks a user up.
+            SYS_socket => is_confined,
             SYS_prlimit64 => call.arguments[2] == 0,
             SYS_brk
             | SYS_munmap
@@ -158,7 +163,7 @@ impl Supervisor<'_> {
     pub(super) fn pause_before(&mut self, pause: Pause, call: &Call) -> io::Result<bool> {
         let (tid, prefix) = (call.tid, &mut self.findings.prefix);
         let index = prefix.is_fork_point.len();
-        if index < pause.last_call && pause.lets_pass(call) {
+        if index < pause.last_call && pause.lets_pass(call, self.host.is_confined()) {
             prefix.is_fork_point.push(prefix.open_descriptors == 0);
             prefix.looks_at_size.extend((stat_descriptor(call) == Some(STDIN_FILENO)).then_some(index));
             return Ok(false);

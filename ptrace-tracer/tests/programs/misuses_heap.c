@@ -38,6 +38,7 @@ static void use_rightly(size_t size) {
 
 void misuse(const char *way, size_t size) {
     char *block = make(size);
+    if (getenv("NEEDS_ALIGNMENT") && (long)make(3) % 16) abort();
     if (!strcmp(way, "read after")) sink = block[size];
     if (!strcmp(way, "write after")) block[size] = 1;
     if (!strcmp(way, "read before")) sink = block[-1];

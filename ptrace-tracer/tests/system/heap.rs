@@ -3,7 +3,7 @@
 use spandrel_core::{
     heap_error::{Guard, Misuse},
     outcome::{Ending, Frame},
-    system_test::SystemTest,
+    system_test::{SystemTest, Variable},
 };
 
 use crate::support::{LIMIT, Program, with_args};
@@ -81,4 +81,13 @@ fn a_program_whose_allocator_cannot_be_replaced_is_named() {
         assert_eq!(tracer.checks_heap(), checks_heap);
         assert_eq!(tracer.shortfalls().iter().any(|(reason, _)| reason.contains("heap")), !checks_heap);
     }
+}
+
+#[test]
+fn a_program_that_needs_aligned_blocks_gets_them() {
+    let mut program = program();
+    program.setup.env.push(Variable { name: "NEEDS_ALIGNMENT".into(), value: "1".into() });
+    program.setup.scout = Some(with_args(&["nothing", "16"]));
+    let checked = program.start().run_checked(&with_args(&["write after", "16"]), LIMIT, Guard::After).unwrap();
+    assert_eq!(checked.error.unwrap().misuse, Misuse::WriteAfter);
 }
