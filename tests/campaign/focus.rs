@@ -24,9 +24,9 @@ fn the_chosen_function_is_carved_first() {
     for (glob, function) in [("*_unl?ck", "run_unlock"), ("is_round", "run_count")] {
         scene.spandrel(&format!("run -o {function} -i seeds -j 1 -s 1 -E 30 --focus {glob} -- ./commands")).exits(0);
         assert_eq!(chosen(&scene.status(function)), [function]);
-        let jobs: Vec<_> = scene.log(function, "issued").iter().map(Value::to_string).collect();
-        let first = jobs.iter().find(|job| !job.contains("survey")).unwrap();
-        assert!(first.contains(function), "{first}");
+        let jobs = scene.log(function, "issued");
+        let first = jobs.iter().find(|job| job["work"] == "explore" || job["work"] == "mutate").unwrap();
+        assert!(first["function"].to_string().contains(function), "{first}");
     }
     scene.shell("grep -r 'uopen sesame' run_unlock/tests").exits(0);
 }
@@ -84,7 +84,9 @@ fn a_diff_becomes_functions_and_the_summary_names_its_lines() {
     assert_eq!(chosen(&scene.status("out")), ["check_code", "run_count"]);
 
     scene.shell("rm -rf .git").exits(0);
-    scene.spandrel("resume out -E 200 --system none -V 1").exits(0);
+    scene.write("round", "c1000\n");
+    scene.spandrel("add out round").exits(0);
+    scene.spandrel("resume out -E 20").exits(0);
     let lines = json!({ "reached": ["src/commands.c:19", "src/commands.c:21"], "not_reached": [] });
     assert_eq!(scene.status("out")["focus"]["changed_lines"], lines);
 }
