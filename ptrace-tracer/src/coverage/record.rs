@@ -95,15 +95,15 @@ impl Recording {
 /// Adds to the edges that traps have told of those that follow from the counters and flags in `data`.
 pub(super) fn complete(module: ModuleId, code: &CodeMap, plan: &Plan, data: &[u8], edges: &mut Vec<Edge>) {
     let Some(recording) = &plan.recording else { return };
-    let at = |offset: u32| &data[(offset - plan.counter_offset(0)) as usize..];
-    let is_set = |flag: usize| at(plan.flag_offset(flag))[0] != 0;
+    let (counters, flags) = data.split_at((plan.flag_offset(0) - plan.counter_offset(0)) as usize);
+    let is_set = |flag: usize| flags[flag] != 0;
     let trapped = edges.iter().filter(|edge| edge.module == module);
     let mut entered: Vec<_> = trapped.filter_map(|edge| block_index(code, edge.to.into())).collect();
 
     for (index, detour) in plan.detours.iter().enumerate() {
         for way in (0..2).filter(|way| is_set(2 * index + way)) {
             let edge = Edge::branch(module, detour.branch.at, ends(detour.branch)[way]);
-            let counted_down = |counter| at(plan.counter_offset(counter)).first_chunk::<{ COUNTER_BYTES as usize }>();
+            let counted_down = |counter: u32| counters[(counter * COUNTER_BYTES) as usize..].first_chunk();
             let turns =
                 detour.counters[way].and_then(counted_down).map_or(1, |left| u32::from_le_bytes(*left).wrapping_neg());
             edges.extend((0..=edge.taken(turns).bucket).map(|bucket| Edge { bucket, ..edge }));

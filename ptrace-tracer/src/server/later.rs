@@ -23,6 +23,7 @@ use crate::{
 };
 
 const MAX_POINTS: usize = 24;
+const MAX_RESIDENT_BYTES: u64 = 48 << 20;
 const MAX_DEMANDS: usize = 4096;
 /// A point is made when tests that could share it have had this many runs, and this much time.
 const RUNS_BEFORE_PARKING: u32 = 4;
@@ -144,7 +145,9 @@ impl LaterPoints {
         let Parking { order, hidden, .. } = parking;
         let circumstances = Circumstances::of(parking.host, &order, hidden);
         if let Some(point) = parking.park()? {
-            if self.points.len() == MAX_POINTS {
+            let resident_bytes =
+                |points: &[(Seen, Point)]| points.iter().map(|(_, point)| point.resident_bytes).sum::<u64>();
+            while self.points.len() >= MAX_POINTS || resident_bytes(&self.points) > MAX_RESIDENT_BYTES {
                 self.points.remove(0);
             }
             let files = if hidden == Hidden::Stdin { order.test.files.clone() } else { Vec::new() };

@@ -12,7 +12,7 @@ use crate::{
     confine::filters::{MARK, SERVER_CLONE_FLAGS},
     coverage::Traps,
     host::Host,
-    kernel::{Registers, Resume, Stop, Tid, core_sharing::SharedCore, set_arguments},
+    kernel::{Registers, Resume, Stop, Tid, core_sharing::SharedCore, procfs, set_arguments},
     streams::Feed,
     supervise::{Family, Findings, Order, Space, Supervisor},
 };
@@ -31,6 +31,7 @@ pub(super) struct Point {
     pub edges: Vec<Edge>,
     pub denied: Vec<String>,
     pub signal_actions: u64,
+    pub resident_bytes: u64,
 }
 
 impl Point {
@@ -47,11 +48,21 @@ impl Point {
         // Other runs lift traps or protect memory, which no reset undoes.
         let can_reset = traps == Some(Traps::Unlearnt);
         let snapshot = can_reset.then(|| Snapshot::take(tid, code, registers, signal_actions)).transpose()?.flatten();
-        tid.write_code(code, &stub::FORK_LOOP)?;
+        tid.write_code(code, stub::FORK_LOOP)?;
         let mut looping = Registers { rip: code, ..registers };
         set_arguments(&mut looping, [SERVER_CLONE_FLAGS.into(), 0, 0, 0, 0, MARK.into()]);
         tid.set_registers(&looping)?;
-        Ok(Self { used: None, snapshot, family, registers, edges: Vec::new(), denied: Vec::new(), signal_actions })
+        let resident_bytes = procfs::activity(tid).map_or(0, |activity| activity.resident_bytes);
+        Ok(Self {
+            used: None,
+            snapshot,
+            family,
+            registers,
+            edges: Vec::new(),
+            denied: Vec::new(),
+            signal_actions,
+            resident_bytes,
+        })
     }
 
     pub(super) fn is_alive(&self) -> bool {
@@ -89,6 +100,9 @@ impl Point {
                     family.root.wait()?;
                     family.root.set_registers(&self.registers)?;
                     return Ok(family);
+                }
+                Stop::Signal(libc::SIGTRAP) => {
+                    return Err(io::Error::from_raw_os_error(-(parked.registers()?.rax as i32)));
                 }
                 Stop::Gone(_) => break,
                 _ => {}

@@ -4,8 +4,14 @@ use crate::kernel::{PAGE, Registers, word_bytes};
 
 pub(super) const BYTES: u64 = 8 * PAGE;
 
-/// `mov eax, SYS_clone; syscall; jmp back`. The server waits inside the call, so one resume makes one copy.
-pub(super) const FORK_LOOP: [u8; 9] = [0xb8, libc::SYS_clone as u8, 0, 0, 0, 0x0f, 0x05, 0xeb, 0xf7];
+/// The server waits inside the call, so one resume makes one copy.
+#[rustfmt::skip]
+pub(super) const FORK_LOOP: &[u8] = &[
+    0xb8, libc::SYS_clone as u8, 0, 0, 0,   // next: mov eax, SYS_clone
+    0x0f, 0x05,                             //       syscall
+    0x85, 0xc0, 0x79, 0xf5,                 //       test eax, eax; jns next
+    0xcc, 0xeb, 0xf2,                       //       int3; jmp next
+];
 
 pub(super) const RESET_OFFSET: u64 = 16;
 /// Makes the calls of the table that `rsp` points into, and goes on with the registers at its end.
