@@ -6,7 +6,7 @@ use crate::support::{SPANDREL, Scene, fixture};
 
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
 
-fn raises_the_alarm(habit: &str) {
+fn try_habit(habit: &str) {
     let scene = Scene::new();
     let command = scene.shell(&format!("'{}' {habit}", fixture("programs/habits/build").display())).exits(0).stdout;
     let (command, reads_file) = (command.trim(), command.ends_with(" input\n"));
@@ -37,19 +37,4 @@ fn addresses_are_random() -> bool {
     !std::process::Command::new("setarch").args(["-R", "true"]).output().unwrap().status.success()
 }
 
-macro_rules! habits {
-    ($($name:ident)*) => {$(
-        #[test]
-        fn $name() {
-            raises_the_alarm(stringify!($name).trim_start_matches("r#"));
-        }
-    )*};
-}
-
-habits! {
-    maps_input preads scatters rewinds duplicates reopens opens_dev_stdin needs_pipe
-    deletes_input rewrites_input leaves_files fills_up closes_descriptors
-    forks daemonises shell_script env libtool threads
-    jumps_out throws handles_segv handles_trap sleeps uses_clock
-    loads_code r#static fixed_address native sanitized rust go classifies_utf8 compares_floats
-}
+include!("../programs/habits/each.rs");

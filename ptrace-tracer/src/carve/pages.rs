@@ -44,7 +44,9 @@ fn contents(bytes: &[u8]) -> Contents {
 /// The C library keeps what `cpuid` told it, which includes the number of the core that it happened to start on.
 fn forget_core(memory: &mut [u8]) {
     static LEAF: LazyLock<[u8; 8]> = LazyLock::new(|| {
-        let leaf = std::arch::x86_64::__cpuid(1);
+        #[allow(unused_unsafe, reason = "the oldest Rust that we support asks for it")]
+        // SAFETY: every x86-64 processor has this leaf.
+        let leaf = unsafe { std::arch::x86_64::__cpuid(1) };
         (u64::from(leaf.eax) | u64::from(leaf.ebx) << 32).to_le_bytes()
     });
     let leaf = *LEAF;

@@ -11,7 +11,7 @@ use crate::support::{LIMIT, file, function, succeed, with_args};
 const INNOCENT: &[u8; 8] = b"innocent";
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
 
-fn survives(habit: &str) {
+fn try_habit(habit: &str) {
     let folder = tempfile::tempdir().unwrap();
     let build = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs/habits/build");
     let command = succeed(Command::new(build).arg(habit).current_dir(folder.path()));
@@ -51,19 +51,4 @@ fn survives(habit: &str) {
     }
 }
 
-macro_rules! habits {
-    ($($name:ident)*) => {$(
-        #[test]
-        fn $name() {
-            survives(stringify!($name).trim_start_matches("r#"));
-        }
-    )*};
-}
-
-habits! {
-    maps_input preads scatters rewinds duplicates reopens opens_dev_stdin needs_pipe
-    deletes_input rewrites_input leaves_files fills_up closes_descriptors
-    forks daemonises shell_script env libtool threads
-    jumps_out throws handles_segv handles_trap sleeps uses_clock
-    loads_code r#static fixed_address native sanitized rust go classifies_utf8 compares_floats
-}
+include!("../../../tests/programs/habits/each.rs");
