@@ -63,7 +63,7 @@ fn a_checked_build_is_confined() {
 }
 
 #[test]
-fn a_minimized_suite_covers_as_much_as_its_campaign() {
+fn a_minimized_suite_covers_as_much_as_all_tests() {
     let scene = Scene::new();
     let seeds = fixture("subjects/seeds/cut");
     let run = format!("run --json -o out -j 1 -s 3 -t 10s --unit none -E 1500 -i {} -- cut", seeds.display());
@@ -72,9 +72,13 @@ fn a_minimized_suite_covers_as_much_as_its_campaign() {
     assert_eq!(checked["passed"], whole["tests"], "{checked}");
     let kept = scene.spandrel("minimize out -o suite --json").exits(0).json();
     assert!(number(&kept["tests"]) < number(&whole["tests"]), "{kept}");
-    let again = scene.spandrel("run --json -o again -j 1 --system none --unit none -E 9999 -i suite -- cut").json();
-    assert_eq!(again["blocks"]["covered"], whole["blocks"]["covered"]);
-    assert_eq!(again["edges"]["covered"], whole["edges"]["covered"]);
+    let [few, all] = [("few", "suite"), ("all", "out/tests")].map(|(folder, tests)| {
+        scene
+            .spandrel(&format!("run --json -o {folder} -j 1 --system none --unit none -E 9999 -i {tests} -- cut"))
+            .json()
+    });
+    assert_eq!(few["blocks"]["covered"], all["blocks"]["covered"]);
+    assert_eq!(few["edges"]["covered"], all["edges"]["covered"]);
     scene.spandrel("check suite -- cut").exits(0);
     scene.spandrel("check suite -- paste").exits(1);
 }
