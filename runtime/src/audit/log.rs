@@ -66,7 +66,7 @@ fn as_text(entry: &Value) -> String {
     }
     match entry["smtlib"].as_str() {
         // As a comment, the line does not stop a solver from reading what follows.
-        Some(query) => format!("; {line}\n{}\n(check-sat)\n(reset)", printable_lines(query.trim_end())),
+        Some(query) => format!("; {line}\n{}\n(reset)", printable_lines(query.trim_end())),
         None if entry["kind"] == "query" => format!("; {line}"),
         None => line,
     }

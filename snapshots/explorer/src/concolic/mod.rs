@@ -210,9 +210,8 @@ impl Search<'_, '_> {
         if !self.inputs_run.insert(edits.clone()) {
             return None;
         }
-        // Only a symbolic address tells which object an access that lands far from it was meant for.
         let checks_bounds = matches!(aim, Some(Goal::Fault { kind: FaultKind::Bounds, .. }));
-        let mode = if checks_bounds { Mode::Symbolic } else { Mode::Checking };
+        let mode = if checks_bounds { Mode::Provoking } else { Mode::Checking };
         let run = self.unit.run(&edits, mode, self.budget.run_limit, &mut |_, _| {});
         let progress = self.findings.record(&run, aim);
         if let Progress::Goal(goal) = progress {

@@ -89,7 +89,7 @@ impl Search<'_, '_> {
             goal,
             layer: Layer::Inversion,
             answer: Answer::Satisfiable,
-            text: Some(exprs.smtlib(&equal)),
+            text: Some(exprs.smtlib(&equal) + "(check-sat)\n"),
             model,
         });
         queries.len() - 1

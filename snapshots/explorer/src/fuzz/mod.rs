@@ -23,7 +23,7 @@ const MAX_WAITING: usize = 1024;
 /// Of the comparisons that decide no wanted branch, one in this many is looked at.
 const IDLE_COMPARISONS: usize = 8;
 /// One mutant in this many has its bounds checked.
-const GUARDED_RUNS: usize = 2;
+const GUARDED_RUNS: usize = 4;
 const MAX_APPROACHES: u32 = 2;
 /// The work of one change, and of copying this many bytes of a test.
 const MUTATION_WORK: u64 = 80;
@@ -91,7 +91,7 @@ impl Fuzzer<'_, '_> {
         }
         if !self.waiting.is_empty() && self.random.one_in(2) {
             let edits = self.waiting.swap_remove(self.random.below(self.waiting.len()));
-            return self.try_input(edits, Mode::Guarding, MAX_APPROACHES);
+            return self.try_input(edits, Mode::Fuzzing, MAX_APPROACHES);
         }
         let (edits, mode) =
             (self.mutant(), if self.random.one_in(GUARDED_RUNS) { Mode::Guarding } else { Mode::Fuzzing });

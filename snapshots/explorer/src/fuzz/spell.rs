@@ -11,7 +11,7 @@ use crate::findings::{Findings, Progress};
 use crate::unit::{Edits, Mode, Run, Unit};
 
 /// Spelling takes many runs for each find, and is this many times as patient as the fuzzer.
-const PATIENCES: u64 = 12;
+const PATIENCES: u64 = 20;
 /// A unit that takes more work than this for a run does more than read a word.
 const MAX_RUN_WORK: u64 = 6_000;
 /// With fewer first letters that read a new value, the unit only classifies characters.

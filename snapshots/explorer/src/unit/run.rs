@@ -20,6 +20,8 @@ const EDGE_WORK: u64 = 3;
 pub(crate) enum Mode {
     /// The input is variables, and the run stops wherever they decide something.
     Symbolic,
+    /// As `Symbolic`, and checks bounds. Only a symbolic address tells which object a far access was meant for.
+    Provoking,
     /// Tries a solution.
     Checking,
     Fuzzing,
@@ -69,10 +71,11 @@ impl Unit<'_> {
         limit: u64,
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> Run {
-        let (before, symbolic) = (self.machine.work() + self.own_work, mode == Mode::Symbolic);
+        let (before, symbolic) = (self.machine.work() + self.own_work, matches!(mode, Mode::Symbolic | Mode::Provoking));
         self.machine.restore(self.start);
         let comparisons = symbolic || mode == Mode::Comparing;
-        self.machine.watch_bounds(self.checks_bounds && mode != Mode::Fuzzing);
+        let is_guarded = self.checks_bounds && matches!(mode, Mode::Provoking | Mode::Guarding | Mode::Comparing);
+        self.machine.watch_bounds(is_guarded);
         self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
         let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));
         match self.install(edits, symbolic) {
@@ -99,6 +102,8 @@ impl Unit<'_> {
         self.runs += 1;
         self.own_work += RESET_WORK + EDGE_WORK * (run.edges.len() + run.margins.len()) as u64;
         run.work = self.machine.work() + self.own_work - before;
+        // Checking each access takes about as long again.
+        self.own_work += if is_guarded { run.work } else { 0 };
         // Either the program reads past ends by design, or the system level will catch it. Nothing must end here.
         let is_astray = matches!(run.fault, Some(Goal::Fault { kind: FaultKind::Bounds, .. }));
         self.checks_bounds &= !(is_astray && *edits == Edits::default());
@@ -117,7 +122,7 @@ impl Unit<'_> {
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> End {
         let machine = &mut self.machine;
-        let goes_far = matches!(mode, Mode::Symbolic | Mode::Checking) || scope.sequence.is_some();
+        let goes_far = matches!(mode, Mode::Symbolic | Mode::Provoking | Mode::Checking) || scope.sequence.is_some();
         let run_on = if goes_far { SOLVING_RUN_ON } else { FUZZING_RUN_ON };
         let last = machine.work() + limit;
         let mut end = last;
