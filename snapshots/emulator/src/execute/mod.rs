@@ -1,5 +1,6 @@
 //! The interpreter's loop. It does what is common and concrete itself, and leaves the rest to `step`.
 
+mod back_off;
 mod cpu;
 mod float;
 mod flow;

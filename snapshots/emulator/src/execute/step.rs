@@ -23,6 +23,9 @@ impl Machine<'_> {
         self.cpu.position = Position::Deciding(index);
         let op = &{ self.code.ops[index as usize] };
         let at = self.code.address_of(index);
+        if !reported {
+            self.back_off(op, index);
+        }
         let [a, b, c] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
         match op.kind {
             Kind::Load | Kind::Store => self.access(op, index, reported)?,

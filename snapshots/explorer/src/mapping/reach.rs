@@ -6,8 +6,9 @@ use spandrel_context::{Context, Gpr, Tally};
 
 use crate::FastSet;
 
-/// The most memory that one mapping looks at.
-const MAX_SCANNED_BYTES: usize = 384 << 10;
+/// The most memory that is looked at: first what the arguments lead to, and then the rest.
+const NEAR_BYTES: usize = 64 << 10;
+const FAR_BYTES: usize = 384 << 10;
 /// Nothing says how large an object is, so this much is taken behind each pointer.
 const OBJECT_BYTES: usize = 256;
 /// The callers' frames count, because a unit runs on into them.
@@ -44,6 +45,10 @@ pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
     for pointer in first_words.into_iter().filter(|&word| may_hold_input(context, word)).take(MAX_INNER_OBJECTS) {
         walk.follow(pointer, Nearness::Argument);
     }
+    let mut areas = Vec::new();
+    walk.scan(&mut areas, NEAR_BYTES);
+    let beyond = std::mem::take(&mut walk.waiting);
+
     let above_return_address = context.register(Gpr::Rsp).wrapping_add(8);
     walk.add(above_return_address, OBJECT_BYTES, Nearness::Argument, false);
     walk.add_globals(true);
@@ -52,19 +57,9 @@ pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
     }
     walk.add(above_return_address, STACK_BYTES, Nearness::Far, false);
     walk.add_globals(false);
-
-    let (mut areas, mut scanned) = (Vec::new(), 0);
-    while let Some(area) = walk.waiting.pop_front() {
-        scanned += area.bytes.len();
-        if scanned > MAX_SCANNED_BYTES {
-            tally.add("mapping: objects too far from the arguments", walk.waiting.len() as u64 + 1);
-            break;
-        }
-        for pointer in pointers(area.address, &area.bytes) {
-            walk.follow(pointer, Nearness::Far);
-        }
-        areas.push(area);
-    }
+    walk.waiting.extend(beyond);
+    walk.scan(&mut areas, FAR_BYTES);
+    tally.add("mapping: objects too far from the arguments", walk.waiting.len() as u64);
     areas
 }
 
@@ -87,6 +82,19 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    /// Breadth first, until about `bytes` have been seen.
+    fn scan(&mut self, areas: &mut Vec<Area>, mut bytes: usize) {
+        while bytes > 0
+            && let Some(area) = self.waiting.pop_front()
+        {
+            bytes = bytes.saturating_sub(area.bytes.len());
+            for pointer in pointers(area.address, &area.bytes) {
+                self.follow(pointer, Nearness::Far);
+            }
+            areas.push(area);
+        }
+    }
+
     fn follow(&mut self, pointer: u64, nearness: Nearness) {
         if pointer != 0 && may_hold_input(self.context, pointer) && self.seen.insert(pointer) {
             self.add(pointer, OBJECT_BYTES, nearness, true);

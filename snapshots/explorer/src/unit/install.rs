@@ -188,7 +188,7 @@ impl Unit<'_> {
             self.write(location, 8, Word::concrete(address + moved as u64))?;
         }
         for location in followers.lengths {
-            self.write(location, 8, Word::concrete(range.len() as u64))?;
+            self.write(location, layout::LENGTH_BYTES, Word::concrete(range.len() as u64))?;
         }
         Ok(())
     }

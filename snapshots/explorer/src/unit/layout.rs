@@ -12,6 +12,8 @@ const MAX_ARGUMENTS: u64 = 4096;
 /// Fewer zeros than this after a place may be its neighbours, and not its spare room.
 const LEAST_ROOM: usize = 64;
 const MAX_ROOM: usize = 1024;
+/// A length in memory may be an `int` with other fields after it.
+pub(super) const LENGTH_BYTES: u8 = 4;
 
 pub(super) struct Place {
     pub(super) parameter: Parameter,
@@ -91,7 +93,7 @@ pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) 
                 Gpr::ARGUMENTS.map(|other| (Location::Register(other), context.register(other))).to_vec()
             }
             Location::Memory(address) if pointer == start => [address + 8, address.wrapping_sub(8)]
-                .map(|next| (Location::Memory(next), word_at(&context.read(next, 8))))
+                .map(|next| (Location::Memory(next), word_at(&context.read(next, LENGTH_BYTES.into()))))
                 .to_vec(),
             _ => Vec::new(),
         };

@@ -71,10 +71,12 @@ impl Unit<'_> {
         limit: u64,
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> Run {
-        let (before, symbolic) = (self.machine.work() + self.own_work, matches!(mode, Mode::Symbolic | Mode::Provoking));
+        let (before, symbolic) =
+            (self.machine.work() + self.own_work, matches!(mode, Mode::Symbolic | Mode::Provoking));
         self.machine.restore(self.start);
         let comparisons = symbolic || mode == Mode::Comparing;
         let is_guarded = self.checks_bounds && matches!(mode, Mode::Provoking | Mode::Guarding | Mode::Comparing);
+        self.machine.back_off_in_loops(symbolic);
         self.machine.watch_bounds(is_guarded);
         self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
         let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));

@@ -1,0 +1,39 @@
+//! Makes values concrete in long loops. Big numbers, hashes and automata build expressions that nothing can solve.
+
+use crate::{
+    Machine, Word,
+    ir::{Kind, Op},
+};
+
+/// How often in one run an operation may mix several variables, and how often it may work on one.
+const MIXING_TURNS: u32 = 80;
+const PLAIN_TURNS: u32 = 1024;
+
+impl Machine<'_> {
+    /// Starts the counts anew. While this is on, `path` is no longer the exact condition for coming here.
+    pub fn back_off_in_loops(&mut self, on: bool) {
+        self.log.symbolic_turns = on.then(Default::default);
+    }
+
+    #[inline]
+    pub(super) fn back_off(&mut self, op: &Op, index: u32) {
+        let Some(turns) = &mut self.log.symbolic_turns else { return };
+        let slots = [op.a, op.b, op.c];
+        // A copy builds nothing, so the value that is stored stays as it is.
+        let operands = match op.kind {
+            Kind::Move | Kind::Enter | Kind::Syscall => return,
+            Kind::Load | Kind::Store => &slots[..2],
+            _ => &slots[..],
+        };
+        let spans = operands.iter().filter_map(|&slot| self.symbols.exprs.var_span(self.cpu.get(slot).expr?));
+        let Some((first, last)) = spans.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))) else { return };
+        let turns = turns.entry(index).or_default();
+        *turns += 1;
+        if *turns > if first == last { PLAIN_TURNS } else { MIXING_TURNS } {
+            for &slot in operands {
+                self.cpu.set(slot, Word::concrete(self.cpu.get(slot).bits));
+            }
+            self.give_up("value made concrete in a long loop");
+        }
+    }
+}
