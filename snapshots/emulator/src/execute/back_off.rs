@@ -8,6 +8,8 @@ use crate::{
 /// How often in one run an operation may mix several variables, and how often it may work on one.
 const MIXING_TURNS: u32 = 80;
 const PLAIN_TURNS: u32 = 1024;
+/// The same for an address that mixes several, as when each lookup gives the index of the next.
+const CHAINED_TURNS: u32 = 2;
 
 impl Machine<'_> {
     /// Starts the counts anew. While this is on, `path` is no longer the exact condition for coming here.
@@ -20,16 +22,16 @@ impl Machine<'_> {
         let Some(turns) = &mut self.log.symbolic_turns else { return };
         let slots = [op.a, op.b, op.c];
         // A copy builds nothing, so the value that is stored stays as it is.
-        let operands = match op.kind {
+        let (operands, mixing_turns) = match op.kind {
             Kind::Move | Kind::Enter | Kind::Syscall => return,
-            Kind::Load | Kind::Store => &slots[..2],
-            _ => &slots[..],
+            Kind::Load | Kind::Store => (&slots[..2], CHAINED_TURNS),
+            _ => (&slots[..], MIXING_TURNS),
         };
         let spans = operands.iter().filter_map(|&slot| self.symbols.exprs.var_span(self.cpu.get(slot).expr?));
         let Some((first, last)) = spans.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))) else { return };
         let turns = turns.entry(index).or_default();
         *turns += 1;
-        if *turns > if first == last { PLAIN_TURNS } else { MIXING_TURNS } {
+        if *turns > if first == last { PLAIN_TURNS } else { mixing_turns } {
             for &slot in operands {
                 self.cpu.set(slot, Word::concrete(self.cpu.get(slot).bits));
             }

@@ -17,6 +17,8 @@ const SAMPLES: &[u8] = b"a0A+/-_";
 /// If none of this many samples is a digit, nor are the rest.
 const TELLING_SAMPLES: usize = 3;
 const MAX_DIGITS: usize = 256;
+/// A larger condition is a computation on the number, which is too slow to evaluate for every byte.
+const NODES_PER_DIGIT: usize = 40;
 /// How far from a digit its stand-ins are looked for.
 const REACH: u8 = 64;
 /// A neighbour may hide some bits of a digit, so a stand-in must also act alike among this many sets of random ones.
@@ -52,6 +54,9 @@ impl Search<'_, '_> {
         digits.sort_unstable_by_key(|&digit| std::cmp::Reverse(self.unit.variables.origin(digit)));
         let is_digit = |&digit: &VarId| (trace.model.get(digit) as u8).is_ascii_graphic();
         if !(2..=MAX_DIGITS).contains(&digits.len()) || !digits.iter().all(is_digit) {
+            return None;
+        }
+        if exprs.post_order(&[condition]).len() > NODES_PER_DIGIT * digits.len() {
             return None;
         }
         let mut free = trace.cut(trace.forks[fork].path);
