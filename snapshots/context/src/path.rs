@@ -58,7 +58,7 @@ pub struct Task {
     pub forks: u32,
     /// A hash of where the decisions were made.
     pub route: u32,
-    /// The solver's work on the way.
+    /// The solver's work on the way, as far as it counts against the path's budget.
     pub effort: u64,
     pub model: Vec<u64>,
 }

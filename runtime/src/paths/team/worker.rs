@@ -29,6 +29,8 @@ const GLANCE_TIME: Duration = Duration::from_millis(4);
 const IDLE_TIME: Duration = Duration::from_millis(100);
 /// A copy of a task comes only just after a worker has been replaced, so recent ids are enough to tell it.
 const RECENT_TASKS: usize = 14_000;
+/// Once a path has proved endless the search may be cut short, so short paths go first while the queue is below this.
+const SHALLOW_QUEUE: usize = 10_000;
 
 pub(super) struct Assignment<'a> {
     pub(super) subject: &'a Subject,
@@ -65,6 +67,7 @@ fn work(assignment: &Assignment, channel: &mut Channel) -> Result<()> {
         queue: BTreeMap::new(),
         recent: Default::default(),
         held: Vec::new(),
+        has_met_endless_path: false,
         outboxes: vec![Vec::new(); inboxes.workers() as usize],
     };
     let mut events = Events::with_capacity(4);
@@ -92,6 +95,7 @@ struct Worker<'a> {
     recent: [HashSet<u64, FxBuildHasher>; 2],
     /// Not yet run on the real CPU.
     held: Vec<Finished>,
+    has_met_endless_path: bool,
     outboxes: Vec<Vec<Task>>,
 }
 
@@ -126,7 +130,9 @@ impl Worker<'_> {
     fn search_a_batch(&mut self) -> Result<()> {
         let (start, mut glanced, mut tests) = (Instant::now(), Duration::ZERO, 0);
         while tests < BATCH_TESTS && glanced < BATCH_TIME {
-            let Some((_, task)) = self.queue.pop_last() else { break };
+            let prefers_shallow = self.has_met_endless_path && self.queue.len() < SHALLOW_QUEUE;
+            let next = if prefers_shallow { self.queue.pop_first() } else { self.queue.pop_last() };
+            let Some((_, task)) = next else { break };
             tests += self.search(&task)?;
             let elapsed = start.elapsed();
             if self.queue.is_empty() || elapsed > glanced + GLANCE_TIME {
@@ -158,6 +164,7 @@ impl Worker<'_> {
                 self.accept(child.clone());
             }
         }
+        self.has_met_endless_path |= found.exhausted > 0;
         let count = found.tests.len();
         self.held.push(Finished {
             task: task.id,

@@ -19,8 +19,10 @@ use super::{Placement, Plan, PlanError, judge};
 const PATHS_PER_TASK: u32 = 16;
 /// The same for paths that are slow to solve or to run.
 const EFFORT_PER_TASK: u64 = 5_000_000;
-/// The solver's steps on one path: some minutes.
-const MAX_EFFORT: u64 = 10_000_000_000;
+/// A loop without end may ask ever harder questions and never fork. So past this many conditions, a path has only this
+/// many of the solver's steps.
+const LONG_PATH: usize = 1000;
+const MAX_EFFORT: u64 = 300_000_000;
 /// The real CPU's branches are compared for all tests of the first task, and for one in this many of the others.
 const SAMPLE_PERIOD: u64 = 4096;
 
@@ -59,6 +61,8 @@ pub struct Searcher<'a> {
     /// The first instruction of the function.
     start: Checkpoint,
     first_model: Model,
+    /// How many the ranges and the precondition have made.
+    first_conditions: usize,
     /// What the precondition left open.
     first_open: Tally,
     forks: Vec<Fork>,
@@ -89,6 +93,7 @@ impl<'a> Searcher<'a> {
         Ok(Self {
             start: walker.checkpoint(),
             first_model: walker.machine.model().clone(),
+            first_conditions: walker.machine.path().len(),
             walker,
             recorder,
             first_open,
@@ -186,7 +191,9 @@ impl<'a> Searcher<'a> {
                 Event::Hazard { .. } => return,
                 Event::End(end) => Some(end),
             };
-            self.progress.effort += self.walker.account.effort - effort;
+            if self.walker.machine.path().len() > self.first_conditions + LONG_PATH {
+                self.progress.effort += self.walker.account.effort - effort;
+            }
             match ended {
                 Some(end) => break end,
                 None if self.progress.effort > MAX_EFFORT => {

@@ -103,7 +103,7 @@ fn mark_integers(types: &Types, ty: TypeId, offset: u64, is_integer: &mut [bool]
             }
         }
         // A member of a packed struct.
-        _ if offset % types.alignment(ty) != 0 => return None,
+        _ if !offset.is_multiple_of(types.alignment(ty)) => return None,
         Type::Float { .. } => {}
         _ => is_integer.get_mut(offset as usize / 8..(offset + size).div_ceil(8) as usize)?.fill(true),
     }

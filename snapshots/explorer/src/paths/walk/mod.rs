@@ -300,12 +300,8 @@ impl<'a> Walker<'a> {
             }
             Some(Hook::OutOfBounds) => return Err(self.crash(FaultKind::Bounds, address)),
             Some(Hook::Frame(index)) => self.frames[index].declare(&mut self.machine),
-            Some(Hook::Library(routine)) => {
-                if self.library_call(routine)? {
-                    return Ok(());
-                }
-            }
-            None => {}
+            Some(Hook::Library(routine)) if self.library_call(routine)? => return Ok(()),
+            Some(Hook::Library(_)) | None => {}
         }
         match self.summaries.apply(&mut self.machine, address) {
             Effect::RunOn => Ok(()),
