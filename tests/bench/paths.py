@@ -66,7 +66,9 @@ def speed(bench: Bench) -> None:
     for name, words in searches.items():
         run = bench.median(words)
         paths = run.summary["paths"]
-        print(f"{name}: {paths} paths in {run.seconds:.2f} s, {paths / run.seconds:.0f} a second; CPU {run.all_cpu:.2f} s")
+        print(
+            f"{name}: {paths} paths in {run.seconds:.2f} s, {paths / run.seconds:.0f} a second; CPU {run.all_cpu:.2f} s"
+        )
 
 
 def memory(bench: Bench) -> None:

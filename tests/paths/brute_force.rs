@@ -90,7 +90,7 @@ fn the_paths_are_those_that_all_inputs_take() {
         let ranges = "--range a=0..2 --range b=0..2 --range i=0..2 --range j=0..2";
         let search = Search::within(scene, &format!("random.c --function f --array a=3 --array b=3 {ranges}"), 0);
         assert_eq!(search.results(), expected);
-        paths += search.is_complete_with(expected.len()).tests.len() as u64;
+        paths += search.completes_with(expected.len()).tests.len() as u64;
     }
     assert!(paths > 10 * seeds, "the functions are too simple: {paths} paths");
 }

@@ -7,7 +7,7 @@ use crate::search::Search;
 /// Gives the arguments of a test that crashes on the line that is marked for the function.
 #[track_caller]
 fn check(function: &str, options: &str, paths: usize, cause: &str) -> Value {
-    let search = Search::run(&format!("faults.c --function {function} {options}"), 1).is_complete_with(paths);
+    let search = Search::run(&format!("faults.c --function {function} {options}"), 1).completes_with(paths);
     let marked = search.scene.read("faults.c").lines().position(|line| line.contains(&format!("/* {function} */")));
     let crash = search.test("verdict", "crash").clone();
     assert_eq!(crash["line"], marked.unwrap() + 1, "{crash}");
@@ -48,7 +48,7 @@ fn a_division_a_null_pointer_and_an_assertion() {
 
 #[test]
 fn an_index_is_held_to_the_object_that_its_pointer_has_chosen() {
-    let search = Search::run("aliases.c --function rows --range which=0..1 --range at=0..2", 1).is_complete_with(3);
+    let search = Search::run("aliases.c --function rows --range which=0..1 --range at=0..2", 1).completes_with(3);
     assert_eq!(search.test("verdict", "crash")["args"], serde_json::json!({"which": 0, "at": 2}));
 }
 
@@ -57,5 +57,5 @@ fn a_difference_on_the_real_cpu_makes_the_search_incomplete() {
     let scene = crate::search::scene();
     // The emulator has an allocator of its own.
     scene.write("address.c", "#include <stdlib.h>\nunsigned long address(void) { return (unsigned long)malloc(1); }");
-    Search::within(scene, "address.c --function address", 3).is_incomplete_for("on the real CPU the result differs");
+    Search::within(scene, "address.c --function address", 3).stays_open_for("on the real CPU the result differs");
 }

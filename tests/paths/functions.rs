@@ -6,7 +6,7 @@ use crate::search::{STRICT, Search};
 
 #[track_caller]
 fn check(words: &str, paths: usize) -> Search {
-    Search::run(words, 0).is_complete_with(paths).passes_in_c("")
+    Search::run(words, 0).completes_with(paths).passes_in_c("")
 }
 
 #[test]
@@ -58,13 +58,13 @@ fn pointers_of_unknown_shape_are_null_fresh_or_aliased() {
     assert_eq!(pair.test("returns", 1)["args"], json!({"p": {"ref": 0}, "q": {"ref": 0}}));
     assert_eq!(pair.test("returns", 0)["args"], json!({"p": {"ref": 0}, "q": {"ref": 1}}));
     check("aliases.c --function find --depth 3", 14);
-    Search::run("aliases.c --function height --depth 2", 3).is_incomplete_for("cycle").returns(&[0, 1, 2, 3]);
+    Search::run("aliases.c --function height --depth 2", 3).stays_open_for("cycle").returns(&[0, 1, 2, 3]);
     let list = check("aliases.c --function length --depth 3 --assume has_no_cycle", 4).returns(&[0, 1, 2, 3]);
     assert_eq!(
         list.test("returns", 2)["objects"],
         json!([{"value": 0, "next": {"ref": 1}}, {"value": 0, "next": null}])
     );
-    Search::run("aliases.c --function length --depth 3", 3).is_incomplete_for("cycle").returns(&[0, 1, 2, 3]);
+    Search::run("aliases.c --function length --depth 3", 3).stays_open_for("cycle").returns(&[0, 1, 2, 3]);
 }
 
 #[test]

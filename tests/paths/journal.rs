@@ -22,10 +22,10 @@ fn the_journal_is_enough_to_show_and_rebuild_everything() {
 
 #[test]
 fn changed_code_is_searched_anew_and_never_mixed_with_old_tests() {
-    let Search { scene, .. } = Search::run("judges.c --function sign", 0).is_complete_with(4);
+    let Search { scene, .. } = Search::run("judges.c --function sign", 0).completes_with(4);
     scene.shell("sed -i '/x == 0/d' judges.c").exits(0);
     scene.spandrel("replay out").exits(2).says("the code has changed");
-    Search::within(scene, "judges.c --function sign", 0).is_complete_with(3);
+    Search::within(scene, "judges.c --function sign", 0).completes_with(3);
 }
 
 #[test]

@@ -10,8 +10,7 @@ const STUBS: &str = "--stub adc_read:out=value --stub relay_set";
 
 #[test]
 fn a_static_function_with_flags_stubs_outputs_and_globals() {
-    let search =
-        Search::run(&format!("{REGULATE} {STUBS} -I firmware/include -- -DADC_MAX=1023"), 0).is_complete_with(6);
+    let search = Search::run(&format!("{REGULATE} {STUBS} -I firmware/include -- -DADC_MAX=1023"), 0).completes_with(6);
     assert_eq!(search.test("returns", -1)["after"]["faults"], 1);
     for test in search.tests.iter().filter(|test| test["stubs"]["adc_read"][0]["returns"] == 0) {
         let raw = test["stubs"]["adc_read"][0]["value"].as_i64().unwrap();
@@ -28,21 +27,20 @@ fn flags_can_come_from_compile_commands() {
         json!({"directory": scene.path("firmware"), "file": file, "command": command})
     };
     scene.write("compile_commands.json", json!([entry("src/heater.c"), entry("src/convert.c")]).to_string());
-    Search::within(scene, &format!("{REGULATE} {STUBS} --compile-commands compile_commands.json"), 0)
-        .is_complete_with(6);
+    Search::within(scene, &format!("{REGULATE} {STUBS} --compile-commands compile_commands.json"), 0).completes_with(6);
 }
 
 #[test]
 fn an_undefined_function_matters_only_if_it_is_reached() {
     let words = format!("{REGULATE} -I firmware/include -DADC_MAX=1023");
-    Search::run(&format!("{words} --range mode=0..0"), 0).is_complete_with(1);
-    Search::run(&words, 3).is_incomplete_for("--stub adc_read").returns(&[0]);
+    Search::run(&format!("{words} --range mode=0..0"), 0).completes_with(1);
+    Search::run(&words, 3).stays_open_for("--stub adc_read").returns(&[0]);
 }
 
 #[test]
 fn a_function_that_is_defined_can_be_stubbed_too() {
     let words = format!("{REGULATE} {STUBS} --stub to_celsius -I firmware/include -DADC_MAX=1023");
-    Search::run(&words, 0).is_complete_with(4).passes_in_c("-Ifirmware/include -DADC_MAX=1023 firmware/src/convert.c");
+    Search::run(&words, 0).completes_with(4).passes_in_c("-Ifirmware/include -DADC_MAX=1023 firmware/src/convert.c");
 }
 
 #[test]
@@ -56,7 +54,7 @@ fn executables_and_optimised_libraries() {
         let scene = scene();
         scene.write("main.c", "int main(void) { return 7; }");
         scene.shell(&format!("{build} -o built")).exits(0);
-        Search::within(scene, "built --function has_word --string text=5", 0).is_complete_with(531);
+        Search::within(scene, "built --function has_word --string text=5", 0).completes_with(531);
     }
     for (words, results) in [("days", &[-1, 28, 29, 30, 31][..]), ("command --string line=6", &[0, 1, 2, 3, 4])] {
         let scene = scene();

@@ -42,13 +42,13 @@ impl Search {
     }
 
     #[track_caller]
-    pub(crate) fn is_complete_with(self, paths: usize) -> Self {
+    pub(crate) fn completes_with(self, paths: usize) -> Self {
         assert_eq!((&self.summary["complete"], self.tests.len()), (&true.into(), paths), "{}", self.summary);
         self
     }
 
     #[track_caller]
-    pub(crate) fn is_incomplete_for(self, reason: &str) -> Self {
+    pub(crate) fn stays_open_for(self, reason: &str) -> Self {
         assert_eq!(self.summary["complete"], false);
         assert!(self.summary["reasons"].to_string().contains(reason), "{}", self.summary);
         self
