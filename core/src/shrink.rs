@@ -9,6 +9,7 @@ use crate::system_test::{SystemTest, Vary};
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     Argument(u32),
+    File(u32),
     Bytes(Piece),
 }
 
@@ -18,7 +19,8 @@ impl Cut {
         let mut shorter = test.clone();
         match self {
             Cut::Argument(index) if (index as usize) < test.args.len() => drop(shorter.args.remove(index as usize)),
-            Cut::Argument(_) => {}
+            Cut::File(index) if (index as usize) < test.files.len() => drop(shorter.files.remove(index as usize)),
+            Cut::Argument(_) | Cut::File(_) => {}
             Cut::Bytes(Piece { part, offset, length }) => {
                 if let Some(bytes) = shorter.part_mut(part) {
                     let end = bytes.len().min(offset as usize + length as usize);
@@ -63,6 +65,11 @@ pub fn shrink_while<E>(
             attempt(&mut test, Cut::Argument(index))?;
         }
     }
+    if vary.files {
+        for index in (0..test.files.len() as u32).rev().take(trials as usize / 4) {
+            attempt(&mut test, Cut::File(index))?;
+        }
+    }
     let parts: Vec<Part> = test.varying_parts(vary);
     let length_of = |test: &SystemTest, part| test.part(part).map_or(0, <[u8]>::len) as u32;
     let longest = parts.iter().map(|part| length_of(&test, *part)).max().unwrap_or(0);
@@ -87,17 +94,20 @@ mod tests {
     use alloc::vec;
 
     use super::*;
+    use crate::system_test::{FileKind, TestFile};
 
     fn shrunk(trials: u32) -> (SystemTest, u32) {
         let stdin = [vec![b'.'; 3000], b"X".into(), vec![b'.'; 999], b"Y..".into()].concat();
         let args = ["fixed", "noise", "a-kb", "more"].map(|arg| arg.as_bytes().to_vec()).into();
-        let test = SystemTest { args, fixed: 1, stdin, ..Default::default() };
+        let file = |name: &str| TestFile { path: name.into(), kind: FileKind::Plain, bytes: b"..Z.".into() };
+        let test = SystemTest { args, fixed: 1, stdin, files: vec![file("idle"), file("read")], ..Default::default() };
         let mut tried = 0;
-        let vary = Vary { args: true, stdin: true, ..Default::default() };
+        let vary = Vary { args: true, stdin: true, files: true, ..Default::default() };
         let result = shrink(test, vary, trials, |_, test| {
             tried += 1;
             let has_option = test.args.iter().any(|arg| arg.windows(2).any(|pair| pair == b"-k"));
-            Ok::<_, ()>(has_option && test.stdin.contains(&b'X') && test.stdin.contains(&b'Y'))
+            let has_file = test.files.iter().any(|file| file.path == b"read" && file.bytes.contains(&b'Z'));
+            Ok::<_, ()>(has_option && has_file && test.stdin.contains(&b'X') && test.stdin.contains(&b'Y'))
         });
         (result.unwrap(), tried)
     }
@@ -107,6 +117,7 @@ mod tests {
         let (test, _) = shrunk(200);
         assert_eq!(test.args, [&b"fixed"[..], b"-k"]);
         assert_eq!(test.stdin, b"XY");
+        assert_eq!(test.files, [TestFile { path: "read".into(), kind: FileKind::Plain, bytes: "Z".into() }]);
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub use runs::PastRun;
 
 use crate::alarm::AlarmId;
 use crate::events::{
-    AlarmReport, Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator,
+    AlarmReport, Check, Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator,
     TestIndex,
 };
 use crate::grammar::{Grammar, GrammarError};
@@ -132,10 +132,7 @@ impl Campaign {
         if *generator != self.stretch.policy.system {
             self.grammar =
                 if let SystemGenerator::Grammar(text) = generator { Some(Grammar::parse(text)?) } else { None };
-            self.progress
-                .agenda
-                .open
-                .retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(crate::events::Check::Sample(_))));
+            self.progress.agenda.open.retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_))));
         }
         Ok(())
     }

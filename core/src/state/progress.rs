@@ -15,7 +15,7 @@ use super::ledger::{Generator, Ledger};
 use super::setbacks::Setbacks;
 use super::{BitSet, FoldError};
 use crate::alarm::{AlarmId, Symptom};
-use crate::events::{Arrival, Arrived, Check, Job, JobId, Mapped, Mapping, TestIndex, Unit};
+use crate::events::{Arrival, Arrived, Check, Job, JobId, Mapped, Mapping, Mutation, TestIndex, Unit};
 use crate::lift::Verdict;
 use crate::system_test::SystemTest;
 
@@ -249,7 +249,7 @@ impl Progress {
             }
             Job::Lift(lift) => drop(self.corpus.standing(lift.unit.test)?),
             Job::Check(check) => {
-                let (Check::Kept { test, .. } | Check::Sample(crate::events::Mutation { parent: test, .. })) = check;
+                let (Check::Kept { test, .. } | Check::Sample(Mutation { parent: test, .. })) = check;
                 self.corpus.standing(*test)?;
                 self.checks.begin(check);
             }
