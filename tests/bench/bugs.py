@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Time to find four public bugs in Debian 12's programs, and a second opinion on any campaign's alarms.
 
     bugs.py SPANDREL [--case NAME]... [--keep DIR]     search from innocent seeds
@@ -23,7 +24,13 @@ from pathlib import Path
 
 SANDBOX = "bwrap --ro-bind / / --dev /dev --tmpfs /dev/shm --setenv TMPDIR /dev/shm --unshare-all --die-with-parent"
 VALGRIND_STATUS = 99
-VALGRIND = ["valgrind", "-q", "--undef-value-errors=no", "--exit-on-first-error=yes", f"--error-exitcode={VALGRIND_STATUS}"]
+VALGRIND = [
+    "valgrind",
+    "-q",
+    "--undef-value-errors=no",
+    "--exit-on-first-error=yes",
+    f"--error-exitcode={VALGRIND_STATUS}",
+]
 CRASHES = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV}
 RUST_PANIC_STATUS = 101
 HANG_SECONDS = 5

@@ -110,7 +110,7 @@ fn an_overflow_that_covers_nothing_new_is_found_by_a_sample_and_by_a_lift() {
     for (folder, options, step) in [("sampled", "--unit none", "mutation of"), ("lifted", "--system none", "lift from")]
     {
         let command = format!("run -o {folder} -i seeds -j 1 -s 1 -E 50000 --until-alarm {options} --json");
-        let status = scene.spandrel(&format!("{command} -- ./quiet_overflow b")).exits(1).json();
+        let status = scene.spandrel(&format!("{command} -- ./quiet_overflow")).exits(1).json();
         assert!(alarm_file(&scene, folder, &status, "report.txt").contains("past the end of a 200-byte heap block"));
         let id = status["alarms"][0]["id"].as_str().unwrap();
         scene.spandrel(&format!("replay {folder} {id}")).exits(1).says(step);
