@@ -86,6 +86,7 @@ pub struct Suspect {
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "only a few jobs are open at a time")]
 pub enum Job {
     /// Measure a kept test's whole coverage.
     Survey(TestIndex),

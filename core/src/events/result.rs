@@ -133,6 +133,7 @@ pub struct Explored {
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "most lifts run")]
 pub enum LiftOutcome {
     Ran {
         verdict: Verdict,
