@@ -120,7 +120,10 @@ def still_fails(case: Case) -> bool:
 
 def status_of(spandrel: Path, campaign: Path) -> tuple[int, list[dict[str, str]]]:
     """The number of runs, and the alarms."""
-    status = json.loads(subprocess.check_output([spandrel, "status", campaign, "--json"]))
+    answer = subprocess.run([spandrel, "status", campaign, "--json"], stdout=subprocess.PIPE, check=False)
+    if answer.returncode != 0:
+        sys.exit(f"cannot read the campaign in {campaign}")
+    status = json.loads(answer.stdout)
     return int(status["runs"]), status["alarms"]
 
 
