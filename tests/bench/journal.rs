@@ -89,7 +89,10 @@ fn lengthen(events: &[Event], records: usize, folder: &Path) -> Result<()> {
     for job in (next_id..).map(JobId).take(records.saturating_sub(events.len()) / 2) {
         let batch = Job::Mutate(Mutation { seed: job.0, next: 0, end: 128, ..mutation.clone() });
         append(&mut writer, &Issued { id: job, job: Some(batch), runs: 128, ..model.clone() }.into())?;
-        append(&mut writer, &Mutated { job, endings: vec![Ending::Exited { code: 0 }; 128], find: None }.into())?;
+        append(
+            &mut writer,
+            &Mutated { job, endings: vec![Ending::Exited { code: 0 }; 128], ..Mutated::default() }.into(),
+        )?;
     }
     append(&mut writer, &Stopped { reason: StopReason::Time }.into())?;
     Ok(writer.sync()?)

@@ -1,6 +1,6 @@
 //! The work that the scheduler names and a worker does.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Candidate, Part, Site};
 
@@ -86,7 +86,6 @@ pub struct Suspect {
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-#[allow(clippy::large_enum_variant, reason = "only a few jobs are open at a time")]
 pub enum Job {
     /// Measure a kept test's whole coverage.
     Survey(TestIndex),
@@ -97,7 +96,7 @@ pub enum Job {
     /// Look for errors that raise no signal.
     Check(super::Check),
     /// Confirm and shorten a failure.
-    Triage(Suspect),
+    Triage(Box<Suspect>),
 }
 
 /// A job goes to a worker, which knows exactly what the records before this one say.

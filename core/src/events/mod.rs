@@ -32,6 +32,7 @@ pub enum DecodeError {
 macro_rules! events {
     ($($number:literal $name:literal $kind:ident,)*) => {
         #[derive(Clone, Debug, PartialEq, Eq)]
+        #[expect(clippy::large_enum_variant, reason = "events are folded one at a time, never kept")]
         pub enum Event {
             $($kind($kind),)*
         }

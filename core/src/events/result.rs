@@ -63,7 +63,7 @@ pub struct Mutated {
     pub rewrites: Vec<Rewrite>,
     /// The runs that shortened the last mutant.
     pub trimmings: Vec<Trimming>,
-    pub find: Option<Find>,
+    pub find: Option<Box<Find>>,
 }
 
 /// The first half of a page's BLAKE3 hash.
@@ -133,14 +133,13 @@ pub struct Explored {
 }
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-#[allow(clippy::large_enum_variant, reason = "most lifts run")]
 pub enum LiftOutcome {
     Ran {
         verdict: Verdict,
         ending: Ending,
         /// The runs that followed it, if it aimed at a bug and did not crash.
         checks: Vec<CheckRun>,
-        find: Option<Find>,
+        find: Option<Box<Find>>,
     },
     /// Another run has reached the goal in the meantime.
     Overtaken,

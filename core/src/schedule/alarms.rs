@@ -1,5 +1,7 @@
 //! When to check a test and when to confirm a hang. Each takes a bounded share of the search's work.
 
+use alloc::boxed::Box;
+
 use crate::alarm::Failure;
 use crate::events::{Check, Job, Mutation};
 use crate::state::{Campaign, CheckCost, Origin, RUN_WORK};
@@ -31,7 +33,7 @@ pub fn hang_limit_ms(timeout_ms: u64) -> u64 {
 
 pub(super) fn waiting_crash(campaign: &Campaign) -> Option<Job> {
     let waiting = &campaign.progress().alarms.waiting;
-    waiting.iter().find(|suspect| suspect.symptom.failure != Failure::Hang).cloned().map(Job::Triage)
+    waiting.iter().find(|suspect| suspect.symptom.failure != Failure::Hang).cloned().map(Box::new).map(Job::Triage)
 }
 
 /// The check or hang whose turn it is. Shares do not bind when there is nothing else to do.
@@ -70,7 +72,7 @@ fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let allowance_ms = one_hang_ms.saturating_mul(FREE_HANGS.min(raised + 1) - 1).saturating_add(one_hang_ms / 2);
     let is_due = campaign.hang_ms() <= allowance_ms.saturating_add(search_micros(campaign) / 1000 / HANG_SHARE);
     let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
-    due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Job::Triage)
+    due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Box::new).map(Job::Triage)
 }
 
 /// Whether the last third of the runs has covered nothing new.

@@ -83,15 +83,16 @@ impl Worker<'_> {
         self.campaign.progress().edge_number(*edge).is_none() && !self.own_edges.contains(edge)
     }
 
-    fn find(&mut self, test: &SystemTest) -> Option<Find> {
+    fn find(&mut self, test: &SystemTest) -> Option<Box<Find>> {
         let new_edges: Vec<_> = edges(test).into_iter().filter(|edge| self.is_new(edge)).collect();
         self.own_edges.extend(&new_edges);
-        (!new_edges.is_empty()).then(|| Find {
+        let find = (!new_edges.is_empty()).then(|| Find {
             test: test.clone(),
             new_edges,
             symptom: self.symptom(test),
             expected: None,
-        })
+        });
+        find.map(Box::new)
     }
 
     fn survey(&self, index: TestIndex) -> Report {

@@ -133,7 +133,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "inputs": (!mutated.rewrites.is_empty())
                 .then(|| Value::from_iter(mutated.rewrites.iter().map(|rewrite| printable(&rewrite.bytes)))),
             "shortening_runs": (!mutated.trimmings.is_empty()).then_some(mutated.trimmings.len()),
-            "find": mutated.find.as_ref().map(find_fields),
+            "find": mutated.find.as_deref().map(find_fields),
         }),
         Event::Pages(pages) => json!({ "pages": pages.pages.len() }),
         Event::Carved(carved) => {
@@ -235,7 +235,7 @@ fn lift_fields(before: &Campaign, job: Option<&Job>, lifted: &Lifted) -> Value {
             "verdict": verdict_name(*verdict),
             "confirmed": *verdict == Verdict::Confirmed,
             "ending": ending_name(*ending),
-            "find": find.as_ref().map(find_fields),
+            "find": find.as_deref().map(find_fields),
         }),
         LiftOutcome::Overtaken => json!({ "skipped": "another run reached the goal first" }),
         LiftOutcome::Unliftable => json!({ "skipped": "no test can hold the values" }),

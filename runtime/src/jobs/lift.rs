@@ -60,7 +60,7 @@ impl Worker {
         };
         let crashed = crashed || caught.is_some();
         if let Some(symptom) = caught.filter(|symptom| self.is_news(&test, symptom)) {
-            let bare = || Find { test, new_edges: Vec::new(), symptom: None, expected: None };
+            let bare = || Box::new(Find { test, new_edges: Vec::new(), symptom: None, expected: None });
             find.get_or_insert_with(bare).symptom = Some(symptom);
         }
         let observed = Observed {

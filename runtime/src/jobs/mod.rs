@@ -168,13 +168,14 @@ impl Worker {
     }
 
     /// What a run adds, if anything. Its edges count as known from here on.
-    fn find(&mut self, test: &SystemTest, run: Run) -> Option<Find> {
+    fn find(&mut self, test: &SystemTest, run: Run) -> Option<Box<Find>> {
         let symptom = self.symptom(&run).filter(|symptom| self.is_news(test, symptom));
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_edges.extend(&new_edges);
         let expected = run.stdout.filter(|_| !new_edges.is_empty()).map(|stdout| self.expected(run.ending, &stdout));
-        (symptom.is_some() || !new_edges.is_empty()).then(|| Find { test: test.clone(), new_edges, symptom, expected })
+        (symptom.is_some() || !new_edges.is_empty())
+            .then(|| Box::new(Find { test: test.clone(), new_edges, symptom, expected }))
     }
 }
 
