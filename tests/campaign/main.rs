@@ -8,6 +8,7 @@ mod bridge;
 mod damage;
 mod doctor;
 mod focus;
+mod format;
 mod generators;
 mod habits;
 mod live;
