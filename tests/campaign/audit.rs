@@ -1,5 +1,6 @@
 //! Showing where an alarm came from, with nothing but the journal and the program.
 
+use crate::WITH_RUNS;
 use crate::support::{Scene, number};
 
 /// A campaign whose alarm only the solver can have found, and that alarm's id.
@@ -50,9 +51,7 @@ fn any_run_can_be_made_again() {
     scene.write("seeds/bad", "boom\n");
     let runs = number(&scene.spandrel("run --json -o out -j 2 -t 10s -E 400 -i seeds -- ./reader").json()["runs"]);
     let mut logged = 0;
-    for event in
-        scene.log("out", "survey,mutations,exploration,lift,alarm").iter().filter(|event| event["runs"].is_u64())
-    {
+    for event in scene.log("out", WITH_RUNS).iter().filter(|event| event["runs"].is_u64()) {
         assert_eq!(number(&event["first_run"]), logged + 1);
         logged += number(&event["runs"]);
     }

@@ -20,3 +20,6 @@ mod suite;
 mod support;
 mod unattended;
 mod workers;
+
+/// The kinds of events that report system runs.
+const WITH_RUNS: &str = "survey,mutations,exploration,lift,check,alarm";

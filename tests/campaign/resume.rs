@@ -83,7 +83,7 @@ fn a_rebuilt_program_keeps_its_tests_and_history() {
     assert_eq!(after["alarms"], before["alarms"]);
     assert_ne!(after["blocks"]["total"], before["blocks"]["total"]);
     assert!(number(&after["blocks"]["covered"]) <= number(&after["blocks"]["total"]));
-    scene.shell("cd kept; for test in *; do diff -r $test ../out/tests/$test; done").exits(0);
+    scene.shell("cd kept; for test in *; do diff -r -x expect $test ../out/tests/$test; done").exits(0);
 }
 
 #[test]

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 
+use crate::WITH_RUNS;
 use crate::support::{Running, Scene, fixture, number, wait_for};
 
 fn children(parent: Pid) -> Vec<Pid> {
@@ -31,23 +34,31 @@ fn busy_campaign(scene: &Scene, options: &str) -> Running {
 #[test]
 fn a_worker_that_dies_or_hangs_is_replaced_and_its_job_is_done_again() {
     let scene = Scene::new();
-    let running = busy_campaign(&scene, "-j 2 -t 100");
-    for (worker, signal) in children(running.pid()).into_iter().zip([Signal::SIGKILL, Signal::SIGSTOP]) {
-        kill(worker, signal).unwrap();
-    }
-    let lost = wait_for("both losses", || Some(scene.log("out", "lost")).filter(|lost| lost.len() == 2));
+    let running = busy_campaign(&scene, "-j 1 -t 100");
+    // A worker that dies between two jobs costs none, and leaves no record.
+    wait_for("a loss", || {
+        let is_lost = !scene.log("out", "lost").is_empty();
+        if let Some(worker) = children(running.pid()).first().filter(|_| !is_lost) {
+            kill(*worker, Signal::SIGKILL).unwrap();
+            wait_for("its end", || (!children(running.pid()).contains(worker)).then_some(()));
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        is_lost.then_some(())
+    });
+    kill(children(running.pid())[0], Signal::SIGSTOP).unwrap();
+    let is_silence = |loss: &Value| loss["cause"].as_str().unwrap().starts_with("silent");
+    let lost = wait_for("a silence", || Some(scene.log("out", "lost")).filter(|lost| lost.iter().any(is_silence)));
     assert_eq!(lost[0]["cause"], "killed by SIGKILL");
-    assert!(lost[1]["cause"].as_str().unwrap().starts_with("silent"));
     wait_for("their jobs", || {
-        let results = scene.log("out", "survey,mutations");
-        let is_redone = |loss: &serde_json::Value| {
+        let results = scene.log("out", WITH_RUNS);
+        let is_redone = |loss: &Value| {
             results
                 .iter()
                 .any(|result| result["job"] == loss["job"] && number(&result["record"]) > number(&loss["record"]))
         };
         lost.iter().all(is_redone).then_some(())
     });
-    assert_eq!(children(running.pid()).len(), 2);
+    assert_eq!(children(running.pid()).len(), 1);
     running.stop(Signal::SIGTERM).says("is replaced");
 }
 
@@ -91,7 +102,7 @@ fn shards_divide_the_work_and_are_shown_as_one() {
     late.stop(Signal::SIGTERM);
     let status = scene.status("out");
     assert_eq!((&status["state"], &status["shards"]), (&"interrupted".into(), &2.into()));
-    let results = scene.log("out", "survey,mutations,exploration,lift,alarm");
+    let results = scene.log("out", WITH_RUNS);
     assert_eq!(results.iter().filter_map(|result| result["runs"].as_u64()).sum::<u64>(), number(&status["runs"]));
     assert_eq!(scene.spandrel("replay --json out").json()["digest"], status["digest"]);
     let folders = fs::read_dir(scene.path("out/tests")).unwrap().flatten();
