@@ -58,15 +58,20 @@ impl CFile<'_, '_> {
                 None => flags.push(word.as_str()),
             }
         }
-        let flags = shlex::try_join(flags).unwrap_or_default().replace("*/", "*\\/");
+        let flags = shlex::try_join(flags).unwrap_or_default();
+        let how = match flags.as_str() {
+            "" => flags,
+            // Those of a compile command are relative to its own folder.
+            _ if self.subject.request.compile_commands.is_some() => {
+                format!("in {} with {flags} and ", unit.directory.display())
+            }
+            _ => format!("with {flags} and "),
+        };
         let mut lines = vec![
             format!("/* Written by Spandrel: one test for each path through {}.", self.view.plan.call.function.name),
             " * Test N is line N of tests.jsonl. The program exits with 0 if all behave as recorded, crashes included."
                 .into(),
-            format!(
-                " * Compile it {}with any other files that the function needs. */",
-                if flags.is_empty() { flags } else { format!("with {flags} and ") }
-            ),
+            format!(" * Compile it {}with any other files that the function needs. */", how.replace("*/", "*\\/")),
         ];
         for definition in macros {
             let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
