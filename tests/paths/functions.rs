@@ -26,8 +26,6 @@ fn every_kind_of_parameter_and_result() {
     let widths = search("widths", 31);
     assert_eq!(widths.test("returns", 3)["args"]["g"], "-9223372036854775808");
     assert_eq!(widths.test("returns", 3)["args"]["h"], "18446744073709551615");
-    search("paint", 4).returns(&[1, 2, 3, 4]);
-    search("paint --range colour=0..9", 5);
     search("mirror", 2);
     assert!(search("scale", 3).tests.iter().any(|test| test["returns"]["cells"][3] == 5));
     assert_eq!(search("bit_fields", 4).test("returns", 1)["args"]["flags"]["level"], -3);
@@ -39,6 +37,28 @@ fn every_kind_of_parameter_and_result() {
     let exceeds = search("exceeds --global threshold", 3);
     assert!(exceeds.test("returns", 1)["globals"]["threshold"].as_i64() > Some(7));
     assert!(exceeds.tests.iter().all(|test| test["after"]["calls"] == 1));
+}
+
+#[test]
+fn an_enum_takes_unnamed_values_only_where_a_path_needs_them() {
+    let search = |function: &str, paths| check(&format!("signatures.c --function {function}"), paths);
+    search("paint", 5).returns(&[-1, 1, 2, 3, 4]);
+    search("paint --range colour=RED..RED", 2).returns(&[1, 2]);
+    let mixed = search("mix", 4);
+    assert_eq!(mixed.test("returns", 0)["args"]["first"], 1);
+    assert_eq!(mixed.test("returns", 1)["args"], json!({"first": 9, "second": 4}));
+    assert_eq!(mixed.test("returns", 2)["args"]["first"], 5);
+    assert!(mixed.tests.iter().all(|test| [1, 4, 9].contains(&test["args"]["second"].as_i64().unwrap())));
+}
+
+/// The first path never ends, and each turn of its loop asks a harder question.
+#[test]
+fn a_slow_path_does_not_hold_back_the_others() {
+    let search = Search::run("order.c --function order -DN=3 --array p=3 --max-steps 200000", 1);
+    let search = search.stays_open_for("did not end").returns(&[1, 2, 3]);
+    assert_eq!(search.test("verdict", "crash")["cause"], "access outside its object");
+    let first_task = &search.scene.log("out", "finished")[0];
+    assert_eq!(first_task["open"], json!([]), "it kept its prefixes until the path had spent its budget");
 }
 
 #[test]

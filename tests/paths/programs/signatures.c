@@ -25,6 +25,13 @@ int paint(enum colour colour, bool bright) {
     return -1;
 }
 
+int mix(enum colour first, enum colour second) {
+    if (first == (RED | GREEN)) return 2;
+    if (first <= RED) return 0;
+    if (first - second == 5) return 1;
+    return 3;
+}
+
 struct point mirror(struct point point) {
     if (point.x < 0) point.x = -point.x;
     return point;

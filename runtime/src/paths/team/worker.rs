@@ -29,7 +29,7 @@ const GLANCE_TIME: Duration = Duration::from_millis(4);
 const IDLE_TIME: Duration = Duration::from_millis(100);
 /// A copy of a task comes only just after a worker has been replaced, so recent ids are enough to tell it.
 const RECENT_TASKS: usize = 14_000;
-/// Once a path has proved endless the search may be cut short, so short paths go first while the queue is below this.
+/// Short paths go first only while the queue is below this.
 const SHALLOW_QUEUE: usize = 10_000;
 
 pub(super) struct Assignment<'a> {
@@ -67,7 +67,8 @@ fn work(assignment: &Assignment, channel: &mut Channel) -> Result<()> {
         queue: BTreeMap::new(),
         recent: Default::default(),
         held: Vec::new(),
-        has_met_endless_path: false,
+        order: Order::Deepest,
+        took_shallowest: false,
         outboxes: vec![Vec::new(); inboxes.workers() as usize],
     };
     let mut events = Events::with_capacity(4);
@@ -84,18 +85,30 @@ fn work(assignment: &Assignment, channel: &mut Channel) -> Result<()> {
     Ok(())
 }
 
+/// Which task of the queue goes next. A worker only moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Order {
+    /// This keeps the frontier small.
+    Deepest,
+    /// A path is slow and may have no end. It must get on towards its budget, and the short paths must not wait for that.
+    Alternating,
+    /// A path has proved endless, so the search may be cut short.
+    Shallowest,
+}
+
 struct Worker<'a> {
     assignment: &'a Assignment<'a>,
     channel: &'a mut Channel,
     searcher: Searcher<'a>,
     checker: Checker<'a>,
-    /// By depth and id. The deepest goes first, which keeps the frontier small.
+    /// By depth and id.
     queue: BTreeMap<(u32, u64), Task>,
     /// The tasks begun lately, the newer half first.
     recent: [HashSet<u64, FxBuildHasher>; 2],
     /// Not yet run on the real CPU.
     held: Vec<Finished>,
-    has_met_endless_path: bool,
+    order: Order,
+    took_shallowest: bool,
     outboxes: Vec<Vec<Task>>,
 }
 
@@ -127,12 +140,21 @@ impl Worker<'_> {
         Ok(())
     }
 
+    fn next_task(&mut self) -> Option<Task> {
+        let prefers_shallowest = match self.order {
+            Order::Deepest => false,
+            Order::Alternating => !self.took_shallowest,
+            Order::Shallowest => true,
+        };
+        self.took_shallowest = prefers_shallowest && self.queue.len() < SHALLOW_QUEUE;
+        let next = if self.took_shallowest { self.queue.pop_first() } else { self.queue.pop_last() };
+        next.map(|(_, task)| task)
+    }
+
     fn search_a_batch(&mut self) -> Result<()> {
         let (start, mut glanced, mut tests) = (Instant::now(), Duration::ZERO, 0);
         while tests < BATCH_TESTS && glanced < BATCH_TIME {
-            let prefers_shallow = self.has_met_endless_path && self.queue.len() < SHALLOW_QUEUE;
-            let next = if prefers_shallow { self.queue.pop_first() } else { self.queue.pop_last() };
-            let Some((_, task)) = next else { break };
+            let Some(task) = self.next_task() else { break };
             tests += self.search(&task)?;
             let elapsed = start.elapsed();
             if self.queue.is_empty() || elapsed > glanced + GLANCE_TIME {
@@ -164,7 +186,11 @@ impl Worker<'_> {
                 self.accept(child.clone());
             }
         }
-        self.has_met_endless_path |= found.exhausted > 0;
+        if found.exhausted > 0 {
+            self.order = Order::Shallowest;
+        } else if found.has_paused_path {
+            self.order = self.order.max(Order::Alternating);
+        }
         let count = found.tests.len();
         self.held.push(Finished {
             task: task.id,

@@ -2,7 +2,8 @@
 //!
 //! A task runs its model through its prefix without asking the solver. From there it solves for the other outcomes of
 //! each decision, and comes back to them through snapshots. When it has done its share, those that are left become
-//! tasks. What it finds depends on the task alone, and so not on the number of workers.
+//! tasks, and so does the rest of a path that is slow to solve. What it finds depends on the task alone, and so not on
+//! the number of workers.
 
 use std::sync::atomic::AtomicU64;
 
@@ -34,6 +35,8 @@ pub struct Found {
     pub spawned: Vec<Task>,
     pub open: Tally,
     pub exhausted: u32,
+    /// One of the spawned tasks goes on with a path that this one began.
+    pub has_paused_path: bool,
     pub queries: u64,
     pub hard_queries: Vec<String>,
 }
@@ -176,15 +179,21 @@ impl<'a> Searcher<'a> {
     }
 
     fn spawn_the_rest(&mut self) {
-        for (Progress { key, depth, forks, route, effort }, model) in self.forks.drain(..).flat_map(|fork| fork.others)
-        {
-            self.found.spawned.push(Task { id: key.0, depth, forks, route, effort, model: model.values().into() });
-        }
+        let others = self.forks.drain(..).flat_map(|fork| fork.others);
+        self.found.spawned.extend(others.map(|(progress, model)| progress.task(&model)));
+    }
+
+    /// Leaves what follows the decision just made to another task. Else a path without end would hold back every test
+    /// and prefix that was found along it.
+    fn pause_path(&mut self) {
+        let rest = Progress { key: self.progress.key.then(self.progress.depth.into()), ..self.progress };
+        self.found.spawned.push(rest.task(self.walker.machine.model()));
+        self.found.has_paused_path = true;
     }
 
     fn follow_path(&mut self) {
         let end = loop {
-            let effort = self.walker.account.effort;
+            let (effort, depth) = (self.walker.account.effort, self.progress.depth);
             let ended = match self.walker.advance() {
                 Event::Choice(expr) => self.decide(expr),
                 Event::Hazard { safe, crash } if self.pass(safe, crash) => None,
@@ -199,9 +208,15 @@ impl<'a> Searcher<'a> {
                 None if self.progress.effort > MAX_EFFORT => {
                     break End::Exhausted(format!("a path did not end within the budget of {MAX_EFFORT} solver steps"));
                 }
+                None if self.progress.depth > depth && self.walker.account.effort > EFFORT_PER_TASK => {
+                    return self.pause_path();
+                }
                 None => {}
             }
         };
+        let anything = self.walker.machine.exprs_mut().boolean(true);
+        let model = self.walker.with_named_values(anything, self.walker.machine.model().clone());
+        self.take_model(&model);
         let ending = match end {
             End::Returned => {
                 self.walker.store_result();
@@ -247,14 +262,19 @@ impl<'a> Searcher<'a> {
     fn pass(&mut self, safe: ExprId, Crash { kind, offset }: Crash) -> bool {
         let opposite = self.walker.machine.exprs_mut().not(safe);
         if let Some(model) = self.walker.satisfy(opposite) {
+            let model = self.walker.with_named_values(opposite, model);
             self.add_test(&model, PathEnding::Crashed { kind, offset });
         }
         let Some(model) = self.walker.satisfy(safe) else { return false };
-        if model != *self.walker.machine.model() {
-            self.walker.machine.set_model(&model);
-        }
+        self.take_model(&model);
         self.walker.commit(safe);
         true
+    }
+
+    fn take_model(&mut self, model: &Model) {
+        if model != self.walker.machine.model() {
+            self.walker.machine.set_model(model);
+        }
     }
 
     fn add_test(&mut self, model: &Model, ending: PathEnding) {
@@ -269,6 +289,11 @@ impl<'a> Searcher<'a> {
 impl Progress {
     fn of(task: &Task) -> Self {
         Self { key: Key(task.id), depth: task.depth, forks: task.forks, route: task.route, effort: task.effort }
+    }
+
+    fn task(self, model: &Model) -> Task {
+        let Self { key, depth, forks, route, effort } = self;
+        Task { id: key.0, depth, forks, route, effort, model: model.values().into() }
     }
 }
 

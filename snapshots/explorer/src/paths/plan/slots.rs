@@ -1,7 +1,7 @@
 //! A free scalar of the input, and the solver's variable for it.
 
 use spandrel_context::ValueRange;
-use spandrel_expr::{ExprId, Exprs, Op, mask, signed};
+use spandrel_expr::{ExprId, Exprs, Op, VarId, mask, signed};
 use spandrel_image::signature::{Type, Types};
 
 use super::PlanError;
@@ -10,8 +10,12 @@ use super::leaves::Leaf;
 #[derive(Clone, Debug)]
 pub(in crate::paths) enum Domain {
     Between(i128, i128),
-    /// Sorted, and not empty.
-    OneOf(Vec<i128>),
+    /// C lets an enum hold values that it does not name, such as flags joined by `|`.
+    Enum {
+        low: i128,
+        high: i128,
+        named: Vec<i128>,
+    },
     Float(Option<(f64, f64)>),
     /// The variable chooses among these addresses, of which the first is NULL.
     Pointer(Vec<Target>),
@@ -59,28 +63,22 @@ impl Slot {
             }
             _ => (0, (1 << bits) - 1),
         };
-        let domain = match (ty, range) {
-            (Type::Float { .. }, range) => Domain::Float(range.map(|range| float_range(range, bits)).transpose()?),
-            (_, Some(range)) => integer_range(range, ty, least, greatest)?,
-            (Type::Enum { values, .. }, None) if values.iter().any(|(_, value)| (least..=greatest).contains(value)) => {
-                let mut values: Vec<i128> = values.iter().map(|(_, value)| *value).collect();
-                values.retain(|value| (least..=greatest).contains(value));
-                values.sort_unstable();
-                values.dedup();
-                match (values[0], values[values.len() - 1]) {
-                    (low, high) if high - low + 1 == values.len() as i128 => Domain::Between(low, high),
-                    _ => Domain::OneOf(values),
-                }
+        let ends = || range.map_or(Ok((least, greatest)), |range| integer_range(range, ty, least, greatest));
+        let domain = match ty {
+            Type::Float { .. } => Domain::Float(range.map(|range| float_range(range, bits)).transpose()?),
+            Type::Enum { values, .. } => {
+                let (low, high) = ends()?;
+                let named = values.iter().map(|(_, value)| *value).filter(|value| (low..=high).contains(value));
+                Domain::Enum { low, high, named: named.collect() }
             }
-            _ => Domain::Between(least, greatest),
+            _ => ends().map(|(low, high)| Domain::Between(low, high))?,
         };
         Ok(vec![Self { bit_offset, bits, domain }])
     }
 
     fn ends(&self) -> (i128, i128) {
         match &self.domain {
-            Domain::Between(low, high) => (*low, *high),
-            Domain::OneOf(values) => (values[0], values[values.len() - 1]),
+            Domain::Between(low, high) | Domain::Enum { low, high, .. } => (*low, *high),
             Domain::Float(_) => (0, mask(self.bits) as i128),
             Domain::Pointer(targets) => (0, targets.len() as i128 - 1),
         }
@@ -96,8 +94,7 @@ impl Slot {
     /// The allowed value of the variable that is nearest to zero.
     pub(in crate::paths) fn first_value(&self) -> u64 {
         let value = match &self.domain {
-            Domain::Between(low, high) => 0.clamp(*low, *high),
-            Domain::OneOf(values) => values.iter().copied().min_by_key(|value| value.abs()).unwrap_or(0),
+            Domain::Between(low, high) | Domain::Enum { low, high, .. } => 0.clamp(*low, *high),
             Domain::Float(Some((low, high))) => float_bits(0f64.clamp(*low, *high), self.bits).into(),
             Domain::Float(None) | Domain::Pointer(_) => 0,
         };
@@ -136,6 +133,14 @@ impl Slot {
         }
     }
 
+    /// For an enum, the condition that `variable` has a value with a name.
+    pub(in crate::paths) fn is_named(&self, exprs: &mut Exprs, variable: VarId) -> Option<ExprId> {
+        let Domain::Enum { named, .. } = &self.domain else { return None };
+        let variable = exprs.var(variable);
+        let each: Vec<_> = named.iter().map(|&value| exprs.binary_const(Op::Eq, variable, value as u128)).collect();
+        Some(exprs.any(&each))
+    }
+
     /// `variables` has one entry for each slot up to this one.
     pub(in crate::paths) fn constraints(&self, exprs: &mut Exprs, variables: &[ExprId]) -> Vec<ExprId> {
         let variable = variables[variables.len() - 1];
@@ -144,12 +149,7 @@ impl Slot {
         let [low, high] = [low, high].map(|end| exprs.constant(end as u128, self.variable_width()));
         let mut constraints = vec![at_most(exprs, low, variable), at_most(exprs, variable, high)];
         match &self.domain {
-            Domain::Between(..) | Domain::Float(None) => {}
-            Domain::OneOf(values) => {
-                let each: Vec<_> =
-                    values.iter().map(|&value| exprs.binary_const(Op::Eq, variable, value as u128)).collect();
-                constraints.push(exprs.any(&each));
-            }
+            Domain::Between(..) | Domain::Enum { .. } | Domain::Float(None) => {}
             Domain::Float(Some((low, high))) => {
                 let [low, high] = [low, high].map(|end| exprs.constant(float_bits(*end, self.bits).into(), self.bits));
                 let outside = [exprs.flt(variable, low), exprs.flt(high, variable), exprs.funordered(variable, low)];
@@ -182,7 +182,7 @@ fn float_range(range: &ValueRange, bits: u32) -> Result<(f64, f64), PlanError> {
     }
 }
 
-fn integer_range(range: &ValueRange, ty: &Type, least: i128, greatest: i128) -> Result<Domain, PlanError> {
+fn integer_range(range: &ValueRange, ty: &Type, least: i128, greatest: i128) -> Result<(i128, i128), PlanError> {
     let parse = |text: &str| {
         let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
         match (ty, digits.as_bytes()) {
@@ -197,7 +197,7 @@ fn integer_range(range: &ValueRange, ty: &Type, least: i128, greatest: i128) -> 
         }
     };
     match (parse(&range.low), parse(&range.high)) {
-        (Some(low), Some(high)) if least <= low && low <= high && high <= greatest => Ok(Domain::Between(low, high)),
+        (Some(low), Some(high)) if least <= low && low <= high && high <= greatest => Ok((low, high)),
         _ => Err(PlanError::misfit(
             &range.name,
             format!(

@@ -1,10 +1,10 @@
 //! The questions that a walk asks the solver.
 
 use smallvec::SmallVec;
-use spandrel_expr::{ExprId, Model};
+use spandrel_expr::{ExprId, Model, VarId};
 use spandrel_solver::{Answer, Budget, Layer};
 
-use super::Walker;
+use super::{PRINTED, Walker};
 
 /// Either part takes some tens of seconds at most.
 const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 60_000_000 };
@@ -32,6 +32,29 @@ impl Walker<'_> {
     /// The current model if it meets `goal`, else one that does.
     pub(in crate::paths) fn satisfy(&mut self, goal: ExprId) -> Option<Model> {
         if self.value(goal) == 1 { Some(self.machine.model().clone()) } else { self.solve(goal) }
+    }
+
+    /// `model`, which meets the path and `goal`, with named values in as many enums as those allow. It is only for the
+    /// reader's sake, so an "unknown" leaves nothing open.
+    pub(in crate::paths) fn with_named_values(&mut self, mut goal: ExprId, mut model: Model) -> Model {
+        let plan = self.plan;
+        let answers = self.stub_calls.iter().map(|&(stub, first)| (&plan.stubs[stub].slots, first.0));
+        let groups = [(&plan.slots, PRINTED.0 + 1)].into_iter().chain(answers);
+        for (slot, variable) in groups.flat_map(|(slots, first)| slots.iter().zip(first..)) {
+            let Some(is_named) = slot.is_named(self.machine.exprs_mut(), VarId(variable)) else { continue };
+            let stricter = self.machine.exprs_mut().and(goal, is_named);
+            let (exprs, path, _) = self.machine.query();
+            if exprs.eval(is_named, &model) == 0 {
+                let solution = self.solver.solve(exprs, path, stricter, &model, Budget::QUICK);
+                self.account.effort += solution.work;
+                if solution.answer != Answer::Satisfiable {
+                    continue;
+                }
+                model = solution.model;
+            }
+            goal = stricter;
+        }
+        model
     }
 
     /// Each other value that `expr` can have on this path, with a model.
