@@ -91,13 +91,11 @@ impl Flow {
         code.blocks.binary_search(&block).is_ok_and(|index| self.ways_in[index] == 1)
     }
 
-    /// Whether nothing else can lead to the block. No jump table is taken to lead right behind a conditional jump.
+    /// Whether nothing else can lead to the block.
     pub(super) fn has_only_these_ways_in(&self, code: &CodeMap, block: u32, ways: u32) -> bool {
-        let before = code.branches.partition_point(|branch| branch.at < block).checked_sub(1);
-        let is_fallthrough = ways == 1 && before.is_some_and(|index| code.branches[index].fallthrough == block);
         ways > 0
             && code.blocks.binary_search(&block).is_ok_and(|index| u32::from(self.ways_in[index]) == ways)
-            && (is_fallthrough || !self.may_be_jumped_to(code, block))
+            && !self.may_be_jumped_to(code, block)
     }
 
     pub(super) fn heads_a_loop(&self, code: &CodeMap, offset: u32) -> bool {
