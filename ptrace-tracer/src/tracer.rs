@@ -44,6 +44,8 @@ impl Tracer {
     pub fn start(setup: &Setup) -> Result<Self, StartError> {
         start::check_program(&setup.program)?;
         scratch::remove_leftovers();
+        // Otherwise a run's orphans go to init, which in a container may never reap them.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
         let mut host = Host::new(setup)?;
         let (start_up, family) = host.first_run_to_entry()?;
         let mut scouted = Vec::new();

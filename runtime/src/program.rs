@@ -14,7 +14,7 @@ use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
 
 use crate::jobs::message::{CANNOT_START, INSPECTED};
-use crate::workers::{Channel, WorkerProcess, stop_is_pending};
+use crate::workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
 
 /// The only variables of ours that a run gets unasked.
 pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
@@ -121,7 +121,7 @@ pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mappe
     })?;
     let answer = ours.receive_unless_stopped()?;
     let ending = child.end();
-    spandrel_ptrace_tracer::remove_leftovers();
+    clear_leftovers([]);
     match answer {
         Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
         Some(message) => Ok(spandrel_journal::decode(&message.payload)?),

@@ -86,6 +86,27 @@ fn no_process_outlives_the_coordinator() {
     wait_for("the end of every process", || family.iter().all(|process| !is_alive(*process)).then_some(()));
 }
 
+/// The wrapper stands for an init that never reaps, as in many containers.
+#[test]
+fn no_zombie_is_left_to_init() {
+    let scene = Scene::new();
+    scene.write(
+        "orphan.c",
+        "#include <unistd.h>\nint main(void) { char c; if (!fork()) pause(); return read(0, &c, 1); }",
+    );
+    scene.write("seeds/one", "x");
+    scene.write(
+        "init.py",
+        "import ctypes, os, subprocess, sys\n\
+         PR_SET_CHILD_SUBREAPER = 36\n\
+         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)\n\
+         subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)\n\
+         print(open(f'/proc/self/task/{os.getpid()}/children').read().split())",
+    );
+    let script = "cc orphan.c -o orphan; python3 init.py $SPANDREL run -o out -j 2 -t 10s -E 60 -i seeds -- ./orphan";
+    assert_eq!(scene.shell(script).exits(0).stdout, "[]\n");
+}
+
 #[test]
 fn shards_divide_the_work_and_are_shown_as_one() {
     let scene = Scene::new();

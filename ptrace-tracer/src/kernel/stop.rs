@@ -78,18 +78,29 @@ impl Tid {
 
     /// Whether the id still names a task of ours. Once that is reaped, a stranger may get it.
     pub(crate) fn is_ours(self) -> bool {
-        self.can_wait_for(libc::P_PID)
+        self.peek(libc::P_PID).is_some()
     }
 
     /// Whether the id still names a process group with a task of ours in it.
     pub(crate) fn leads_ours(self) -> bool {
-        self.can_wait_for(libc::P_PGID)
+        self.peek(libc::P_PGID).is_some()
     }
 
-    fn can_wait_for(self, kind: libc::idtype_t) -> bool {
-        let mut info = MaybeUninit::uninit();
+    /// Reaps the dead of this process group that have fallen to us because their parents are gone.
+    pub(crate) fn reap_orphans(self) {
+        while let Some((orphan, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)) = self.peek(libc::P_PGID) {
+            orphan.reap();
+        }
+    }
+
+    /// The task that a wait would report, and its `CLD_` code: both 0 if none is ready. `None` if there is no such task.
+    fn peek(self, kind: libc::idtype_t) -> Option<(Tid, i32)> {
+        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
-        // SAFETY: `info` has room for a `siginfo_t`.
-        unsafe { libc::waitid(kind, self.0 as u32, info.as_mut_ptr(), flags) == 0 }
+        // SAFETY: `info` has room for a `siginfo_t`, and is valid as zeros or as `waitid` fills it, with a process id.
+        unsafe {
+            let has_task = libc::waitid(kind, self.0 as u32, info.as_mut_ptr(), flags) == 0;
+            has_task.then(|| (Tid(info.assume_init().si_pid()), info.assume_init().si_code))
+        }
     }
 }

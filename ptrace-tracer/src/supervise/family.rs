@@ -148,6 +148,9 @@ impl Family {
         tasks.retain(|task| task.tid.is_ours());
         tasks.iter().for_each(|task| task.tid.signal(libc::SIGKILL));
         tasks.iter().rev().for_each(|task| task.tid.reap());
+        if self.world.tasks_born() > 1 {
+            self.group.reap_orphans();
+        }
     }
 }
 

@@ -49,7 +49,7 @@ impl World {
         self.shown_id(tid)
     }
 
-    pub(super) fn tasks_born(&self) -> usize {
+    pub(crate) fn tasks_born(&self) -> usize {
         self.tasks.len()
     }
 

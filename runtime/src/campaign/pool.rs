@@ -10,7 +10,7 @@ use spandrel_core::state::Campaign;
 
 use crate::alarms::{checked_limit, hang_limit};
 use crate::jobs::{self, message, recording_limit};
-use crate::workers::{Channel, Message, WorkerProcess};
+use crate::workers::{Channel, Message, WorkerProcess, clear_leftovers};
 
 /// Added to what a job's runs may take, before a silent worker counts as hung.
 const SILENCE_MARGIN: Duration = Duration::from_secs(8);
@@ -103,7 +103,7 @@ impl Pool {
 
     pub(crate) fn replace(&mut self, index: usize, campaign: &Campaign, registry: &Registry) -> Result<()> {
         self.members[index].process.end();
-        spandrel_ptrace_tracer::remove_leftovers();
+        clear_leftovers(self.members.iter().map(|member| &member.process));
         self.members[index] = Member::fork(index, campaign, registry)?;
         Ok(())
     }
@@ -116,7 +116,7 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.members.clear();
-        spandrel_ptrace_tracer::remove_leftovers();
+        clear_leftovers([]);
     }
 }
 

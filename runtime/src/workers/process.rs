@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use nix::errno::Errno;
-use nix::sys::prctl::set_pdeathsig;
+use nix::sys::prctl::{set_child_subreaper, set_pdeathsig};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setpgid};
 
@@ -22,6 +22,8 @@ impl WorkerProcess {
         let parent = getpid();
         let threads = std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count);
         assert_eq!(threads, 1, "a fork would copy locks that other threads hold");
+        // What a killed worker leaves then falls to us: see `clear_leftovers`.
+        let _ = set_child_subreaper(true);
         // SAFETY: there is one thread, so the child's copy of memory is consistent.
         if let ForkResult::Parent { child } = unsafe { fork() }? {
             return Ok(Self { pid: child, ended: None });
@@ -34,6 +36,10 @@ impl WorkerProcess {
         let finished = tied_to_parent && catch_unwind(AssertUnwindSafe(work)).is_ok();
         // SAFETY: leaving at once is the point: the parent's destructors and buffers must not run or flush here.
         unsafe { libc::_exit(if finished { 0 } else { 2 }) }
+    }
+
+    pub(super) fn pid(&self) -> Pid {
+        self.pid
     }
 
     /// Asks the worker to wind up: see `stop_is_pending`.
