@@ -116,6 +116,11 @@ impl Progress {
         &self.alarms.raised
     }
 
+    /// Failures that are waiting for their triage, or are in it.
+    pub fn suspects(&self) -> usize {
+        self.alarms.waiting.len() + self.agenda.open.values().filter(|job| matches!(job, Job::Triage(_))).count()
+    }
+
     pub fn alarm(&self, id: AlarmId) -> Option<&Alarm> {
         self.alarms().iter().find(|alarm| alarm.symptom.id == id)
     }

@@ -28,6 +28,7 @@ impl Campaign {
             return Err(FoldError::NoSuchJob(surveyed.job));
         };
         progress.agenda.open.remove(&surveyed.job);
+        progress.counts.timeouts += u64::from(surveyed.endings.first() == Some(&Ending::TimedOut));
         progress.cover(&surveyed.new_edges, index, &self.build);
         let edges = progress.numbered(&surveyed.known_edges, &surveyed.new_edges);
         let origin = progress.corpus.origins[index.0 as usize];

@@ -39,6 +39,7 @@ pub(crate) struct Status {
     elapsed_ms: u64,
     runs: u64,
     timeouts: u64,
+    suspects: usize,
     unit_runs: u64,
     contexts: u64,
     queries: u64,
@@ -86,6 +87,7 @@ impl Status {
         self.elapsed_ms = self.elapsed_ms.max(campaign.elapsed_ms());
         self.runs += counts.runs;
         self.timeouts += counts.timeouts;
+        self.suspects += progress.suspects();
         self.unit_runs += counts.unit_runs;
         self.contexts += counts.contexts;
         self.queries += counts.queries;
@@ -138,6 +140,16 @@ impl Status {
         self.known.contains(&alarm)
     }
 
+    /// Why nothing was tested, if that is so.
+    pub(crate) fn futility(&self) -> Option<&'static str> {
+        (self.exit() == Exit::Inconclusive).then_some(match self.runs {
+            0 => "it stopped before any run had ended, so no input was ever read. Give it more time or room",
+            _ => {
+                "no input was ever read, so nothing was tested. If the program takes a file, put @@ where its name goes"
+            }
+        })
+    }
+
     fn state_name(&self) -> &'static str {
         match self.state {
             State::Stopped => "stopped",
@@ -178,6 +190,7 @@ impl Status {
             "focus": self.focus.as_ref().map(|focus| focus.to_json(&self.edges)),
             "checks": { "runs": json_integer(self.checked_runs), "tests_waiting": self.unchecked_tests },
             "timeouts": self.timeouts,
+            "suspects": self.suspects,
             "jobs_set_aside": self.jobs_set_aside,
             "dropped": Value::from_iter(self.dropped.iter().map(|(reason, count)| (reason, json_integer(count)))),
             "shards": self.digests.len(),
@@ -243,6 +256,9 @@ impl Status {
 
     fn alarm_lines(&self) -> String {
         let mut text = format!("alarms    {}", self.alarms.len());
+        if self.suspects > 0 {
+            let _ = write!(text, "; runs that may be hangs and are not yet judged: {}", self.suspects);
+        }
         for Alarm { symptom, flaky, .. } in &self.alarms {
             let replayed = self.reproduced.get(&symptom.id).map_or("", |reproduced| match reproduced {
                 true => " (reproduced)",

@@ -54,8 +54,8 @@ pub(crate) fn carry_out(
     outputs::restore(folder, store.campaign(), was_interrupted)?;
     let reason = Coordinator::new(store, signals, began)?.run()?;
     let status = Status::load(folder)?;
-    if status.exit() == Exit::Inconclusive {
-        note("no input was ever read, so nothing was tested. If the program takes a file, put @@ where its name goes");
+    if let Some(cause) = status.futility() {
+        note(cause);
     }
     if json {
         terminal::result(status.to_json());

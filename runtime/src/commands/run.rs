@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use spandrel_core::events::{Arrival, Arrived, Created, Environment, Event};
 use spandrel_core::partition::Shard;
@@ -57,7 +57,13 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let earlier = folder.journal(shard.index).exists().then(|| history::lock(&folder, shard.index)).transpose()?;
 
     let (with, allow_write) = (options.with.clone(), options.allow_write.clone());
-    let mut seeds = seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write })?;
+    let mut seeds =
+        seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write }).map_err(|error| match earlier {
+            Some(_) => {
+                anyhow!("{error}\n`spandrel resume {}` goes on with the seeds that the campaign has", output.display())
+            }
+            None => error.into(),
+        })?;
     if options.connect.is_some() {
         seeds.make_requests();
     }
