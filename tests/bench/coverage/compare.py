@@ -37,7 +37,8 @@ class Bench:
         return "" if tool == "afl" else hashlib.sha256(self.spandrel.read_bytes()).hexdigest()[:12]
 
     def measure(self, trial: Trial) -> Result:
-        build, harvest = self.build_of(trial.tool), contenders.run(trial, self.builds, self.spandrel)
+        build = self.build_of(trial.tool)
+        harvest = contenders.run(trial, self.builds, self.spandrel, self.folder / "campaigns")
         moments = [*(moment for moment in MOMENTS if moment < trial.seconds), trial.seconds]
         groups: dict[int, list[SystemTest]] = {moment: [] for moment in moments}
         groups[0] = seeds_of(trial.subject)

@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,8 +63,9 @@ class Harvest:
     lifts_effective: int = 0
 
 
-def run(trial: Trial, builds: Path, spandrel: Path) -> Harvest:
-    return run_afl(trial, builds) if trial.tool == "afl" else run_spandrel(trial, builds, spandrel)
+def run(trial: Trial, builds: Path, spandrel: Path, campaigns: Path) -> Harvest:
+    out = campaigns / f"{trial.subject}-{trial.tool}-{trial.seed}-{trial.seconds}s"
+    return run_afl(trial, builds) if trial.tool == "afl" else run_spandrel(trial, builds, spandrel, out)
 
 
 def build_radamsa(builds: Path) -> None:
@@ -79,18 +79,18 @@ def build_radamsa(builds: Path) -> None:
     subprocess.run(["cc", "-O2", source, library, "-o", builds / "radamsa"], check=True)
 
 
-def run_spandrel(trial: Trial, builds: Path, spandrel: Path) -> Harvest:
+def run_spandrel(trial: Trial, builds: Path, spandrel: Path, out: Path) -> Harvest:
     system = f"exec:exec {shlex.quote(str(builds / 'radamsa'))}" if trial.tool.startswith("radamsa") else "mutate"
     options = f"run --json -j 1 -s {trial.seed} -V {trial.seconds} --env LC_ALL=C --unit {UNITS[trial.tool]}".split()
-    with tempfile.TemporaryDirectory(prefix="campaign-") as scratch:
-        out, began = Path(scratch, "out"), time.time()
-        places = ["-i", str(SEEDS / trial.subject), "-o", str(out), "--", str(builds / "plain" / trial.subject)]
-        ended = subprocess.run([spandrel, *options, "--system", system, *places], capture_output=True, check=False)
-        if ended.returncode not in (0, 1):
-            raise RuntimeError(f"spandrel failed: {(ended.stderr + ended.stdout)[-2000:].decode(errors='replace')}")
-        status = json.loads(ended.stdout)
-        # A test counts from when its folder is written, up to a second after it was found.
-        tests = [(folder.stat().st_mtime - began, SystemTest.load(folder)) for folder in sorted(out.glob("tests/*"))]
+    shutil.rmtree(out, ignore_errors=True)
+    began = time.time()
+    places = ["-i", str(SEEDS / trial.subject), "-o", str(out), "--", str(builds / "plain" / trial.subject)]
+    ended = subprocess.run([spandrel, *options, "--system", system, *places], capture_output=True, check=False)
+    if ended.returncode not in (0, 1):
+        raise RuntimeError(f"spandrel failed: {(ended.stderr + ended.stdout)[-2000:].decode(errors='replace')}")
+    status = json.loads(ended.stdout)
+    # A test counts from when its folder is written, up to a second after it was found.
+    tests = [(folder.stat().st_mtime - began, SystemTest.load(folder)) for folder in sorted(out.glob("tests/*"))]
     return Harvest(tests, status["runs"], status["lifts"]["tried"], status["lifts"]["effective"])
 
 
