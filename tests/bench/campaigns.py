@@ -140,7 +140,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in arguments.figures:
         (arguments.out / name).mkdir(parents=True)
-        FIGURES[name](arguments.spandrel, arguments.out / name, sorted(os.sched_getaffinity(0)))
+        FIGURES[name](arguments.spandrel.resolve(), arguments.out / name, sorted(os.sched_getaffinity(0)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{parents, units};
-use crate::events::{Job, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
+use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
 use crate::mutate;
 use crate::state::{Campaign, Generator, RUN_WORK};
 
@@ -50,7 +50,8 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
                 .or_else(|| units::next_whole_run(campaign))?,
             _ => return None,
         };
-        let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize];
+        let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize]
+            || mapping == Mapping::Exact && units::is_early_seed(campaign, test);
         let fuzz = policy.fuzz && (fuzzer_is_due || !policy.symbolic);
         let share = units::first_share(campaign, effort);
         Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz, effort, share, seed }))

@@ -10,6 +10,7 @@ use crate::state::{Campaign, FunctionState, Origin};
 
 /// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
 const FEW_FUNCTIONS: usize = 20;
+const FAVOURED_SEEDS: u32 = 8;
 const MAX_EXACT_ROUNDS: u8 = 4;
 /// Each share runs the unit once to find its branches, so many shares would be mostly that.
 const MAX_SHARES: u32 = 8;
@@ -54,7 +55,13 @@ fn first_carves_are_under_way(campaign: &Campaign) -> bool {
     })
 }
 
-/// The test that has had the fewest rounds, and of those the one that is the cheapest way to the most edges.
+/// Seeds are what real inputs look like, and shorter mutants soon take over their edges. A large corpus of them must
+/// not keep the finds waiting, so only the first few are favoured.
+pub(super) fn is_early_seed(campaign: &Campaign, test: TestIndex) -> bool {
+    test.0 < FAVOURED_SEEDS && matches!(campaign.progress().origins()[test.0 as usize], Origin::Seed(_))
+}
+
+/// The test that has had the fewest rounds, and of those a seed, or the one that is the cheapest way to the most edges.
 pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
     if campaign.stretch().policy.mapping == MappingChoice::Auto && first_carves_are_under_way(campaign) {
         return None;
@@ -64,7 +71,7 @@ pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
     });
     let (test, standing) = open.max_by_key(|(test, standing)| {
         let lead = campaign.pull(*test) >> (2 * standing.exact_rounds);
-        (lead / 2, Reverse(standing.exact_rounds), standing.cheapest_for)
+        (lead / 2, Reverse(standing.exact_rounds), is_early_seed(campaign, *test), standing.cheapest_for)
     })?;
     Some((test, Mapping::Exact, standing.exact_rounds))
 }

@@ -7,6 +7,9 @@ use crate::unit::{Edits, MAX_GROWN_BYTES, Run, Unit};
 
 /// How many of an input's edits are carried further.
 const MAX_EDITS: usize = 2;
+/// How many numbers of the unchanged input are raised, and how far into each stretch they are looked for.
+const MAX_RAISED_NUMBERS: usize = 8;
+const SEARCHED_BYTES: usize = 256;
 
 /// The least margin of each instruction, in bytes.
 pub(super) struct Margins(FastMap<u64, u64>);
@@ -24,6 +27,23 @@ impl Margins {
         });
         narrowed.min()
     }
+}
+
+/// The unchanged input with one of its numbers raised by one. If that narrows a margin, `further` can close it.
+pub(super) fn first_steps(unit: &Unit) -> Vec<Edits> {
+    let (unchanged, mut inputs) = (Edits::default(), Vec::new());
+    for (part, stretch) in unit.visible(&unchanged) {
+        let content = unit.content(&unchanged, part);
+        let is_digit = |at: usize| content.get(at).is_some_and(u8::is_ascii_digit);
+        let starts = stretch.take(SEARCHED_BYTES).filter(|&at| is_digit(at) && !is_digit(at.wrapping_sub(1)));
+        let raised = starts.filter_map(|start| {
+            let digits = digits_near(&content, start);
+            let number = parse_decimal(&content[digits.clone()])?.checked_add(1)?;
+            Some(unchanged.with(part, digits, number.to_string().as_bytes()))
+        });
+        inputs.extend(raised.take(MAX_RAISED_NUMBERS - inputs.len()));
+    }
+    inputs
 }
 
 /// Inputs that have more of what the edits did: a number that is larger, or a stretch that is longer, by just too much.

@@ -78,6 +78,11 @@ pub(crate) fn explore<'s, 'a>(
         replacements_seen,
         margins,
     };
+    if !fuzzer.first.margins.is_empty() {
+        for edits in margins::first_steps(fuzzer.unit) {
+            fuzzer.try_input(edits, Mode::Guarding, MAX_APPROACHES);
+        }
+    }
     while !fuzzer.budget.is_spent(fuzzer.unit.work()) && !fuzzer.budget.is_out_of_patience(fuzzer.unit.work()) {
         fuzzer.step();
     }
