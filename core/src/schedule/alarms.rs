@@ -13,8 +13,10 @@ const STALLED_SAMPLE_SHARE: u64 = 5;
 const HANG_SHARE: u64 = 25;
 /// So that a short campaign checks all that it keeps.
 const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
-/// The first hangs are confirmed at once, whatever the share. More than these are an interpreter's.
+/// The first hangs are confirmed whatever the share. More than these are an interpreter's.
 const FREE_HANGS: u64 = 3;
+/// A hang takes seconds to confirm, and the search's first seconds are its best.
+const FIRST_HANG_MICROS: u64 = 8_000_000;
 const SAMPLED_MUTANTS: u32 = 16;
 
 /// Estimates, since the clock must not steer a campaign.
@@ -69,8 +71,11 @@ fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let raised = alarms.raised.iter().filter(|alarm| alarm.symptom.failure == Failure::Hang).count() as u64;
     // Shortening a hang costs up to half as much as confirming it.
     let one_hang_ms = hang_limit_ms(super::timeout_ms(campaign)) / 2 * 3;
-    let allowance_ms = one_hang_ms.saturating_mul(FREE_HANGS.min(raised + 1) - 1).saturating_add(one_hang_ms / 2);
-    let is_due = campaign.hang_ms() <= allowance_ms.saturating_add(search_micros(campaign) / 1000 / HANG_SHARE);
+    let is_urgent = campaign.stretch().until_alarm || has_stalled(campaign);
+    let repeats = if is_urgent { raised.min(FREE_HANGS - 1) } else { 0 };
+    let allowance_ms = one_hang_ms.saturating_mul(repeats).saturating_add(one_hang_ms / 2);
+    let is_due = (is_urgent || search_micros(campaign) >= FIRST_HANG_MICROS)
+        && campaign.hang_ms() <= allowance_ms.saturating_add(search_micros(campaign) / 1000 / HANG_SHARE);
     let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
     due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Box::new).map(Job::Triage)
 }
