@@ -73,8 +73,9 @@ impl Rule {
             None => innermost == "?",
             Some(frame) => *innermost == format!("{}+{:#x}", frame.module, frame.offset),
         };
-        // Whether a function is inlined depends on the build, so any name of the innermost frame will do.
-        let is_in = alarm.functions.iter().take(1).flatten().any(|name| bare_name(name) == *innermost);
+        // A summary, or a build without debug information, knows only the function that the others were inlined into.
+        let names = alarm.functions.first().map_or(&[][..], Vec::as_slice);
+        let is_in = names.first().into_iter().chain(names.last()).any(|name| bare_name(name) == *innermost);
         let mut rest = alarm.functions.iter().flatten().map(|name| bare_name(name));
         (self.what == symptom.failure.kind() || self.what == symptom.name)
             && (is_at || is_in)

@@ -89,7 +89,7 @@ fn a_crash_is_put_down_only_to_an_error_that_can_cause_it() {
 
 #[test]
 fn known_alarms_go_by_kind_and_names() {
-    let functions = [&["int ns::at<int, char>(char const*) const", "parse"][..], &["load"], &["main"]];
+    let functions = [&["int ns::at<int, char>(char const*) const", "check", "parse"][..], &["load"], &["main"]];
     let alarm = Alarm {
         symptom: signalled(SIGABRT, &stack("parse:16 load:40 main:90")),
         functions: functions.map(|frame| frame.iter().map(ToString::to_string).collect()).into(),
@@ -97,12 +97,14 @@ fn known_alarms_go_by_kind_and_names() {
         origin: Origin::Seed(TestIndex(0)),
         flaky: false,
     };
-    assert_eq!(Known::line_for(&alarm), "signal ns::at parse");
+    assert_eq!(Known::line_for(&alarm), "signal ns::at check");
     let accepts = |line: &str| Known::parse(&format!("# why\n\n{line}\r\n")).unwrap().accepts(&alarm);
     for line in ["signal ns::at parse", "signal parse main # why", "SIGABRT in parse", "SIGABRT in app+0x10"] {
         assert!(accepts(line), "{line}");
     }
-    for line in ["hang parse", "SIGSEGV in parse", "signal main", "signal parse main load", "signal pars"] {
+    for line in
+        ["hang parse", "signal check parse", "SIGSEGV in parse", "signal main", "signal parse main load", "signal pars"]
+    {
         assert!(!accepts(line), "{line}");
     }
     assert_eq!(Known::parse("signal f\ncrash f"), Err(BadKnownLine { number: 2 }));

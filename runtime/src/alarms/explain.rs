@@ -8,11 +8,17 @@ use spandrel_core::outcome::{Frame, Stack};
 
 use super::Symbols;
 
+const PANIC_CHARACTERS: usize = 300;
 const PAGE_BYTES: u64 = 4096;
 
 pub(crate) fn crash(symptom: &Symptom, stderr: &[u8]) -> Vec<String> {
-    if String::from_utf8_lossy(stderr).contains(" panicked at ") {
-        return vec!["The program panicked. Spandrel counts that as SIGABRT, whatever the exit status.".into()];
+    if let Some((_, panic)) = String::from_utf8_lossy(stderr).rsplit_once(" panicked at ") {
+        let place_and_message: String =
+            panic.lines().take(2).collect::<Vec<_>>().join(" ").chars().take(PANIC_CHARACTERS).collect();
+        return vec![
+            format!("The program panicked at {place_and_message}"),
+            "Spandrel counts a panic as SIGABRT, whatever the exit status.".into(),
+        ];
     }
     let meaning = match symptom.name.as_str() {
         "SIGABRT" => "it called abort, as a failed assertion does",
@@ -37,6 +43,8 @@ pub(super) fn heap_error(error: &HeapError) -> Vec<String> {
     let deed = match error.misuse {
         Misuse::ReadAfter | Misuse::WriteAfter => format!("{verb} past the end of {which}, at offset {offset}"),
         Misuse::ReadBefore | Misuse::WriteBefore => format!("{verb} before the start of {which}, at offset {offset}"),
+        // A vector instruction rounds the address that it is given down.
+        Misuse::ReadFreed if offset < 0 => format!("read {which} that it had freed"),
         Misuse::ReadFreed | Misuse::WriteFreed => format!("{verb} at offset {offset} of {which} that it had freed"),
         Misuse::DoubleFree => format!("freed {which} that it had freed before"),
         Misuse::InvalidFree => format!("freed an address at offset {offset} of {which}, not its start"),
