@@ -17,6 +17,8 @@ const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
 const FREE_HANGS: u64 = 3;
 /// A hang takes seconds to confirm, and the search's first seconds are its best.
 const FIRST_HANG_MICROS: u64 = 8_000_000;
+/// Early on, the surveys and checks of a few finds would pass for a stall.
+const MIN_STALL_RUNS: u64 = 500;
 const SAMPLED_MUTANTS: u32 = 16;
 
 /// Estimates, since the clock must not steer a campaign.
@@ -87,7 +89,7 @@ fn has_stalled(campaign: &Campaign) -> bool {
         Origin::Mutant { run, .. } | Origin::Lift { run, .. } => Some(*run),
         _ => None,
     });
-    last_find.unwrap_or(0) < progress.counts().runs / 3 * 2
+    last_find.unwrap_or(0) + MIN_STALL_RUNS < progress.counts().runs / 3 * 2
 }
 
 /// What an ordinary run takes, judged by how much the program allocates.

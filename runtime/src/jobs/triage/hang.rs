@@ -1,6 +1,6 @@
 //! Triage of a run that timed out or filled its output.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use spandrel_core::alarm::{Failure, Symptom};
@@ -41,8 +41,10 @@ impl Triage<'_> {
         let limit = self.terms.timeout.min(CUT_LIMIT.max(seed_time * 4));
         let mut slow_cuts = ((hang_limit(limit) / 3).div_duration_f64(limit) as u32).max(MIN_SLOW_CUTS);
         let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.worker.campaign.stretch().policy.vary);
+        let (began, allowance) = (Instant::now(), limit * slow_cuts * 2);
         shrink_while(suspect.test.clone(), vary, cuts, |cut: Cut, test| {
-            if slow_cuts == 0 {
+            // Cuts that end just within the limit cost as much. A hang is a matter of the clock in any case.
+            if slow_cuts == 0 || began.elapsed() > allowance {
                 return Ok(None);
             }
             let run = self.worker.tracer.run(test, limit)?;
