@@ -94,6 +94,13 @@ fn a_seed_that_times_out_shows_in_the_summary() {
 }
 
 #[test]
+fn a_file_that_is_redirected_to_spandrel_gets_a_note() {
+    let scene = Scene::new();
+    scene.write("table", "a:b\n");
+    scene.shell("$SPANDREL run -o out -j 1 -E 5 -- cat < table").says("add --stdin -");
+}
+
+#[test]
 fn a_program_that_reads_no_input_is_inconclusive() {
     let scene = Scene::new();
     scene.write("seeds/one", "text\n");

@@ -56,6 +56,9 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let shard = options.parallelism.shard()?.unwrap_or(Shard::ALONE);
     let earlier = folder.journal(shard.index).exists().then(|| history::lock(&folder, shard.index)).transpose()?;
 
+    if stdin.is_none() && input.is_empty() && has_redirected_stdin() {
+        note("note: Spandrel's own stdin does not reach the program; to pass it on, add --stdin -");
+    }
     let (with, allow_write) = (options.with.clone(), options.allow_write.clone());
     let mut seeds =
         seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write }).map_err(|error| match earlier {
@@ -85,6 +88,11 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let tokens = outside::files::tokens(&options.dictionary)?;
     let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)
+}
+
+/// As after `< file`, which the user probably meant for the program.
+fn has_redirected_stdin() -> bool {
+    std::fs::metadata("/dev/stdin").is_ok_and(|file| file.is_file() && file.len() > 0)
 }
 
 /// The campaign that the folder holds, which must be the one that is asked for.
