@@ -4,7 +4,7 @@
 import os
 import sys
 
-from pyradamsa import Radamsa
+from pyradamsa import Radamsa  # type: ignore[import-not-found]  # optional, and without types
 
 mutant = Radamsa().fuzz(sys.stdin.buffer.read(), seed=int(os.environ["SPANDREL_SEED"]), max_mut=1 << 16)
 sys.stdout.buffer.write(mutant)
