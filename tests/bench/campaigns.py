@@ -19,11 +19,11 @@ MINUTES_IN_A_WEEK = 7 * 24 * 60
 
 
 class Campaign:
-    """A campaign on an installed program, from the benchmark's seeds, kept to the given cores."""
+    """A campaign on an installed program, from the benchmark's seeds, with a worker on each given core."""
 
     def __init__(self, spandrel: Path, folder: Path, program: str, cores: set[int], options: str) -> None:
         self.folder = folder
-        command = [str(spandrel), "run", "--json", "-o", str(folder), "-i", str(SEEDS / program), "-j", str(len(cores))]
+        command = [str(spandrel), "run", "--json", "-o", str(folder), "-i", str(SEEDS / program)]
         self.process = subprocess.Popen(
             [*command, *options.split(), "--", program],
             stdout=subprocess.PIPE,
@@ -68,16 +68,21 @@ def descriptors(pid: int) -> int:
     return 0
 
 
+def birth(pid: int) -> str | None:
+    """Tells a process from a later one with its id."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[19]
+    return None
+
+
 def temporary_files() -> set[Path]:
     return {entry for folder in SCRATCH_FOLDERS for entry in folder.iterdir()}
 
 
 def speed(spandrel: Path, out: Path, cores: list[int]) -> None:
     for program in ("cut", "sed"):
-        options = [f"--unit none -V 10 -s {seed}" for seed in (1, 2, 3)]
-        rates = [
-            Campaign(spandrel, out / f"{program}{one}", program, {cores[0]}, one).runs_a_second() for one in options
-        ]
+        options = {out / f"{program}.{seed}": f"--unit none -V 10 -s {seed}" for seed in (1, 2, 3)}
+        rates = [Campaign(spandrel, path, program, {cores[0]}, one).runs_a_second() for path, one in options.items()]
         print(f"{program}: {statistics.median(rates):.0f} system runs a second on one core, median of 3")
 
 
@@ -94,20 +99,20 @@ def bridge(spandrel: Path, out: Path, cores: list[int]) -> None:
 def endurance(spandrel: Path, out: Path, cores: list[int]) -> None:
     files_before, began = temporary_files(), time.monotonic()
     campaign = Campaign(spandrel, out / "sed", "sed", {cores[0]}, "-V 601 -s 1")
-    sizes, peak, coordinator, seen = [0.0], 0.0, 0.0, set[int]()
+    sizes, peak, coordinator, seen = [0.0], 0.0, 0.0, dict[int, str | None]()
     print("minute  journal MB  growth  peak memory MB  descriptors")
     for minute in range(1, 11):
         while time.monotonic() - began < 60 * minute:
             time.sleep(0.5)
             processes = list(family(campaign.process.pid))
-            seen.update(processes)
+            seen.update({pid: birth(pid) for pid in processes})
             peak = max(peak, sum(map(megabytes, processes)))
         sizes.append(campaign.journal_megabytes())
         coordinator = campaign.coordinator_seconds()
         held = sum(map(descriptors, family(campaign.process.pid)))
         print(f"{minute:6} {sizes[-1]:11.1f} {sizes[-1] - sizes[-2]:7.2f} {peak:15.0f} {held:12}", flush=True)
     status = campaign.status()
-    alive = [pid for pid in seen if Path(f"/proc/{pid}").exists()]
+    alive = [pid for pid, born in seen.items() if born and birth(pid) == born]
     print(
         f"{status['runs']} runs, {status['blocks']['covered']} blocks; the coordinator took {coordinator:.1f} s of CPU"
     )
@@ -127,8 +132,19 @@ def scaling(spandrel: Path, out: Path, cores: list[int]) -> None:
     print(f"two workers reach {statistics.median(ratios):.0%} of two campaigns, median of 3")
 
 
+def coordinator(spandrel: Path, out: Path, cores: list[int]) -> None:
+    for workers in (1, 16):
+        campaign = Campaign(spandrel, out / str(workers), "sed", {cores[0]}, f"-V 21 -s 1 -j {workers}")
+        time.sleep(20)
+        seconds = campaign.coordinator_seconds()
+        log = subprocess.run([spandrel, "log", campaign.folder, "--json"], capture_output=True, check=True).stdout
+        records = json.loads(log.splitlines()[-1])["record"]
+        campaign.status()
+        print(f"{workers} workers on one core: {records} records, {1e6 * seconds / records:.0f} µs of its CPU for each")
+
+
 FIGURES: dict[str, Callable[[Path, Path, list[int]], None]] = {
-    figure.__name__: figure for figure in (speed, bridge, endurance, scaling)
+    figure.__name__: figure for figure in (speed, bridge, endurance, scaling, coordinator)
 }
 
 
