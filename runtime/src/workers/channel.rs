@@ -8,10 +8,13 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{setsockopt, sockopt};
 use rkyv::util::AlignedVec;
 
 /// A 16-bit kind and a 32-bit length.
 const HEADER_BYTES: usize = 6;
+/// Lets a worker go on while the coordinator waits for a sync.
+const SEND_BUFFER_BYTES: usize = 4 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 pub(crate) struct Message {
@@ -55,6 +58,8 @@ impl Channel {
 
     pub(crate) fn over(socket: UnixStream) -> io::Result<Channel> {
         socket.set_nonblocking(true)?;
+        // The kernel may grant less, which costs only speed.
+        let _ = setsockopt(&socket, sockopt::SndBuf, &SEND_BUFFER_BYTES);
         Ok(Channel { socket, incoming: Queue::default(), outgoing: Queue::default(), closed: false })
     }
 
@@ -173,7 +178,7 @@ mod tests {
     fn both_ends_can_send_more_than_the_socket_holds() {
         let (one, other) = Channel::pair().unwrap();
         let mut ends = [one, other];
-        let sent: Vec<Vec<u8>> = (0..40).map(|index| vec![index as u8; index * 9_001]).collect();
+        let sent: Vec<Vec<u8>> = (0..40).map(|index| vec![index as u8; index * 19_001]).collect();
         for end in &mut ends {
             (0..).zip(&sent).for_each(|(kind, payload)| end.send(kind, payload));
         }

@@ -31,6 +31,9 @@ const IDLE_TIME: Duration = Duration::from_millis(100);
 const RECENT_TASKS: usize = 14_000;
 /// Short paths go first only while the queue is below this.
 const SHALLOW_QUEUE: usize = 10_000;
+/// Peers pass tasks on only after a batch. A worker with fewer than this would run dry meanwhile, so it takes shallow
+/// tasks, which spawn the most.
+const STOCK_TASKS: usize = 1000;
 
 pub(super) struct Assignment<'a> {
     pub(super) subject: &'a Subject,
@@ -142,7 +145,7 @@ impl Worker<'_> {
 
     fn next_task(&mut self) -> Option<Task> {
         let prefers_shallowest = match self.order {
-            Order::Deepest => false,
+            Order::Deepest => self.outboxes.len() > 1 && self.queue.len() < STOCK_TASKS,
             Order::Alternating => !self.took_shallowest,
             Order::Shallowest => true,
         };
