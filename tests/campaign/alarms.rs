@@ -75,6 +75,20 @@ fn the_depth_of_a_recursion_makes_no_second_alarm() {
 }
 
 #[test]
+fn an_input_that_fills_the_stack_is_not_cut_to_the_brink() {
+    let scene = Scene::new();
+    scene.write(
+        "deep.c",
+        "#include <stdio.h>\nint main(void) { volatile char room[1000] = {0}; return getchar() < 0 ? 0 : main() + room[0]; }",
+    );
+    scene.write("seeds/deep", "(".repeat(20_000));
+    scene.shell("cc deep.c -o deep").exits(0);
+    let status = scene.spandrel("run -o out -i seeds -j 1 -t 5s -E 3 --json -- ./deep").exits(1).json();
+    assert_eq!(alarm_file(&scene, "out", &status, "stdin").len(), 20_000);
+    assert!(alarm_file(&scene, "out", &status, "report.txt").contains("used up the stack"));
+}
+
+#[test]
 fn a_hang_names_its_loop() {
     let report = raises(&scene_with_faults(), "spin", "-t 20", "hang", "hang in spin");
     assert!(report.contains("It loops or waits in spin (") && report.contains("faults.c:"), "{report}");

@@ -55,21 +55,31 @@ pub(super) fn function_key(frame: &Frame, build: &Mapped) -> Key {
     key.then(before.map_or(frame.offset, |function| function.start.into()))
 }
 
+fn is_runaway(stack: &Stack, frame: &Frame) -> bool {
+    stack.frames.iter().filter(|other| *other == frame).count() >= RUNAWAY_REPEATS
+}
+
+fn is_cut_off(stack: &Stack) -> bool {
+    stack.frames.last().is_some_and(|outermost| is_runaway(stack, outermost))
+}
+
+pub(super) fn is_exhausted(failure: Failure, stack: &Stack) -> bool {
+    let is_at_stack_end = stack.fault_address.is_some_and(|address| address >= LOWEST_STACK_ADDRESS);
+    failure == Failure::Signal(SIGSEGV) && is_at_stack_end && is_cut_off(stack)
+}
+
 /// Innermost first.
 pub(super) fn telling<'a>(failure: Failure, stack: &'a Stack, build: &Mapped) -> Vec<&'a Frame> {
     let is_panic = |frame: &Frame| frame.function.as_deref().is_some_and(|name| name.starts_with("core::panicking::"));
     let panic = stack.frames.iter().rposition(is_panic).unwrap_or(0);
     let mut suspects: Vec<&Frame> = stack.frames[panic..].iter().filter(|frame| !is_bystander(frame)).collect();
-    let repeats = |frame: &Frame| stack.frames.iter().filter(|other| *other == frame).count();
-    let is_cut_off = stack.frames.last().is_some_and(|outermost| repeats(outermost) >= RUNAWAY_REPEATS);
-    let is_at_stack_end = stack.fault_address.is_some_and(|address| address >= LOWEST_STACK_ADDRESS);
-    if is_cut_off && is_at_stack_end && failure == Failure::Signal(SIGSEGV) {
+    if is_exhausted(failure, stack) {
         // An exhausted stack faults at any point of the cycle, so one fixed point of it tells the bug.
-        let cycle = suspects.into_iter().filter(|frame| repeats(frame) >= RUNAWAY_REPEATS);
+        let cycle = suspects.into_iter().filter(|frame| is_runaway(stack, frame));
         return cycle.min_by_key(|frame| (&frame.module, frame.offset)).into_iter().collect();
     }
     let is_smashed = stack.frames.iter().any(|frame| frame.function.as_deref() == Some("__stack_chk_fail"));
-    if is_cut_off || is_smashed {
+    if is_cut_off(stack) || is_smashed {
         suspects.truncate(1);
     }
     let mut folded = without_recursion(&suspects, build);

@@ -162,6 +162,10 @@ impl Symptom {
         }
     }
 
+    pub fn exhausts_stack(&self) -> bool {
+        frames::is_exhausted(self.failure, &self.stack)
+    }
+
     /// Such as "SIGABRT in parse_header".
     pub fn summary(&self) -> String {
         match &self.culprit {

@@ -21,6 +21,7 @@ pub(crate) fn crash(symptom: &Symptom, stderr: &[u8]) -> Vec<String> {
         ];
     }
     let meaning = match symptom.name.as_str() {
+        _ if symptom.exhausts_stack() => "its recursion used up the stack",
         "SIGABRT" => "it called abort, as a failed assertion does",
         "SIGFPE" => "it divided by zero, or the least integer by -1",
         "SIGILL" | "SIGTRAP" => "it ran into a trap or an invalid instruction",

@@ -18,6 +18,8 @@ const REPEATS: u32 = 3;
 const RUNS_AFTER_CUTS: u32 = REPEATS + 2;
 /// Slow programs get fewer cuts: this is the time that the cuts could take if every one ran to its limit.
 const SHRINK_ALLOWANCE: Duration = Duration::from_secs(400);
+/// A test this short exhausts the stack by endless recursion, not by its length.
+const SHALLOW_TEST_BYTES: usize = 256;
 
 impl Triage<'_> {
     pub(super) fn fault(&mut self, suspect: &Suspect) -> Result<Triaged> {
@@ -30,6 +32,9 @@ impl Triage<'_> {
         let test = shrink(suspect.test.clone(), vary, cuts.min(affordable), |cut, test| {
             self.fails_again(Some(cut), test, &symptom)
         })?;
+        // Cuts stop where the input only just fills the stack. With fewer variables or other addresses it would not.
+        let is_marginal = symptom.exhausts_stack() && test.size() > SHALLOW_TEST_BYTES;
+        let (test, cut_trials) = (if is_marginal { suspect.test.clone() } else { test }, self.trials.len());
         let mut is_flaky = false;
         for _ in 0..REPEATS {
             is_flaky |= !self.fails_again(None, &test, &symptom)?;
@@ -43,6 +48,7 @@ impl Triage<'_> {
             let second_opinion = self.examine(None, &triaged.test, Checker::Oracle, |_| true)?;
             triaged.report.sanitizer = self.sanitizer_words(&second_opinion);
         }
+        self.trials[cut_trials..].iter_mut().for_each(|trial| trial.unshortened = is_marginal);
         Ok(triaged)
     }
 
