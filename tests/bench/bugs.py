@@ -83,7 +83,7 @@ CASES = (
         (Test(('strftime("%Y")',), "0\n"), Test(("[.] + []",), "0\n")),
         Test(("strftime([])",), "0\n"),
         "signal",
-        r"(?s)Command: [^\n]*strf.*Assertion",
+        r"(?s)Command: [^\n]*strf.*jv_string_value: Assertion",
     ),
 )
 
