@@ -14,7 +14,8 @@ impl NamePattern {
 
     /// `parser::Lexer::next(char)` also goes by `parser::Lexer::next`, `Lexer::next` and `next`.
     pub fn matches(&self, name: &str) -> bool {
-        let bare = name.rsplit_once('(').filter(|_| name.ends_with([')', 't'])).map_or(name, |(bare, _)| bare);
+        let has_parameters = name.ends_with(')') || name.ends_with(") const");
+        let bare = name.rsplit_once('(').filter(|_| has_parameters).map_or(name, |(bare, _)| bare);
         let mut inner = bare.match_indices("::").map(|(at, _)| &bare[at + 2..]);
         self.0.matches(name) || self.0.matches(bare) || inner.any(|inner| self.0.matches(inner))
     }
@@ -37,5 +38,12 @@ mod tests {
         assert!(["next", "Lexer::n*", "parser::*", "n[a-e]x?", "*(char) const"].into_iter().all(fits));
         assert!(!["ext", "Lexer", "parser::next", "char"].into_iter().any(fits));
         assert!(NamePattern::new("operator[]").matches("Table::operator[](int)"));
+    }
+
+    #[test]
+    fn brackets_in_a_scope_are_not_parameters() {
+        for name in ["<(A, B) as core::fmt::Debug>::fmt", "(anonymous namespace)::fmt"] {
+            assert!(NamePattern::new("fmt").matches(name), "{name}");
+        }
     }
 }
