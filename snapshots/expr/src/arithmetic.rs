@@ -60,10 +60,6 @@ impl Exprs {
         self.join_offset(difference, first.wrapping_sub(second), width)
     }
 
-    pub fn neg(&mut self, a: ExprId) -> ExprId {
-        self.binary_const(Op::Mul, a, u128::MAX)
-    }
-
     pub fn mul(&mut self, a: ExprId, b: ExprId) -> ExprId {
         let width = self.common_width(a, b);
         let (a, b) = self.ordered(a, b);
@@ -82,7 +78,7 @@ impl Exprs {
         self.join_offset(product, offset.wrapping_mul(factor), width)
     }
 
-    pub fn udiv(&mut self, a: ExprId, b: ExprId) -> ExprId {
+    fn udiv(&mut self, a: ExprId, b: ExprId) -> ExprId {
         match self.as_const(b) {
             Some(divisor) if divisor.is_power_of_two() => self.binary_const(Op::LShr, a, divisor.ilog2().into()),
             divisor => divisor
@@ -91,7 +87,7 @@ impl Exprs {
         }
     }
 
-    pub fn urem(&mut self, a: ExprId, b: ExprId) -> ExprId {
+    fn urem(&mut self, a: ExprId, b: ExprId) -> ExprId {
         match self.as_const(b) {
             Some(divisor) if divisor.is_power_of_two() => self.binary_const(Op::And, a, divisor - 1),
             _ if self.bounds(a).max < self.bounds(b).min => a,
@@ -104,12 +100,12 @@ impl Exprs {
     }
 
     /// The remainder has the sign of `a`, as after `idiv`.
-    pub fn srem(&mut self, a: ExprId, b: ExprId) -> ExprId {
+    fn srem(&mut self, a: ExprId, b: ExprId) -> ExprId {
         self.divide_signed(Op::SRem, Op::URem, a, b)
     }
 
     /// The count is as wide as `a`, and is not masked as x86 masks it.
-    pub fn shl(&mut self, a: ExprId, count: ExprId) -> ExprId {
+    fn shl(&mut self, a: ExprId, count: ExprId) -> ExprId {
         let width = self.common_width(a, count);
         match self.as_const(count) {
             Some(count) if count >= width.into() => self.constant(0, width),
@@ -118,7 +114,7 @@ impl Exprs {
         }
     }
 
-    pub fn lshr(&mut self, a: ExprId, count: ExprId) -> ExprId {
+    fn lshr(&mut self, a: ExprId, count: ExprId) -> ExprId {
         let width = self.common_width(a, count);
         match self.as_const(count) {
             Some(count) if count >= width.into() => self.constant(0, width),
@@ -131,7 +127,7 @@ impl Exprs {
         }
     }
 
-    pub fn ashr(&mut self, a: ExprId, count: ExprId) -> ExprId {
+    fn ashr(&mut self, a: ExprId, count: ExprId) -> ExprId {
         let width = self.common_width(a, count);
         let Some(count) = self.as_const(count) else { return self.raw_binary(Op::AShr, width, a, count) };
         let count = count.min((width - 1).into()) as u32;
@@ -145,11 +141,12 @@ impl Exprs {
 
     /// The count is taken modulo the width.
     pub fn rotl(&mut self, a: ExprId, count: ExprId) -> ExprId {
-        self.rotate(Op::Shl, Op::LShr, a, count)
-    }
-
-    pub fn rotr(&mut self, a: ExprId, count: ExprId) -> ExprId {
-        self.rotate(Op::LShr, Op::Shl, a, count)
+        let width = self.common_width(a, count);
+        let full = self.constant(width.into(), width);
+        let count = self.urem(count, full);
+        let rest = self.sub(full, count);
+        let (moved, wrapped) = (self.shl(a, count), self.lshr(a, rest));
+        self.or(moved, wrapped)
     }
 
     pub fn count_ones(&mut self, a: ExprId) -> ExprId {
@@ -253,14 +250,5 @@ impl Exprs {
         let (x, y) = (self.slice(a, 0, needed), self.slice(b, 0, needed));
         let narrow = self.raw_binary(op, needed, x, y);
         self.sext(narrow, width)
-    }
-
-    fn rotate(&mut self, forward: Op, back: Op, a: ExprId, count: ExprId) -> ExprId {
-        let width = self.common_width(a, count);
-        let full = self.constant(width.into(), width);
-        let count = self.urem(count, full);
-        let rest = self.sub(full, count);
-        let (moved, wrapped) = (self.binary(forward, a, count), self.binary(back, a, rest));
-        self.or(moved, wrapped)
     }
 }

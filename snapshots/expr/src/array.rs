@@ -3,9 +3,7 @@
 //! An index may have any width. Only as many of its low bits count as the length needs, and a position past the end
 //! reads as the last element until something is stored there. Keeping an index in bounds is the caller's constraint.
 
-use smallvec::SmallVec;
-
-use crate::{ExprId, Exprs, MAX_WIDTH, Node, Op};
+use crate::{ExprId, Exprs, Node, Op};
 
 /// How many stores a new `Select` looks through for one that certainly is, or is not, at its index.
 const STORES_SEARCHED: usize = 64;
@@ -35,7 +33,7 @@ impl Exprs {
     }
 
     fn select_through(&mut self, mut array: ExprId, index: ExprId, gathers: u32) -> ExprId {
-        let index = self.index_into(array, index, 0);
+        let index = self.index_into(array, index);
         for _ in 0..STORES_SEARCHED {
             let Node { op: Op::Store, args: [older, at, value], .. } = self.node(array) else { break };
             let same = self.eq(at, index);
@@ -68,7 +66,7 @@ impl Exprs {
 
     pub fn store(&mut self, array: ExprId, index: ExprId, value: ExprId) -> ExprId {
         let width = self.common_width(array, value);
-        let index = self.index_into(array, index, 0);
+        let index = self.index_into(array, index);
         let array = match self.node(array) {
             Node { op: Op::Store, args: [older, at, _], .. } if at == index => older,
             _ => array,
@@ -77,88 +75,11 @@ impl Exprs {
         self.intern(node, self.bounds(array).hull(self.bounds(value)))
     }
 
-    /// Reads `size` bytes at a byte offset, from an array whose elements are 1, 2, 4, 8 or 16 bytes long.
-    /// An aligned read is a single `Select`, also from a base array of bytes.
-    pub fn read_bytes(&mut self, array: ExprId, offset: ExprId, size: u32) -> ExprId {
-        let offset = self.resize(offset, 64);
-        let array = self.regroup(array, self.piece_size(offset, size));
-        let element = self.width(array) / 8;
-        let piece = self.piece_size(offset, size).min(element);
-        let parts: SmallVec<[ExprId; 16]> = (0..size / piece)
-            .map(|number| {
-                let (index, shift) = self.locate(array, offset, number * piece);
-                let whole = self.select(array, index);
-                let shifted = self.lshr(whole, shift);
-                self.slice(shifted, 0, piece * 8)
-            })
-            .collect();
-        self.concat_le(&parts)
-    }
-
-    /// The array after a write of whole bytes at a byte offset. Its elements may have become longer, so go on
-    /// reading it with [`Self::read_bytes`].
-    pub fn write_bytes(&mut self, array: ExprId, offset: ExprId, value: ExprId) -> ExprId {
-        let (offset, size) = (self.resize(offset, 64), self.width(value) / 8);
-        let mut array = self.regroup(array, self.piece_size(offset, size));
-        let width = self.width(array);
-        let piece = self.piece_size(offset, size).min(width / 8);
-        for number in 0..size / piece {
-            let (index, shift) = self.locate(array, offset, number * piece);
-            let mut part = self.slice(value, number * piece * 8, piece * 8);
-            if piece * 8 < width {
-                let (old, wide) = (self.select(array, index), self.zext(part, width));
-                let field = self.constant(crate::mask(piece * 8), width);
-                let (field, placed) = (self.shl(field, shift), self.shl(wide, shift));
-                let outside = self.not(field);
-                let kept = self.and(old, outside);
-                part = self.or(kept, placed);
-            }
-            array = self.store(array, index, part);
-        }
-        array
-    }
-
-    /// The bits of `value` from `low` upwards that index `array`.
-    fn index_into(&mut self, array: ExprId, value: ExprId, low: u32) -> ExprId {
+    /// The low bits of `value` that index `array`.
+    fn index_into(&mut self, array: ExprId, value: ExprId) -> ExprId {
         let node = self.node(array);
         assert!(matches!(node.op, Op::Array | Op::Store), "not an array");
         let width = u32::from(node.detail);
-        if self.width(value) < low + width { self.zext(value, width) } else { self.extract_index(value, low, width) }
-    }
-
-    /// The largest power of two that divides both the size and every possible offset.
-    fn piece_size(&self, offset: ExprId, size: u32) -> u32 {
-        assert!((1..=MAX_WIDTH / 8).contains(&size));
-        1 << (self.bounds(offset).bits | u128::from(size)).trailing_zeros()
-    }
-
-    /// The index of the element that holds the byte at `offset + extra`, and that byte's first bit in it.
-    fn locate(&mut self, array: ExprId, offset: ExprId, extra: u32) -> (ExprId, ExprId) {
-        let width = self.width(array);
-        let offset = self.binary_const(Op::Add, offset, extra.into());
-        let index = self.index_into(array, offset, (width / 8).ilog2());
-        if width == 8 {
-            return (index, self.constant(0, width));
-        }
-        let byte = self.extract_index(offset, 0, (width / 8).ilog2());
-        let byte = self.zext(byte, width);
-        (index, self.binary_const(Op::Mul, byte, 8))
-    }
-
-    /// A base array with its elements joined into ones of `size` bytes. Any other array stays as it is.
-    fn regroup(&mut self, array: ExprId, size: u32) -> ExprId {
-        let group = (size * 8 / self.width(array)) as usize;
-        if group <= 1 || self.node(array).op != Op::Array {
-            return array;
-        }
-        let short = self.children(array).to_vec();
-        let long: Vec<_> = short
-            .chunks(group)
-            .map(|parts| {
-                let joined = self.concat_le(parts);
-                self.zext(joined, size * 8)
-            })
-            .collect();
-        self.array(&long)
+        if self.width(value) < width { self.zext(value, width) } else { self.extract_index(value, width) }
     }
 }

@@ -1,4 +1,4 @@
-//! Bit-vector expressions in a flat, hash-consed arena. Nothing here knows a solver or an instruction set.
+//! Bit-vector expressions in a flat, hash-consed arena. Nothing here calls a solver or decodes an instruction.
 //!
 //! Every constructor simplifies, and what it builds depends only on the structure of its operands, never on the order
 //! in which nodes were made. Conditions are values of one bit. Operands of unequal width are the caller's bug and panic.
@@ -20,4 +20,5 @@ mod smtlib;
 pub use arena::{Exprs, Mark};
 pub use bounds::Bounds;
 pub use eval::{Evaluator, Model};
-pub use node::{ExprId, MAX_VAR_WIDTH, MAX_WIDTH, Node, Op, VarId, mask, signed};
+pub use node::{ExprId, Node, Op, VarId, mask, signed};
+use node::{MAX_VAR_WIDTH, MAX_WIDTH};

@@ -2,8 +2,8 @@
 
 use crate::float;
 
-pub const MAX_WIDTH: u32 = 128;
-pub const MAX_VAR_WIDTH: u32 = 64;
+pub(crate) const MAX_WIDTH: u32 = 128;
+pub(crate) const MAX_VAR_WIDTH: u32 = 64;
 
 /// Operands always have smaller ids than their users.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,6 +35,8 @@ impl std::fmt::Display for VarId {
 
 /// Integer operations mean what they mean in SMT-LIB, also for a zero divisor and for a shift past the width.
 /// Float operations take and give the bit patterns that SSE does, rounding to nearest.
+///
+/// They are listed by their number of operands, which [`Self::arity`] relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Const,

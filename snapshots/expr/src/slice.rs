@@ -83,9 +83,9 @@ impl Exprs {
         self.narrow(a, low, width, 0)
     }
 
-    /// An extraction that is pushed into arithmetic at any position.
-    pub(crate) fn extract_index(&mut self, a: ExprId, low: u32, width: u32) -> ExprId {
-        self.narrow(a, low, width, NARROWING_DEPTH)
+    /// The low `width` bits, pushed into arithmetic even if they are a byte.
+    pub(crate) fn extract_index(&mut self, a: ExprId, width: u32) -> ExprId {
+        self.narrow(a, 0, width, NARROWING_DEPTH)
     }
 
     fn narrow(&mut self, a: ExprId, low: u32, width: u32, depth: u32) -> ExprId {

@@ -120,19 +120,6 @@ fn a_zero_difference_is_an_equality() {
 }
 
 #[test]
-fn an_aligned_read_of_an_array_in_memory_is_one_select() {
-    let mut exprs = Exprs::new();
-    let elements = [32; 5].map(|width| variable(&mut exprs, width));
-    let bytes: Vec<_> = (0..20).map(|byte| exprs.extract(elements[byte as usize / 4], byte % 4 * 8, 8)).collect();
-    let (memory, index) = (exprs.array(&bytes), exprs.sext(elements[0], 64));
-    let offset = exprs.binary_const(Op::Shl, index, 2);
-    let address = exprs.binary_const(Op::Add, offset, 0x7ffe_1230);
-    let offset = exprs.binary_const(Op::Sub, address, 0x7ffe_1230);
-    let array = exprs.array(&elements);
-    assert_eq!(exprs.read_bytes(memory, offset, 4), exprs.select(array, elements[0]));
-}
-
-#[test]
 fn a_very_deep_expression_needs_no_deep_stack() {
     let mut exprs = Exprs::new();
     let (mut chain, mut expected) = (variable(&mut exprs, 32), 7u32);

@@ -8,12 +8,13 @@ mod backtrack;
 mod cache;
 mod estimate;
 mod fact;
+mod guess;
 mod invert;
 mod ordering;
 mod path;
 mod preimage;
-mod probe;
 mod query;
+mod random;
 mod smt;
 mod solver;
 mod value_set;
@@ -38,8 +39,6 @@ pub struct Budget {
 impl Budget {
     /// For callers that can go on without an answer.
     pub const QUICK: Self = Self { steps: 400_000, z3: 300_000 };
-    /// For callers to whom "unknown" means an incomplete result.
-    pub const THOROUGH: Self = Self { steps: 1_000_000_000, z3: 200_000_000 };
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,15 +48,6 @@ pub struct Solution {
     /// The hint with the changes that reach the goal. Empty unless the answer is `Satisfiable`.
     pub model: Model,
     /// In steps, into which z3's effort is converted. An answer from the cache repeats what it first cost.
-    pub work: u64,
-}
-
-/// Values that an expression can take besides the one it has.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Values {
-    pub found: Vec<(u128, Model)>,
-    /// It is proved that there is no other.
-    pub complete: bool,
     pub work: u64,
 }
 

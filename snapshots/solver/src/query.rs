@@ -8,7 +8,7 @@ use crate::estimate::Estimates;
 use crate::fact::Subject;
 use crate::invert::{ATTEMPTS, invert};
 use crate::path::{Path, Slice};
-use crate::{Budget, Layer, Verdict, backtrack, ordering, probe, smt};
+use crate::{Budget, Layer, Verdict, backtrack, guess, ordering, smt};
 
 /// The first try at inversion gets these steps, and a multiple of those that finding the bounds took.
 const GLANCE_STEPS: u64 = 1000;
@@ -27,8 +27,6 @@ pub(crate) struct Query<'a> {
     pub(crate) hint: &'a Model,
     pub(crate) budget: Budget,
     pub(crate) work: u64,
-    /// The part of the work that z3 did just now.
-    pub(crate) z3_work: u64,
 }
 
 /// The hint, moved into the domains that the goal has narrowed, and the relations that this may leave broken.
@@ -110,7 +108,7 @@ impl Query<'_> {
         }
         if outcome.1.is_open() {
             let steps = self.budget.steps.min(GUESSING_STEPS);
-            if let Some(mut model) = probe::guess(self.exprs, self.path, slice, &start.model, steps, &mut self.work) {
+            if let Some(mut model) = guess::search(self.exprs, self.path, slice, &start.model, steps, &mut self.work) {
                 self.work += smt::tidy(self.exprs, self.path, slice, self.hint, &mut model);
                 outcome = (Layer::Inversion, Verdict::Found(model));
             }
@@ -144,13 +142,10 @@ impl Query<'_> {
     }
 
     fn ask_z3(&mut self, slice: &Slice, limit: u32) -> (Layer, Verdict) {
-        let mut work = 0;
-        let mut verdict = smt::solve(self.exprs, slice, self.hint, limit, &mut work);
+        let mut verdict = smt::solve(self.exprs, slice, self.hint, limit, &mut self.work);
         if let Verdict::Found(model) = &mut verdict {
-            work += smt::tidy(self.exprs, self.path, slice, self.hint, model);
+            self.work += smt::tidy(self.exprs, self.path, slice, self.hint, model);
         }
-        self.work += work;
-        self.z3_work += work;
         (Layer::Z3, verdict)
     }
 }

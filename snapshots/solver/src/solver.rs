@@ -1,12 +1,12 @@
 //! What callers ask, and the state that makes the next question cheap.
 
-use spandrel_expr::{Evaluator, ExprId, Exprs, Model, Op, VarId};
+use spandrel_expr::{Evaluator, ExprId, Exprs, Model, VarId};
 
 use crate::cache::Cache;
 use crate::fact::Facts;
 use crate::path::Path;
 use crate::query::Query;
-use crate::{Answer, Budget, Layer, Solution, Values, Verdict, smt};
+use crate::{Answer, Budget, Layer, Solution, Verdict, smt};
 
 /// What any query costs, in steps.
 const BASE_WORK: u64 = 30;
@@ -19,18 +19,11 @@ pub struct Solver {
     facts: Facts,
     evaluators: [Evaluator; 3],
     cache: Cache,
-    z3_work_left: Option<u64>,
 }
 
 impl Solver {
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// From now on, z3 is asked only until it has spent `work` in all. This is the one way in which an earlier query
-    /// can change a later answer.
-    pub fn limit_z3(&mut self, work: u64) {
-        self.z3_work_left = Some(work);
     }
 
     /// Looks for a model of `path` and `goal` near `hint`, which must satisfy `path`.
@@ -42,14 +35,12 @@ impl Solver {
             let verdict = if value == 1 { Verdict::Found(hint.clone()) } else { Verdict::Infeasible };
             return solution(verdict, Layer::Simplifier, 1);
         }
-        let budget = if self.z3_work_left == Some(0) { Budget { z3: 0, ..budget } } else { budget };
         let first = self.pose(exprs, path, goal);
-        let mut query = Query { exprs, path: &self.path, goal: first, hint, budget, work: BASE_WORK, z3_work: 0 };
+        let mut query = Query { exprs, path: &self.path, goal: first, hint, budget, work: BASE_WORK };
         let (layer, mut verdict) = query.decide(&mut self.evaluators, &mut self.cache);
         if matches!(&verdict, Verdict::Found(model) if !check(&mut query, &mut self.evaluators[0], goal, model)) {
             verdict = Verdict::Open;
         }
-        self.z3_work_left = self.z3_work_left.map(|left| left.saturating_sub(query.z3_work));
         solution(verdict, layer, query.work)
     }
 
@@ -59,33 +50,6 @@ impl Solver {
         let solution = self.solve(exprs, &[], goal, hint, budget);
         std::mem::swap(&mut self.path, &mut self.spare);
         solution
-    }
-
-    /// Up to `limit` values of `expr` on `path` besides its value under `hint`. Each gets the whole budget.
-    pub fn other_values(
-        &mut self,
-        exprs: &mut Exprs,
-        path: &[ExprId],
-        expr: ExprId,
-        hint: &Model,
-        limit: usize,
-        budget: Budget,
-    ) -> Values {
-        let mut values = Values { found: Vec::new(), complete: false, work: 0 };
-        let (mut goal, mut last) = (exprs.boolean(true), exprs.eval(expr, hint));
-        loop {
-            let same = exprs.binary_const(Op::Eq, expr, last);
-            let differs = exprs.not(same);
-            goal = exprs.and(goal, differs);
-            let solution = self.solve(exprs, path, goal, hint, budget);
-            values.work += solution.work;
-            values.complete = solution.answer == Answer::Infeasible;
-            if solution.answer != Answer::Satisfiable || values.found.len() == limit {
-                return values;
-            }
-            last = exprs.eval(expr, &solution.model);
-            values.found.push((last, solution.model));
-        }
     }
 
     /// The goal and the part of the path that matters to it in SMT-LIB, and what `solution` gives their variables.

@@ -3,6 +3,8 @@
 use spandrel_expr::{ExprId, Exprs, Model, Op};
 use spandrel_solver::{Answer, Budget, Layer, Solver};
 
+const THOROUGH: Budget = Budget { steps: 1_000_000_000, z3: 200_000_000 };
+
 /// Runs a function once for each feasible path, as a concolic search does.
 #[derive(Default)]
 struct Search {
@@ -27,7 +29,7 @@ impl Search {
         let (taken, opposite) = (self.exprs.eval(condition, &self.model) == 1, self.exprs.not(condition));
         let (kept, goal) = if taken { (condition, opposite) } else { (opposite, condition) };
         if self.path.len() >= self.explored {
-            let solution = self.solver.solve(&self.exprs, &self.path, goal, &self.model, Budget::THOROUGH);
+            let solution = self.solver.solve(&self.exprs, &self.path, goal, &self.model, THOROUGH);
             assert_ne!(solution.answer, Answer::Unknown);
             self.z3_queries += usize::from(solution.layer == Layer::Z3);
             self.work += solution.work;
@@ -46,7 +48,7 @@ impl Search {
 
     fn count_paths(&mut self, assumed: &[ExprId], function: impl Fn(&mut Self)) -> usize {
         let all = self.exprs.all(assumed);
-        let first = self.solver.solve_alone(&self.exprs, all, &Model::new(), Budget::THOROUGH);
+        let first = self.solver.solve_alone(&self.exprs, all, &Model::new(), THOROUGH);
         assert_eq!(first.answer, Answer::Satisfiable);
         self.pending.push((0, first.model));
         let mut paths = 0;
@@ -101,7 +103,7 @@ fn aliased_writes_over_inputs_too_many_to_enumerate() {
     let conditions = pairs.map(|(a, b)| exprs.eq(a, b));
     let paths = search.count_paths(&[], |search| conditions.iter().for_each(|&condition| _ = search.branch(condition)));
     assert_eq!(paths, 12);
-    assert!(search.work < Budget::THOROUGH.steps / 10, "backtracking did not give way to z3");
+    assert!(search.work < THOROUGH.steps / 10, "backtracking did not give way to z3");
 }
 
 #[test]

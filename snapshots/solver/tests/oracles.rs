@@ -10,6 +10,7 @@ use spandrel_solver::{Answer, Budget, Layer, Solver};
 use support::{Generator, Random};
 
 const WITHOUT_Z3: Budget = Budget { steps: 10_000_000, z3: 0 };
+const ONLY_Z3: Budget = Budget { steps: 0, z3: 200_000_000 };
 
 /// Every assignment of variables of these widths.
 fn all_models(widths: &[u32]) -> Vec<Model> {
@@ -69,7 +70,7 @@ fn our_own_layers_agree_with_enumeration() {
 #[test]
 fn z3_agrees_with_enumeration() {
     let (mut solver, mut seen) = (Solver::new(), BTreeMap::new());
-    (0..16).for_each(|seed| walk(&mut solver, seed, Budget { steps: 0, ..Budget::THOROUGH }, &mut seen));
+    (0..16).for_each(|seed| walk(&mut solver, seed, ONLY_Z3, &mut seen));
     assert!(seen.contains_key(&(Layer::Z3, Answer::Satisfiable)), "{seen:?}");
     assert!(seen.contains_key(&(Layer::Z3, Answer::Infeasible)), "{seen:?}");
 }

@@ -123,29 +123,21 @@ fn a_byte_moves_to_a_near_printable_value_and_the_rest_stay() {
 fn the_targets_of_a_jump_table() {
     let mut input = Input::new(b"b");
     let index = input.exprs.binary_const(Op::Sub, input.bytes[0], b'a'.into());
-    let (table, path) = (input.exprs.table(&[10, 20, 10, 30, 40], 1), [input.exprs.binary_const(Op::Ult, index, 4)]);
+    input.path.push(input.exprs.binary_const(Op::Ult, index, 4));
+    let table = input.exprs.table(&[10, 20, 10, 30, 40], 1);
     let target = input.exprs.select(table, index);
-    let mut targets = |limit| {
-        let values = Solver::new().other_values(&mut input.exprs, &path, target, &input.hint, limit, Budget::QUICK);
-        (values.found.iter().map(|(value, model)| (*value, model.values()[0] as u8)).collect(), values.complete)
-    };
-    assert_eq!(targets(2), (vec![(10, b'a'), (30, b'd')], true));
-    assert_eq!(targets(1), (vec![(10, b'a')], false));
+    assert_eq!(input.text_where(Op::Eq, target, 10), b"a");
+    assert_eq!(input.text_where(Op::Eq, target, 30), b"d");
+    assert_eq!(input.solve(Op::Eq, target, 40).answer, Answer::Infeasible);
 }
 
 #[test]
-fn z3_keeps_to_its_limit_and_to_its_allowance() {
+fn z3_keeps_to_its_limit() {
     let mut input = Input::new(&[1; 8]);
     let [a, b] = [0, 4].map(|start| input.exprs.concat_le(&input.bytes[start..start + 4]));
     let [a, b] = [a, b].map(|half| input.exprs.zext(half, 64));
     let product = input.exprs.mul(a, b);
-    let mut solver = Solver::new();
-    solver.limit_z3(1);
-    let mut factorise = |semiprime| {
-        let goal = input.exprs.binary_const(Op::Eq, product, semiprime);
-        let solution = solver.solve(&input.exprs, &[], goal, &input.hint, Budget::QUICK);
-        (solution.answer, solution.layer)
-    };
-    assert_eq!(factorise(2_147_483_647 * 2_147_483_629), (Answer::Unknown, Layer::Z3));
-    assert_eq!(factorise(2_147_483_647 * 2_147_483_587), (Answer::Unknown, Layer::Backtracking));
+    let goal = input.exprs.binary_const(Op::Eq, product, 2_147_483_647 * 2_147_483_629);
+    let solution = Solver::new().solve(&input.exprs, &[], goal, &input.hint, Budget::QUICK);
+    assert_eq!((solution.answer, solution.layer), (Answer::Unknown, Layer::Z3));
 }

@@ -204,35 +204,67 @@ impl Generator {
         })
     }
 
-    /// An offset at which `size` bytes fit into `length`.
-    fn offset(&mut self, size: u32, length: u32) -> Term {
+    /// An access of one of `sizes` that fits into `length` bytes.
+    fn access(&mut self, sizes: &[u32], length: u32) -> Access {
+        let size = self.random.pick(sizes);
         let (any, stride) = (self.operand(64), self.random.pick(&[1, size, size]));
         let places = u128::from((length - size) / stride + 1);
-        let place = self.exprs.binary_const(Op::URem, any.id, places);
-        let id = self.exprs.binary_const(Op::Mul, place, stride.into());
-        self.term(id, 64, |at| any.values[at] % places * u128::from(stride))
+        let id = self.exprs.binary_const(Op::URem, any.id, places);
+        Access { size, stride, place: self.term(id, 64, |at| any.values[at] % places) }
     }
 
-    /// Writes and then a read, of mixed sizes and alignments.
+    /// The indices that `access` touches in an array whose elements have `element` bytes.
+    fn indices(&mut self, access: &Access, element: u32) -> Vec<ExprId> {
+        let first = self.exprs.binary_const(Op::Mul, access.place.id, (access.stride / element).into());
+        (0..access.size / element).map(|part| self.exprs.binary_const(Op::Add, first, part.into())).collect()
+    }
+
+    /// Writes and then a read, of mixed sizes and alignments, on the longest elements that suit them all.
     fn memory(&mut self) -> Term {
         let length = self.random.pick(&[8, 11, 24]);
         let mut bytes: Vec<Term> = (0..length).map(|_| self.operand(8)).collect();
-        let mut array = self.exprs.array(&bytes.iter().map(|byte| byte.id).collect::<Vec<_>>());
+        let mut writes = Vec::new();
         for _ in 0..self.random.below(3) {
-            let size = self.random.pick(&[1, 2, 4, 8]);
-            let (offset, value) = (self.offset(size, length), self.operand(size * 8));
-            array = self.exprs.write_bytes(array, offset.id, value.id);
-            for (at, byte) in (0..self.models.len()).flat_map(|at| (0..size as usize).map(move |byte| (at, byte))) {
-                bytes[offset.values[at] as usize + byte].values[at] = value.values[at] >> (8 * byte) & 0xff;
+            let access = self.access(&[1, 2, 4, 8], length);
+            writes.push((self.operand(access.size * 8), access));
+        }
+        let read = self.access(&[1, 2, 3, 4, 8], length);
+        let strides = writes.iter().fold(read.stride, |all, (_, access)| all | access.stride);
+        let element = 1u32 << strides.trailing_zeros();
+
+        let ids: Vec<ExprId> = bytes.iter().map(|byte| byte.id).collect();
+        let elements: Vec<_> = ids.chunks_exact(element as usize).map(|parts| self.exprs.concat_le(parts)).collect();
+        let mut array = self.exprs.array(&elements);
+        for (value, access) in &writes {
+            for (part, index) in (0..).zip(self.indices(access, element)) {
+                let piece = self.exprs.extract(value.id, part * element * 8, element * 8);
+                array = self.exprs.store(array, index, piece);
+            }
+            for (at, value) in value.values.iter().enumerate() {
+                for (byte, written) in bytes[access.bytes(at)].iter_mut().zip(value.to_le_bytes()) {
+                    byte.values[at] = written.into();
+                }
             }
         }
-        let size = self.random.pick(&[1, 2, 3, 4, 8]);
-        let offset = self.offset(size, length);
-        let id = self.exprs.read_bytes(array, offset.id, size);
-        self.term(id, size * 8, |at| {
-            let read = &bytes[offset.values[at] as usize..][..size as usize];
-            read.iter().rev().fold(0, |value, byte| value << 8 | byte.values[at])
-        })
+        let indices = self.indices(&read, element);
+        let parts: Vec<_> = indices.into_iter().map(|index| self.exprs.select(array, index)).collect();
+        let id = self.exprs.concat_le(&parts);
+        let value = |at| bytes[read.bytes(at)].iter().rev().fold(0, |value, byte| value << 8 | byte.values[at]);
+        self.term(id, read.size * 8, value)
+    }
+}
+
+/// `size` bytes at the offset `place * stride`.
+struct Access {
+    size: u32,
+    stride: u32,
+    place: Term,
+}
+
+impl Access {
+    fn bytes(&self, model: usize) -> std::ops::Range<usize> {
+        let start = self.place.values[model] as usize * self.stride as usize;
+        start..start + self.size as usize
     }
 }
 

@@ -8,6 +8,7 @@ use spandrel_expr::{Evaluator, ExprId, Exprs, Model, Op, VarId};
 
 use crate::estimate::{Estimates, is_linear};
 use crate::fact::Literal;
+use crate::random::Random;
 use crate::value_set::ValueSet;
 
 /// The first attempt takes the closest values, and the others vary their choices.
@@ -31,7 +32,7 @@ pub(crate) struct Inverter<'a, 'b> {
     trail: Vec<(VarId, u64)>,
     settled: usize,
     attempt: u32,
-    random: u64,
+    random: Random,
     depth: u32,
     step_limit: u64,
 }
@@ -57,7 +58,7 @@ pub(crate) fn invert(
         trail: Vec::new(),
         settled: 0,
         attempt: 0,
-        random: 0x2545_f491_4f6c_dd1d,
+        random: Random::new(),
         depth: 0,
         step_limit: 0,
     };
@@ -136,7 +137,7 @@ impl Inverter<'_, '_> {
         {
             self.estimates.steps += table.len() as u64 / 4;
             let fitting = table.iter().filter(|row| target.contains(row.1));
-            let skipped = if self.varies() { self.random_below(4) as usize } else { 0 };
+            let skipped = if self.varies() { self.random.below(4) as usize } else { 0 };
             return fitting.take(skipped + 1).last().is_some_and(|row| self.assign(var, row.0));
         }
         match node.op {
@@ -196,8 +197,8 @@ impl Inverter<'_, '_> {
         if !self.varies() {
             return set.closest(near, width);
         }
-        let reach = 1 << self.random_below(width.min(20).into());
-        let elsewhere = near.wrapping_add(self.random_below(2 * reach).into()).wrapping_sub(reach.into());
+        let reach = 1 << self.random.below(width.min(20).into());
+        let elsewhere = near.wrapping_add(self.random.below(2 * reach).into()).wrapping_sub(reach.into());
         set.closest(elsewhere & spandrel_expr::mask(width), width)
     }
 
@@ -207,14 +208,6 @@ impl Inverter<'_, '_> {
 
     /// Whether to depart from the best choice this time.
     fn varies(&mut self) -> bool {
-        self.attempt > 0 && self.random_below(u64::from(ATTEMPTS) + 1) < self.attempt.into()
-    }
-
-    /// Xorshift, from the same seed in every query.
-    fn random_below(&mut self, bound: u64) -> u64 {
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        ((u128::from(self.random) * u128::from(bound)) >> 64) as u64
+        self.attempt > 0 && self.random.below(u64::from(ATTEMPTS) + 1) < self.attempt.into()
     }
 }
