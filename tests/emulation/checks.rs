@@ -128,6 +128,6 @@ pub(crate) fn check_symbolic_stdin(subject: &mut Subject, others: &[(&[u8], bool
     for &(other, same_way) in [(&subject.test.stdin[..], true)].iter().chain(others) {
         let model = model_of(other);
         let holds = machine.path().iter().all(|&condition| machine.exprs().eval(condition, &model) == 1);
-        assert_eq!(holds, same_way, "{} with {:?}", other.escape_ascii(), machine.tally());
+        assert_eq!(holds, same_way, "{} with {:?}", other.escape_ascii(), machine.take_tally());
     }
 }

@@ -38,14 +38,6 @@ impl Machine<'_> {
         self.cpu.set(Slot::vector(index % 16, 0), word);
     }
 
-    /// At the first instruction of a routine: its integer or pointer argument of this index, from 0.
-    pub fn argument(&mut self, index: usize) -> Result<Word, AccessError> {
-        match Gpr::ARGUMENTS.get(index) {
-            Some(&register) => Ok(self.register(register)),
-            None => self.read(self.stack_pointer().wrapping_add(8 * (index - Gpr::ARGUMENTS.len() + 1) as u64), 8),
-        }
-    }
-
     /// Reads `size` bytes (1 to 8), little-endian.
     pub fn read(&mut self, address: u64, size: u8) -> Result<Word, AccessError> {
         Ok(match self.memory.read(address, size)? {

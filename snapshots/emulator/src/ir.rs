@@ -95,6 +95,18 @@ impl Op {
         Self { detail: hooked.into(), imm, ..Self::new(Kind::Enter, instructions) }
     }
 
+    /// Of an `Enter`.
+    #[inline(always)]
+    pub(crate) fn is_hooked(&self) -> bool {
+        self.detail == 1
+    }
+
+    /// Of a `SetFlags`: whether its operands are recorded while comparisons are watched.
+    #[inline(always)]
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.detail == 1
+    }
+
     /// Of an `Enter`: what counts the block's entries.
     pub(crate) fn counter(&self) -> u32 {
         self.imm as u32

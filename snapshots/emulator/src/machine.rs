@@ -97,7 +97,7 @@ impl<'a> Machine<'a> {
         &self.symbols.exprs
     }
 
-    /// Roll back only nodes that the machine has never seen; `rewind` and `rollback` drop the others.
+    /// Roll back only nodes that the machine has never seen; `rewind` drops the others.
     pub fn exprs_mut(&mut self) -> &mut Exprs {
         &mut self.symbols.exprs
     }
@@ -136,7 +136,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The word's bits. If it is symbolic, the path now holds it to them, and the tally counts that under `reason`.
-    pub fn pin(&mut self, word: Word, reason: &str) -> u64 {
+    pub(crate) fn pin(&mut self, word: Word, reason: &str) -> u64 {
         if word.is_symbolic() {
             let same = self.symbols.equals_its_bits(word);
             self.assume(same);
@@ -150,11 +150,7 @@ impl<'a> Machine<'a> {
         self.given_up += 1;
     }
 
-    /// Values pinned and instructions refused over all runs, by reason.
-    pub fn tally(&self) -> &Tally {
-        &self.tally
-    }
-
+    /// Values pinned and instructions refused since the last call, by reason.
     pub fn take_tally(&mut self) -> Tally {
         std::mem::take(&mut self.tally)
     }
@@ -172,10 +168,6 @@ impl<'a> Machine<'a> {
     /// Stops before the instruction at `address` from now on. Snapshots do not hold hooks.
     pub fn hook(&mut self, address: u64) {
         self.code.set_hook(address, true);
-    }
-
-    pub fn unhook(&mut self, address: u64) {
-        self.code.set_hook(address, false);
     }
 
     /// The instruction that runs next, or in which the machine stopped.

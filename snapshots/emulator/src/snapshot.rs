@@ -68,11 +68,6 @@ impl Machine<'_> {
         self.symbols.rollback(self.snapshots[snapshot.index].exprs);
     }
 
-    /// Drops the expressions built since `mark`. The state must hold none of them: restore an earlier one first.
-    pub fn rollback(&mut self, mark: Mark) {
-        self.symbols.rollback(mark);
-    }
-
     /// Forgets `snapshot` and all later ones, and leaves the state as it is.
     pub fn release(&mut self, snapshot: Snapshot) {
         self.snapshots.truncate(self.index_of(snapshot));

@@ -74,7 +74,7 @@ pub enum Hazard {
     Division,
     /// The access may leave `bounds`, which are a declared object or else a mapping. One that leaves an object is a
     /// `Bounds` fault; one that leaves a mapping faults only if it lands in no other.
-    Access { address: ExprId, size: u8, write: bool, bounds: Range<u64>, declared: bool },
+    Access { address: ExprId, size: u8, bounds: Range<u64>, declared: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,8 +41,8 @@ fn compiling_changes_no_stop_no_work_and_nothing_that_is_recorded() {
         let mut stops = vec![(machine.run(1001), machine.work())];
         machine.hook(CODE);
         stops.extend([(); 2].map(|()| (machine.run(BUDGET), machine.work())));
-        machine.unhook(CODE);
-        stops.push((machine.run(BUDGET), machine.work()));
+        let mut later = std::iter::repeat_with(|| (machine.run(BUDGET), machine.work()));
+        stops.extend(later.find(|(stop, _)| *stop != Stop::Hook(CODE)));
         machine.take_edges(|edge, count| edges.push((edge, count)));
         (stops, edges, machine.trail().to_vec(), machine.changed_since(start))
     });
@@ -129,5 +129,5 @@ fn avx_512_is_refused_by_name() {
     let context = context(&[0x62, 0xf1, 0x7d, 0x48, 0xfe, 0xc0], &[]);
     let mut machine = Machine::new(&context);
     assert!(matches!(machine.run(BUDGET), Stop::Unsupported { at: CODE, what: Unsupported::Instruction(_) }));
-    assert_eq!(machine.tally().iter().collect::<Vec<_>>(), [("unknown instruction vpaddd", 1)]);
+    assert_eq!(machine.take_tally().iter().collect::<Vec<_>>(), [("unknown instruction vpaddd", 1)]);
 }

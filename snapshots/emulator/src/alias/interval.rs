@@ -1,13 +1,12 @@
 //! The values that an address can take on the current path.
 
-use smallvec::SmallVec;
 use spandrel_expr::{ExprId, Exprs, Op, mask, signed};
+
+use super::MAX_DEPTH;
+use crate::{Machine, Word};
 
 /// How many of the path's last constraints are searched for bounds. A compiler's check comes just before its use.
 const CONSTRAINTS_SEARCHED: usize = 128;
-/// How many operations deep an expression is looked into.
-const MAX_DEPTH: u32 = 8;
-const MAX_TARGETS: usize = 1 << 12;
 
 /// Integers, both ends included, one of which equals the value modulo 2^width.
 type Interval = (i128, i128);
@@ -20,14 +19,17 @@ struct Fact {
     holds: bool,
 }
 
-/// The least and greatest value of a 64-bit expression under any model of `path`.
-pub(super) fn interval(exprs: &Exprs, path: &[ExprId], address: ExprId) -> (u64, u64) {
-    let mut facts = Vec::new();
-    for &constraint in path.iter().rev().take(CONSTRAINTS_SEARCHED) {
-        learn(exprs, constraint, true, MAX_DEPTH, &mut facts);
+impl Machine<'_> {
+    /// The least and greatest value that a word can have on this path, as far as recent comparisons tell.
+    pub fn interval(&mut self, word: Word) -> (u64, u64) {
+        let expr = self.symbols.expr(word, 64);
+        let (exprs, mut facts) = (&self.symbols.exprs, Vec::new());
+        for &constraint in self.path.iter().rev().take(CONSTRAINTS_SEARCHED) {
+            learn(exprs, constraint, true, MAX_DEPTH, &mut facts);
+        }
+        let (least, most) = wrap(bound(exprs, &facts, expr, MAX_DEPTH), 64, false);
+        (least as u64, most as u64)
     }
-    let (least, most) = wrap(bound(exprs, &facts, address, MAX_DEPTH), 64, false);
-    (least as u64, most as u64)
 }
 
 fn learn(exprs: &Exprs, condition: ExprId, holds: bool, depth: u32, facts: &mut Vec<Fact>) {
@@ -107,37 +109,4 @@ fn bound(exprs: &Exprs, facts: &[Fact], expr: ExprId, depth: u32) -> Interval {
     // Whole turns are taken off, so that sums and products stay far inside an i128.
     let turns = best.0 >> node.width() << node.width();
     if best.0 < 0 && best.0 >= -(1 << node.width()) { best } else { (best.0 - turns, best.1 - turns) }
-}
-
-/// Every value that is a function of one choice among constants, sorted. Some may be out of the path's reach.
-pub(super) fn choices(exprs: &Exprs, expr: ExprId) -> Option<Vec<u64>> {
-    let mut values: Vec<u64> = collect(exprs, expr, MAX_DEPTH)?.into_iter().map(|value| value as u64).collect();
-    values.sort_unstable();
-    values.dedup();
-    Some(values)
-}
-
-fn collect(exprs: &Exprs, expr: ExprId, depth: u32) -> Option<SmallVec<[u128; 1]>> {
-    if let Some(value) = exprs.as_const(expr) {
-        return Some([value].into());
-    }
-    let node = exprs.node(expr);
-    let below = |expr| collect(exprs, expr, depth.checked_sub(1)?);
-    let union = |parts: &[ExprId]| {
-        parts.iter().try_fold(SmallVec::new(), |mut all, &part| {
-            all.extend(below(part)?);
-            (all.len() <= MAX_TARGETS).then_some(all)
-        })
-    };
-    let [first, second, _] = node.args;
-    match node.op {
-        Op::Var | Op::Store => None,
-        Op::Select => below(first),
-        Op::Array => union(exprs.children(expr)),
-        Op::Ite => union(&node.args[1..]),
-        op => {
-            let constant = if op.arity() == 1 { 0 } else { exprs.as_const(second)? };
-            Some(below(first)?.into_iter().map(|value| node.apply(value, constant)).collect())
-        }
-    }
 }

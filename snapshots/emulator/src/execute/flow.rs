@@ -13,7 +13,7 @@ impl Machine<'_> {
     /// Whether the run must stop before the block that starts with `enter`.
     #[inline(always)]
     pub(crate) fn stops_at(&self, enter: &Op, limit: u64) -> bool {
-        self.work >= limit || enter.detail == 1
+        self.work >= limit || enter.is_hooked()
     }
 
     #[inline(always)]

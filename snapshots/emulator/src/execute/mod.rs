@@ -35,8 +35,8 @@ impl Machine<'_> {
             Position::Deciding(op) => self.step(op, true, limit)?,
         };
         loop {
-            let race = if self.cpu.tainted.is_empty() { Self::race::<false> } else { Self::race::<true> };
-            let rest = race(self, next, limit);
+            let run = if self.cpu.tainted.is_empty() { Self::run_quickly::<false> } else { Self::run_quickly::<true> };
+            let rest = run(self, next, limit);
             next = self.step(rest, false, limit)?;
         }
     }
@@ -44,7 +44,7 @@ impl Machine<'_> {
     /// Runs from operation `next`, and gives the first one that needs `step`.
     /// With `TAINTED` false no slot is symbolic, and none becomes so here.
     #[inline(never)]
-    fn race<const TAINTED: bool>(&mut self, mut next: u32, limit: u64) -> u32 {
+    fn run_quickly<const TAINTED: bool>(&mut self, mut next: u32, limit: u64) -> u32 {
         // Held apart, so that the compiler knows that no store changes them.
         let ops = std::mem::take(&mut self.code.ops);
         while let Some(after) = self.quick::<TAINTED>(&ops[next as usize], next, limit) {
@@ -118,7 +118,7 @@ impl Machine<'_> {
                         cpu.exprs[slot.index()] = None;
                     }
                 }
-                if self.watch.comparisons && op.detail == 1 {
+                if self.watch.comparisons && op.is_recorded() {
                     self.record_comparison(index);
                 }
                 return Some(index + 1);

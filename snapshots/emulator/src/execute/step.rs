@@ -5,15 +5,15 @@ use spandrel_expr::ExprId;
 
 use super::{Position, pure};
 use crate::{
-    AccessError, Branch, Check, Hazard, Machine, Stop, Unsupported, Word,
+    AccessError, Branch, Check, Hazard, Machine, Stop, Turn, Unsupported, Word,
     code::{NONE, Origin},
-    ir::{Kind, Op, Slot},
+    ir::{Condition, Kind, Op, Slot, Transfer},
     lift,
     word::mask,
 };
 
 /// The work of an operation that builds expressions, in concrete instructions.
-pub(crate) const SYMBOLIC_WORK: u64 = 16;
+const SYMBOLIC_WORK: u64 = 16;
 /// How far back in the path to look for a check that has been made already.
 const RECENT_CONSTRAINTS: usize = 64;
 
@@ -35,7 +35,7 @@ impl Machine<'_> {
                 for (slot, word) in Slot::FLAGS.into_iter().zip([a, second, c]) {
                     self.cpu.set(slot, word);
                 }
-                if self.watch.comparisons && op.detail == 1 {
+                if self.watch.comparisons && op.is_recorded() {
                     self.record_comparison(index);
                 }
             }
@@ -58,7 +58,7 @@ impl Machine<'_> {
                 self.cpu.position = Position::Before(at);
                 return Err(Stop::OutOfBudget);
             }
-            Kind::Enter if op.detail == 1 => {
+            Kind::Enter if op.is_hooked() => {
                 self.cpu.position = Position::Hooked(at);
                 return Err(Stop::Hook(at));
             }
@@ -72,7 +72,7 @@ impl Machine<'_> {
                 return self.branch(op, index, expr, a.bits == 0, reported);
             }
             Kind::Goto(transfer) => {
-                if transfer == crate::ir::Transfer::Call {
+                if transfer == Transfer::Call {
                     self.enter_frame();
                 }
                 return self.follow(op.imm as usize, at);
@@ -85,7 +85,7 @@ impl Machine<'_> {
                     let same = self.symbols.equals_its_bits(a);
                     self.assume(same);
                 }
-                if self.log.computed_jumps && transfer != crate::ir::Transfer::Return {
+                if self.log.computed_jumps && transfer != Transfer::Return {
                     self.record_computed_jump(index, a);
                 }
                 self.cpu.position = Position::Before(a.bits);
@@ -121,11 +121,11 @@ impl Machine<'_> {
         let Origin { address: at, covered, .. } = self.code.origins[index as usize];
         let (to, symbolic) = (target.bits, target.is_symbolic());
         if covered && self.memory.region(to).is_some_and(|region| region.executable) {
-            self.log.trail.push(crate::Turn { at, to, taken: true, symbolic, computed: true });
+            self.log.trail.push(Turn { at, to, taken: true, symbolic, computed: true });
         }
     }
 
-    fn condition(&mut self, condition: crate::ir::Condition) -> Option<ExprId> {
+    fn condition(&mut self, condition: Condition) -> Option<ExprId> {
         self.cpu.flags_are_symbolic().then(|| {
             self.work += SYMBOLIC_WORK;
             let inputs = Slot::FLAGS.map(|slot| self.cpu.get(slot));
@@ -189,7 +189,7 @@ impl Machine<'_> {
             address =
                 self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
         }
-        let bounds = if address.is_symbolic() { self.check_access(at, address, size, write, reported)? } else { None };
+        let bounds = if address.is_symbolic() { self.check_access(at, address, size, reported)? } else { None };
         let is_astray = !self.may_access(op_index, address.bits, size) && bounds.is_none();
         if is_astray || self.crosses_fence(op, op_index, address.bits) {
             return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });

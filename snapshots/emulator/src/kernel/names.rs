@@ -32,6 +32,7 @@ impl Question {
         put(offset_of!(stat, st_ino), offset_of!(statx, stx_ino), inode as u32);
         put(offset_of!(stat, st_nlink), offset_of!(statx, stx_nlink), 1);
         put(offset_of!(stat, st_blksize), offset_of!(statx, stx_blksize), PAGE as u32);
+        // `statx` must say which fields are valid. For `stat` the same number serves as any device.
         put(offset_of!(stat, st_dev), offset_of!(statx, stx_mask), STATX_BASIC_STATS);
         bytes
     }

@@ -9,6 +9,7 @@ use crate::{
     ir::{Condition, Flags, Kind, Op, Slot, Transfer},
 };
 
+/// What `rdrand` and `rdseed` give.
 const NOISE: u64 = 0x9e37_79b9_7f4a_7c15;
 
 impl Lifter<'_> {

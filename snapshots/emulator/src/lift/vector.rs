@@ -2,7 +2,7 @@
 
 use iced_x86::{EncodingKind, Mnemonic, OpKind};
 
-use super::Lifter;
+use super::{Lifter, operands::general};
 use crate::ir::{Condition, Flags, Kind, LaneOp, Op, Rare, Slot};
 
 /// The four 64-bit quarters of a vector, least significant first.
@@ -87,25 +87,12 @@ impl Lifter<'_> {
         }
     }
 
-    pub(super) fn has_memory(&self) -> bool {
-        self.instruction.op_kinds().any(|kind| kind == OpKind::Memory)
-    }
-
     pub(super) fn is_avx(&self) -> bool {
         self.instruction.encoding() == EncodingKind::VEX
     }
 
     pub(super) fn vector_immediate(&self) -> Option<u8> {
         self.instruction.op_kinds().any(|kind| kind == OpKind::Immediate8).then(|| self.instruction.immediate8())
-    }
-
-    /// In bytes.
-    pub(super) fn size(&self, operand: u32) -> usize {
-        if self.is_memory(operand) {
-            self.instruction.memory_size().size()
-        } else {
-            self.instruction.op_register(operand).size()
-        }
     }
 
     /// Any operand as a vector. Memory is zero-extended; a register is whole, even if the instruction names a part.
@@ -117,7 +104,7 @@ impl Lifter<'_> {
                 let place = self.place().plus(8 * index as u64);
                 self.load(place, 8 * bytes as u8)
             }
-            _ if register.is_gpr() => super::general(register),
+            _ if register.is_gpr() => general(register),
             _ => Slot::vector(register.number() as u8, index as u8),
         })
     }

@@ -8,6 +8,7 @@ use iced_x86::{
     Register,
 };
 use rustc_hash::FxBuildHasher;
+use spandrel_context::Gpr;
 
 use crate::{
     Machine, Stop, Unsupported, Word,
@@ -157,9 +158,9 @@ impl State {
 
     /// Keeps the answer of `cpuid` from telling which core we are on.
     fn hide_core(&mut self, leaf: u32) {
-        const RBX: usize = 3;
+        // These leaves hold the APIC id.
         match leaf {
-            1 => self.general[RBX] &= 0x00ff_ffff,
+            1 => self.general[Gpr::Rbx as usize] &= 0x00ff_ffff,
             0xb | 0x1f | 0x8000_0026 => self.general[Slot::RDX.index()] = 0,
             0x8000_001e => self.general[..4].fill(0),
             _ => {}

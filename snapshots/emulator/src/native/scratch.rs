@@ -8,6 +8,7 @@ use spandrel_context::PAGE_SIZE;
 const RET: u8 = 0xc3;
 /// The arithmetic flags and the direction. Others, such as the trap flag, would act on us.
 const SAFE_FLAGS: u64 = 0xcd5;
+/// With these set, no SSE exception traps.
 const MXCSR_MASKS: u32 = 0x1f80;
 
 /// The x87 unit as `fnsave` stores it.
@@ -19,6 +20,7 @@ impl X87 {
     pub(crate) fn empty(control: u16) -> Self {
         let mut image = [0; 108];
         image[..2].copy_from_slice(&control.to_le_bytes());
+        // The tag word: every register is empty.
         image[8..10].fill(0xff);
         Self(image)
     }
@@ -113,6 +115,7 @@ impl Scratch {
         // back: rbx, rbp, the direction flag, and the control words. `fnsave` leaves the x87 stack empty.
         unsafe {
             asm!(
+                // From the top, the stack then holds our control words, whether there is AVX, the code and `state`.
                 "push rbx", "push rbp", "push rdi", "push rsi", "push rdx", "push rax",
                 "stmxcsr [rsp]", "fnstcw [rsp + 4]",
                 "frstor [rdi + {x87}]", "ldmxcsr [rdi + {mxcsr}]",

@@ -18,7 +18,7 @@ pub(super) enum Allocating {
     Anew,
 }
 
-/// An allocation that has not returned yet. Its size is concrete, so no snapshot is taken meanwhile.
+/// An allocation that has not returned yet. Snapshots do not hold it: see `Summaries::is_allocating`.
 pub(super) struct Pending {
     return_address: u64,
     stack_pointer: u64,

@@ -1,6 +1,6 @@
 //! The C library of the test process is the oracle. Exact results must agree with it for every value of the variables.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 
 use spandrel_context::{Context, Gpr, Region, Routine};
 use spandrel_expr::{Model, VarId};
@@ -69,12 +69,12 @@ fn real(name: &str, mut memory: Memory, arguments: [u64; 3]) -> (u64, Memory) {
     let inside = |value: u64, start: u64| (start..=start + 2 * SIZE as u64).contains(&value);
     let [a, b, c] = arguments.map(|value| if inside(value, LEFT) { value - LEFT + base } else { value });
     let name = std::ffi::CString::new(name).unwrap();
+    // SAFETY: the name ends in a NUL.
+    let routine = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    assert!(!routine.is_null(), "the C library has no {name:?}");
     // SAFETY: each routine named below takes at most three integers or pointers and returns one. The pointers lead
     // into `memory`, whose halves end in a NUL, and no length exceeds a half.
-    let result = unsafe {
-        let routine = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr().cast::<c_char>());
-        std::mem::transmute::<*mut c_void, extern "C" fn(u64, u64, u64) -> u64>(routine)(a, b, c)
-    };
+    let result = unsafe { std::mem::transmute::<*mut c_void, extern "C" fn(u64, u64, u64) -> u64>(routine)(a, b, c) };
     (if inside(result, base) { result - base + LEFT } else { result }, std::hint::black_box(memory))
 }
 
@@ -91,7 +91,7 @@ fn check(name: &str, arguments: [u64; 3]) {
         false => (result as i64, memory),
     };
     let (mut exact, _) = call(&context, Precision::Exact, &memories().last().unwrap(), FREE, arguments);
-    assert!(exact.path().is_empty() && exact.tally().is_empty(), "{name} assumed something");
+    assert!(exact.path().is_empty() && exact.take_tally().is_empty(), "{name} assumed something");
     for memory in memories() {
         let expected = specified(real(name, memory, arguments));
         exact.set_model(&Model::from(memory[..FREE].iter().map(|&byte| u64::from(byte)).collect::<Vec<_>>()));
