@@ -189,7 +189,7 @@ fn integer_range(range: &ValueRange, ty: &Type, least: i128, greatest: i128) -> 
             (Type::Enum { values, .. }, [first, ..]) if !first.is_ascii_digit() => {
                 values.iter().find(|(name, _)| name == text).map(|(_, value)| *value)
             }
-            (_, [b'\'', character, b'\'']) => Some(i128::from(*character)),
+            (_, [b'\'', character, b'\'']) => Some(sign * i128::from(*character)),
             (_, [b'0', b'x' | b'X', ..]) => {
                 u64::from_str_radix(&digits[2..], 16).ok().map(|value| sign * i128::from(value))
             }
