@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use iced_x86::{Instruction, Mnemonic};
 
 use crate::{CodeMap, Image};
 
@@ -43,10 +43,5 @@ impl Image {
         calls.sort();
         calls.dedup();
         calls
-    }
-
-    fn instructions(&self, offset: u64, length: usize) -> impl Iterator<Item = Instruction> {
-        Decoder::with_ip(64, self.bytes_at(offset, length).unwrap_or_default(), offset, DecoderOptions::NONE)
-            .into_iter()
     }
 }

@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
+use iced_x86::{Decoder, DecoderOptions, Instruction};
 use object::{
     LittleEndian as LE, Object, ObjectSection, elf,
     read::elf::{ElfFile64, FileHeader, ProgramHeader},
@@ -131,6 +132,12 @@ impl Image {
     /// The bytes loaded at `offset`, before relocation, if the file holds them all.
     pub fn bytes_at(&self, offset: u64, length: usize) -> Option<&[u8]> {
         self.bytes_from(offset)?.get(..length)
+    }
+
+    /// Those in `length` bytes from `offset`; none unless the file holds all of the bytes.
+    pub fn instructions(&self, offset: u64, length: usize) -> impl Iterator<Item = Instruction> {
+        Decoder::with_ip(64, self.bytes_at(offset, length).unwrap_or_default(), offset, DecoderOptions::NONE)
+            .into_iter()
     }
 
     /// The bytes from `offset` to the end of its segment.

@@ -30,7 +30,8 @@ pub(super) fn assume<'a>(walker: &mut Walker<'a>, call: &'a Call) -> bool {
     let witness = judge.witness.unwrap_or(model);
     walker.restore(&before, &witness);
     walker.release(before);
-    accepted.map(|conditions| conditions.into_iter().for_each(|condition| walker.machine.assume(condition))).is_some()
+    accepted.iter().flatten().for_each(|&condition| walker.machine.assume(condition));
+    accepted.is_some()
 }
 
 /// Whether the oracle rejects any input of the path, which has returned. If so, the model is now one.

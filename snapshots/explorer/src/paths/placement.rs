@@ -88,11 +88,11 @@ impl Placement {
     /// A pointer of this process as a test holds it.
     pub fn portable(&self, address: u64) -> u64 {
         // The heap follows the program, which lies below the arena unless it is position-independent.
-        let heap_start = self.module.end.min(arena::OPAQUE.end);
+        let lowest = self.module.end.min(arena::STACK.start);
         match address {
             _ if self.module.contains(&address) => arena::IN_MODULE + (address - self.bias),
             _ if (arena::OBJECTS.start..arena::OPAQUE.end).contains(&address) => address,
-            _ if (heap_start.min(arena::STACK.start)..USER_SPACE_END).contains(&address) => arena::ELSEWHERE,
+            _ if (lowest..USER_SPACE_END).contains(&address) => arena::ELSEWHERE,
             _ => address,
         }
     }

@@ -7,14 +7,13 @@ use spandrel_core::partition::Key;
 use spandrel_emulator::Turn;
 use spandrel_expr::Model;
 
-use super::Pattern;
-use super::Role;
 use super::walk::{Checkpoint, Walker};
+use super::{Pattern, Role};
 
 /// Tests are sorted by this many of their first branches, and then by a hash of all.
 const SORTED_TURNS: usize = 512;
 /// The part of a code address that is the same wherever its file is loaded.
-const WITHIN_PAGE: u64 = 0xfff;
+pub(super) const WITHIN_PAGE: u64 = 0xfff;
 
 pub(super) struct Recorder {
     /// The objects that a call could change, by address, each with its index.

@@ -12,7 +12,7 @@ use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
 use spandrel_image::Image;
 
-use super::record::{self, Recorder};
+use super::record::{self, Recorder, WITHIN_PAGE};
 use super::walk::{Checkpoint, Crash, End, Event, Walker};
 use super::{Placement, Plan, PlanError, judge};
 
@@ -149,7 +149,7 @@ impl<'a> Searcher<'a> {
     }
 
     fn next_route(&self, route: u32) -> u32 {
-        (route.rotate_left(5) ^ (self.walker.machine.rip() as u32 & 0xfff)).wrapping_mul(0x9e37_79b1)
+        (route.rotate_left(5) ^ (self.walker.machine.rip() & WITHIN_PAGE) as u32).wrapping_mul(0x9e37_79b1)
     }
 
     fn search_subtree(&mut self) {

@@ -11,16 +11,10 @@ pub use types::{Member, Prototype, Type, TypeId, Types};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SignatureError {
-    #[error("it is not an ELF file: {0}")]
+    #[error("it is not an ELF file")]
     Elf(#[from] object::Error),
-    #[error("its debug information is damaged: {0}")]
-    Dwarf(gimli::Error),
-}
-
-impl From<gimli::Error> for SignatureError {
-    fn from(error: gimli::Error) -> Self {
-        Self::Dwarf(error)
-    }
+    #[error("its debug information is damaged")]
+    Dwarf(#[from] gimli::Error),
 }
 
 /// What a function's local variables are placed from.

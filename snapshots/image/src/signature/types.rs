@@ -163,7 +163,7 @@ impl Types {
         }
     }
 
-    pub fn alignment(&self, id: TypeId) -> u64 {
+    pub(super) fn alignment(&self, id: TypeId) -> u64 {
         match self.get(id) {
             Type::Array { element, .. } => self.alignment(*element),
             Type::Record { members, .. } => members.iter().map(|member| self.alignment(member.ty)).max().unwrap_or(1),

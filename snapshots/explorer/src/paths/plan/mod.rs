@@ -1,42 +1,32 @@
 //! The objects that a call is given, and which of their bits are free. The emulator, the real CPU and the writers of
 //! tests all work from this one description.
 
+pub mod arena;
+mod call;
 mod error;
 mod inputs;
 mod leaves;
 mod lookup;
+mod names;
 mod slots;
+mod stubs;
+mod watched;
 
 use std::ops::Range;
 
 use spandrel_context::{Content, PathOptions, PathTest};
-use spandrel_image::signature::{
-    CallLayout, Declarations, Function, Passing, Prototype, Register, Type, TypeId, Types,
-};
+use spandrel_image::signature::{Declarations, TypeId, Types};
 
+pub use call::{Call, Destination};
 pub use error::PlanError;
-pub(super) use inputs::MAX_INPUT_BYTES;
 pub use leaves::Pattern;
 pub use lookup::find_function;
 use slots::Domain;
 pub(super) use slots::Slot;
+pub use stubs::{Stub, StubSignature};
 
-/// Addresses that are the same in every process, and low enough for a 32-bit displacement.
-pub mod arena {
-    use std::ops::Range;
-
-    pub const STACK: Range<u64> = 0x7a10_0000..0x7a90_0000;
-    /// Parameters and the result.
-    pub const CELLS: Range<u64> = 0x7aa0_0000..0x7ab0_0000;
-    /// Each object ends at the end of a page, and nothing is mapped behind it.
-    pub const OBJECTS: Range<u64> = 0x7b00_0000..0x7fe0_0000;
-    /// Never mapped. A pointer to something unknown is either NULL or this.
-    pub const OPAQUE: Range<u64> = 0x7ff0_0000..0x7ff1_0000;
-    /// In tests, a pointer into the user's module is this plus its ELF address.
-    pub const IN_MODULE: u64 = 0x5a5a << 48;
-    /// In tests, a pointer to the heap, the stack or a library.
-    pub const ELSEWHERE: u64 = 0x5a5b << 48;
-}
+/// For all input objects together, for the result, and for one answer of a stub.
+pub(super) const MAX_INPUT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -75,61 +65,6 @@ impl Object {
     pub fn is_global(&self) -> bool {
         matches!(self.role, Role::Global | Role::InputGlobal)
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct StubSignature {
-    pub prototype: Prototype,
-    /// The positions of the parameters that the stub fills.
-    pub outs: Vec<usize>,
-}
-
-#[derive(Clone, Debug)]
-pub struct StubOut {
-    pub name: String,
-    pub position: usize,
-    /// The integer argument register that holds the pointer.
-    pub register: u8,
-    pub ty: TypeId,
-    pub bytes: Range<usize>,
-}
-
-/// One call of a stub is its result followed by all that it fills.
-#[derive(Clone, Debug)]
-pub struct Stub {
-    pub name: String,
-    pub prototype: Prototype,
-    pub result: Option<Vec<Register>>,
-    pub result_size: usize,
-    pub outs: Vec<StubOut>,
-    pub size: usize,
-    pub(super) slots: Vec<Slot>,
-}
-
-/// Up to eight bytes on their way from a cell to where a callee expects them.
-#[derive(Clone, Copy, Debug)]
-pub struct Argument {
-    pub from: u64,
-    pub size: u8,
-    pub signed: bool,
-    pub to: Destination,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Destination {
-    Register(Register),
-    Memory(u64),
-}
-
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub function: Function,
-    pub arguments: Vec<Argument>,
-    /// Before the call instruction.
-    pub stack_pointer: u64,
-    /// `None` if the callee is given the result's cell to write to.
-    pub result: Option<Vec<Register>>,
-    pub result_size: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -220,9 +155,13 @@ impl Plan {
 
     /// The mappings that a call needs, in order.
     pub fn mappings(&self) -> Vec<Range<u64>> {
+        [arena::STACK, arena::CELLS].into_iter().chain(self.pointees().map(|bytes| arena::pages(&bytes))).collect()
+    }
+
+    /// The bytes of each object that an input pointer can lead to.
+    pub(super) fn pointees(&self) -> impl Iterator<Item = Range<u64>> {
         let apart = self.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address));
-        let pages = apart.map(|object| (object.address - 1) & !0xfff..object.address + object.size as u64);
-        [arena::STACK, arena::CELLS].into_iter().chain(pages).collect()
+        apart.map(|object| object.address..object.address + object.size as u64)
     }
 
     /// Whether following the pointers of this input can go on for ever.
@@ -244,28 +183,5 @@ impl Plan {
             self.objects.iter().position(|object| object.role != Role::Parameter && holds(object))
         };
         within(0).or_else(|| within(1))
-    }
-}
-
-impl Call {
-    fn new(types: &Types, function: &Function, cells: &[(u64, TypeId)]) -> Self {
-        let layout = CallLayout::of(types, &function.prototype);
-        let stack_pointer = (arena::STACK.end - 64 - layout.stack_size) & !63;
-        let mut arguments = Vec::new();
-        for (passing, &(cell, ty)) in layout.parameters.iter().zip(cells) {
-            let size = types.size(ty);
-            let signed = matches!(types.get(ty), Type::Integer { signed: true, .. } | Type::Enum { signed: true, .. });
-            arguments.extend((0..size.div_ceil(8)).map(|word| Argument {
-                from: cell + word * 8,
-                size: (size - word * 8).min(8) as u8,
-                signed: signed && size < 4,
-                to: match passing {
-                    Passing::Registers(registers) => Destination::Register(registers[word as usize]),
-                    Passing::Stack(offset) => Destination::Memory(stack_pointer + offset + word * 8),
-                },
-            }));
-        }
-        let result_size = types.size(function.prototype.returns) as usize;
-        Self { function: function.clone(), arguments, stack_pointer, result: layout.result, result_size }
     }
 }

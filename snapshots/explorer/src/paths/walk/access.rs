@@ -44,6 +44,7 @@ impl Walker<'_> {
             // The pointer itself depends on the input, so each that it can be is followed on its own.
             let exprs = self.machine.exprs();
             let is_choice = |term: &&ExprId| matches!(exprs.node(**term).op, Op::Ite | Op::Select);
+            // Of several choices, the pointer is the one with the greatest values that are still addresses.
             let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
             let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
             let pointer = self.settle(base)?;
@@ -145,9 +146,7 @@ impl Walker<'_> {
 
     /// Input objects and allocations lie far apart, so an address near one can be meant for no other.
     fn input_or_block(&self, address: u64) -> Option<Home> {
-        let inputs = self.plan.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address));
-        let mut ranges = inputs.map(|object| object.address..object.address + object.size as u64);
-        let input = || ranges.find(|range| (range.start - REACH..range.end + REACH).contains(&address));
+        let input = || self.plan.pointees().find(|range| (range.start - REACH..range.end + REACH).contains(&address));
         Some(Home { range: self.state.heap.block_near(address).or_else(input)?, is_object: true })
     }
 

@@ -1,6 +1,6 @@
 //! Puts inputs into the machine, calls a function with them, and answers its stubs.
 
-use spandrel_context::{Content, FaultKind, Gpr, PAGE_SIZE};
+use spandrel_context::{Content, FaultKind, Gpr};
 use spandrel_emulator::Word;
 use spandrel_expr::{ExprId, Model, VarId};
 use spandrel_image::signature::Register;
@@ -33,9 +33,9 @@ impl Walker<'_> {
             self.machine.declare_object(start..end);
             self.machine.declare_fence(end..end.saturating_add(variable.padding), false);
         }
-        for object in plan.objects.iter().filter(|object| arena::OBJECTS.contains(&object.address)) {
-            self.machine.declare_object(object.address..object.address + object.size as u64);
-            self.machine.declare_fence((object.address - 1) & !(PAGE_SIZE as u64 - 1)..object.address, false);
+        for object in plan.pointees() {
+            self.machine.declare_fence(arena::pages(&object).start..object.start, false);
+            self.machine.declare_object(object);
         }
         assert_eq!(self.machine.exprs_mut().new_var(PRINTED_BITS), PRINTED);
         self.inputs = self.new_variables(&plan.slots);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use spandrel_emulator::Machine;
 use spandrel_image::Image;
 use spandrel_image::signature::{FrameBase, Function, Type, Types};
@@ -17,8 +17,7 @@ const RETURN_ADDRESS_END: i64 = 8;
 const CALL_BYTES: std::ops::RangeInclusive<u64> = 2..=7;
 
 pub(super) fn instructions(image: &Image, code: Range<u64>) -> Vec<Instruction> {
-    let bytes = image.bytes_at(code.start, code.end.saturating_sub(code.start) as usize).unwrap_or_default();
-    Decoder::with_ip(64, bytes, code.start, DecoderOptions::NONE).into_iter().collect()
+    image.instructions(code.start, code.end.saturating_sub(code.start) as usize).collect()
 }
 
 pub(super) fn follows_call(image: &Image, offset: u64) -> bool {

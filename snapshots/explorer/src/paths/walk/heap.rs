@@ -4,10 +4,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use spandrel_context::{FaultKind, Gpr, PAGE_SIZE};
+use spandrel_context::FaultKind;
 use spandrel_expr::{ExprId, Op};
 
 use super::{Handled, Walker};
+use crate::paths::arena;
 
 const ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
 const MAX_BLOCK_BYTES: u64 = 32 << 20;
@@ -27,10 +28,6 @@ pub(super) fn holds(address: u64) -> bool {
 
 fn number(address: u64) -> usize {
     (address.wrapping_sub(ADDRESSES.start) / STRIDE) as usize
-}
-
-fn pages(block: &Range<u64>) -> Range<u64> {
-    block.start.saturating_sub(1) & !(PAGE_SIZE as u64 - 1)..block.end
 }
 
 impl Heap {
@@ -58,8 +55,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn wide_argument(&mut self, index: usize) -> ExprId {
-        let word = self.machine.register(Gpr::ARGUMENTS[index]);
-        let argument = self.machine.expr(word, 64);
+        let argument = self.argument(index);
         self.machine.exprs_mut().zext(argument, 128)
     }
 
@@ -68,8 +64,8 @@ impl Walker<'_> {
         let end = ADDRESSES.start + blocks.len() as u64 * STRIDE + STRIDE / 2;
         let block = end - size..end;
         blocks.push(Some(block.clone()));
-        self.machine.map(pages(&block));
-        self.machine.declare_fence(pages(&block).start..block.start, false);
+        self.machine.map(arena::pages(&block));
+        self.machine.declare_fence(arena::pages(&block).start..block.start, false);
         self.machine.declare_object(block.clone());
         block.start
     }
@@ -83,6 +79,6 @@ impl Walker<'_> {
     pub(super) fn free(&mut self, block: Range<u64>) {
         Rc::make_mut(&mut self.state.heap.0)[number(block.start)] = None;
         self.machine.forget_object(block.start);
-        self.machine.unmap(pages(&block));
+        self.machine.unmap(arena::pages(&block));
     }
 }

@@ -118,7 +118,7 @@ impl Walker<'_> {
             .map_err(|error| self.fault(FaultKind::Access, self.machine.rip(), error.address))
     }
 
-    fn argument(&mut self, index: usize) -> ExprId {
+    pub(super) fn argument(&mut self, index: usize) -> ExprId {
         let word = self.machine.register(Gpr::ARGUMENTS[index]);
         self.machine.expr(word, 64)
     }

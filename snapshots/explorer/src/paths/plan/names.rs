@@ -1,0 +1,97 @@
+//! Which shape or range the options give to an input, and which of them name nothing.
+
+use std::collections::BTreeSet;
+
+use spandrel_context::{PathOptions, Shape, ValueRange};
+
+use super::PlanError;
+
+/// Remembers every name that it is asked about.
+pub(super) struct Names<'a> {
+    options: &'a PathOptions,
+    pointers: BTreeSet<String>,
+    numbers: BTreeSet<String>,
+    used_shapes: BTreeSet<usize>,
+    /// The first pointer that needs a shape and has none. It is best reported only if no option is misspelt.
+    unshaped: Option<String>,
+}
+
+/// `items[2].next->key` as `items.next.key`, which stands for every element.
+fn without_indices(name: &str) -> String {
+    let name = name.replace("->", ".");
+    name.split('[').map(|piece| piece.split_once(']').map_or(piece, |(_, rest)| rest)).collect()
+}
+
+impl<'a> Names<'a> {
+    pub(super) fn new(options: &'a PathOptions) -> Self {
+        let (pointers, numbers, used_shapes) = Default::default();
+        Self { options, pointers, numbers, used_shapes, unshaped: None }
+    }
+
+    /// The shape with the pointer's own name, else one for all elements. Of `--array argv=2 --string argv=3` the first
+    /// is for the pointer to pointers, and the second for those.
+    pub(super) fn shape_of(&mut self, pointer: &str, holds_pointers: bool) -> Option<Shape> {
+        let (pointer, general) = (pointer.replace("->", "."), without_indices(pointer));
+        self.pointers.insert(general.clone());
+        let rank = |(name, shape): &(String, Shape)| {
+            let name = name.replace("->", ".");
+            let is_for_all = !name.contains('[') || name.contains("[]") && pointer.contains('[');
+            let suits = matches!(shape, Shape::String(_)) != holds_pointers;
+            let is_own = name == pointer && name.contains('[');
+            (is_own || is_for_all && without_indices(&name) == general).then_some((is_own, name.contains("[]"), suits))
+        };
+        let ranked =
+            self.options.shapes.iter().enumerate().rev().filter_map(|(index, it)| Some((rank(it)?, index, it.1)));
+        let Some((_, index, shape)) = ranked.max_by_key(|(rank, ..)| *rank) else {
+            if self.options.depth.is_none() {
+                self.unshaped.get_or_insert(general);
+            }
+            return None;
+        };
+        self.used_shapes.insert(index);
+        Some(shape)
+    }
+
+    /// The range with the longest name that is the leaf's own, or that of something which holds it.
+    pub(super) fn range_of(&mut self, name: &str) -> Option<&'a ValueRange> {
+        let general = without_indices(name);
+        let holders = |name: &str| {
+            let ends = name.match_indices(['.', '[']).map(|(at, _)| at).chain([name.len()]);
+            ends.map(|end| name[..end].to_owned()).collect::<Vec<_>>()
+        };
+        let names = [holders(name), holders(&general)].concat();
+        let fitting = self.options.ranges.iter().filter(|range| names.contains(&range.name.replace("->", ".")));
+        let range = fitting.max_by_key(|range| range.name.len());
+        self.numbers.extend(names);
+        range
+    }
+
+    pub(super) fn refuse_misfits(self) -> Result<(), PlanError> {
+        let known = || self.pointers.iter().chain(self.numbers.iter().filter(|name| !name.contains('[')));
+        let unknown = |name: &str| PlanError::unknown("parameter or input", name, known().map(String::as_str));
+        for (index, (name, _)) in self.options.shapes.iter().enumerate() {
+            let general = without_indices(name);
+            if !self.pointers.contains(&general) {
+                let is_number = self.numbers.contains(&general);
+                return Err(if is_number {
+                    PlanError::misfit(name, "is not a pointer, so it needs no shape")
+                } else {
+                    unknown(name)
+                });
+            }
+            if !self.used_shapes.contains(&index) && self.unshaped.is_none() {
+                return Err(PlanError::misfit(name, "has another shape already, or is no element; leave this one out"));
+            }
+        }
+        if let Some(name) = &self.unshaped {
+            return Err(PlanError::NoShape(name.clone()));
+        }
+        match self.options.ranges.iter().find(|range| !self.numbers.contains(&range.name.replace("->", "."))) {
+            Some(range) if self.pointers.contains(&range.name) => {
+                Err(PlanError::misfit(&range.name, "holds no number that is an input, so it can have no --range"))
+            }
+            Some(range) => Err(unknown(&range.name)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The place in the user's code that a crash or an open path is reported at.
+
+use spandrel_context::FaultKind;
+
+use super::{Crash, End, Event, Walker, code};
+
+/// How far above the stack pointer the call that left the user's code is looked for.
+const CALLER_SEARCH_BYTES: u64 = 64 << 10;
+
+impl Walker<'_> {
+    pub(super) fn crash(&mut self, kind: FaultKind, at: u64) -> Event {
+        Event::End(End::Crashed(Crash { kind, offset: self.user_offset(at) }))
+    }
+
+    /// `at`, or the call in the user's code that led there.
+    pub(super) fn user_offset(&mut self, at: u64) -> u32 {
+        let Self { machine, placement, image, .. } = self;
+        let is_behind_call = |address: &u64| {
+            placement.is_described(address.wrapping_sub(1)) && code::follows_call(image, address - placement.bias)
+        };
+        let bottom = machine.stack_pointer();
+        let mut stack =
+            (bottom..bottom.saturating_add(CALLER_SEARCH_BYTES)).step_by(8).map_while(|at| machine.read(at, 8).ok());
+        let address = match placement.is_described(at) {
+            true => Some(at),
+            false => stack.by_ref().map(|word| word.bits).find(is_behind_call).map(|address| address - 1),
+        };
+        address.map_or(self.plan.call.function.start, |address| address - placement.bias) as u32
+    }
+
+    /// Words such as " at main.c:12".
+    pub(super) fn near(&mut self, at: u64) -> String {
+        let offset = self.user_offset(at);
+        self.image
+            .source_line(offset.into())
+            .map_or(String::new(), |place| format!(" at {}:{}", place.file, place.line))
+    }
+}

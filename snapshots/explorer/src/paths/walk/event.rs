@@ -1,0 +1,38 @@
+//! What a walk stops for.
+
+use spandrel_context::FaultKind;
+use spandrel_expr::ExprId;
+
+pub(in crate::paths) enum Event {
+    /// Each value of this expression leads another way. Choose a model, and `commit`.
+    Choice(ExprId),
+    /// The path goes on only where `safe` holds. Choose a model in which it does, and `commit`.
+    Hazard {
+        safe: ExprId,
+        crash: Crash,
+    },
+    End(End),
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::paths) struct Crash {
+    pub(in crate::paths) kind: FaultKind,
+    pub(in crate::paths) offset: u32,
+}
+
+pub(in crate::paths) enum End {
+    Returned,
+    Exited(u8),
+    Crashed(Crash),
+    /// It was not followed to its end.
+    Open(String),
+    /// The same, because it may never end.
+    Exhausted(String),
+}
+
+/// A handler of a stop is run again from its start after each event that it raises.
+pub(super) type Handled<T = ()> = Result<T, Event>;
+
+pub(super) fn open<T>(reason: String) -> Handled<T> {
+    Err(Event::End(End::Open(reason)))
+}

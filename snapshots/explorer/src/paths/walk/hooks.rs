@@ -1,0 +1,60 @@
+//! The addresses at which a walk steps in: stubs, undefined functions, the C library, and frames that hold arrays.
+
+use spandrel_context::{Context, FaultKind};
+use spandrel_emulator::summaries::Effect;
+
+use super::code::Frame;
+use super::library::Routine;
+use super::{End, Event, Handled, Walker, open};
+use crate::FastMap;
+use crate::paths::Placement;
+
+#[derive(Clone, Copy)]
+pub(super) enum Hook {
+    Stub(usize),
+    Undefined(usize),
+    OutOfBounds,
+    Library(Routine),
+    /// The entry of the function with this frame.
+    Frame(usize),
+}
+
+/// Of two hooks at one address the later one wins, so a stub replaces whatever else is there.
+pub(super) fn find(frames: &[Frame], placement: &Placement, context: &Context) -> FastMap<u64, Hook> {
+    let mut hooks = FastMap::default();
+    hooks.extend(frames.iter().enumerate().map(|(index, frame)| (placement.bias + frame.entry, Hook::Frame(index))));
+    for routine in context.routines.iter().chain(&placement.imports) {
+        hooks.extend(Routine::named(&routine.name).map(|known| (routine.address, Hook::Library(known))));
+    }
+    hooks.extend(placement.undefined.iter().enumerate().map(|(index, it)| (it.address, Hook::Undefined(index))));
+    hooks.extend(placement.bounds_handler.map(|address| (address, Hook::OutOfBounds)));
+    hooks.extend(placement.stubs.iter().enumerate().map(|(index, &address)| (address, Hook::Stub(index))));
+    hooks
+}
+
+impl Walker<'_> {
+    pub(super) fn hooked(&mut self, address: u64) -> Handled {
+        if !self.state.judging && self.loops.pass(address, &self.machine, &mut self.state.turns) {
+            let bound = self.plan.options.loop_bound.unwrap_or(0);
+            return open(format!("--loop-bound {bound} cut a path{}", self.near(address)));
+        }
+        match self.hooks.get(&address).copied() {
+            Some(Hook::Stub(index)) => return self.answer_stub(index),
+            Some(Hook::Undefined(index)) => {
+                let (name, place) = (&self.placement.undefined[index].name, self.near(address));
+                return open(format!(
+                    "the undefined function `{name}` is called{place}; add its file, or --stub {name}"
+                ));
+            }
+            Some(Hook::OutOfBounds) => return Err(self.crash(FaultKind::Bounds, address)),
+            Some(Hook::Frame(index)) => self.frames[index].declare(&mut self.machine),
+            Some(Hook::Library(routine)) if self.library_call(routine)? => return Ok(()),
+            Some(Hook::Library(_)) | None => {}
+        }
+        match self.summaries.apply(&mut self.machine, address) {
+            Effect::RunOn => Ok(()),
+            Effect::Fault { kind, at } => Err(self.crash(kind, at)),
+            Effect::Exited { code } => Err(Event::End(End::Exited(code))),
+        }
+    }
+}
