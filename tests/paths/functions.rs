@@ -49,6 +49,7 @@ fn an_enum_takes_unnamed_values_only_where_a_path_needs_them() {
     assert_eq!(mixed.test("returns", 1)["args"], json!({"first": 9, "second": 4}));
     assert_eq!(mixed.test("returns", 2)["args"]["first"], 5);
     assert!(mixed.tests.iter().all(|test| [1, 4, 9].contains(&test["args"]["second"].as_i64().unwrap())));
+    assert_eq!(check("everyday.c --function give_up", 2).test("exits", 70)["args"]["trouble"], 70);
 }
 
 /// The first path never ends, and each turn of its loop asks a harder question.

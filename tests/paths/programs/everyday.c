@@ -151,3 +151,10 @@ int product(int64_t a, int64_t b) {
     if (__builtin_mul_overflow(a, b, &result)) return -1;
     return result > 390 && a > 1 && b > 1 ? 1 : 0;
 }
+
+enum trouble { TROUBLE_SLIGHT = 1, TROUBLE_GRAVE = 70 };
+
+int give_up(enum trouble trouble) {
+    if (trouble == TROUBLE_SLIGHT) return 0;
+    exit(trouble);
+}

@@ -97,10 +97,10 @@ impl Judge<'_, '_> {
                 return Some(vec![yes]);
             }
             End::Open(reason) | End::Exhausted(reason) => self.leave_open(&reason),
-            End::Crashed(_) | End::Exited(_) if self.wants_one_rejection => {
+            End::Crashed(_) | End::Exited if self.wants_one_rejection => {
                 self.witness = Some(self.walker.machine.model().clone());
             }
-            End::Crashed(_) | End::Exited(_) => {}
+            End::Crashed(_) | End::Exited => {}
         }
         None
     }

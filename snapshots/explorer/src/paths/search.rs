@@ -224,7 +224,7 @@ impl<'a> Searcher<'a> {
                     self.walker.plan.oracle.as_ref().is_some_and(|call| judge::rejects(&mut self.walker, call));
                 if is_rejected { PathEnding::Rejected } else { PathEnding::Returned }
             }
-            End::Exited(code) => PathEnding::Exited { code },
+            End::Exited => PathEnding::Exited { code: self.walker.exit_code() },
             End::Crashed(Crash { kind, offset }) => PathEnding::Crashed { kind, offset },
             End::Open(reason) => return self.walker.account.open.add(&reason, 1),
             End::Exhausted(reason) => {

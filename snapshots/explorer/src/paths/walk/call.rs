@@ -106,6 +106,11 @@ impl Walker<'_> {
         }
     }
 
+    /// Of a path that has exited. `exit`, `_exit` and the system call all have it as their first argument.
+    pub(in crate::paths) fn exit_code(&mut self) -> u8 {
+        self.machine.register(Gpr::Rdi).bits as u8
+    }
+
     /// The condition that a precondition or an oracle, which has returned, says no.
     pub(in crate::paths) fn says_no(&mut self, call: &Call) -> ExprId {
         let word = self.machine.register(Gpr::Rax);

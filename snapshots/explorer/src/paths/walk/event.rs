@@ -22,7 +22,8 @@ pub(in crate::paths) struct Crash {
 
 pub(in crate::paths) enum End {
     Returned,
-    Exited(u8),
+    /// The status may depend on the inputs, so ask for `exit_code` once the test's model is chosen.
+    Exited,
     Crashed(Crash),
     /// It was not followed to its end.
     Open(String),

@@ -54,7 +54,7 @@ impl Walker<'_> {
         match self.summaries.apply(&mut self.machine, address) {
             Effect::RunOn => Ok(()),
             Effect::Fault { kind, at } => Err(self.crash(kind, at)),
-            Effect::Exited { code } => Err(Event::End(End::Exited(code))),
+            Effect::Exited { .. } => Err(Event::End(End::Exited)),
         }
     }
 }

@@ -107,7 +107,7 @@ impl Walker<'_> {
                 Some(Word::default())
             }
             Routine::Print(printed) => Some(self.printed(printed)),
-            Routine::Exit => return Err(Event::End(End::Exited(self.machine.register(Gpr::Rdi).bits as u8))),
+            Routine::Exit => return Err(Event::End(End::Exited)),
         };
         result.map(|result| self.return_from_routine(Some(result))).transpose().map(|done| done.is_some())
     }

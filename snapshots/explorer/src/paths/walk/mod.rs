@@ -202,7 +202,7 @@ impl<'a> Walker<'a> {
             Stop::Returned => {
                 return Err(self.crash(FaultKind::Jump, self.machine.trail().last().map_or(0, |turn| turn.at)));
             }
-            Stop::Exited { code } => End::Exited(code),
+            Stop::Exited { .. } => End::Exited,
             Stop::Fault { kind, at, address } => return Err(self.fault(kind, at, address)),
             Stop::Unsupported { at, what } => End::Open(format!("{what}{}", self.near(at))),
             Stop::OffRecord { at, number } => {
