@@ -119,6 +119,15 @@ impl Event {
         }
     }
 
+    /// What a mutant or a lift has found.
+    pub fn find(&self) -> Option<&Find> {
+        match self {
+            Event::Mutated(Mutated { find, .. })
+            | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find, .. }, .. }) => find.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Kept for an audit only: the state does not depend on it.
     pub fn is_evidence(&self) -> bool {
         matches!(self, Event::Pages(_) | Event::Carved(_) | Event::Queried(_))

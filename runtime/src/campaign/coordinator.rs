@@ -1,59 +1,42 @@
-//! The event loop of one stretch. It owns the journal, gives jobs to idle workers and records what they report.
+//! The event loop of one stretch: it gives jobs to idle workers, and has what they report journaled and passed on.
 
-use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use mio::{Events, Poll, Token};
-use spandrel_core::events::{
-    Event, Expected, LiftOutcome, Lifted, Lost, Mutated, Notified, PageHash, StopReason, Stopped, TestIndex, Throttled,
-    Tick,
-};
-use spandrel_core::schedule::{self, Phase};
-use spandrel_core::state::Effect;
+use spandrel_core::events::{Event, Lost, Notified, StopReason, Stopped, Throttled, Tick};
+use spandrel_core::schedule;
+use spandrel_core::state::{Campaign, Effect};
 
-use super::disk::{DiskBudget, folder_bytes};
+use super::arrivals::Arrivals;
 use super::hook::Hooks;
-use super::peers::Peers;
+use super::limits::{self, Limits, WIND_UP};
 use super::pool::Pool;
+use super::recorder::Recorder;
 use super::remarks::Remarks;
-use super::{Store, inbox, outputs};
+use super::{Store, outputs};
 use crate::jobs::message;
-use crate::outside::afl::Exchange;
 use crate::workers::{Message, StopSignals};
 
 const SIGNALS: Token = Token(usize::MAX);
 const CHORE_INTERVAL: Duration = Duration::from_millis(100);
-/// With the time that a sync takes, nothing stays unsynced for a second.
-const SYNC_INTERVAL: Duration = Duration::from_millis(600);
 const TICK_INTERVAL: Duration = Duration::from_secs(1);
-/// How long workers get to report what they have done, once a stop is asked for.
-const WIND_UP: Duration = Duration::from_millis(400);
-/// How long crashes that were seen may still take to become alarms, once a limit is reached.
-const LAST_TRIAGE: Duration = Duration::from_secs(10);
 const HOOK_PATIENCE: Duration = Duration::from_secs(10);
 /// When this many workers in a row are lost with no result between, the fault is not any one job's.
 const MAX_LOSSES_IN_A_ROW: u32 = 64;
 
 pub(super) struct Coordinator {
-    store: Store,
+    recorder: Recorder,
     pool: Pool,
     poll: Poll,
-    signals: StopSignals,
-    disk: DiskBudget,
-    peers: Peers,
-    afl: Option<Exchange>,
+    limits: Limits,
+    arrivals: Arrivals,
     hooks: Hooks,
     remarks: Remarks,
-    pages_stored: HashSet<PageHash>,
-    /// Folders are written only for what is synced, or a power loss could leave one that the journal lacks.
-    unwritten: BTreeSet<TestIndex>,
-    stopping: Option<(StopReason, Instant)>,
     losses_in_a_row: u32,
-    began: Instant,
     elapsed_before_ms: u64,
-    synced: Instant,
-    ticked: (Instant, u64),
+    ticked: Instant,
+    runs_at_tick: u64,
 }
 
 impl Coordinator {
@@ -64,35 +47,29 @@ impl Coordinator {
         Ok(Self {
             pool: Pool::start(campaign, poll.registry())?,
             poll,
-            signals,
-            disk: DiskBudget::new(&store),
-            peers: Peers::default(),
-            afl: Exchange::open(campaign)?,
+            limits: Limits::new(signals, began),
+            arrivals: Arrivals::open(campaign)?,
             hooks: Hooks::default(),
             remarks: Remarks::new(campaign),
-            pages_stored: HashSet::default(),
-            unwritten: BTreeSet::new(),
-            stopping: None,
             losses_in_a_row: 0,
-            began,
             elapsed_before_ms: campaign.elapsed_ms(),
-            synced: Instant::now(),
-            ticked: (Instant::now(), campaign.progress().counts().runs),
-            store,
+            ticked: Instant::now(),
+            runs_at_tick: campaign.progress().counts().runs,
+            recorder: Recorder::new(store),
         })
     }
 
-    pub(super) fn run(mut self) -> Result<StopReason> {
+    /// Returns why the stretch ended, and the state that it left.
+    pub(super) fn run(mut self) -> Result<(StopReason, Campaign)> {
         let outcome = self.work();
         let reason = *outcome.as_ref().unwrap_or(&StopReason::Error);
-        let closed = self.tick().and_then(|()| self.record(Stopped { reason })).and_then(|()| self.settle());
-        if let Some(afl) = &mut self.afl {
-            afl.give(self.store.campaign());
-        }
-        let Self { pool, mut hooks, store, .. } = self;
-        drop((pool, store));
+        let closed = self.tick().and_then(|()| self.record(Stopped { reason })).and_then(|()| self.recorder.settle());
+        let Self { pool, mut hooks, recorder, arrivals, .. } = self;
+        arrivals.close(recorder.campaign());
+        drop(pool);
+        let campaign = recorder.into_campaign();
         hooks.wait(if reason == StopReason::Signal { WIND_UP } else { HOOK_PATIENCE });
-        outcome.and_then(|reason| closed.map(|()| reason))
+        outcome.and(closed).map(|()| (reason, campaign))
     }
 
     fn work(&mut self) -> Result<StopReason> {
@@ -103,15 +80,21 @@ impl Coordinator {
                 chores_due = Instant::now() + CHORE_INTERVAL;
                 self.chores()?;
             }
-            self.check_limits();
-            let busy = self.dispatch()?;
-            match self.stopping {
-                Some((reason, deadline)) if !busy || deadline <= Instant::now() => return Ok(reason),
-                None if !busy => self.idle(),
-                _ => {}
+            if let Some(reason) = self.limits.reached(self.recorder.campaign(), self.arrivals.alarms_of_peers()) {
+                self.stop(reason);
+            }
+            let is_busy = self.dispatch()?;
+            if let Some(reason) = self.limits.end(is_busy) {
+                return Ok(reason);
+            }
+            if !is_busy {
+                match limits::reason_when_idle(self.recorder.campaign()) {
+                    Some(reason) => self.stop(reason),
+                    None => self.remarks.idle(),
+                }
             }
             self.pool.flush();
-            let wait = if busy || self.stopping.is_none() { CHORE_INTERVAL } else { Duration::ZERO };
+            let wait = if is_busy || !self.limits.is_stopping() { CHORE_INTERVAL } else { Duration::ZERO };
             match self.poll.poll(&mut events, Some(wait)) {
                 Err(error) if error.kind() != std::io::ErrorKind::Interrupted => return Err(error.into()),
                 _ => {}
@@ -122,84 +105,35 @@ impl Coordinator {
         }
     }
 
-    fn check_limits(&mut self) {
-        let campaign = self.store.campaign();
-        let (stretch, progress) = (campaign.stretch(), campaign.progress());
-        let is_new = |alarm| !campaign.is_known(alarm);
-        let has_alarm = progress.alarms().iter().any(is_new);
-        let reason = if self.signals.arrived() {
-            StopReason::Signal
-        } else if stretch.until_alarm && (has_alarm || self.peers.alarms.iter().any(is_new)) {
-            StopReason::Alarm
-        } else if stretch.time_limit_ms.is_some_and(|limit| self.began.elapsed() >= Duration::from_millis(limit)) {
-            StopReason::Time
-        } else {
-            return;
-        };
-        self.stop(reason);
-    }
-
-    /// No worker has anything to do.
-    fn idle(&mut self) {
-        let campaign = self.store.campaign();
-        let stretch = campaign.stretch();
-        let has_goal = stretch.run_limit.is_some() || stretch.until_alarm;
-        if stretch.own_run_limit().is_some_and(|limit| campaign.progress().counts().runs >= limit) {
-            self.stop(StopReason::Runs);
-        } else if schedule::is_futile(campaign) {
-            self.stop(StopReason::NoInputRead);
-        } else if campaign.is_throttled() {
-            self.stop(StopReason::DiskLimit);
-        } else if has_goal && stretch.time_limit_ms.is_none() {
-            self.stop(StopReason::NothingLeft);
-        } else {
-            self.remarks.idle();
-        }
-    }
-
     fn stop(&mut self, reason: StopReason) {
-        let is_urgent = matches!(reason, StopReason::Signal | StopReason::DiskLimit);
-        match self.stopping {
-            Some((StopReason::Signal | StopReason::DiskLimit, _)) => {}
-            Some(_) if !is_urgent => {}
-            _ => {
-                self.pool.request_stop();
-                self.stopping = Some((reason, Instant::now() + WIND_UP));
-            }
+        if self.limits.stop(reason) {
+            self.pool.request_stop();
         }
     }
 
     /// Gives every idle worker a job, if there is one. Returns whether any worker has one.
     fn dispatch(&mut self) -> Result<bool> {
-        let mut phase = match self.stopping {
-            None => Some(Phase::Searching),
-            Some((StopReason::Signal | StopReason::DiskLimit, _)) => None,
-            Some(_) => Some(Phase::Closing),
-        };
-        let (mut busy, mut confirming) = (false, false);
+        let (mut phase, mut is_busy) = (self.limits.phase(), false);
         for index in 0..self.pool.size() {
-            if self.pool.job(index, self.store.campaign()).is_none() {
-                match phase.and_then(|phase| schedule::next(self.store.campaign(), phase)) {
+            if self.pool.job(index, self.recorder.campaign()).is_none() {
+                match phase.and_then(|phase| schedule::next(self.recorder.campaign(), phase)) {
                     None => phase = None,
                     Some(issued) => {
                         self.record_for(&issued.clone().into(), Some(index))?;
-                        if let Some(job) = self.store.campaign().job(issued.id) {
+                        if let Some(job) = self.recorder.campaign().job(issued.id) {
                             self.pool.note_assignment(index, &issued, job);
                         }
                     }
                 }
             }
-            let job = self.pool.job(index, self.store.campaign()).and_then(|id| self.store.campaign().job(id));
-            busy |= job.is_some();
-            confirming |= job.is_some_and(schedule::is_crash_triage);
+            let campaign = self.recorder.campaign();
+            let job = self.pool.job(index, campaign).and_then(|id| campaign.job(id));
+            is_busy |= job.is_some();
+            if job.is_some_and(schedule::is_crash_triage) {
+                self.limits.wait_for_triage(campaign);
+            }
         }
-        if let Some((StopReason::Time, deadline)) = &mut self.stopping
-            && confirming
-        {
-            let limit = Duration::from_millis(self.store.campaign().stretch().time_limit_ms.unwrap_or(0));
-            *deadline = (Instant::now() + WIND_UP).min(self.began + limit + LAST_TRIAGE);
-        }
-        Ok(busy)
+        Ok(is_busy)
     }
 
     /// Takes what a worker has sent, and replaces it if it is lost.
@@ -208,7 +142,7 @@ impl Coordinator {
         while let Some(Message { kind, payload }) = self.pool.receive(index) {
             match kind {
                 message::ALIVE => {}
-                message::WOUND_UP if self.stopping.is_some() || self.signals.arrived() => {
+                message::WOUND_UP if self.limits.is_stopping() || self.limits.is_signalled() => {
                     self.pool.release(index, &payload);
                 }
                 message::WOUND_UP => last_words = Some("someone else asked it to stop".into()),
@@ -217,7 +151,7 @@ impl Coordinator {
                 _ => self.take_result(Event::decode(kind, &payload)?)?,
             }
         }
-        let job = self.pool.job(index, self.store.campaign());
+        let job = self.pool.job(index, self.recorder.campaign());
         let Some(cause) = last_words.or_else(|| self.pool.cause_of_loss(index)) else { return Ok(()) };
         self.losses_in_a_row += 1;
         if self.losses_in_a_row > MAX_LOSSES_IN_A_ROW {
@@ -227,15 +161,15 @@ impl Coordinator {
         if let Some(job) = job {
             self.record(Lost { job, cause })?;
         }
-        self.pool.replace(index, self.store.campaign(), self.poll.registry())
+        self.pool.replace(index, self.recorder.campaign(), self.poll.registry())
     }
 
     fn take_result(&mut self, mut event: Event) -> Result<()> {
         self.losses_in_a_row = 0;
-        if let Event::Pages(record) = &mut event {
-            record.pages.retain(|(hash, _)| self.pages_stored.insert(*hash));
+        if let Event::Pages(pages) = &mut event {
+            self.recorder.drop_stored_pages(pages);
         }
-        self.remarks.result(&event, self.store.campaign());
+        self.remarks.result(&event, self.recorder.campaign());
         self.record(event)
     }
 
@@ -246,28 +180,19 @@ impl Coordinator {
     /// Journals an event, unless the folder has no room for it: then the stretch ends, and a resume does the job again.
     fn record_for(&mut self, event: &Event, assignee: Option<usize>) -> Result<()> {
         let payload = event.encode();
-        let folder_bytes = self.folder_bytes_for(event);
-        if !matches!(event, Event::Tick(_) | Event::Stopped(_) | Event::Notified(_)) {
-            if payload.len() as u64 + folder_bytes > self.disk.room(&self.store) {
-                self.stop(StopReason::DiskLimit);
-                self.disk.close();
-            }
-            if self.disk.is_closed() {
-                return Ok(());
-            }
-        }
-        let effects = self.store.record_encoded(event, &payload)?;
+        let Some(effects) = self.recorder.record(event, &payload)? else {
+            self.stop(StopReason::DiskLimit);
+            return Ok(());
+        };
         if !event.is_evidence() {
             self.pool.broadcast(event.kind(), &payload, assignee);
         }
         for effect in effects {
-            self.disk.promise(folder_bytes);
             match effect {
-                Effect::TestKept(test) | Effect::ExpectationChanged(test) => drop(self.unwritten.insert(test)),
+                Effect::TestKept(_) | Effect::ExpectationChanged(_) => {}
                 Effect::AlarmRaised(id) => {
-                    self.store.sync()?;
-                    let path = outputs::write_alarm(self.store.folder(), self.store.campaign(), id)?;
-                    self.remarks.alarm(self.store.campaign(), id, &path);
+                    let path = self.recorder.write_alarm(id)?;
+                    self.remarks.alarm(self.recorder.campaign(), id, &path);
                     self.tell_owner()?;
                 }
                 Effect::JobSetAside(job) => self.remarks.set_aside(job),
@@ -276,28 +201,10 @@ impl Coordinator {
         Ok(())
     }
 
-    /// What the folder that this event may give rise to would take.
-    fn folder_bytes_for(&self, event: &Event) -> u64 {
-        let campaign = self.store.campaign();
-        let stdout_bytes = |expected: &Option<Expected>| expected.as_ref().map_or(0, |one| one.stdout.len() as u64);
-        let (test, is_alarm, stdout) = match event {
-            _ if campaign.stretch().max_disk.is_none() => return 0,
-            Event::Arrived(arrived) => (&arrived.test, false, 0),
-            Event::Surveyed(surveyed) => return stdout_bytes(&surveyed.expected),
-            Event::Mutated(Mutated { find: Some(find), .. })
-            | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find: Some(find), .. }, .. }) => {
-                (&find.test, false, stdout_bytes(&find.expected))
-            }
-            Event::Triaged(triaged) => (&triaged.test, true, 0),
-            _ => return 0,
-        };
-        folder_bytes(&outputs::completed(campaign, test, is_alarm), is_alarm) + stdout
-    }
-
     fn tell_owner(&mut self) -> Result<()> {
-        while let Some(alarm) = self.store.campaign().untold_alarm() {
-            if let Some(command) = &self.store.campaign().stretch().on_alarm {
-                self.hooks.start(command, &self.store.folder().root().join(outputs::alarm_name(alarm)));
+        while let Some(alarm) = self.recorder.campaign().untold_alarm() {
+            if let Some(command) = &self.recorder.campaign().stretch().on_alarm {
+                self.hooks.start(command, &self.recorder.folder().root().join(outputs::alarm_name(alarm)));
             }
             self.record(Notified { alarm })?;
         }
@@ -305,62 +212,46 @@ impl Coordinator {
     }
 
     fn chores(&mut self) -> Result<()> {
+        // A silent worker raises no event.
         (0..self.pool.size()).try_for_each(|index| self.attend(index))?;
         self.tell_owner()?;
         self.hooks.reap();
-        if self.stopping.is_none() {
+        if !self.limits.is_stopping() {
             self.take_arrivals()?;
         }
-        if !self.store.campaign().is_throttled() && self.disk.is_nearly_spent(&self.store) {
+        if !self.recorder.campaign().is_throttled()
+            && let Some(folder_bytes) = self.recorder.size_near_limit()
+        {
             self.remarks.throttled();
-            self.record(Throttled { folder_bytes: self.disk.used(&self.store) })?;
+            self.record(Throttled { folder_bytes })?;
         }
-        if self.ticked.0.elapsed() >= TICK_INTERVAL && self.ticked.1 != self.store.campaign().progress().counts().runs {
+        // The journal of an idle campaign does not grow.
+        if self.ticked.elapsed() >= TICK_INTERVAL && self.runs_at_tick != self.runs() {
             self.tick()?;
         }
-        self.store.flush()?;
-        if self.synced.elapsed() >= SYNC_INTERVAL {
-            self.settle()?;
-        }
-        self.remarks.progress(self.store.campaign(), self.began.elapsed());
+        self.recorder.publish()?;
+        self.remarks.progress(self.recorder.campaign(), self.limits.elapsed());
         Ok(())
+    }
+
+    fn runs(&self) -> u64 {
+        self.recorder.campaign().progress().counts().runs
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.ticked = (Instant::now(), self.store.campaign().progress().counts().runs);
-        self.record(Tick { elapsed_ms: self.elapsed_before_ms + self.began.elapsed().as_millis() as u64 })
+        (self.ticked, self.runs_at_tick) = (Instant::now(), self.runs());
+        self.record(Tick { elapsed_ms: self.elapsed_before_ms + self.limits.elapsed().as_millis() as u64 })
     }
 
-    /// Syncs the journal, and then writes what follows from it.
-    fn settle(&mut self) -> Result<()> {
-        self.synced = Instant::now();
-        self.store.sync()?;
-        for test in std::mem::take(&mut self.unwritten) {
-            outputs::write_test(self.store.folder(), self.store.campaign(), test)?;
-        }
-        let checkpointed = self.store.checkpoint_if_due(self.disk.room(&self.store))?;
-        if !self.disk.is_closed() && (checkpointed || self.disk.is_stale()) {
-            self.disk = DiskBudget::new(&self.store);
-        }
-        Ok(())
-    }
-
-    /// Seeds from `add`, and tests from other shards and AFL++.
     fn take_arrivals(&mut self) -> Result<()> {
-        let (letter, mut offers) = inbox::peek(self.store.folder()).unzip();
-        if self.store.campaign().stretch().policy.shard.count > 1 {
-            offers.get_or_insert_default().extend(self.peers.read(self.store.folder(), self.store.campaign()));
-        }
-        if let Some(afl) = &mut self.afl {
-            offers.get_or_insert_default().extend(afl.trade(self.store.campaign()));
-        }
-        for offer in offers.into_iter().flatten() {
-            if self.store.campaign().progress().would_admit(&offer) {
+        let (offers, letter) = self.arrivals.gather(self.recorder.folder(), self.recorder.campaign());
+        for offer in offers {
+            if self.recorder.campaign().progress().would_admit(&offer) {
                 self.record(offer)?;
             }
         }
-        if let Some(letter) = letter.filter(|_| !self.disk.is_closed()) {
-            self.settle()?;
+        if let Some(letter) = letter.filter(|_| !self.recorder.is_full()) {
+            self.recorder.settle()?;
             // Another shard may have taken the same letter.
             let _ = std::fs::remove_file(letter);
         }

@@ -4,11 +4,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use spandrel_core::events::{Event, Expected};
+use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 
-use super::Store;
+use super::{Store, outputs};
 
 const BLOCK_BYTES: u64 = 4096;
+/// The unit of `st_blocks`, on any file system.
+const STAT_BLOCK_BYTES: u64 = 512;
 /// Room for the records that close a stretch, and for the file system's rounding.
 const RESERVE_BYTES: u64 = 4 * BLOCK_BYTES;
 /// Carving stops when this many fifths are used.
@@ -24,7 +28,6 @@ pub(crate) struct DiskBudget {
     measured_at: Instant,
     journal_bytes_then: u64,
     promised_bytes: u64,
-    closed: bool,
 }
 
 impl DiskBudget {
@@ -37,7 +40,6 @@ impl DiskBudget {
             measured_at: Instant::now(),
             journal_bytes_then: store.journal_bytes(),
             promised_bytes: 0,
-            closed: false,
         }
     }
 
@@ -57,23 +59,29 @@ impl DiskBudget {
         self.limit.is_some_and(|limit| self.used(store) >= limit / 5 * THROTTLE_FIFTHS)
     }
 
-    /// A record has been refused. Later ones may build on it, so none may follow, however small.
-    pub(crate) fn close(&mut self) {
-        self.closed = true;
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed
-    }
-
     /// Counts a folder that is about to be written.
     pub(crate) fn promise(&mut self, bytes: u64) {
         self.promised_bytes += bytes;
     }
 }
 
+/// What the folder that this event may give rise to would take.
+pub(crate) fn folder_bytes_for(campaign: &Campaign, event: &Event) -> u64 {
+    if campaign.stretch().max_disk.is_none() {
+        return 0;
+    }
+    let bytes = |test, is_alarm| folder_bytes(&outputs::completed(campaign, test, is_alarm), is_alarm);
+    let stdout_bytes = |expected: &Option<Expected>| expected.as_ref().map_or(0, |one| one.stdout.len() as u64);
+    match event {
+        Event::Arrived(arrived) => bytes(&arrived.test, false),
+        Event::Surveyed(surveyed) => stdout_bytes(&surveyed.expected),
+        Event::Triaged(triaged) => bytes(&triaged.test, true),
+        _ => event.find().map_or(0, |find| bytes(&find.test, false) + stdout_bytes(&find.expected)),
+    }
+}
+
 /// No less than a test's folder takes, with an alarm's report and script or all of `expect/` but stdout.
-pub(crate) fn folder_bytes(test: &SystemTest, is_alarm: bool) -> u64 {
+fn folder_bytes(test: &SystemTest, is_alarm: bool) -> u64 {
     let folders =
         test.files.iter().map(|file| file.path.iter().filter(|byte| **byte == b'/').count() + 1).sum::<usize>();
     let fixed_entries = if is_alarm { 12 } else { 10 };
@@ -85,7 +93,7 @@ fn disk_usage(root: &Path) -> u64 {
     while let Some(path) = pending.pop() {
         let metadata = if path == root { path.metadata() } else { path.symlink_metadata() };
         let Ok(metadata) = metadata else { continue };
-        bytes += metadata.len().max(metadata.blocks() * 512);
+        bytes += metadata.len().max(metadata.blocks() * STAT_BLOCK_BYTES);
         if metadata.is_dir() {
             pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
         }

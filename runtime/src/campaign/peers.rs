@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use spandrel_core::events::{Arrival, Arrived, Event, LiftOutcome, Lifted, Mutated, TestIndex};
+use spandrel_core::events::{Arrival, Arrived, Event, TestIndex};
 use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_journal::{Access, Reader};
 
@@ -63,15 +63,12 @@ impl Peers {
                 Event::Mapped(mapped) => peer.fingerprint = mapped.fingerprint(),
                 Event::Triaged(triaged) => self.alarms.extend(Alarm::of(&triaged, Origin::Seed(TestIndex(0)))),
                 Event::Arrived(seed @ Arrived { from: Arrival::Seed { .. }, .. }) => offers.push(seed),
-                Event::Mutated(Mutated { find: Some(find), .. })
-                | Event::Lifted(Lifted { outcome: LiftOutcome::Ran { find: Some(find), .. }, .. })
-                    if !find.new_edges.is_empty() =>
-                {
+                event => {
+                    let Some(find) = event.find().filter(|find| !find.new_edges.is_empty()) else { continue };
                     // Another build's edges mean nothing here. Its test is still good, and a survey will measure it.
-                    let edges = if peer.fingerprint == build { find.new_edges } else { Vec::new() };
-                    offers.push(Arrived { from: Arrival::Import { shard, edges }, test: find.test });
+                    let edges = if peer.fingerprint == build { find.new_edges.clone() } else { Vec::new() };
+                    offers.push(Arrived { from: Arrival::Import { shard, edges }, test: find.test.clone() });
                 }
-                _ => {}
             }
         }
         Ok(())

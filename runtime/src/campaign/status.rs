@@ -71,12 +71,27 @@ impl Status {
 
     pub(crate) fn load(folder: &Folder) -> Result<Self> {
         let mut status = Self::new(folder);
+        folder.shards()?.into_iter().try_for_each(|shard| status.add_journal(folder, shard))?;
+        Ok(status)
+    }
+
+    /// Like `load`, but the journal that has just been closed in the state `own` is not folded again.
+    pub(crate) fn after_stretch(folder: &Folder, own: &Campaign) -> Result<Self> {
+        let mut status = Self::new(folder);
         for shard in folder.shards()? {
-            // Asked first: a writer that ends during the fold has then journaled its stop.
-            let is_running = spandrel_journal::is_locked(&folder.journal(shard));
-            status.add(&history::load(folder, shard)?.campaign, is_running);
+            match shard == own.stretch().policy.shard.index {
+                true => status.add(own, false),
+                false => status.add_journal(folder, shard)?,
+            }
         }
         Ok(status)
+    }
+
+    fn add_journal(&mut self, folder: &Folder, shard: u32) -> Result<()> {
+        // Asked first: a writer that ends during the fold has then journaled its stop.
+        let is_running = spandrel_journal::is_locked(&folder.journal(shard));
+        self.add(&history::load(folder, shard)?.campaign, is_running);
+        Ok(())
     }
 
     pub(crate) fn add(&mut self, campaign: &Campaign, is_running: bool) {

@@ -31,6 +31,10 @@ impl Store {
         &self.campaign
     }
 
+    pub(crate) fn into_campaign(self) -> Campaign {
+        self.campaign
+    }
+
     pub(crate) fn folder(&self) -> &Folder {
         &self.folder
     }

@@ -52,8 +52,8 @@ pub(crate) fn carry_out(
     let mut store = Store::open(folder, shard, lock, history)?;
     begin(&mut store, plan, build)?;
     outputs::restore(folder, store.campaign(), was_interrupted)?;
-    let reason = Coordinator::new(store, signals, began)?.run()?;
-    let status = Status::load(folder)?;
+    let (reason, campaign) = Coordinator::new(store, signals, began)?.run()?;
+    let status = Status::after_stretch(folder, &campaign)?;
     if let Some(cause) = status.futility() {
         note(cause);
     }
