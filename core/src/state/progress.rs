@@ -42,6 +42,22 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Adds those of another shard.
+    pub fn merge(&mut self, other: &Counts) {
+        self.runs += other.runs;
+        self.timeouts += other.timeouts;
+        self.unit_runs = self.unit_runs.saturating_add(other.unit_runs);
+        self.contexts += other.contexts;
+        self.queries = self.queries.saturating_add(other.queries);
+        self.effective_lifts += other.effective_lifts;
+        for (verdict, count) in &other.verdicts {
+            *self.verdicts.entry(*verdict).or_default() += count;
+        }
+        self.jobs_set_aside += other.jobs_set_aside;
+        self.input_used |= other.input_used;
+        self.dropped.merge(&other.dropped);
+    }
+
     pub fn lifts_tried(&self) -> u64 {
         self.verdicts.values().sum()
     }

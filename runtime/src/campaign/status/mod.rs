@@ -1,0 +1,159 @@
+//! The whole of a campaign over all its shards, computed from their journals alone.
+
+mod json;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use spandrel_context::Edge;
+use spandrel_core::alarm::AlarmId;
+use spandrel_core::state::{Alarm, Campaign, Counts, Generator};
+
+use super::{history, outputs};
+use crate::exit::Exit;
+use crate::focus;
+use crate::folder::Folder;
+pub(crate) use json::alarm_json;
+
+/// Of several shards, the latest in this order speaks for all.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    #[default]
+    Stopped,
+    Interrupted,
+    Running,
+}
+
+#[derive(Default)]
+pub(crate) struct Status {
+    root: PathBuf,
+    state: State,
+    command: Vec<Vec<u8>>,
+    digests: Vec<[u8; 32]>,
+    elapsed_ms: u64,
+    counts: Counts,
+    suspects: usize,
+    tests: u64,
+    edges_by_generator: [u64; Generator::ALL.len()],
+    /// Coverage is that of the first shard's build.
+    fingerprint: Option<[u8; 32]>,
+    total_blocks: u64,
+    focus: Option<focus::Summary>,
+    edges: BTreeSet<Edge>,
+    seed_edges: BTreeSet<Edge>,
+    alarms: Vec<Alarm>,
+    known: BTreeSet<AlarmId>,
+    checked_runs: u64,
+    unchecked_tests: u64,
+    /// Filled in by a replay.
+    pub reproduced: BTreeMap<AlarmId, bool>,
+}
+
+impl Status {
+    pub(crate) fn new(folder: &Folder) -> Self {
+        Self { root: folder.root().to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn load(folder: &Folder) -> Result<Self> {
+        let mut status = Self::new(folder);
+        folder.shards()?.into_iter().try_for_each(|shard| status.add_journal(folder, shard))?;
+        Ok(status)
+    }
+
+    /// Like `load`, but the journal that has just been closed in the state `own` is not folded again.
+    pub(crate) fn after_stretch(folder: &Folder, own: &Campaign) -> Result<Self> {
+        let mut status = Self::new(folder);
+        for shard in folder.shards()? {
+            match shard == own.stretch().policy.shard.index {
+                true => status.add(own, false),
+                false => status.add_journal(folder, shard)?,
+            }
+        }
+        Ok(status)
+    }
+
+    fn add_journal(&mut self, folder: &Folder, shard: u32) -> Result<()> {
+        // Asked first: a writer that ends during the fold has then journaled its stop.
+        let is_running = spandrel_journal::is_locked(&folder.journal(shard));
+        self.add(&history::load(folder, shard)?.campaign, is_running);
+        Ok(())
+    }
+
+    pub(crate) fn add(&mut self, campaign: &Campaign, is_running: bool) {
+        let progress = campaign.progress();
+        let state = campaign.stopped().map_or(State::Interrupted, |_| State::Stopped);
+        self.state = self.state.max(if is_running { State::Running } else { state });
+        self.digests.push(campaign.digest());
+        self.elapsed_ms = self.elapsed_ms.max(campaign.elapsed_ms());
+        self.counts.merge(progress.counts());
+        self.suspects += progress.suspects();
+        self.tests += outputs::own_tests(campaign).count() as u64;
+        for generator in Generator::ALL {
+            self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
+        }
+        let (checked_runs, unchecked_tests) = campaign.check_counts();
+        self.checked_runs += checked_runs;
+        self.unchecked_tests += unchecked_tests;
+        for alarm in progress.alarms() {
+            self.known.extend(campaign.is_known(alarm).then_some(alarm.symptom.id));
+            if self.alarms.iter().all(|known| known.symptom.id != alarm.symptom.id) {
+                self.alarms.push(alarm.clone());
+            }
+        }
+        if self.fingerprint.is_none() && campaign.has_started() {
+            self.fingerprint = Some(campaign.build().fingerprint());
+            self.total_blocks = campaign.build().blocks();
+            self.focus = focus::Summary::of(campaign);
+            self.counts.dropped.merge(&campaign.build().shortfalls);
+            self.command = [&campaign.created().program].into_iter().chain(&campaign.created().args).cloned().collect();
+        }
+        if self.fingerprint == Some(campaign.build().fingerprint()) {
+            self.edges.extend(progress.edges());
+            self.seed_edges.extend(progress.seed_edges());
+        }
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        match (self.first_new_alarm().is_none(), self.counts.input_used) {
+            (false, _) => Exit::Found,
+            (true, true) => Exit::NothingFound,
+            (true, false) => Exit::Inconclusive,
+        }
+    }
+
+    fn first_new_alarm(&self) -> Option<&Alarm> {
+        self.alarms.iter().find(|alarm| !self.is_known(alarm.symptom.id))
+    }
+
+    pub(crate) fn is_known(&self, alarm: AlarmId) -> bool {
+        self.known.contains(&alarm)
+    }
+
+    /// Why nothing was tested, if that is so.
+    pub(crate) fn futility(&self) -> Option<&'static str> {
+        (self.exit() == Exit::Inconclusive).then_some(match self.counts.runs {
+            0 => "it stopped before any run had ended, so no input was ever read. Give it more time or room",
+            _ => {
+                "no input was ever read, so nothing was tested. If the program takes a file, put @@ where its name goes"
+            }
+        })
+    }
+
+    fn state_name(&self) -> &'static str {
+        match self.state {
+            State::Stopped => "stopped",
+            State::Interrupted => "interrupted",
+            State::Running => "running",
+        }
+    }
+
+    fn digest(&self) -> String {
+        blake3::hash(self.digests.as_flattened()).to_hex()[..32].to_owned()
+    }
+}
+
+fn blocks(edges: &BTreeSet<Edge>) -> usize {
+    edges.iter().filter(|edge| edge.is_block()).count()
+}

@@ -1,0 +1,81 @@
+//! The text of `status`, and the summary that closes a stretch.
+
+use std::fmt::Write as _;
+use std::time::Duration;
+
+use spandrel_core::events::StopReason;
+use spandrel_core::state::{Alarm, Counts};
+
+use super::{Status, blocks};
+use crate::audit::words::{stop_reason_name, verdict_name};
+use crate::campaign::outputs;
+use crate::exit::Exit;
+use crate::terminal::{printable, printable_path};
+use crate::test_folder::shell_command;
+
+impl Status {
+    /// Everything, for `status`.
+    pub(crate) fn to_text(&self) -> String {
+        let elapsed = humantime::format_duration(Duration::from_secs(self.elapsed_ms / 1000));
+        let mut text = format!("campaign  {}\n", printable(self.command.join(&b' ')));
+        let shards = if self.digests.len() > 1 { format!(" on {} shards", self.digests.len()) } else { String::new() };
+        let _ = writeln!(text, "state     {} after {elapsed}{shards}; digest {}", self.state_name(), self.digest());
+        text.push_str(&self.figures());
+        for (verdict, count) in &self.counts.verdicts {
+            let _ = writeln!(text, "          {count:>8}  {}", verdict_name(*verdict));
+        }
+        for (index, (reason, count)) in self.counts.dropped.iter().enumerate() {
+            let _ = writeln!(text, "{:9} {count:>8}  {}", if index == 0 { "given up" } else { "" }, printable(reason));
+        }
+        text + &self.alarm_lines()
+    }
+
+    /// What was found, and what to type next.
+    pub(crate) fn closing_summary(&self, reason: StopReason) -> String {
+        let mut text = format!("stopped   {}\n{}{}", stop_reason_name(reason), self.figures(), self.alarm_lines());
+        let root = shell_command(&self.root, &[]);
+        let _ = match (self.exit(), self.first_new_alarm()) {
+            (_, Some(alarm)) => write!(text, "\nnext      spandrel replay {root} {}", alarm.symptom.id),
+            (Exit::Inconclusive, _) => Ok(()),
+            _ => write!(text, "\nnext      spandrel resume {root}"),
+        };
+        if self.exit() != Exit::Inconclusive {
+            let _ = write!(text, "\n          spandrel report {root} -o report.html");
+        }
+        text
+    }
+
+    fn figures(&self) -> String {
+        let Self { counts, checked_runs, tests, total_blocks, .. } = self;
+        let Counts { runs, timeouts, unit_runs, contexts, queries, effective_lifts, .. } = counts;
+        let (tried, confirmed) = (counts.lifts_tried(), counts.lifts_confirmed());
+        format!(
+            "blocks    {} of {total_blocks} covered, {} by the seeds\n\
+             tests     {tests} in {}\n\
+             runs      {runs} system ({timeouts} timed out, {checked_runs} checked), {unit_runs} unit; {contexts} contexts, {queries} queries\n\
+             lifts     {tried} tried, {confirmed} confirmed, {effective_lifts} effective\n",
+            blocks(&self.edges),
+            blocks(&self.seed_edges),
+            printable_path(&self.root.join("tests")),
+        ) + &self.focus.as_ref().map(|focus| focus.to_text(&self.edges)).unwrap_or_default()
+    }
+
+    fn alarm_lines(&self) -> String {
+        let mut text = format!("alarms    {}", self.alarms.len());
+        if self.suspects > 0 {
+            let _ = write!(text, "; runs that may be hangs and are not yet judged: {}", self.suspects);
+        }
+        for Alarm { symptom, flaky, .. } in &self.alarms {
+            let replayed = self.reproduced.get(&symptom.id).map_or("", |reproduced| match reproduced {
+                true => " (reproduced)",
+                false => " (no longer reproduces)",
+            });
+            let flaky = if *flaky { " (flaky)" } else { "" };
+            let known = if self.is_known(symptom.id) { " (known)" } else { "" };
+            let script = printable_path(&self.root.join(outputs::alarm_name(symptom.id)).join("run.sh"));
+            let _ =
+                write!(text, "\n  {} {}{flaky}{known}{replayed}: {script}", symptom.id, printable(symptom.summary()));
+        }
+        text
+    }
+}
