@@ -5,15 +5,19 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use spandrel_journal::{Access, ReadError, Reader};
-
-/// Record kinds below this are a campaign's.
-const FIRST_PATHS_KIND: u16 = 100;
+use spandrel_core::paths::Kind;
+use spandrel_journal::{Access, ReadError, Reader, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Campaign,
     Paths,
+}
+
+impl Purpose {
+    pub(crate) fn of(record: &Record) -> Self {
+        if record.kind < Kind::Started as u16 { Self::Campaign } else { Self::Paths }
+    }
 }
 
 /// A journal's error, with the step that helps.
@@ -88,10 +92,15 @@ impl Folder {
 
     /// What the first record says that the folder is for. `None` if nothing has been journaled yet.
     pub(crate) fn purpose(&self) -> Result<Option<Purpose>> {
+        self.read_first_record(Purpose::of)
+    }
+
+    /// That of the first shard that has one.
+    pub(crate) fn read_first_record<T>(&self, read: impl FnOnce(&Record) -> T) -> Result<Option<T>> {
         for shard in self.shards().unwrap_or_default() {
             let mut reader = Reader::open(&self.journal(shard), Access::Read).map_err(with_remedy)?;
             if let Some(record) = reader.next().map_err(with_remedy)? {
-                return Ok(Some(if record.kind < FIRST_PATHS_KIND { Purpose::Campaign } else { Purpose::Paths }));
+                return Ok(Some(read(&record)));
             }
         }
         Ok(None)

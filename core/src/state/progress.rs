@@ -116,16 +116,14 @@ impl Progress {
         &self.tokens
     }
 
-    /// Those of `tokens` that are new, as far as there is room.
-    pub fn tokens_to_learn(&self, mut tokens: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    /// Those of `tokens` that are new, as far as there is room, and how many more are new.
+    pub fn tokens_to_learn(&self, mut tokens: Vec<Vec<u8>>) -> (Vec<Vec<u8>>, usize) {
         let mut seen = BTreeSet::new();
         tokens.retain(|token| !self.distinct_tokens.contains(token) && seen.insert(token.clone()));
-        tokens.truncate(MAX_TOKENS - self.tokens.len());
-        tokens
-    }
-
-    pub fn tokens_lacking(&self, tokens: &[Vec<u8>]) -> usize {
-        tokens.iter().filter(|token| !self.distinct_tokens.contains(*token)).count()
+        let room = MAX_TOKENS - self.tokens.len();
+        let left_out = tokens.len().saturating_sub(room);
+        tokens.truncate(room);
+        (tokens, left_out)
     }
 
     pub fn alarms(&self) -> &[Alarm] {

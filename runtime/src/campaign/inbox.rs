@@ -45,7 +45,7 @@ pub(crate) fn peek(folder: &Folder) -> Option<(PathBuf, Vec<Arrived>)> {
             if seeds.is_none() {
                 let hidden = inbox(folder).join(format!(".{}", name.display()));
                 let _ = fs::rename(&path, &hidden);
-                let hidden = terminal::printable(hidden.as_os_str().as_encoded_bytes());
+                let hidden = terminal::printable_path(&hidden);
                 terminal::note(format!("warning: `spandrel add` did not write {hidden}, so it is set aside"));
             }
             Some((path, seeds?))

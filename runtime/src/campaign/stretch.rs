@@ -80,11 +80,11 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
             store.record(seed)?;
         }
     }
-    let tokens = store.campaign().progress().tokens_to_learn(plan.tokens.clone());
+    let (tokens, left_out) = store.campaign().progress().tokens_to_learn(plan.tokens);
     if !tokens.is_empty() {
         store.record(Tokens { tokens })?;
     }
-    if let left_out @ 1.. = store.campaign().progress().tokens_lacking(&plan.tokens) {
+    if left_out > 0 {
         note(format!("note: the dictionary is full, so {left_out} tokens are left out"));
     }
     announce(store.campaign(), &build);

@@ -14,7 +14,7 @@ use crate::campaign::{Store, history, inbox, outputs};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::seeds;
-use crate::terminal::{self, note, printable};
+use crate::terminal;
 
 /// A campaign that takes longer to fetch the seeds still gets them.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -63,8 +63,8 @@ fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
     if campaign.environment().port.is_some() {
         seeds.make_requests();
     }
-    seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
-    let mut arrivals = super::run::as_arrivals(seeds.tests);
+    seeds.show_notes();
+    let mut arrivals = seeds::as_arrivals(seeds.tests);
     arrivals.retain(|seed| campaign.progress().would_admit(seed));
     Ok(arrivals)
 }

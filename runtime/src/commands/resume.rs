@@ -73,8 +73,7 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, ne
         environment.support.extend(support);
     }
     let first_seed = campaign.progress().tests().first().filter(|_| needs_seeds);
-    let seeds =
-        super::run::as_arrivals(first_seed.map(|test| ("the first seed".into(), test.clone())).into_iter().collect());
+    let seeds = seeds::as_arrivals(first_seed.map(|test| ("the first seed".into(), test.clone())));
     Ok(Plan {
         created: campaign.created().clone(),
         environment,

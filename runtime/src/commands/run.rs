@@ -1,14 +1,13 @@
 //! `spandrel run`: start a campaign, or go on with the one that the folder holds.
 
 use std::ffi::OsString;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use spandrel_core::events::{Arrival, Arrived, Created, Environment, Event};
+use spandrel_core::events::{Created, Environment, Event};
 use spandrel_core::partition::Shard;
-use spandrel_core::system_test::{SystemTest, Variable};
+use spandrel_core::system_test::Variable;
 
 use crate::campaign::{self, Plan, history};
 use crate::cli::campaign_options::{CampaignOptions, default_stretch, unix_time};
@@ -17,7 +16,7 @@ use crate::folder::{Folder, Purpose};
 use crate::outside;
 use crate::program::{self, bytes_of, path_of};
 use crate::seeds::{self, SeedOptions};
-use crate::terminal::{note, printable};
+use crate::terminal::note;
 use crate::test_folder::shell_command;
 
 pub(crate) const EXAMPLES: &str = "\
@@ -44,10 +43,6 @@ pub(crate) struct Arguments {
     options: CampaignOptions,
 }
 
-pub(crate) fn as_arrivals(tests: Vec<(String, SystemTest)>) -> Vec<Arrived> {
-    tests.into_iter().map(|(name, test)| Arrived { from: Arrival::Seed { name }, test }).collect()
-}
-
 pub(crate) fn run(Arguments { output, input, stdin, command, options }: Arguments, json: bool) -> Result<Exit> {
     let program = bytes_of(program::locate(&command[0])?);
     let args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
@@ -70,7 +65,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     if options.connect.is_some() {
         seeds.make_requests();
     }
-    seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    seeds.show_notes();
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
     let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()))?;
@@ -86,7 +81,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let environment =
         options.environment(&created, Environment { variables, support: seeds.support, ..Environment::default() })?;
     let tokens = outside::files::tokens(&options.dictionary)?;
-    let plan = Plan { created, environment, started, seeds: as_arrivals(seeds.tests), tokens };
+    let plan = Plan { created, environment, started, seeds: seeds::as_arrivals(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)
 }
 
@@ -98,23 +93,17 @@ fn has_redirected_stdin() -> bool {
 /// The campaign that the folder holds, which must be the one that is asked for.
 fn identify(folder: &Folder, asked: Created) -> Result<Created> {
     let root = folder.root().display();
-    if folder.purpose()? == Some(Purpose::Paths) {
-        bail!("{root} holds a path search; choose another output folder");
+    let held = match folder.read_first_record(|first| (Purpose::of(first), Event::decode(first.kind, first.payload)))? {
+        None => return Ok(asked),
+        Some((Purpose::Paths, _)) => bail!("{root} holds a path search; choose another output folder"),
+        Some((_, Ok(Event::Created(held)))) => held,
+        Some(_) => bail!("the journal in {root} does not say which campaign it is; choose another output folder"),
+    };
+    if (&held.program, &held.args) != (&asked.program, &asked.args) {
+        let command = shell_command(path_of(&held.program), &held.args);
+        bail!(
+            "{root} holds a campaign on another command: {command}\nchoose another output folder, or repeat that command"
+        );
     }
-    for shard in folder.shards().unwrap_or_default() {
-        let mut first = None;
-        history::visit(folder, shard, |moment| {
-            first = Some(moment.event.clone());
-            Ok(ControlFlow::Break(()))
-        })?;
-        let Some(Event::Created(held)) = first else { continue };
-        if (&held.program, &held.args) != (&asked.program, &asked.args) {
-            let command = shell_command(path_of(&held.program), &held.args);
-            bail!(
-                "{root} holds a campaign on another command: {command}\nchoose another output folder, or repeat that command"
-            );
-        }
-        return Ok(held);
-    }
-    Ok(asked)
+    Ok(held)
 }

@@ -2,7 +2,6 @@
 
 mod find;
 mod named;
-mod requests;
 #[cfg(test)]
 mod tests;
 
@@ -13,8 +12,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use spandrel_core::events::{Arrival, Arrived};
 use spandrel_core::system_test::{FileKind, MAX_TEST_BYTES, SystemTest, TestFile, Vary};
 
+use crate::terminal::{note, printable};
 use crate::test_folder::{Allowance, FolderError};
 use find::Found;
 use named::Copies;
@@ -22,6 +23,8 @@ use named::Copies;
 /// In an argument, it stands for the file that holds a plain seed, as in AFL++.
 const PLACEHOLDER: &[u8] = b"@@";
 const PLACEHOLDER_FILE: &[u8] = b"input";
+/// What varies in a test that is more than one plain file.
+const WHOLE_TEST: Vary = Vary { args: true, stdin: true, files: true, env: false, request: false };
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SeedOptions {
@@ -44,6 +47,24 @@ pub(crate) struct Seeds {
     pub(crate) vary: Vary,
     /// What the user should be told.
     pub(crate) notes: Vec<String>,
+}
+
+impl Seeds {
+    pub(crate) fn show_notes(&self) {
+        self.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    }
+
+    /// For a server: what would have gone to stdin is the request, unless the test has one. Only requests vary.
+    pub(crate) fn make_requests(&mut self) {
+        self.vary = Vary { request: true, ..Vary::default() };
+        for (_, test) in self.tests.iter_mut().filter(|(_, test)| test.request.is_empty()) {
+            test.request = std::mem::take(&mut test.stdin);
+        }
+    }
+}
+
+pub(crate) fn as_arrivals(tests: impl IntoIterator<Item = (String, SystemTest)>) -> Vec<Arrived> {
+    tests.into_iter().map(|(name, test)| Arrived { from: Arrival::Seed { name }, test }).collect()
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,8 +128,7 @@ fn as_typed(base: &Path, options: &SeedOptions, support: Copies) -> Result<Seeds
         move_stdin_to_file(&mut test, &name);
         notes.push("there is no -i, so @@ is a file that holds what --stdin gives, or nothing".into());
     }
-    let vary = Vary { args: true, stdin: true, files: true, ..Vary::default() };
-    Ok(Seeds { tests: vec![("the command line".into(), test)], support: support.files, vary, notes })
+    Ok(Seeds { tests: vec![("the command line".into(), test)], support: support.files, vary: WHOLE_TEST, notes })
 }
 
 fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Result<Seeds, SeedError> {
@@ -127,7 +147,7 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
                 SystemTest { stdin, ..SystemTest::default() }
             }
             Found::Test(test) => {
-                seeds.vary = Vary { args: true, stdin: true, files: true, ..Vary::default() };
+                seeds.vary = WHOLE_TEST;
                 test
             }
         };

@@ -10,6 +10,7 @@ use std::{
 use spandrel_core::system_test::{FileKind, TestFile};
 
 use super::SeedError;
+use crate::program::path_of;
 use crate::test_folder::{Allowance, FolderError, entries, plain_relative_path};
 
 /// What is in these is made up as it is read, and differs from one process to the next.
@@ -30,15 +31,15 @@ impl Copies {
         let bytes = given.as_bytes();
         let equals = bytes.iter().rposition(|&byte| byte == b'=').filter(|_| !base.join(given).exists());
         let (path, name) = match equals {
-            Some(equals) => (as_path(&bytes[..equals]), &bytes[equals + 1..]),
-            None if is_below(bytes) => (as_path(bytes), bytes),
-            None => (as_path(bytes), as_path(bytes).file_name().unwrap_or_default().as_bytes()),
+            Some(equals) => (path_of(&bytes[..equals]), &bytes[equals + 1..]),
+            None if is_below(bytes) => (path_of(bytes), bytes),
+            None => (path_of(bytes), path_of(bytes).file_name().unwrap_or_default().as_bytes()),
         };
         let (path, mut new) = (base.join(path), Vec::new());
         match plain_relative_path(name) {
             Some(name) => self.allowance.read_tree(&path, &name, &mut new)?,
             // The folder becomes the working directory itself.
-            None if as_path(name) == Path::new(".") => {
+            None if path_of(name) == Path::new(".") => {
                 for entry in entries(&path)? {
                     self.allowance.read_tree(&path.join(&entry), entry.as_bytes(), &mut new)?;
                 }
@@ -63,7 +64,7 @@ impl Copies {
         named.sort_by_key(|(start, arg)| plain_relative_path(&arg[*start..]).map_or(usize::MAX, |name| name.len()));
         let mut moved: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
         for (start, arg) in named {
-            let typed = as_path(&arg[start..]);
+            let typed = path_of(&arg[start..]);
             let path = base.join(typed);
             if let Some(name) = plain_relative_path(&arg[start..]) {
                 if !holds(provided, &name) && !holds(&self.files, &name) {
@@ -108,14 +109,14 @@ impl Copies {
         }
         self.allowance = allowance;
         self.files.append(&mut files);
-        notes.push(format!("{} is copied into each run as {}", typed.display(), as_path(name).display()));
+        notes.push(format!("{} is copied into each run as {}", typed.display(), path_of(name).display()));
         Ok(true)
     }
 
     /// Fails with a name that would be two different things.
     fn merge(&mut self, mut new: Vec<TestFile>) -> Result<(), Vec<u8>> {
         self.files.append(&mut new);
-        self.files.sort_by(|one, other| as_path(&one.path).cmp(as_path(&other.path)));
+        self.files.sort_by(|one, other| path_of(&one.path).cmp(path_of(&other.path)));
         self.files.dedup();
         let clashes = |pair: &&[TestFile]| {
             pair[0].path == pair[1].path || pair[0].kind != FileKind::Folder && is_within(&pair[1].path, &pair[0].path)
@@ -124,16 +125,12 @@ impl Copies {
     }
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
 fn is_below(path: &[u8]) -> bool {
-    plain_relative_path(path).is_some() || as_path(path) == Path::new(".")
+    plain_relative_path(path).is_some() || path_of(path) == Path::new(".")
 }
 
 fn is_within(path: &[u8], folder: &[u8]) -> bool {
-    as_path(path).starts_with(as_path(folder))
+    path_of(path).starts_with(path_of(folder))
 }
 
 fn holds(files: &[TestFile], name: &[u8]) -> bool {
@@ -148,7 +145,7 @@ pub(super) fn lies_in(path: &Path, folder: &Path) -> bool {
 fn path_start(base: &Path, arg: &[u8]) -> Option<usize> {
     let after_equals = arg.iter().position(|&byte| byte == b'=').map(|equals| equals + 1);
     [Some(0), after_equals].into_iter().flatten().find(|&start| {
-        let path = as_path(&arg[start..]);
+        let path = path_of(&arg[start..]);
         !matches!(&arg[start..], b"" | b"-")
             && !KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder) && !path.starts_with("/dev/shm"))
             && base.join(path).metadata().is_ok()
