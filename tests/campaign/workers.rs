@@ -155,3 +155,17 @@ fn an_alarm_that_two_shards_raise_is_one() {
     assert_eq!(scene.status("out")["alarms"].as_array().unwrap().len(), 1);
     assert_eq!(fs::read_dir(scene.path("out/alarms")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_new_shard_joins_by_resume_after_a_mistake_or_an_early_kill() {
+    let scene = Scene::new();
+    scene.write("seeds/one", "text\n");
+    scene.spandrel("run -o out -j 1 -t 10s -E 40 --shard 1/2 -i seeds -- cat").exits(0);
+    scene.spandrel("resume out --shard 0/2 -x missing").exits(2);
+    assert_eq!(scene.status("out")["state"], "stopped");
+    // As a kill leaves it when the shard has only just taken its lock.
+    fs::create_dir(scene.path("out/journal/0")).unwrap();
+    scene.spandrel("resume out --shard 0/2").exits(0);
+    let status = scene.status("out");
+    assert_eq!((&status["state"], &status["runs"]), (&"stopped".into(), &40.into()));
+}

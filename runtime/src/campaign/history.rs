@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use spandrel_core::events::Event;
 use spandrel_core::state::Campaign;
 use spandrel_journal::{Locked, Position, ReadError, Reader, WriteError, Writer, checkpoint};
@@ -64,6 +64,25 @@ pub(crate) fn load(folder: &Folder, shard: u32) -> Result<History> {
 pub(crate) fn lock(folder: &Folder, shard: u32) -> Result<(Locked, History)> {
     let lock = Writer::lock(&folder.journal(shard))?;
     Ok((lock, load(folder, shard)?))
+}
+
+/// The same, but a shard that has no journal yet is given none: an empty one would count as an interrupted shard.
+pub(crate) fn lock_if_present(folder: &Folder, shard: u32) -> Result<Option<(Locked, History)>> {
+    folder.journal(shard).exists().then(|| lock(folder, shard)).transpose()
+}
+
+/// The state of the first shard that got as far as starting a stretch.
+pub(crate) fn first_started(folder: &Folder) -> Result<Campaign> {
+    for shard in folder.shards()? {
+        let campaign = load(folder, shard)?.campaign;
+        if campaign.has_started() {
+            return Ok(campaign);
+        }
+    }
+    bail!(
+        "the campaign in {} is not set up yet; unless its `spandrel run` is just starting, repeat that",
+        folder.root().display()
+    )
 }
 
 /// Verifies and folds every record, showing each to `visitor` first.

@@ -37,8 +37,8 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
     if folder.purpose()? != Some(Purpose::Campaign) {
         bail!("{} holds no campaign, and only a campaign takes seeds", dir.display());
     }
-    let shard = folder.shards()?[0];
-    let seeds = load(&history::load(&folder, shard)?.campaign, paths)?;
+    let campaign = history::first_started(&folder)?;
+    let (shard, seeds) = (campaign.stretch().policy.shard.index, load(&campaign, paths)?);
     match history::lock(&folder, shard) {
         Ok((lock, history)) => journal(Store::open(&folder, shard, lock, history)?, &seeds)?,
         Err(error) if matches!(error.downcast_ref(), Some(WriteError::InUse { .. })) => {

@@ -46,22 +46,25 @@ pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Ar
         return crate::paths::resume(&folder, &options.parallelism, options.time, json);
     }
     let asked = options.parallelism.shard()?;
-    let shards = folder.shards()?;
-    let index = asked.map_or(shards[0], |shard| shard.index);
-    // A shard that has never run takes the campaign's set-up and seeds from one that has.
-    let model = (!shards.contains(&index)).then(|| history::load(&folder, shards[0])).transpose()?;
-    let (lock, history) = history::lock(&folder, index)?;
-    let campaign = &model.as_ref().unwrap_or(&history).campaign;
-    if !campaign.has_started() {
-        bail!("the campaign in {} ended before it was set up; repeat its `spandrel run` command", dir.display());
-    }
-    let plan = plan(campaign, &options, asked, model.is_some())?;
-    campaign::carry_out(plan, &folder, Some((lock, history)), json)
+    let index = asked.map_or(folder.shards()?[0], |shard| shard.index);
+    let earlier = history::lock_if_present(&folder, index)?;
+    let plan = match earlier.as_ref().map(|(_, history)| &history.campaign).filter(|own| own.has_started()) {
+        Some(own) => plan(own, &options, asked.unwrap_or(own.stretch().policy.shard))?,
+        // A shard that has never run takes the set-up and the first seed from one that has, and imports the others.
+        None => {
+            let model = history::first_started(&folder)?;
+            let shard = asked.unwrap_or(Shard { index, ..model.stretch().policy.shard });
+            let first_seed = model.progress().tests().first().map(|test| ("the first seed".into(), test.clone()));
+            Plan { seeds: seeds::as_arrivals(first_seed), ..plan(&model, &options, shard)? }
+        }
+    };
+    campaign::carry_out(plan, &folder, earlier, json)
 }
 
-fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, needs_seeds: bool) -> Result<Plan> {
+fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Shard) -> Result<Plan> {
     let mut base = campaign.stretch().clone();
-    base.policy.shard = shard.unwrap_or(base.policy.shard);
+    base.policy.shard = shard;
+    // A new way to stop replaces the old ones, but for a limit of runs that is still ahead.
     if options.says_when_to_stop() {
         let run_limit = base.run_limit.filter(|_| base.own_run_limit() > Some(campaign.progress().counts().runs));
         base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
@@ -72,13 +75,11 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Option<Shard>, ne
         environment.support.retain(|file| support.iter().all(|newer| newer.path != file.path));
         environment.support.extend(support);
     }
-    let first_seed = campaign.progress().tests().first().filter(|_| needs_seeds);
-    let seeds = seeds::as_arrivals(first_seed.map(|test| ("the first seed".into(), test.clone())));
     Ok(Plan {
         created: campaign.created().clone(),
         environment,
         started: options.stretch(base)?,
-        seeds,
+        seeds: Vec::new(),
         tokens: outside::files::tokens(&options.dictionary)?,
     })
 }

@@ -49,7 +49,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let folder = Folder::for_output(&output)?;
     let created = identify(&folder, Created { program, args: args.clone(), clock_seconds: unix_time().as_secs() })?;
     let shard = options.parallelism.shard()?.unwrap_or(Shard::ALONE);
-    let earlier = folder.journal(shard.index).exists().then(|| history::lock(&folder, shard.index)).transpose()?;
+    let earlier = history::lock_if_present(&folder, shard.index)?;
 
     if stdin.is_none() && input.is_empty() && has_redirected_stdin() {
         note("note: Spandrel's own stdin does not reach the program; to pass it on, add --stdin -");
