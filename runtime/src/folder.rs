@@ -1,4 +1,4 @@
-//! The layout of an output folder.
+//! The layout of an output folder, and what campaigns and path searches do alike with the journals in it.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use spandrel_core::paths::Kind;
-use spandrel_journal::{Access, ReadError, Reader, Record};
+use spandrel_journal::{Access, Locked, ReadError, Reader, Record, Writer};
+
+use crate::terminal::{note, printable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -28,6 +30,15 @@ pub(crate) fn with_remedy(error: ReadError) -> anyhow::Error {
         }
         _ => anyhow!("{error}"),
     }
+}
+
+/// Goes on writing where `reader` has ended, and says so if that cuts anything off.
+pub(crate) fn resume_writing(lock: Locked, reader: Reader) -> Result<Writer> {
+    let (writer, torn_tail) = lock.resume(reader)?;
+    if let Some(tail) = torn_tail {
+        note(format!("note: cut off {}, which a crash left unfinished", printable(tail.to_string())));
+    }
+    Ok(writer)
 }
 
 #[derive(Clone, Debug)]

@@ -21,6 +21,15 @@ fn the_journal_is_enough_to_show_and_rebuild_everything() {
 }
 
 #[test]
+fn what_cannot_be_done_is_said() {
+    let Search { scene, .. } = Search::run("judges.c --function sign", 0);
+    scene.spandrel("log out --kind lift").exits(2).says("the kinds are started, baseline");
+    scene.shell("$SPANDREL log out > /dev/full").exits(2).says("cannot write the log");
+    scene.spandrel("resume out --until-alarm").exits(0).says("the other options are ignored");
+    assert!(!scene.spandrel("resume out -j 1 -V 100").exits(0).stderr.contains("ignored"));
+}
+
+#[test]
 fn changed_code_is_searched_anew_and_never_mixed_with_old_tests() {
     let Search { scene, .. } = Search::run("judges.c --function sign", 0).completes_with(4);
     scene.shell("sed -i '/x == 0/d' judges.c").exits(0);

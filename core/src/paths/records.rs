@@ -16,9 +16,21 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 5] = [Self::Started, Self::Baseline, Self::Finished, Self::SetAside, Self::Stopped];
+
     pub fn of(number: u16) -> Option<Self> {
-        let all = [Self::Started, Self::Baseline, Self::Finished, Self::SetAside, Self::Stopped];
-        all.into_iter().find(|kind| *kind as u16 == number)
+        Self::ALL.into_iter().find(|kind| *kind as u16 == number)
+    }
+
+    /// In the log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Started => "started",
+            Self::Baseline => "baseline",
+            Self::Finished => "finished",
+            Self::SetAside => "set_aside",
+            Self::Stopped => "stopped",
+        }
     }
 }
 

@@ -1,9 +1,8 @@
 //! Every event as a line of text or of JSON.
 
-use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::{Finder, Query, Tally};
 use spandrel_core::alarm::Checker;
@@ -16,6 +15,7 @@ use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 
+use super::log_output::LogOutput;
 use super::words::{
     answer_name, assignment_name, ending_name, goal_name, layer_name, parameter_name, stop_reason_name, unit_name,
     verdict_name,
@@ -27,29 +27,24 @@ use crate::terminal::{json_integer, printable, printable_lines};
 /// Prints the events of `kinds`, or all of them if it is empty, one shard after another.
 pub(crate) fn print(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
     let known: Vec<&str> = Event::KINDS.iter().map(|(_, name)| *name).collect();
-    if let Some(unknown) = kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
-        bail!("no event is of the kind `{unknown}`; the kinds are {}", known.join(", "));
-    }
-    let mut output = BufWriter::new(io::stdout().lock());
+    let mut output = LogOutput::new(kinds, &known)?;
     for shard in folder.shards()? {
         history::visit(folder, shard, |moment| {
-            if !kinds.is_empty() && !kinds.iter().any(|kind| kind == moment.event.name()) {
+            if !output.wants(moment.event.name()) {
                 return Ok(ControlFlow::Continue(()));
             }
             for details in entries(moment) {
                 let mut entry = json!({ "kind": moment.event.name(), "shard": shard, "record": moment.sequence });
                 merge(&mut entry, job_and_runs(moment));
                 merge(&mut entry, details);
-                let written = if json { writeln!(output, "{entry}") } else { writeln!(output, "{}", as_text(&entry)) };
-                match written {
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ControlFlow::Break(())),
-                    written => written?,
+                if output.print(if json { entry.to_string() } else { as_text(&entry) })?.is_break() {
+                    return Ok(ControlFlow::Break(()));
                 }
             }
             Ok(ControlFlow::Continue(()))
         })?;
     }
-    Ok(())
+    output.finish()
 }
 
 fn merge(entry: &mut Value, more: Value) {

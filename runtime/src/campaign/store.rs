@@ -6,8 +6,7 @@ use spandrel_core::state::{Campaign, Effect};
 use spandrel_journal::{Locked, Writer};
 
 use super::history::{self, Backlog, History};
-use crate::folder::Folder;
-use crate::terminal;
+use crate::folder::{Folder, resume_writing};
 
 pub(crate) struct Store {
     folder: Folder,
@@ -20,10 +19,7 @@ pub(crate) struct Store {
 impl Store {
     /// `history` must have been read to its end under `lock`.
     pub(crate) fn open(folder: &Folder, shard: u32, lock: Locked, history: History) -> Result<Self> {
-        let (writer, torn_tail) = lock.resume(history.reader)?;
-        if let Some(tail) = torn_tail {
-            terminal::note(format!("note: cut off {tail}, which a crash left unfinished"));
-        }
+        let writer = resume_writing(lock, history.reader)?;
         Ok(Self { folder: folder.clone(), shard, campaign: history.campaign, writer, backlog: history.folded })
     }
 

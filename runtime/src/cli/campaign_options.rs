@@ -44,7 +44,7 @@ const STOPPING: &str = "When to stop (else at Ctrl-C)";
 const RUNS: &str = "How the program runs";
 const SEARCH: &str = "How to search";
 
-#[derive(Args, Debug)]
+#[derive(Args, Debug, Default, PartialEq)]
 pub(crate) struct CampaignOptions {
     /// After this much time: seconds, or 90s, 15m, 2d
     #[arg(short = 'V', long, value_name = "D", value_parser = values::seconds, help_heading = STOPPING)]
@@ -139,6 +139,11 @@ pub(crate) fn default_stretch(seed: u64, vary: Vary, shard: Shard, workers: u32)
 impl CampaignOptions {
     pub(crate) fn says_when_to_stop(&self) -> bool {
         self.time.is_some() || self.runs.is_some() || self.until_alarm
+    }
+
+    /// Whether any is given that means nothing to a path search.
+    pub(crate) fn needs_campaign(&self) -> bool {
+        *self != Self { time: self.time, parallelism: self.parallelism.clone(), ..Self::default() }
     }
 
     /// `base`, with whatever these options say instead.

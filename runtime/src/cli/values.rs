@@ -56,7 +56,7 @@ fn shard(text: &str) -> Result<Shard, String> {
 }
 
 /// How the work is shared out, the same for campaigns and path searches.
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Cores and machines")]
 pub(crate) struct Parallelism {
     /// Worker processes [default: all cores]

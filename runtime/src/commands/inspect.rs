@@ -47,9 +47,9 @@ pub(crate) struct LogArguments {
 
 pub(crate) fn log(LogArguments { dir, kind }: LogArguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
-    if folder.purpose()? == Some(Purpose::Paths) {
-        return crate::paths::log(&folder, &kind, json);
+    match folder.purpose()? {
+        Some(Purpose::Paths) => crate::paths::log(&folder, &kind, json)?,
+        _ => audit::log::print(&folder, &kind, json)?,
     }
-    audit::log::print(&folder, &kind, json)?;
     Ok(Exit::NothingFound)
 }

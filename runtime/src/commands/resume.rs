@@ -43,6 +43,9 @@ pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Ar
         folder = salvage(&folder, output.or(new).as_deref())?;
     }
     if folder.purpose()? == Some(Purpose::Paths) {
+        if options.needs_campaign() {
+            note("warning: a path search takes only -j, --shard and -V, so the other options are ignored");
+        }
         return crate::paths::resume(&folder, &options.parallelism, options.time, json);
     }
     let asked = options.parallelism.shard()?;

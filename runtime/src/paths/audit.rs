@@ -1,6 +1,5 @@
 //! `status`, `log` and `replay` on the folder of a path search.
 
-use std::io::{self, BufWriter, Write};
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
@@ -13,8 +12,9 @@ use spandrel_journal::Record;
 use super::cpu::{Checker, Process};
 use super::subject::Subject;
 use super::{exit_code, journals, latest_search, output, print_summary, summary_json};
+use crate::audit::log_output::LogOutput;
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::folder::{Folder, with_remedy};
 use crate::terminal::{self, printable};
 
 const REPLAY_BATCH_TESTS: usize = 4096;
@@ -49,63 +49,61 @@ fn status_json(folder: &Folder, search: &Search) -> Result<Value> {
 }
 
 /// `kinds` are those to show; all, if there are none.
-pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<Exit> {
-    let mut out = BufWriter::new(io::stdout().lock());
+pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
+    let mut output = LogOutput::new(kinds, &Kind::ALL.map(Kind::name))?;
     for shard in folder.shards()? {
         let mut reader = journals::open(folder, shard)?;
-        while let Some(record) = reader.next()? {
-            let (kind, details) = event(&record)?;
-            if !kinds.is_empty() && !kinds.iter().any(|wanted| wanted == kind) {
+        while let Some(record) = reader.next().map_err(with_remedy)? {
+            let kind = Kind::of(record.kind).map_or("unknown", Kind::name);
+            if !output.wants(kind) {
                 continue;
             }
-            let written = if json {
+            let details = details(&record)?;
+            let entry = if json {
                 let mut event = json!({ "kind": kind, "shard": shard, "sequence": record.sequence });
                 details.as_object().into_iter().flatten().for_each(|(name, value)| event[name] = value.clone());
-                writeln!(out, "{event}")
+                event.to_string()
             } else {
-                writeln!(out, "{shard}:{} {kind} {}", record.sequence, printable(details.to_string()))
+                format!("{shard}:{} {kind} {}", record.sequence, printable(details.to_string()))
             };
-            // The reader has seen enough, as `head` has.
-            if written.is_err() {
-                return Ok(Exit::NothingFound);
+            if output.print(entry)?.is_break() {
+                return Ok(());
             }
         }
     }
-    Ok(Exit::NothingFound)
+    output.finish()
 }
 
-fn event(record: &Record) -> Result<(&'static str, Value)> {
+fn details(record: &Record) -> Result<Value> {
     let id = |task: u64| format!("{task:016x}");
     Ok(match Kind::of(record.kind) {
         Some(Kind::Started) => {
             let Started { request, shard, workers, unix_milliseconds, .. } = record.decode()?;
-            let details = json!({
+            json!({
                 "function": request.options.function, "files": request.files, "flags": request.flags,
                 "shards": shard.count, "workers": workers, "unix_milliseconds": unix_milliseconds,
-            });
-            ("started", details)
+            })
         }
-        Some(Kind::Baseline) => ("baseline", json!({ "globals": record.decode::<Baseline>()?.globals.len() })),
+        Some(Kind::Baseline) => json!({ "globals": record.decode::<Baseline>()?.globals.len() }),
         Some(Kind::Finished) => {
             let finished: Finished = record.decode()?;
-            let details = json!({
+            json!({
                 "task": id(finished.task), "worker": finished.worker, "paths": finished.tests.len(),
                 "failures": finished.tests.iter().filter(|test| test.ending.is_failure()).count(),
                 "spawned": finished.spawned.iter().map(|task| id(task.id)).collect::<Vec<_>>(),
                 "open": finished.open.iter().map(|(reason, _)| reason).collect::<Vec<_>>(),
                 "queries": finished.queries, "smtlib": finished.hard_queries,
-            });
-            ("finished", details)
+            })
         }
         Some(Kind::SetAside) => {
             let SetAside { task, reason } = record.decode()?;
-            ("set_aside", json!({ "task": id(task), "reason": reason }))
+            json!({ "task": id(task), "reason": reason })
         }
         Some(Kind::Stopped) => {
             let Stopped { tasks, summary } = record.decode()?;
-            ("stopped", json!({ "tasks": tasks, "paths": summary.paths, "failures": summary.failures }))
+            json!({ "tasks": tasks, "paths": summary.paths, "failures": summary.failures })
         }
-        None => ("unknown", json!({ "number": record.kind })),
+        None => json!({ "number": record.kind }),
     })
 }
 

@@ -16,7 +16,7 @@ use super::journals::Journals;
 use super::output::{Collector, Written};
 use super::subject::Subject;
 use super::team::Team;
-use crate::folder::Folder;
+use crate::folder::{Folder, resume_writing};
 use crate::terminal::{self, ProgressLine};
 use crate::workers::{Message, StopSignals};
 
@@ -95,8 +95,7 @@ impl<'a> Coordinator<'a> {
             // The order of starts must not depend on the clocks of several machines.
             unix_milliseconds = unix_milliseconds.max(last.unix_milliseconds + 1);
         }
-        let (mut writer, torn) = locked.resume(journals.take_over(shard.index)?)?;
-        torn.into_iter().for_each(terminal::note);
+        let mut writer = resume_writing(locked, journals.take_over(shard.index)?)?;
         let started =
             Started { request: subject.request.clone(), identity: subject.identity, shard, workers, unix_milliseconds };
         writer.append(Kind::Started as u16, &started)?;
