@@ -13,11 +13,11 @@ use anyhow::{Context, Result, bail};
 use mio::{Registry, Token};
 use spandrel_context::Task;
 use spandrel_core::partition::{Key, Shard};
-use spandrel_core::paths::SetAside;
+use spandrel_core::paths::{Kind, SetAside};
 
 use super::subject::Subject;
 use crate::terminal;
-use crate::workers::{Channel, Message, WorkerProcess};
+use crate::workers::{Channel, Message, WorkerProcess, clear_leftovers};
 use peers::Inboxes;
 use vitals::SharedVitals;
 use worker::Assignment;
@@ -30,6 +30,7 @@ const FATAL: u16 = 2;
 const SILENCE_WHILE_BUSY: Duration = Duration::from_secs(120);
 /// For a worker that is not even given the processor.
 const SILENCE_WHILE_STOPPED: Duration = Duration::from_secs(3);
+/// A task that has ended this many workers is set aside.
 const STRIKES: u32 = 3;
 /// With no result in between, and no task to blame.
 const MAX_DEATHS_PER_WORKER: u32 = 10;
@@ -42,6 +43,7 @@ struct Member {
     silence: Duration,
 }
 
+/// Dropping it ends every worker.
 pub(super) struct Team<'a> {
     subject: &'a Subject,
     shard: Shard,
@@ -108,7 +110,7 @@ impl<'a> Team<'a> {
         if message.kind == FATAL {
             bail!("{}", String::from_utf8_lossy(&message.payload));
         }
-        if message.kind == spandrel_core::paths::Kind::Finished as u16 {
+        if message.kind == Kind::Finished as u16 {
             self.unexplained_deaths = 0;
         }
         Ok(Some(message))
@@ -151,6 +153,7 @@ impl<'a> Team<'a> {
         if self.unexplained_deaths > MAX_DEATHS_PER_WORKER * self.inboxes.workers() {
             bail!("the workers keep dying ({how}); check the free memory, then go on with `spandrel resume`");
         }
+        clear_leftovers(self.members.iter().map(|member| &member.process));
         self.members[index] = self.fork(index as u32)?;
         let reason = format!("a path prefix was set aside after it had ended {STRIKES} workers ({how})");
         Ok(is_to_blame.then_some(SetAside { task, reason }))
@@ -163,5 +166,12 @@ impl<'a> Team<'a> {
 
     pub(super) fn has_ended(&self) -> bool {
         self.members.iter().all(|member| member.channel.is_closed())
+    }
+}
+
+impl Drop for Team<'_> {
+    fn drop(&mut self) {
+        self.members.clear();
+        clear_leftovers([]);
     }
 }
