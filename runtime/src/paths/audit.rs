@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::PathTest;
 use spandrel_core::paths::{Baseline, Finished, Kind, Search, SetAside, Started, Stopped};
-use spandrel_explorer::paths::Placement;
 use spandrel_journal::Record;
 
 use super::cpu::{Checker, Process};
@@ -137,9 +136,7 @@ pub(crate) fn replay(folder: &Folder, json: bool) -> Result<Exit> {
 
 /// Gives the number of tests that go differently.
 fn run_again(folder: &Folder, subject: &Subject, search: &Search) -> Result<usize> {
-    let (process, context) = Process::start(subject)?;
-    let placement =
-        Placement::new(&subject.plan, &subject.image, &context, process.module, &subject.undefined_functions)?;
+    let (process, context, placement) = Process::start(subject)?;
     let (baseline, pulse) = (search.baseline().cloned().unwrap_or_default(), AtomicU64::new(0));
     let mut checker = Checker::new(process, subject, &placement, &context, baseline.globals, &pulse);
     let mut check = |tests: Vec<PathTest>| anyhow::Ok(checker.differences(&tests.iter().collect::<Vec<_>>())?.len());

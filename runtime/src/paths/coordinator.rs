@@ -21,6 +21,8 @@ use crate::terminal::{self, ProgressLine};
 use crate::workers::{Message, StopSignals};
 
 const TICK: Duration = Duration::from_millis(20);
+/// Time for which this process did not run, as on a suspended machine, says nothing about the workers.
+const LONGEST_TICK: Duration = Duration::from_millis(200);
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
 /// Other machines see only what is synced, and wait for it.
 const SHARED_SYNC_INTERVAL: Duration = Duration::from_millis(40);
@@ -136,8 +138,7 @@ impl<'a> Coordinator<'a> {
                 self.hear(&mut team, event.token().0)?;
             }
             if ticked.elapsed() >= TICK {
-                // Time for which this process did not run, as on a suspended machine, says nothing about the workers.
-                team.end_hung(ticked.elapsed().min(10 * TICK));
+                team.end_hung(ticked.elapsed().min(LONGEST_TICK));
                 ticked = Instant::now();
                 self.replace_dead(&mut team)?;
                 self.follow_shards(&mut team)?;

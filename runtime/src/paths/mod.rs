@@ -18,7 +18,7 @@ use spandrel_core::paths::{Request, Search};
 use crate::cli::values::Parallelism;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
-use crate::terminal::{self, printable};
+use crate::terminal::{self, printable, printable_path};
 pub(crate) use arguments::{Arguments, EXAMPLES};
 pub(crate) use audit::{log, replay, status};
 use coordinator::{Coordinator, Settings};
@@ -68,7 +68,7 @@ fn search(
         terminal::result(format!("test {number}: {}\n  {shown}{more}", printable(what)));
     }
     print_summary(&search);
-    let [lines, table] = output::FILES.map(|name| printable(folder.root().join(name).as_os_str().as_encoded_bytes()));
+    let [lines, table] = output::FILES.map(|name| printable_path(&folder.root().join(name)));
     terminal::result(format!("The tests are in {lines} and {table}."));
     Ok(exit_code(&search))
 }

@@ -28,11 +28,12 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// The program, stopped where `main` would begin.
 pub(super) struct Process {
     tracer: Tracer,
-    pub(super) module: ModuleId,
+    /// The one that holds the function.
+    module: ModuleId,
 }
 
 impl Process {
-    pub(super) fn start(subject: &Subject) -> Result<(Self, Context)> {
+    pub(super) fn start(subject: &Subject) -> Result<(Self, Context, Placement)> {
         let mut tracer = Tracer::start(&Setup {
             program: subject.program.clone(),
             env: subject.environment.clone(),
@@ -57,7 +58,9 @@ impl Process {
             anyhow!("the program {} before `main` ({cause}); check its constructors and libraries", words(run.ending))
         })?;
         // What the harness went on to do is no answer to what the function may ask.
-        Ok((Self { tracer, module }, Context { syscalls: Vec::new(), ..context }))
+        let context = Context { syscalls: Vec::new(), ..context };
+        let placement = Placement::new(&subject.plan, &subject.image, &context, module, &subject.undefined_functions)?;
+        Ok((Self { tracer, module }, context, placement))
     }
 }
 

@@ -11,6 +11,8 @@ use crate::paths::cpu::HARNESS;
 /// `lea rdi, [rip + …]`, `mov rdi, …` and `mov rdi, [rip + …]`: the ways in which `_start` names `main`.
 const LOADS_OF_MAIN: [[u8; 3]; 3] = [[0x48, 0x8d, 0x3d], [0x48, 0xc7, 0xc7], [0x48, 0x8b, 0x3d]];
 const LOAD_BYTES: u64 = 7;
+const PAGE_BYTES: usize = 4096;
+/// How far into `_start` the load is looked for.
 const START_BYTES: usize = 40;
 
 /// The address of the instruction that passes `main` to the C library.
@@ -29,14 +31,16 @@ pub(super) fn add_harness(image: &Image) -> Result<(Vec<u8>, u32)> {
 fn patch(image: &Image) -> Option<(Vec<u8>, u32)> {
     let mut file = image.data().to_vec();
     let end = image.segments().iter().map(|segment| segment.offset.saturating_add(segment.size)).max()?;
-    let address = u32::try_from(end).ok()?.checked_next_multiple_of(4096)?;
-    let position = file.len().next_multiple_of(4096);
+    let address = u32::try_from(end).ok()?.checked_next_multiple_of(PAGE_BYTES as u32)?;
+    let position = file.len().next_multiple_of(PAGE_BYTES);
 
     let load = load_of_main(image)?;
     let segment = image.segments().iter().rfind(|segment| segment.offset <= load)?;
     let distance = i32::try_from(u64::from(address).checked_sub(load + LOAD_BYTES)?).ok()?;
     let instruction = [&LOADS_OF_MAIN[0][..], &distance.to_le_bytes()].concat();
-    file.get_mut((load - segment.offset + segment.file_offset) as usize..)?.get_mut(..7)?.copy_from_slice(&instruction);
+    file.get_mut((load - segment.offset + segment.file_offset) as usize..)?
+        .get_mut(..instruction.len())?
+        .copy_from_slice(&instruction);
 
     let header = FileHeader64::<LE>::parse(image.data()).ok()?;
     let mut headers = header.program_headers(LE, image.data()).ok()?.to_vec();
@@ -54,7 +58,7 @@ fn patch(image: &Image) -> Option<(Vec<u8>, u32)> {
             p_paddr: wide(address as usize),
             p_filesz: wide(HARNESS.len()),
             p_memsz: wide(HARNESS.len()),
-            p_align: wide(4096),
+            p_align: wide(PAGE_BYTES),
         },
     );
     let table = object::pod::bytes_of_slice(&headers);

@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 use spandrel_context::{PathTest, Task};
 use spandrel_core::partition::{Key, Shard};
 use spandrel_core::paths::{Baseline, Finished, Kind};
-use spandrel_explorer::paths::{Placement, Searcher};
+use spandrel_explorer::paths::Searcher;
 use spandrel_journal::{decode, encode};
 
 use super::peers::{Inboxes, fits_datagram};
@@ -46,16 +46,14 @@ pub(super) struct Assignment<'a> {
 
 pub(super) fn main(assignment: &Assignment, channel: &mut Channel) {
     if let Err(error) = work(assignment, channel) {
-        channel.send(FATAL, format!("{error:#}").as_bytes());
+        channel.send(FATAL, crate::cli::describe(&error).as_bytes());
         let _ = channel.flush_blocking();
     }
 }
 
 fn work(assignment: &Assignment, channel: &mut Channel) -> Result<()> {
     let Assignment { subject, inboxes, vitals, index, .. } = *assignment;
-    let (process, context) = Process::start(subject)?;
-    let placement =
-        Placement::new(&subject.plan, &subject.image, &context, process.module, &subject.undefined_functions)?;
+    let (process, context, placement) = Process::start(subject)?;
     let searcher = Searcher::new(&subject.plan, &subject.image, &placement, &context, &vitals.pulse)?;
     let baseline = Baseline { globals: searcher.baseline().to_vec() };
     channel.send(Kind::Baseline as u16, &encode(&baseline));
