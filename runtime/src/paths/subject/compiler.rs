@@ -8,6 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 use spandrel_core::paths::Request;
 
+use crate::terminal::{note, printable_path};
+
 /// Of a compiler's complaint.
 const MAX_LINES: usize = 40;
 
@@ -75,7 +77,16 @@ impl<'a> Compiler<'a> {
         // The checks would change what an optimiser makes of the code.
         let is_optimised = unit.flags.iter().rfind(|flag| flag.starts_with("-O")).is_some_and(|level| level != "-O0");
         let checks = if is_optimised { &[][..] } else { &BOUNDS_CHECKS };
-        attempt(&[&C_FLAGS[..], checks].concat()).or_else(|_| attempt(&["-x", "c"]))
+        if attempt(&[&C_FLAGS[..], checks].concat()).is_ok() {
+            return Ok(());
+        }
+        // Not every compiler knows those flags, and an unused inline function may not compile.
+        attempt(&["-x", "c"])?;
+        if !is_optimised {
+            let source = printable_path(&unit.source);
+            note(format!("note: {source} compiles only without bounds checks, so some bad indices may go unseen"));
+        }
+        Ok(())
     }
 
     /// The inner error is the linker's words.
