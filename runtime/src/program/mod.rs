@@ -1,20 +1,20 @@
 //! The program under test: finding it, starting it, and telling one build from another.
 
+mod inspect;
+
 use std::ffi::{OsStr, OsString};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
 use spandrel_context::Site;
-use spandrel_core::events::{Created, Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
+use spandrel_core::events::{Created, Environment, Mapped};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Variable};
-use spandrel_ptrace_tracer::{Module, Setup, Tracer};
+use spandrel_ptrace_tracer::{Setup, Tracer};
 
-use crate::jobs::message::{CANNOT_START, INSPECTED};
-use crate::workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
+pub(crate) use inspect::inspect;
 
 /// The only variables of ours that a run gets unasked.
 pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
@@ -107,53 +107,6 @@ pub(crate) fn differing(build: &Mapped, now: &[(&String, [u8; 32])]) -> Vec<Stri
     names.sort();
     names.dedup();
     names
-}
-
-/// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
-pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {
-    let (mut ours, mut theirs) = Channel::pair()?;
-    let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
-        match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
-            Ok(description) => theirs.send(INSPECTED, &spandrel_journal::encode(&description)),
-            Err(error) => theirs.send(CANNOT_START, error.to_string().as_bytes()),
-        }
-        let _ = theirs.flush_blocking();
-    })?;
-    let answer = ours.receive_unless_stopped()?;
-    let ending = child.end();
-    clear_leftovers([]);
-    match answer {
-        Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
-        Some(message) => Ok(spandrel_journal::decode(&message.payload)?),
-        None if stop_is_pending() => bail!("stopped by a signal while the program was starting; nothing has changed"),
-        None => bail!("the process that starts the program ended early ({ending}); see `spandrel doctor`"),
-    }
-}
-
-fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Tokens)> {
-    let focus = crate::focus::resolve(environment, tracer.modules())?;
-    let modules = tracer.modules().iter().map(describe_module).collect();
-    let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
-    Ok((
-        Mapped { modules, shortfalls: tracer.shortfalls().clone(), checks_heap: tracer.checks_heap(), focus },
-        Tokens { tokens },
-    ))
-}
-
-fn describe_module(module: &Module) -> ModuleInfo {
-    let (mut functions, mut names) = (Vec::new(), Vec::new());
-    if let Some(code) = &module.code {
-        let blocks_before = |offset| code.blocks.partition_point(|block| *block < offset) as u32;
-        let branches_before = |offset| code.branches.partition_point(|branch| branch.at < offset) as u32;
-        for function in &code.functions {
-            let (start, end) = (function.start, function.end);
-            let blocks = blocks_before(end) - blocks_before(start);
-            let branches = branches_before(end) - branches_before(start);
-            functions.push(FunctionInfo { start, end, blocks, branches, callable: !function.is_fragment });
-            names.extend(module.image.function_name(start.into()).map(|name| (start, name)));
-        }
-    }
-    ModuleInfo { name: module.name.clone(), path: bytes_of(&module.path), hash: module.hash, functions, names }
 }
 
 /// Such as `cut+0x2f10`, or `cut+0x2f10 (in set_fields)`.

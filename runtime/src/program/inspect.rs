@@ -1,0 +1,58 @@
+//! What the program is made of, as the journal records it.
+
+use std::os::fd::AsRawFd;
+
+use anyhow::{Result, bail};
+use spandrel_core::events::{Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
+use spandrel_ptrace_tracer::{Module, Setup, Tracer};
+
+use super::bytes_of;
+use crate::jobs::message::{CANNOT_START, INSPECTED};
+use crate::workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
+
+/// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
+pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {
+    let (mut ours, mut theirs) = Channel::pair()?;
+    let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
+        match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
+            Ok(description) => theirs.send(INSPECTED, &spandrel_journal::encode(&description)),
+            Err(error) => theirs.send(CANNOT_START, crate::cli::describe(&error).as_bytes()),
+        }
+        let _ = theirs.flush_blocking();
+    })?;
+    let answer = ours.receive_unless_stopped()?;
+    let ending = child.end();
+    clear_leftovers([]);
+    match answer {
+        Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
+        Some(message) => Ok(spandrel_journal::decode(&message.payload)?),
+        None if stop_is_pending() => bail!("stopped by a signal while the program was starting; nothing has changed"),
+        None => bail!("the process that starts the program ended early ({ending}); see `spandrel doctor`"),
+    }
+}
+
+fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Tokens)> {
+    let focus = crate::focus::resolve(environment, tracer.modules())?;
+    let modules = tracer.modules().iter().map(describe_module).collect();
+    let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
+    Ok((
+        Mapped { modules, shortfalls: tracer.shortfalls().clone(), checks_heap: tracer.checks_heap(), focus },
+        Tokens { tokens },
+    ))
+}
+
+fn describe_module(module: &Module) -> ModuleInfo {
+    let (mut functions, mut names) = (Vec::new(), Vec::new());
+    if let Some(code) = &module.code {
+        let blocks_before = |offset| code.blocks.partition_point(|block| *block < offset) as u32;
+        let branches_before = |offset| code.branches.partition_point(|branch| branch.at < offset) as u32;
+        for function in &code.functions {
+            let (start, end) = (function.start, function.end);
+            let blocks = blocks_before(end) - blocks_before(start);
+            let branches = branches_before(end) - branches_before(start);
+            functions.push(FunctionInfo { start, end, blocks, branches, callable: !function.is_fragment });
+            names.extend(module.image.function_name(start.into()).map(|name| (start, name)));
+        }
+    }
+    ModuleInfo { name: module.name.clone(), path: bytes_of(&module.path), hash: module.hash, functions, names }
+}
