@@ -37,7 +37,7 @@ impl Slot {
     }
 
     /// Where a grammar's sentence goes: content that the program reads, else the arguments.
-    pub fn for_sentence(test: &SystemTest, vary: Vary, unread: &[Part], random: &mut Random) -> Option<Slot> {
+    pub(crate) fn for_sentence(test: &SystemTest, vary: Vary, unread: &[Part], random: &mut Random) -> Option<Slot> {
         let content = test.varying_parts(Vary { args: false, env: false, ..vary });
         let read: Vec<Slot> = content.into_iter().filter(|part| !unread.contains(part)).map(Slot::Part).collect();
         let slots = if read.is_empty() { Slot::all(test, vary, unread) } else { read };

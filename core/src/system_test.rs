@@ -54,6 +54,10 @@ pub struct Vary {
     pub request: bool,
 }
 
+impl Vary {
+    pub const ALL: Vary = Vary { args: true, stdin: true, files: true, env: true, request: true };
+}
+
 impl SystemTest {
     pub fn part(&self, part: Part) -> Option<&[u8]> {
         match part {

@@ -1,3 +1,5 @@
+//! How reading and writing fail.
+
 use std::{
     io,
     path::{Path, PathBuf},

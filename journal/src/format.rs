@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rkyv::{Archive, Deserialize, Serialize, util::AlignedVec};
 
-pub const FORMAT: u32 = 1;
-pub const MAX_RECORD_BYTES: usize = 1 << 30;
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const MAX_RECORD_BYTES: usize = 1 << 30;
 
 /// Of a segment and of a frame alike.
 pub(crate) const HEADER_BYTES: usize = 32;

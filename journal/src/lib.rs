@@ -17,7 +17,8 @@ mod writer;
 
 pub use codec::{Decode, DecodeError, Encode, access, decode, encode};
 pub use error::{Damage, ReadError, WriteError};
-pub use format::{FORMAT, MAX_RECORD_BYTES, Position};
+pub use format::Position;
+use format::{FORMAT, MAX_RECORD_BYTES};
 pub use lock::{Locked, is_locked};
 pub use reader::{Reader, Record, TornTail};
 pub use rkyv::util::AlignedVec;

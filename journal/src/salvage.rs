@@ -1,3 +1,5 @@
+//! Rescuing the sound start of a damaged journal.
+
 use std::path::Path;
 
 use crate::{Access, ReadError, Reader, WriteError, Writer};

@@ -48,7 +48,7 @@ pub(crate) struct Alarms {
 
 /// The length of the longest number in a test, unless that is harmless.
 fn digits_asked(test: &SystemTest) -> usize {
-    let parts = test.varying_parts(Vary { args: true, stdin: true, files: true, env: true, request: true });
+    let parts = test.varying_parts(Vary::ALL);
     let contents = parts.into_iter().filter_map(|part| test.part(part));
     let numbers = contents.flat_map(|bytes| bytes.split(|byte| !byte.is_ascii_digit()));
     numbers.map(<[u8]>::len).max().unwrap_or(0).max(HARMLESS_DIGITS)

@@ -31,7 +31,10 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(super) fn begin(&mut self, check: &Check) {
-        let Check::Kept { test, left } = check else { return self.batch = None };
+        let Check::Kept { test, left } = check else {
+            self.batch = None;
+            return;
+        };
         for checker in left {
             let next = if *checker == Checker::Oracle { &mut self.next_for_oracle } else { &mut self.next_for_heap };
             *next = test.0.saturating_add(1);

@@ -60,6 +60,7 @@ impl Functions {
         function.fruitless += u32::from(explored.carved && explored.queries == 0);
         // Nor does it change why a first call was not explored.
         function.fruitless += UNCARVED_PENALTY * u32::from(!explored.carved && call == 0);
+        // Late calls are ever more alike, so the steps between them grow.
         let next_call = call + 1 + call / 4;
         if explored.carved && call < LAST_CALL {
             function.later_calls.push_back((test, next_call));

@@ -13,6 +13,8 @@ use crate::outcome::Ending;
 /// Starting a process costs about as much as reading this many bytes.
 const BASE_COST: u64 = 256;
 const OUTPUT_BYTES_PER_COST: u64 = 8;
+/// So a test that fails is the cheapest only for edges that no other takes.
+const FAILING_COST_FACTOR: u64 = 256;
 
 /// What a find turned out to be worth, given all that was found before it.
 #[derive(Default)]
@@ -42,9 +44,8 @@ impl Campaign {
             progress.alarms.suspect(test, symptom, origin);
         }
         let fails = surveyed.symptom.is_some();
-        // A test that fails is the cheapest only for edges that no other takes.
-        let cost =
-            (BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST) << (8 * u8::from(fails));
+        let cost = BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST;
+        let cost = if fails { cost.saturating_mul(FAILING_COST_FACTOR) } else { cost };
         let branches = edges.iter().filter(|number| progress.coverage.edges()[*number as usize].bucket == 0);
         progress.corpus.claim(index, branches, cost);
         let is_unread = |part: &Part| !matches!(part, Part::Arg(_) | Part::Env(_)) && !surveyed.read.contains(part);

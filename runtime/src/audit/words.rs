@@ -8,7 +8,7 @@ use spandrel_core::events::{Mapped, Mapping, StopReason};
 use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::Generator;
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::system_test::{SystemTest, Vary};
 
 use crate::program::site_name;
 use crate::terminal::{excerpt, printable};
@@ -148,12 +148,11 @@ pub(crate) fn assignment_name(test: &SystemTest, assignment: &Assignment) -> Str
 
 /// How `after` differs from `before`, a phrase for each part.
 pub(crate) fn changes(before: &SystemTest, after: &SystemTest) -> Vec<String> {
-    let all = spandrel_core::system_test::Vary { args: false, stdin: true, files: true, env: true, request: true };
     let arguments = (before.args != after.args).then(|| {
         let quoted: Vec<_> = after.args.iter().map(|arg| excerpt(arg, EXCERPT_BYTES)).collect();
         format!("arguments := {}", if quoted.is_empty() { "none".into() } else { quoted.join(" ") })
     });
-    let contents = after.varying_parts(all).into_iter().filter_map(|part| {
+    let contents = after.varying_parts(Vary { args: false, ..Vary::ALL }).into_iter().filter_map(|part| {
         let (old, new) = (before.part(part).unwrap_or_default(), after.part(part)?);
         let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
         let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();

@@ -27,6 +27,8 @@ use crate::workers::stop_is_pending;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const POLL_MS: u8 = 50;
+/// The pipes close about this long before the process can be waited for.
+const EXIT_LAG: Duration = Duration::from_micros(50);
 /// A mutator may choke on one input. It is broken only if it fails this often in a row.
 const ATTEMPTS: u32 = 5;
 const STDERR_BYTES: usize = 300;
@@ -45,6 +47,7 @@ pub(crate) fn rewrite(
             let slot = *random.pick(slots).context("no part of the test may vary; see --vary")?;
             let input = slot.read(test);
             let room = MAX_TEST_BYTES.saturating_sub(test.size().saturating_sub(input.len()));
+            // The seed has 31 bits, so that any tool can read it as an `int`.
             let mut filter = Filter::start(command, &input, random.bits() as u32 >> 1)?;
             let Some([bytes, stderr]) = filter.collect(room, &mut waiting)? else { return Ok(None) };
             match filter.end()? {
@@ -125,8 +128,9 @@ impl Drop for Filter {
 fn read_some(pipes: &mut [Option<File>; 2], outputs: &mut [Vec<u8>; 2], wait_ms: u8) -> io::Result<bool> {
     let mut polled: Vec<_> = pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
     if polled.is_empty() {
-        // The pipes close a moment before the process can be waited for.
-        std::thread::sleep(Duration::from_micros(wait_ms.into()));
+        if wait_ms > 0 {
+            std::thread::sleep(EXIT_LAG);
+        }
         return Ok(false);
     }
     let has_news = poll(&mut polled, wait_ms)? > 0;

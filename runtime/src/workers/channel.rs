@@ -56,7 +56,7 @@ impl Channel {
         Ok((Channel::over(one)?, Channel::over(other)?))
     }
 
-    pub(crate) fn over(socket: UnixStream) -> io::Result<Channel> {
+    fn over(socket: UnixStream) -> io::Result<Channel> {
         socket.set_nonblocking(true)?;
         // The kernel may grant less, which costs only speed.
         let _ = setsockopt(&socket, sockopt::SndBuf, &SEND_BUFFER_BYTES);
