@@ -91,7 +91,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
         Command::Report(arguments) => commands::report::run(arguments, json),
         Command::Check(arguments) => commands::check::run(arguments, json),
         Command::Minimize(arguments) => commands::minimize::run(arguments, json),
-        Command::Generate(arguments) => commands::generate::run(arguments, Cli::command()),
+        Command::Generate(arguments) => commands::generate::run(arguments, Cli::command(), json),
         Command::Doctor => commands::doctor::run(json),
         Command::ExecConfined { scratch, .. } => match debugger::exec(&scratch)? {},
     }

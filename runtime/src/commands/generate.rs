@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, Command};
 use clap_complete::Shell;
+use serde_json::json;
 
 use crate::exit::Exit;
+use crate::terminal;
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +27,7 @@ pub(crate) struct Arguments {
     share: PathBuf,
 }
 
-pub(crate) fn run(Arguments { share }: Arguments, mut command: Command) -> Result<Exit> {
+pub(crate) fn run(Arguments { share }: Arguments, mut command: Command, json: bool) -> Result<Exit> {
     let mut write = || {
         let pages = share.join("man/man1");
         fs::create_dir_all(&pages)?;
@@ -36,7 +38,11 @@ pub(crate) fn run(Arguments { share }: Arguments, mut command: Command) -> Resul
             fs::create_dir_all(path.with_file_name(""))?;
             fs::write(path, script)?;
         }
-        std::io::Result::Ok(Exit::NothingFound)
+        std::io::Result::Ok(())
     };
-    write().with_context(|| format!("cannot write into {}", share.display()))
+    write().with_context(|| format!("cannot write into {}", share.display()))?;
+    if json {
+        terminal::result(json!({ "output": share.to_string_lossy() }));
+    }
+    Ok(Exit::NothingFound)
 }

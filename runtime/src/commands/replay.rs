@@ -164,6 +164,7 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
             "run": number,
             "command": command,
             "stdin": printable(&test.stdin),
+            "request": printable(&test.request),
             "stdout": printable(&again.stdout),
             "journaled": then,
             "now": now,
@@ -173,7 +174,10 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
         terminal::result(format!("run {number}: {command}"));
         let files = test.files.iter().map(|file| (format!("files/{}", printable(&file.path)), &file.bytes));
         let streams = [("stdin", &test.stdin), ("stdout", &again.stdout), ("stderr", &again.stderr)];
-        for (name, bytes) in files.chain(streams.map(|(name, bytes)| (name.to_owned(), bytes))) {
+        let request = (!test.request.is_empty()).then_some(("request", &test.request));
+        for (name, bytes) in
+            files.chain(request.into_iter().chain(streams).map(|(name, bytes)| (name.to_owned(), bytes)))
+        {
             terminal::result(format!("  {name}: {}", excerpt(bytes, EXCERPT_BYTES)));
         }
         terminal::result(match same {
