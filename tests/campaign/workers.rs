@@ -9,19 +9,10 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::WITH_RUNS;
-use crate::support::{Running, Scene, fixture, number, wait_for};
-
-fn children(parent: Pid) -> Vec<Pid> {
-    let list = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
-    list.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
-}
+use crate::support::{Running, Scene, children, fixture, is_alive, number, wait_for};
 
 fn descendants(parent: Pid) -> Vec<Pid> {
     children(parent).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
-}
-
-fn is_alive(process: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 fn busy_campaign(scene: &Scene, options: &str) -> Running {

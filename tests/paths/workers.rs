@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::search::scene;
-use crate::support::{Running, Scene, number, wait_for};
+use crate::support::{Running, Scene, children, is_alive, number, wait_for};
 
 const SEARCH: &str = "paths words.c --function has_word --string text=8 --json -o out";
 const PATHS: u64 = 18_730;
@@ -32,17 +32,12 @@ fn shares(summary: &Value) -> Vec<u64> {
     summary["paths_per_worker"].as_array().unwrap().iter().map(number).collect()
 }
 
-fn workers_of(search: &Running) -> Vec<Pid> {
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", search.pid())).unwrap_or_default();
-    children.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
-}
-
 /// Starts one of two shards, and waits until it has done some work. It cannot finish while the other is missing.
 fn start_half(scene: &Scene) -> Running {
     let half = scene.start(&format!("{SEARCH} -j 2 --shard 0/2"));
     scene.spandrel(&format!("{SEARCH} -j 1 --shard 1/2 -V 0.05"));
     scene.status_when("out", |status| status["paths"].as_u64() > Some(0));
-    wait_for("two workers", || (workers_of(&half).len() == 2).then_some(()));
+    wait_for("two workers", || (children(half.pid()).len() == 2).then_some(()));
     half
 }
 
@@ -62,10 +57,9 @@ fn any_number_of_workers_writes_the_same_tests() {
 fn a_killed_search_resumes_with_other_workers_and_leaves_none_behind() {
     let scene = scene();
     let half = start_half(&scene);
-    let workers = workers_of(&half);
+    let workers = children(half.pid());
     half.stop(Signal::SIGKILL);
-    let is_gone = |pid: &Pid| fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z"));
-    wait_for("the workers to end", || workers.iter().all(is_gone).then_some(()));
+    wait_for("the workers to end", || workers.iter().all(|worker| !is_alive(*worker)).then_some(()));
     assert_eq!(scene.status("out")["complete"], false);
     assert_whole(&scene, &scene.spandrel("resume out -j 3 --json").exits(0).json());
 }
@@ -75,7 +69,7 @@ fn workers_that_die_or_hang_are_replaced() {
     let scene = scene();
     let half = start_half(&scene);
     let other = scene.start(&format!("{SEARCH} -j 1 --shard 1/2"));
-    for (worker, signal) in workers_of(&half).into_iter().zip([Signal::SIGKILL, Signal::SIGSTOP]) {
+    for (worker, signal) in children(half.pid()).into_iter().zip([Signal::SIGKILL, Signal::SIGSTOP]) {
         kill(worker, signal).unwrap();
     }
     let ended = half.wait().exits(0).says("killed by SIGKILL").says("silent for");
@@ -111,7 +105,7 @@ fn a_prefix_that_ends_three_workers_is_set_aside() {
         times.split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()) > Some(400_000_000u64)
     };
     wait_for("the search to give up", || {
-        for worker in workers_of(&search).into_iter().filter(is_busy) {
+        for worker in children(search.pid()).into_iter().filter(is_busy) {
             let _ = kill(worker, Signal::SIGKILL);
         }
         search.has_ended().then_some(())
