@@ -2,9 +2,12 @@
 
 mod world;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use spandrel_core::events::{Arrival, Arrived, Event, JobId, Lost, Policy, Started};
+use spandrel_core::events::{
+    Arrival, Arrived, Event, Issued, Job, JobId, Lost, MappingChoice, Policy, Started, SystemGenerator,
+};
+use spandrel_core::partition::Shard;
 use spandrel_core::random::Random;
 use spandrel_core::schedule::{self, Phase};
 use spandrel_core::state::Campaign;
@@ -22,6 +25,10 @@ struct Faults {
     lost_worker: Option<usize>,
 }
 
+fn every_generator(seed: u64) -> Policy {
+    Policy { seed, vary: Vary { stdin: true, ..Vary::default() }, symbolic: true, fuzz: true, ..Policy::default() }
+}
+
 struct Simulation {
     started: Started,
     random: Random,
@@ -33,9 +40,8 @@ struct Simulation {
 }
 
 impl Simulation {
-    fn run(seed: u64, workers: u32, faults: Faults, fault_seed: u64) -> Self {
-        let vary = Vary { stdin: true, ..Vary::default() };
-        let policy = Policy { seed, vary, symbolic: true, fuzz: true, ..Policy::default() };
+    fn run(policy: Policy, workers: u32, faults: Faults, fault_seed: u64) -> Self {
+        let seed = policy.seed;
         let mut simulation = Self {
             started: Started { policy, workers, run_limit: Some(RUN_LIMIT), ..Started::default() },
             random: Random::new(seed, fault_seed),
@@ -127,8 +133,8 @@ impl Simulation {
 fn power_cuts_leave_no_trace_with_one_worker() {
     let mut alarms = 0;
     for seed in 0..40 {
-        let calm = Simulation::run(seed, 1, Faults::default(), 0);
-        let shaken = Simulation::run(seed, 1, Faults { power_cut: Some(8), lost_worker: None }, 1);
+        let calm = Simulation::run(every_generator(seed), 1, Faults::default(), 0);
+        let shaken = Simulation::run(every_generator(seed), 1, Faults { power_cut: Some(8), lost_worker: None }, 1);
         assert!(shaken.journal.iter().filter(|(event, _)| matches!(event, Event::Started(_))).count() > 1);
         assert_eq!(shaken.campaign.digest(), calm.campaign.digest(), "seed {seed}");
         alarms += calm.campaign.progress().alarms().len();
@@ -142,9 +148,36 @@ fn no_run_is_lost_or_counted_twice_under_any_faults() {
     let mut set_aside = 0;
     for seed in 0..100 {
         let faults = Faults { power_cut: Some(40), lost_worker: Some(5) };
-        let simulation = Simulation::run(seed, 1 + seed as u32 % 5, faults, 1);
+        let simulation = Simulation::run(every_generator(seed), 1 + seed as u32 % 5, faults, 1);
         simulation.audit(seed);
         set_aside += simulation.campaign.progress().counts().jobs_set_aside;
     }
     assert!(set_aside > 0, "no job cost three workers, so that case went untested");
+}
+
+#[test]
+fn the_later_rounds_of_a_whole_run_are_divided_and_each_share_is_issued_once() {
+    const MAX_SHARES: u32 = 8;
+    for workers in [1, 2, 3, MAX_SHARES + 2] {
+        let mut later_rounds = 0;
+        for seed in 0..10 {
+            // With whole runs alone, the campaign finishes every round before it reaches its limit.
+            let policy =
+                Policy { system: SystemGenerator::None, mapping: MappingChoice::Exact, ..every_generator(seed) };
+            let simulation = Simulation::run(policy, workers, Faults { power_cut: Some(40), lost_worker: Some(10) }, 1);
+            let mut rounds = BTreeMap::<_, Vec<Shard>>::new();
+            for (event, _) in &simulation.journal {
+                if let Event::Issued(Issued { job: Some(Job::Explore(unit)), .. }) = event {
+                    rounds.entry((unit.test, unit.effort)).or_default().push(unit.share);
+                }
+            }
+            for (round @ (_, effort), shares) in rounds {
+                let count = if effort == 0 { 1 } else { workers.min(MAX_SHARES) };
+                let all: Vec<_> = (0..count).map(|index| Shard { index, count }).collect();
+                assert_eq!(shares, all, "seed {seed}, {workers} workers, {round:?}");
+                later_rounds += u32::from(effort > 0);
+            }
+        }
+        assert!(later_rounds > 0, "{workers} workers began no later round, so that case went untested");
+    }
 }

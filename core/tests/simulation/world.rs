@@ -6,7 +6,7 @@ use spandrel_context::{
 use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{
     Check, CheckRun, Checked, Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted, Mapped,
-    ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Way, Work,
+    Mapping, ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Way, Work,
 };
 use spandrel_core::lift::{self, Verdict};
 use spandrel_core::outcome::Ending;
@@ -17,6 +17,8 @@ use spandrel_core::system_test::SystemTest;
 /// The program enters one more block for each leading byte of this on stdin, and aborts at the last.
 const PASSWORD: &[u8] = b"sesame";
 const ENTRY: u32 = 0x100;
+/// A whole run is too large for any smaller effort.
+const LAST_EFFORT: u8 = 2;
 
 pub(crate) fn build() -> Mapped {
     let functions = vec![FunctionInfo { start: ENTRY, end: 0x200, blocks: 24, branches: 0, callable: true }];
@@ -169,6 +171,7 @@ impl Worker<'_> {
             carved: true,
             parameters: 1,
             work: Work { symbolic: 100_000, fuzz: 100_000 },
+            cut_short: unit.mapping == Mapping::Exact && unit.effort < LAST_EFFORT,
             candidates: PASSWORD.get(depth(test)).into_iter().flat_map(|right| [b'?', *right]).map(candidate).collect(),
             ..Explored::default()
         };
