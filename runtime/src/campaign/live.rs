@@ -6,16 +6,12 @@ use spandrel_core::events::{Job, Lift, Mapping};
 use spandrel_core::state::{Campaign, Generator};
 
 use crate::audit::words::{generator_name, unit_name};
-use crate::terminal::{Colour, Palette, Screen, grouped, percent, printable, short_duration};
+use crate::terminal::{Colour, Phrase, Screen, grouped, percent, printable, short_duration};
 
-const LABEL_COLUMNS: usize = 10;
 const TREND_COLUMNS: u32 = 24;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const ASCII_BARS: [char; 8] = ['_', '_', '.', '.', '-', '-', '^', '^'];
 const ALARMS_SHOWN: usize = 3;
-
-/// Words that stay on one line.
-type Phrase = (Colour, String);
 
 pub(super) struct LiveView {
     runs_before: u64,
@@ -69,7 +65,7 @@ impl LiveView {
         )
     }
 
-    /// No larger than the screen. What matters most comes first, since a low one loses the last rows.
+    /// What matters most comes first, since a low screen loses the last rows.
     pub(super) fn panel(&self, campaign: &Campaign, elapsed: Duration, screen: &Screen) -> String {
         let (progress, counts, stretch) = (campaign.progress(), campaign.progress().counts(), campaign.stretch());
         let plain = |text: String| (Colour::Plain, text);
@@ -128,8 +124,7 @@ impl LiveView {
             ),
             ("edges by", earned.into()),
         ];
-        let lines = rows.into_iter().flat_map(|(label, phrases)| wrap(label, phrases, screen.columns, screen.palette));
-        lines.take(screen.rows.saturating_sub(1).max(1)).collect::<Vec<_>>().join("\n")
+        screen.panel(rows)
     }
 
     fn unit(&self, campaign: &Campaign) -> Phrase {
@@ -175,23 +170,4 @@ fn unit_of(job: &Job) -> Option<Mapping> {
 
 fn units(campaign: &Campaign) -> impl Iterator<Item = Mapping> {
     campaign.assigned_jobs().filter_map(unit_of)
-}
-
-/// Breaks between phrases, and cuts one that is wider than a line.
-fn wrap(label: &str, phrases: Vec<Phrase>, columns: usize, palette: Palette) -> Vec<String> {
-    const GAP: &str = "   ";
-    let room = columns.saturating_sub(LABEL_COLUMNS).max(1);
-    let (mut lines, mut used) = (vec![palette.paint(Colour::Dim, format!("{label:LABEL_COLUMNS$}"))], 0);
-    for (colour, text) in phrases {
-        let text: String = text.chars().take(room).collect();
-        let width = text.chars().count();
-        if used > 0 && used + GAP.len() + width > room {
-            lines.push(" ".repeat(LABEL_COLUMNS));
-            used = 0;
-        }
-        let gap = if used > 0 { GAP } else { "" };
-        lines.last_mut().into_iter().for_each(|line| *line += &format!("{gap}{}", palette.paint(colour, &text)));
-        used += gap.len() + width;
-    }
-    lines
 }

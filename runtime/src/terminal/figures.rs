@@ -1,6 +1,8 @@
-//! Numbers as people read them.
+//! Numbers as people and JSON readers need them.
 
 use std::time::Duration;
+
+use serde_json::Value;
 
 /// Such as `1,234,567`.
 pub(crate) fn grouped(number: u64) -> String {
@@ -33,6 +35,12 @@ pub(crate) fn short_duration(time: Duration) -> String {
     }
 }
 
+/// Many JSON readers keep numbers as doubles, so one beyond 2^53 goes as a string.
+pub(crate) fn json_integer(number: impl Into<i128>) -> Value {
+    let number = number.into();
+    if number.unsigned_abs() <= 1 << 53 { Value::from(number as i64) } else { Value::from(number.to_string()) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -44,5 +52,11 @@ mod tests {
         let times =
             [0, 1550, 59_999, 600_000, 7_500_000, 90_000_000].map(|ms| short_duration(Duration::from_millis(ms)));
         assert_eq!(times, ["0s", "1.5s", "59s", "10m", "2h 5m", "1d 1h"]);
+    }
+
+    #[test]
+    fn integers_that_a_double_would_round_are_strings() {
+        assert_eq!(json_integer(1u64 << 53), Value::from(1u64 << 53));
+        assert_eq!(json_integer(-(1i64 << 53) - 1), Value::from("-9007199254740993"));
     }
 }

@@ -42,9 +42,9 @@ pub(super) fn is_screen(stream: &impl IsTerminal) -> bool {
 }
 
 pub(crate) struct Screen {
-    pub columns: usize,
-    pub rows: usize,
-    pub palette: Palette,
+    pub(super) columns: usize,
+    pub(super) rows: usize,
+    pub(super) palette: Palette,
     pub has_unicode: bool,
 }
 
