@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use crate::text_file;
+
 /// AFL++'s limit too.
 pub const MAX_TOKEN_BYTES: usize = 128;
 
@@ -33,8 +35,7 @@ pub struct Dictionary {
 
 /// Leaves out entries above `level`. AFL++ takes it from `-x FILE@LEVEL`, and 0 by default.
 pub fn parse(text: &[u8], level: u32) -> Dictionary {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
+    let lines = (1..).zip(text_file::lines(text).map(<[u8]>::trim_ascii));
     let mut dictionary = Dictionary::default();
     for (line, text) in lines.filter(|(_, text)| !text.is_empty() && !text.starts_with(b"#")) {
         match entry(text) {
@@ -85,7 +86,7 @@ mod tests {
 
     #[test]
     fn reads_every_form_of_entry() {
-        let text = b"\xef\xbb\xbf# note\r\n\r\n\"if\"\r\n  tag_1 = \"<a b=\"#\">\"\nraw=\"\\x00\\xFF\\\\\\\"\"\nrare@2=\"deep\"";
+        let text = b"\xef\xbb\xbf# note\r\n\r\n\"if\"\r\n  tag_1 = \"<a b=\"#\">\"\rraw=\"\\x00\\xFF\\\\\\\"\"\nrare@2=\"deep\"";
         let tokens = [&b"if"[..], b"<a b=\"#\">", b"\0\xff\\\"", b"deep"].map(Vec::from);
         assert_eq!(parse(text, 2), Dictionary { tokens: tokens.to_vec(), bad_lines: Vec::new() });
         assert_eq!(parse(text, 1).tokens, tokens[..3]);

@@ -23,4 +23,5 @@ pub mod schedule;
 pub mod shrink;
 pub mod state;
 pub mod system_test;
+pub mod text_file;
 pub mod trim;

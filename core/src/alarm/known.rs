@@ -4,6 +4,7 @@ use alloc::{format, string::String, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::state::Alarm;
+use crate::text_file;
 
 const KINDS: [&str; 3] = ["signal", "memory", "hang"];
 const SUGGESTED_NAMES: usize = 2;
@@ -32,10 +33,11 @@ pub struct Known {
 
 impl Known {
     /// Each line is a kind and functions, or an alarm's summary. A line that starts with `#` is a comment.
-    pub fn parse(text: &str) -> Result<Known, BadKnownLine> {
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-        let wanted = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-        let rules = wanted.map(|(number, line)| Rule::parse(line).ok_or(BadKnownLine { number }));
+    pub fn parse(text: &[u8]) -> Result<Known, BadKnownLine> {
+        let lines = (1..).zip(text_file::lines(text).map(<[u8]>::trim_ascii));
+        let wanted = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with(b"#"));
+        let rules =
+            wanted.map(|(number, line)| Rule::parse(&String::from_utf8_lossy(line)).ok_or(BadKnownLine { number }));
         Ok(Known { rules: rules.collect::<Result<_, _>>()? })
     }
 

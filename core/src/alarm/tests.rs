@@ -98,7 +98,7 @@ fn known_alarms_go_by_kind_and_names() {
         flaky: false,
     };
     assert_eq!(Known::line_for(&alarm), "signal ns::at check");
-    let accepts = |line: &str| Known::parse(&format!("# why\n\n{line}\r\n")).unwrap().accepts(&alarm);
+    let accepts = |line: &str| Known::parse(format!("# why\r{line}\r\n\n").as_bytes()).unwrap().accepts(&alarm);
     for line in ["signal ns::at parse", "signal parse main # why", "SIGABRT in parse", "SIGABRT in app+0x10"] {
         assert!(accepts(line), "{line}");
     }
@@ -107,6 +107,6 @@ fn known_alarms_go_by_kind_and_names() {
     {
         assert!(!accepts(line), "{line}");
     }
-    assert_eq!(Known::parse("signal f\ncrash f"), Err(BadKnownLine { number: 2 }));
-    assert_eq!(Known::parse("signal"), Err(BadKnownLine { number: 1 }));
+    assert_eq!(Known::parse(b"signal f\ncrash f"), Err(BadKnownLine { number: 2 }));
+    assert_eq!(Known::parse(b"signal"), Err(BadKnownLine { number: 1 }));
 }

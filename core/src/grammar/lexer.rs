@@ -2,6 +2,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::{Fault, GrammarError};
 use crate::dictionary::hex_byte;
+use crate::text_file;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Token {
@@ -14,9 +15,8 @@ pub(super) enum Token {
 
 /// Each with its line.
 pub(super) fn tokens(text: &[u8]) -> Result<Vec<(usize, Token)>, GrammarError> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let mut tokens = Vec::new();
-    for (line, mut rest) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+    for (line, mut rest) in (1..).zip(text_file::lines(text)) {
         while let Some(token) = next_token(&mut rest).map_err(|fault| GrammarError { line, fault })? {
             tokens.push((line, token));
         }

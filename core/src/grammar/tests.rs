@@ -14,7 +14,7 @@ fn generates_exactly_a_finite_language() {
     let expected = ["a\n", "b\n", "-\n", "a#\n", "b#\n", "-#\n", "\n", "\"\0\n", "~\n"].map(Vec::from);
     let plain = "s = ([a-b-] '#'? | | t) \"\\n\" # note\nt = \"\\\"\\x00\"\n  | [^ -}]";
     let backus = "\u{feff}<s> ::= ([ab\\-] \"#\"? | \"\" | <t>) '\\n';\r\n<t> ::= '\"\\x00' | '~';\r\n";
-    for grammar in [plain, backus] {
+    for grammar in [plain, backus, &plain.replace('\n', "\r")] {
         assert_eq!(sentences(grammar.as_bytes(), 500), expected.clone().into());
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use spandrel_core::alarm::Known;
 use spandrel_core::events::{Environment, OracleBuild};
+use spandrel_core::text_file::without_bom;
 use spandrel_image::{Image, ImageError};
 use spandrel_ptrace_tracer::Setup;
 
@@ -52,16 +53,16 @@ pub(crate) fn known(path: &Path) -> Result<Known> {
         if bytes.len() as u64 > MAX_KNOWN_BYTES {
             bail!("it is larger than 4 MiB; list one alarm a line");
         }
-        let text = String::from_utf8_lossy(&bytes);
-        let is_json = text.trim_start().starts_with(['{', '[']);
-        Ok(Known::parse(&if is_json { lines_of_status(&text)? } else { text.into_owned() })?)
+        let text = without_bom(&bytes).trim_ascii_start();
+        let is_json = matches!(text, [b'{' | b'[', ..]);
+        Ok(Known::parse(&if is_json { lines_of_status(text)?.into_bytes() } else { bytes })?)
     };
     read().with_context(|| format!("--known {}", path.display()))
 }
 
-fn lines_of_status(text: &str) -> Result<String> {
+fn lines_of_status(text: &[u8]) -> Result<String> {
     const ADVICE: &str = "it is not what `spandrel status --json` prints; give that, or one alarm a line";
-    let status: Value = serde_json::from_str(text).context(ADVICE)?;
+    let status: Value = serde_json::from_slice(text).context(ADVICE)?;
     let alarms = status.get("alarms").unwrap_or(&status).as_array().context(ADVICE)?;
     let lines = alarms.iter().map(|alarm| alarm["known_as"].as_str().or(alarm["summary"].as_str()));
     Ok(lines.collect::<Option<Vec<_>>>().context(ADVICE)?.join("\n"))

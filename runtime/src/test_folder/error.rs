@@ -1,3 +1,5 @@
+//! What can be wrong with a test's folder.
+
 use std::{
     io,
     path::{Path, PathBuf},

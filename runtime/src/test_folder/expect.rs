@@ -10,8 +10,11 @@ use spandrel_core::events::{Expected, Stability};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{FileKind, TestFile, Variable};
+use spandrel_core::text_file::without_bom;
 
-use super::{Allowance, assignment, exists, variables, write_file};
+use super::read::read_variables;
+use super::write::write_file;
+use super::{Allowance, assignment, exists};
 use crate::terminal::printable;
 
 const FOLDER: &str = "expect";
@@ -104,7 +107,8 @@ impl Expectation {
             hash: hash.map(Into::into),
             names_program: name.is_some(),
         };
-        let variables = exists(&folder.join("env")).then(|| read_variables(&folder)).transpose()?;
+        let allowance = &mut Allowance::for_test(&folder);
+        let variables = exists(&folder.join("env")).then(|| read_variables(&folder, allowance)).transpose()?;
         let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables, port };
         Ok(Some(Self { expected, conditions }))
     }
@@ -153,11 +157,6 @@ fn variable_lines(variables: &[Variable]) -> Vec<u8> {
     lines.flat_map(|line| line.into_iter().chain([b'\n'])).collect()
 }
 
-fn read_variables(folder: &Path) -> Result<Vec<Variable>> {
-    let lines = super::read_strings(folder, "env", &mut Allowance::for_test(folder))?;
-    Ok(variables(&lines).map_err(|line| super::FolderError::Variable { path: folder.join("env"), line })?)
-}
-
 fn part(folder: &Path, name: &str) -> Result<Option<Vec<u8>>> {
     let path = folder.join(name);
     Ok(exists(&path).then(|| Allowance::for_test(&path).read_file(&path)).transpose()?)
@@ -165,5 +164,7 @@ fn part(folder: &Path, name: &str) -> Result<Option<Vec<u8>>> {
 
 fn parse<T>(folder: &Path, name: &str, form: &str, parser: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
     let complaint = || format!("{} should hold {form}; correct or remove it", folder.join(name).display());
-    part(folder, name)?.map(|bytes| parser(&printable(bytes.trim_ascii())).with_context(complaint)).transpose()
+    part(folder, name)?
+        .map(|bytes| parser(&printable(without_bom(&bytes).trim_ascii())).with_context(complaint))
+        .transpose()
 }

@@ -1,8 +1,11 @@
-use std::{os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use spandrel_core::system_test::{FileKind, MAX_ARG_BYTES, SystemTest, TestFile};
+use spandrel_core::text_file::BOM;
 use tempfile::{TempDir, tempdir};
 
+use super::write::write_file;
 use super::*;
 
 fn folder_of(parts: &[(&str, &[u8])]) -> TempDir {
@@ -16,7 +19,7 @@ fn folder_of(parts: &[(&str, &[u8])]) -> TempDir {
 #[test]
 fn reads_arguments_as_people_save_them_and_content_as_it_is() {
     let content = b"\xef\xbb\xbfa\r\n\0";
-    for args in [&b"-d\n\nx y\n"[..], b"-d\n\nx y", b"\xef\xbb\xbf-d\r\n\r\nx y\r\n"] {
+    for args in [&b"-d\n\nx y\n"[..], b"-d\n\nx y", b"-d\r\rx y\r", b"\xef\xbb\xbf-d\r\n\r\nx y\r\n"] {
         let folder = folder_of(&[("args", args), ("stdin", content), ("files/a", content), ("files/.DS_Store", b"")]);
         let test = read(folder.path()).unwrap();
         assert_eq!(test.args, [&b"-d"[..], b"", b"x y"]);
@@ -54,7 +57,8 @@ fn names_what_is_wrong_with_a_folder() {
 fn writes_nothing_outside_the_folder_and_leaves_no_draft() {
     let parent = tempdir().unwrap();
     let file = TestFile { path: b"../../out".into(), kind: FileKind::Plain, bytes: Vec::new() };
-    assert!(write(&parent.path().join("test"), &SystemTest { files: vec![file], ..SystemTest::default() }).is_err());
+    let test = SystemTest { files: vec![file], ..SystemTest::default() };
+    assert!(write_with(&parent.path().join("test"), &test, &[]).is_err());
     assert!(entries(parent.path()).unwrap().is_empty());
 }
 

@@ -1,6 +1,7 @@
 //! An alarm with its input, its line and its story.
 
-use super::listing::{Row, Sources};
+use super::listing::Row;
+use super::sources::Sources;
 use crate::audit::story;
 use crate::reports::alarms::Raised;
 use crate::reports::{Account, markup_text};
@@ -34,7 +35,7 @@ pub(super) fn cards<'a>(account: &'a Account, sources: &mut Sources) -> Vec<Alar
         let step = |step: &story::Step| Some((markup_text(step.first()?), step[1..].iter().map(markup_text).collect()));
         AlarmCard {
             place: raised.place().map(|place| format!("{}:{}", markup_text(&place.file), place.line)),
-            lines: raised.place().map(|place| sources.around(place)).unwrap_or_default(),
+            lines: raised.place().map(|place| Row::around(place, sources)).unwrap_or_default(),
             inputs: inputs.collect(),
             story: steps.iter().filter_map(step).collect(),
             raised,

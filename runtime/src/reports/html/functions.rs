@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use spandrel_context::{Edge, ModuleId, Site};
 use spandrel_core::events::{FunctionInfo, ModuleInfo};
 
-use super::listing::{Listing, OpenBranch, Sources};
+use super::listing::{Listing, OpenBranch};
+use super::sources::Sources;
 use crate::reports::code::{Code, function_name};
 use crate::reports::obstacles::Obstacle;
 use crate::reports::{Account, markup_text};
@@ -46,11 +47,9 @@ impl Functions {
     pub(super) fn of(account: &Account, sources: &mut Sources) -> Self {
         let mut covered_blocks = BTreeMap::<Site, u32>::new();
         for block in account.edges.iter().copied().filter(|edge| edge.is_block()).map(Edge::target) {
-            account
-                .build()
-                .function_at(block)
-                .into_iter()
-                .for_each(|(at, _)| *covered_blocks.entry(at).or_default() += 1);
+            if let Some((start, _)) = account.build().function_at(block) {
+                *covered_blocks.entry(start).or_default() += 1;
+            }
         }
         let (mut entries, mut codes, mut warnings) = (Vec::new(), BTreeMap::new(), Vec::new());
         for (id, module) in account.covered_modules() {

@@ -1,22 +1,19 @@
 //! A function's source lines, or else its instructions, each with its coverage and its open branches.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs;
+use std::collections::BTreeMap;
 
 use iced_x86::{Formatter, IntelFormatter};
 use spandrel_context::Edge;
 use spandrel_core::events::{FunctionInfo, ModuleInfo};
 use spandrel_image::SourceLine;
 
+use super::sources::Sources;
 use crate::reports::code::{Code, Step};
 use crate::reports::markup_text;
 use crate::reports::obstacles::Obstacle;
 
-const MAX_SOURCE_BYTES: u64 = 32 << 20;
-const LINE_BYTES: usize = 240;
 /// Lines without code are shown this near to one with code.
 const CONTEXT_LINES: u32 = 3;
-const TAB: &str = "    ";
 
 /// A way that a branch has never gone, although it has gone the other.
 pub(super) struct OpenBranch {
@@ -47,38 +44,6 @@ pub(super) struct Listing {
     pub rows: Vec<Row>,
 }
 
-/// Source files, each read once.
-#[derive(Default)]
-pub(super) struct Sources(HashMap<String, Vec<String>>);
-
-impl Sources {
-    /// Empty if the file cannot be read. Debug information may name a device or a pipe, and those are never opened.
-    fn lines(&mut self, path: &str) -> &[String] {
-        self.0.entry(path.into()).or_insert_with(|| {
-            let is_source =
-                fs::metadata(path).is_ok_and(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()));
-            let bytes = is_source.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-            let shown = |line: &[u8]| {
-                let pieces = line[..line.len().min(LINE_BYTES)].trim_ascii_end().split(|byte| *byte == b'\t');
-                pieces.map(markup_text).collect::<Vec<_>>().join(TAB)
-            };
-            bytes.split_inclusive(|byte| *byte == b'\n').map(shown).collect()
-        })
-    }
-
-    pub(super) fn around(&mut self, place: &SourceLine) -> Vec<Row> {
-        let near = (1u32..).zip(self.lines(&place.file)).filter(|(line, _)| line.abs_diff(place.line) <= CONTEXT_LINES);
-        let state = |line| if line == place.line { "fault" } else { "" };
-        near.map(|(line, text)| Row {
-            state: state(line),
-            label: line.to_string(),
-            text: text.clone(),
-            notes: Vec::new(),
-        })
-        .collect()
-    }
-}
-
 /// A line of source or an instruction, before it is known which of them get a row.
 #[derive(Default)]
 struct Tally {
@@ -100,6 +65,20 @@ impl Tally {
             (true, true) => "part",
         };
         Row { state, label, text, notes: self.notes }
+    }
+}
+
+impl Row {
+    /// The lines around a fault.
+    pub(super) fn around(place: &SourceLine, sources: &mut Sources) -> Vec<Self> {
+        let lines = (1u32..).zip(sources.lines(&place.file));
+        let row = |(line, text): (u32, &String)| Self {
+            state: if line == place.line { "fault" } else { "" },
+            label: line.to_string(),
+            text: text.clone(),
+            notes: Vec::new(),
+        };
+        lines.filter(|(line, _)| line.abs_diff(place.line) <= CONTEXT_LINES).map(row).collect()
     }
 }
 

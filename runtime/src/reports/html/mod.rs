@@ -4,6 +4,7 @@ mod alarm;
 mod chart;
 mod functions;
 mod listing;
+mod sources;
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,7 +19,7 @@ use crate::terminal::{grouped, percent, short_duration};
 use alarm::AlarmCard;
 use chart::Chart;
 use functions::Functions;
-use listing::Sources;
+use sources::Sources;
 
 #[derive(Template)]
 #[template(path = "report.html")]
