@@ -34,9 +34,25 @@ fn a_stack_is_demangled_and_shows_inlined_calls_from_a_separate_debug_file() {
     scene.write("seeds/one", "!");
     let status = scene.spandrel("run -o out -i seeds -j 1 --until-alarm --json -- ./shelf").exits(1).json();
     let report = alarm_file(&scene, "out", &status, "report.txt");
-    assert_eq!(status["alarms"][0]["summary"], "SIGABRT in store::serve(store::Shelf const&)");
+    assert_eq!(status["alarms"][0]["summary"], "SIGABRT in store::Shelf::take(int) const");
     let inlined = report.lines().find(|line| line.contains("in store::Shelf::take(int) const at "));
     assert!(inlined.is_some_and(|line| line.ends_with("shelf.cpp:9")), "{report}");
+}
+
+#[test]
+fn panics_in_inlined_rust_are_named_after_their_own_functions() {
+    let scene = Scene::new();
+    scene.shell(&format!("rustc -O -g '{}'", fixture("programs/ledger.rs").display())).exits(0);
+    scene.write("seeds/1", "x");
+    scene.write("seeds/2", "7");
+    let command = "run -o out -i seeds -j 1 -t 10s -E 500 --system none --unit none --json -- ./ledger";
+    let status = scene.spandrel(command).exits(1).json();
+    let mut summaries: Vec<_> =
+        status["alarms"].as_array().unwrap().iter().map(|one| one["summary"].as_str()).collect();
+    summaries.sort();
+    assert_eq!(summaries, [Some("SIGABRT in ledger::account"), Some("SIGABRT in ledger::number")]);
+    scene.write("known", "SIGABRT in ledger::account\nSIGABRT in ledger::number\n");
+    scene.spandrel("resume out --known known").exits(0);
 }
 
 #[test]

@@ -43,6 +43,12 @@ pub fn is_bystander(frame: &Frame) -> bool {
         })
 }
 
+/// A Rust panic is caught as it writes its message, far below its cause. Any other stack stays whole.
+pub fn from_panic(frames: &[Frame]) -> &[Frame] {
+    let is_panic = |frame: &Frame| frame.function.as_deref().is_some_and(|name| name.starts_with("core::panicking::"));
+    &frames[frames.iter().rposition(is_panic).unwrap_or(0)..]
+}
+
 /// Equal for the frames of one function. A name also joins the pieces that a compiler has split off.
 pub(super) fn function_key(frame: &Frame, build: &Mapped) -> Key {
     let key = Key::EMPTY.then_bytes(frame.module.as_bytes());
@@ -70,9 +76,7 @@ pub(super) fn is_exhausted(failure: Failure, stack: &Stack) -> bool {
 
 /// Innermost first.
 pub(super) fn telling<'a>(failure: Failure, stack: &'a Stack, build: &Mapped) -> Vec<&'a Frame> {
-    let is_panic = |frame: &Frame| frame.function.as_deref().is_some_and(|name| name.starts_with("core::panicking::"));
-    let panic = stack.frames.iter().rposition(is_panic).unwrap_or(0);
-    let mut suspects: Vec<&Frame> = stack.frames[panic..].iter().filter(|frame| !is_bystander(frame)).collect();
+    let mut suspects: Vec<&Frame> = from_panic(&stack.frames).iter().filter(|frame| !is_bystander(frame)).collect();
     if is_exhausted(failure, stack) {
         // An exhausted stack faults at any point of the cycle, so one fixed point of it tells the bug.
         let cycle = suspects.into_iter().filter(|frame| is_runaway(stack, frame));

@@ -75,7 +75,7 @@ impl Rule {
             None => innermost == "?",
             Some(frame) => *innermost == format!("{}+{:#x}", frame.module, frame.offset),
         };
-        // A summary, or a build without debug information, knows only the function that the others were inlined into.
+        // A build without debug information knows only the function that the others were inlined into.
         let names = alarm.functions.first().map_or(&[][..], Vec::as_slice);
         let is_in = names.first().into_iter().chain(names.last()).any(|name| bare_name(name) == *innermost);
         let mut rest = alarm.functions.iter().flatten().map(|name| bare_name(name));

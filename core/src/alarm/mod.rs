@@ -9,7 +9,7 @@ use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 use rkyv::{Archive, Deserialize, Serialize};
 
-pub use frames::is_bystander;
+pub use frames::{from_panic, is_bystander};
 pub use known::{BadKnownLine, Known};
 
 use crate::events::Mapped;

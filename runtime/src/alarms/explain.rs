@@ -12,7 +12,9 @@ const PANIC_CHARACTERS: usize = 300;
 const PAGE_BYTES: u64 = 4096;
 
 pub(crate) fn crash(symptom: &Symptom, stderr: &[u8]) -> Vec<String> {
-    if let Some((_, panic)) = String::from_utf8_lossy(stderr).rsplit_once(" panicked at ") {
+    if let Some((_, panic)) = String::from_utf8_lossy(stderr).rsplit_once(" panicked at ")
+        && symptom.name == "SIGABRT"
+    {
         let place_and_message: String =
             panic.lines().take(2).collect::<Vec<_>>().join(" ").chars().take(PANIC_CHARACTERS).collect();
         return vec![

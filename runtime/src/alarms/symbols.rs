@@ -1,6 +1,6 @@
 //! Frames as people read them: with function, file and line, and with inlined calls spelt out.
 
-use spandrel_core::alarm::{Symptom, is_bystander};
+use spandrel_core::alarm::{Symptom, from_panic, is_bystander};
 use spandrel_core::outcome::Frame;
 use spandrel_image::{SourceCall, SourceLine};
 use spandrel_ptrace_tracer::Module;
@@ -8,11 +8,11 @@ use spandrel_ptrace_tracer::Module;
 const REPORTED_FRAMES: usize = 24;
 const NAMED_FRAMES: usize = 8;
 
-/// Where the sources of Rust's and C++'s standard libraries, and the C library's inline checks, are said to be.
-const TOOLCHAIN_FOLDERS: [&str; 3] = ["/rustc/", "/usr/include/c++/", "/usr/include/x86_64-linux-gnu/bits/"];
-
-fn is_toolchain_code(call: &SourceCall) -> bool {
-    call.line.as_ref().is_some_and(|line| TOOLCHAIN_FOLDERS.iter().any(|folder| line.file.starts_with(folder)))
+/// Whether a source file is a standard library's or a system header. Rust's lie under `/rustc` unless they are
+/// installed, and Clang reaches C++'s by way of `/usr/bin/..`.
+pub(crate) fn is_toolchain_source(file: &str) -> bool {
+    ["/rustc/", "/rust/deps/", "/usr/include/", "/usr/lib/"].iter().any(|folder| file.starts_with(folder))
+        || ["/rustlib/src/", "/include/c++/"].iter().any(|folder| file.contains(folder))
 }
 
 pub(crate) struct Symbols<'a> {
@@ -26,11 +26,7 @@ impl<'a> Symbols<'a> {
 
     pub(crate) fn lines(&self, frames: &[Frame]) -> Vec<String> {
         let mut lines = Vec::new();
-        // A Rust panic is caught as it writes its message, far below its cause.
-        let is_panic =
-            |frame: &Frame| frame.function.as_deref().is_some_and(|name| name.starts_with("core::panicking::"));
-        let first = frames.iter().rposition(is_panic).unwrap_or(0);
-        for frame in frames[first..].iter().take(REPORTED_FRAMES) {
+        for frame in from_panic(frames).iter().take(REPORTED_FRAMES) {
             for SourceCall { function, line } in self.calls(frame) {
                 let function = function.map(|name| format!(" in {name}")).unwrap_or_default();
                 let line = line.map(|line| format!(" at {}:{}", line.file, line.line)).unwrap_or_default();
@@ -42,13 +38,26 @@ impl<'a> Symbols<'a> {
 
     /// The names that `--known` goes by.
     pub(crate) fn functions(&self, symptom: &Symptom) -> Vec<Vec<String>> {
-        let frames = symptom.stack.frames.iter().skip_while(|frame| Some(*frame) != symptom.culprit.as_ref());
-        let names = |frame: &Frame| {
-            let own = self.calls(frame).into_iter().filter(|call| !is_toolchain_code(call));
-            own.map(|call| call.function.unwrap_or_else(|| frame.module.clone())).collect::<Vec<_>>()
+        let names = |(frame, calls): (&Frame, Vec<SourceCall>)| -> Vec<String> {
+            calls.into_iter().map(|call| call.function.unwrap_or_else(|| frame.module.clone())).collect()
         };
-        let named = frames.filter(|frame| !is_bystander(frame)).map(names).filter(|names| !names.is_empty());
-        named.take(NAMED_FRAMES).collect()
+        self.own_calls(symptom).map(names).take(NAMED_FRAMES).collect()
+    }
+
+    /// The culprit, named after the innermost function of the program's own, which may have been inlined there.
+    pub(crate) fn innermost_own(&self, symptom: &Symptom) -> Option<Frame> {
+        let (frame, calls) = self.own_calls(symptom).next()?;
+        Some(Frame { function: Some(calls.into_iter().next()?.function?), ..frame.clone() })
+    }
+
+    /// From the culprit outwards, each frame that has calls in the program's own source, with those calls.
+    fn own_calls<'s>(&self, symptom: &'s Symptom) -> impl Iterator<Item = (&'s Frame, Vec<SourceCall>)> {
+        let frames = symptom.stack.frames.iter().skip_while(move |frame| Some(*frame) != symptom.culprit.as_ref());
+        frames.filter(|frame| !is_bystander(frame)).filter_map(move |frame| {
+            let mut calls = self.calls(frame);
+            calls.retain(|call| !call.line.as_ref().is_some_and(|line| is_toolchain_source(&line.file)));
+            (!calls.is_empty()).then_some((frame, calls))
+        })
     }
 
     /// The line in the frame's own function, not in one that was inlined there.

@@ -6,6 +6,7 @@ use spandrel_core::state::{Alarm, Campaign};
 use spandrel_image::SourceLine;
 
 use super::{Account, markup_text};
+use crate::alarms::is_toolchain_source;
 use crate::campaign::outputs;
 
 pub(super) struct Raised<'a> {
@@ -86,7 +87,6 @@ impl Raised<'_> {
 
     /// The innermost line that is the program's own, and not that of a header or a runtime.
     pub(super) fn place(&self) -> Option<&SourceLine> {
-        const FOREIGN: [&str; 4] = ["/usr/include", "/usr/lib", "/rustc", "/rust/deps"];
         let modules = &self.campaign.build().modules;
         let is_uncovered = |frame: &Frame| {
             modules
@@ -95,7 +95,7 @@ impl Raised<'_> {
         };
         let places =
             || self.frames.iter().filter(|frame| !is_uncovered(frame)).filter_map(|frame| frame.place.as_ref());
-        let own = || places().filter(|place| !FOREIGN.iter().any(|folder| Path::new(&place.file).starts_with(folder)));
+        let own = || places().filter(|place| !is_toolchain_source(&place.file));
         own().find(|place| Path::new(&place.file).is_file()).or(own().next()).or(places().next())
     }
 

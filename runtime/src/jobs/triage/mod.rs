@@ -73,6 +73,9 @@ impl Triage<'_> {
             ..AlarmReport::default()
         };
         let functions = symbols.functions(symptom);
-        Triaged { symptom: Some(symptom.clone()), functions, test, report, ..Triaged::default() }
+        // A loop passes through all that was inlined into it, so a hang keeps the name of the whole function.
+        let own = symbols.innermost_own(symptom).filter(|_| symptom.failure != Failure::Hang);
+        let named = Symptom { culprit: own.or_else(|| symptom.culprit.clone()), ..symptom.clone() };
+        Triaged { symptom: Some(named), functions, test, report, ..Triaged::default() }
     }
 }
