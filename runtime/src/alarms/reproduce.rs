@@ -45,9 +45,9 @@ pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest
         let command =
             format!("env{}{wrapper} {}", words.collect::<String>(), shell_command(path_of(program), &test.args));
         let command = match (test.stdin_is_pipe, test.stdin.is_empty()) {
-            (true, _) => format!("printf {} | {command}", printf_format(&test.stdin)),
+            (true, _) => format!("printf {} | {command}", printf_arguments(&test.stdin)),
             (false, true) => format!("{command} < /dev/null"),
-            (false, false) => format!("printf {} > .stdin && {command} < .stdin", printf_format(&test.stdin)),
+            (false, false) => format!("printf {} > .stdin && {command} < .stdin", printf_arguments(&test.stdin)),
         };
         let _ = writeln!(text, "\nTo reproduce it, type this into bash in an empty folder:\n  {preparation}{command}");
     }
@@ -64,7 +64,7 @@ fn preparation(test: &SystemTest) -> Option<String> {
             let _ = write!(commands, "mkdir -p {} && ", word(folder));
         }
         if file.kind != FileKind::Folder {
-            let _ = write!(commands, "printf {} > {} && ", printf_format(&file.bytes), word(&file.path));
+            let _ = write!(commands, "printf {} > {} && ", printf_arguments(&file.bytes), word(&file.path));
         }
         if file.kind == FileKind::Executable {
             let _ = write!(commands, "chmod +x {} && ", word(&file.path));
@@ -76,14 +76,30 @@ fn preparation(test: &SystemTest) -> Option<String> {
     (test.size() <= INLINE_BYTES && test.request.is_empty()).then_some(commands)
 }
 
-/// A quoted format with which `printf` prints exactly these bytes.
-fn printf_format(bytes: &[u8]) -> String {
-    let escape = |(index, &byte): (usize, &u8)| match byte {
-        b'\n' => r"\n".into(),
-        b'\t' => r"\t".into(),
+/// The arguments with which bash's `printf` prints exactly these bytes.
+fn printf_arguments(bytes: &[u8]) -> String {
+    let escape = |byte: &u8| match byte {
         b'%' => "%%".into(),
-        b' '..=b'~' if !b"'\\".contains(&byte) && (index, byte) != (0, b'-') => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
+        b'"' => "\"".into(),
+        b'\'' => r"'\''".into(),
+        _ => byte.escape_ascii().to_string(),
     };
-    format!("'{}'", bytes.iter().enumerate().map(escape).collect::<String>())
+    let end_of_options = if bytes.starts_with(b"-") { "-- " } else { "" };
+    format!("{end_of_options}'{}'", bytes.iter().map(escape).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::printf_arguments;
+
+    #[test]
+    fn a_format_reads_like_its_bytes_and_prints_them() {
+        assert_eq!(printf_arguments(b"-it's 5%\r\n\\\xff"), r"-- '-it'\''s 5%%\r\n\\\xff'");
+        let bytes: Vec<u8> = (0..=u8::MAX).flat_map(|byte| [byte, b'a']).collect();
+        let printed =
+            Command::new("bash").args(["-c", &format!("printf {}", printf_arguments(&bytes))]).output().unwrap();
+        assert_eq!(printed.stdout, bytes);
+    }
 }
