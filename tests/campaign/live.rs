@@ -65,3 +65,13 @@ fn a_log_gets_plain_lines() {
     assert!(!log.contains(['\x1b', '\r']), "{log}");
     assert!(STAGES.iter().all(|stage| *stage == "exploring" || log.contains(stage)), "{log}");
 }
+
+#[test]
+fn a_log_says_that_a_hang_is_being_judged() {
+    let scene = Scene::new();
+    scene.compile("reader.c", "-DSPINS");
+    scene.write("word", "spin");
+    // A hang is given at least five seconds to end, and a log gets a line that often.
+    let ended = scene.spandrel("run -o out -j 1 -t 50 --until-alarm -i word -- ./reader");
+    ended.exits(1).says("alarms 0, judging a possible hang");
+}

@@ -46,13 +46,14 @@ impl LiveView {
         let (progress, counts) = (campaign.progress(), campaign.progress().counts());
         let unit = self.last_unit.map(|unit| format!(" | exploring {}", printable(unit_name(campaign.build(), unit))));
         format!(
-            "{} | blocks {}/{}, {} | alarms {} | tests {} | runs {}, {}/s | contexts {} | queries {} | \
-             lifts {} tried, {} confirmed, {} effective{}",
+            "{} | blocks {}/{}, {} | alarms {}{} | tests {} | runs {}, {}/s | contexts {} | queries {} | \
+             lifts {} tried, of which {} confirmed and {} effective{}",
             short_duration(whole_seconds(elapsed)),
             progress.blocks(),
             campaign.build().blocks(),
             self.last_gain(elapsed),
             progress.alarms().len(),
+            judging(campaign).map(|what| format!(", {what}")).unwrap_or_default(),
             progress.tests().len(),
             counts.runs,
             self.runs_per_second(campaign, elapsed),
@@ -78,6 +79,7 @@ impl LiveView {
         let (alarms, shown) = (progress.alarms(), progress.alarms().iter().rev().take(ALARMS_SHOWN));
         let alarms = (if alarms.is_empty() { Colour::Plain } else { Colour::Red }, alarms.len().to_string());
         let summaries = shown.map(|alarm| (Colour::Red, printable(alarm.symptom.summary())));
+        let judged = judging(campaign).map(|what| (Colour::Yellow, what));
         let earned = Generator::ALL.map(|one| count(progress.edges_found_by(one), generator_name(one)));
         let rows = [
             (
@@ -95,7 +97,7 @@ impl LiveView {
                     plain(self.last_gain(elapsed)),
                 ],
             ),
-            ("alarms", [alarms].into_iter().chain(summaries).collect()),
+            ("alarms", [alarms].into_iter().chain(judged).chain(summaries).collect()),
             ("exploring", vec![self.unit(campaign)]),
             (
                 "system",
@@ -118,8 +120,8 @@ impl LiveView {
                 "lifts",
                 vec![
                     count(counts.lifts_tried(), "tried"),
-                    count(counts.lifts_confirmed(), "confirmed"),
-                    count(counts.effective_lifts, "effective"),
+                    count(counts.lifts_confirmed(), "confirmed (met the goal)"),
+                    count(counts.effective_lifts, "effective (new edge or alarm)"),
                 ],
             ),
             ("edges by", earned.into()),
@@ -155,6 +157,14 @@ impl LiveView {
         };
         (1..=TREND_COLUMNS).map(bar).collect()
     }
+}
+
+/// Judging a hang takes seconds in which no other figure may move.
+fn judging(campaign: &Campaign) -> Option<String> {
+    campaign.assigned_jobs().find_map(|job| match job {
+        Job::Triage(suspect) => Some(format!("judging a possible {}", printable(suspect.symptom.summary()))),
+        _ => None,
+    })
 }
 
 fn whole_seconds(time: Duration) -> Duration {
