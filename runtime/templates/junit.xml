@@ -1,10 +1,10 @@
 <?xml version="1.0" encoding="UTF-8"?>
-{%- let errors = u8::from(*read_nothing) %}
+{%- let errors = futility.iter().count() %}
 <testsuites name="spandrel" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" time="{{ seconds }}">
   <testsuite name="{{ program }}" tests="{{ alarms.len() + 1 }}" failures="{{ failures }}" errors="{{ errors }}" skipped="{{ known }}" time="{{ seconds }}">
     <testcase classname="{{ program }}" name="the campaign reaches the program's input" time="{{ seconds }}">
-      {%- if read_nothing %}
-      <error type="inconclusive" message="no input was ever read, so nothing was tested"/>
+      {%- if let Some(cause) = futility %}
+      <error type="inconclusive" message="{{ cause }}"/>
       {%- endif %}
       <system-out>{{ status }}</system-out>
     </testcase>

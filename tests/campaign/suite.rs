@@ -99,7 +99,8 @@ fn mistakes_are_named() {
         "minimize out -o seeds",
         "report seeds -o report.html",
         "report out -o seeds",
-        "report out -o out/journal/0/report.html",
+        "report out -o out/journal/new/report.html",
+        "report out -o report.json",
         "report out --format lcov -o out.info",
     ];
     let told = mistakes.map(|words| format!("$ spandrel {words}\n{}", scene.spandrel(words).exits(2).stderr));

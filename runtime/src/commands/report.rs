@@ -34,7 +34,7 @@ enum Format {
 pub(crate) struct Arguments {
     /// The folder that was given to `run -o`. The campaign may still be running
     dir: PathBuf,
-    /// What to write [default: by FILE's extension, else html]
+    /// What to write [default: by FILE's extension; html if it has none]
     #[arg(long)]
     format: Option<Format>,
     /// Where to write it; - is stdout
@@ -47,14 +47,12 @@ pub(crate) fn run(Arguments { dir, format, output }: Arguments, json: bool) -> R
     if json && to_stdout {
         bail!("--json and -o - would both write to stdout; name a file");
     }
-    let place = output.canonicalize().or_else(|_| std::path::absolute(&output)?.with_file_name("").canonicalize());
-    if !to_stdout
-        && place.is_ok_and(|place| dir.join("journal").canonicalize().is_ok_and(|kept| place.starts_with(kept)))
-    {
+    if !to_stdout && lies_in(&output, &dir.join("journal")) {
         bail!("{} lies in the campaign's journal; choose another place", output.display());
     }
+    let format = format.map_or_else(|| format_of(&output), Ok)?;
     let account = Account::load(folder)?;
-    let text = match format.unwrap_or_else(|| format_of(&output)) {
+    let text = match format {
         Format::Html => html::render(&account),
         Format::Lcov => lcov::render(&account),
         Format::Sarif => sarif::render(&account),
@@ -74,11 +72,23 @@ pub(crate) fn run(Arguments { dir, format, output }: Arguments, json: bool) -> R
     Ok(Exit::NothingFound)
 }
 
-fn format_of(output: &Path) -> Format {
-    match output.extension().and_then(|extension| extension.to_str()) {
-        Some("info" | "lcov") => Format::Lcov,
-        Some("sarif") => Format::Sarif,
-        Some("xml") => Format::Junit,
-        _ => Format::Html,
-    }
+/// `path` and its folders need not exist yet.
+fn lies_in(path: &Path, folder: &Path) -> bool {
+    let existing =
+        std::path::absolute(path).ok().and_then(|path| path.ancestors().find_map(|one| one.canonicalize().ok()));
+    existing.zip(folder.canonicalize().ok()).is_some_and(|(existing, folder)| existing.starts_with(folder))
+}
+
+fn format_of(output: &Path) -> Result<Format> {
+    let extension = output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    Ok(match extension.as_str() {
+        "" | "html" | "htm" => Format::Html,
+        "info" | "lcov" => Format::Lcov,
+        "sarif" => Format::Sarif,
+        "xml" => Format::Junit,
+        _ => bail!(
+            "no format goes by .{extension}; add --format html, lcov, sarif or junit. For figures as JSON, use \
+             `spandrel status --json`"
+        ),
+    })
 }

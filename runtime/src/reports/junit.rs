@@ -5,7 +5,6 @@ use askama::Template;
 
 use super::alarms::Raised;
 use super::{Account, markup_text};
-use crate::exit::Exit;
 
 #[derive(Template)]
 #[template(path = "junit.xml")]
@@ -13,7 +12,7 @@ struct Suite<'a> {
     program: String,
     seconds: f64,
     status: String,
-    read_nothing: bool,
+    futility: Option<&'static str>,
     failures: usize,
     known: usize,
     alarms: Vec<Raised<'a>>,
@@ -25,7 +24,7 @@ pub(crate) fn render(account: &Account) -> Result<String> {
         program: account.program_name(),
         seconds: account.timeline.elapsed_ms as f64 / 1000.0,
         status: markup_text(account.status.to_text()),
-        read_nothing: account.status.exit() == Exit::Inconclusive,
+        futility: account.status.futility(),
         failures: alarms.iter().filter(|raised| raised.is_open()).count(),
         known: alarms.iter().filter(|raised| raised.is_known).count(),
         alarms,

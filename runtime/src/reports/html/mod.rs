@@ -14,7 +14,6 @@ use serde_json::Value;
 
 use super::obstacles::Obstacle;
 use super::{Account, markup_text};
-use crate::exit::Exit;
 use crate::terminal::{grouped, percent, short_duration};
 use alarm::AlarmCard;
 use chart::Chart;
@@ -30,7 +29,7 @@ struct Page<'a> {
     elapsed: String,
     /// As `status --json` gives it.
     status: Value,
-    read_nothing: bool,
+    futility: Option<&'static str>,
     chart: Chart,
     alarms: Vec<AlarmCard<'a>>,
     functions: Functions,
@@ -74,7 +73,7 @@ pub(crate) fn render(account: &Account) -> Result<String> {
         began: humantime::format_rfc3339_seconds(began).to_string().replace('T', " ").replace('Z', " UTC"),
         elapsed: short_duration(Duration::from_millis(account.timeline.elapsed_ms)),
         status: account.status.to_json(),
-        read_nothing: account.status.exit() == Exit::Inconclusive,
+        futility: account.status.futility(),
         chart: Chart::of(&account.timeline),
         alarms: alarm::cards(account, &mut sources),
         functions: Functions::of(account, &mut sources),
