@@ -42,6 +42,14 @@ fn a_change_is_shown_until_it_is_accepted() {
 }
 
 #[test]
+fn a_suite_in_which_nothing_can_be_compared_does_not_pass() {
+    let scene = Scene::new();
+    scene.write("suite/one/args", "");
+    scene.write("suite/one/expect/unstable", "status\n");
+    scene.spandrel("check suite -- cut").exits(3).says("not run");
+}
+
+#[test]
 fn a_servers_reply_is_its_output() {
     let scene = Scene::new();
     scene.compile("server.c", "-O1 -w -pthread");
@@ -89,10 +97,12 @@ fn mistakes_are_named() {
     scene
         .shell("mkdir -p empty bare/one; touch bare/one/args; cp -R out/tests bad; echo 256 > bad/000000/expect/status")
         .exits(0);
+    scene.shell("cp -R bare alarms; touch alarms/one/report.txt").exits(0);
     let mistakes = [
         "check missing -- ./talker",
         "check empty -- ./talker",
         "check bare -- ./talker",
+        "check alarms -- ./talker",
         "check bad -- ./talker",
         "check out/tests -- talker",
         "minimize seeds -o suite",

@@ -1,22 +1,21 @@
 //! `spandrel check`: hold another build to a folder of tests.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use serde_json::{Value, json};
-use spandrel_core::events::Expected;
 use spandrel_ptrace_tracer::Setup;
 
 use crate::cli::campaign_options::parse_variables;
 use crate::cli::values::{self, MAX_WORKERS, Parallelism};
 use crate::exit::Exit;
 use crate::program::{self, bytes_of};
-use crate::suite::{self, Case, Finding, Runner, Verdict, describe_change};
-use crate::terminal::{self, Colour, Palette, printable_path};
-use crate::test_folder::{Conditions, Expectation, shell_command};
+use crate::suite::results::{self, Checked};
+use crate::suite::{self, Case, Finding, Runner, Verdict};
+use crate::terminal;
+use crate::test_folder::{Conditions, Expectation};
 
 /// Later changes get a line each, unless `--all` is given.
 const CHANGES_IN_FULL: usize = 10;
@@ -60,20 +59,13 @@ pub(crate) struct Arguments {
     unconfined: bool,
 }
 
-struct Checked<'a> {
-    case: &'a Case,
-    verdict: Verdict,
-    /// What the build did, if that is not what was expected.
-    now: Option<Expected>,
-}
-
 pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     let Arguments { tests, command, update, all, timeout, jobs, with, env, allow_write, unconfined } = arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
     let suite = suite::load(&tests, args, with, &parse_variables(&env)?)?;
-    if !update && suite.cases.iter().all(|case| case.expected.is_none()) {
-        bail!("no test in {} has an expect/ folder; record what a good build does with --update", tests.display());
+    if !update {
+        require_expectations(&tests, &suite.cases)?;
     }
     let resolve = |path: &PathBuf| path.canonicalize().with_context(|| format!("--allow-write {}", path.display()));
     let allow_write = allow_write.iter().map(resolve).collect::<Result<_>>()?;
@@ -90,69 +82,23 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
         checked.push(Checked { case, verdict, now });
     }
     if json {
-        terminal::result(to_json(&checked, update));
+        terminal::result(results::to_json(&checked, update));
     } else {
-        show_changes(&checked, &runner, if all { usize::MAX } else { CHANGES_IN_FULL });
-        terminal::result(summary(&checked, update));
+        results::show_changes(&checked, &runner.setup.program, if all { usize::MAX } else { CHANGES_IN_FULL });
+        terminal::result(results::summary(&checked, update));
     }
-    Ok(if count(&checked, Verdict::Changed) > 0 && !update { Exit::Found } else { Exit::NothingFound })
+    Ok(if update { Exit::NothingFound } else { results::exit(&checked) })
 }
 
-fn count(checked: &[Checked], verdict: Verdict) -> usize {
-    checked.iter().filter(|one| one.verdict == verdict).count()
-}
-
-fn changes<'a>(checked: &'a [Checked]) -> impl Iterator<Item = (&'a Case, Vec<String>)> {
-    let changed = checked.iter().filter(|one| one.verdict == Verdict::Changed);
-    changed.filter_map(|one| Some((one.case, describe_change(one.case.expected.as_ref()?, one.now.as_ref()?))))
-}
-
-fn show_changes(checked: &[Checked], runner: &Runner, in_full: usize) {
-    let palette = Palette::of(&std::io::stdout());
-    for (index, (case, lines)) in changes(checked).enumerate() {
-        terminal::result(palette.paint(Colour::Bold, format!("changed   {}", printable_path(&case.folder))));
-        if index < in_full {
-            terminal::result(format!("  $ {}", shell_command(&runner.setup.program, &case.test.args)));
-            for line in lines {
-                let colour = match line.as_bytes()[0] {
-                    b'-' => Colour::Red,
-                    b'+' => Colour::Green,
-                    b'@' => Colour::Dim,
-                    _ => Colour::Plain,
-                };
-                terminal::result(format!("  {}", palette.paint(colour, line)));
-            }
-        }
+fn require_expectations(tests: &Path, cases: &[Case]) -> Result<()> {
+    if cases.iter().any(|case| case.expected.is_some()) {
+        return Ok(());
     }
-}
-
-fn summary(checked: &[Checked], update: bool) -> String {
-    let count = |verdict| count(checked, verdict);
-    let mut text =
-        format!("tests     {}: {} passed, {} changed", checked.len(), count(Verdict::Passed), count(Verdict::Changed));
-    for (verdict, meaning) in [
-        (Verdict::Unstable, "passed by exit status alone, since their output varies"),
-        (Verdict::Skipped, "not run, since not even their exit status was stable"),
-        (Verdict::New, "had no expect/ to compare with"),
-    ] {
-        if count(verdict) > 0 {
-            text += &format!("\n{:9} {} {meaning}", verdict.name(), count(verdict));
-        }
+    if cases.iter().all(|case| case.folder.join("report.txt").exists()) {
+        bail!(
+            "{} holds alarms, which have no expect/; `spandrel replay DIR` tells whether they still reproduce",
+            tests.display()
+        );
     }
-    match checked.iter().filter(|one| one.now.is_some()).count() {
-        0 => text,
-        outdated if update => format!("{text}\nupdated   {outdated}"),
-        _ => format!("{text}\nnext      if this build is right, run the same command with --update"),
-    }
-}
-
-fn to_json(checked: &[Checked], update: bool) -> Value {
-    let mut document = json!({ "tests": checked.len() });
-    for verdict in Verdict::ALL {
-        document[verdict.name()] = json!(count(checked, verdict));
-    }
-    document["updated"] = json!(checked.iter().filter(|one| update && one.now.is_some()).count());
-    document["changes"] =
-        changes(checked).map(|(case, diff)| json!({ "test": case.folder.to_string_lossy(), "diff": diff })).collect();
-    document
+    bail!("no test in {} has an expect/ folder; record what a good build does with --update", tests.display())
 }

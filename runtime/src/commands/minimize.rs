@@ -3,26 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::json;
 use spandrel_context::Edge;
-use spandrel_core::alarm::Failure;
-use spandrel_core::events::{Expected, Stability, TestIndex};
-use spandrel_core::partition::Key;
-use spandrel_core::schedule;
 use spandrel_core::state::Campaign;
 
 use crate::campaign::{history, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
-use crate::jobs::recording_limit;
-use crate::program::{self, path_of};
+use crate::program;
+use crate::suite::candidates::{Candidate, candidates_of};
 use crate::suite::cover;
 use crate::terminal::{self, note, printable_path};
-use crate::test_folder::{self, Conditions, Expectation, shell_command};
+use crate::test_folder::shell_command;
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -36,34 +31,6 @@ pub(crate) struct Arguments {
     /// Where the tests go: a new or empty folder
     #[arg(short, long, value_name = "TESTS")]
     output: PathBuf,
-}
-
-/// A kept test of some shard.
-struct Candidate<'a> {
-    campaign: &'a Campaign,
-    index: TestIndex,
-    expectation: Expectation,
-    edges: Vec<Edge>,
-}
-
-impl Candidate<'_> {
-    /// The best come first: those that neither fail nor vary, and then the small.
-    fn rank(&self) -> (bool, bool, usize) {
-        let expected = &self.expectation.expected;
-        let varies = matches!(expected.stability, Stability::StdoutVaries | Stability::EndingVaries);
-        let size = self.campaign.test(self.index).map_or(0, |test| test.size());
-        (Failure::of(expected.ending).is_some(), varies, size + expected.stdout.len())
-    }
-
-    fn write(&self, output: &Path) -> Result<()> {
-        let test = self.campaign.test(self.index).context("a kept test is missing")?;
-        let name = outputs::test_name(self.campaign.stretch().policy.shard.index, self.index);
-        let mut expectation = self.expectation.clone();
-        // The suite leaves its campaign behind, and with it the only other record of the clock.
-        expectation.conditions.clock_seconds = Some(self.campaign.created().clock_seconds);
-        let folder = output.join(Path::new(&name).file_name().unwrap_or_default());
-        Ok(test_folder::write_with(&folder, &outputs::completed(self.campaign, test, false), &expectation.files())?)
-    }
 }
 
 pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Exit> {
@@ -81,8 +48,7 @@ pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Ex
         }
         candidates.extend(candidates_of(campaign)?);
     }
-    let distinct: BTreeSet<_> =
-        candidates.iter().filter_map(|one| one.campaign.test(one.index)).map(Key::of_test).collect();
+    let distinct: BTreeSet<_> = candidates.iter().filter_map(Candidate::key).collect();
     candidates.sort_by_key(Candidate::rank);
     let mut numbers = BTreeMap::new();
     let mut number = |edge: &Edge| {
@@ -116,33 +82,4 @@ pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Ex
         ),
     });
     Ok(Exit::NothingFound)
-}
-
-/// The tests that the campaign stopped too soon to survey are surveyed now.
-fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
-    let (progress, created) = (campaign.progress(), campaign.created());
-    let (mut candidates, mut tracer) = (Vec::new(), None);
-    for (index, test) in (0..).map(TestIndex).zip(progress.tests()) {
-        let mut edges: Vec<_> =
-            progress.coverage_of(index).iter().map(|number| progress.edges()[number as usize]).collect();
-        let mut expected = campaign.expected(index).cloned();
-        if edges.is_empty() && expected.as_ref().is_none_or(|one| one.stability != Stability::EndingVaries) {
-            let tracer = match &mut tracer {
-                Some(tracer) => tracer,
-                None => tracer.insert(program::start_same_build(campaign).with_context(|| {
-                    format!("some tests have yet to be measured on {}", path_of(&created.program).display())
-                })?),
-            };
-            let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
-            let survey = tracer.survey(test, recording_limit(timeout))?;
-            let (ending, stdout) = (survey.run.ending, &survey.stdout);
-            let first = || Expected::of(ending, stdout, &created.program, campaign.room_for_stdout());
-            expected = Some(expected.unwrap_or_else(first).weakened_by(ending, stdout));
-            edges = survey.edges;
-            edges.retain(|edge| progress.edge_number(*edge).is_some());
-        }
-        let expectation = expected.map(|one| Expectation::new(one, Conditions::of(campaign)));
-        candidates.extend(expectation.map(|expectation| Candidate { campaign, index, expectation, edges }));
-    }
-    Ok(candidates)
 }

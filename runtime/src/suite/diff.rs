@@ -17,7 +17,7 @@ const LEAD_CHARACTERS: usize = 40;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Printable lines. Those of the diff begin with `-`, `+`, `@` or a space.
-pub(crate) fn describe_change(before: &Expected, now: &Expected) -> Vec<String> {
+pub(super) fn describe_change(before: &Expected, now: &Expected) -> Vec<String> {
     let mut lines = Vec::new();
     if before.ending != now.ending {
         lines.push(format!("expected {}, got {}", ending_name(before.ending), ending_name(now.ending)));

@@ -1,8 +1,10 @@
 //! Kept tests as a regression suite: choosing few of them, and holding another build to them.
 
+pub(crate) mod candidates;
 pub(crate) mod cover;
 mod diff;
 mod load;
+pub(crate) mod results;
 mod runner;
 
 use std::path::PathBuf;
@@ -10,7 +12,6 @@ use std::path::PathBuf;
 use spandrel_core::events::{Expected, Stability};
 use spandrel_core::system_test::SystemTest;
 
-pub(crate) use diff::describe_change;
 pub(crate) use load::load;
 pub(crate) use runner::Runner;
 
