@@ -6,6 +6,7 @@ on:
     branches: [main]
 
 permissions:
+  actions: read
   contents: read
   security-events: write
 
@@ -45,7 +46,7 @@ jobs:
           path: spandrel-out/journal
           key: spandrel-journal-${{ github.run_id }}-${{ github.run_attempt }}
 
-      - uses: github/codeql-action/upload-sarif@v3
+      - uses: github/codeql-action/upload-sarif@v4
         if: ${{ !cancelled() && hashFiles('spandrel.sarif') != '' }}
         with:
           sarif_file: spandrel.sarif

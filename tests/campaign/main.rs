@@ -13,6 +13,7 @@ mod generators;
 mod habits;
 mod live;
 mod manual;
+mod recipe;
 mod reports;
 mod resume;
 mod servers;
