@@ -88,6 +88,33 @@ fn the_page_shows_lines_obstacles_and_stories_and_can_be_filtered() {
 }
 
 #[test]
+fn the_page_reads_as_it_should() {
+    let scene = seeds_only("-g");
+    scene.spandrel("report out -o report.html").exits(0);
+    // Counts and addresses depend on the compiler.
+    let script = r"
+        const words = (element) => [...element.childNodes].map((node) => node.textContent).join(' ');
+        const plain = (element) => words(element).replace(/(0x)?\b[\da-f]*\d[\da-f.,]*/g, 'N').replace(/\s+/g, ' ').trim();
+        const outline = all('h1, h2, .figures .card, .alarm summary, .alarm > p, .alarm h3, #branches tr').map(plain);
+        const draw = all('.function').find((row) => row.querySelector('code').textContent == 'draw');
+        const shown = (row) => row.className.padEnd(5) + (row.tagName == 'P' ? '     ^ ' : '') + words(row);
+        return [...outline, '', ...[...draw.querySelectorAll('.listing > *')].map(shown)].join('\n');";
+    insta::assert_snapshot!(in_browser(&scene, "report.html", script).as_str().unwrap());
+}
+
+#[test]
+fn a_branch_on_a_hash_is_one_where_the_solver_gave_up() {
+    let scene = Scene::new();
+    scene.compile("hashed_word.c", "-g");
+    scene.write("word", "eleven-long");
+    scene.spandrel("run -o out -j 1 -s 1 -t 10s --system none --unit symbolic -E 30 -i word -- ./hashed_word").exits(0);
+    scene.spandrel("report out -o report.html").exits(0);
+    let page = scene.read("report.html");
+    let line = page.lines().find(|line| line.contains("if (hash(text + at)")).unwrap();
+    assert!(line.contains("solver gave up</b> never went to line"), "{line}");
+}
+
+#[test]
 fn a_stripped_program_is_shown_as_instructions_over_all_shards() {
     let scene = Scene::new();
     scene.compile("reader.c", "-O1 -s");
