@@ -41,6 +41,9 @@ pub struct Tracer {
 }
 
 impl Tracer {
+    /// One of the reasons in `shortfalls`.
+    pub const CROWDED_JUMPS: &str = "jumps with no room for a trap on each way";
+
     pub fn start(setup: &Setup) -> Result<Self, StartError> {
         start::check_program(&setup.program)?;
         scratch::remove_leftovers();
@@ -67,7 +70,7 @@ impl Tracer {
         let mut shortfalls = Tally::default();
         shortfalls.add(RANDOM_ADDRESSES, (!procfs::has_fixed_addresses(family.root)).into());
         shortfalls.add("symbols are bound lazily, so units run through the loader", (!host.binds_now()).into());
-        shortfalls.add("jumps with no room for a trap on each way", host.coverage.crowded_branches() as u64);
+        shortfalls.add(Self::CROWDED_JUMPS, host.coverage.crowded_branches() as u64);
         if let Some(obstacle) = heap::obstacle(&host.modules) {
             shortfalls.add(&format!("the program's heap is not checked: {obstacle}"), 1);
         }

@@ -4,15 +4,39 @@ use std::path::Path;
 use std::time::Duration;
 
 use spandrel_core::alarm::AlarmId;
-use spandrel_core::events::{Event, Job, JobId, Surveyed, TestIndex};
+use spandrel_core::events::{Event, Job, JobId, Mapped, Surveyed, TestIndex};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
+use spandrel_ptrace_tracer::Tracer;
 
 use super::live::LiveView;
 use crate::audit::words::ending_name;
+use crate::program;
 use crate::terminal::{ProgressLine, Screen, note, printable, printable_path};
 
 const STDERR_LINES: usize = 6;
+
+/// What is different about the stretch that is about to begin on `build`.
+pub(super) fn announce(campaign: &Campaign, build: &Mapped) {
+    let progress = campaign.progress();
+    if campaign.has_started() {
+        note(format!("resuming after {} runs, with {} tests", progress.counts().runs, progress.tests().len()));
+    }
+    if campaign.has_started() && campaign.build().fingerprint() != build.fingerprint() {
+        let now: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
+        let what = match program::differing(campaign.build(), &now).join(", ") {
+            names if names.is_empty() => "the covered libraries have changed".into(),
+            names => format!("{} has changed (rebuilt or upgraded)", printable(names)),
+        };
+        note(format!("note: {what}. All tests, alarms and history are kept; coverage is dropped and measured again"));
+    }
+    for (reason, _) in build.shortfalls.iter().filter(|_| campaign.build().shortfalls != build.shortfalls) {
+        // Most programs have some, and nothing can be done about them. `status` counts them.
+        if reason != Tracer::CROWDED_JUMPS {
+            note(format!("note: {}", printable(reason)));
+        }
+    }
+}
 
 pub(super) struct Remarks {
     line: ProgressLine,

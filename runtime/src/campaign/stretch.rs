@@ -4,16 +4,15 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use spandrel_core::events::{Arrived, Created, Environment, Mapped, Started, Tokens};
-use spandrel_core::state::Campaign;
 use spandrel_journal::Locked;
 
 use super::coordinator::Coordinator;
 use super::history::History;
 use super::status::Status;
-use super::{Store, outputs};
+use super::{Store, outputs, remarks};
 use crate::exit::Exit;
 use crate::folder::Folder;
-use crate::terminal::{self, note, printable};
+use crate::terminal::{self, note};
 use crate::workers::StopSignals;
 use crate::{outside, program};
 
@@ -87,28 +86,10 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
     if left_out > 0 {
         note(format!("note: the dictionary is full, so {left_out} tokens are left out"));
     }
-    announce(store.campaign(), &build);
+    remarks::announce(store.campaign(), &build);
     if *store.campaign().build() != build {
         store.record(build)?;
     }
     store.record(plan.started)?;
     store.sync()
-}
-
-fn announce(campaign: &Campaign, build: &Mapped) {
-    let progress = campaign.progress();
-    if campaign.has_started() {
-        note(format!("resuming after {} runs, with {} tests", progress.counts().runs, progress.tests().len()));
-    }
-    if campaign.has_started() && campaign.build().fingerprint() != build.fingerprint() {
-        let now: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
-        let what = match program::differing(campaign.build(), &now).join(", ") {
-            names if names.is_empty() => "the covered libraries have changed".into(),
-            names => format!("{} has changed (rebuilt or upgraded)", printable(names)),
-        };
-        note(format!("note: {what}. All tests, alarms and history are kept; coverage is dropped and measured again"));
-    }
-    for (reason, count) in build.shortfalls.iter().filter(|_| campaign.build().shortfalls != build.shortfalls) {
-        note(format!("note: {} ({count})", printable(reason)));
-    }
 }
