@@ -53,7 +53,7 @@ impl Status {
             "blocks    {} of {total_blocks} covered, {} by the seeds\n\
              tests     {tests} in {}\n\
              runs      {runs} system ({timeouts} timed out, {checked_runs} checked), {unit_runs} unit; {contexts} contexts, {queries} queries\n\
-             lifts     {tried} tried, {confirmed} confirmed, {effective_lifts} effective\n",
+             lifts     {tried} tried: {confirmed} confirmed (met the goal), {effective_lifts} effective (new edge or alarm)\n",
             blocks(&self.edges),
             blocks(&self.seed_edges),
             printable_path(&self.root.join("tests")),
