@@ -2,8 +2,9 @@
 
 use alloc::{string::ToString, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
-use spandrel_context::{Assignment, Encoding, Location, Part, Value};
+use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 
+use crate::http;
 use crate::system_test::{MAX_ARG_BYTES, MAX_TEST_BYTES, SystemTest};
 
 /// The test with each assignment's piece replaced. Of two assignments that overlap, the first wins.
@@ -33,8 +34,26 @@ pub fn apply(test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest
             }
         }
     }
-    crate::http::keep_content_length(&test.request, &mut lifted.request);
+    http::keep_content_length(&test.request, &mut lifted.request);
     (lifted.size() <= MAX_TEST_BYTES).then_some(lifted)
+}
+
+/// The assignments as a browser would send them, if that differs. Only a run can tell whether the unit got a form's
+/// values before or after the server decoded them.
+pub fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Assignment>> {
+    let encode = |assignment: &Assignment| {
+        let Assignment { parameter, value: Value::Bytes(bytes) } = assignment else { return None };
+        let Piece { part, offset, length } = parameter.piece;
+        let is_field = part == Part::Request
+            && parameter.location != Location::Input
+            && http::is_in_form_field(&test.request, offset as usize..offset as usize + length as usize);
+        let encoded = is_field.then(|| http::percent_encoded(bytes)).filter(|encoded| encoded != bytes)?;
+        // The call will not hold these bytes, so there is nothing to look for there.
+        let parameter = Parameter { location: Location::Input, ..*parameter };
+        Some(Assignment { parameter, value: Value::Bytes(encoded) })
+    };
+    let has_field = assignments.iter().any(|assignment| encode(assignment).is_some());
+    has_field.then(|| assignments.iter().map(|one| encode(one).unwrap_or_else(|| one.clone())).collect())
 }
 
 fn edited(original: &[u8], edits: &[&Assignment]) -> Option<Vec<u8>> {
@@ -139,7 +158,7 @@ pub fn judge(expectations: &[Expectation], observed: &Observed) -> Verdict {
 #[cfg(test)]
 mod tests {
     use alloc::vec;
-    use spandrel_context::{Gpr, Parameter, Piece};
+    use spandrel_context::Gpr;
 
     use super::*;
 

@@ -38,6 +38,15 @@ fn a_lift_finds_a_longer_name_and_the_alarm_reproduces() {
     scene.shell(&format!("sh {alarm}/run.sh")).exits(134).says("HTTP/1.0 200");
 }
 
+#[test]
+fn a_value_is_encoded_for_a_server_that_decodes_its_form() {
+    let scene = scene_with_server(&LOGIN.replace("1.0", "1.0\r\nContent-Type: application/x-www-form-urlencoded"));
+    let options = "--env ADMIN=w+h@x%41 --system none --mapping match --focus is_admin -j 1 -s 1 -E 100 --until-alarm";
+    scene.spandrel(&format!("run -o out -i seeds --connect 8000 {options} -- ./server 8000 plain")).exits(1);
+    let request = scene.read(&format!("out/{}/request", scene.status("out")["alarms"][0]["test"].as_str().unwrap()));
+    assert!(request.ends_with("Content-Length: 19\r\n\r\nname=w%2Bh%40x%2541"), "{request}");
+}
+
 /// The server traps on any trace of an earlier request, in its memory, its open file or its folder.
 #[test]
 fn every_test_meets_the_same_state_and_one_thread_is_not_started_again() {

@@ -1,5 +1,6 @@
 /* A small HTTP server on loopback: server PORT plain|epoll|fork|threads|pool.
- * It aborts after it has answered a login by the right name. It traps if it meets anything of an earlier request. */
+ * It aborts after it has answered a login by the right name, which $ADMIN can replace.
+ * It traps if it meets anything of an earlier request. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -11,8 +12,19 @@
 #include <unistd.h>
 
 static int listener, journal, served;
+static const char *admin;
 
-__attribute__((noipa)) static int is_admin(const char *name) { return !strcmp(name, "wilhelmina-7f3a"); }
+__attribute__((noipa)) static int is_admin(const char *name) { return !strcmp(name, admin); }
+
+static const char *decoded(const char *value) {
+    static char text[512];
+    for (char *next = text; *value; next++, value++)
+        if (*value == '%' && value[1] && value[2] && sscanf(value + 1, "%2hhx", next) == 1)
+            value += 2;
+        else
+            *next = *value == '+' ? ' ' : *value;
+    return text;
+}
 
 static void leave_traces(void) {
     struct stat status;
@@ -31,7 +43,7 @@ static void *answer(void *descriptor) {
     leave_traces();
     char *length = strstr(request, "Content-Length: "), *body = strstr(request, "\r\n\r\nname=");
     int is_whole = length && body && strtoul(length + 16, NULL, 10) == strlen(body + 4);
-    int is_known = is_whole && is_admin(body + 9);
+    int is_known = is_whole && is_admin(strstr(request, "urlencoded") ? decoded(body + 9) : body + 9);
     dprintf(connection, "HTTP/1.0 %d\r\n\r\n", is_known ? 200 : is_whole ? 403 : 400);
     close(connection);
     if (is_known)
@@ -63,6 +75,7 @@ int main(int count, char **arguments) {
     int port = atoi(arguments[1]), on = 1;
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
+    admin = getenv("ADMIN") ?: "wilhelmina-7f3a";
     journal = open("journal", O_RDWR | O_CREAT, 0600);
     write(journal, "up\n", 3);
     close(creat("ready", 0600));

@@ -1,6 +1,7 @@
 //! What an exploration has reached so far, and the candidates that it has for the lifter.
 
 use spandrel_context::{Attempt, Candidate, Edge, Finder, Goal};
+use spandrel_core::lift;
 use spandrel_core::partition::Shard;
 
 use crate::unit::{Edits, Run, Unit};
@@ -100,7 +101,10 @@ impl<'a> Findings<'a> {
     pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, run: &Run, goal: Goal, finder: Finder) {
         let assignments = unit.assignments(edits);
         if !assignments.is_empty() {
-            self.exploration.candidates.push(Candidate { goal, assignments, finder });
+            // The second spelling is run only if the first misses the goal.
+            let encoded = lift::for_form(self.request.test, &assignments);
+            let spellings = [assignments].into_iter().chain(encoded);
+            self.exploration.candidates.extend(spellings.map(|assignments| Candidate { goal, assignments, finder }));
             self.fruitful.extend(self.may_go_on(run).then(|| edits.clone()));
         }
     }
