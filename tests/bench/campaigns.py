@@ -19,13 +19,15 @@ MINUTES_IN_A_WEEK = 7 * 24 * 60
 
 
 class Campaign:
-    """A campaign on an installed program, from the benchmark's seeds, with a worker on each given core."""
+    """A campaign on an installed program, by default from the benchmark's seeds, with a worker on each given core."""
 
-    def __init__(self, spandrel: Path, folder: Path, program: str, cores: set[int], options: str) -> None:
-        self.folder = folder
-        command = [str(spandrel), "run", "--json", "-o", str(folder), "-i", str(SEEDS / program)]
+    def __init__(
+        self, spandrel: Path, folder: Path, program: str, cores: set[int], options: str, seeds: Path | None = None
+    ) -> None:
+        self.spandrel, self.folder = spandrel, folder
+        command = [str(spandrel), "run", "--json", "-o", str(folder), "-i", str(seeds or SEEDS / program)]
         self.process = subprocess.Popen(
-            [*command, *options.split(), "--", program],
+            [*command, *options.split(), "--", *program.split()],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),
@@ -40,6 +42,10 @@ class Campaign:
     def runs_a_second(self) -> float:
         status = self.status()
         return float(1000 * status["runs"] / status["elapsed_ms"])
+
+    def events(self, *options: str) -> list[dict[str, Any]]:
+        log = subprocess.run([self.spandrel, "log", self.folder, "--json", *options], capture_output=True, check=True)
+        return [json.loads(line) for line in log.stdout.splitlines()]
 
     def journal_megabytes(self) -> float:
         return sum(segment.stat().st_size for segment in self.folder.glob("journal/*/*.segment")) / 1e6
@@ -137,8 +143,7 @@ def coordinator(spandrel: Path, out: Path, cores: list[int]) -> None:
         campaign = Campaign(spandrel, out / str(workers), "sed", {cores[0]}, f"-V 21 -s 1 -j {workers}")
         time.sleep(20)
         seconds = campaign.coordinator_seconds()
-        log = subprocess.run([spandrel, "log", campaign.folder, "--json"], capture_output=True, check=True).stdout
-        records = json.loads(log.splitlines()[-1])["record"]
+        records = campaign.events()[-1]["record"]
         campaign.status()
         print(f"{workers} workers on one core: {records} records, {1e6 * seconds / records:.0f} µs of its CPU for each")
 
