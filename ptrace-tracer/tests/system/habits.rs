@@ -6,7 +6,7 @@ use spandrel_context::{Edge, Gpr, Part};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
 use spandrel_ptrace_tracer::{Setup, Start, Tracer};
 
-use crate::support::{LIMIT, file, function, succeed, with_args};
+use crate::support::{LIMIT, Program, file, function, succeed, with_args};
 
 const INNOCENT: &[u8; 8] = b"innocent";
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
@@ -49,6 +49,19 @@ fn try_habit(habit: &str) {
             "{frames:#?}"
         );
     }
+}
+
+#[test]
+fn an_edge_that_flickers_among_threads_is_not_new() {
+    let mut program = Program::build("flickers", &["-pthread"]);
+    let turns = program.folder.path().join("turns");
+    std::fs::write(&turns, "").unwrap();
+    program.setup.allow_write.push(turns.clone());
+    let mut tracer = program.start();
+    let run = tracer.run(&with_args(&[turns.to_str().unwrap()]), LIMIT).unwrap();
+    assert_eq!(run.ending, Ending::Exited { code: 1 });
+    let is_new = |name| run.new_edges.contains(&Edge::block(function(&tracer, name)));
+    assert_eq!(["steady", "odd", "even"].map(is_new), [true, false, false]);
 }
 
 include!("../../../tests/programs/habits/each.rs");
