@@ -10,6 +10,9 @@ fn try_habit(habit: &str) {
     let scene = Scene::new();
     let command = scene.shell(&format!("'{}' {habit}", fixture("programs/habits/build").display())).exits(0).stdout;
     let (command, reads_file) = (command.trim(), command.ends_with(" input\n"));
+    if habit == "static" {
+        scene.shell("strip program").exits(0);
+    }
     let part = match habit {
         _ if reads_file => "files/input",
         "needs_pipe" => "stdin.pipe",
@@ -30,6 +33,15 @@ fn try_habit(habit: &str) {
         let input = fs::read(scene.path(folder).join(alarm["test"].as_str().unwrap()).join(part)).unwrap();
         assert!(input.starts_with(&MAGIC), "{}", input.escape_ascii());
     }
+}
+
+#[test]
+fn what_cannot_be_carved_is_named_and_the_mutator_goes_on() {
+    let scene = Scene::new();
+    scene.compile("hoards.c", "-O1");
+    scene.write("seed", "a");
+    scene.spandrel("run -o out -i seed --focus judge --until-alarm -j 1 -s 1 -E 100 -t 20s -- ./hoards").exits(1);
+    scene.spandrel("status out").exits(0).says("carve: the process has too much memory in use, at judge");
 }
 
 /// As they are when the tests themselves run in a container.

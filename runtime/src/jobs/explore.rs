@@ -7,14 +7,17 @@ use spandrel_core::lift;
 use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
 use spandrel_explorer::{self as explorer, Input, Request};
-use spandrel_ptrace_tracer::{Start, Watch};
+use spandrel_ptrace_tracer::{NotCarved, Start, Watch};
 
 use super::{Terms, Worker, recording_limit};
+use crate::audit::words::unit_name;
 
 /// How long a generator goes on without a find at the least effort, in units of about one emulated instruction.
 const MATCH_PATIENCE: u64 = 400_000;
 const EXACT_PATIENCE: u64 = 1_500_000;
 const PATIENCE_GROWTH_PER_EFFORT: u64 = 3;
+/// How many of the functions that cannot be carved for one reason `status` names. `log` has them all.
+const MAX_NAMED_FAILURES: usize = 8;
 
 pub(super) fn start_of(mapping: Mapping) -> Start {
     match mapping {
@@ -36,9 +39,19 @@ impl Worker {
                 explored.dropped.add("carve: start-up code and main are left to exact mapping", 1);
             }
             Ok(context) => self.explore_context(terms, unit, &test, context, &mut explored)?,
-            Err(reason) => explored.dropped.add(&format!("carve: {reason}"), 1),
+            Err(reason) => explored.dropped.add(&self.carve_failure(reason, unit.mapping), 1),
         }
         self.report(explored)
+    }
+
+    fn carve_failure(&self, reason: NotCarved, mapping: Mapping) -> String {
+        let why = format!("carve: {reason}");
+        let named = format!("{why}, at {}", unit_name(self.campaign.build(), mapping));
+        let earlier = || self.campaign.progress().counts().dropped.iter().map(|(text, _)| text);
+        let has_room = earlier().filter(|text| text.starts_with(&why)).count() < MAX_NAMED_FAILURES;
+        // A call that is not reached is no obstacle: it is how a function's last call is found.
+        let is_obstacle = !matches!(reason, NotCarved::NotReached);
+        if is_obstacle && (has_room || earlier().any(|text| text == named)) { named } else { why }
     }
 
     fn explore_context(
