@@ -1,6 +1,6 @@
 //! Folding a shard's journal into its state, from the start or from a checkpoint.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Deref};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -115,8 +115,10 @@ fn fold(
 }
 
 /// The state as a checkpoint holds it.
-pub(crate) fn checkpoint_bytes(campaign: &Campaign) -> Vec<u8> {
-    [&campaign.to_bytes()[..], &build_stamp()].concat()
+pub(crate) fn checkpoint_bytes(campaign: &Campaign) -> impl Deref<Target = [u8]> + use<> {
+    let mut bytes = campaign.to_bytes();
+    bytes.extend_from_slice(&build_stamp());
+    bytes
 }
 
 pub(crate) fn save_checkpoint(folder: &Folder, shard: u32, position: Position, bytes: &[u8]) -> Result<(), WriteError> {
