@@ -15,6 +15,7 @@ from pathlib import Path
 
 import chart
 import contenders
+import gaps
 import judge
 import results
 import tables
@@ -49,6 +50,7 @@ class Bench:
         result = Result(
             trial, build, len(stages[-1]), curve, harvest.runs, harvest.lifts_tried, harvest.lifts_effective
         )
+        gaps.save(self.folder, trial, stages[-1])
         result.save(self.folder)
         return result
 
@@ -89,7 +91,7 @@ def measure_all(bench: Bench, trials: list[Trial], jobs: int) -> bool:
     return failures == 0
 
 
-def report(bench: Bench, trials: list[Trial]) -> None:
+def report(bench: Bench, trials: list[Trial], with_gaps: bool) -> None:
     found = list(bench.result_for(trials).values())
     if not found:
         return
@@ -98,6 +100,8 @@ def report(bench: Bench, trials: list[Trial]) -> None:
     picture = bench.folder / f"coverage-{sample.seconds}s.svg"
     picture.write_text(chart.draw(sample))
     print(tables.coverage(sample), tables.comparison(sample), f"Coverage over time: {picture}\n", sep="\n\n")
+    if with_gaps:
+        print(*gaps.describe(bench.folder, sample), sep="\n")
     builds = {tool: bench.build_of(tool) for tool in tools}
     if stale := sum(one.build != builds[one.trial.tool] for one in found):
         print(f"{stale} results are of another build of Spandrel: delete their files to measure again.\n")
@@ -116,6 +120,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--long", type=int, default=300, help=long)
     parser.add_argument("--jobs", type=int, default=2, help="trials side by side, each on its own core (default: 2)")
     parser.add_argument("--report", action="store_true", help="run nothing, and report the results so far")
+    parser.add_argument("--gaps", action="store_true", help="list the lines with branches that only other tools take")
     options = parser.parse_args()
     if options.seconds < 1 or options.jobs < 1:
         parser.error("--seconds and --jobs must be at least 1")
@@ -140,8 +145,8 @@ def main() -> None:
             (trial for trial in trials if trial not in done), key=lambda one: one.tool.startswith("radamsa")
         )
         succeeded &= measure_all(bench, missing, options.jobs)
-    report(bench, short)
-    report(bench, long)
+    report(bench, short, options.gaps)
+    report(bench, long, with_gaps=False)
     sys.exit(0 if succeeded else 1)
 
 

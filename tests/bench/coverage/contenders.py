@@ -54,6 +54,10 @@ class Trial:
     seed: int
     seconds: int
 
+    @property
+    def name(self) -> str:
+        return f"{self.subject}-{self.tool}-{self.seed}-{self.seconds}s"
+
 
 @dataclass(frozen=True)
 class Harvest:
@@ -64,7 +68,7 @@ class Harvest:
 
 
 def run(trial: Trial, builds: Path, spandrel: Path, campaigns: Path) -> Harvest:
-    out = campaigns / f"{trial.subject}-{trial.tool}-{trial.seed}-{trial.seconds}s"
+    out = campaigns / trial.name
     return run_afl(trial, builds) if trial.tool == "afl" else run_spandrel(trial, builds, spandrel, out)
 
 

@@ -31,7 +31,7 @@ class Result:
         return is_alike and any(moment == trial.seconds for moment, _ in self.curve)
 
     def save(self, folder: Path) -> None:
-        path = folder / "{subject}-{tool}-{seed}-{seconds}s.json".format(**asdict(self.trial))
+        path = folder / f"{self.trial.name}.json"
         path.with_suffix(".draft").write_text(json.dumps(asdict(self)))
         path.with_suffix(".draft").replace(path)
 
