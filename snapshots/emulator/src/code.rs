@@ -2,10 +2,10 @@
 //!
 //! Operations stay where they are when blocks are forgotten, because a snapshot may have stopped in one.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use rustc_hash::FxBuildHasher;
-use spandrel_context::{FaultKind, LoadedModule, Site};
+use spandrel_context::{FaultKind, LoadedModule, PAGE_SIZE, Site};
 
 use crate::{
     Machine, Stop, Unsupported,
@@ -19,6 +19,8 @@ use crate::{
 pub(crate) const NONE: u32 = u32::MAX;
 const MAX_BLOCK_INSTRUCTIONS: usize = 64;
 const MAX_INSTRUCTION_BYTES: usize = 15;
+/// Enough for most blocks.
+const FETCHED_BYTES: usize = 96;
 /// 256 MiB of operations and their origins.
 const MAX_OPS: usize = 1 << 23;
 const RECENT_BLOCKS: usize = 1 << 12;
@@ -58,8 +60,8 @@ pub(crate) struct Code {
     pub(crate) translated: u64,
     blocks: HashMap<u64, Block, FxBuildHasher>,
     recent: Box<[(u64, u32); RECENT_BLOCKS]>,
-    /// Blocks start at every address that was ever hooked, so that a hook is cheap to switch.
-    hooks: HashMap<u64, bool, FxBuildHasher>,
+    /// A block starts at each.
+    hooks: HashSet<u64, FxBuildHasher>,
 }
 
 /// Functions are aligned, so the lowest bits alone would leave most places unused.
@@ -78,7 +80,7 @@ impl Code {
             translated: 0,
             blocks: HashMap::default(),
             recent: Box::new([(0, NONE); RECENT_BLOCKS]),
-            hooks: HashMap::default(),
+            hooks: HashSet::default(),
         }
     }
 
@@ -106,11 +108,11 @@ impl Code {
         Some(op)
     }
 
-    pub(crate) fn set_hook(&mut self, address: u64, hooked: bool) {
-        if self.hooks.insert(address, hooked).is_none() && self.is_inside_block(address) {
+    pub(crate) fn hook(&mut self, address: u64) {
+        if self.hooks.insert(address) && self.is_inside_block(address) {
             self.forget_blocks();
         } else if let Some(block) = self.blocks.get(&address) {
-            self.ops[block.op as usize].detail = hooked.into();
+            self.ops[block.op as usize].detail = true.into();
         }
     }
 
@@ -165,7 +167,7 @@ impl Machine<'_> {
             return Err(Stop::Unsupported { at: address, what: Unsupported::TooMuch("code") });
         }
         let instructions = self.decode(address);
-        let hooked = self.code.hooks.get(&address) == Some(&true);
+        let hooked = self.code.hooks.contains(&address);
         if instructions.is_empty() && !hooked {
             return Err(Stop::Fault { kind: FaultKind::Jump, at: from, address });
         }
@@ -197,22 +199,27 @@ impl Machine<'_> {
 
     fn decode(&mut self, mut address: u64) -> Vec<Instruction> {
         let mut instructions: Vec<Instruction> = Vec::new();
-        while instructions.len() < MAX_BLOCK_INSTRUCTIONS {
-            let mut bytes = [0; MAX_INSTRUCTION_BYTES];
-            let length = self.memory.fetch(address, &mut bytes);
+        loop {
+            // A page counts as code once it is fetched from, so the next is touched only when it may be needed.
+            let to_next_page = PAGE_SIZE - address as usize % PAGE_SIZE;
+            let mut bytes = [0; FETCHED_BYTES];
+            let wanted = to_next_page.clamp(MAX_INSTRUCTION_BYTES, FETCHED_BYTES);
+            let length = self.memory.fetch(address, &mut bytes[..wanted]);
             let mut decoder = Decoder::with_ip(64, &bytes[..length], address, DecoderOptions::NONE);
-            let instruction = decoder.decode();
-            let starts_block = self.code.hooks.contains_key(&address) || lift::repeats(&instruction);
-            if decoder.last_error() == DecoderError::NoMoreBytes || (starts_block && !instructions.is_empty()) {
-                break;
-            }
-            instructions.push(instruction);
-            address = instruction.next_ip();
-            if ends_block(&instruction) || instruction.mnemonic() == Mnemonic::INVALID {
-                break;
+            while decoder.position() + MAX_INSTRUCTION_BYTES <= wanted {
+                let instruction = decoder.decode();
+                let starts_block = self.code.hooks.contains(&address) || lift::repeats(&instruction);
+                if decoder.last_error() == DecoderError::NoMoreBytes || (starts_block && !instructions.is_empty()) {
+                    return instructions;
+                }
+                instructions.push(instruction);
+                address = instruction.next_ip();
+                let is_invalid = instruction.mnemonic() == Mnemonic::INVALID;
+                if ends_block(&instruction) || is_invalid || instructions.len() == MAX_BLOCK_INSTRUCTIONS {
+                    return instructions;
+                }
             }
         }
-        instructions
     }
 
     /// Records that the newest operations come from the instruction at `address`, and gives them their counters.
@@ -221,7 +228,7 @@ impl Machine<'_> {
             let mut counter = NONE;
             match (op.kind, site(covered, address)) {
                 (Kind::SetFlags(Flags::Sub), None) => op.detail = 0,
-                (Kind::SetFlags(Flags::Sub), Some(_)) if op.detail == 1 => counter = self.log.comparison_counter(),
+                (Kind::SetFlags(Flags::Sub), Some(_)) if op.is_recorded() => counter = self.log.comparison_counter(),
                 (Kind::Branch(_) | Kind::BranchIfZero, from @ Some(_)) if op.detail == lift::IS_JUMP => {
                     for link in &mut self.code.links[op.imm as usize..][..2] {
                         link.counter = site(covered, link.address).map_or(NONE, |to| self.log.edge_counter(from, to));

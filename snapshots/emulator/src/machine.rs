@@ -167,7 +167,7 @@ impl<'a> Machine<'a> {
 
     /// Stops before the instruction at `address` from now on. Snapshots do not hold hooks.
     pub fn hook(&mut self, address: u64) {
-        self.code.set_hook(address, true);
+        self.code.hook(address);
     }
 
     /// The instruction that runs next, or in which the machine stopped.

@@ -46,6 +46,10 @@ impl Assembler {
         Self { bytes: Vec::with_capacity(1024), encoder: Encoder::new(64), start, exit }
     }
 
+    pub(super) fn next_address(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+
     pub(super) fn finish(self) -> Vec<u8> {
         self.bytes
     }
@@ -121,7 +125,7 @@ impl Assembler {
 
     pub(super) fn return_if(&mut self, condition: Condition) {
         self.bytes.extend([NEAR_JUMP_IF[0], NEAR_JUMP_IF[1] + condition.0]);
-        let end = self.start + self.bytes.len() as u64 + 4;
+        let end = self.next_address() + 4;
         self.bytes.extend((self.exit.wrapping_sub(end) as u32).to_le_bytes());
     }
 

@@ -18,6 +18,9 @@ use assembler::{Assembler, SLOTS_BIAS};
 
 /// Compiling a block takes about as long as interpreting it so many times.
 const HOT_ENTRIES: u32 = 100;
+/// Making code executable takes two system calls, so hot blocks wait for each other, until one has been entered as
+/// often again.
+const BLOCKS_PER_BATCH: usize = 32;
 /// When these are used up, further blocks stay interpreted.
 const CODE_BYTES: usize = 32 << 20;
 
@@ -29,19 +32,22 @@ pub(crate) struct Heat {
     /// The address of its machine code, or 0.
     code: u64,
     pub(crate) entries: u32,
+    is_waiting: bool,
 }
 
 impl Heat {
     pub(crate) fn new(ops: &[Op]) -> Self {
         let named = ops.iter().flat_map(|op| [op.dst, op.a, op.b, op.c]);
         let slots = named.chain(Slot::FLAGS).chain([Slot::RSP]).fold(SlotSet::default(), SlotSet::with);
-        Self { slots, code: 0, entries: 0 }
+        Self { slots, code: 0, entries: 0, is_waiting: false }
     }
 }
 
 pub(crate) struct Compiler {
     pub(crate) hot_entries: u32,
     pages: Option<Scratch>,
+    /// The `Enter` of each block of the next batch.
+    waiting: Vec<u32>,
     /// The address of a return.
     exit: u64,
     /// The work at which the present run ends.
@@ -50,16 +56,17 @@ pub(crate) struct Compiler {
 
 impl Compiler {
     pub(crate) fn new() -> Self {
-        Self { hot_entries: HOT_ENTRIES, pages: None, exit: 0, limit: 0 }
+        Self { hot_entries: HOT_ENTRIES, pages: None, waiting: Vec::new(), exit: 0, limit: 0 }
     }
 
     /// No `Heat` may outlive this.
     pub(crate) fn forget(&mut self) {
         self.pages = None;
+        self.waiting.clear();
     }
 
-    /// `ops` start with operation `first`, which follows a block's `Enter`. `None` if the system gives no room.
-    fn compile(&mut self, ops: &[Op], first: u32) -> Option<u64> {
+    /// The address of each waiting block's code. `None` if the system gives no room.
+    fn compile(&mut self, ops: &[Op]) -> Option<Vec<u64>> {
         if self.pages.is_none() {
             let mut pages = Scratch::new(CODE_BYTES).ok()?;
             self.exit = pages.next_address();
@@ -67,10 +74,14 @@ impl Compiler {
             self.pages = Some(pages);
         }
         let pages = self.pages.as_mut()?;
-        let start = pages.next_address();
-        let mut assembler = Assembler::new(start, self.exit);
-        assembler.block(ops, first);
-        pages.add(&assembler.finish()).ok().map(|_| start)
+        let mut assembler = Assembler::new(pages.next_address(), self.exit);
+        let assemble = |&enter: &u32| {
+            let start = assembler.next_address();
+            assembler.block(&ops[enter as usize + 1..], enter + 1);
+            start
+        };
+        let starts = self.waiting.iter().map(assemble).collect();
+        pages.add(&assembler.finish()).ok().map(|_| starts)
     }
 }
 
@@ -81,14 +92,31 @@ impl Machine<'_> {
         self.enter(op);
         let heat = &mut self.code.heat[op.block()];
         if heat.code == 0 {
-            let Some(code) = self.compiler.compile(&self.code.ops[enter as usize + 1..], enter + 1) else {
-                heat.entries = 0;
-                return enter + 1;
-            };
-            heat.code = code;
+            if !std::mem::replace(&mut heat.is_waiting, true) {
+                self.compiler.waiting.push(enter);
+            }
+            let has_waited = heat.entries > self.compiler.hot_entries.saturating_mul(2);
+            if has_waited || self.compiler.waiting.len() == BLOCKS_PER_BATCH {
+                self.compile_batch();
+            }
         }
-        let code = heat.code;
-        self.call_compiled(code, limit)
+        match self.code.heat[op.block()].code {
+            0 => enter + 1,
+            code => self.call_compiled(code, limit),
+        }
+    }
+
+    #[cold]
+    fn compile_batch(&mut self) {
+        let starts = self.compiler.compile(&self.code.ops);
+        for (index, enter) in self.compiler.waiting.drain(..).enumerate() {
+            let heat = &mut self.code.heat[self.code.ops[enter as usize].block()];
+            heat.is_waiting = false;
+            match &starts {
+                Some(starts) => heat.code = starts[index],
+                None => heat.entries = 0,
+            }
+        }
     }
 
     fn call_compiled(&mut self, code: u64, limit: u64) -> u32 {
