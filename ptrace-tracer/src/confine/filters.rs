@@ -16,6 +16,9 @@ pub(crate) const MARK: u32 = 0x5350_4e44;
 /// The fork server's children are ours, so that we reap them and it gets no SIGCHLD.
 pub(crate) const SERVER_CLONE_FLAGS: u32 = (CLONE_PARENT | SIGCHLD) as u32;
 pub(crate) const OPEN_TO_CHANGE: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
+/// Programs set these signals' actions often, some around each step of their work. Putting all of them back at each
+/// reset costs less than one stop.
+pub(crate) const UNWATCHED_SIGNALS: [i32; 5] = [SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM];
 
 /// Later calls, and those of the x32 interface, offer new ways to the same ends.
 const FIRST_UNKNOWN_CALL: u32 = SYS_fchmodat2 as u32 + 1;
@@ -62,6 +65,9 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
     }
     let null = |pointer| [Test::Is(low(pointer), 0), Test::Is(high(pointer), 0)];
     filter.allow(SYS_rt_sigaction, &null(1));
+    for signal in UNWATCHED_SIGNALS {
+        filter.allow(SYS_rt_sigaction, &[Test::Is(low(0), signal as u32)]);
+    }
     filter.allow(SYS_futex, &null(3));
     filter.allow(SYS_futex, &[Test::Lacks(low(1), FUTEX_WAIT_BITSET as u32 & !FUTEX_WAKE as u32)]);
     filter.allow(SYS_prlimit64, &[&null(2)[..], &[Test::Is(low(0), 0)]].concat());

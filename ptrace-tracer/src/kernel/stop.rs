@@ -59,6 +59,11 @@ pub(crate) fn wait_for_group(leader: Tid) -> io::Result<Option<(Tid, Stop)>> {
 }
 
 impl Tid {
+    /// The task's next stop, or `None` if a signal to us came first.
+    pub(crate) fn next_stop(self) -> io::Result<Option<(Tid, Stop)>> {
+        wait(self.0)
+    }
+
     pub(crate) fn wait(self) -> io::Result<Stop> {
         loop {
             if let Some((_, stop)) = wait(self.0)? {

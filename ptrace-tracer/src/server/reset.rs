@@ -12,7 +12,7 @@ use libc::*;
 
 use super::stub::{self, Step};
 use crate::{
-    confine::filters::{self, MARK},
+    confine::filters::{self, MARK, UNWATCHED_SIGNALS},
     kernel::{
         PAGE, Registers, Tid,
         procfs::{self, Mapping, PageMap},
@@ -85,6 +85,10 @@ fn signals_in(mask: u64) -> impl Iterator<Item = u64> {
     (1..=SIGNALS).filter(move |signal| mask >> (signal - 1) & 1 == 1)
 }
 
+fn with_unwatched(mask: u64) -> u64 {
+    UNWATCHED_SIGNALS.iter().fold(mask, |mask, signal| mask | 1 << (signal - 1))
+}
+
 fn action_offset(signal: u64) -> u64 {
     ACTIONS + (signal - 1) * ACTION_BYTES
 }
@@ -128,7 +132,7 @@ impl Snapshot {
             return Ok(None);
         }
         tid.write_code(code + stub::RESET_OFFSET, &[stub::RESET, &registers.rip.to_le_bytes()].concat())?;
-        keep_signal_state(tid, code, signal_actions)?;
+        keep_signal_state(tid, code, with_unwatched(signal_actions))?;
         tid.write_code(code + FIXED_STEPS, &table)?;
         tid.add_filter(&filters::for_snapshot(&free_range(tid, &gaps)?, program_break), FILTER_FLAGS)?;
         let writable = writable().map(|mapping| mapping.range.clone()).collect();
@@ -158,7 +162,7 @@ impl Snapshot {
             }
         }
 
-        let signals = memory.signal_actions | used.signal_actions;
+        let signals = with_unwatched(memory.signal_actions | used.signal_actions);
         let first_step = self.code + FIXED_STEPS - u64::from(signals.count_ones()) * size_of::<Step>() as u64;
         if std::mem::replace(&mut memory.signal_actions, signals) != signals {
             let steps = signals_in(signals)

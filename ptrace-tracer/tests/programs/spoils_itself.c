@@ -22,15 +22,17 @@ __attribute__((noipa)) static int swap_deep_stack(int value) {
 
 int main(int count, char **arguments) {
     const char *spoil = count > 1 ? arguments[1] : "";
-    struct sigaction action;
+    struct sigaction action, interrupt;
     sigset_t mask;
     stack_t stack;
     sigaction(SIGUSR1, NULL, &action);
+    sigaction(SIGINT, NULL, &interrupt);
     sigprocmask(0, NULL, &mask);
     sigaltstack(NULL, &stack);
     char *heap = sbrk(4096), *mapped = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     printf("%d %d %d %d %p %d %p\n", data[0]++, zeros[200 << 12], per_thread, swap_deep_stack(0), heap, *heap, mapped);
     printf("%p %d %d %x ", (void *)action.sa_handler, sigismember(&mask, SIGUSR2), stack.ss_flags, _mm_getcsr());
+    printf("%p ", (void *)interrupt.sa_handler);
     printf("%d %x %d %d\n", dup(0), fcntl(1, F_GETFL), getchar(), access("file", F_OK));
     fflush(stdout);
 
@@ -38,6 +40,7 @@ int main(int count, char **arguments) {
         switch (*spoil) {
         case 'm': zeros[200 << 12] = per_thread = *heap = 7, swap_deep_stack(7); break;
         case 's': signal(SIGUSR1, SIG_IGN), sigaddset(&mask, SIGUSR2), sigprocmask(SIG_SETMASK, &mask, NULL); break;
+        case 'i': signal(SIGINT, SIG_IGN); break;
         case 'k': sigaltstack(&(stack_t){.ss_sp = malloc(65536), .ss_size = 65536}, NULL); break;
         case 'r': _mm_setcsr(_mm_getcsr() | _MM_ROUND_UP); break;
         case 'c': close(0), dup2(2, 1); break;

@@ -45,7 +45,7 @@ fn no_run_sees_what_an_earlier_one_did() {
     let fresh = stdout(&mut program.start(), &test(""));
     let (mut tracer, mut random) = (program.start(), Random::new(1, 0));
     for _ in 0..300 {
-        let spoil: Vec<u8> = (0..random.below(3)).map(|_| *random.pick(b"mmsskrrcfpudwx").unwrap()).collect();
+        let spoil: Vec<u8> = (0..random.below(3)).map(|_| *random.pick(b"mmssiikrrcfpudwx").unwrap()).collect();
         assert_eq!(stdout(&mut tracer, &test(str::from_utf8(&spoil).unwrap())), fresh);
     }
 }
