@@ -11,6 +11,7 @@ const REQUIRED_SHARE: u64 = 8;
 const SAMPLE_SHARE: u64 = 12;
 const STALLED_SAMPLE_SHARE: u64 = 5;
 const HANG_SHARE: u64 = 25;
+const URGENT_HANG_SHARE: u64 = 8;
 /// So that a short campaign checks all that it keeps.
 const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
 /// The first hangs are confirmed whatever the share. More than these are an interpreter's.
@@ -74,10 +75,10 @@ fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
     // Shortening a hang costs up to half as much as confirming it.
     let one_hang_ms = hang_limit_ms(super::timeout_ms(campaign)) / 2 * 3;
     let is_urgent = campaign.stretch().until_alarm || has_stalled(campaign);
-    let repeats = if is_urgent { raised.min(FREE_HANGS - 1) } else { 0 };
-    let allowance_ms = one_hang_ms.saturating_mul(repeats).saturating_add(one_hang_ms / 2);
+    let advance_ms = one_hang_ms.saturating_mul(raised.min(FREE_HANGS - 1)).saturating_add(one_hang_ms / 2);
+    let (advance_ms, share) = if is_urgent { (advance_ms, URGENT_HANG_SHARE) } else { (0, HANG_SHARE) };
     let is_due = (is_urgent || search_micros(campaign) >= FIRST_HANG_MICROS)
-        && campaign.hang_ms() <= allowance_ms.saturating_add(search_micros(campaign) / 1000 / HANG_SHARE);
+        && campaign.hang_ms() <= advance_ms.saturating_add(search_micros(campaign) / 1000 / share);
     let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
     due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Box::new).map(Job::Triage)
 }

@@ -6,7 +6,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
 use crate::alarm::{AlarmId, Failure, Symptom};
-use crate::events::{Job, Suspect, Triaged};
+use crate::events::{Job, Suspect, Triaged, Trial};
 use crate::system_test::{SystemTest, Vary};
 
 /// Timeouts are common and dear to confirm, so few may wait.
@@ -52,6 +52,20 @@ fn digits_asked(test: &SystemTest) -> usize {
     let contents = parts.into_iter().filter_map(|part| test.part(part));
     let numbers = contents.flat_map(|bytes| bytes.split(|byte| !byte.is_ascii_digit()));
     numbers.map(<[u8]>::len).max().unwrap_or(0).max(HARMLESS_DIGITS)
+}
+
+/// How long a hang may be shortened, if each cut has this limit.
+pub fn hang_shortening_ms(limit_ms: u64) -> u64 {
+    limit_ms.saturating_mul(16).max(2000)
+}
+
+/// An estimate. Shortening tends to tests that end just within the limit, so runs that end cost time too.
+fn hang_triage_ms(trials: &[Trial]) -> u64 {
+    let estimate = |trial: &Trial| trial.limit_ms >> u8::from(Failure::of(trial.ending) != Some(Failure::Hang));
+    let sum = |trials: &[&Trial]| trials.iter().fold(0u64, |sum, trial| sum.saturating_add(estimate(trial)));
+    let (cuts, others): (Vec<_>, Vec<_>) = trials.iter().partition(|trial| trial.cut.is_some());
+    let allowance = cuts.first().map_or(0, |cut| hang_shortening_ms(cut.limit_ms));
+    sum(&cuts).min(allowance).saturating_add(sum(&others))
 }
 
 impl Alarms {
@@ -120,8 +134,7 @@ impl Campaign {
         };
         let (was, origin) = (suspect.symptom.id, suspect.origin);
         if suspect.symptom.failure == Failure::Hang {
-            let timed_out = triaged.trials.iter().filter(|trial| Failure::of(trial.ending) == Some(Failure::Hang));
-            self.hang_ms = timed_out.fold(self.hang_ms, |sum, trial| sum.saturating_add(trial.limit_ms));
+            self.hang_ms = self.hang_ms.saturating_add(hang_triage_ms(&triaged.trials));
         }
         progress.agenda.open.remove(&triaged.job);
         progress.alarms.open.remove(&was);

@@ -21,7 +21,7 @@ use alloc::vec::Vec;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize, rancor};
 
-pub use alarms::Alarm;
+pub use alarms::{Alarm, hang_shortening_ms};
 pub use bit_set::BitSet;
 pub(crate) use checks::CheckCost;
 pub use corpus::Origin;
@@ -74,7 +74,7 @@ pub struct Campaign {
     throttled: bool,
     elapsed_ms: u64,
     slowest_seed_micros: u64,
-    /// The limits that the triage of hangs has run into, added up.
+    /// An estimate of what the triage of hangs has taken.
     hang_ms: u64,
     /// The jobs that workers hold, each with the runs that it may still make.
     assigned: BTreeMap<JobId, u32>,

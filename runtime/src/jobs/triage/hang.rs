@@ -7,7 +7,7 @@ use spandrel_core::alarm::{Failure, Symptom};
 use spandrel_core::events::{Suspect, Triaged, Way};
 use spandrel_core::outcome::{Ending, Stack};
 use spandrel_core::shrink::{Cut, shrink_while};
-use spandrel_core::state::Origin;
+use spandrel_core::state::{Origin, hang_shortening_ms};
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
@@ -15,8 +15,6 @@ use crate::alarms::{explain, hang_limit};
 
 /// The run before the long one is this many times shorter. Most slow tests end in it, and cost little.
 const REHEARSAL_DIVISOR: u32 = 8;
-/// However long the limit of a run, this many cuts may reach it.
-const MIN_SLOW_CUTS: u32 = 8;
 /// The limit of a cut, unless the seeds need more. The ordinary limit may be far longer.
 const CUT_LIMIT: Duration = Duration::from_millis(50);
 const RUNS_AFTER_CUTS: u32 = 4;
@@ -39,9 +37,11 @@ impl Triage<'_> {
     fn shorten(&mut self, suspect: &Suspect) -> Result<SystemTest> {
         let seed_time = Duration::from_micros(self.worker.campaign.slowest_seed_micros());
         let limit = self.terms.timeout.min(CUT_LIMIT.max(seed_time * 4));
-        let mut slow_cuts = ((hang_limit(limit) / 3).div_duration_f64(limit) as u32).max(MIN_SLOW_CUTS);
+        let allowance = Duration::from_millis(hang_shortening_ms(limit.as_millis() as u64));
+        // Counted too, so that an endless test is cut alike on any machine that is not overloaded.
+        let mut slow_cuts = (allowance / 2).div_duration_f64(limit) as u32;
         let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.worker.campaign.stretch().policy.vary);
-        let (began, allowance) = (Instant::now(), limit * slow_cuts * 2);
+        let began = Instant::now();
         shrink_while(suspect.test.clone(), vary, cuts, |cut: Cut, test| {
             // Cuts that end just within the limit cost as much. A hang is a matter of the clock in any case.
             if slow_cuts == 0 || began.elapsed() > allowance {
