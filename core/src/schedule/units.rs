@@ -1,12 +1,12 @@
 //! Which call of which function to carve, or which whole run to follow.
 
-use alloc::vec::Vec;
-use core::cmp::Reverse;
+use alloc::{vec, vec::Vec};
+use core::{cell::LazyCell, cmp::Reverse};
 use spandrel_context::{Edge, Site};
 
 use crate::events::{Job, Lift, Mapping, MappingChoice, TestIndex};
 use crate::partition::Shard;
-use crate::state::{Campaign, FunctionState, Origin};
+use crate::state::{BitSet, Campaign, FunctionState, Origin};
 
 /// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
 const FEW_FUNCTIONS: usize = 20;
@@ -61,7 +61,7 @@ pub(super) fn is_early_seed(campaign: &Campaign, test: TestIndex) -> bool {
     test.0 < FAVOURED_SEEDS && matches!(campaign.progress().origins()[test.0 as usize], Origin::Seed(_))
 }
 
-/// The test that has had the fewest rounds, and of those a seed, or the one that is the cheapest way to the most edges.
+/// The test that has had the fewest rounds, and of those a seed, or the one with the most that is new to the solver.
 pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
     if campaign.stretch().policy.mapping == MappingChoice::Auto && first_carves_are_under_way(campaign) {
         return None;
@@ -69,11 +69,36 @@ pub(super) fn next_whole_run(campaign: &Campaign) -> Option<Choice> {
     let open = campaign.progress().corpus.indexed().filter(|(test, standing)| {
         !standing.exact_settled && standing.exact_rounds < MAX_EXACT_ROUNDS && is_ours(campaign, *test, 0)
     });
+    let forks = LazyCell::new(|| unseen_forks(campaign));
     let (test, standing) = open.max_by_key(|(test, standing)| {
+        let news = (forks[test.0 as usize], standing.cheapest_for);
         let lead = campaign.pull(*test) >> (2 * standing.exact_rounds);
-        (lead / 2, Reverse(standing.exact_rounds), is_early_seed(campaign, *test), standing.cheapest_for)
+        (lead / 2, Reverse(standing.exact_rounds), is_early_seed(campaign, *test), news)
     })?;
     Some((test, Mapping::Exact, standing.exact_rounds))
+}
+
+/// For each test, the branches that it is the cheapest way to, of those that have gone only one way and that no
+/// whole run has passed yet.
+fn unseen_forks(campaign: &Campaign) -> Vec<u32> {
+    let (progress, corpus) = (campaign.progress(), &campaign.progress().corpus);
+    let mut seen = BitSet::default();
+    for standing in corpus.standings.iter().filter(|standing| standing.exact_rounds > 0) {
+        seen.add_all(&standing.edges);
+    }
+    let ways = progress.edges().iter().zip(0..).filter(|(edge, _)| edge.bucket == 0 && !edge.is_block());
+    let mut ways: Vec<(Site, u32)> = ways.map(|(edge, number)| (edge.source(), number)).collect();
+    ways.sort_unstable();
+    let mut forks = vec![0; corpus.standings.len()];
+    for branch in ways.chunk_by(|one, other| one.0 == other.0) {
+        if let [(_, only_way)] = *branch
+            && !seen.contains(only_way)
+            && let Some(test) = corpus.cheapest_for(only_way)
+        {
+            forks[test.0 as usize] += 1;
+        }
+    }
+    forks
 }
 
 /// A unit that its first round did not finish is large, so the workers divide each later round.

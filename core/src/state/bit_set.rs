@@ -17,6 +17,11 @@ impl BitSet {
         self.words[word] |= 1 << (number % 64);
     }
 
+    pub(crate) fn add_all(&mut self, other: &BitSet) {
+        self.words.resize(self.words.len().max(other.words.len()), 0);
+        self.words.iter_mut().zip(&other.words).for_each(|(word, more)| *word |= more);
+    }
+
     pub fn contains(&self, number: u32) -> bool {
         self.words.get(number as usize / 64).is_some_and(|word| word >> (number % 64) & 1 == 1)
     }

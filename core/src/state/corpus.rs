@@ -100,6 +100,10 @@ impl Corpus {
         }
     }
 
+    pub(crate) fn cheapest_for(&self, edge_number: u32) -> Option<TestIndex> {
+        *self.cheapest.get(edge_number as usize)?
+    }
+
     pub(crate) fn forget_coverage(&mut self) {
         self.standings.fill(Standing::default());
         self.cheapest.clear();
