@@ -34,8 +34,8 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
     let may_match = carves && policy.mapping != MappingChoice::Exact;
     let may_follow = carves && policy.mapping != MappingChoice::Match;
-    if let Some(unit) = campaign.progress().next_share.filter(|_| may_follow) {
-        return Some(Job::Explore(Unit { seed, ..unit }));
+    if let Some(unit) = campaign.progress().next_share.filter(|_| may_follow && policy.symbolic) {
+        return Some(Job::Explore(Unit { seed, fuzz: unit.fuzz && policy.fuzz, ..unit }));
     }
     order.into_iter().find_map(|generator| {
         let (test, mapping, effort) = match generator {

@@ -290,6 +290,7 @@ impl Progress {
         self.coverage = Coverage::default();
         self.functions = Functions::default();
         self.misses.clear();
+        self.next_share = None;
         self.setbacks = Setbacks::default();
         self.faults_reached.clear();
         self.checks.restart();
