@@ -28,6 +28,8 @@ pub struct Survey {
     pub stderr: Vec<u8>,
     /// What confinement refused, such as `openat /etc/passwd`.
     pub denied: Vec<String>,
+    /// The processes and threads that it started.
+    pub spawned: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -253,6 +253,7 @@ impl Tracer {
             stdout: self.stdout()?,
             stderr: self.host.streams.stderr().during("read the program's stderr")?,
             denied: findings.denied,
+            spawned: findings.spawned,
         })
     }
 }

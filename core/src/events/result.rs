@@ -38,6 +38,8 @@ pub struct Surveyed {
     pub new_edges: Vec<Edge>,
     pub read: Vec<Part>,
     pub output_bytes: u64,
+    /// The processes and threads that it started.
+    pub spawned: u32,
     pub wrote_to_stderr: bool,
     /// The start of stderr, and what confinement refused.
     pub stderr: Vec<u8>,

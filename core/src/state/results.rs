@@ -1,7 +1,7 @@
 //! Folding what workers report.
 
 use alloc::vec::Vec;
-use spandrel_context::{Goal, Part};
+use spandrel_context::{Edge, Goal, Part};
 
 use super::ledger::{COMMAND_WORK, Generator, LIFT_WORK, TIMEOUT_WORK};
 use super::{Campaign, Effect, FoldError, Origin};
@@ -9,10 +9,14 @@ use crate::alarm::Failure;
 use crate::events::{Explored, Find, Job, Lift, LiftOutcome, Lifted, Mapping, Mutated, Surveyed};
 use crate::lift::Verdict;
 use crate::outcome::Ending;
+use crate::system_test::SystemTest;
 
 /// Starting a process costs about as much as reading this many bytes.
 const BASE_COST: u64 = 256;
 const OUTPUT_BYTES_PER_COST: u64 = 8;
+/// Turns are counted only so far, and a loop that gets there has often gone on for much longer.
+const LONG_LOOP_COST: u64 = 256;
+const SPAWN_COST: u64 = 8192;
 /// So a test that fails is the cheapest only for edges that no other takes.
 const FAILING_COST_FACTOR: u64 = 256;
 
@@ -21,6 +25,13 @@ const FAILING_COST_FACTOR: u64 = 256;
 struct Worth {
     new_edges: u64,
     new_crash: bool,
+}
+
+/// A stand-in for a test's running time, in bytes read.
+fn cost_of(test: &SystemTest, surveyed: &Surveyed, long_loops: usize) -> u64 {
+    let bytes = test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST;
+    let cost = BASE_COST + bytes + long_loops as u64 * LONG_LOOP_COST + u64::from(surveyed.spawned) * SPAWN_COST;
+    if surveyed.symptom.is_some() { cost.saturating_mul(FAILING_COST_FACTOR) } else { cost }
 }
 
 impl Campaign {
@@ -44,8 +55,8 @@ impl Campaign {
             progress.alarms.suspect(test, symptom, origin);
         }
         let fails = surveyed.symptom.is_some();
-        let cost = BASE_COST + test.size() as u64 + surveyed.output_bytes / OUTPUT_BYTES_PER_COST;
-        let cost = if fails { cost.saturating_mul(FAILING_COST_FACTOR) } else { cost };
+        let is_long_loop = |number: &u32| progress.coverage.edges()[*number as usize].bucket == Edge::LAST_BUCKET;
+        let cost = cost_of(test, surveyed, edges.iter().filter(is_long_loop).count());
         let branches = edges.iter().filter(|number| progress.coverage.edges()[*number as usize].bucket == 0);
         progress.corpus.claim(index, branches, cost);
         let is_unread = |part: &Part| !matches!(part, Part::Arg(_) | Part::Env(_)) && !surveyed.read.contains(part);

@@ -112,6 +112,7 @@ impl Worker<'_> {
             new_edges: edges(test).into_iter().filter(|edge| self.is_new(edge)).collect(),
             read: vec![Part::Stdin],
             output_bytes: 0,
+            spawned: 0,
             wrote_to_stderr: false,
             stderr: Vec::new(),
             denied: Vec::new(),

@@ -23,6 +23,7 @@ impl Supervisor<'_> {
         let has = |flag: i32| registers.orig_rax == libc::SYS_clone as u64 && flags & flag as u64 != 0;
 
         let id = self.family.world.add_task(child);
+        self.findings.spawned += 1;
         let task = self.family.task(parent);
         task.is_spawning = false;
         let process = task.process;

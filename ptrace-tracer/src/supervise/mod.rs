@@ -114,6 +114,7 @@ pub(crate) struct Findings {
     pub executed: Vec<Executed>,
     pub changes: Changes,
     pub had_threads: bool,
+    pub spawned: u32,
     pub panic_stack: Option<Stack>,
     pub heap: HeapFindings,
     pub exchange: Exchange,
@@ -221,7 +222,9 @@ impl<'a> Supervisor<'a> {
 
     fn until_end(&mut self) -> io::Result<Option<Ending>> {
         while !self.family.tasks.is_empty() {
-            let stopped = wait_for_group(self.family.group)?;
+            // For a group the kernel looks at all our children, and many of those are parked.
+            let is_alone = self.family.world.tasks_born() == 1 && !self.family.tasks[0].is_spawning;
+            let stopped = if is_alone { self.family.root.next_stop() } else { wait_for_group(self.family.group) }?;
             if let Some((tid, stop)) = stopped {
                 match self.on_stop(tid, stop) {
                     Ok(Next::End(ending)) => return Ok(Some(ending)),

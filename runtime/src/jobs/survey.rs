@@ -75,6 +75,7 @@ impl Worker {
             new_edges,
             read: survey.read,
             output_bytes,
+            spawned: survey.spawned,
             wrote_to_stderr,
             stderr: survey.stderr,
             denied: survey.denied,
