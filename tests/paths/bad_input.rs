@@ -35,6 +35,15 @@ fn mistakes_are_explained() {
 }
 
 #[test]
+fn a_global_that_is_too_large_to_watch_is_named() {
+    let scene = scene();
+    scene.write("wide.c", "char wide[1 << 20], narrow[4];\nvoid f(void) { wide[1] = narrow[1] = 1; }");
+    let said = scene.spandrel("paths wide.c --function f -o out -j 1").exits(0).stderr;
+    assert!(said.contains("`wide` is too large to watch") && !said.contains("`narrow`"), "{said}");
+    assert!(scene.read("out/tests.jsonl").contains("narrow"));
+}
+
+#[test]
 fn the_function_runs_confined() {
     let scene = scene();
     let victim = scene.path("victim");

@@ -55,6 +55,9 @@ fn search(
     for (name, _) in subject.undefined_variables.iter().filter(|(name, _)| !request.options.globals.contains(name)) {
         terminal::note(format!("`{name}` is defined nowhere, so it starts as 0; --global {name} makes it an input"));
     }
+    for name in &subject.plan.unwatched {
+        terminal::note(format!("`{name}` is too large to watch, so no test records or asserts changes to it"));
+    }
     let (search, written) = Coordinator::run(folder, &subject, &settings)?;
     if json {
         terminal::result(summary_json(&search));

@@ -170,7 +170,7 @@ impl Assembler {
         for (offset, value) in [(offset_of!(Cpu, flags), kind as u8), (offset_of!(Cpu, flags_width), op.width)] {
             self.emit(Instruction::with2(Mov_rm8_imm8, in_cpu(offset), u32::from(value)));
         }
-        if op.detail == 1 {
+        if op.is_recorded() {
             let watched = MemoryOperand::with_base_displ(MACHINE, offset_of!(Machine, watch.comparisons) as i64);
             self.emit(Instruction::with2(Cmp_rm8_imm8, watched, 0));
             self.only_if(NOT_ZERO, |assembler| {

@@ -23,6 +23,7 @@ pub(super) struct Inputs {
     pub(super) blank: Vec<u8>,
     pub(super) stubs: Vec<Stub>,
     pub(super) result_cell: u64,
+    pub(super) unwatched: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,6 +57,7 @@ pub(super) fn collect(
         names: Names::new(options),
         depth: options.depth,
         inputs: Inputs {
+            unwatched: Vec::new(),
             objects: vec![],
             slots: vec![],
             blank: vec![],
@@ -88,7 +90,7 @@ pub(super) fn collect(
     if declarations.types.size(function.prototype.returns) > MAX_INPUT_BYTES as u64 {
         return Err(PlanError::misfit(&function.name, format!("returns more than {MAX_INPUT_BYTES} bytes")));
     }
-    watched::add_globals(&mut inputs.objects, declarations, function);
+    inputs.unwatched = watched::add_globals(&mut inputs.objects, declarations, function);
     Ok(inputs)
 }
 

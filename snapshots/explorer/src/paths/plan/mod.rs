@@ -73,6 +73,8 @@ pub struct Plan {
     pub declarations: Declarations,
     /// The parameters come first, in order.
     pub objects: Vec<Object>,
+    /// Globals of the function's file that are too large to compare after each path.
+    pub unwatched: Vec<String>,
     pub call: Call,
     pub assume: Option<Call>,
     pub oracle: Option<Call>,
@@ -120,6 +122,7 @@ impl Plan {
             oracle,
             result_pattern: Pattern::of(types, returns),
             objects: inputs.objects,
+            unwatched: inputs.unwatched,
             stubs: inputs.stubs,
             result_cell: inputs.result_cell,
             blank_input: inputs.blank,
