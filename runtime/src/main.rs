@@ -4,6 +4,7 @@ mod alarms;
 mod audit;
 mod campaign;
 mod cli;
+mod clock;
 mod commands;
 mod exit;
 mod focus;

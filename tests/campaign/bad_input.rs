@@ -123,3 +123,8 @@ fn seeds_saved_by_any_editor_work_like_clean_ones() {
     });
     assert_eq!(digests[0], digests[1]);
 }
+
+#[test]
+fn results_that_cannot_be_written_are_an_error() {
+    Scene::new().shell("$SPANDREL doctor --json > /dev/full").exits(2).says("cannot write the results");
+}

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
@@ -126,10 +126,6 @@ pub(crate) struct CampaignOptions {
     pub parallelism: Parallelism,
 }
 
-pub(crate) fn unix_time() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
-}
-
 /// The options of a stretch for which none is given.
 pub(crate) fn default_stretch(seed: u64, vary: Vary, shard: Shard, workers: u32) -> Started {
     let policy = Policy { seed, vary, symbolic: true, fuzz: true, shard, ..Policy::default() };
@@ -167,7 +163,7 @@ impl CampaignOptions {
         let sync = self.sync.as_ref().map(std::path::absolute).transpose().context("--sync")?;
         let oracle = self.oracle_build.clone().or(base.oracle.map(|build| path_of(&build.program).into()));
         Ok(Started {
-            unix_seconds: unix_time().as_secs(),
+            unix_seconds: crate::clock::unix_time().as_secs(),
             policy,
             workers: self.parallelism.workers_asked().unwrap_or(base.workers),
             timeout_ms: self.timeout.map(milliseconds).or(base.timeout_ms),

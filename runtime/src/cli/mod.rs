@@ -110,26 +110,14 @@ pub(crate) fn main() -> Exit {
             .unwrap_or_else(|_| Err(anyhow::anyhow!("stopped by an internal error; the journal is safe to resume"))),
         Err(usage) => return show_usage(&usage, json),
     };
-    outcome.unwrap_or_else(|error| {
-        let message = describe(&error);
+    outcome.and_then(|exit| terminal::results_written().map(|()| exit)).unwrap_or_else(|error| {
+        let message = terminal::describe(&error);
         terminal::note(format!("spandrel: {}", terminal::printable_lines(&message)));
         if json {
             terminal::result(json!({ "error": message }));
         }
         Exit::Error
     })
-}
-
-/// The error and its causes, leaving out a cause that the error already quotes.
-pub(crate) fn describe(error: &anyhow::Error) -> String {
-    error
-        .chain()
-        .map(|cause| cause.to_string())
-        .reduce(|told, cause| match told.contains(&cause) {
-            true => told,
-            false => format!("{told}: {cause}"),
-        })
-        .unwrap_or_default()
 }
 
 fn show_usage(usage: &clap::Error, json: bool) -> Exit {

@@ -10,7 +10,8 @@ use spandrel_core::partition::Shard;
 use spandrel_core::system_test::Variable;
 
 use crate::campaign::{self, Plan, history};
-use crate::cli::campaign_options::{CampaignOptions, default_stretch, unix_time};
+use crate::cli::campaign_options::{CampaignOptions, default_stretch};
+use crate::clock::unix_time;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::outside;

@@ -61,7 +61,7 @@ pub(crate) fn serve(campaign: Campaign, mut channel: Channel) {
             (message::FAILED, error)
         }
     };
-    channel.send(kind, crate::cli::describe(&error).as_bytes());
+    channel.send(kind, crate::terminal::describe(&error).as_bytes());
     let _ = channel.flush_blocking();
 }
 

@@ -57,7 +57,7 @@ impl Worker {
         let rewrite =
             command::rewrite(&outside, &parent, &slots, random, || self.show_life()).inspect_err(|error| {
                 // Another worker would fare no better.
-                self.channel.send(message::CANNOT_START, crate::cli::describe(error).as_bytes());
+                self.channel.send(message::CANNOT_START, crate::terminal::describe(error).as_bytes());
             })?;
         let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(&parent));
         kept.extend(rewrite);

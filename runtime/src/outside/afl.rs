@@ -173,7 +173,7 @@ impl Exchange {
         let (progress, seconds) = (campaign.progress(), campaign.elapsed_ms() / 1000);
         let counted = [
             ("start_time", campaign.stretch().unix_seconds),
-            ("last_update", crate::cli::campaign_options::unix_time().as_secs()),
+            ("last_update", crate::clock::unix_time().as_secs()),
             ("run_time", seconds),
             ("fuzzer_pid", std::process::id().into()),
             ("execs_done", progress.counts().runs),

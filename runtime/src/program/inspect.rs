@@ -16,7 +16,7 @@ pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mappe
     let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
         match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
             Ok(description) => theirs.send(INSPECTED, &spandrel_journal::encode(&description)),
-            Err(error) => theirs.send(CANNOT_START, crate::cli::describe(&error).as_bytes()),
+            Err(error) => theirs.send(CANNOT_START, crate::terminal::describe(&error).as_bytes()),
         }
         let _ = theirs.flush_blocking();
     })?;

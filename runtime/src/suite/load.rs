@@ -9,7 +9,7 @@ use spandrel_core::system_test::{TestFile, Variable};
 
 use super::Case;
 use crate::campaign::history;
-use crate::cli::campaign_options::unix_time;
+use crate::clock::unix_time;
 use crate::folder::Folder;
 use crate::program::inherited_variables;
 use crate::seeds::{self, SeedOptions};

@@ -39,7 +39,7 @@ impl Runner {
             let share = order[first..].iter().step_by(count).map(|index| &cases[*index]);
             let process = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
                 if let Err(error) = self.serve(share, &mut theirs) {
-                    theirs.send(message::FAILED, crate::cli::describe(&error).as_bytes());
+                    theirs.send(message::FAILED, crate::terminal::describe(&error).as_bytes());
                 }
                 let _ = theirs.flush_blocking();
             })?;

@@ -8,6 +8,7 @@ mod text;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 pub(crate) use figures::{grouped, json_integer, percent, short_duration};
 pub(crate) use panel::Phrase;
@@ -16,9 +17,32 @@ use progress::erase_progress;
 pub(crate) use screen::{Colour, Palette, Screen};
 pub(crate) use text::{excerpt, printable, printable_lines, printable_path};
 
-/// Prints a line of results. Unlike `println!`, it does not panic when the reader has gone away.
+/// The first failure to print a result.
+static WRITE_ERROR: OnceLock<io::Error> = OnceLock::new();
+
+/// Prints a line of results. A reader that has gone away, as `head` does, is no failure.
 pub(crate) fn result(line: impl Display) {
-    let _ = writeln!(io::stdout().lock(), "{line}");
+    if let Err(error) = writeln!(io::stdout().lock(), "{line}")
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        WRITE_ERROR.get_or_init(|| error);
+    }
+}
+
+pub(crate) fn results_written() -> anyhow::Result<()> {
+    WRITE_ERROR.get().map_or(Ok(()), |error| Err(anyhow::anyhow!("cannot write the results to stdout: {error}")))
+}
+
+/// The error and its causes, leaving out a cause that the error already quotes.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    error
+        .chain()
+        .map(|cause| cause.to_string())
+        .reduce(|told, cause| match told.contains(&cause) {
+            true => told,
+            false => format!("{told}: {cause}"),
+        })
+        .unwrap_or_default()
 }
 
 /// Prints a remark on stderr, over any progress line.

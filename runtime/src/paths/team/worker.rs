@@ -46,7 +46,7 @@ pub(super) struct Assignment<'a> {
 
 pub(super) fn main(assignment: &Assignment, channel: &mut Channel) {
     if let Err(error) = work(assignment, channel) {
-        channel.send(FATAL, crate::cli::describe(&error).as_bytes());
+        channel.send(FATAL, crate::terminal::describe(&error).as_bytes());
         let _ = channel.flush_blocking();
     }
 }
