@@ -91,20 +91,45 @@ fn a_diff_becomes_functions_and_the_summary_names_its_lines() {
     assert_eq!(scene.status("out")["focus"]["changed_lines"], lines);
 }
 
+/// A database that holds `name`, and the command that looks a name up in it.
+fn scene_with_database(name: &str, column: &str) -> (Scene, String) {
+    let scene = Scene::new();
+    scene.write("seeds/name", "nobody\n");
+    let sql = format!(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, {column}); INSERT INTO users (id, name) VALUES (7, '{name}')"
+    );
+    scene.shell(&format!("sqlite3 users.db \"{sql}\"")).exits(0);
+    (scene, format!("/usr/bin/python3 -S {} users.db", fixture("programs/look_up.py").display()))
+}
+
 #[test]
 fn a_name_is_found_through_python_in_sqlite() {
-    for (name, column) in [("kq3x9vtr2mzp", "name TEXT UNIQUE"), ("wz8", "name TEXT")] {
-        let scene = Scene::new();
-        scene.write("seeds/name", "nobody\n");
-        let sql =
-            format!("CREATE TABLE users (id INTEGER PRIMARY KEY, {column}); INSERT INTO users VALUES (7, '{name}')");
-        scene.write("users.sql", sql);
-        scene.shell(r#"/usr/bin/python3 -c 'import sqlite3; sqlite3.connect("users.db").executescript(open("users.sql").read())'"#).exits(0);
-        let command = format!("/usr/bin/python3 -S {} users.db", fixture("programs/look_up.py").display());
-        let options = "--focus sqlite3_bind* --system none -j 1 -s 1 -E 150 --until-alarm";
+    for (glob, name, column) in [
+        ("sqlite3_bind*", "kq3x9vtr2mzp", "name TEXT UNIQUE"),
+        ("sqlite3_bind*", "wz8", "name TEXT"),
+        // The schema's rows take the first five calls.
+        ("sqlite3_step", "kq3x9vtr2mzp", "name TEXT UNIQUE, mail UNIQUE, phone UNIQUE"),
+    ] {
+        let (scene, command) = scene_with_database(name, column);
+        let options = format!("--focus {glob} --system none -j 1 -s 1 -E 150 --until-alarm");
         scene.spandrel(&format!("run -o out -i seeds {options} -- {command}")).exits(1);
-        let status = scene.status("out");
-        assert!(number(&status["lifts"]["effective"]) > 0);
-        assert_eq!(scene.read(&format!("out/{}/stdin", status["alarms"][0]["test"].as_str().unwrap())).trim(), name);
+        let lifts = scene.log("out", "lift");
+        let lift = lifts.iter().find(|lift| lift["values"].to_string().contains(name)).unwrap();
+        assert_eq!(lift["confirmed"], true);
+        assert!(lift["function"].as_str().unwrap().starts_with(glob.trim_end_matches('*')), "{lift}");
+        let alarm = &scene.status("out")["alarms"][0];
+        assert_eq!(scene.read(&format!("out/{}/stdin", alarm["test"].as_str().unwrap())).trim(), name);
     }
+}
+
+#[test]
+fn an_installed_library_that_is_loaded_later_is_covered_on_request() {
+    let (scene, command) = scene_with_database("anyone", "name TEXT");
+    let blocks = |folder: &str, options: &str| {
+        scene.spandrel(&format!("run -o {folder} -i seeds -j 1 -E 1 -t 20s {options} -- {command}")).exits(0);
+        let names_library = scene.log(folder, "modules")[0]["modules"].to_string().contains("libsqlite3");
+        (names_library, number(&scene.status(folder)["blocks"]["seeds"]))
+    };
+    let (without, with) = (blocks("without", ""), blocks("with", "--cover sqlite3"));
+    assert!(!without.0 && with.0 && with.1 > without.1 + 1000, "{without:?} {with:?}");
 }

@@ -7,6 +7,9 @@ use super::units;
 
 /// After this many carves in a row that did not pay, a chosen function waits its turn like any other.
 const MAX_FRUITLESS: u32 = 6;
+/// Early calls often come before the input does, as when SQLite steps through its schema. So the chosen functions share
+/// this many calls of the test that each was first carved from, whether those pay or not.
+const FIRST_TEST_CALLS: u32 = 64;
 
 /// The chosen function that has been tried least since it last paid.
 pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
@@ -14,9 +17,15 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     if !(policy.symbolic || policy.fuzz) || policy.mapping == MappingChoice::Exact || campaign.is_throttled() {
         return None;
     }
-    let entered = campaign.build().focus.chosen().filter_map(|site| Some((site, functions.get(&site)?)));
-    let open = entered.filter(|(_, function)| function.fruitless < MAX_FRUITLESS).filter_map(|(site, function)| {
-        Some((function.fruitless, site, units::untried_call(campaign, site, function)?))
+    let entered = || campaign.build().focus.chosen().filter_map(|site| Some((site, functions.get(&site)?)));
+    let calls_each = FIRST_TEST_CALLS.checked_div(entered().count() as u32)?;
+    let open = entered().filter_map(|(site, function)| {
+        let is_early = |&(test, call): &_| Some(test) == function.first_tried && call < calls_each;
+        let call = match function.fruitless < MAX_FRUITLESS {
+            true => units::untried_call(campaign, site, function),
+            false => function.later_calls.iter().copied().find(is_early),
+        };
+        Some((function.fruitless, site, call?))
     });
     let (_, function, (test, call)) = open.min()?;
     let mapping = Mapping::Match { function, call };

@@ -119,7 +119,9 @@ impl Campaign {
         progress.learn_tokens(&explored.tokens);
         progress.setbacks.add(&explored.resisted, unit.mapping);
         match unit.mapping {
-            Mapping::Match { function, call } => progress.functions.end_carve(function, unit.test, call, explored),
+            Mapping::Match { function, call } => {
+                progress.functions.end_carve(function, unit.test, call, explored, &self.build)
+            }
             Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled &= !explored.cut_short,
         }
         self.assigned.remove(&explored.job);
