@@ -79,7 +79,7 @@ impl Campaign {
     /// The test of the run `index` of those that a check has left.
     pub fn test_to_check(&self, check: &Check, index: u32) -> Option<SystemTest> {
         match check {
-            Check::Kept { test, .. } => self.test(*test).cloned(),
+            Check::Kept { test, .. } => self.test(*test),
             Check::Sample(mutation) => self.mutant(mutation, mutation.next.checked_add(index)?),
         }
     }
@@ -92,7 +92,7 @@ impl Campaign {
         let test = heap.into_iter().chain(oracle).min()?;
         let mut left = if heap == Some(test) { Checker::HEAP.into() } else { Vec::new() };
         left.extend((oracle == Some(test)).then_some(Checker::Oracle));
-        self.test(TestIndex(test)).map(|_| (TestIndex(test), left))
+        ((test as usize) < self.progress.tests().len()).then_some((TestIndex(test), left))
     }
 
     /// How many system runs were made under a checker, triage aside, and how many kept tests still wait for theirs.

@@ -4,6 +4,7 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::Part;
 
+use super::shelf::Shelf;
 use super::{BitSet, FoldError};
 use crate::events::TestIndex;
 use crate::partition::Key;
@@ -44,11 +45,10 @@ pub(crate) struct Standing {
 
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Corpus {
-    pub tests: Vec<SystemTest>,
+    pub tests: Shelf,
     pub origins: Vec<Origin>,
     pub keys: Vec<Key>,
     pub standings: Vec<Standing>,
-    pub bytes: u64,
     distinct: BTreeSet<Key>,
     /// By edge number.
     cheapest: Vec<Option<TestIndex>>,
@@ -64,7 +64,6 @@ impl Corpus {
         let key = Key::of_test(test);
         self.distinct.insert(key);
         self.keys.push(key);
-        self.bytes += test.size() as u64;
         self.tests.push(test.clone());
         self.origins.push(origin);
         self.standings.push(Standing::default());

@@ -15,6 +15,7 @@ mod progress;
 mod results;
 mod runs;
 mod setbacks;
+mod shelf;
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;

@@ -41,7 +41,7 @@ impl Campaign {
 
     pub(super) fn measure_all_nearness(&mut self) {
         self.nearness = Nearness::default();
-        (0..self.progress.tests().len() as u32).for_each(|test| self.measure_nearness(TestIndex(test)));
+        (0..self.progress.origins().len() as u32).for_each(|test| self.measure_nearness(TestIndex(test)));
     }
 
     /// The tests that were the first to take an edge of the function, oldest first.

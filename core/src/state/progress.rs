@@ -92,8 +92,14 @@ impl Progress {
         &self.counts
     }
 
-    pub fn tests(&self) -> &[SystemTest] {
-        &self.corpus.tests
+    /// Each is put together when it is reached.
+    pub fn tests(&self) -> impl ExactSizeIterator<Item = SystemTest> {
+        (0..self.corpus.tests.len()).map(|index| self.corpus.tests.get(index).expect("the index is in range"))
+    }
+
+    /// What mutants borrow from: the tests, with only the start of each long content.
+    pub fn donors(&self) -> &[SystemTest] {
+        self.corpus.tests.heads()
     }
 
     /// Indexed like `tests`.
@@ -109,7 +115,7 @@ impl Progress {
     }
 
     pub fn has_room_for(&self, test: &SystemTest) -> bool {
-        self.corpus.bytes + test.size() as u64 <= MAX_CORPUS_BYTES
+        self.corpus.tests.bytes() + test.size() as u64 <= MAX_CORPUS_BYTES
     }
 
     pub fn tokens(&self) -> &[Vec<u8>] {

@@ -48,7 +48,7 @@ impl Campaign {
         if matches!(origin, Origin::Seed(_)) {
             progress.coverage.credit_to_seeds(&edges);
         }
-        let test = &progress.corpus.tests[index.0 as usize];
+        let test = &progress.corpus.tests.get(index.0 as usize).ok_or(FoldError::NoSuchTest(index))?;
         let varying = test.varying_parts(self.stretch.policy.vary);
         progress.counts.input_used |= surveyed.read.iter().any(|part| varying.contains(part));
         if let Some(symptom) = &surveyed.symptom {

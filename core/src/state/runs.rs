@@ -52,19 +52,19 @@ impl LiftOutcome {
 }
 
 impl Campaign {
-    pub fn test(&self, index: TestIndex) -> Option<&SystemTest> {
-        self.progress.tests().get(index.0 as usize)
+    pub fn test(&self, index: TestIndex) -> Option<SystemTest> {
+        self.progress.corpus.tests.get(index.0 as usize)
     }
 
     /// Mutant `number` of a batch, or its sentence of the grammar. `None` if a mutator that this build lacks made it.
     pub fn mutant(&self, mutation: &Mutation, number: u32) -> Option<SystemTest> {
         let sources = Sources {
-            donors: self.progress.tests().get(..mutation.donors as usize)?,
+            donors: self.progress.donors().get(..mutation.donors as usize)?,
             tokens: self.progress.tokens().get(..mutation.tokens as usize)?,
             vary: mutation.vary,
             unread: &mutation.unread,
         };
-        let parent = self.test(mutation.parent).filter(|_| mutation.version == mutate::VERSION)?;
+        let parent = &self.test(mutation.parent).filter(|_| mutation.version == mutate::VERSION)?;
         let random = &mut Random::new(mutation.seed, number.into());
         let Some(grammar) = &self.grammar else { return Some(mutate::mutate(parent, &sources, random)) };
         let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
@@ -83,7 +83,7 @@ impl Campaign {
             return Some(PastRun { test, ending: last.ending });
         };
         let test = match mutated.rewrites.get(index) {
-            Some(rewrite) => rewrite.applied_to(self.test(mutation.parent)?),
+            Some(rewrite) => rewrite.applied_to(&self.test(mutation.parent)?),
             None => self.mutant(mutation, mutation.next.checked_add(index as u32)?)?,
         };
         Some(PastRun { test, ending })
@@ -92,18 +92,16 @@ impl Campaign {
     /// Run `index` of those that `event` reports. The event must be the next one to apply.
     pub fn past_run(&self, event: &Event, index: usize) -> Option<PastRun> {
         let (test, ending) = match (event, self.job(event.result_of()?)?) {
-            (Event::Surveyed(surveyed), Job::Survey(test)) => {
-                (self.test(*test)?.clone(), *surveyed.endings.get(index)?)
-            }
+            (Event::Surveyed(surveyed), Job::Survey(test)) => (self.test(*test)?, *surveyed.endings.get(index)?),
             (Event::Mutated(mutated), Job::Mutate(mutation)) => return self.batch_run(mutation, mutated, index),
             (Event::Explored(explored), Job::Explore(unit)) => {
                 let rerun = explored.runs.get(index)?;
-                (lift::apply(self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
+                (lift::apply(&self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
             }
             (Event::Lifted(lifted), Job::Lift(job)) => {
                 let LiftOutcome::Ran { ending, checks, .. } = &lifted.outcome else { return None };
                 let ending = if index == 0 { *ending } else { checks.get(index - 1)?.ending };
-                (lift::apply(self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
+                (lift::apply(&self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
             }
             (Event::Checked(checked), Job::Check(check)) => {
                 (self.test_to_check(check, index as u32)?, checked.runs.get(index)?.ending)

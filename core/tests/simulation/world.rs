@@ -98,7 +98,7 @@ impl Worker<'_> {
     }
 
     fn survey(&self, index: TestIndex) -> Report {
-        let test = self.campaign.test(index).unwrap();
+        let test = &self.campaign.test(index).unwrap();
         let mut known_edges = BitSet::default();
         for number in edges(test).into_iter().filter_map(|edge| self.campaign.progress().edge_number(edge)) {
             known_edges.insert(number);
@@ -158,7 +158,7 @@ impl Worker<'_> {
 
     /// Proposes a wrong next byte, and then the right one.
     fn explore(&self, unit: &Unit) -> Report {
-        let test = self.campaign.test(unit.test).unwrap();
+        let test = &self.campaign.test(unit.test).unwrap();
         let piece = Piece { part: Part::Stdin, offset: depth(test) as u32, length: 0 };
         let parameter = Parameter { location: Location::Input, piece, encoding: Encoding::Bytes };
         let candidate = |byte| Candidate {
@@ -180,7 +180,7 @@ impl Worker<'_> {
     }
 
     fn lift(&mut self, job: &Lift) -> Vec<Report> {
-        let (parent, runs) = (self.campaign.test(job.unit.test).unwrap(), self.issued.runs as usize);
+        let (parent, runs) = (&self.campaign.test(job.unit.test).unwrap(), self.issued.runs as usize);
         let attempt = |candidate: &Candidate| {
             let test = lift::apply(parent, &candidate.assignments).unwrap();
             let verdict = if depth(&test) > depth(parent) { Verdict::Confirmed } else { Verdict::GoalMissed };

@@ -240,7 +240,7 @@ fn lift_fields(before: &Campaign, job: Option<&Job>, lifted: &Lifted) -> Value {
     {
         fields["goal"] = json!(goal_name(before.build(), candidate.goal));
         fields["by"] = json!(if candidate.finder == Finder::Fuzzer { "fuzzer" } else { "solver" });
-        fields["values"] = candidate.assignments.iter().map(|assignment| assignment_name(test, assignment)).collect();
+        fields["values"] = candidate.assignments.iter().map(|assignment| assignment_name(&test, assignment)).collect();
     }
     fields
 }

@@ -38,7 +38,7 @@ pub(crate) fn tell(folder: &Folder, campaign: &Campaign, alarm: &Alarm) -> Resul
         let Some((shard, test)) = imported.take() else { break };
         // The other shard's journal may be gone, or it may not have kept the test itself.
         let Ok(source) = history::load(folder, shard).map(|history| history.campaign) else { break };
-        let Some(index) = source.progress().tests().iter().position(|kept| *kept == test) else { break };
+        let Some(index) = source.progress().tests().position(|kept| kept == test) else { break };
         let earlier;
         (earlier, _, root) = tell_within(folder, &source, source.progress().origins()[index])?;
         steps.splice(0..0, earlier);
@@ -52,7 +52,7 @@ pub(crate) fn tell(folder: &Folder, campaign: &Campaign, alarm: &Alarm) -> Resul
 
 fn root_import(campaign: &Campaign, root: Origin) -> Option<(u32, SystemTest)> {
     let Origin::Import { shard, test } = root else { return None };
-    Some((shard, campaign.test(test)?.clone()))
+    Some((shard, campaign.test(test)?))
 }
 
 /// The steps that one shard took, the test that they end in, and the origin that they begin with.
@@ -103,7 +103,7 @@ fn step_at(
         }
         (Origin::Mutant { parent, run }, Event::Mutated(mutated)) if is_last_of(mutated.endings.len(), run) => {
             let mutant = &mutated.find.as_ref()?.test;
-            let what = changes(before.test(parent)?, mutant).join("; ");
+            let what = changes(&before.test(parent)?, mutant).join("; ");
             let how = match &before.stretch().policy.system {
                 SystemGenerator::Grammar(_) => "a sentence of the grammar, in".into(),
                 SystemGenerator::Command(command) => format!("{} on", excerpt(&command.script, COMMAND_BYTES)),
@@ -114,7 +114,7 @@ fn step_at(
         }
         (Origin::Mutant { parent, run }, Event::Checked(checked)) if is_last_of(checked.runs.len(), run) => {
             let (mutant, _) = checked.caught.as_ref()?;
-            let what = changes(before.test(parent)?, mutant).join("; ");
+            let what = changes(&before.test(parent)?, mutant).join("; ");
             Some((vec![format!("run {run}: checked mutation of {}: {what}", test_name(shard, parent))], mutant.clone()))
         }
         (Origin::Lift { run, .. }, Event::Lifted(lifted)) if is_last_of(event.run_count(), run) => {
@@ -132,7 +132,7 @@ fn step_at(
 }
 
 fn lift_step(before: &Campaign, lift: &Lift, run: u64, shard: u32, queries: Option<&Vec<Query>>) -> Option<Step> {
-    let (candidate, parent) = (lift.candidates.first()?, before.test(lift.unit.test)?);
+    let (candidate, parent) = (lift.candidates.first()?, &before.test(lift.unit.test)?);
     let carved = match lift.unit.mapping {
         Mapping::Match { call, .. } => format!("call {call} of {}", unit_name(before.build(), lift.unit.mapping)),
         Mapping::Exact => unit_name(before.build(), lift.unit.mapping),

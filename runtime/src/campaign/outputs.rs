@@ -68,8 +68,8 @@ pub(crate) fn restore(folder: &Folder, campaign: &Campaign, distrust: bool) -> R
     for index in own_tests(campaign) {
         let path = folder.root().join(test_name(shard, index));
         let is_whole = || {
-            let expected = completed(campaign, &campaign.progress().tests()[index.0 as usize], false);
-            test_folder::read(&path).is_ok_and(|found| found.size() >= expected.size())
+            let size = campaign.test(index).map_or(0, |test| completed(campaign, &test, false).size());
+            test_folder::read(&path).is_ok_and(|found| found.size() >= size)
                 && expectation(campaign, index).is_none_or(|expectation| expectation.is_written_in(&path))
         };
         if !path.exists() || distrust && !is_whole() {
@@ -84,7 +84,7 @@ pub(crate) fn write_test(folder: &Folder, campaign: &Campaign, index: TestIndex)
     let path = folder.root().join(test_name(campaign.stretch().policy.shard.index, index));
     let _ = fs::remove_dir_all(&path);
     let expect = expectation(campaign, index).map(|expectation| expectation.files()).unwrap_or_default();
-    Ok(test_folder::write_with(&path, &completed(campaign, test, false), &expect)?)
+    Ok(test_folder::write_with(&path, &completed(campaign, &test, false), &expect)?)
 }
 
 /// Of shards that find one bug, the first to get here supplies the test.

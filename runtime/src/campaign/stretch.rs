@@ -34,8 +34,8 @@ pub(crate) fn carry_out(
 ) -> Result<Exit> {
     let began = Instant::now();
     let signals = StopSignals::catch()?;
-    let kept = earlier.as_ref().and_then(|(_, history)| history.campaign.progress().tests().first());
-    let first_seed = kept.or(plan.seeds.first().map(|seed| &seed.test));
+    let kept = earlier.as_ref().and_then(|(_, history)| history.campaign.progress().tests().next());
+    let first_seed = kept.as_ref().or(plan.seeds.first().map(|seed| &seed.test));
     if let Some(seed) = first_seed {
         outside::check(&plan.started, seed)?;
     }

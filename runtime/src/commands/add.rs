@@ -57,7 +57,7 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
 /// The seeds at `paths` that the campaign does not have.
 fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
     // The first seed tells which of the command's arguments every test begins with.
-    let mut first = campaign.progress().tests().first().cloned().unwrap_or_default();
+    let mut first = campaign.progress().tests().next().unwrap_or_default();
     first.request.clear();
     let mut seeds = seeds::load_more(paths, &campaign.created().args, &first)?;
     if campaign.environment().port.is_some() {

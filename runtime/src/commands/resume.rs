@@ -57,7 +57,7 @@ pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Ar
         None => {
             let model = history::first_started(&folder)?;
             let shard = asked.unwrap_or(Shard { index, ..model.stretch().policy.shard });
-            let first_seed = model.progress().tests().first().map(|test| ("the first seed".into(), test.clone()));
+            let first_seed = model.progress().tests().next().map(|test| ("the first seed".into(), test));
             Plan { seeds: seeds::as_arrivals(first_seed), ..plan(&model, &options, shard)? }
         }
     };

@@ -28,7 +28,7 @@ pub(super) fn start_of(mapping: Mapping) -> Start {
 
 impl Worker {
     pub(super) fn explore(&mut self, terms: Terms, unit: Unit) -> Result<()> {
-        let test = self.campaign.test(unit.test).context("the job's test is missing")?.clone();
+        let test = self.campaign.test(unit.test).context("the job's test is missing")?;
         let (run, context) = self.tracer.carve(&test, recording_limit(terms.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
         let mut explored = Explored { job: terms.job, runs, ..Default::default() };
@@ -72,7 +72,7 @@ impl Worker {
             Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE),
         };
         let progress = self.campaign.progress();
-        let (donors, tokens) = (progress.tests(), progress.tokens());
+        let (donors, tokens) = (progress.donors(), progress.tokens());
         let request = Request {
             test,
             sources: Sources { donors, tokens, vary, unread: &[] },

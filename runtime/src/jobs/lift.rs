@@ -39,7 +39,7 @@ impl Worker {
         {
             return Ok(LiftOutcome::Overtaken);
         }
-        let parent = self.campaign.test(unit.test).context("the job's test is missing")?;
+        let parent = &self.campaign.test(unit.test).context("the job's test is missing")?;
         let Some(test) = lift::apply(parent, &candidate.assignments).filter(|test| test != parent) else {
             return Ok(LiftOutcome::Unliftable);
         };

@@ -51,7 +51,7 @@ impl Worker {
                 .context("the batch is of another mutator's making")
                 .map(Some);
         };
-        let parent = self.campaign.test(mutation.parent).context("the job's test is missing")?.clone();
+        let parent = self.campaign.test(mutation.parent).context("the job's test is missing")?;
         let slots = Slot::all(&parent, mutation.vary, &mutation.unread);
         let random = &mut Random::new(mutation.seed, number.into());
         let rewrite =

@@ -20,7 +20,7 @@ impl Worker {
     }
 
     pub(super) fn survey(&mut self, terms: Terms, index: TestIndex) -> Result<()> {
-        let test = self.campaign.test(index).context("the job's test is missing")?;
+        let test = &self.campaign.test(index).context("the job's test is missing")?;
         let progress = self.campaign.progress();
         let is_seed = matches!(progress.origins()[index.0 as usize], Origin::Seed(_));
         let mut survey = self.tracer.survey(test, recording_limit(terms.timeout))?;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use spandrel_context::Part;
-use spandrel_core::events::{Arrival, Arrived};
+use spandrel_core::events::{Arrival, Arrived, TestIndex};
 use spandrel_core::rewrite::{Rewrite, Slot};
 use spandrel_core::state::{Campaign, Origin};
 use spandrel_core::system_test::{MAX_TEST_BYTES, SystemTest, Vary};
@@ -104,7 +104,7 @@ impl Exchange {
     }
 
     fn take(&mut self, campaign: &Campaign) -> Vec<Arrived> {
-        let Some(model) = campaign.progress().tests().first() else { return Vec::new() };
+        let Some(model) = &campaign.progress().tests().next() else { return Vec::new() };
         let Some(slot) = content_part(model, campaign.stretch().policy.vary).map(Slot::Part) else { return Vec::new() };
         let nodes = fs::read_dir(&self.root).into_iter().flatten().flatten().map(|entry| entry.path());
         let folders =
@@ -131,8 +131,8 @@ impl Exchange {
     }
 
     fn export(&mut self, campaign: &Campaign) -> io::Result<()> {
-        let progress = campaign.progress();
-        for (test, origin) in progress.tests().iter().zip(progress.origins()).skip(self.tests_offered) {
+        while let Some(test) = &campaign.test(TestIndex(self.tests_offered as u32)) {
+            let origin = campaign.progress().origins()[self.tests_offered];
             let part = content_part(test, campaign.stretch().policy.vary);
             let content = part.and_then(|part| test.part(part)).unwrap_or_default();
             let is_ours = !matches!(origin, Origin::Afl(_) | Origin::Import { .. });

@@ -81,7 +81,7 @@ pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
 }
 
 pub(crate) fn setup_of(campaign: &Campaign) -> Setup {
-    setup(campaign.created(), campaign.environment(), campaign.progress().tests().first())
+    setup(campaign.created(), campaign.environment(), campaign.progress().tests().next().as_ref())
 }
 
 /// A tracer whose edges mean what the campaign's do.

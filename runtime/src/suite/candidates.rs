@@ -35,11 +35,11 @@ impl Candidate<'_> {
 
     /// Equal for a test that several shards hold.
     pub(crate) fn key(&self) -> Option<Key> {
-        self.campaign.test(self.index).map(Key::of_test)
+        self.campaign.test(self.index).as_ref().map(Key::of_test)
     }
 
     pub(crate) fn write(&self, output: &Path) -> Result<()> {
-        let test = self.campaign.test(self.index).context("a kept test is missing")?;
+        let test = &self.campaign.test(self.index).context("a kept test is missing")?;
         let name = outputs::test_name(self.campaign.stretch().policy.shard.index, self.index);
         let mut expectation = self.expectation.clone();
         // The suite leaves its campaign behind, and with it the only other record of the clock.
@@ -65,7 +65,7 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
                 })?),
             };
             let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
-            let survey = tracer.survey(test, recording_limit(timeout))?;
+            let survey = tracer.survey(&test, recording_limit(timeout))?;
             let (ending, stdout) = (survey.run.ending, &survey.stdout);
             let first = || Expected::of(ending, stdout, &created.program, campaign.room_for_stdout());
             expected = Some(expected.unwrap_or_else(first).weakened_by(ending, stdout));
