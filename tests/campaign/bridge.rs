@@ -108,6 +108,34 @@ fn exact_mapping_passes_through_digits_that_are_letters() {
 }
 
 #[test]
+fn exact_mapping_passes_through_a_table_and_a_checksum() {
+    let scene = scene_with("tabled_sum.c", "", "qqqqqqqqqqqqq");
+    assert!(first_alarm(&scene, "tabled_sum", "-j 1 --unit symbolic --mapping exact").starts_with("SIGABRT"));
+}
+
+#[test]
+fn exact_mapping_adds_arguments_and_as_little_input_as_will_do() {
+    let scene = scene_with("long_line.c", "first", "short\n");
+    first_alarm(&scene, "long_line", "-j 1 --unit symbolic --mapping exact");
+    assert_eq!(scene.shell("cat out/alarms/*/args").stdout.lines().nth(2), Some("third"));
+    // The solver's first guess is 600 bytes more.
+    let tests = std::fs::read_dir(scene.path("out/tests")).unwrap();
+    let longest = tests.flat_map(|test| test.unwrap().path().join("stdin").metadata()).map(|file| file.len()).max();
+    let longest = longest.unwrap();
+    assert!((101..200).contains(&longest), "{longest}");
+}
+
+#[test]
+fn a_long_loop_is_not_solved_turn_by_turn() {
+    let scene = Scene::new();
+    scene.write("seeds/text", "some words\n".repeat(60));
+    scene
+        .spandrel("run -o out -i seeds -j 1 -s 1 -E 30 --system none --unit symbolic --mapping exact -- cksum -a sysv");
+    let dropped = &scene.status("out")["dropped"];
+    assert!(number(&dropped["value made concrete in a long loop"]) > 0, "{dropped}");
+}
+
+#[test]
 fn the_fuzzer_alone_meets_comparisons() {
     let scene = scene_with("mapped_locks.c", "-mxyzzy-00! data.bin", "42\n");
     scene.spandrel("run -o out -i seed -j 1 -s 1 -E 60 --system none --unit fuzz -- ./mapped_locks");

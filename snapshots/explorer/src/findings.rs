@@ -4,8 +4,9 @@ use spandrel_context::{Attempt, Candidate, Edge, Finder, Goal};
 use spandrel_core::lift;
 use spandrel_core::partition::Shard;
 
+use crate::shorten::{is_long, shorten};
 use crate::unit::{Edits, Run, Unit};
-use crate::{Exploration, FastMap, Request};
+use crate::{Budget, Exploration, FastMap, Request};
 
 const MAX_TOKENS: usize = 256;
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 2..=64;
@@ -22,12 +23,21 @@ pub(crate) enum Progress {
     Goal(Goal),
 }
 
+struct Find {
+    edits: Edits,
+    goal: Goal,
+    finder: Finder,
+    /// The wanted edges that it takes, if it is to be shortened.
+    news: Option<Vec<Edge>>,
+}
+
 pub(crate) struct Findings<'a> {
     request: Request<'a>,
     /// Whether each goal that was asked about is wanted and not yet reached.
     open: FastMap<Goal, bool>,
     most_turns: FastMap<Edge, u32>,
     handed_over: Vec<Edge>,
+    finds: Vec<Find>,
     /// The inputs that reached a goal, for the fuzzer to go on from.
     pub(crate) fruitful: Vec<Edits>,
     pub(crate) exploration: Exploration,
@@ -40,6 +50,7 @@ impl<'a> Findings<'a> {
             open: FastMap::default(),
             most_turns: FastMap::default(),
             handed_over: Vec::new(),
+            finds: Vec::new(),
             fruitful: Vec::new(),
             exploration: Exploration::default(),
         }
@@ -99,13 +110,29 @@ impl<'a> Findings<'a> {
     }
 
     pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, run: &Run, goal: Goal, finder: Finder) {
-        let assignments = unit.assignments(edits);
-        if !assignments.is_empty() {
+        if unit.assignments(edits).is_empty() {
+            return;
+        }
+        // A fault's test is shortened when it becomes an alarm.
+        let news = (matches!(goal, Goal::Edge(_)) && is_long(edits)).then(|| {
+            let edges = run.edges.iter().map(|(edge, _)| *edge);
+            edges.filter(|&edge| (self.request.is_wanted)(Goal::Edge(edge))).collect()
+        });
+        self.finds.push(Find { edits: edits.clone(), goal, finder, news });
+        self.fruitful.extend(self.may_go_on(run).then(|| edits.clone()));
+    }
+
+    /// Makes candidates of the finds so far. That takes runs, so it waits until a generator has ended.
+    pub(crate) fn settle(&mut self, unit: &mut Unit) {
+        for Find { mut edits, goal, finder, news } in std::mem::take(&mut self.finds) {
+            if let Some(news) = news {
+                edits = shorten(unit, edits, &news, Budget::most(self.request.patience) / 2);
+            }
+            let assignments = unit.assignments(&edits);
             // The second spelling is run only if the first misses the goal.
             let encoded = lift::for_form(self.request.test, &assignments);
             let spellings = [assignments].into_iter().chain(encoded);
             self.exploration.candidates.extend(spellings.map(|assignments| Candidate { goal, assignments, finder }));
-            self.fruitful.extend(self.may_go_on(run).then(|| edits.clone()));
         }
     }
 
