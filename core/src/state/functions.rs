@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Edge, Site};
 
-use crate::events::{Explored, Mapped, TestIndex};
+use crate::events::{Explored, Mapped, TestIndex, Unit};
 use crate::focus::Role;
 
 /// Later calls than this of one function in one run are not carved.
@@ -55,14 +55,7 @@ impl Functions {
         }
     }
 
-    pub(crate) fn end_carve(
-        &mut self,
-        function: Site,
-        test: TestIndex,
-        call: u32,
-        explored: &Explored,
-        build: &Mapped,
-    ) {
+    pub(crate) fn end_carve(&mut self, function: Site, unit: &Unit, call: u32, explored: &Explored, build: &Mapped) {
         let is_chosen = build.focus.role(function) == Some(Role::Chosen);
         let Some(function) = self.0.get_mut(&function) else { return };
         // Where no input reaches a function, another test seldom changes that.
@@ -71,9 +64,9 @@ impl Functions {
         function.fruitless += UNCARVED_PENALTY * u32::from(!explored.carved && call == 0);
         // Late calls are ever more alike, so the steps between them grow. But of a chosen function that the input has
         // not reached, any call may be the one.
-        let next_call = call + 1 + if is_chosen && explored.queries == 0 { 0 } else { call / 4 };
+        let next_call = call + 1 + if is_chosen && unit.symbolic && explored.queries == 0 { 0 } else { call / 4 };
         if explored.carved && call < LAST_CALL {
-            function.later_calls.push_back((test, next_call));
+            function.later_calls.push_back((unit.test, next_call));
         }
     }
 

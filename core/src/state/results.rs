@@ -120,7 +120,7 @@ impl Campaign {
         progress.setbacks.add(&explored.resisted, unit.mapping);
         match unit.mapping {
             Mapping::Match { function, call } => {
-                progress.functions.end_carve(function, unit.test, call, explored, &self.build)
+                progress.functions.end_carve(function, &unit, call, explored, &self.build)
             }
             Mapping::Exact => progress.corpus.standing(unit.test)?.exact_settled &= !explored.cut_short,
         }
@@ -134,13 +134,13 @@ impl Campaign {
 
     pub(super) fn lifted(&mut self, lifted: &Lifted, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
         let progress = &mut self.progress;
-        let (unit, candidate, is_last) = match progress.agenda.open.get_mut(&lifted.job) {
+        let (unit, candidate, next_goal) = match progress.agenda.open.get_mut(&lifted.job) {
             Some(Job::Lift(Lift { unit, candidates })) if !candidates.is_empty() => {
-                (*unit, candidates.remove(0), candidates.is_empty())
+                (*unit, candidates.remove(0), candidates.first().map(|next| next.goal))
             }
             _ => return Err(FoldError::NoSuchJob(lifted.job)),
         };
-        if is_last {
+        if next_goal.is_none() {
             progress.agenda.open.remove(&lifted.job);
         }
         let (verdict, checks, find) = match &lifted.outcome {
@@ -162,7 +162,8 @@ impl Campaign {
         self.count_checks(checks, false);
         let worth = find.as_ref().map(|find| self.keep(find, origin, generator, effects)).unwrap_or_default();
         let progress = &mut self.progress;
-        if !progress.has_reached(candidate.goal) {
+        // Two spellings of one value are one attempt.
+        if !progress.has_reached(candidate.goal) && next_goal != Some(candidate.goal) {
             progress.miss(candidate.goal, unit.mapping);
         }
         if worth.new_edges > 0 || worth.new_crash {

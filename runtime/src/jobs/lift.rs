@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use spandrel_context::{Candidate, Goal};
 use spandrel_core::alarm::Failure;
 use spandrel_core::events::{Find, Lift, LiftOutcome, Lifted, Unit};
-use spandrel_core::lift::{self, Observed};
+use spandrel_core::lift::{self, Observed, Verdict};
 use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::Watch;
 
@@ -17,9 +17,17 @@ const WATCH_SLOWDOWN: u32 = 2;
 
 impl Worker {
     pub(super) fn lift(&mut self, terms: Terms, job: &Lift) -> Result<()> {
-        let mut runs = 0;
+        let (mut runs, mut confirmed) = (0, None);
         for candidate in &job.candidates {
-            let outcome = self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?;
+            let outcome = match confirmed == Some(candidate.goal) {
+                true => LiftOutcome::Overtaken,
+                false => self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?,
+            };
+            // The next candidate may be another spelling of this one, and the campaign hears of a fault only later.
+            let is_fault = matches!(candidate.goal, Goal::Fault { .. });
+            if is_fault && matches!(outcome, LiftOutcome::Ran { verdict: Verdict::Confirmed, .. }) {
+                confirmed = Some(candidate.goal);
+            }
             runs += outcome.run_count() as u32;
             self.report(Lifted { job: terms.job, outcome })?;
             if runs >= terms.runs || stop_is_pending() {
