@@ -8,7 +8,7 @@ use crate::partition::Key;
 use crate::random::mix;
 use crate::system_test::SystemTest;
 
-/// So much of each content stays in place.
+/// So much of each content stays in place, and only that is lent to mutants. A change needs a new `mutate::VERSION`.
 const HEAD_BYTES: usize = 16 << 10;
 const MIN_CHUNK_BYTES: usize = 1 << 10;
 const MAX_CHUNK_BYTES: usize = 32 << 10;
@@ -58,7 +58,9 @@ impl Shelf {
     pub(crate) fn get(&self, index: usize) -> Option<SystemTest> {
         let mut test = self.heads.get(index)?.clone();
         for (content, tail) in contents(&mut test).zip(&self.tails[index]) {
-            tail.iter().for_each(|&number| content.extend_from_slice(&self.chunks[number as usize]));
+            let chunks = tail.iter().map(|&number| &self.chunks[number as usize]);
+            content.reserve_exact(chunks.clone().map(Vec::len).sum());
+            chunks.for_each(|chunk| content.extend_from_slice(chunk));
         }
         Some(test)
     }
@@ -122,6 +124,7 @@ mod tests {
         tests.iter().for_each(|test| shelf.push(test.clone()));
         assert!(tests.iter().enumerate().all(|(index, test)| shelf.get(index).as_ref() == Some(test)));
         assert_eq!(shelf.get(tests.len()), None);
+        assert_eq!((crate::mutate::VERSION, shelf.heads()[0].files[0].bytes.len()), (1, 16_384));
         assert!(shelf.bytes() < 40 * 400_000 / 5, "{}", shelf.bytes());
     }
 }

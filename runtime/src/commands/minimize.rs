@@ -48,7 +48,7 @@ pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Ex
         }
         candidates.extend(candidates_of(campaign)?);
     }
-    let distinct: BTreeSet<_> = candidates.iter().filter_map(Candidate::key).collect();
+    let distinct: BTreeSet<_> = candidates.iter().map(|one| one.key).collect();
     candidates.sort_by_key(Candidate::rank);
     let mut numbers = BTreeMap::new();
     let mut number = |edge: &Edge| {

@@ -21,6 +21,9 @@ pub(crate) struct Candidate<'a> {
     campaign: &'a Campaign,
     index: TestIndex,
     expectation: Expectation,
+    size: usize,
+    /// Equal for a test that several shards hold.
+    pub key: Key,
     pub edges: Vec<Edge>,
 }
 
@@ -29,13 +32,7 @@ impl Candidate<'_> {
     pub(crate) fn rank(&self) -> (bool, bool, usize) {
         let expected = &self.expectation.expected;
         let varies = matches!(expected.stability, Stability::StdoutVaries | Stability::EndingVaries);
-        let size = self.campaign.test(self.index).map_or(0, |test| test.size());
-        (Failure::of(expected.ending).is_some(), varies, size + expected.stdout.len())
-    }
-
-    /// Equal for a test that several shards hold.
-    pub(crate) fn key(&self) -> Option<Key> {
-        self.campaign.test(self.index).as_ref().map(Key::of_test)
+        (Failure::of(expected.ending).is_some(), varies, self.size + expected.stdout.len())
     }
 
     pub(crate) fn write(&self, output: &Path) -> Result<()> {
@@ -73,7 +70,8 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
             edges.retain(|edge| progress.edge_number(*edge).is_some());
         }
         let expectation = expected.map(|one| Expectation::new(one, Conditions::of(campaign)));
-        candidates.extend(expectation.map(|expectation| Candidate { campaign, index, expectation, edges }));
+        let (size, key) = (test.size(), Key::of_test(&test));
+        candidates.extend(expectation.map(|expectation| Candidate { campaign, index, expectation, size, key, edges }));
     }
     Ok(candidates)
 }
