@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::{parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
 use crate::mutate;
-use crate::state::{Campaign, Generator, RUN_WORK};
+use crate::state::{Campaign, Generator, Ledger, RUN_WORK};
 
 /// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
 const SHORTEST_BATCH: u64 = 64;
@@ -28,7 +28,7 @@ fn floor(generator: Generator) -> u128 {
 
 pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     let policy = &campaign.stretch().policy;
-    let usage = usage(campaign);
+    let usage = usage(&campaign.progress().ledger);
     let mut order: Vec<Generator> = [Generator::Mutator, Generator::MatchSolver, Generator::ExactSolver].into();
     order.sort_by_key(|generator| usage[*generator as usize]);
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
@@ -59,8 +59,8 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
 }
 
 /// How much of its share each generator has used. The one that has used least goes next.
-fn usage(campaign: &Campaign) -> [u128; Generator::ALL.len()] {
-    let accounts = Generator::ALL.map(|generator| campaign.progress().ledger.account(generator));
+fn usage(ledger: &Ledger) -> [u128; Generator::ALL.len()] {
+    let accounts = Generator::ALL.map(|generator| ledger.account(generator));
     let rates = accounts.map(|account| {
         (u128::from(account.recent_gain) << 40) / u128::from(account.recent_work.saturating_add(PRIOR_WORK))
     });
@@ -85,4 +85,33 @@ fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
         next: 0,
         end: (SHORTEST_BATCH + RUNS_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH) as u32,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The part of 2,000 equal jobs that each generator gets, in percent, if only `finder`'s find anything.
+    fn percents(finder: Option<Generator>) -> [usize; Generator::ALL.len()] {
+        let (mut ledger, mut jobs) = (Ledger::default(), [0; Generator::ALL.len()]);
+        for _ in 0..2000 {
+            ledger.fade();
+            let next = Generator::ALL.into_iter().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
+            ledger.charge(next, 200 * RUN_WORK);
+            let edges = u64::from(finder == Some(next));
+            ledger.credit(next, edges, edges);
+            jobs[next as usize] += 1;
+        }
+        jobs.map(|count| count / 20)
+    }
+
+    #[test]
+    fn the_work_goes_where_it_pays_and_no_generator_starves() {
+        let dry = percents(None);
+        for finder in Generator::ALL {
+            let paid = percents(Some(finder));
+            assert!(paid[finder as usize] > 50.max(dry[finder as usize]), "{finder:?}: {paid:?}");
+            assert!(paid.iter().all(|&percent| percent > 0), "{finder:?}: {paid:?}");
+        }
+    }
 }

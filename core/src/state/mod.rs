@@ -29,7 +29,7 @@ pub use corpus::Origin;
 pub(crate) use corpus::Standing;
 pub(crate) use functions::FunctionState;
 pub use ledger::Generator;
-pub(crate) use ledger::RUN_WORK;
+pub(crate) use ledger::{Ledger, RUN_WORK};
 pub use progress::{Counts, Progress};
 pub use runs::PastRun;
 
