@@ -32,6 +32,9 @@ def describe(folder: Path, sample: Sample) -> Iterator[str]:
         by_tool = {tool: taken(folder, (one.trial for one in sample.of(subject, tool))) for tool in sample.tools}
         ours = by_tool.pop("spandrel", set())
         for tool, theirs in by_tool.items():
+            if not ours or not theirs:
+                yield f"{subject}: {TOOLS[tool] if ours else 'Spandrel'} has no trial whose branches were kept"
+                continue
             yield f"{subject}: {TOOLS[tool]} alone takes {len(theirs - ours)} branches, Spandrel alone {len(ours - theirs)}"
             lines = defaultdict(list)
             for source, line, function, _ in sorted(theirs - ours):
