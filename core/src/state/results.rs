@@ -55,7 +55,11 @@ impl Campaign {
             progress.alarms.suspect(test, symptom, origin);
         }
         let fails = surveyed.symptom.is_some();
-        let is_long_loop = |number: &u32| progress.coverage.edges()[*number as usize].bucket == Edge::LAST_BUCKET;
+        // Those of the seeds are the price of any valid input.
+        let is_long_loop = |&number: &u32| {
+            progress.edges()[number as usize].bucket == Edge::LAST_BUCKET
+                && !progress.coverage.by_seeds.contains(number)
+        };
         let cost = cost_of(test, surveyed, edges.iter().filter(is_long_loop).count());
         let branches = edges.iter().filter(|number| progress.coverage.edges()[*number as usize].bucket == 0);
         progress.corpus.claim(index, branches, cost);
