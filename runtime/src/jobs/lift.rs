@@ -17,17 +17,9 @@ const WATCH_SLOWDOWN: u32 = 2;
 
 impl Worker {
     pub(super) fn lift(&mut self, terms: Terms, job: &Lift) -> Result<()> {
-        let (mut runs, mut confirmed) = (0, None);
+        let mut runs = 0;
         for candidate in &job.candidates {
-            let outcome = match confirmed == Some(candidate.goal) {
-                true => LiftOutcome::Overtaken,
-                false => self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?,
-            };
-            // The next candidate may be another spelling of this one, and the campaign hears of a fault only later.
-            let is_fault = matches!(candidate.goal, Goal::Fault { .. });
-            if is_fault && matches!(outcome, LiftOutcome::Ran { verdict: Verdict::Confirmed, .. }) {
-                confirmed = Some(candidate.goal);
-            }
+            let outcome = self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?;
             runs += outcome.run_count() as u32;
             self.report(Lifted { job: terms.job, outcome })?;
             if runs >= terms.runs || stop_is_pending() {
@@ -42,9 +34,7 @@ impl Worker {
             Goal::Edge(edge) => Some(edge),
             Goal::Fault { .. } => None,
         };
-        if self.campaign.progress().has_reached(candidate.goal)
-            || edge.is_some_and(|edge| self.own_edges.contains(&edge))
-        {
+        if self.campaign.progress().has_reached(candidate.goal) || self.own_goals.contains(&candidate.goal) {
             return Ok(LiftOutcome::Overtaken);
         }
         let parent = &self.campaign.test(unit.test).context("the job's test is missing")?;
@@ -76,6 +66,10 @@ impl Worker {
             found_something_new: find.as_ref().is_some_and(|find| crashed || !find.new_edges.is_empty()),
             values: watched.values.as_deref(),
         };
-        Ok(LiftOutcome::Ran { verdict: lift::judge(&expectations, &observed), ending, checks, find })
+        let verdict = lift::judge(&expectations, &observed);
+        if edge.is_none() && verdict == Verdict::Confirmed {
+            self.own_goals.insert(candidate.goal);
+        }
+        Ok(LiftOutcome::Ran { verdict, ending, checks, find })
     }
 }

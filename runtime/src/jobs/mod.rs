@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use spandrel_context::Edge;
+use spandrel_context::Goal;
 use spandrel_core::alarm::{AlarmId, Symptom};
 use spandrel_core::events::{Event, Find, Issued, Job, JobId, PageHash};
 use spandrel_core::outcome::Ending;
@@ -82,7 +82,7 @@ struct Worker {
     /// How many of the campaign's edges the tracer has been told of.
     edges_learnt: usize,
     /// What the current job has found, which the campaign learns of only afterwards.
-    own_edges: HashSet<Edge>,
+    own_goals: HashSet<Goal>,
     own_symptoms: HashSet<AlarmId>,
     pages_sent: HashSet<PageHash>,
 }
@@ -96,7 +96,7 @@ impl Worker {
             channel,
             reported: Instant::now(),
             edges_learnt: 0,
-            own_edges: HashSet::default(),
+            own_goals: HashSet::default(),
             own_symptoms: HashSet::default(),
             pages_sent: HashSet::default(),
         }
@@ -125,7 +125,7 @@ impl Worker {
         }
         self.tracer.learn(&edges[self.edges_learnt..]);
         self.edges_learnt = edges.len();
-        self.own_edges.clear();
+        self.own_goals.clear();
         self.own_symptoms.clear();
         let terms = Terms { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
         match self.campaign.job(issued.id).context("the job is not open")?.clone() {
@@ -172,7 +172,7 @@ impl Worker {
         let symptom = self.symptom(&run).filter(|symptom| self.is_news(test, symptom));
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
-        self.own_edges.extend(&new_edges);
+        self.own_goals.extend(new_edges.iter().copied().map(Goal::Edge));
         let expected = run.stdout.filter(|_| !new_edges.is_empty()).map(|stdout| self.expected(run.ending, &stdout));
         (symptom.is_some() || !new_edges.is_empty())
             .then(|| Box::new(Find { test: test.clone(), new_edges, symptom, expected }))
