@@ -5,6 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use spandrel_core::alarm::AlarmId;
+use spandrel_core::events::TestIndex;
 use spandrel_core::paths::Kind;
 use spandrel_journal::{Access, Locked, ReadError, Reader, Record, Writer};
 
@@ -20,6 +22,15 @@ impl Purpose {
     pub(crate) fn of(record: &Record) -> Self {
         if record.kind < Kind::Started as u16 { Self::Campaign } else { Self::Paths }
     }
+}
+
+pub(crate) fn alarm_name(alarm: AlarmId) -> String {
+    format!("alarms/{alarm}")
+}
+
+/// A later shard's number goes before the six digits, so that no two shards write one folder.
+pub(crate) fn test_name(shard: u32, test: TestIndex) -> String {
+    if shard == 0 { format!("tests/{:06}", test.0) } else { format!("tests/{shard}{:06}", test.0) }
 }
 
 /// A journal's error, with the step that helps.

@@ -35,6 +35,8 @@ fn damage_is_named_and_the_sound_prefix_can_be_salvaged() {
     for command in ["status out", "log out", "replay out", "resume out", "add out table"] {
         scene.spandrel(command).exits(2).says("00000000.segment").says("byte ").says("--salvage");
     }
+    scene.spandrel("resume out --salvage elsewhere").exits(2).says("name the new folder with -o");
+    scene.spandrel("resume out -- cut -d: -f2").exits(2).says("takes only the folder");
     assert_eq!(scene.spandrel("resume --json out --salvage").exits(0).says("out.salvaged").json()["digest"], digest);
     scene.spandrel("replay out.salvaged").exits(0);
     scene.shell("diff -r before out").exits(0);

@@ -12,7 +12,7 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::{Symbols, explain, sanitizer};
-use crate::jobs::recording_limit;
+use crate::program::recording_limit;
 
 /// A run under a checker.
 pub(crate) struct Examined {

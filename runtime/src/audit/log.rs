@@ -15,14 +15,13 @@ use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 
-use super::log_output::LogOutput;
-use super::words::{
+use crate::campaign::history::{self, Moment};
+use crate::folder::Folder;
+use crate::names::{
     answer_name, assignment_name, ending_name, goal_name, layer_name, parameter_name, stop_reason_name, unit_name,
     verdict_name,
 };
-use crate::campaign::history::{self, Moment};
-use crate::folder::Folder;
-use crate::terminal::{json_integer, printable, printable_lines};
+use crate::terminal::{LogOutput, json_integer, printable, printable_lines};
 
 /// Prints the events of `kinds`, or all of them if it is empty, one shard after another.
 pub(crate) fn print(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {

@@ -3,7 +3,5 @@
 mod conditions;
 pub(crate) mod debugger;
 pub(crate) mod log;
-pub(crate) mod log_output;
 pub(crate) mod rerun;
 pub(crate) mod story;
-pub(crate) mod words;

@@ -11,11 +11,11 @@ use spandrel_core::schedule;
 use spandrel_core::state::{Alarm, Campaign, PastRun};
 use spandrel_ptrace_tracer::Tracer;
 
-use crate::alarms::{Checkers, checked_limit, hang_limit};
+use crate::alarms::Checkers;
 use crate::campaign::history;
+use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::folder::Folder;
-use crate::jobs::{OTHER_CLOCK_SECONDS, recording_limit};
-use crate::program;
+use crate::program::{self, checked_limit, hang_limit, recording_limit};
 use crate::terminal::{note, printable};
 
 /// A flaky alarm gets this many chances.

@@ -10,12 +10,12 @@ use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_core::system_test::SystemTest;
 
 use super::conditions;
-use super::words::{
+use crate::campaign::history::{self, Moment};
+use crate::campaign::outputs::command_line;
+use crate::folder::{Folder, test_name};
+use crate::names::{
     answer_name, assignment_name, changes, ending_name, goal_name, layer_name, unit_name, verdict_name,
 };
-use crate::campaign::history::{self, Moment};
-use crate::campaign::outputs::{command_line, test_name};
-use crate::folder::Folder;
 use crate::terminal::{excerpt, printable};
 
 /// To fit a screen. `log` has everything.

@@ -8,13 +8,14 @@ use spandrel_core::events::{Event, Lost, Notified, StopReason, Stopped, Throttle
 use spandrel_core::schedule;
 use spandrel_core::state::{Campaign, Effect};
 
-use super::arrivals::Arrivals;
+use super::Store;
+use super::console::Console;
 use super::hook::Hooks;
+use super::importer::Importer;
 use super::limits::{self, Limits, WIND_UP};
 use super::pool::Pool;
 use super::recorder::Recorder;
-use super::remarks::Remarks;
-use super::{Store, outputs};
+use crate::folder::alarm_name;
 use crate::jobs::message;
 use crate::workers::{Message, StopSignals};
 
@@ -30,9 +31,9 @@ pub(super) struct Coordinator {
     pool: Pool,
     poll: Poll,
     limits: Limits,
-    arrivals: Arrivals,
+    importer: Importer,
     hooks: Hooks,
-    remarks: Remarks,
+    console: Console,
     losses_in_a_row: u32,
     elapsed_before_ms: u64,
     ticked: Instant,
@@ -48,9 +49,9 @@ impl Coordinator {
             pool: Pool::start(campaign, poll.registry())?,
             poll,
             limits: Limits::new(signals, began),
-            arrivals: Arrivals::open(campaign)?,
+            importer: Importer::open(campaign)?,
             hooks: Hooks::default(),
-            remarks: Remarks::new(campaign),
+            console: Console::new(campaign),
             losses_in_a_row: 0,
             elapsed_before_ms: campaign.elapsed_ms(),
             ticked: Instant::now(),
@@ -64,8 +65,8 @@ impl Coordinator {
         let outcome = self.work();
         let reason = *outcome.as_ref().unwrap_or(&StopReason::Error);
         let closed = self.tick().and_then(|()| self.record(Stopped { reason })).and_then(|()| self.recorder.settle());
-        let Self { pool, mut hooks, recorder, arrivals, .. } = self;
-        arrivals.close(recorder.campaign());
+        let Self { pool, mut hooks, recorder, importer, .. } = self;
+        importer.close(recorder.campaign());
         drop(pool);
         let campaign = recorder.into_campaign();
         hooks.wait(if reason == StopReason::Signal { WIND_UP } else { HOOK_PATIENCE });
@@ -80,7 +81,7 @@ impl Coordinator {
                 chores_due = Instant::now() + CHORE_INTERVAL;
                 self.chores()?;
             }
-            if let Some(reason) = self.limits.reached(self.recorder.campaign(), self.arrivals.alarms_of_peers()) {
+            if let Some(reason) = self.limits.reached(self.recorder.campaign(), self.importer.alarms_of_peers()) {
                 self.stop(reason);
             }
             let is_busy = self.dispatch()?;
@@ -90,7 +91,7 @@ impl Coordinator {
             if !is_busy {
                 match limits::reason_when_idle(self.recorder.campaign()) {
                     Some(reason) => self.stop(reason),
-                    None => self.remarks.idle(),
+                    None => self.console.idle(),
                 }
             }
             self.pool.flush();
@@ -157,7 +158,7 @@ impl Coordinator {
         if self.losses_in_a_row > MAX_LOSSES_IN_A_ROW {
             bail!("every worker is lost ({cause}); see `spandrel doctor`");
         }
-        self.remarks.lost(&cause);
+        self.console.lost(&cause);
         if let Some(job) = job {
             self.record(Lost { job, cause })?;
         }
@@ -169,7 +170,7 @@ impl Coordinator {
         if let Event::Pages(pages) = &mut event {
             self.recorder.drop_stored_pages(pages);
         }
-        self.remarks.result(&event, self.recorder.campaign());
+        self.console.result(&event, self.recorder.campaign());
         self.record(event)
     }
 
@@ -192,10 +193,10 @@ impl Coordinator {
                 Effect::TestKept(_) | Effect::ExpectationChanged(_) => {}
                 Effect::AlarmRaised(id) => {
                     let path = self.recorder.write_alarm(id)?;
-                    self.remarks.alarm(self.recorder.campaign(), id, &path);
+                    self.console.alarm(self.recorder.campaign(), id, &path);
                     self.tell_owner()?;
                 }
-                Effect::JobSetAside(job) => self.remarks.set_aside(job),
+                Effect::JobSetAside(job) => self.console.set_aside(job),
             }
         }
         Ok(())
@@ -204,7 +205,7 @@ impl Coordinator {
     fn tell_owner(&mut self) -> Result<()> {
         while let Some(alarm) = self.recorder.campaign().untold_alarm() {
             if let Some(command) = &self.recorder.campaign().stretch().on_alarm {
-                self.hooks.start(command, &self.recorder.folder().root().join(outputs::alarm_name(alarm)));
+                self.hooks.start(command, &self.recorder.folder().root().join(alarm_name(alarm)));
             }
             self.record(Notified { alarm })?;
         }
@@ -217,12 +218,12 @@ impl Coordinator {
         self.tell_owner()?;
         self.hooks.reap();
         if !self.limits.is_stopping() {
-            self.take_arrivals()?;
+            self.import()?;
         }
         if !self.recorder.campaign().is_throttled()
             && let Some(folder_bytes) = self.recorder.size_near_limit()
         {
-            self.remarks.throttled();
+            self.console.throttled();
             self.record(Throttled { folder_bytes })?;
         }
         // The journal of an idle campaign does not grow.
@@ -230,7 +231,7 @@ impl Coordinator {
             self.tick()?;
         }
         self.recorder.publish()?;
-        self.remarks.progress(self.recorder.campaign(), self.limits.elapsed());
+        self.console.progress(self.recorder.campaign(), self.limits.elapsed());
         Ok(())
     }
 
@@ -243,17 +244,17 @@ impl Coordinator {
         self.record(Tick { elapsed_ms: self.elapsed_before_ms + self.limits.elapsed().as_millis() as u64 })
     }
 
-    fn take_arrivals(&mut self) -> Result<()> {
-        let (offers, letter) = self.arrivals.gather(self.recorder.folder(), self.recorder.campaign());
+    fn import(&mut self) -> Result<()> {
+        let (offers, delivery) = self.importer.gather(self.recorder.folder(), self.recorder.campaign());
         for offer in offers {
             if self.recorder.campaign().progress().would_admit(&offer) {
                 self.record(offer)?;
             }
         }
-        if let Some(letter) = letter.filter(|_| !self.recorder.is_full()) {
+        if let Some(delivery) = delivery.filter(|_| !self.recorder.is_full()) {
             self.recorder.settle()?;
-            // Another shard may have taken the same letter.
-            let _ = std::fs::remove_file(letter);
+            // Another shard may have taken the same delivery.
+            let _ = std::fs::remove_file(delivery);
         }
         Ok(())
     }

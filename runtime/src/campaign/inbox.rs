@@ -31,7 +31,7 @@ pub(crate) fn post(folder: &Folder, seeds: &Vec<Arrived>) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The first letter that waits. Remove its file only after its seeds are synced to the journal.
+/// The first delivery that waits. Remove its file only after its seeds are synced to the journal.
 pub(crate) fn peek(folder: &Folder) -> Option<(PathBuf, Vec<Arrived>)> {
     let entries = fs::read_dir(inbox(folder)).ok()?.flatten();
     let name =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use spandrel_core::events::{Job, Lift, Mapping};
 use spandrel_core::state::{Campaign, Generator};
 
-use crate::audit::words::{generator_name, unit_name};
+use crate::names::{generator_name, unit_name};
 use crate::terminal::{Colour, Phrase, Screen, grouped, percent, printable, short_duration};
 
 const TREND_COLUMNS: u32 = 24;

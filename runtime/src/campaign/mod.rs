@@ -1,10 +1,11 @@
 //! Running a campaign: its journal, its workers, and the folders that people read.
 
-mod arrivals;
+mod console;
 mod coordinator;
 mod disk;
 pub(crate) mod history;
 mod hook;
+mod importer;
 pub(crate) mod inbox;
 mod limits;
 mod live;
@@ -12,7 +13,6 @@ pub(crate) mod outputs;
 mod peers;
 mod pool;
 mod recorder;
-mod remarks;
 pub(crate) mod status;
 mod store;
 mod stretch;

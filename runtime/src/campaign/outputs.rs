@@ -10,21 +10,12 @@ use spandrel_core::state::{Campaign, Origin};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 
 use crate::alarms;
-use crate::folder::Folder;
+use crate::folder::{Folder, alarm_name, test_name};
 use crate::program::{INHERITED_VARIABLES, path_of};
 use crate::test_folder::{self, Conditions, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
 const MAX_SUPPORT_BYTES_IN_TESTS: usize = 256 << 10;
-
-pub(crate) fn alarm_name(alarm: AlarmId) -> String {
-    format!("alarms/{alarm}")
-}
-
-/// A later shard's number goes before the six digits, so that no two shards write one folder.
-pub(crate) fn test_name(shard: u32, test: TestIndex) -> String {
-    if shard == 0 { format!("tests/{:06}", test.0) } else { format!("tests/{shard}{:06}", test.0) }
-}
 
 /// A test's folder is written by the shard that found it. Every shard has the seeds, and the first writes them.
 pub(crate) fn own_tests(campaign: &Campaign) -> impl Iterator<Item = TestIndex> {

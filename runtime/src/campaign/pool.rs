@@ -8,8 +8,8 @@ use mio::{Registry, Token};
 use spandrel_core::events::{Issued, Job, JobId};
 use spandrel_core::state::Campaign;
 
-use crate::alarms::{checked_limit, hang_limit};
-use crate::jobs::{self, message, recording_limit};
+use crate::jobs::{self, message};
+use crate::program::{checked_limit, hang_limit, recording_limit};
 use crate::workers::{Channel, Message, WorkerProcess, clear_leftovers};
 
 /// Added to what a job's runs may take, before a silent worker counts as hung.

@@ -9,12 +9,12 @@ use spandrel_journal::Locked;
 use super::coordinator::Coordinator;
 use super::history::History;
 use super::status::Status;
-use super::{Store, outputs, remarks};
+use super::{Store, console, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::terminal::{self, note};
 use crate::workers::StopSignals;
-use crate::{outside, program};
+use crate::{generators, program};
 
 /// What a stretch is to do.
 pub(crate) struct Plan {
@@ -37,7 +37,7 @@ pub(crate) fn carry_out(
     let kept = earlier.as_ref().and_then(|(_, history)| history.campaign.progress().tests().next());
     let first_seed = kept.as_ref().or(plan.seeds.first().map(|seed| &seed.test));
     if let Some(seed) = first_seed {
-        outside::check(&plan.started, seed)?;
+        generators::check(&plan.started, seed)?;
     }
     let (build, guessed) =
         program::inspect(&program::setup(&plan.created, &plan.environment, first_seed), &plan.environment)?;
@@ -86,7 +86,7 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
     if left_out > 0 {
         note(format!("note: the dictionary is full, so {left_out} tokens are left out"));
     }
-    remarks::announce(store.campaign(), &build);
+    console::announce(store.campaign(), &build);
     if *store.campaign().build() != build {
         store.record(build)?;
     }

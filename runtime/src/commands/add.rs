@@ -42,8 +42,8 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
     match history::lock(&folder, shard) {
         Ok((lock, history)) => journal(Store::open(&folder, shard, lock, history)?, &seeds)?,
         Err(error) if matches!(error.downcast_ref(), Some(WriteError::InUse { .. })) => {
-            let (letter, posted) = (inbox::post(&folder, &seeds)?, Instant::now());
-            while letter.exists() && posted.elapsed() < PATIENCE {
+            let (delivery, posted) = (inbox::post(&folder, &seeds)?, Instant::now());
+            while delivery.exists() && posted.elapsed() < PATIENCE {
                 std::thread::sleep(Duration::from_millis(20));
             }
         }
@@ -64,9 +64,9 @@ fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
         seeds.make_requests();
     }
     seeds.show_notes();
-    let mut arrivals = seeds::as_arrivals(seeds.tests);
-    arrivals.retain(|seed| campaign.progress().would_admit(seed));
-    Ok(arrivals)
+    let mut events = seeds::as_events(seeds.tests);
+    events.retain(|seed| campaign.progress().would_admit(seed));
+    Ok(events)
 }
 
 fn journal(mut store: Store, seeds: &[Arrived]) -> Result<()> {

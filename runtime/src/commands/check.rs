@@ -8,9 +8,8 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use spandrel_ptrace_tracer::Setup;
 
-use crate::cli::campaign_options::parse_variables;
-use crate::cli::values::{self, MAX_WORKERS, Parallelism};
 use crate::exit::Exit;
+use crate::options::{MAX_WORKERS, Parallelism, parse_variables, values};
 use crate::program::{self, bytes_of};
 use crate::suite::results::{self, Checked};
 use crate::suite::{self, Case, Finding, Runner, Verdict};

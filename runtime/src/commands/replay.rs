@@ -8,12 +8,12 @@ use clap::Args;
 use serde_json::json;
 use spandrel_core::state::{Alarm, Campaign};
 
-use crate::audit::words::ending_name;
 use crate::audit::{debugger, rerun, story};
 use crate::campaign::status::Status;
 use crate::campaign::{history, outputs};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
+use crate::names::ending_name;
 use crate::terminal::{self, excerpt, note, printable};
 
 const EXCERPT_BYTES: usize = 200;

@@ -9,10 +9,10 @@ use spandrel_core::partition::Shard;
 use spandrel_core::state::Campaign;
 
 use crate::campaign::{self, Plan, history};
-use crate::cli::campaign_options::CampaignOptions;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
-use crate::outside;
+use crate::generators;
+use crate::options::CampaignOptions;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -31,16 +31,14 @@ pub(crate) struct Arguments {
     /// The new folder for --salvage [default: DIR.salvaged]
     #[arg(short, long, value_name = "NEW", requires = "salvage")]
     output: Option<PathBuf>,
-    #[arg(hide = true, requires = "salvage", conflicts_with = "output")]
-    new: Option<PathBuf>,
     #[command(flatten)]
     options: CampaignOptions,
 }
 
-pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { dir, salvage: salvages, output, options }: Arguments, json: bool) -> Result<Exit> {
     let mut folder = Folder::existing(&dir)?;
     if salvages {
-        folder = salvage(&folder, output.or(new).as_deref())?;
+        folder = salvage(&folder, output.as_deref())?;
     }
     if folder.purpose()? == Some(Purpose::Paths) {
         if options.needs_campaign() {
@@ -58,7 +56,7 @@ pub(crate) fn run(Arguments { dir, salvage: salvages, output, new, options }: Ar
             let model = history::first_started(&folder)?;
             let shard = asked.unwrap_or(Shard { index, ..model.stretch().policy.shard });
             let first_seed = model.progress().tests().next().map(|test| ("the first seed".into(), test));
-            Plan { seeds: seeds::as_arrivals(first_seed), ..plan(&model, &options, shard)? }
+            Plan { seeds: seeds::as_events(first_seed), ..plan(&model, &options, shard)? }
         }
     };
     campaign::carry_out(plan, &folder, earlier, json)
@@ -83,7 +81,7 @@ fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Shard) -> Result<
         environment,
         started: options.stretch(base)?,
         seeds: Vec::new(),
-        tokens: outside::files::tokens(&options.dictionary)?,
+        tokens: generators::files::tokens(&options.dictionary)?,
     })
 }
 

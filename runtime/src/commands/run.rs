@@ -10,11 +10,11 @@ use spandrel_core::partition::Shard;
 use spandrel_core::system_test::Variable;
 
 use crate::campaign::{self, Plan, history};
-use crate::cli::campaign_options::{CampaignOptions, default_stretch};
 use crate::clock::unix_time;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
-use crate::outside;
+use crate::generators;
+use crate::options::{CampaignOptions, default_stretch};
 use crate::program::{self, bytes_of, path_of};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::note;
@@ -81,8 +81,8 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let variables = program::inherited_variables();
     let environment =
         options.environment(&created, Environment { variables, support: seeds.support, ..Environment::default() })?;
-    let tokens = outside::files::tokens(&options.dictionary)?;
-    let plan = Plan { created, environment, started, seeds: seeds::as_arrivals(seeds.tests), tokens };
+    let tokens = generators::files::tokens(&options.dictionary)?;
+    let plan = Plan { created, environment, started, seeds: seeds::as_events(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)
 }
 

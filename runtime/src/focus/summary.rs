@@ -8,7 +8,8 @@ use spandrel_context::{Edge, Site};
 use spandrel_core::focus::ChangedLine;
 use spandrel_core::state::Campaign;
 
-use crate::campaign::outputs::test_name;
+use crate::folder::test_name;
+use crate::names::site_name;
 use crate::terminal::printable;
 
 /// The text names no more functions or files than this. The JSON has all.
@@ -43,7 +44,7 @@ impl Summary {
             let names = &build.modules[start.module.0 as usize].names;
             let name = match names.binary_search_by_key(&start.offset, |(offset, _)| *offset) {
                 Ok(index) => names[index].1.clone(),
-                Err(_) => crate::program::site_name(build, start),
+                Err(_) => site_name(build, start),
             };
             let tests = campaign.finders(start).iter().map(|&test| test_name(shard, test)).collect();
             Some(Function { name, start, end: info.end, blocks: info.blocks, tests })

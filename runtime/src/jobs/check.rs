@@ -7,23 +7,24 @@ use spandrel_core::alarm::{Checker, Symptom};
 use spandrel_core::events::{Check, CheckRun, Checked};
 use spandrel_core::system_test::SystemTest;
 
-use super::{Terms, Worker};
-use crate::alarms::{Examined, checked_limit};
+use super::{Budget, Worker};
+use crate::alarms::Examined;
+use crate::program::checked_limit;
 use crate::workers::stop_is_pending;
 
 impl Worker {
-    pub(super) fn check(&mut self, terms: Terms, check: &Check) -> Result<()> {
-        let count = check.runs_left().min(terms.runs);
+    pub(super) fn check(&mut self, budget: Budget, check: &Check) -> Result<()> {
+        let count = check.runs_left().min(budget.runs);
         let mut runs = Vec::new();
         for index in 0..count {
             let subject = self.campaign.test_to_check(check, index).zip(check.checker(index));
             let (test, checker) = subject.context("the batch is of another mutator's making")?;
-            let examined = self.examine(&test, checker, terms)?;
+            let examined = self.examine(&test, checker, budget)?;
             runs.push(examined.run);
             let caught = examined.symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
             let is_last = index + 1 == count || stop_is_pending();
             if caught.is_some() || is_last || self.report_is_due() {
-                self.report(Checked { job: terms.job, runs: take(&mut runs), caught })?;
+                self.report(Checked { job: budget.job, runs: take(&mut runs), caught })?;
             }
             if is_last {
                 break;
@@ -32,19 +33,19 @@ impl Worker {
         Ok(())
     }
 
-    pub(super) fn examine(&mut self, test: &SystemTest, checker: Checker, terms: Terms) -> Result<Examined> {
-        self.checkers.run(&mut self.tracer, &self.campaign, test, checker, checked_limit(terms.timeout))
+    pub(super) fn examine(&mut self, test: &SystemTest, checker: Checker, budget: Budget) -> Result<Examined> {
+        self.checkers.run(&mut self.tracer, &self.campaign, test, checker, checked_limit(budget.timeout))
     }
 
     /// Runs a test under each checker that the campaign has, until one of them objects.
     pub(super) fn examine_fully(
         &mut self,
         test: &SystemTest,
-        terms: Terms,
+        budget: Budget,
     ) -> Result<(Vec<CheckRun>, Option<Symptom>)> {
         let mut runs = Vec::new();
-        for checker in self.campaign.checkers().into_iter().take(terms.runs as usize) {
-            let examined = self.examine(test, checker, terms)?;
+        for checker in self.campaign.checkers().into_iter().take(budget.runs as usize) {
+            let examined = self.examine(test, checker, budget)?;
             runs.push(examined.run);
             if examined.symptom.is_some() {
                 return Ok((runs, examined.symptom));

@@ -9,8 +9,9 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_explorer::{self as explorer, Input, Request};
 use spandrel_ptrace_tracer::{NotCarved, Start, Watch};
 
-use super::{Terms, Worker, recording_limit};
-use crate::audit::words::unit_name;
+use super::{Budget, Worker};
+use crate::names::unit_name;
+use crate::program::recording_limit;
 
 /// How long a generator goes on without a find at the least effort, in units of about one emulated instruction.
 const MATCH_PATIENCE: u64 = 400_000;
@@ -27,18 +28,18 @@ pub(super) fn start_of(mapping: Mapping) -> Start {
 }
 
 impl Worker {
-    pub(super) fn explore(&mut self, terms: Terms, unit: Unit) -> Result<()> {
+    pub(super) fn explore(&mut self, budget: Budget, unit: Unit) -> Result<()> {
         let test = self.campaign.test(unit.test).context("the job's test is missing")?;
-        let (run, context) = self.tracer.carve(&test, recording_limit(terms.timeout), start_of(unit.mapping))?;
+        let (run, context) = self.tracer.carve(&test, recording_limit(budget.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
-        let mut explored = Explored { job: terms.job, runs, ..Default::default() };
+        let mut explored = Explored { job: budget.job, runs, ..Default::default() };
         match context {
             Ok(context)
                 if self.has_both_tiers() && unit.mapping != Mapping::Exact && explorer::is_whole_program(&context) =>
             {
                 explored.dropped.add("carve: start-up code and main are left to exact mapping", 1);
             }
-            Ok(context) => self.explore_context(terms, unit, &test, context, &mut explored)?,
+            Ok(context) => self.explore_context(budget, unit, &test, context, &mut explored)?,
             Err(reason) => explored.dropped.add(&self.carve_failure(reason, unit.mapping), 1),
         }
         self.report(explored)
@@ -56,7 +57,7 @@ impl Worker {
 
     fn explore_context(
         &mut self,
-        terms: Terms,
+        budget: Budget,
         unit: Unit,
         test: &SystemTest,
         context: Context,
@@ -64,7 +65,7 @@ impl Worker {
     ) -> Result<()> {
         let vary = self.campaign.stretch().policy.vary;
         let parameters = match unit.mapping {
-            Mapping::Match { .. } => self.map(terms, unit, test, &context, &Input::all_of(test, vary), explored)?,
+            Mapping::Match { .. } => self.map(budget, unit, test, &context, &Input::all_of(test, vary), explored)?,
             Mapping::Exact => Vec::new(),
         };
         let (mapping, patience) = match unit.mapping {
@@ -102,8 +103,8 @@ impl Worker {
         explored.resisted = found.resisted;
         explored.tokens = found.tokens.into_iter().filter(|token| !tokens.contains(token)).collect();
         explored.dropped.merge(&found.tally);
-        self.report_context(terms, context, parameters, found.touched)?;
-        if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: terms.job, queries: found.queries }) }
+        self.report_context(budget, context, parameters, found.touched)?;
+        if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: budget.job, queries: found.queries }) }
     }
 
     fn has_both_tiers(&self) -> bool {
@@ -129,7 +130,7 @@ impl Worker {
     /// The values that match a piece of the input, and that follow it when it changes.
     fn map(
         &mut self,
-        terms: Terms,
+        budget: Budget,
         unit: Unit,
         test: &SystemTest,
         context: &Context,
@@ -140,12 +141,12 @@ impl Worker {
         let matches = explorer::find_matches(context, inputs, dropped);
         let mut failure = None;
         let parameters = explorer::weed_out(context, inputs, &matches, dropped, |probe| {
-            let changed = lift::apply(test, &probe.assignments).filter(|_| runs.len() < terms.runs as usize)?;
+            let changed = lift::apply(test, &probe.assignments).filter(|_| runs.len() < budget.runs as usize)?;
             let watch = Watch { start: start_of(unit.mapping), probes: probe.places.clone(), goal: None };
             let watched =
-                self.tracer.watch(&changed, terms.timeout * 2, &watch).map_err(|error| failure = Some(error)).ok()?;
+                self.tracer.watch(&changed, budget.timeout * 2, &watch).map_err(|error| failure = Some(error)).ok()?;
             runs.push(Rerun { assignments: probe.assignments.clone(), ending: watched.run.ending });
-            self.show_life();
+            self.heartbeat();
             watched.values
         });
         failure.map_or(Ok(parameters), |error| Err(error.into()))
@@ -154,7 +155,7 @@ impl Worker {
     /// Journals the context with the pages that the unit touched: the rest had no bearing on what was found.
     fn report_context(
         &mut self,
-        terms: Terms,
+        budget: Budget,
         context: Context,
         parameters: Vec<Parameter>,
         mut touched: Vec<u64>,
@@ -173,7 +174,7 @@ impl Worker {
         }
         let Context { registers, regions, program_break, modules, routines, strings, files, syscalls, .. } = context;
         self.report(Carved {
-            job: terms.job,
+            job: budget.job,
             registers: Box::new(registers),
             regions,
             pages,

@@ -9,27 +9,27 @@ use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::Watch;
 
 use super::explore::start_of;
-use super::{Terms, Worker};
+use super::{Budget, Worker};
 use crate::workers::stop_is_pending;
 
 /// A watched run stops at the function's every call until the carved one.
 const WATCH_SLOWDOWN: u32 = 2;
 
 impl Worker {
-    pub(super) fn lift(&mut self, terms: Terms, job: &Lift) -> Result<()> {
+    pub(super) fn lift(&mut self, budget: Budget, job: &Lift) -> Result<()> {
         let mut runs = 0;
         for candidate in &job.candidates {
-            let outcome = self.try_candidate(Terms { runs: terms.runs - runs, ..terms }, job.unit, candidate)?;
+            let outcome = self.try_candidate(Budget { runs: budget.runs - runs, ..budget }, job.unit, candidate)?;
             runs += outcome.run_count() as u32;
-            self.report(Lifted { job: terms.job, outcome })?;
-            if runs >= terms.runs || stop_is_pending() {
+            self.report(Lifted { job: budget.job, outcome })?;
+            if runs >= budget.runs || stop_is_pending() {
                 break;
             }
         }
         Ok(())
     }
 
-    fn try_candidate(&mut self, terms: Terms, unit: Unit, candidate: &Candidate) -> Result<LiftOutcome> {
+    fn try_candidate(&mut self, budget: Budget, unit: Unit, candidate: &Candidate) -> Result<LiftOutcome> {
         let edge = match candidate.goal {
             Goal::Edge(edge) => Some(edge),
             Goal::Fault { .. } => None,
@@ -44,7 +44,7 @@ impl Worker {
         let expectations = lift::expectations(parent, &candidate.assignments);
         let probes = expectations.iter().map(|expected| (expected.location, expected.wanted.len() as u32)).collect();
         let watch = Watch { start: start_of(unit.mapping), probes, goal: edge };
-        let mut watched = self.tracer.watch(&test, terms.timeout * WATCH_SLOWDOWN, &watch)?;
+        let mut watched = self.tracer.watch(&test, budget.timeout * WATCH_SLOWDOWN, &watch)?;
         let ending = watched.run.ending;
         // Only a watch counts a loop's turns, so the run does not report this edge by itself.
         watched.run.new_edges.extend(edge.filter(|edge| watched.goal_reached && edge.bucket > 0));
@@ -52,7 +52,7 @@ impl Worker {
         let mut find = self.find(&test, watched.run);
         let (checks, caught) = match ending {
             Ending::Exited { .. } if edge.is_none() => {
-                self.examine_fully(&test, Terms { runs: terms.runs - 1, ..terms })?
+                self.examine_fully(&test, Budget { runs: budget.runs - 1, ..budget })?
             }
             _ => (Vec::new(), None),
         };

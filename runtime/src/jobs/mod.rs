@@ -19,8 +19,6 @@ use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
 
-pub(crate) use survey::OTHER_CLOCK_SECONDS;
-
 use crate::alarms::Checkers;
 use crate::program;
 use crate::workers::{Channel, stop_is_pending};
@@ -37,17 +35,10 @@ pub(crate) mod message {
     pub(crate) const FAILED: u16 = 0xff03;
     /// The worker was asked to wind up, and has left its job as it is.
     pub(crate) const WOUND_UP: u16 = 0xff04;
-    /// What the program is made of.
-    pub(crate) const INSPECTED: u16 = 0xff05;
 }
 
 /// The coordinator hears from a busy worker this often, so a kill loses no more work than this.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
-
-/// Recording a run stops it at every new edge or system call, which an ordinary run's limit does not allow for.
-pub(crate) fn recording_limit(timeout: Duration) -> Duration {
-    timeout * 4 + Duration::from_secs(1)
-}
 
 /// Does the jobs that arrive over `channel` until it closes.
 pub(crate) fn serve(campaign: Campaign, mut channel: Channel) {
@@ -67,7 +58,7 @@ pub(crate) fn serve(campaign: Campaign, mut channel: Channel) {
 
 /// What a job may spend.
 #[derive(Clone, Copy)]
-struct Terms {
+struct Budget {
     job: JobId,
     runs: u32,
     timeout: Duration,
@@ -127,14 +118,14 @@ impl Worker {
         self.edges_learnt = edges.len();
         self.own_goals.clear();
         self.own_symptoms.clear();
-        let terms = Terms { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
+        let budget = Budget { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
         match self.campaign.job(issued.id).context("the job is not open")?.clone() {
-            Job::Survey(test) => self.survey(terms, test),
-            Job::Mutate(mutation) => self.mutate(terms, &mutation),
-            Job::Explore(unit) => self.explore(terms, unit),
-            Job::Lift(lift) => self.lift(terms, &lift),
-            Job::Check(check) => self.check(terms, &check),
-            Job::Triage(suspect) => self.triage(terms, &suspect),
+            Job::Survey(test) => self.survey(budget, test),
+            Job::Mutate(mutation) => self.mutate(budget, &mutation),
+            Job::Explore(unit) => self.explore(budget, unit),
+            Job::Lift(lift) => self.lift(budget, &lift),
+            Job::Check(check) => self.check(budget, &check),
+            Job::Triage(suspect) => self.triage(budget, &suspect),
         }
     }
 
@@ -150,7 +141,7 @@ impl Worker {
     }
 
     /// For jobs that report only at their end.
-    fn show_life(&mut self) {
+    fn heartbeat(&mut self) {
         if self.report_is_due() {
             self.channel.send(message::ALIVE, &[]);
             self.channel.flush();

@@ -11,32 +11,32 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_core::trim::trim;
 use spandrel_ptrace_tracer::Run;
 
-use super::{Terms, Worker, message, ran_to_its_end};
-use crate::outside::command;
+use super::{Budget, Worker, message, ran_to_its_end};
+use crate::generators::command;
 use crate::workers::stop_is_pending;
 
 /// An outside command's output is reported once there is this much of it.
 const REPORT_BYTES: usize = 1 << 20;
 
 impl Worker {
-    pub(super) fn mutate(&mut self, terms: Terms, mutation: &Mutation) -> Result<()> {
-        let allowed_end = mutation.next.saturating_add(terms.runs);
+    pub(super) fn mutate(&mut self, budget: Budget, mutation: &Mutation) -> Result<()> {
+        let allowed_end = mutation.next.saturating_add(budget.runs);
         let runs_left = |rest: &Mutation| rest.end.min(allowed_end).saturating_sub(rest.next);
-        let (mut rest, mut batch) = (mutation.clone(), Mutated { job: terms.job, ..Mutated::default() });
+        let (mut rest, mut batch) = (mutation.clone(), Mutated { job: budget.job, ..Mutated::default() });
         while runs_left(&rest) > 0 && !stop_is_pending() {
             let Some(mut test) = self.generate(mutation, rest.next, &mut batch.rewrites)? else { break };
-            let mut run = self.tracer.run(&test, terms.timeout)?;
+            let mut run = self.tracer.run(&test, budget.timeout)?;
             batch.endings.push(run.ending);
             rest.advance(run.ending);
             if !run.new_edges.is_empty() && matches!(run.ending, Ending::Exited { .. }) {
-                (test, batch.trimmings) = self.shorten(test, &mut run, Terms { runs: runs_left(&rest), ..terms })?;
+                (test, batch.trimmings) = self.shorten(test, &mut run, Budget { runs: runs_left(&rest), ..budget })?;
                 rest.next += batch.trimmings.len() as u32;
             }
             batch.find = self.find(&test, run);
             let is_large = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum::<usize>() > REPORT_BYTES;
             if batch.find.is_some() || !batch.trimmings.is_empty() || is_large || self.report_is_due() {
                 self.report(take(&mut batch))?;
-                batch.job = terms.job;
+                batch.job = budget.job;
             }
         }
         if batch.endings.is_empty() { Ok(()) } else { self.report(batch) }
@@ -55,7 +55,7 @@ impl Worker {
         let slots = Slot::all(&parent, mutation.vary, &mutation.unread);
         let random = &mut Random::new(mutation.seed, number.into());
         let rewrite =
-            command::rewrite(&outside, &parent, &slots, random, || self.show_life()).inspect_err(|error| {
+            command::rewrite(&outside, &parent, &slots, random, || self.heartbeat()).inspect_err(|error| {
                 // Another worker would fare no better.
                 self.channel.send(message::CANNOT_START, crate::terminal::describe(error).as_bytes());
             })?;
@@ -65,11 +65,11 @@ impl Worker {
     }
 
     /// Cuts are tried while the run's new edges still have their traps, so each costs about as much as any run.
-    fn shorten(&mut self, test: SystemTest, run: &mut Run, terms: Terms) -> Result<(SystemTest, Vec<Trimming>)> {
+    fn shorten(&mut self, test: SystemTest, run: &mut Run, budget: Budget) -> Result<(SystemTest, Vec<Trimming>)> {
         let mut trimmings = Vec::new();
-        let test = trim(test, self.campaign.stretch().policy.vary, terms.runs, |cut, shorter| {
-            let trial = self.tracer.run(shorter, terms.timeout)?;
-            self.show_life();
+        let test = trim(test, self.campaign.stretch().policy.vary, budget.runs, |cut, shorter| {
+            let trial = self.tracer.run(shorter, budget.timeout)?;
+            self.heartbeat();
             let is_as_good =
                 trial.ending == run.ending && run.new_edges.iter().all(|edge| trial.new_edges.contains(edge));
             // A cut that makes the program fail is the better find. The edges will be met again.

@@ -7,23 +7,23 @@ use spandrel_core::events::{Expected, Stability, Surveyed, TestIndex};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::{BitSet, Origin};
 
-use super::{Terms, Worker, ran_to_its_end, recording_limit};
+use super::{Budget, Worker, ran_to_its_end};
+use crate::clock::OTHER_CLOCK_SECONDS;
+use crate::program::recording_limit;
 
 const STDERR_BYTES: usize = 1024;
 const DENIED_OPERATIONS: usize = 8;
-/// Added to the clock of a survey's second run. It changes every field of a date, the weekday too.
-pub(crate) const OTHER_CLOCK_SECONDS: u64 = ((407 * 24 + 13) * 60 + 17) * 60 + 19;
 
 impl Worker {
     pub(super) fn expected(&self, ending: Ending, stdout: &[u8]) -> Expected {
         Expected::of(ending, stdout, &self.campaign.created().program, self.campaign.room_for_stdout())
     }
 
-    pub(super) fn survey(&mut self, terms: Terms, index: TestIndex) -> Result<()> {
+    pub(super) fn survey(&mut self, budget: Budget, index: TestIndex) -> Result<()> {
         let test = &self.campaign.test(index).context("the job's test is missing")?;
         let progress = self.campaign.progress();
         let is_seed = matches!(progress.origins()[index.0 as usize], Origin::Seed(_));
-        let mut survey = self.tracer.survey(test, recording_limit(terms.timeout))?;
+        let mut survey = self.tracer.survey(test, recording_limit(budget.timeout))?;
         let mut endings = vec![survey.run.ending];
         let (mut known_edges, mut new_edges) = (BitSet::default(), Vec::new());
         if !ran_to_its_end(survey.run.ending) {
@@ -46,17 +46,17 @@ impl Worker {
             }
             _ => self.expected(survey.run.ending, &survey.stdout),
         };
-        if terms.runs > 1 && ran_to_its_end(survey.run.ending) {
+        if budget.runs > 1 && ran_to_its_end(survey.run.ending) {
             let (clock, began) = (self.campaign.created().clock_seconds, Instant::now());
             self.tracer.set_clock(clock + OTHER_CLOCK_SECONDS);
-            let later = self.tracer.run(test, recording_limit(terms.timeout))?.ending;
+            let later = self.tracer.run(test, recording_limit(budget.timeout))?.ending;
             micros = is_seed.then(|| began.elapsed().as_micros().max(1) as u64);
             self.tracer.set_clock(clock);
             endings.push(later);
             if !expected.allows(later, &self.tracer.stdout()?) {
                 expected.stability = Stability::ByClock;
-                if terms.runs > 2 {
-                    let again = self.tracer.run(test, recording_limit(terms.timeout))?.ending;
+                if budget.runs > 2 {
+                    let again = self.tracer.run(test, recording_limit(budget.timeout))?.ending;
                     endings.push(again);
                     expected = expected.weakened_by(again, &self.tracer.stdout()?);
                 }
@@ -67,7 +67,7 @@ impl Worker {
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
         survey.denied.truncate(DENIED_OPERATIONS);
         self.report(Surveyed {
-            job: terms.job,
+            job: budget.job,
             endings,
             micros,
             symptom: self.symptom(&survey.run),

@@ -8,7 +8,8 @@ use clap::Args;
 use spandrel_context::{PathOptions, Shape, StubOption, ValueRange};
 use spandrel_core::paths::Request;
 
-use crate::cli::values::{Parallelism, seconds};
+use crate::options::Parallelism;
+use crate::options::values::seconds;
 
 pub(crate) const EXAMPLES: &str = "Examples:
   spandrel paths sort.c --function sort3 --array values=3 --oracle is_sorted -o out

@@ -11,10 +11,9 @@ use spandrel_journal::Record;
 use super::cpu::{Checker, Process};
 use super::subject::Subject;
 use super::{exit_code, journals, latest_search, output, print_summary, summary_json};
-use crate::audit::log_output::LogOutput;
 use crate::exit::Exit;
 use crate::folder::{Folder, with_remedy};
-use crate::terminal::{self, printable};
+use crate::terminal::{self, LogOutput, printable};
 
 const REPLAY_BATCH_TESTS: usize = 4096;
 

@@ -15,9 +15,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use spandrel_core::paths::{Request, Search};
 
-use crate::cli::values::Parallelism;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
+use crate::options::Parallelism;
 use crate::terminal::{self, printable, printable_path};
 pub(crate) use arguments::{Arguments, EXAMPLES};
 pub(crate) use audit::{log, replay, status};

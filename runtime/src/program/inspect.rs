@@ -7,8 +7,10 @@ use spandrel_core::events::{Environment, FunctionInfo, Mapped, ModuleInfo, Token
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
 
 use super::bytes_of;
-use crate::jobs::message::{CANNOT_START, INSPECTED};
 use crate::workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
+
+const INSPECTED: u16 = 0;
+const CANNOT_START: u16 = 1;
 
 /// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
 pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {

@@ -1,6 +1,7 @@
 //! The program under test: finding it, starting it, and telling one build from another.
 
 mod inspect;
+mod time_limits;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -8,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
-use spandrel_context::Site;
 use spandrel_core::events::{Created, Environment, Mapped};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
 pub(crate) use inspect::inspect;
+pub(crate) use time_limits::{checked_limit, hang_limit, recording_limit};
 
 /// The only variables of ours that a run gets unasked.
 pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
@@ -107,18 +108,4 @@ pub(crate) fn differing(build: &Mapped, now: &[(&String, [u8; 32])]) -> Vec<Stri
     names.sort();
     names.dedup();
     names
-}
-
-/// Such as `cut+0x2f10`, or `cut+0x2f10 (in set_fields)`.
-pub(crate) fn site_name(build: &Mapped, site: Site) -> String {
-    let Some(module) = build.modules.get(site.module.0 as usize) else { return format!("{:#x}", site.offset) };
-    let function = build.function_at(site).and_then(|(start, _)| {
-        let index = module.names.binary_search_by_key(&start.offset, |(start, _)| *start).ok()?;
-        Some((start, &module.names[index].1))
-    });
-    match function {
-        Some((start, name)) if start == site => format!("{name} ({}+{:#x})", module.name, site.offset),
-        Some((_, name)) => format!("{}+{:#x} (in {name})", module.name, site.offset),
-        None => format!("{}+{:#x}", module.name, site.offset),
-    }
 }

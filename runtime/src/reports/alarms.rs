@@ -8,6 +8,7 @@ use spandrel_image::SourceLine;
 use super::{Account, markup_text};
 use crate::alarms::is_toolchain_source;
 use crate::campaign::outputs;
+use crate::folder::alarm_name;
 
 pub(super) struct Raised<'a> {
     /// The first shard that raised it.
@@ -67,7 +68,7 @@ impl Account {
             is_known: self.status.is_known(id),
             is_fixed: self.status.reproduced.get(&id) == Some(&false),
             command: outputs::command_line(campaign, &alarm.test),
-            folder: markup_text(self.folder.root().join(outputs::alarm_name(id)).as_os_str().as_encoded_bytes()),
+            folder: markup_text(self.folder.root().join(alarm_name(id)).as_os_str().as_encoded_bytes()),
             frames: details.stack.iter().map(|text| Frame { text: markup_text(text), place: place_in(text) }).collect(),
             stderr: markup_text(details.stderr.trim_ascii_end()),
         }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use spandrel_context::{Answer, Edge, Goal, Site};
 use spandrel_core::events::{Event, Job, LiftOutcome, Mapped, Mapping};
 
-use crate::audit::words::verdict_name;
 use crate::campaign::history::Moment;
+use crate::names::verdict_name;
 
 /// In the order of how far an attempt got. The furthest is the one to tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use spandrel_context::Edge;
 use spandrel_core::events::TestIndex;
 use spandrel_core::state::{Campaign, Generator, Origin};
 
-use crate::audit::words::generator_name;
+use crate::names::generator_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Earner {

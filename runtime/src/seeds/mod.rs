@@ -63,7 +63,7 @@ impl Seeds {
     }
 }
 
-pub(crate) fn as_arrivals(tests: impl IntoIterator<Item = (String, SystemTest)>) -> Vec<Arrived> {
+pub(crate) fn as_events(tests: impl IntoIterator<Item = (String, SystemTest)>) -> Vec<Arrived> {
     tests.into_iter().map(|(name, test)| Arrived { from: Arrival::Seed { name }, test }).collect()
 }
 

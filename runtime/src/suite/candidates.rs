@@ -12,8 +12,8 @@ use spandrel_core::schedule;
 use spandrel_core::state::Campaign;
 
 use crate::campaign::outputs;
-use crate::jobs::recording_limit;
-use crate::program::{self, path_of};
+use crate::folder::test_name;
+use crate::program::{self, path_of, recording_limit};
 use crate::test_folder::{self, Conditions, Expectation};
 
 /// A kept test of some shard.
@@ -37,7 +37,7 @@ impl Candidate<'_> {
 
     pub(crate) fn write(&self, output: &Path) -> Result<()> {
         let test = &self.campaign.test(self.index).context("a kept test is missing")?;
-        let name = outputs::test_name(self.campaign.stretch().policy.shard.index, self.index);
+        let name = test_name(self.campaign.stretch().policy.shard.index, self.index);
         let mut expectation = self.expectation.clone();
         // The suite leaves its campaign behind, and with it the only other record of the clock.
         expectation.conditions.clock_seconds = Some(self.campaign.created().clock_seconds);

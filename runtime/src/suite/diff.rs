@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 use spandrel_core::events::{Expected, Stability};
 
-use crate::audit::words::ending_name;
+use crate::names::ending_name;
 use crate::terminal::printable;
 
 const CONTEXT_LINES: usize = 2;

@@ -9,13 +9,14 @@ use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
 use super::{Case, Finding};
-use crate::jobs::{OTHER_CLOCK_SECONDS, message};
+use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::program::{bytes_of, path_of};
 use crate::terminal::ProgressLine;
 use crate::test_folder::Conditions;
 use crate::workers::{Channel, WorkerProcess};
 
 const FINDING: u16 = 0;
+const FAILED: u16 = 1;
 /// A run that differs is made this often again, to tell a change from chance.
 const REPEATS: usize = 2;
 
@@ -39,7 +40,7 @@ impl Runner {
             let share = order[first..].iter().step_by(count).map(|index| &cases[*index]);
             let process = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
                 if let Err(error) = self.serve(share, &mut theirs) {
-                    theirs.send(message::FAILED, crate::terminal::describe(&error).as_bytes());
+                    theirs.send(FAILED, crate::terminal::describe(&error).as_bytes());
                 }
                 let _ = theirs.flush_blocking();
             })?;

@@ -1,6 +1,7 @@
-//! Writing for people: results to stdout, and remarks and progress to stderr.
+//! Writing for people: results to stdout, and notes and progress to stderr.
 
 mod figures;
+mod log_output;
 mod panel;
 mod progress;
 mod screen;
@@ -11,6 +12,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 pub(crate) use figures::{grouped, json_integer, percent, short_duration};
+pub(crate) use log_output::LogOutput;
 pub(crate) use panel::Phrase;
 pub(crate) use progress::ProgressLine;
 use progress::erase_progress;
@@ -45,7 +47,7 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
         .unwrap_or_default()
 }
 
-/// Prints a remark on stderr, over any progress line.
+/// Prints a note on stderr, over any progress line.
 pub(crate) fn note(line: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{}{line}", erase_progress());
 }

@@ -1,4 +1,4 @@
-//! Progress on stderr, which remarks can be written over.
+//! Progress on stderr, which notes can be written over.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};

@@ -5,8 +5,8 @@ use spandrel_core::alarm::Known;
 use spandrel_core::state::{Alarm, Generator};
 
 use super::{Status, blocks};
-use crate::audit::words::{generator_name, verdict_name};
-use crate::campaign::outputs;
+use crate::folder::alarm_name;
+use crate::names::{generator_name, verdict_name};
 use crate::terminal::json_integer;
 
 impl Status {
@@ -52,7 +52,7 @@ pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, reproduced: Option<bool>
         "id": id.to_string(),
         "kind": alarm.symptom.failure.kind(),
         "summary": alarm.symptom.summary(),
-        "test": outputs::alarm_name(id),
+        "test": alarm_name(id),
         "flaky": alarm.flaky,
         "known": is_known,
         "known_as": Known::line_for(alarm),

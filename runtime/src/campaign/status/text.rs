@@ -7,9 +7,9 @@ use spandrel_core::events::StopReason;
 use spandrel_core::state::{Alarm, Counts};
 
 use super::{Status, blocks};
-use crate::audit::words::{stop_reason_name, verdict_name};
-use crate::campaign::outputs;
 use crate::exit::Exit;
+use crate::folder::alarm_name;
+use crate::names::{stop_reason_name, verdict_name};
 use crate::terminal::{printable, printable_path};
 use crate::test_folder::shell_command;
 
@@ -72,7 +72,7 @@ impl Status {
             });
             let flaky = if *flaky { " (flaky)" } else { "" };
             let known = if self.is_known(symptom.id) { " (known)" } else { "" };
-            let script = printable_path(&self.root.join(outputs::alarm_name(symptom.id)).join("run.sh"));
+            let script = printable_path(&self.root.join(alarm_name(symptom.id)).join("run.sh"));
             let _ =
                 write!(text, "\n  {} {}{flaky}{known}{replayed}: {script}", symptom.id, printable(symptom.summary()));
         }

@@ -9,8 +9,8 @@ use spandrel_core::shrink::{Cut, shrink};
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
-use crate::alarms::{Examined, checked_limit, explain};
-use crate::jobs::recording_limit;
+use crate::alarms::{Examined, explain};
+use crate::program::{checked_limit, recording_limit};
 
 /// Runs of the shortened test, before the last one.
 const REPEATS: u32 = 3;
@@ -27,7 +27,7 @@ impl Triage<'_> {
         if self.worker.campaign.progress().alarms().iter().any(|raised| raised.symptom.is_same_bug(&symptom)) {
             return Ok(self.conclude(&symptom, suspect.test.clone(), &[]));
         }
-        let affordable = SHRINK_ALLOWANCE.div_duration_f64(self.terms.timeout) as u32;
+        let affordable = SHRINK_ALLOWANCE.div_duration_f64(self.budget.timeout) as u32;
         let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.worker.campaign.stretch().policy.vary);
         let test = shrink(suspect.test.clone(), vary, cuts.min(affordable), |cut, test| {
             self.fails_again(Some(cut), test, &symptom)
@@ -78,7 +78,7 @@ impl Triage<'_> {
         if let Failure::Memory(checker) = symptom.failure {
             return Ok(self.examine(cut, test, checker, is_same)?.symptom.is_some());
         }
-        let limit = self.terms.timeout * 2;
+        let limit = self.budget.timeout * 2;
         let run = self.worker.tracer.run(test, limit)?;
         let same_failure = self.worker.symptom(&run).as_ref().is_some_and(is_same);
         Ok(self.record(cut, Way::Ordinary, limit, run.ending, same_failure))
@@ -92,16 +92,16 @@ impl Triage<'_> {
         checker: Checker,
         is_wanted: impl Fn(&Symptom) -> bool,
     ) -> Result<Examined> {
-        let mut examined = self.worker.examine(test, checker, self.terms)?;
+        let mut examined = self.worker.examine(test, checker, self.budget)?;
         examined.symptom = examined.symptom.filter(is_wanted);
-        let limit = checked_limit(self.terms.timeout);
+        let limit = checked_limit(self.budget.timeout);
         self.record(cut, Way::Checked(checker), limit, examined.run.ending, examined.symptom.is_some());
         Ok(examined)
     }
 
     /// The symptom if it is the same signal, and stderr.
     fn run_plain(&mut self, test: &SystemTest, symptom: &Symptom) -> Result<(Option<Symptom>, Vec<u8>)> {
-        let limit = recording_limit(self.terms.timeout);
+        let limit = recording_limit(self.budget.timeout);
         let plain = self.worker.tracer.run_plain(test, limit)?;
         // Without our environment the C library picks other routines, so only the signal is compared.
         let seen = self.worker.symptom(&plain.run).filter(|seen| seen.failure == symptom.failure);

@@ -11,7 +11,8 @@ use spandrel_core::state::{Origin, hang_shortening_ms};
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
-use crate::alarms::{explain, hang_limit};
+use crate::alarms::explain;
+use crate::program::hang_limit;
 
 /// The run before the long one is this many times shorter. Most slow tests end in it, and cost little.
 const REHEARSAL_DIVISOR: u32 = 8;
@@ -36,7 +37,7 @@ impl Triage<'_> {
 
     fn shorten(&mut self, suspect: &Suspect) -> Result<SystemTest> {
         let seed_time = Duration::from_micros(self.worker.campaign.slowest_seed_micros());
-        let limit = self.terms.timeout.min(CUT_LIMIT.max(seed_time * 4));
+        let limit = self.budget.timeout.min(CUT_LIMIT.max(seed_time * 4));
         let allowance = Duration::from_millis(hang_shortening_ms(limit.as_millis() as u64));
         // Counted too, so that an endless test is cut alike on any machine that is not overloaded.
         let mut slow_cuts = (allowance / 2).div_duration_f64(limit) as u32;
@@ -58,7 +59,7 @@ impl Triage<'_> {
 
     /// The alarm, unless the test ends within a much longer limit.
     fn confirm(&mut self, test: &SystemTest) -> Result<Option<Triaged>> {
-        let limit = hang_limit(self.terms.timeout);
+        let limit = hang_limit(self.budget.timeout);
         let Some(early) = self.samples(test, limit / REHEARSAL_DIVISOR)? else { return Ok(None) };
         let build = self.worker.campaign.build();
         let raised = self.worker.campaign.progress().alarms();

@@ -12,7 +12,7 @@ use spandrel_core::outcome::Ending;
 use spandrel_core::shrink::Cut;
 use spandrel_core::system_test::SystemTest;
 
-use super::{Terms, Worker};
+use super::{Budget, Worker};
 use crate::alarms::Symbols;
 
 const STDERR_BYTES: usize = 4096;
@@ -20,18 +20,18 @@ const STDERR_BYTES: usize = 4096;
 /// A triage under way.
 struct Triage<'a> {
     worker: &'a mut Worker,
-    terms: Terms,
+    budget: Budget,
     trials: Vec<Trial>,
 }
 
 impl Worker {
-    pub(super) fn triage(&mut self, terms: Terms, suspect: &Suspect) -> Result<()> {
-        let mut triage = Triage { worker: self, terms, trials: Vec::new() };
+    pub(super) fn triage(&mut self, budget: Budget, suspect: &Suspect) -> Result<()> {
+        let mut triage = Triage { worker: self, budget, trials: Vec::new() };
         let triaged = match suspect.symptom.failure {
             Failure::Hang => triage.hang(suspect)?,
             _ => triage.fault(suspect)?,
         };
-        let triaged = Triaged { job: terms.job, trials: triage.trials, ..triaged };
+        let triaged = Triaged { job: budget.job, trials: triage.trials, ..triaged };
         self.report(triaged)
     }
 }
@@ -47,13 +47,13 @@ impl Triage<'_> {
             ending,
             same_failure,
         });
-        self.worker.show_life();
+        self.worker.heartbeat();
         same_failure
     }
 
     /// The runs that may go to cuts, if `spared` are still needed afterwards.
     fn cuts_left(&self, spared: u32) -> u32 {
-        self.terms.runs.saturating_sub(self.trials.len() as u32 + spared)
+        self.budget.runs.saturating_sub(self.trials.len() as u32 + spared)
     }
 
     fn symbols(&self, symptom: &Symptom) -> Symbols<'_> {

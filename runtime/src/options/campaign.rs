@@ -11,9 +11,9 @@ use spandrel_core::events::{Created, Environment, MappingChoice, Policy, Started
 use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{Variable, Vary};
 
-use super::values::{self, Parallelism};
+use super::{Parallelism, values};
 use crate::alarms;
-use crate::outside;
+use crate::generators;
 use crate::program::{bytes_of, path_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -150,7 +150,7 @@ impl CampaignOptions {
         let policy = Policy {
             seed: self.seed.unwrap_or(seed),
             vary: self.vary().unwrap_or(vary),
-            system: self.system.as_deref().map_or(Ok(system), outside::system_generator)?,
+            system: self.system.as_deref().map_or(Ok(system), generators::system_generator)?,
             symbolic: is_unit(UnitGenerator::Symbolic).unwrap_or(symbolic),
             fuzz: is_unit(UnitGenerator::Fuzz).unwrap_or(fuzz),
             mapping: self.mapping.map_or(mapping, |mapping| match mapping {

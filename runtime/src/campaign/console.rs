@@ -10,7 +10,7 @@ use spandrel_core::state::Campaign;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::live::LiveView;
-use crate::audit::words::ending_name;
+use crate::names::ending_name;
 use crate::program;
 use crate::terminal::{ProgressLine, Screen, note, printable, printable_path};
 
@@ -38,13 +38,13 @@ pub(super) fn announce(campaign: &Campaign, build: &Mapped) {
     }
 }
 
-pub(super) struct Remarks {
+pub(super) struct Console {
     line: ProgressLine,
     view: LiveView,
     said_idle: bool,
 }
 
-impl Remarks {
+impl Console {
     pub(super) fn new(campaign: &Campaign) -> Self {
         Self { line: ProgressLine::new(), view: LiveView::new(campaign), said_idle: false }
     }

@@ -1,12 +1,10 @@
 //! The command line: parsing, dispatch, and the one place where an error becomes words and an exit code.
 
-pub(crate) mod campaign_options;
-pub(crate) mod values;
-
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
@@ -108,7 +106,7 @@ pub(crate) fn main() -> Exit {
     let outcome = match Cli::try_parse() {
         Ok(cli) => std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(cli)))
             .unwrap_or_else(|_| Err(anyhow::anyhow!("stopped by an internal error; the journal is safe to resume"))),
-        Err(usage) => return show_usage(&usage, json),
+        Err(usage) => return show_usage(&with_tip(usage), json),
     };
     outcome.and_then(|exit| terminal::results_written().map(|()| exit)).unwrap_or_else(|error| {
         let message = terminal::describe(&error);
@@ -118,6 +116,21 @@ pub(crate) fn main() -> Exit {
         }
         Exit::Error
     })
+}
+
+/// `resume DIR -- PROGRAM` is what those type who have edited their `run` command.
+fn with_tip(mut usage: clap::Error) -> clap::Error {
+    let arguments: Vec<_> = std::env::args_os().skip(1).filter(|argument| argument != "--json").collect();
+    let is_resume = arguments.first().is_some_and(|command| command == "resume");
+    let extra = usage.get(ContextKind::InvalidArg).map(ToString::to_string);
+    if is_resume && usage.kind() == ErrorKind::UnknownArgument && extra.is_some_and(|extra| !extra.starts_with('-')) {
+        let tip = match arguments.iter().any(|argument| argument == "--salvage") {
+            true => "name the new folder with -o",
+            false => "`resume` takes only the folder, whose journal names the program and its arguments",
+        };
+        usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    usage
 }
 
 fn show_usage(usage: &clap::Error, json: bool) -> Exit {

@@ -9,21 +9,21 @@ use spandrel_core::state::{Alarm, Campaign};
 use super::inbox;
 use super::peers::Peers;
 use crate::folder::Folder;
-use crate::outside::afl::Exchange;
+use crate::generators::afl::Exchange;
 
-pub(super) struct Arrivals {
+pub(super) struct Importer {
     peers: Peers,
     afl: Option<Exchange>,
 }
 
-impl Arrivals {
+impl Importer {
     pub(super) fn open(campaign: &Campaign) -> Result<Self> {
         Ok(Self { peers: Peers::default(), afl: Exchange::open(campaign)? })
     }
 
-    /// What has come since the last call, and the letter from `add` that holds some of it.
+    /// What has come since the last call, and the delivery from `add` that holds some of it.
     pub(super) fn gather(&mut self, folder: &Folder, campaign: &Campaign) -> (Vec<Arrived>, Option<PathBuf>) {
-        let (letter, seeds) = inbox::peek(folder).unzip();
+        let (delivery, seeds) = inbox::peek(folder).unzip();
         let mut offers = seeds.unwrap_or_default();
         if campaign.stretch().policy.shard.count > 1 {
             offers.extend(self.peers.read(folder, campaign));
@@ -31,7 +31,7 @@ impl Arrivals {
         if let Some(afl) = &mut self.afl {
             offers.extend(afl.trade(campaign));
         }
-        (offers, letter)
+        (offers, delivery)
     }
 
     pub(super) fn alarms_of_peers(&self) -> &[Alarm] {

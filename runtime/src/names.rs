@@ -1,7 +1,7 @@
 //! The journal's values in words.
 
 use spandrel_context::{
-    Answer, Assignment, Edge, Encoding, FaultKind, Goal, Layer, Location, Parameter, Part, Piece, Value,
+    Answer, Assignment, Edge, Encoding, FaultKind, Goal, Layer, Location, Parameter, Part, Piece, Site, Value,
 };
 use spandrel_core::alarm::signal_name;
 use spandrel_core::events::{Mapped, Mapping, StopReason};
@@ -10,7 +10,6 @@ use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::Generator;
 use spandrel_core::system_test::{SystemTest, Vary};
 
-use crate::program::site_name;
 use crate::terminal::{excerpt, printable};
 
 const EXCERPT_BYTES: usize = 24;
@@ -76,6 +75,20 @@ pub(crate) fn answer_name(answer: Answer) -> &'static str {
         Answer::Satisfiable => "sat",
         Answer::Infeasible => "unsat",
         Answer::Unknown => "unknown",
+    }
+}
+
+/// Such as `cut+0x2f10`, or `cut+0x2f10 (in set_fields)`.
+pub(crate) fn site_name(build: &Mapped, site: Site) -> String {
+    let Some(module) = build.modules.get(site.module.0 as usize) else { return format!("{:#x}", site.offset) };
+    let function = build.function_at(site).and_then(|(start, _)| {
+        let index = module.names.binary_search_by_key(&start.offset, |(start, _)| *start).ok()?;
+        Some((start, &module.names[index].1))
+    });
+    match function {
+        Some((start, name)) if start == site => format!("{name} ({}+{:#x})", module.name, site.offset),
+        Some((_, name)) => format!("{}+{:#x} (in {name})", module.name, site.offset),
+        None => format!("{}+{:#x}", module.name, site.offset),
     }
 }
 

@@ -1,0 +1,8 @@
+//! The options that several commands share.
+
+mod campaign;
+mod parallelism;
+pub(crate) mod values;
+
+pub(crate) use campaign::{CampaignOptions, default_stretch, parse_variables};
+pub(crate) use parallelism::{MAX_WORKERS, Parallelism};
