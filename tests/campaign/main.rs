@@ -13,6 +13,7 @@ mod generators;
 mod habits;
 mod live;
 mod manual;
+mod past_runs;
 mod recipe;
 mod reports;
 mod resume;
