@@ -4,6 +4,7 @@ mod arguments;
 mod audit;
 mod coordinator;
 mod cpu;
+mod harness;
 mod journals;
 mod output;
 mod subject;

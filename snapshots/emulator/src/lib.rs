@@ -7,10 +7,12 @@ mod access;
 mod alias;
 mod code;
 mod compile;
+mod cpu;
 mod execute;
 mod ir;
 mod kernel;
 mod lift;
+mod live_flags;
 mod machine;
 mod memory;
 mod native;
@@ -24,10 +26,11 @@ pub mod summaries;
 mod symbolic;
 #[cfg(test)]
 mod tests;
+mod translate;
 mod word;
 
 pub use machine::Machine;
-pub use observe::{Comparison, Turn, Watch};
+pub use observe::{Comparison, Jump, Watch};
 pub use snapshot::Snapshot;
 pub use stop::{AccessError, Branch, Check, Hazard, Stop, Unsupported};
 pub use word::Word;

@@ -83,6 +83,30 @@ impl Objects {
     }
 }
 
+/// What an access at a symbolic address must stay within.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    /// It is an object, and not just a mapping.
+    pub(crate) declared: bool,
+}
+
+impl Bounds {
+    pub(crate) fn new(range: Range<u64>, declared: bool) -> Self {
+        Self { start: range.start, end: range.end, declared }
+    }
+
+    /// The path holds an access of `size` bytes to one address.
+    pub(crate) fn is_just(self, size: u8) -> bool {
+        self.end - self.start == u64::from(size)
+    }
+
+    pub(crate) fn holds(self, address: u64, size: u8) -> bool {
+        self.start <= address && address.saturating_add(size.into()) <= self.end
+    }
+}
+
 impl Machine<'_> {
     /// Declares an array, a global or an allocation, in place of any object that overlaps it.
     pub fn declare_object(&mut self, range: Range<u64>) {
@@ -95,10 +119,10 @@ impl Machine<'_> {
     }
 
     /// From now on, covered code that reaches these mapped bytes through a pointer ends in a `Bounds` fault.
-    /// A `local` fence lasts as long as a local object would.
-    pub fn declare_fence(&mut self, range: Range<u64>, local: bool) {
-        self.memory.mark_fenced(range.clone());
-        self.fences.insert(range, local);
+    /// A `local` redzone lasts as long as a local object would.
+    pub fn declare_redzone(&mut self, range: Range<u64>, local: bool) {
+        self.memory.poison(range.clone());
+        self.redzones.insert(range, local);
     }
 
     /// Forgets the object that starts at `start`, if there is one.

@@ -16,8 +16,8 @@ pub struct Watch {
     pub edges: bool,
     /// For `take_comparisons`.
     pub comparisons: bool,
-    /// For `trail`.
-    pub trail: bool,
+    /// For `jump_log`.
+    pub jump_log: bool,
     /// Stop with `Stop::Check`. Without it, the outcome under the model joins the path unasked.
     pub checks: bool,
 }
@@ -34,18 +34,18 @@ pub struct Comparison {
 
 /// A conditional jump that was executed, whether it depended on variables or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Turn {
+pub struct Jump {
     pub at: u64,
     pub to: u64,
     pub taken: bool,
     pub symbolic: bool,
-    /// It is an indirect jump or call instead: see `trail_computed_jumps`.
+    /// It is an indirect jump or call instead: see `log_computed_jumps`.
     pub computed: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Log {
-    pub(crate) trail: Vec<Turn>,
+    pub(crate) jump_log: Vec<Jump>,
     pub(crate) computed_jumps: bool,
     pub(crate) watches_bounds: bool,
     /// How often each operation has had symbolic operands, while the machine backs off in loops.
@@ -132,8 +132,8 @@ impl Machine<'_> {
         std::mem::take(&mut self.log.comparisons)
     }
 
-    /// From now on the trail holds indirect jumps and calls too, such as those of a `switch`.
-    pub fn trail_computed_jumps(&mut self) {
+    /// From now on the jump log holds indirect jumps and calls too, such as those of a `switch`.
+    pub fn log_computed_jumps(&mut self) {
         self.log.computed_jumps = true;
     }
 
@@ -204,7 +204,7 @@ impl Machine<'_> {
     }
 
     /// Every conditional jump on the way here.
-    pub fn trail(&self) -> &[Turn] {
-        &self.log.trail
+    pub fn jump_log(&self) -> &[Jump] {
+        &self.log.jump_log
     }
 }

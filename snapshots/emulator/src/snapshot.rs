@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use spandrel_expr::Mark;
 
-use crate::{Machine, execute::Cpu, kernel, memory, objects::Objects};
+use crate::{Machine, cpu::Cpu, kernel, memory, objects::Objects};
 
 /// A state to go back to. It stays valid until it is released or an earlier one is restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,15 +19,15 @@ pub(crate) struct Saved {
     memory: memory::Mark,
     kernel: kernel::Mark,
     objects: Objects,
-    fences: Objects,
+    redzones: Objects,
     exprs: Mark,
     path: usize,
-    trail: usize,
+    jump_log: usize,
     given_up: u64,
 }
 
 impl Machine<'_> {
-    /// Saves registers, memory, mappings, files, objects, the path, the trail and any pending decision.
+    /// Saves registers, memory, mappings, files, objects, the path, the jump log and any pending decision.
     /// The model, inputs, hooks, work, tally, edges and comparisons are not part of it.
     pub fn snapshot(&mut self) -> Snapshot {
         self.snapshots_taken += 1;
@@ -37,10 +37,10 @@ impl Machine<'_> {
             memory: self.memory.mark(),
             kernel: self.kernel.mark(),
             objects: self.objects.clone(),
-            fences: self.fences.clone(),
+            redzones: self.redzones.clone(),
             exprs: self.symbols.exprs.mark(),
             path: self.path.len(),
-            trail: self.log.trail.len(),
+            jump_log: self.log.jump_log.len(),
             given_up: self.given_up,
         });
         Snapshot { index: self.snapshots.len() - 1, serial: self.snapshots_taken }
@@ -56,9 +56,9 @@ impl Machine<'_> {
         self.memory.undo(saved.memory);
         self.kernel.undo(&saved.kernel);
         self.objects.clone_from(&saved.objects);
-        self.fences.clone_from(&saved.fences);
+        self.redzones.clone_from(&saved.redzones);
         self.path.truncate(saved.path);
-        self.log.trail.truncate(saved.trail);
+        self.log.jump_log.truncate(saved.jump_log);
         self.given_up = saved.given_up;
     }
 

@@ -36,7 +36,7 @@ fn compiling_changes_no_stop_no_work_and_nothing_that_is_recorded() {
     let [interpreted, compiled] = [u32::MAX, 0].map(|hot_entries| {
         let mut machine = Machine::new(&context);
         machine.compiler.hot_entries = hot_entries;
-        machine.watch(Watch { edges: true, trail: true, ..Watch::default() });
+        machine.watch(Watch { edges: true, jump_log: true, ..Watch::default() });
         let (start, mut edges) = (machine.snapshot(), Vec::new());
         let mut stops = vec![(machine.run(1001), machine.work())];
         machine.hook(CODE);
@@ -44,7 +44,7 @@ fn compiling_changes_no_stop_no_work_and_nothing_that_is_recorded() {
         let mut later = std::iter::repeat_with(|| (machine.run(BUDGET), machine.work()));
         stops.extend(later.find(|(stop, _)| *stop != Stop::Hook(CODE)));
         machine.take_edges(|edge, count| edges.push((edge, count)));
-        (stops, edges, machine.trail().to_vec(), machine.changed_since(start))
+        (stops, edges, machine.jump_log().to_vec(), machine.changed_since(start))
     });
     let hook = Stop::Hook(CODE);
     assert_eq!(

@@ -39,3 +39,8 @@ pub(crate) fn sign_extend(bits: u64, width: u8) -> i64 {
     let unused = 64u8.wrapping_sub(width) & 63;
     ((bits << unused) as i64) >> unused
 }
+
+/// The float that `bits` hold. Every single is exactly a double.
+pub(crate) fn widen(bits: u64, width: u8) -> f64 {
+    if width == 32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+}

@@ -1,7 +1,7 @@
 //! The branches that a run passed whose other way would be news.
 
 use spandrel_context::{Context, Edge, Goal};
-use spandrel_emulator::{Machine, Turn};
+use spandrel_emulator::{Jump, Machine};
 
 use crate::FastMap;
 
@@ -12,16 +12,16 @@ pub(crate) const MAX_VISITS: usize = 64;
 
 /// A wanted edge that the run passed by without a condition for it, as after a helper that returns true or false.
 #[derive(Clone, Copy)]
-pub(crate) struct Passed {
+pub(crate) struct MissedEdge {
     pub(crate) at: u64,
-    /// Its place in the trail.
-    pub(crate) turn: usize,
+    /// Its place in the jump log.
+    pub(crate) jump: usize,
     pub(crate) goal: Goal,
 }
 
 pub(crate) struct Frontier {
-    pub(crate) in_order: Vec<Passed>,
-    by_address: Vec<Passed>,
+    pub(crate) in_order: Vec<MissedEdge>,
+    by_address: Vec<MissedEdge>,
 }
 
 impl Frontier {
@@ -29,13 +29,13 @@ impl Frontier {
     pub(crate) fn new(machine: &Machine, mut is_wanted: impl FnMut(Goal) -> bool) -> Self {
         let mut visits: FastMap<(u64, bool), (Option<Goal>, usize)> = FastMap::default();
         let mut in_order = Vec::new();
-        for (index, &turn) in machine.trail().iter().enumerate().filter(|(_, turn)| !turn.symbolic) {
-            let (goal, visits) = visits.entry((turn.at, turn.taken)).or_insert_with(|| {
-                (other_way(machine.context(), turn).map(Goal::Edge).filter(|&goal| is_wanted(goal)), 0)
+        for (index, &jump) in machine.jump_log().iter().enumerate().filter(|(_, jump)| !jump.symbolic) {
+            let (goal, visits) = visits.entry((jump.at, jump.taken)).or_insert_with(|| {
+                (other_way(machine.context(), jump).map(Goal::Edge).filter(|&goal| is_wanted(goal)), 0)
             });
             *visits += 1;
             if let Some(goal) = goal.filter(|_| *visits <= MAX_VISITS) {
-                in_order.push(Passed { at: turn.at, turn: index, goal });
+                in_order.push(MissedEdge { at: jump.at, jump: index, goal });
             }
         }
         let mut by_address = in_order.clone();
@@ -44,7 +44,7 @@ impl Frontier {
     }
 
     /// The first visit of the jump that the comparison at this address decides.
-    pub(crate) fn decided_by(&self, comparison: u64) -> Option<Passed> {
+    pub(crate) fn decided_by(&self, comparison: u64) -> Option<MissedEdge> {
         let next = self.by_address.get(self.by_address.partition_point(|passed| passed.at <= comparison))?;
         (next.at - comparison <= COMPARISON_DISTANCE).then_some(*next)
     }
@@ -58,14 +58,14 @@ pub(crate) fn edge(context: &Context, from: Option<u64>, to: u64) -> Option<Edge
 }
 
 /// The way that a conditional jump did not go.
-fn other_way(context: &Context, turn: Turn) -> Option<Edge> {
-    let code = context.read(turn.at, 8);
+fn other_way(context: &Context, jump: Jump) -> Option<Edge> {
+    let code = context.read(jump.at, 8);
     let prefixes = code.iter().take_while(|byte| matches!(byte, 0x2e | 0x3e | 0xf2)).count();
     let (length, distance) = match code[prefixes..] {
         [0x70..=0x7f, distance, ..] => (2, i64::from(distance as i8)),
         [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, i64::from(i32::from_le_bytes([a, b, c, d]))),
         _ => return None,
     };
-    let next = turn.at + prefixes as u64 + length;
-    edge(context, Some(turn.at), if turn.taken { next } else { next.wrapping_add_signed(distance) })
+    let next = jump.at + prefixes as u64 + length;
+    edge(context, Some(jump.at), if jump.taken { next } else { next.wrapping_add_signed(distance) })
 }

@@ -31,12 +31,12 @@ pub fn explore(context: &Context, request: &Request) -> Exploration {
     if request.solve {
         let budget = Budget::new(request.patience, unit.work());
         concolic::explore(&mut unit, &mut findings, &mut random, budget);
-        findings.settle(&mut unit);
+        findings.make_candidates(&mut unit);
         findings.exploration.solving_work = unit.work();
     }
     if request.fuzz {
         fuzz::explore(&mut unit, &mut findings, &mut random, request.patience, request.sources);
-        findings.settle(&mut unit);
+        findings.make_candidates(&mut unit);
         findings.exploration.fuzzing_work = unit.work() - findings.exploration.solving_work;
     }
     findings.finish(unit)

@@ -11,7 +11,7 @@ use std::{
 use addr2line::{Loader, Location};
 use object::Object;
 
-use crate::{Image, image::Elf};
+use crate::{Elf, Image};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 

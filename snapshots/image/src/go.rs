@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection};
 
-use crate::{image::Elf, symbols::NamedCode};
+use crate::{Elf, symbol_table::NamedCode};
 
 /// Go 1.18 and Go 1.20, which lay out alike what is read here (`runtime/symtab.go`).
 const MAGICS: [usize; 2] = [0xffff_fff0, 0xffff_fff1];

@@ -13,12 +13,10 @@ use std::{
 use iced_x86::{Decoder, DecoderOptions, Instruction};
 use object::{
     LittleEndian as LE, Object, ObjectSection, elf,
-    read::elf::{ElfFile64, FileHeader, ProgramHeader},
+    read::elf::{FileHeader, ProgramHeader},
 };
 
-use crate::symbols::SymbolTable;
-
-pub(crate) type Elf<'a> = ElfFile64<'a, LE>;
+use crate::{Elf, symbol_table::SymbolTable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {

@@ -11,6 +11,7 @@ mod image;
 mod name_pattern;
 mod pointers;
 pub mod signature;
+mod symbol_table;
 mod symbols;
 mod tokens;
 mod unwind;
@@ -20,5 +21,8 @@ pub use code_map::{Branch, CodeMap, Function};
 pub use debug_file::{SourceCall, SourceLine};
 pub use image::{Image, ImageError, Segment};
 pub use name_pattern::NamePattern;
-pub use symbols::{Import, Symbol};
+pub use symbol_table::Symbol;
+pub use symbols::Import;
 pub use unwind::Unwinder;
+
+type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;

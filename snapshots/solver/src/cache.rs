@@ -3,7 +3,6 @@
 use spandrel_expr::Model;
 
 use crate::path::Slice;
-use crate::query::Query;
 use crate::{Answer, Map, Verdict};
 
 /// Answers that took fewer steps are found again rather than kept.
@@ -25,13 +24,6 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn key(query: &Query, slice: &Slice) -> Vec<u64> {
-        let literals = slice.literals.iter().map(|it| query.exprs.fingerprint(it.id) ^ u64::from(it.holds));
-        let goals = query.path.constraints().len() - query.goal;
-        let sizes = [query.budget.steps, query.budget.z3.into(), goals as u64];
-        literals.chain(slice.vars.iter().map(|&var| query.hint.get(var))).chain(sizes).collect()
-    }
-
     /// The verdict, and the work that it took.
     pub(crate) fn recall(&self, key: &[u64], slice: &Slice, hint: &Model) -> Option<(Verdict, u64)> {
         let entry = self.entries.get(key)?;

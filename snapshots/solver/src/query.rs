@@ -62,7 +62,7 @@ impl Query<'_> {
         if ordering::is_contradictory(self.exprs, &slice.relations, &mut self.work) {
             return (Layer::Simplifier, Verdict::Infeasible);
         }
-        let key = Cache::key(self, &slice);
+        let key = self.cache_key(&slice);
         if let Some((verdict, work)) = cache.recall(&key, &slice, self.hint) {
             self.work += work;
             return (Layer::Cache, verdict);
@@ -71,6 +71,14 @@ impl Query<'_> {
         let (layer, verdict) = self.search(&slice, &start, &mut estimates, inverter_values);
         cache.remember(key, &slice, &verdict, self.work - before);
         (layer, verdict)
+    }
+
+    /// All that the costly layers can see.
+    fn cache_key(&self, slice: &Slice) -> Vec<u64> {
+        let literals = slice.literals.iter().map(|it| self.exprs.fingerprint(it.id) ^ u64::from(it.holds));
+        let goals = self.path.constraints().len() - self.goal;
+        let sizes = [self.budget.steps, self.budget.z3.into(), goals as u64];
+        literals.chain(slice.vars.iter().map(|&var| self.hint.get(var))).chain(sizes).collect()
     }
 
     fn enter_domains(&self) -> Start {

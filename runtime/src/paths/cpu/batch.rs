@@ -7,7 +7,7 @@ use spandrel_context::{Content, Context, Gpr, PathEnding, PathTest};
 use spandrel_explorer::paths::{Call, Destination, Object, Placement, Plan, Role, Stub, arena};
 use spandrel_image::signature::Register;
 
-use super::script::{RESULTS, SCRATCH, STUB_PATCH, Script, ZEROS, cell};
+use crate::paths::harness::{RESULTS, SCRATCH, STUB_PATCH, Script, ZEROS, cell};
 
 /// Where memory is saved before the first test.
 const SAVED: u64 = 0x3000_0000_0000;

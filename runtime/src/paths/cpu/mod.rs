@@ -1,7 +1,6 @@
 //! Runs tests on the real CPU, in a confined process, and says where it disagrees with the emulator.
 
 mod batch;
-mod script;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -14,10 +13,9 @@ use spandrel_explorer::paths::Placement;
 use spandrel_image::signature::Declarations;
 use spandrel_ptrace_tracer::{Setup, Start, Tracer};
 
+use super::harness::{self, Script};
 use super::subject::Subject;
 use batch::Scripts;
-use script::Script;
-pub(super) use script::{HARNESS, STUB_PATCH};
 
 /// Every test has ended in the emulator, which is many times slower, so only one that goes astray meets this.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -175,7 +173,7 @@ impl<'a> Checker<'a> {
         self.pulse.fetch_add(1, Ordering::Relaxed);
         let input = SystemTest { stdin: script.bytes, ..SystemTest::default() };
         let (run, output) = self.process.tracer.run_captured(&input, timeout).context("cannot run the tests")?;
-        if run.ending == (Ending::Exited { code: script::FAILED }) && self.harness_fails()? {
+        if run.ending == (Ending::Exited { code: harness::FAILED }) && self.harness_fails()? {
             bail!(
                 "the test harness cannot map its memory or patch a stub in this program; link it as position-independent"
             );

@@ -6,7 +6,7 @@ use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, U32, U64};
 use spandrel_image::Image;
 
-use crate::paths::cpu::HARNESS;
+use crate::paths::harness::HARNESS;
 
 /// `lea rdi, [rip + …]`, `mov rdi, …` and `mov rdi, [rip + …]`: the ways in which `_start` names `main`.
 const LOADS_OF_MAIN: [[u8; 3]; 3] = [[0x48, 0x8d, 0x3d], [0x48, 0xc7, 0xc7], [0x48, 0x8b, 0x3d]];

@@ -11,7 +11,7 @@ use spandrel_explorer::paths::{PlanError, StubSignature, find_function};
 use spandrel_image::signature::{Declarations, Prototype, Type};
 
 use super::compiler::{Compiler, Unit};
-use crate::paths::cpu::STUB_PATCH;
+use crate::paths::harness::STUB_PATCH;
 
 const PROBE: &str = "spandrel_probe";
 

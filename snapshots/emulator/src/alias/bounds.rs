@@ -5,33 +5,10 @@ use std::ops::Range;
 use spandrel_context::FaultKind;
 use spandrel_expr::{ExprId, Op};
 
-use crate::{Check, Hazard, Machine, Stop, Word};
+use crate::{Check, Hazard, Machine, Stop, Word, objects::Bounds};
 
 /// How far before its object the constant part of an address may point, as in `a[i - 1]`.
 const MAX_LEAD: u64 = 64;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Bounds {
-    pub(super) start: u64,
-    pub(super) end: u64,
-    /// It is an object, and not just a mapping.
-    pub(super) declared: bool,
-}
-
-impl Bounds {
-    fn new(range: Range<u64>, declared: bool) -> Self {
-        Self { start: range.start, end: range.end, declared }
-    }
-
-    /// The path holds an access of `size` bytes to one address.
-    pub(super) fn is_just(self, size: u8) -> bool {
-        self.end - self.start == u64::from(size)
-    }
-
-    fn holds(self, address: u64, size: u8) -> bool {
-        self.start <= address && address.saturating_add(size.into()) <= self.end
-    }
-}
 
 impl Machine<'_> {
     /// At the `Check` of an access: takes `range` for its object, whatever the check said.
@@ -81,10 +58,10 @@ impl Machine<'_> {
             .or(by_anchor)
             .or(by_value)
             .or_else(|| {
-                let is_fenced =
-                    |object: &Range<u64>| self.fences.holding(anchor).is_some_and(|it| it.end == object.start);
+                let is_behind_redzone =
+                    |object: &Range<u64>| self.redzones.holding(anchor).is_some_and(|it| it.end == object.start);
                 let is_meant = |object: &Range<u64>| leads_to(object) && self.mapping(address.bits).is_none();
-                self.objects.at_or_after(anchor).filter(|object| is_meant(object) || is_fenced(object))
+                self.objects.at_or_after(anchor).filter(|object| is_meant(object) || is_behind_redzone(object))
             });
         let mapping = || self.mapping(address.bits).or_else(|| self.mapping(anchor));
         object.map(|object| Bounds::new(object, true)).or_else(mapping).unwrap_or(Bounds::new(0..0, false))

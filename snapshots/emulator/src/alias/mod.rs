@@ -8,9 +8,8 @@ mod targets;
 use smallvec::SmallVec;
 use spandrel_expr::{ExprId, Op};
 
-use crate::{AccessError, Machine, Word};
+use crate::{AccessError, Machine, Word, objects::Bounds};
 pub(crate) use array::Table;
-pub(crate) use bounds::Bounds;
 
 /// The most places that one access may touch. Past that, its address is pinned.
 const MAX_PLACES: u64 = 1 << 12;

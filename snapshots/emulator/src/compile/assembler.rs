@@ -9,7 +9,7 @@ use iced_x86::{
 };
 
 use crate::{
-    execute::Cpu,
+    cpu::Cpu,
     ir::{Condition, Slot},
 };
 

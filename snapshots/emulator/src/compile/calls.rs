@@ -54,7 +54,7 @@ fn onward(machine: &mut Machine, index: u32, block: Option<u32>) -> Pair {
 }
 
 pub(super) extern "sysv64" fn turn<const TAKEN: bool>(machine: &mut Machine, index: u32, links: u64) -> Pair {
-    let block = machine.quick_turn(links, index, TAKEN);
+    let block = machine.quick_branch(links, index, TAKEN);
     onward(machine, index, block)
 }
 

@@ -9,11 +9,7 @@ mod operations;
 
 use std::arch::asm;
 
-use crate::{
-    Machine,
-    ir::{Op, Slot, SlotSet},
-    native::Scratch,
-};
+use crate::{Machine, ir::Op, native::Scratch};
 use assembler::{Assembler, SLOTS_BIAS};
 
 /// Compiling a block takes about as long as interpreting it so many times.
@@ -23,25 +19,6 @@ const HOT_ENTRIES: u32 = 100;
 const BLOCKS_PER_BATCH: usize = 32;
 /// When these are used up, further blocks stay interpreted.
 const CODE_BYTES: usize = 32 << 20;
-
-/// What is known of a lifted block.
-#[derive(Clone, Copy)]
-pub(crate) struct Heat {
-    /// All that it reads or writes.
-    pub(crate) slots: SlotSet,
-    /// The address of its machine code, or 0.
-    code: u64,
-    pub(crate) entries: u32,
-    is_waiting: bool,
-}
-
-impl Heat {
-    pub(crate) fn new(ops: &[Op]) -> Self {
-        let named = ops.iter().flat_map(|op| [op.dst, op.a, op.b, op.c]);
-        let slots = named.chain(Slot::FLAGS).chain([Slot::RSP]).fold(SlotSet::default(), SlotSet::with);
-        Self { slots, code: 0, entries: 0, is_waiting: false }
-    }
-}
 
 pub(crate) struct Compiler {
     pub(crate) hot_entries: u32,

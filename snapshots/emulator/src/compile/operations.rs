@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Machine,
-    execute::{Cpu, UNUSUAL_ROUNDING},
+    cpu::{Cpu, UNUSUAL_ROUNDING},
     ir::{Condition, Flags, Kind, Op, Rare, Slot},
     word::mask,
 };

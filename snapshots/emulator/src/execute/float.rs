@@ -1,20 +1,9 @@
 //! Scalar floats on concrete bits, rounding to nearest.
 
-use std::cmp::Ordering;
-
 use crate::{
     ir::{FloatOp, Op},
-    word::{mask, sign_extend},
+    word::{mask, sign_extend, widen},
 };
-
-/// Every single is exactly a double.
-fn widen(bits: u64, width: u8) -> f64 {
-    if width == 32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
-}
-
-pub(super) fn compare(left: u64, right: u64, width: u8) -> Option<Ordering> {
-    widen(left, width).partial_cmp(&widen(right, width))
-}
 
 pub(super) fn apply(operation: FloatOp, op: &Op, a: u64, b: u64) -> u64 {
     let width = op.width;

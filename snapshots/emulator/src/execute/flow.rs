@@ -1,7 +1,7 @@
 //! From block to block: budgets, hooks, edges and frames. The interpreter and compiled code both go this way.
 
 use crate::{
-    Machine, Turn,
+    Jump, Machine,
     code::{Link, NONE},
     ir::{Op, Transfer},
 };
@@ -26,12 +26,12 @@ impl Machine<'_> {
 
     /// This and the next two give the block that they lead to, or do nothing if that needs `step`.
     #[inline(always)]
-    pub(crate) fn quick_turn(&mut self, links: u64, index: u32, taken: bool) -> Option<u32> {
+    pub(crate) fn quick_branch(&mut self, links: u64, index: u32, taken: bool) -> Option<u32> {
         let link = self.code.links[links as usize + usize::from(taken)];
         if link.op == NONE {
             return None;
         }
-        self.record_turn(index, link, taken, false);
+        self.record_jump(index, link, taken, false);
         Some(link.op)
     }
 
@@ -55,18 +55,18 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn record_turn(&mut self, index: u32, link: Link, taken: bool, symbolic: bool) {
+    pub(super) fn record_jump(&mut self, index: u32, link: Link, taken: bool, symbolic: bool) {
         if self.watch.edges && link.counter != NONE {
             self.log.count(link.counter);
         }
-        if self.watch.trail && link.counter != NONE {
-            self.extend_trail(index, link.address, taken, symbolic);
+        if self.watch.jump_log && link.counter != NONE {
+            self.log_jump(index, link.address, taken, symbolic);
         }
     }
 
     #[inline(never)]
-    fn extend_trail(&mut self, index: u32, to: u64, taken: bool, symbolic: bool) {
-        self.log.trail.push(Turn { at: self.code.address_of(index), to, taken, symbolic, computed: false });
+    fn log_jump(&mut self, index: u32, to: u64, taken: bool, symbolic: bool) {
+        self.log.jump_log.push(Jump { at: self.code.address_of(index), to, taken, symbolic, computed: false });
     }
 
     /// Keeps track of frames, and says whether the outermost was left.
@@ -102,7 +102,7 @@ impl Machine<'_> {
     pub(crate) fn leave_frame(&mut self) -> bool {
         self.cpu.depth = self.cpu.depth.wrapping_sub(1);
         self.objects.leave(self.stack_pointer());
-        self.fences.leave(self.stack_pointer());
+        self.redzones.leave(self.stack_pointer());
         self.left_outermost()
     }
 

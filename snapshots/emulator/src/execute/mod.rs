@@ -1,16 +1,14 @@
 //! The interpreter's loop. It does what is common and concrete itself, and leaves the rest to `step`.
 
 mod back_off;
-mod cpu;
 mod float;
 mod flow;
 pub(crate) mod pure;
 mod step;
 
-pub(crate) use cpu::{Cpu, DIRECTION_BIT, FIXED_FLAGS, Position, UNUSUAL_ROUNDING};
-
 use crate::{
     Machine, Stop,
+    cpu::Position,
     ir::{Kind, Op, Slot},
 };
 
@@ -138,10 +136,10 @@ impl Machine<'_> {
             }
             Kind::Branch(condition) => {
                 let taken = cpu.holds(condition);
-                return self.quick_turn(op.imm, index, taken);
+                return self.quick_branch(op.imm, index, taken);
             }
             Kind::LeaveIfZero if a != 0 => return Some(index + 1),
-            Kind::BranchIfZero | Kind::LeaveIfZero => return self.quick_turn(op.imm, index, a == 0),
+            Kind::BranchIfZero | Kind::LeaveIfZero => return self.quick_branch(op.imm, index, a == 0),
             Kind::Goto(transfer) => return self.quick_goto(transfer, op.imm),
             Kind::GotoSlot(transfer) => return self.quick_goto_address(transfer, a),
             Kind::NativeIfRounding => return cpu.rounds_as_usual().then_some(index + 1),

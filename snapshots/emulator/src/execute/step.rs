@@ -3,10 +3,11 @@
 use spandrel_context::FaultKind;
 use spandrel_expr::ExprId;
 
-use super::{Position, pure};
+use super::pure;
 use crate::{
-    AccessError, Branch, Check, Hazard, Machine, Stop, Turn, Unsupported, Word,
+    AccessError, Branch, Check, Hazard, Jump, Machine, Stop, Unsupported, Word,
     code::{NONE, Origin},
+    cpu::Position,
     ir::{Condition, Kind, Op, Slot, Transfer},
     lift,
     word::mask,
@@ -121,7 +122,7 @@ impl Machine<'_> {
         let Origin { address: at, covered, .. } = self.code.origins[index as usize];
         let (to, symbolic) = (target.bits, target.is_symbolic());
         if covered && self.memory.region(to).is_some_and(|region| region.executable) {
-            self.log.trail.push(Turn { at, to, taken: true, symbolic, computed: true });
+            self.log.jump_log.push(Jump { at, to, taken: true, symbolic, computed: true });
         }
     }
 
@@ -149,7 +150,7 @@ impl Machine<'_> {
             return Ok(index + 1);
         }
         let link = links + usize::from(taken);
-        self.record_turn(index, self.code.links[link], taken, expr.is_some());
+        self.record_jump(index, self.code.links[link], taken, expr.is_some());
         self.follow(link, at)
     }
 
@@ -191,7 +192,7 @@ impl Machine<'_> {
         }
         let bounds = if address.is_symbolic() { self.check_access(at, address, size, reported)? } else { None };
         let is_astray = !self.may_access(op_index, address.bits, size) && bounds.is_none();
-        if is_astray || self.crosses_fence(op, op_index, address.bits) {
+        if is_astray || self.crosses_redzone(op, op_index, address.bits) {
             return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });
         }
         let done = if write {
@@ -202,12 +203,12 @@ impl Machine<'_> {
         done.map_err(|error| self.access_fault(at, error))
     }
 
-    fn crosses_fence(&self, op: &Op, index: u32, address: u64) -> bool {
+    fn crosses_redzone(&self, op: &Op, index: u32, address: u64) -> bool {
         // The compiler's own slots in a frame are not reached through a pointer.
         let is_slot = [Slot::RSP, Slot::RBP].contains(&op.a) && op.b == Slot::ZERO;
         let end = address.saturating_add((op.width / 8).into());
         !is_slot
-            && self.fences.at_or_after(address).is_some_and(|fence| fence.start < end)
+            && self.redzones.at_or_after(address).is_some_and(|redzone| redzone.start < end)
             && self.code.origins[index as usize].covered
     }
 

@@ -106,7 +106,7 @@ impl Machine<'_> {
         self.cpu.set(Slot::RAX, result);
         // The instruction overwrites these, with its return address and with the flags.
         self.cpu.set(Slot::RCX, at.wrapping_add(2).into());
-        self.cpu.set(Slot(Gpr::R11 as u8), (self.cpu.rflags() | crate::execute::FIXED_FLAGS).into());
+        self.cpu.set(Slot(Gpr::R11 as u8), (self.cpu.rflags() | crate::cpu::FIXED_FLAGS).into());
         Ok(())
     }
 

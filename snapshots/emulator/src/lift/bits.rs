@@ -1,18 +1,12 @@
 //! Shifts, rotations and the instructions that test, find and count bits.
 
-use iced_x86::{Instruction, Mnemonic::*, OpKind};
+use iced_x86::{Mnemonic::*, OpKind};
 
 use super::{Lifter, Operand, Place};
 use crate::{
     ir::{Condition, Flags, Kind, Op, Rare, Slot},
     word::mask,
 };
-
-/// A shift by a register leaves the flags alone if that is zero.
-pub(super) fn may_keep_flags(instruction: &Instruction) -> bool {
-    matches!(instruction.mnemonic(), Shl | Sal | Shr | Sar | Shld | Shrd)
-        && instruction.op_kind(instruction.op_count() - 1) == OpKind::Register
-}
 
 impl Lifter<'_> {
     pub(super) fn bits(&mut self) -> Option<()> {

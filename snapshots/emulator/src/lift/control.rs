@@ -5,7 +5,7 @@ use spandrel_context::FaultKind;
 
 use super::{IS_JUMP, Lifter, Operand, Place};
 use crate::{
-    execute::{DIRECTION_BIT, FIXED_FLAGS},
+    cpu::{DIRECTION_BIT, FIXED_FLAGS},
     ir::{Condition, Flags, Kind, Op, Slot, Transfer},
 };
 

@@ -1,28 +1,7 @@
-//! Setting and testing the arithmetic flags, and telling when nothing will read them.
+//! Setting and testing the arithmetic flags.
 
-use iced_x86::{Instruction, RflagsBits};
-
-use super::{Lifter, Operand, bits};
+use super::{Lifter, Operand};
 use crate::ir::{Condition, Flags, Kind, Op, Slot};
-
-pub(crate) const KEPT_FLAGS: u32 = RflagsBits::CF | RflagsBits::PF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF;
-
-pub(crate) fn replaces_flags(instruction: &Instruction) -> bool {
-    instruction.rflags_modified() & KEPT_FLAGS == KEPT_FLAGS && !bits::may_keep_flags(instruction)
-}
-
-/// Whether anything may see the flags before `later`, the rest of a block, replaces them all.
-pub(crate) fn flags_are_read(later: &[Instruction]) -> bool {
-    for instruction in later {
-        if instruction.rflags_read() & KEPT_FLAGS != 0 {
-            return true;
-        }
-        if replaces_flags(instruction) {
-            return false;
-        }
-    }
-    true
-}
 
 impl Lifter<'_> {
     pub(super) fn condition(&self) -> Condition {

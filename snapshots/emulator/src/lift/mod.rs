@@ -23,7 +23,6 @@ use crate::{
     native,
 };
 use emit::{Operand, Place};
-pub(crate) use flags::{KEPT_FLAGS, flags_are_read, replaces_flags};
 pub(crate) use string::repeats;
 
 /// The `detail` of a branch that is a conditional jump of the program's.

@@ -45,7 +45,7 @@ struct Frame {
     cells: Vec<Cell>,
     page: u64,
     holds_code: bool,
-    /// No byte of it has ever been symbolic or in a fence.
+    /// No byte of it has ever been symbolic or in a redzone.
     is_plain: bool,
 }
 
@@ -53,8 +53,8 @@ struct Frame {
 struct Line {
     /// A bit for each byte that has a cell.
     symbolic: u64,
-    /// A bit for each byte that has ever been in a fence. It only sends an access the slow way.
-    fenced: u64,
+    /// A bit for each byte that has ever been in a redzone. It only sends an access the slow way.
+    poisoned: u64,
     /// The epoch in which the line was last saved to the undo log.
     saved_in: u64,
 }
@@ -189,11 +189,11 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    pub(crate) fn mark_fenced(&mut self, range: Range<u64>) {
+    pub(crate) fn poison(&mut self, range: Range<u64>) {
         for (start, piece) in pieces(range.start, range.end.saturating_sub(range.start) as usize) {
             if let Ok(frame) = self.frame_to_read(start) {
                 let offset = start as usize % PAGE_SIZE;
-                self.frame_to_mark(frame).lines[offset / LINE].fenced |= byte_mask(offset, piece.len());
+                self.frame_to_mark(frame).lines[offset / LINE].poisoned |= byte_mask(offset, piece.len());
             }
         }
     }
@@ -245,7 +245,7 @@ impl<'a> Memory<'a> {
         Recent { page, frame: frame as u32, is_plain }
     }
 
-    /// The frame, for marking bytes as symbolic or fenced.
+    /// The frame, for marking bytes as symbolic or poisoned.
     fn frame_to_mark(&mut self, frame: usize) -> &mut Frame {
         let frame = &mut self.frames[frame];
         if std::mem::take(&mut frame.is_plain) {

@@ -12,11 +12,11 @@ use spandrel_context::Gpr;
 
 use crate::{
     Machine, Stop, Unsupported, Word,
-    execute::Cpu,
+    cpu::Cpu,
     ir::{Slot, SlotSet},
-    lift::{KEPT_FLAGS, replaces_flags},
+    live_flags::{KEPT_FLAGS, replaces_flags},
 };
-pub(crate) use scratch::{Scratch, State, X87};
+pub(crate) use scratch::{Scratch, State};
 
 const NATIVE_WORK: u64 = 32;
 const CODE_BYTES: usize = 64 << 10;

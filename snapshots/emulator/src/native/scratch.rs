@@ -5,36 +5,13 @@ use std::{arch::asm, io, mem::offset_of, ops::Range};
 use memmap2::MmapMut;
 use spandrel_context::PAGE_SIZE;
 
+use crate::cpu::X87;
+
 const RET: u8 = 0xc3;
 /// The arithmetic flags and the direction. Others, such as the trap flag, would act on us.
 const SAFE_FLAGS: u64 = 0xcd5;
 /// With these set, no SSE exception traps.
 const MXCSR_MASKS: u32 = 0x1f80;
-
-/// The x87 unit as `fnsave` stores it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(transparent)]
-pub(crate) struct X87([u8; 108]);
-
-impl X87 {
-    pub(crate) fn empty(control: u16) -> Self {
-        let mut image = [0; 108];
-        image[..2].copy_from_slice(&control.to_le_bytes());
-        // The tag word: every register is empty.
-        image[8..10].fill(0xff);
-        Self(image)
-    }
-
-    /// Masks exceptions, forgets pending ones, and clears reserved bytes and addresses, which would be ours.
-    fn defuse(&mut self) {
-        self.0[0] |= 0x3f;
-        self.0[4] &= 0x7f;
-        self.0[5] &= 0x7f;
-        for unused in [2..4, 6..8, 10..28] {
-            self.0[unused].fill(0);
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[repr(C)]

@@ -17,7 +17,7 @@ use spandrel_context::{Context, FaultKind, PAGE_SIZE, Page, Region, Registers};
 
 use crate::{
     Machine, Stop,
-    execute::{Cpu, DIRECTION_BIT, UNUSUAL_ROUNDING},
+    cpu::{Cpu, DIRECTION_BIT, UNUSUAL_ROUNDING},
     ir::{Condition, Slot},
     native::{self, State},
 };

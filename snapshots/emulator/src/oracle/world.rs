@@ -6,12 +6,7 @@ use proptest::{prelude::Rng, test_runner::TestRng};
 use spandrel_expr::{Model, VarId};
 
 use super::forms::below;
-use crate::{
-    Machine,
-    ir::Slot,
-    native::{State, X87},
-    word::mask,
-};
+use crate::{Machine, cpu::X87, ir::Slot, native::State, word::mask};
 
 /// The part of the data page that operands and the stack lie in.
 pub(super) const WINDOW: Range<usize> = 1792..2368;

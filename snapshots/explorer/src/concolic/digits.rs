@@ -8,7 +8,7 @@ use spandrel_context::Goal;
 use spandrel_expr::{ExprId, Exprs, Op, VarId, signed};
 
 use super::Search;
-use super::trace::{self, Trace, Way};
+use super::trace::{self, StandIns, Trace, Way};
 use crate::FastMap;
 use crate::unit::Mode;
 
@@ -27,9 +27,6 @@ const CLASS_SIZES: std::ops::RangeInclusive<u32> = 1..=32;
 
 /// A set of ASCII bytes.
 type Class = u128;
-
-/// Pairs of a byte outside the class, and the digit that acts as it would.
-pub(super) type StandIns = Vec<(u8, u8)>;
 
 /// One of the digits in the condition of a trace's fork.
 #[derive(Clone, Copy)]

@@ -34,7 +34,7 @@ impl Search<'_, '_> {
         for token in std::mem::take(&mut trace.words).iter().chain(&trace.options) {
             self.findings.add_token(token);
         }
-        self.unit.charge(10 * trace.forks.len() as u64 + self.unit.machine.trail().len() as u64);
+        self.unit.charge(10 * trace.forks.len() as u64 + self.unit.machine.jump_log().len() as u64);
         if node == 0 {
             self.keep_own_share(&mut moves);
         }
@@ -46,7 +46,7 @@ impl Search<'_, '_> {
         let (mut moves, mut blamed) = (Vec::new(), FastSet::default());
         let mut counts: FastMap<(Goal, bool), usize> = FastMap::default();
         for frontier in &frontier.in_order {
-            let near = forks_before(forks, frontier.turn)
+            let near = forks_before(forks, frontier.jump)
                 .filter(|(_, fork)| !matches!(fork.way, Way::Risk(_) | Way::Overflow(_)));
             for (index, fork) in near.take(BLAMED_FORKS) {
                 let is_word = matches!(fork.way, Way::Word { .. });
@@ -123,7 +123,7 @@ impl Search<'_, '_> {
             if comparison.left.max(comparison.right) > u8::MAX.into()
                 && self.findings.is_due(Attempt { goal: frontier.goal, is_direct: false })
                 && let Some((_, Fork { way: Way::If(condition), .. })) =
-                    forks_before(&trace.forks, frontier.turn).next()
+                    forks_before(&trace.forks, frontier.jump).next()
                 && let Some(variable) = self.unit.machine.exprs().only_var(*condition)
             {
                 moves.extend(self.padded(node, variable, frontier.goal));
@@ -158,8 +158,8 @@ impl Search<'_, '_> {
     }
 }
 
-/// The forks shortly before a turn of the trail, latest first.
-fn forks_before(forks: &[Fork], turn: usize) -> impl Iterator<Item = (usize, &Fork)> {
-    let before = &forks[..forks.partition_point(|fork| fork.turns <= turn)];
-    before.iter().enumerate().rev().take_while(move |(_, fork)| turn - fork.turns <= BLAME_DISTANCE)
+/// The forks shortly before a jump of the log, latest first.
+fn forks_before(forks: &[Fork], jump: usize) -> impl Iterator<Item = (usize, &Fork)> {
+    let before = &forks[..forks.partition_point(|fork| fork.jumps <= jump)];
+    before.iter().enumerate().rev().take_while(move |(_, fork)| jump - fork.jumps <= BLAME_DISTANCE)
 }

@@ -7,7 +7,6 @@ use spandrel_emulator::summaries::Note;
 use spandrel_emulator::{Check, Hazard, Machine, Stop};
 use spandrel_expr::{ExprId, Model, Op, VarId};
 
-use super::digits::StandIns;
 use super::stored::{self, Stored};
 use crate::FastMap;
 use crate::frontier::edge;
@@ -19,6 +18,9 @@ const MAX_FORKS: usize = 1 << 14;
 const MAX_VISITS: u32 = 3;
 /// An access this far outside a mapping is in no neighbouring one.
 const FAR: u128 = 1 << 26;
+
+/// Pairs of a byte outside a digit's class, and the digit that acts as it would.
+pub(super) type StandIns = Vec<(u8, u8)>;
 
 pub(super) enum Way {
     /// The run goes this way if the condition holds.
@@ -36,9 +38,9 @@ pub(super) struct Fork {
     pub(super) way: Way,
     /// Unknown where the fork is in the C library.
     pub(super) goal: Option<Goal>,
-    /// How much of the path, and of the trail, came before.
+    /// How much of the path, and of the jump log, came before.
     pub(super) path: usize,
-    pub(super) turns: usize,
+    pub(super) jumps: usize,
 }
 
 #[derive(Default)]
@@ -107,7 +109,7 @@ struct Recorder {
 impl Recorder {
     fn add(&mut self, machine: &Machine, at: u64, way: Way, goal: Option<Goal>, path: usize) {
         if self.forks.len() < MAX_FORKS {
-            self.forks.push(Fork { at, way, goal, path, turns: machine.trail().len() });
+            self.forks.push(Fork { at, way, goal, path, jumps: machine.jump_log().len() });
         } else {
             self.dropped += 1;
         }

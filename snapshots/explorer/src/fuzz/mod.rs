@@ -57,13 +57,13 @@ pub(crate) fn explore<'s, 'a>(
     let mode = if unit.exact { Mode::Guarding } else { Mode::Symbolic };
     let first = unit.run(&Edits::default(), mode, Budget::most(patience) / 2, &mut |_, _| {});
     findings.record(&first, None);
-    if !unit.exact && first.used.is_empty() && findings.fruitful.is_empty() {
+    if !unit.exact && first.used.is_empty() && findings.interesting.is_empty() {
         return;
     }
     spell::explore(unit, findings, random, &first, patience);
     let mut budget = Budget::new(patience, unit.work());
     budget.calibrate(first.work, unit.work());
-    let corpus = [Edits::default()].into_iter().chain(findings.fruitful.iter().cloned()).collect();
+    let corpus = [Edits::default()].into_iter().chain(findings.interesting.iter().cloned()).collect();
     let (waiting, replacements_seen, margins) = (Vec::new(), FastSet::default(), Margins::new(&first));
     let mut fuzzer = Fuzzer {
         unit,
@@ -135,10 +135,10 @@ impl Fuzzer<'_, '_> {
     }
 
     fn mutant(&mut self) -> Edits {
-        let (fruitful, corpus) = (&self.findings.fruitful, &self.corpus);
+        let (interesting, corpus) = (&self.findings.interesting, &self.corpus);
         let parent = match self.random.below(4) {
             0 => &corpus[0],
-            1 => self.random.pick(fruitful).unwrap_or(&corpus[0]),
+            1 => self.random.pick(interesting).unwrap_or(&corpus[0]),
             // The later of two, since later inputs have come further.
             _ => &corpus[self.random.below(corpus.len()).max(self.random.below(corpus.len()))],
         };
@@ -173,7 +173,7 @@ impl Fuzzer<'_, '_> {
                 pairs.extend(operands::spellings(comparison));
             }
         }
-        self.unit.charge(40 * pairs.len() as u64 + 2 * self.unit.machine.trail().len() as u64);
+        self.unit.charge(40 * pairs.len() as u64 + 2 * self.unit.machine.jump_log().len() as u64);
         for (pair, replacement) in operands::replacements(self.unit, &edits, &pairs) {
             if pair < words || pairs[pair].0.len() >= 4 {
                 self.findings.add_token(&replacement.bytes);

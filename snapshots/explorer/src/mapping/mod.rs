@@ -12,7 +12,7 @@ use crate::{FastSet, Input};
 pub(crate) use index::parse_decimal;
 use index::{GRAM, InputIndex};
 pub use probe::{Probe, weed_out};
-use reach::{Area, Nearness};
+use reach::{Area, Root};
 pub(crate) use reach::{reachable_words, word_at};
 
 /// The most matches in memory that are kept for the probe to judge. The nearest to the arguments come first.
@@ -37,7 +37,7 @@ pub fn find_matches(context: &Context, inputs: &[Input], tally: &mut Tally) -> V
         }
         matcher.match_copies(&area);
         matcher.match_numbers(&area);
-        if area.nearness == Nearness::Argument {
+        if area.root == Root::Argument {
             matcher.match_fields(&area);
         }
     }
@@ -166,13 +166,13 @@ impl Matcher<'_> {
     }
 
     fn takes_zero(&mut self, area: &Area, offset: usize) -> bool {
-        match area.nearness {
-            Nearness::Argument => offset < FIELD_BYTES,
-            Nearness::Global => {
+        match area.root {
+            Root::Argument => offset < FIELD_BYTES,
+            Root::Global => {
                 self.global_zeros += 1;
                 self.global_zeros <= MAX_GLOBAL_ZEROS
             }
-            Nearness::Far => false,
+            Root::Other => false,
         }
     }
 

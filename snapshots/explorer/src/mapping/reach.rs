@@ -18,19 +18,20 @@ const GLOBAL_BYTES: usize = 64 << 10;
 /// How many of the objects that an argument's object points to still count as arguments.
 const MAX_INNER_OBJECTS: usize = 4;
 
+/// What an area of memory was reached from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nearness {
+pub(super) enum Root {
     /// Passed on the stack, or pointed to by an argument.
     Argument,
     /// A variable of a covered module.
     Global,
-    Far,
+    Other,
 }
 
 pub(super) struct Area {
     pub(super) address: u64,
     pub(super) bytes: Vec<u8>,
-    pub(super) nearness: Nearness,
+    pub(super) root: Root,
     /// A pointer leads to its first byte.
     pub(super) pointed_to: bool,
 }
@@ -38,24 +39,24 @@ pub(super) struct Area {
 pub(super) fn reachable(context: &Context, tally: &mut Tally) -> Vec<Area> {
     let mut walk = Walk { context, waiting: VecDeque::new(), seen: FastSet::default() };
     for register in Gpr::ARGUMENTS {
-        walk.follow(context.register(register), Nearness::Argument);
+        walk.follow(context.register(register), Root::Argument);
     }
     let first_words: Vec<u64> =
         walk.waiting.iter().flat_map(|object| pointers(object.address, &object.bytes).take(4)).collect();
     for pointer in first_words.into_iter().filter(|&word| may_hold_input(context, word)).take(MAX_INNER_OBJECTS) {
-        walk.follow(pointer, Nearness::Argument);
+        walk.follow(pointer, Root::Argument);
     }
     let mut areas = Vec::new();
     walk.scan(&mut areas, NEAR_BYTES);
     let beyond = std::mem::take(&mut walk.waiting);
 
     let above_return_address = context.register(Gpr::Rsp).wrapping_add(8);
-    walk.add(above_return_address, OBJECT_BYTES, Nearness::Argument, false);
+    walk.add(above_return_address, OBJECT_BYTES, Root::Argument, false);
     walk.add_globals(true);
     for register in [Gpr::Rbx, Gpr::Rbp, Gpr::R12, Gpr::R13, Gpr::R14, Gpr::R15] {
-        walk.follow(context.register(register), Nearness::Far);
+        walk.follow(context.register(register), Root::Other);
     }
-    walk.add(above_return_address, STACK_BYTES, Nearness::Far, false);
+    walk.add(above_return_address, STACK_BYTES, Root::Other, false);
     walk.add_globals(false);
     walk.waiting.extend(beyond);
     walk.scan(&mut areas, FAR_BYTES);
@@ -89,29 +90,29 @@ impl Walk<'_> {
         {
             bytes = bytes.saturating_sub(area.bytes.len());
             for pointer in pointers(area.address, &area.bytes) {
-                self.follow(pointer, Nearness::Far);
+                self.follow(pointer, Root::Other);
             }
             areas.push(area);
         }
     }
 
-    fn follow(&mut self, pointer: u64, nearness: Nearness) {
+    fn follow(&mut self, pointer: u64, root: Root) {
         if pointer != 0 && may_hold_input(self.context, pointer) && self.seen.insert(pointer) {
-            self.add(pointer, OBJECT_BYTES, nearness, true);
+            self.add(pointer, OBJECT_BYTES, root, true);
         }
     }
 
-    fn add(&mut self, address: u64, length: usize, nearness: Nearness, pointed_to: bool) {
-        self.waiting.push_back(Area { address, bytes: self.context.read(address, length), nearness, pointed_to });
+    fn add(&mut self, address: u64, length: usize, root: Root, pointed_to: bool) {
+        self.waiting.push_back(Area { address, bytes: self.context.read(address, length), root, pointed_to });
     }
 
     fn add_globals(&mut self, covered: bool) {
-        let nearness = if covered { Nearness::Global } else { Nearness::Far };
+        let root = if covered { Root::Global } else { Root::Other };
         for module in self.context.modules.iter().filter(|module| module.covered == covered) {
             for region in self.context.regions.iter().filter(|region| region.writable) {
                 let (start, end) = (region.start.max(module.start), region.end.min(module.end));
                 if start < end {
-                    self.add(start, GLOBAL_BYTES.min((end - start) as usize), nearness, false);
+                    self.add(start, GLOBAL_BYTES.min((end - start) as usize), root, false);
                 }
             }
         }

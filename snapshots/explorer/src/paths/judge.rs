@@ -144,6 +144,6 @@ impl Judge<'_, '_> {
     }
 
     fn leave_open(&mut self, reason: &str) {
-        self.walker.account.open.add(&format!("in `{}`, {reason}", self.call.function.name), 1);
+        self.walker.statistics.open.add(&format!("in `{}`, {reason}", self.call.function.name), 1);
     }
 }

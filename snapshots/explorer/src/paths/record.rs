@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use spandrel_context::{Content, Edge, PathEnding, PathTest};
 use spandrel_core::partition::Key;
-use spandrel_emulator::Turn;
+use spandrel_emulator::Jump;
 use spandrel_expr::Model;
 
 use super::walk::{Checkpoint, Walker};
 use super::{Pattern, Role};
 
 /// Tests are sorted by this many of their first branches, and then by a hash of all.
-const SORTED_TURNS: usize = 512;
+const SORTED_JUMPS: usize = 512;
 /// The part of a code address that is the same wherever its file is loaded.
 pub(super) const WITHIN_PAGE: u64 = 0xfff;
 
@@ -87,22 +87,26 @@ fn read(walker: &mut Walker, address: u64, size: usize, pattern: &Pattern) -> Ve
 }
 
 /// The jumps in the user's code, which may include other libraries of theirs.
-fn user_turns<'w>(walker: &'w Walker) -> impl Iterator<Item = &'w Turn> {
+fn user_jumps<'w>(walker: &'w Walker) -> impl Iterator<Item = &'w Jump> {
     let placement = walker.placement;
-    walker.machine.trail().iter().filter(|turn| placement.is_described(turn.at) || !placement.module.contains(&turn.at))
+    walker
+        .machine
+        .jump_log()
+        .iter()
+        .filter(|jump| placement.is_described(jump.at) || !placement.module.contains(&jump.at))
 }
 
 /// The same for two tests exactly if they take one path. Sorting by it is depth first.
 fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
     let (mut name, mut hash) = (Vec::with_capacity(32), Key::EMPTY);
-    for (index, turn) in user_turns(walker).enumerate() {
+    for (index, jump) in user_jumps(walker).enumerate() {
         hash = hash.then(
-            (turn.at & WITHIN_PAGE) << 32
-                | u64::from(turn.to.wrapping_sub(turn.at & !WITHIN_PAGE) as u32 & target_mask(walker, turn)),
+            (jump.at & WITHIN_PAGE) << 32
+                | u64::from(jump.to.wrapping_sub(jump.at & !WITHIN_PAGE) as u32 & target_mask(walker, jump)),
         );
-        if index < SORTED_TURNS {
+        if index < SORTED_JUMPS {
             name.resize(index / 8 + 1, 0);
-            name[index / 8] |= u8::from(turn.taken) << (7 - index % 8);
+            name[index / 8] |= u8::from(jump.taken) << (7 - index % 8);
         }
     }
     let end = match ending {
@@ -115,15 +119,15 @@ fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
 }
 
 /// The distance to another file differs between processes.
-fn target_mask(walker: &Walker, turn: &Turn) -> u32 {
-    if walker.placement.module.contains(&turn.to) { u32::MAX } else { WITHIN_PAGE as u32 }
+fn target_mask(walker: &Walker, jump: &Jump) -> u32 {
+    if walker.placement.module.contains(&jump.to) { u32::MAX } else { WITHIN_PAGE as u32 }
 }
 
 /// The ways that the conditional jumps in the function's file have gone, sorted.
 pub(super) fn branches(walker: &Walker) -> Vec<Edge> {
     let placement = walker.placement;
     let offset = |address: u64| address.wrapping_sub(placement.bias) as u32;
-    let turns = walker.machine.trail().iter().filter(|turn| !turn.computed && placement.is_described(turn.at));
-    let edges = turns.map(|turn| Edge::branch(placement.id, offset(turn.at), offset(turn.to)));
+    let jumps = walker.machine.jump_log().iter().filter(|jump| !jump.computed && placement.is_described(jump.at));
+    let edges = jumps.map(|jump| Edge::branch(placement.id, offset(jump.at), offset(jump.to)));
     edges.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

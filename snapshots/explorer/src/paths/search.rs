@@ -91,7 +91,7 @@ impl<'a> Searcher<'a> {
             let cause = first_open.iter().next().map(|(reason, _)| reason.to_owned());
             return Err(PlanError::Unsatisfiable { name: call.function.name.clone(), cause });
         }
-        walker.account = Default::default();
+        walker.statistics = Default::default();
         walker.begin_call(&plan.call, false);
         Ok(Self {
             start: walker.checkpoint(),
@@ -116,18 +116,23 @@ impl<'a> Searcher<'a> {
         (self.progress, self.is_first_task) = (Progress::of(task), task.depth == 0);
         if self.is_first_task {
             self.walker.rewind(&self.start, &self.first_model);
-            self.walker.account.open.merge(&self.first_open);
+            self.walker.statistics.open.merge(&self.first_open);
         } else {
             self.walker.rewind(&self.start, &task.model.clone().into());
         }
         if self.retrace(task) {
             self.search_subtree();
         } else {
-            self.walker.account.open.add("a prefix could not be followed again, which is Spandrel's fault", 1);
+            self.walker.statistics.open.add("a prefix could not be followed again, which is Spandrel's fault", 1);
         }
         let open = take_open(&mut self.walker);
-        let account = std::mem::take(&mut self.walker.account);
-        Found { open, queries: account.queries, hard_queries: account.hard_queries, ..std::mem::take(&mut self.found) }
+        let statistics = std::mem::take(&mut self.walker.statistics);
+        Found {
+            open,
+            queries: statistics.queries,
+            hard_queries: statistics.hard_queries,
+            ..std::mem::take(&mut self.found)
+        }
     }
 
     /// Whether the model comes by the same decisions as when the task was made.
@@ -156,7 +161,8 @@ impl<'a> Searcher<'a> {
         let work = self.walker.machine.work();
         for _ in 1..PATHS_PER_TASK {
             self.follow_path();
-            if self.walker.account.effort + self.walker.machine.work() - work > EFFORT_PER_TASK || !self.backtrack() {
+            if self.walker.statistics.effort + self.walker.machine.work() - work > EFFORT_PER_TASK || !self.backtrack()
+            {
                 return self.spawn_the_rest();
             }
         }
@@ -193,7 +199,7 @@ impl<'a> Searcher<'a> {
 
     fn follow_path(&mut self) {
         let end = loop {
-            let (effort, depth) = (self.walker.account.effort, self.progress.depth);
+            let (effort, depth) = (self.walker.statistics.effort, self.progress.depth);
             let ended = match self.walker.advance() {
                 Event::Choice(expr) => self.decide(expr),
                 Event::Hazard { safe, crash } if self.pass(safe, crash) => None,
@@ -201,14 +207,14 @@ impl<'a> Searcher<'a> {
                 Event::End(end) => Some(end),
             };
             if self.walker.machine.path().len() > self.first_conditions + LONG_PATH {
-                self.progress.effort += self.walker.account.effort - effort;
+                self.progress.effort += self.walker.statistics.effort - effort;
             }
             match ended {
                 Some(end) => break end,
                 None if self.progress.effort > MAX_EFFORT => {
                     break End::Exhausted(format!("a path did not end within the budget of {MAX_EFFORT} solver steps"));
                 }
-                None if self.progress.depth > depth && self.walker.account.effort > EFFORT_PER_TASK => {
+                None if self.progress.depth > depth && self.walker.statistics.effort > EFFORT_PER_TASK => {
                     return self.pause_path();
                 }
                 None => {}
@@ -226,10 +232,10 @@ impl<'a> Searcher<'a> {
             }
             End::Exited => PathEnding::Exited { code: self.walker.exit_code() },
             End::Crashed(Crash { kind, offset }) => PathEnding::Crashed { kind, offset },
-            End::Open(reason) => return self.walker.account.open.add(&reason, 1),
+            End::Open(reason) => return self.walker.statistics.open.add(&reason, 1),
             End::Exhausted(reason) => {
                 self.found.exhausted += 1;
-                return self.walker.account.open.add(&reason, 1);
+                return self.walker.statistics.open.add(&reason, 1);
             }
         };
         self.add_test(&self.walker.machine.model().clone(), ending);
@@ -298,7 +304,7 @@ impl Progress {
 }
 
 fn take_open(walker: &mut Walker) -> Tally {
-    let mut open = std::mem::take(&mut walker.account.open);
+    let mut open = std::mem::take(&mut walker.statistics.open);
     for (reason, count) in walker.machine.take_tally().iter() {
         // The machine also counts each instruction that ended a path.
         if !open.iter().any(|(known, _)| known.contains(reason)) {

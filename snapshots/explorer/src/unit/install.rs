@@ -180,14 +180,14 @@ impl Unit<'_> {
         if edits.of(part).iter().all(|edit| edit.growth() == 0) {
             return Ok(());
         }
-        let followers =
-            self.followers.get_or_insert_with(|| layout::followers(self.context, &self.places, &mut self.tally));
-        let followers = followers[index].clone();
-        for (location, offset) in followers.pointers {
+        let references =
+            self.references.get_or_insert_with(|| layout::references(self.context, &self.places, &mut self.tally));
+        let references = references[index].clone();
+        for (location, offset) in references.pointers {
             let moved = if offset == 0 { 0 } else { edits.moved(part, old.start..old.start + offset).len() };
             self.write(location, 8, Word::concrete(address + moved as u64))?;
         }
-        for location in followers.lengths {
+        for location in references.lengths {
             self.write(location, layout::LENGTH_BYTES, Word::concrete(range.len() as u64))?;
         }
         Ok(())

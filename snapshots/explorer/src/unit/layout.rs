@@ -25,7 +25,7 @@ pub(super) struct Place {
 
 /// Values that describe a place.
 #[derive(Clone, Default)]
-pub(super) struct Followers {
+pub(super) struct References {
     /// Each with the offset in the place that it points to.
     pub(super) pointers: Vec<(Location, usize)>,
     pub(super) lengths: Vec<Location>,
@@ -67,7 +67,7 @@ pub(super) fn places(context: &Context, inputs: &[Input], mapping: Mapping) -> V
 }
 
 /// One entry for each place.
-pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) -> Vec<Followers> {
+pub(super) fn references(context: &Context, places: &[Place], tally: &mut Tally) -> Vec<References> {
     let mut spans: Vec<(u64, u64, usize)> = (places.iter().enumerate())
         .filter_map(|(index, place)| match (place.parameter.location, place.parameter.encoding) {
             (Location::Memory(start), Encoding::Bytes) => Some((start, place.parameter.piece.length.into(), index)),
@@ -79,7 +79,7 @@ pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) 
     let registers = [Gpr::Rax, Gpr::Rbx, Gpr::Rbp, Gpr::R12, Gpr::R13, Gpr::R14, Gpr::R15].into_iter();
     let registers = registers.chain(Gpr::ARGUMENTS).map(|name| (Location::Register(name), context.register(name)));
     let memory = reachable_words(context, tally).into_iter().map(|(address, word)| (Location::Memory(address), word));
-    let mut followers = vec![Followers::default(); places.len()];
+    let mut references = vec![References::default(); places.len()];
     for (location, pointer) in registers.chain(memory) {
         let Some(&(start, length, index)) = spans[..spans.partition_point(|span| span.0 <= pointer)].last() else {
             continue;
@@ -87,7 +87,7 @@ pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) 
         if pointer - start > length {
             continue;
         }
-        followers[index].pointers.push((location, (pointer - start) as usize));
+        references[index].pointers.push((location, (pointer - start) as usize));
         let neighbours: Vec<(Location, u64)> = match location {
             Location::Register(name) if pointer == start && Gpr::ARGUMENTS.contains(&name) => {
                 Gpr::ARGUMENTS.map(|other| (Location::Register(other), context.register(other))).to_vec()
@@ -99,9 +99,9 @@ pub(super) fn followers(context: &Context, places: &[Place], tally: &mut Tally) 
         };
         // `argc` lies next to the first pointer of no place, and a length of 0 or 1 is too often chance.
         let lengths = neighbours.into_iter().filter(|&(at, value)| value == length && length > 1 && !is_parameter(at));
-        followers[index].lengths.extend(lengths.map(|(location, _)| location));
+        references[index].lengths.extend(lengths.map(|(location, _)| location));
     }
-    followers
+    references
 }
 
 impl Vector {

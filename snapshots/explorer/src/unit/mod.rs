@@ -24,7 +24,7 @@ use crate::{Input, Mapping, Request};
 use arguments::Arguments;
 pub(crate) use edits::Edits;
 pub use layout::is_whole_program;
-use layout::{Followers, Place};
+use layout::{Place, References};
 pub(crate) use run::{Event, Mode, Run};
 pub(crate) use variables::{Number, Variables};
 
@@ -57,7 +57,7 @@ pub(crate) struct Unit<'a> {
     start: Snapshot,
     places: Vec<Place>,
     /// Found when a length first changes.
-    followers: Option<Vec<Followers>>,
+    references: Option<Vec<References>>,
     arguments: Arguments,
     checks_bounds: bool,
     scratch: u64,
@@ -105,7 +105,7 @@ impl<'a> Unit<'a> {
             test,
             summaries,
             places,
-            followers: None,
+            references: None,
             arguments,
             checks_bounds: !covers_allocator(context),
             scratch: 0,

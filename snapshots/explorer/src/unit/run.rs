@@ -78,7 +78,7 @@ impl Unit<'_> {
         let is_guarded = self.checks_bounds && matches!(mode, Mode::Provoking | Mode::Guarding | Mode::Comparing);
         self.machine.back_off_in_loops(symbolic);
         self.machine.watch_bounds(is_guarded);
-        self.machine.watch(Watch { edges: true, comparisons, trail: comparisons, checks: symbolic });
+        self.machine.watch(Watch { edges: true, comparisons, jump_log: comparisons, checks: symbolic });
         let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));
         match self.install(edits, symbolic) {
             Ok(numbers) => {

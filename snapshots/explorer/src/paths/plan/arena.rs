@@ -16,7 +16,7 @@ pub const IN_MODULE: u64 = 0x5a5a << 48;
 /// In tests, a pointer to the heap, the stack or a library.
 pub const ELSEWHERE: u64 = 0x5a5b << 48;
 
-/// What is mapped for an object that ends at the end of a page. It starts before the object, to leave room for a fence.
+/// What is mapped for an object that ends at the end of a page. It starts before the object, to leave room for a redzone.
 pub(in crate::paths) fn pages(object: &Range<u64>) -> Range<u64> {
     object.start.saturating_sub(1) & !(PAGE_SIZE as u64 - 1)..object.end
 }

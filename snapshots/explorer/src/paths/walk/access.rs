@@ -16,7 +16,7 @@ const POINTER_BITS: u32 = 47;
 
 /// The memory that an access must stay in.
 #[derive(Clone)]
-pub(super) struct Home {
+pub(super) struct Extent {
     pub(super) range: Range<u64>,
     /// Else it is only a mapping.
     pub(super) is_object: bool,
@@ -27,19 +27,19 @@ impl Walker<'_> {
         let Hazard::Access { address, size, ref bounds, declared, .. } = check.hazard else {
             return self.require(check.safe, FaultKind::Division);
         };
-        let range = self.confine(address, size.into(), Some(Home { range: bounds.clone(), is_object: declared }))?;
+        let range = self.confine(address, size.into(), Some(Extent { range: bounds.clone(), is_object: declared }))?;
         self.machine.bound_access(range);
         Ok(())
     }
 
     /// Holds an access to one object, and gives the bytes that it may still touch. `guess` is the machine's.
-    pub(super) fn confine(&mut self, address: ExprId, size: u64, guess: Option<Home>) -> Handled<Range<u64>> {
+    pub(super) fn confine(&mut self, address: ExprId, size: u64, guess: Option<Extent>) -> Handled<Range<u64>> {
         let (terms, constant) = self.summands(address);
-        let home = if self.input_or_block(constant).is_some() || self.machine.region(constant).is_some() {
+        let extent = if self.input_or_block(constant).is_some() || self.machine.region(constant).is_some() {
             self.input_or_block(constant)
                 .or_else(|| self.fitting_object(address, size))
                 .or(guess)
-                .or(self.home_of(constant))
+                .or(self.extent_of(constant))
         } else {
             // The pointer itself depends on the input, so each that it can be is followed on its own.
             let exprs = self.machine.exprs();
@@ -47,23 +47,23 @@ impl Walker<'_> {
             // Of several choices, the pointer is the one with the greatest values that are still addresses.
             let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
             let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
-            let pointer = self.settle(base)?;
-            let Some(home) = self.home_of(pointer) else {
+            let pointer = self.concretize(base)?;
+            let Some(extent) = self.extent_of(pointer) else {
                 return Err(self.fault(FaultKind::Access, self.machine.rip(), pointer));
             };
             if base == address || terms.len() == 1 {
                 let start = self.value(address);
                 let bytes = start..start.saturating_add(size);
-                let is_inside = home.range.start <= bytes.start && bytes.end <= home.range.end;
-                return if is_inside || !home.is_object {
+                let is_inside = extent.range.start <= bytes.start && bytes.end <= extent.range.end;
+                return if is_inside || !extent.is_object {
                     Ok(bytes)
                 } else {
                     Err(self.crash(FaultKind::Bounds, self.machine.rip()))
                 };
             }
-            Some(home)
+            Some(extent)
         };
-        let Home { range, is_object } = home.unwrap_or(Home { range: 0..0, is_object: false });
+        let Extent { range, is_object } = extent.unwrap_or(Extent { range: 0..0, is_object: false });
         let exprs = self.machine.exprs_mut();
         let offset = exprs.binary_const(Op::Sub, address, range.start.into());
         let safe = exprs.binary_const(Op::Ult, offset, (range.end - range.start + 1).saturating_sub(size).into());
@@ -94,12 +94,12 @@ impl Walker<'_> {
         if exprs.node(pointer).op == Op::Add {
             self.confine(pointer, 0, None)?;
         }
-        self.settle(pointer)
+        self.concretize(pointer)
     }
 
     /// How many bytes from `address` on belong to its object.
     pub(super) fn room(&self, address: u64) -> Option<u64> {
-        let object = self.home_of(address).filter(|home| home.is_object)?.range;
+        let object = self.extent_of(address).filter(|extent| extent.is_object)?.range;
         Some(if object.contains(&address) { object.end - address } else { 0 })
     }
 
@@ -138,22 +138,22 @@ impl Walker<'_> {
     }
 
     /// The object that holds every value of `address`. The constant in `table[c - 'a']` may lie in another.
-    fn fitting_object(&mut self, address: ExprId, size: u64) -> Option<Home> {
+    fn fitting_object(&mut self, address: ExprId, size: u64) -> Option<Extent> {
         let (least, most) = self.interval(address);
         let range = self.machine.object_at(least).filter(|object| most.saturating_add(size) <= object.end)?;
-        Some(Home { range, is_object: true })
+        Some(Extent { range, is_object: true })
     }
 
     /// Input objects and allocations lie far apart, so an address near one can be meant for no other.
-    fn input_or_block(&self, address: u64) -> Option<Home> {
+    fn input_or_block(&self, address: u64) -> Option<Extent> {
         let input = || self.plan.pointees().find(|range| (range.start - REACH..range.end + REACH).contains(&address));
-        Some(Home { range: self.state.heap.block_near(address).or_else(input)?, is_object: true })
+        Some(Extent { range: self.state.heap.block_near(address).or_else(input)?, is_object: true })
     }
 
-    fn home_of(&self, address: u64) -> Option<Home> {
-        let object = || Some(Home { range: self.machine.object_at(address)?, is_object: true });
+    fn extent_of(&self, address: u64) -> Option<Extent> {
+        let object = || Some(Extent { range: self.machine.object_at(address)?, is_object: true });
         let mapping =
-            || self.machine.region(address).map(|region| Home { range: region.start..region.end, is_object: false });
+            || self.machine.region(address).map(|region| Extent { range: region.start..region.end, is_object: false });
         self.input_or_block(address).or_else(object).or_else(mapping)
     }
 }

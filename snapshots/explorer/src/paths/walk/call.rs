@@ -31,10 +31,10 @@ impl Walker<'_> {
             let start = self.placement.bias + variable.offset;
             let end = start.saturating_add(plan.types().size(variable.ty));
             self.machine.declare_object(start..end);
-            self.machine.declare_fence(end..end.saturating_add(variable.padding), false);
+            self.machine.declare_redzone(end..end.saturating_add(variable.padding), false);
         }
         for object in plan.pointees() {
-            self.machine.declare_fence(arena::pages(&object).start..object.start, false);
+            self.machine.declare_redzone(arena::pages(&object).start..object.start, false);
             self.machine.declare_object(object);
         }
         assert_eq!(self.machine.exprs_mut().new_var(PRINTED_BITS), PRINTED);

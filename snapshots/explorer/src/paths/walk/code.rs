@@ -10,7 +10,7 @@ use spandrel_image::signature::{FrameBase, Function, Type, Types};
 use crate::paths::Plan;
 
 /// The most unused bytes behind an array that are watched.
-const MAX_FENCE_BYTES: i64 = 32;
+const MAX_REDZONE_BYTES: i64 = 32;
 /// In a function with a frame pointer, that points to the saved one, which is just below the return address.
 const FRAME_POINTER: i64 = -8;
 const RETURN_ADDRESS_END: i64 = 8;
@@ -32,7 +32,7 @@ pub(super) struct Frame {
     pub(super) entry: u64,
     objects: Vec<Range<i64>>,
     /// Bytes behind them that no pointer may reach.
-    fences: Vec<Range<i64>>,
+    redzones: Vec<Range<i64>>,
 }
 
 pub(super) fn frames(plan: &Plan, image: &Image) -> Vec<Frame> {
@@ -62,13 +62,13 @@ impl Frame {
             return None;
         }
         let pointed_to = frame_addresses(&instructions(image, function.start..function.end));
-        let fence = |object: &Range<i64>| {
+        let redzone = |object: &Range<i64>| {
             let next = locals.iter().map(|local| local.0.start).find(|&start| start >= object.end);
-            let gap = object.end..next.unwrap_or(i64::MAX).min(RETURN_ADDRESS_END).min(object.end + MAX_FENCE_BYTES);
+            let gap = object.end..next.unwrap_or(i64::MAX).min(RETURN_ADDRESS_END).min(object.end + MAX_REDZONE_BYTES);
             // The compiler keeps values of its own there, such as a compound literal, if it takes their address.
             pointed_to.as_ref()?.iter().all(|address| !gap.contains(address)).then_some(gap)
         };
-        Some(Self { entry: function.start, fences: objects.iter().filter_map(fence).collect(), objects })
+        Some(Self { entry: function.start, redzones: objects.iter().filter_map(redzone).collect(), objects })
     }
 
     pub(super) fn declare(&self, machine: &mut Machine) {
@@ -77,7 +77,7 @@ impl Frame {
             stack_pointer.wrapping_add_signed(bytes.start)..stack_pointer.wrapping_add_signed(bytes.end)
         };
         self.objects.iter().for_each(|object| machine.declare_local(actual(object)));
-        self.fences.iter().for_each(|fence| machine.declare_fence(actual(fence), true));
+        self.redzones.iter().for_each(|redzone| machine.declare_redzone(actual(redzone), true));
     }
 }
 

@@ -41,7 +41,7 @@ impl Walker<'_> {
     }
 
     /// The value of `expr`. Its other values are followed too, each on its own.
-    pub(super) fn settle(&mut self, expr: ExprId) -> Handled<u64> {
+    pub(super) fn concretize(&mut self, expr: ExprId) -> Handled<u64> {
         let value = self.value(expr);
         self.hold(expr, value).map(|()| value)
     }

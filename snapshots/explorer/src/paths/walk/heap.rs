@@ -43,15 +43,15 @@ impl Walker<'_> {
         let [possible, modelled] =
             [REFUSED_BYTES, u128::from(MAX_BLOCK_BYTES)].map(|limit| exprs.binary_const(Op::Ult, size, limit));
         let size = exprs.extract(size, 0, 64);
-        if self.settle(possible)? == 0 {
+        if self.concretize(possible)? == 0 {
             return Ok(None);
         }
-        if self.settle(modelled)? == 0 || self.state.heap.0.len() == MAX_BLOCKS {
+        if self.concretize(modelled)? == 0 || self.state.heap.0.len() == MAX_BLOCKS {
             return self.unsupported(&format!(
                 "more than {MAX_BLOCKS} blocks, or {MAX_BLOCK_BYTES} bytes in one, are allocated"
             ));
         }
-        self.settle(size).map(Some)
+        self.concretize(size).map(Some)
     }
 
     pub(super) fn wide_argument(&mut self, index: usize) -> ExprId {
@@ -65,7 +65,7 @@ impl Walker<'_> {
         let block = end - size..end;
         blocks.push(Some(block.clone()));
         self.machine.map(arena::pages(&block));
-        self.machine.declare_fence(arena::pages(&block).start..block.start, false);
+        self.machine.declare_redzone(arena::pages(&block).start..block.start, false);
         self.machine.declare_object(block.clone());
         block.start
     }

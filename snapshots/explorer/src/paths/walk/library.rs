@@ -88,7 +88,7 @@ impl Walker<'_> {
     /// Whether the call is done. If not, a summary or the real code is next.
     pub(super) fn library_call(&mut self, routine: Routine) -> Handled<bool> {
         let result = match routine {
-            Routine::Summarised { pointers, count } => self.settle_arguments(pointers, count).map(|()| None)?,
+            Routine::Summarised { pointers, count } => self.concretize_arguments(pointers, count).map(|()| None)?,
             Routine::CopyString { appends } => self.copy_string(appends)?,
             Routine::Allocate { factors } => {
                 let factors: Vec<ExprId> = (0..factors).map(|index| self.wide_argument(index)).collect();
@@ -125,12 +125,12 @@ impl Walker<'_> {
 
     fn number_argument(&mut self, index: usize) -> Handled<u64> {
         let argument = self.argument(index);
-        let number = self.settle(argument)?;
+        let number = self.concretize(argument)?;
         self.machine.set_register(Gpr::ARGUMENTS[index], number.into());
         Ok(number)
     }
 
-    fn settle_arguments(&mut self, pointers: usize, count: Count) -> Handled {
+    fn concretize_arguments(&mut self, pointers: usize, count: Count) -> Handled {
         let mut rooms = [None; 2];
         for (index, room) in rooms.iter_mut().enumerate().take(pointers) {
             let pointer = self.pointer_argument(index)?;
@@ -155,7 +155,7 @@ impl Walker<'_> {
                 let (is_less, most) =
                     (exprs.binary_const(Op::Ult, count, most.into()), exprs.constant(most.into(), 64));
                 let count = exprs.ite(is_less, count, most);
-                let count = self.settle(count)?;
+                let count = self.concretize(count)?;
                 self.machine.set_register(Gpr::ARGUMENTS[index], count.into());
             }
         }
@@ -181,18 +181,18 @@ impl Walker<'_> {
     }
 
     fn copy_string(&mut self, appends: bool) -> Handled<Option<Word>> {
-        self.settle_arguments(2, Count::None)?;
+        self.concretize_arguments(2, Count::None)?;
         let [start, from] = [Gpr::Rdi, Gpr::Rsi].map(|register| self.machine.register(register).bits);
         let kept = if appends { self.text_length(start) } else { Some(self.machine.exprs_mut().constant(0, 64)) };
         let Some((kept, length)) = kept.zip(self.text_length(from)) else { return Ok(None) };
-        let to = start + self.settle(kept)?;
+        let to = start + self.concretize(kept)?;
         let room = self.room(start).map_or(u64::MAX, |room| room.saturating_sub(to - start));
         let fits = self.machine.exprs_mut().binary_const(Op::Ult, length, room.into());
         if !appends && self.machine.exprs().as_const(fits) == Some(1) {
             return Ok(None);
         }
         self.require(fits, FaultKind::Bounds)?;
-        let length = self.settle(length)?;
+        let length = self.concretize(length)?;
         self.copy(to, from, length + 1)?;
         // The path holds the last byte to zero, but only a constant ends a later scan.
         let _ = self.machine.write(to + length, 1, Word::default());

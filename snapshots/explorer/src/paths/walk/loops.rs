@@ -21,7 +21,7 @@ struct Loop {
 struct Point {
     is_entry: bool,
     head_of: Option<Loop>,
-    /// The instruction jumps back unconditionally, which leaves no trail.
+    /// The instruction jumps back unconditionally, which leaves nothing in the jump log.
     repeats: Option<Loop>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Loops {
 pub(super) struct Turns {
     /// The depth of the call, the loop's last jump, and how often the loop has jumped back.
     counts: Vec<(i32, u64, u32)>,
-    /// The length of the trail when a conditional jump was last counted.
+    /// The length of the jump log when a conditional jump was last counted.
     counted: usize,
 }
 
@@ -69,10 +69,10 @@ impl Loops {
     /// Takes note that the machine is at `address`, and says whether a loop now takes one turn too many.
     pub(super) fn pass(&self, address: u64, machine: &Machine, turns: &mut Turns) -> bool {
         let Some(point) = self.points.get(&address) else { return false };
-        let (depth, trail) = (machine.depth(), machine.trail());
+        let (depth, jump_log) = (machine.depth(), machine.jump_log());
         turns.counts.retain(|count| count.0 < depth || count.0 == depth && !point.is_entry);
-        let came_back = trail[turns.counted..].last().is_some_and(|turn| turn.to == address && turn.at >= address);
-        turns.counted = trail.len();
+        let came_back = jump_log[turns.counted..].last().is_some_and(|jump| jump.to == address && jump.at >= address);
+        turns.counted = jump_log.len();
         let mut turning = point.head_of.filter(|_| came_back).into_iter().chain(point.repeats);
         turning.any(|found| turns.count(found, depth) + u32::from(found.starts_with_body) > self.bound)
     }

@@ -64,7 +64,7 @@ pub(super) struct Checkpoint {
 
 /// What was spent and given up.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct Statistics {
     pub(super) open: Tally,
     pub(super) queries: u64,
     pub(super) hard_queries: Vec<String>,
@@ -76,7 +76,7 @@ pub(super) struct Walker<'a> {
     pub(super) plan: &'a Plan,
     pub(super) placement: &'a Placement,
     pub(super) machine: Machine<'a>,
-    pub(super) account: Account,
+    pub(super) statistics: Statistics,
     image: &'a Image,
     pulse: &'a AtomicU64,
     solver: Solver,
@@ -103,18 +103,18 @@ impl<'a> Walker<'a> {
         pulse: &'a AtomicU64,
     ) -> Self {
         let mut machine = Machine::new(context);
-        machine.watch(Watch { trail: true, checks: true, ..Watch::default() });
-        machine.trail_computed_jumps();
+        machine.watch(Watch { jump_log: true, checks: true, ..Watch::default() });
+        machine.log_computed_jumps();
         let summaries = Summaries::install(&mut machine, Precision::Exact);
         let (frames, loops) = (code::frames(plan, image), Loops::find(plan, image, placement.bias));
         let hooks = hooks::find(&frames, placement, context);
         hooks.keys().copied().chain(loops.addresses()).for_each(|address| machine.hook(address));
-        let (account, solver, inputs, stub_calls, positions, state) = Default::default();
+        let (statistics, solver, inputs, stub_calls, positions, state) = Default::default();
         let mut walker = Self {
             plan,
             placement,
             machine,
-            account,
+            statistics,
             image,
             pulse,
             solver,
@@ -200,7 +200,7 @@ impl<'a> Walker<'a> {
             }
             Stop::Returned if self.machine.rip() == call::RETURN_ADDRESS => End::Returned,
             Stop::Returned => {
-                return Err(self.crash(FaultKind::Jump, self.machine.trail().last().map_or(0, |turn| turn.at)));
+                return Err(self.crash(FaultKind::Jump, self.machine.jump_log().last().map_or(0, |jump| jump.at)));
             }
             Stop::Exited { .. } => End::Exited,
             Stop::Fault { kind, at, address } => return Err(self.fault(kind, at, address)),

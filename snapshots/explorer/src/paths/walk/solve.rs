@@ -12,19 +12,19 @@ const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 60_000_000 };
 const MAX_VALUES: usize = 300;
 
 impl Walker<'_> {
-    /// A model of the path and `goal`. If the solver cannot tell, that is left open in the account.
+    /// A model of the path and `goal`. If the solver cannot tell, that is counted as left open.
     pub(in crate::paths) fn solve(&mut self, goal: ExprId) -> Option<Model> {
         self.beat();
         let (exprs, path, hint) = self.machine.query();
         let solution = self.solver.solve(exprs, path, goal, hint, BUDGET);
-        self.account.queries += 1;
-        self.account.effort += solution.work + path.len() as u64;
+        self.statistics.queries += 1;
+        self.statistics.effort += solution.work + path.len() as u64;
         if solution.layer == Layer::Z3 {
-            self.account.hard_queries.push(self.solver.transcript(exprs, path, goal, &solution).0);
+            self.statistics.hard_queries.push(self.solver.transcript(exprs, path, goal, &solution).0);
         }
         if solution.answer == Answer::Unknown {
             let place = self.near(self.machine.rip());
-            self.account.open.add(&format!("the solver answered \"unknown\"{place}"), 1);
+            self.statistics.open.add(&format!("the solver answered \"unknown\"{place}"), 1);
         }
         (solution.answer == Answer::Satisfiable).then_some(solution.model)
     }
@@ -46,7 +46,7 @@ impl Walker<'_> {
             let (exprs, path, _) = self.machine.query();
             if exprs.eval(is_named, &model) == 0 {
                 let solution = self.solver.solve(exprs, path, stricter, &model, Budget::QUICK);
-                self.account.effort += solution.work;
+                self.statistics.effort += solution.work;
                 if solution.answer != Answer::Satisfiable {
                     continue;
                 }
@@ -72,7 +72,7 @@ impl Walker<'_> {
                 let place = self.near(self.machine.rip());
                 let reason =
                     format!("a size or pointer{place} was concretised to {MAX_VALUES} of its values; give a --range");
-                self.account.open.add(&reason, 1);
+                self.statistics.open.add(&reason, 1);
                 break;
             }
             let value = self.machine.exprs().eval(expr, &model) as u64;

@@ -53,11 +53,11 @@ std::arch::global_asm!(
 unsafe extern "C" {
     /// Position-independent code, entered at its first byte.
     #[link_name = "spandrel_harness"]
-    pub(in crate::paths) safe static HARNESS: [u8; SIZE];
+    pub(super) safe static HARNESS: [u8; SIZE];
 }
 
 /// `call [STUB_ENTRY]`, to be written over the start of a function. It is as long as the shortest unoptimised one.
-pub(in crate::paths) const STUB_PATCH: [u8; 7] = {
+pub(super) const STUB_PATCH: [u8; 7] = {
     let [a, b, c, d] = (STUB_ENTRY as u32).to_le_bytes();
     [0xff, 0x14, 0x25, a, b, c, d]
 };

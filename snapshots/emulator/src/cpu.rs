@@ -5,10 +5,9 @@ use spandrel_expr::ExprId;
 
 use crate::{
     Word,
-    alias::Bounds,
     ir::{Condition, Flags, SLOTS, Slot, SlotSet},
-    native::X87,
-    word::mask,
+    objects::Bounds,
+    word::{mask, widen},
 };
 
 pub(crate) const DIRECTION_BIT: u8 = 10;
@@ -24,6 +23,31 @@ pub(crate) enum Position {
     Hooked(u64),
     /// This operation has been reported, and is to be carried out without asking again.
     Deciding(u32),
+}
+
+/// The x87 unit as `fnsave` stores it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct X87([u8; 108]);
+
+impl X87 {
+    pub(crate) fn empty(control: u16) -> Self {
+        let mut image = [0; 108];
+        image[..2].copy_from_slice(&control.to_le_bytes());
+        // The tag word: every register is empty.
+        image[8..10].fill(0xff);
+        Self(image)
+    }
+
+    /// Masks exceptions, forgets pending ones, and clears reserved bytes and addresses, which would be ours.
+    pub(crate) fn defuse(&mut self) {
+        self.0[0] |= 0x3f;
+        self.0[4] &= 0x7f;
+        self.0[5] &= 0x7f;
+        for unused in [2..4, 6..8, 10..28] {
+            self.0[unused].fill(0);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -180,7 +204,7 @@ impl Cpu {
             }
             Flags::Result => of_result(first, second & 1 == 1, third & 1 == 1),
             Flags::Float => {
-                let order = super::float::compare(first, second, width);
+                let order = widen(first, width).partial_cmp(&widen(second, width));
                 let is = |expected| order.is_none_or(|order| order == expected);
                 ([is(std::cmp::Ordering::Less), is(std::cmp::Ordering::Equal), false, false], order.is_none())
             }
