@@ -51,7 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .collect();
     let began = Instant::now();
     let mut tracer =
-        Tracer::start(&Setup { program: program.into(), env, scout: Some(test.clone()), ..Setup::default() })?;
+        Tracer::start(&Setup { program: program.into(), env, dry_run: Some(test.clone()), ..Setup::default() })?;
     println!("start-up: {:.0?}", began.elapsed());
     tracer.shortfalls().iter().for_each(|(reason, count)| println!("{reason}: {count}"));
     let survey = tracer.survey(&test, LIMIT)?;

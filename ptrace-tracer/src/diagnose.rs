@@ -4,7 +4,13 @@ use std::time::Duration;
 
 use spandrel_core::{heap_error::Guard, outcome::Ending, system_test::SystemTest};
 
-use crate::{Setup, Start, Tracer, confine, scratch, tracer::RANDOM_ADDRESSES};
+use crate::{
+    confine,
+    files::scratch,
+    report::Start,
+    setup::Setup,
+    tracer::{RANDOM_ADDRESSES, Tracer},
+};
 
 /// Every Linux system has it.
 const PROBE: &str = "/bin/sh";

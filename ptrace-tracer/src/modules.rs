@@ -8,10 +8,11 @@ use std::{
 use spandrel_context::{LoadedModule, ModuleId};
 use spandrel_image::{CodeMap, Image, ImageError, NamePattern};
 
-use crate::hash::HashMap;
 use crate::{
-    Module, Setup, StartError,
+    error::StartError,
+    hash::HashMap,
     kernel::{page_start, procfs::Mapping},
+    setup::{Module, Setup},
 };
 
 /// The C and C++ runtimes and the sanitizers, by the start of their file names.
@@ -23,7 +24,7 @@ const RUNTIMES: &[&str] = &[
 ];
 const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
-/// One `execve` of the scouting run.
+/// One `execve` of the dry run.
 pub(crate) struct Executed {
     pub program: PathBuf,
     /// The first process became this program, rather than a child of it.

@@ -29,7 +29,7 @@ pub struct Setup {
     pub unconfined: bool,
     /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads
     /// later. It decides the list of modules, so a campaign must always give the same one.
-    pub scout: Option<SystemTest>,
+    pub dry_run: Option<SystemTest>,
 }
 
 /// The program or one of its libraries.

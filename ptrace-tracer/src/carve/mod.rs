@@ -1,40 +1,31 @@
 //! Turns a stopped thread into a context.
 
-mod effects;
-mod observer;
 mod pages;
 mod routines;
 
 use std::io;
 
-use spandrel_context::{Context, Region};
+use spandrel_context::{Context, OpenFile, Region};
+use spandrel_core::system_test::SystemTest;
 
 use crate::{
-    NotCarved,
     initial_stack::InitialStack,
     kernel::{
-        Registers, Tid,
+        Registers, Tid, general_registers,
         procfs::{self, Mapping},
     },
     modules,
-    supervise::Supervisor,
+    process_tree::AddressSpace,
+    setup::Module,
 };
-pub(crate) use effects::read_buffers;
-pub(crate) use observer::Observer;
 use pages::PageCache;
 use routines::RoutineCache;
 
-/// Makes later carves quicker, and never changes what they hold.
+/// Its caches make later carves quicker, and never change what they hold.
 #[derive(Default)]
-pub(crate) struct CarveCache {
+pub(crate) struct Carver {
     pages: PageCache,
     routines: RoutineCache,
-}
-
-/// Indexed by `Gpr`.
-pub(crate) fn general_registers(registers: &Registers) -> [u64; 16] {
-    let Registers { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } = *registers;
-    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
 }
 
 fn all_registers(tid: Tid, registers: &Registers) -> io::Result<spandrel_context::Registers> {
@@ -61,22 +52,23 @@ fn all_registers(tid: Tid, registers: &Registers) -> io::Result<spandrel_context
     })
 }
 
-impl Supervisor<'_> {
-    /// Takes the thread's state as of `registers`, and starts to record its system calls.
-    pub(crate) fn carve(&mut self, tid: Tid, registers: &Registers) -> Result<Context, NotCarved> {
-        let context = self.capture(tid, registers).map_err(|error| match error.kind() {
-            io::ErrorKind::FileTooLarge => NotCarved::TooLarge,
-            _ => NotCarved::Vanished,
-        })?;
-        self.findings.observer.iter_mut().for_each(|observer| observer.start_recording(tid));
-        Ok(context)
-    }
+/// A thread that is stopped at the start of a unit.
+pub(crate) struct StoppedThread<'a> {
+    pub tid: Tid,
+    /// As they were before our trap.
+    pub registers: &'a Registers,
+    pub space: &'a AddressSpace,
+    pub modules: &'a [Module],
+    pub test: &'a SystemTest,
+}
 
-    fn capture(&mut self, tid: Tid, registers: &Registers) -> io::Result<Context> {
-        let space = self.family.space(tid);
+impl Carver {
+    /// Fails with `FileTooLarge` if the process has too much memory in use.
+    pub(crate) fn carve(&mut self, thread: &StoppedThread, files: Vec<OpenFile>) -> io::Result<Context> {
+        let StoppedThread { tid, registers, space, modules: all_modules, test } = *thread;
         let is_ours = |mapping: &Mapping| {
-            space.placements.iter().any(|placement| procfs::overlap(&placement.annex(), &mapping.range))
-                || mapping.range.contains(&space.own_code)
+            space.placements.iter().any(|placement| procfs::overlap(&placement.trampoline_area(), &mapping.range))
+                || mapping.range.contains(&space.stub_address)
         };
         let mut mappings = procfs::mappings(tid)?;
         mappings.retain(|mapping| !mapping.is_kernels() && !is_ours(mapping));
@@ -84,19 +76,16 @@ impl Supervisor<'_> {
             let Mapping { readable, writable, executable, .. } = *mapping;
             Region { start: mapping.range.start, end: mapping.range.end, readable, writable, executable }
         };
-        let host = &mut *self.host;
-        let modules = modules::loaded(&host.modules, &mappings);
-        let observer = self.findings.observer.as_ref();
+        let modules = modules::loaded(all_modules, &mappings);
         Ok(Context {
             registers: all_registers(tid, registers)?,
             regions: mappings.iter().map(region).collect(),
-            pages: host.carve_cache.pages.read(tid, &mappings, &host.modules)?,
+            pages: self.pages.read(tid, &mappings, all_modules)?,
             program_break: tid.inject(libc::SYS_brk, &[0])?,
-            routines: host.carve_cache.routines.locate(tid, &host.modules, &modules)?,
+            routines: self.routines.locate(tid, all_modules, &modules)?,
             modules,
-            strings: InitialStack::read(tid, space.initial_stack)
-                .map_or(Vec::new(), |stack| stack.locate(tid, self.order.test)),
-            files: observer.map_or(Ok(Vec::new()), |observer| observer.open_files(tid))?,
+            strings: InitialStack::read(tid, space.initial_stack).map_or(Vec::new(), |stack| stack.locate(tid, test)),
+            files,
             syscalls: Vec::new(),
         })
     }

@@ -8,13 +8,13 @@ use std::{
 
 use spandrel_context::{PAGE_SIZE, Page};
 
-use crate::hash::HashMap;
 use crate::{
-    Module,
+    hash::HashMap,
     kernel::{
         PAGE, Tid, page_start,
         procfs::{self, Mapping, PageEntry, PageMap},
     },
+    setup::Module,
 };
 
 /// The most memory that is copied for one context.

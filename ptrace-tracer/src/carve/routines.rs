@@ -4,7 +4,7 @@ use std::io;
 
 use spandrel_context::{LoadedModule, ModuleId, Routine};
 
-use crate::{Module, kernel::Tid};
+use crate::{kernel::Tid, setup::Module};
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[

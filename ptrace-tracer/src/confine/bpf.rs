@@ -1,4 +1,4 @@
-//! Assembles seccomp filters. The `seccompiler` crate cannot add an address to a length, which `Within` needs.
+//! Assembles seccomp filters. No crate for that can add an address to a length, which `Within` needs.
 
 use libc::{
     BPF_ABS, BPF_ADD, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_MISC, BPF_RET, BPF_TAX,

@@ -7,7 +7,7 @@ use landlock::{
     RulesetError, Scope,
 };
 
-use crate::StartError;
+use crate::error::StartError;
 
 /// An older kernel enforces the part that it knows, and the tracer's own checks cover the rest.
 const WANTED_ABI: ABI = ABI::V6;

@@ -9,8 +9,9 @@ use super::{
     bpf::{Filter, Test, high, low},
     caps,
 };
-use crate::heap::ARENA;
 
+/// Where the heap checker keeps its guarded blocks.
+pub(crate) const ARENA: Range<u64> = 0x3000_0000_0000..0x3100_0000_0000;
 /// Marks a call as made by our own code in the tracee. It lets nothing through that confinement forbids.
 pub(crate) const MARK: u32 = 0x5350_4e44;
 /// The fork server's children are ours, so that we reap them and it gets no SIGCHLD.

@@ -1,4 +1,4 @@
-//! What the kernel enforces on the program. The calls that it hands to us are judged in `syscalls`.
+//! What the kernel enforces on the program. The calls that it hands to us are judged in `policy`.
 
 mod bpf;
 pub(crate) mod caps;

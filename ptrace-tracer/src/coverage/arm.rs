@@ -6,8 +6,8 @@ use spandrel_context::Edge;
 use spandrel_image::{Branch, CodeMap};
 
 use super::{
-    Covered, Text,
     plan::{COUNTER_BYTES, Detour, Method, NEAR_JUMP_BYTES, Plan, SHORT_JUMP_BYTES},
+    text::{Text, branch_index, ends},
 };
 use crate::kernel::INT3;
 
@@ -32,10 +32,10 @@ impl Known {
         Self { blocks: vec![false; code.blocks.len()], ways: vec![[0; 2]; code.branches.len()] }
     }
 
-    /// The blocks that a recording plan tells of by other means.
+    /// The blocks that a plan with flags tells of by other means.
     pub(super) fn told_by(code: &CodeMap, plan: &Plan) -> Self {
         let mut known = Self::nothing(code);
-        plan.recording.iter().for_each(|recording| known.blocks.clone_from(&recording.is_told));
+        plan.flag_plan.iter().for_each(|flag_plan| known.blocks.clone_from(&flag_plan.is_told));
         known
     }
 
@@ -74,15 +74,6 @@ impl Known {
     }
 }
 
-/// Indexed by way.
-pub(super) fn ends(branch: Branch) -> [u32; 2] {
-    [branch.fallthrough, branch.taken]
-}
-
-pub(super) fn branch_index(code: &CodeMap, at: u32) -> Option<usize> {
-    code.branches.binary_search_by_key(&at, |branch| branch.at).ok()
-}
-
 /// The low half of a conditional jump's opcode.
 pub(super) fn condition_code(text: &Text, branch: Branch) -> u8 {
     let operand_bytes = if u32::from(branch.length) > NEAR_JUMP_BYTES { 4 } else { 1 };
@@ -101,26 +92,26 @@ pub(super) struct Armed {
     /// The same without the traps on blocks.
     pub beneath: Vec<u8>,
     /// The trampolines, and on the pages after them the counters.
-    pub annex: Vec<u8>,
-    /// Where the annex is, as an offset of the module.
+    pub trampolines: Vec<u8>,
+    /// Where the trampoline area is, as an offset of the module.
     pub distance: i64,
 }
 
 impl Armed {
-    pub(super) fn new(covered: &Covered, plan: Rc<Plan>, known: &Known, distance: i64) -> Self {
-        let (code, annex) = (covered.text().bytes.to_vec(), vec![0; plan.annex_bytes() as usize]);
-        let mut armed = Self { plan: plan.clone(), beneath: code.clone(), code, annex, distance };
-        let mut arming = Arming { armed: &mut armed, text: covered.text(), covered, plan: &plan, known };
+    pub(super) fn new(text: Text, map: &CodeMap, plan: Rc<Plan>, known: &Known, distance: i64) -> Self {
+        let (code, trampolines) = (text.bytes.to_vec(), vec![0; plan.area_bytes() as usize]);
+        let mut armed = Self { plan: plan.clone(), beneath: code.clone(), code, trampolines, distance };
+        let mut arming = Arming { armed: &mut armed, text, map, plan: &plan, known };
         arming.set_probes();
-        (0..covered.code.branches.len()).for_each(|index| arming.set_branch(index));
-        (0..covered.code.blocks.len()).for_each(|index| arming.set_block(index));
+        (0..map.branches.len()).for_each(|index| arming.set_branch(index));
+        (0..map.blocks.len()).for_each(|index| arming.set_block(index));
         armed
     }
 
     /// Gives what `new` would, if `known` has changed for this edge alone.
-    pub(super) fn update(&mut self, covered: &Covered, known: &Known, edge: Edge) {
-        let (map, plan) = (&covered.code, &covered.plan);
-        let mut arming = Arming { armed: self, text: covered.text(), covered, plan, known };
+    pub(super) fn update(&mut self, text: Text, map: &CodeMap, known: &Known, edge: Edge) {
+        let plan = &*self.plan.clone();
+        let mut arming = Arming { armed: self, text, map, plan, known };
         let branch = match edge.from {
             Edge::ANYWHERE => plan.moved_blocks.get(&edge.to).copied(),
             at => branch_index(map, at),
@@ -138,7 +129,7 @@ impl Armed {
 struct Arming<'a> {
     armed: &'a mut Armed,
     text: Text<'a>,
-    covered: &'a Covered,
+    map: &'a CodeMap,
     plan: &'a Plan,
     known: &'a Known,
 }
@@ -154,23 +145,23 @@ impl Arming<'_> {
 
     fn set_probes(&mut self) {
         let (plan, distance) = (self.plan, self.armed.distance);
-        for (index, probe) in plan.recording.iter().flat_map(|recording| &recording.probes).enumerate() {
+        for (index, probe) in plan.flag_plan.iter().flat_map(|flag_plan| &flag_plan.probes).enumerate() {
             let start = plan.probe_offset(index);
             let jump = near_jump(i64::from(probe.end - NEAR_JUMP_BYTES), distance + i64::from(start));
             self.put(true, probe.end - 4, &jump[1..]);
-            let mut out = Trampoline { annex: &mut self.armed.annex, next: start, distance };
+            let mut out = Trampoline { trampolines: &mut self.armed.trampolines, next: start, distance };
             out.flag(plan.flag_offset(2 * plan.detours.len() + index));
             out.jump(probe.target);
         }
     }
 
     fn set_blocks(&mut self, offsets: Range<u32>) {
-        let index = |offset| self.covered.code.blocks.partition_point(|&block| block < offset);
+        let index = |offset| self.map.blocks.partition_point(|&block| block < offset);
         (index(offsets.start)..index(offsets.end)).for_each(|index| self.set_block(index));
     }
 
     fn set_block(&mut self, index: usize) {
-        let (map, plan) = (&self.covered.code, self.plan);
+        let (map, plan) = (self.map, self.plan);
         let block = map.blocks[index];
         if !self.text.contains(block) || plan.moved_blocks.contains_key(&block) {
             return;
@@ -182,7 +173,7 @@ impl Arming<'_> {
     }
 
     fn set_branch(&mut self, index: usize) {
-        let (branch, went) = (self.covered.code.branches[index], self.known.went(index));
+        let (branch, went) = (self.map.branches[index], self.known.went(index));
         match self.plan.methods[index] {
             Method::Detour(detour) => self.set_detour(index, detour),
             Method::Pad(pad) => {
@@ -199,12 +190,8 @@ impl Arming<'_> {
         let mut went = self.known.went(index);
         // A block that has moved into the trampoline is reported from there.
         if !detour.after().is_empty() {
-            went[0] &= self
-                .covered
-                .code
-                .blocks
-                .binary_search(&detour.branch.fallthrough)
-                .is_ok_and(|block| self.known.blocks[block]);
+            went[0] &=
+                self.map.blocks.binary_search(&detour.branch.fallthrough).is_ok_and(|block| self.known.blocks[block]);
         }
         let turns = [0, 1].map(|way| {
             detour.counters[way].filter(|_| !detour.sets_flags).map_or(0, |_| self.known.turns_awaited(index, way))
@@ -220,7 +207,7 @@ impl Arming<'_> {
             );
         }
 
-        let mut out = Trampoline { annex: &mut self.armed.annex, next: detour.start, distance };
+        let mut out = Trampoline { trampolines: &mut self.armed.trampolines, next: detour.start, distance };
         out.copy(&self.text, detour, detour.before());
         out.extend(&[
             SHORT_CONDITIONAL_JUMP | condition_code(&self.text, detour.branch),
@@ -243,14 +230,14 @@ impl Arming<'_> {
 }
 
 struct Trampoline<'a> {
-    annex: &'a mut [u8],
+    trampolines: &'a mut [u8],
     next: u32,
     distance: i64,
 }
 
 impl Trampoline<'_> {
     fn extend(&mut self, bytes: &[u8]) {
-        self.annex[self.next as usize..][..bytes.len()].copy_from_slice(bytes);
+        self.trampolines[self.next as usize..][..bytes.len()].copy_from_slice(bytes);
         self.next += bytes.len() as u32;
     }
 
@@ -265,7 +252,7 @@ impl Trampoline<'_> {
     }
 
     fn count(&mut self, counter: u32, turns: u32) {
-        self.annex[counter as usize..][..COUNTER_BYTES as usize].copy_from_slice(&turns.to_le_bytes());
+        self.trampolines[counter as usize..][..COUNTER_BYTES as usize].copy_from_slice(&turns.to_le_bytes());
         self.extend(&DECREMENT_AT_RIP);
         self.extend(&(counter - (self.next + 4)).to_le_bytes());
         self.extend(&TRAP_IF_ZERO);
@@ -276,7 +263,7 @@ impl Trampoline<'_> {
         let moved_by = self.distance + i64::from(start) - i64::from(range.start);
         self.extend(text.slice(range.clone()));
         for displacement in detour.displacements.iter().filter(|displacement| range.contains(displacement)) {
-            let field = &mut self.annex[(start + displacement - range.start) as usize..][..4];
+            let field = &mut self.trampolines[(start + displacement - range.start) as usize..][..4];
             let old = i32::from_le_bytes([field[0], field[1], field[2], field[3]]);
             field.copy_from_slice(&old.wrapping_sub(moved_by as i32).to_le_bytes());
         }
@@ -285,8 +272,6 @@ impl Trampoline<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use spandrel_context::ModuleId;
     use spandrel_core::random::Random;
     use spandrel_image::Image;
@@ -295,11 +280,11 @@ mod tests {
 
     #[test]
     fn updating_edge_by_edge_gives_what_arming_anew_gives() {
-        let image = Arc::new(Image::open("/usr/bin/sed".as_ref()).unwrap());
-        let covered = Covered::new(image.clone(), Arc::new(image.code_map()));
-        let (map, mut random) = (&covered.code, Random::new(1, 0));
+        let image = Image::open("/usr/bin/sed".as_ref()).unwrap();
+        let (map, mut random) = (&image.code_map(), Random::new(1, 0));
+        let plan = Rc::new(Plan::new(&Text::of(&image), map, false));
         let mut known = Known::nothing(map);
-        let anew = |known: &Known| Armed::new(&covered, covered.plan.clone(), known, 1 << 30);
+        let anew = |known: &Known| Armed::new(Text::of(&image), map, plan.clone(), known, 1 << 30);
         let mut armed = anew(&known);
         for round in 0..40 {
             for _ in 0..1000 {
@@ -312,10 +297,13 @@ mod tests {
                 } else {
                     known.add(map, edge)
                 }
-                armed.update(&covered, &known, edge);
+                armed.update(Text::of(&image), map, &known, edge);
             }
-            let Armed { code, beneath, annex, .. } = anew(&known);
-            assert!((&code, &beneath, &annex) == (&armed.code, &armed.beneath, &armed.annex), "round {round}");
+            let Armed { code, beneath, trampolines, .. } = anew(&known);
+            assert!(
+                (&code, &beneath, &trampolines) == (&armed.code, &armed.beneath, &armed.trampolines),
+                "round {round}"
+            );
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use iced_x86::{FlowControl, Instruction, Mnemonic};
 use spandrel_image::CodeMap;
 
-use super::Text;
+use super::text::Text;
 
 pub(super) struct Flow {
     /// For each block, how many direct ways lead into it, up to 255.
@@ -16,12 +16,6 @@ pub(super) struct Flow {
     is_jumped_back_to: Vec<bool>,
     /// Alignment filler that nothing executes, sorted.
     pub padding: Vec<Range<u32>>,
-}
-
-impl Text<'_> {
-    pub(super) fn decoder(&self, range: Range<u32>) -> Decoder<'_> {
-        Decoder::with_ip(64, self.slice(range.clone()), range.start.into(), DecoderOptions::NONE)
-    }
 }
 
 impl Flow {

@@ -4,9 +4,11 @@ use spandrel_context::{Edge, Site};
 use spandrel_image::Branch;
 
 use super::{
-    Covered, Placement,
-    arm::{NOP, branch_index, condition_code, ends},
+    arm::{NOP, condition_code},
+    covered::Covered,
+    placement::Placement,
     plan::Detour,
+    text::{branch_index, ends},
 };
 use crate::kernel::INT3;
 
@@ -85,14 +87,14 @@ impl Covered {
         let counter = placement.armed.plan.counter_offset(detour.counters[way]?);
         Some(Turns {
             edge: Edge::branch(placement.module, detour.branch.at, ends(detour.branch)[way]),
-            counter: placement.annex().start + u64::from(counter),
-            initial: u32::from_le_bytes(*placement.armed.annex[counter as usize..].first_chunk()?),
+            counter: placement.trampoline_area().start + u64::from(counter),
+            initial: u32::from_le_bytes(*placement.armed.trampolines[counter as usize..].first_chunk()?),
         })
     }
 
     /// The detour whose trampoline holds `address`, and the offset among the trampolines.
     fn detour_at<'a>(&self, placement: &'a Placement, address: u64) -> Option<(&'a Detour, u32)> {
-        let trampolines = placement.annex();
+        let trampolines = placement.trampoline_area();
         let offset = trampolines.contains(&address).then(|| (address - trampolines.start) as u32)?;
         let offset = Some(offset).filter(|&offset| offset < placement.armed.plan.probe_offset(0))?;
         let index = placement.armed.plan.detours.partition_point(|detour| detour.start <= offset).checked_sub(1)?;
@@ -101,7 +103,7 @@ impl Covered {
 
     /// Where the program would be without the trampoline that it is in.
     pub(super) fn original_address(&self, placement: &Placement, address: u64) -> Option<u64> {
-        if let Some(probe) = placement.armed.plan.probe_at(address.wrapping_sub(placement.annex().start)) {
+        if let Some(probe) = placement.armed.plan.probe_at(address.wrapping_sub(placement.trampoline_area().start)) {
             return Some(placement.bias.wrapping_add(probe.target.into()));
         }
         let (detour, offset) = self.detour_at(placement, address)?;

@@ -3,7 +3,10 @@
 use iced_x86::{FlowControl, RflagsBits};
 use spandrel_image::{Branch, CodeMap};
 
-use super::{Text, arm::ends, flow::Flow};
+use super::{
+    flow::Flow,
+    text::{Text, ends},
+};
 
 /// What `dec` changes.
 const COUNTING_FLAGS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::PF;

@@ -1,143 +1,28 @@
 //! Edge coverage by traps that are only on what is not yet known, so that a run which finds nothing takes none.
 
 mod arm;
+mod collector;
+mod covered;
+mod flags;
 mod flow;
 mod hit;
 mod loops;
-mod place;
+mod placement;
 mod plan;
-mod record;
+mod probes;
+mod text;
 
-use std::{io, ops::Range, rc::Rc, sync::Arc};
+use std::{io, ops::Range};
 
 use spandrel_context::{Edge, ModuleId};
-use spandrel_image::{CodeMap, Image};
 
-use crate::hash::HashSet;
-use crate::{Module, kernel::Tid};
-use arm::{Armed, Known};
+use crate::{hash::HashSet, kernel::Tid, setup::Module};
+pub(crate) use collector::{EdgeCollector, LoopCounters};
+use covered::Covered;
+pub(crate) use covered::Traps;
 pub(crate) use hit::{Hit, Turns};
-pub(crate) use place::{Placement, map_code_near};
-use plan::{Method, Plan};
-
-/// Which edges get a trap.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Traps {
-    Unlearnt,
-    UnlearntAnd(Edge),
-    All,
-    /// As few as possible, while trampolines record all the others. It cannot be changed for another choice.
-    Recording,
-}
-
-/// A module's original code, addressed by offset.
-struct Text<'a> {
-    start: u32,
-    bytes: &'a [u8],
-}
-
-impl<'a> Text<'a> {
-    /// Linkers put all code in one segment. Of several, the largest is covered.
-    fn of(image: &'a Image) -> Self {
-        let code = image.segments().iter().filter(|segment| segment.executable && !segment.writable);
-        let largest =
-            code.filter(|segment| segment.offset + segment.size < 1 << 31).max_by_key(|segment| segment.file_size);
-        let (start, length) = largest.map_or((0, 0), |segment| (segment.offset, segment.file_size));
-        Self { start: start as u32, bytes: image.bytes_at(start, length as usize).unwrap_or_default() }
-    }
-
-    fn end(&self) -> u32 {
-        self.start + self.bytes.len() as u32
-    }
-
-    fn contains(&self, offset: u32) -> bool {
-        (self.start..self.end()).contains(&offset)
-    }
-
-    fn byte(&self, offset: u32) -> u8 {
-        self.bytes[(offset - self.start) as usize]
-    }
-
-    fn slice(&self, range: Range<u32>) -> &'a [u8] {
-        self.bytes.get((range.start - self.start) as usize..(range.end - self.start) as usize).unwrap_or_default()
-    }
-}
-
-struct Covered {
-    image: Arc<Image>,
-    code: Arc<CodeMap>,
-    plan: Rc<Plan>,
-    recording_plan: Option<Rc<Plan>>,
-    learnt: Known,
-    armed_unlearnt: Option<Rc<Armed>>,
-    armed_all: Option<Rc<Armed>>,
-    armed_recording: Option<Rc<Armed>>,
-}
-
-impl Covered {
-    fn new(image: Arc<Image>, code: Arc<CodeMap>) -> Self {
-        let (plan, learnt) = (Rc::new(Plan::new(&Text::of(&image), &code, false)), Known::nothing(&code));
-        Self {
-            image,
-            code,
-            plan,
-            learnt,
-            armed_unlearnt: None,
-            armed_all: None,
-            recording_plan: None,
-            armed_recording: None,
-        }
-    }
-
-    fn plan(&mut self, traps: Traps) -> Rc<Plan> {
-        match traps {
-            Traps::Recording => self
-                .recording_plan
-                .get_or_insert_with(|| Plan::new(&Text::of(&self.image), &self.code, true).into())
-                .clone(),
-            _ => self.plan.clone(),
-        }
-    }
-
-    fn learn(&mut self, edge: Edge) {
-        self.learnt.add(&self.code, edge);
-        if let Some(mut armed) = self.armed_unlearnt.take() {
-            Rc::make_mut(&mut armed).update(self, &self.learnt, edge);
-            self.armed_unlearnt = Some(armed);
-        }
-    }
-
-    fn text(&self) -> Text<'_> {
-        Text::of(&self.image)
-    }
-
-    fn armed(&mut self, module: ModuleId, traps: Traps, distance: i64) -> Rc<Armed> {
-        let fitting = |cached: &Option<Rc<Armed>>| cached.clone().filter(|armed| armed.distance == distance);
-        let plan = self.plan(traps);
-        let arm = |known: &Known| Rc::new(Armed::new(self, plan.clone(), known, distance));
-        match traps {
-            Traps::UnlearntAnd(goal) if goal.module == module => {
-                let mut armed = self.armed(module, Traps::Unlearnt, distance);
-                let mut known = self.learnt.clone();
-                known.remove(&self.code, goal);
-                Rc::make_mut(&mut armed).update(self, &known, goal);
-                armed
-            }
-            Traps::Unlearnt | Traps::UnlearntAnd(_) => {
-                let armed = fitting(&self.armed_unlearnt).unwrap_or_else(|| arm(&self.learnt));
-                self.armed_unlearnt.insert(armed).clone()
-            }
-            Traps::Recording => {
-                let armed = fitting(&self.armed_recording).unwrap_or_else(|| arm(&Known::told_by(&self.code, &plan)));
-                self.armed_recording.insert(armed).clone()
-            }
-            Traps::All => {
-                let armed = fitting(&self.armed_all).unwrap_or_else(|| arm(&Known::nothing(&self.code)));
-                self.armed_all.insert(armed).clone()
-            }
-        }
-    }
-}
+pub(crate) use placement::{Placement, map_code_near};
+use plan::Method;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
@@ -178,6 +63,25 @@ impl Coverage {
         self.learnt.contains(&edge)
     }
 
+    /// `None` if the module is not covered, or its code in memory is not that of its file.
+    pub(crate) fn place(
+        &mut self,
+        tid: Tid,
+        module: ModuleId,
+        bias: u64,
+        traps: Traps,
+    ) -> io::Result<Option<Placement>> {
+        self.covered_mut(module).map_or(Ok(None), |covered| Placement::new(covered, tid, module, bias, traps))
+    }
+
+    /// Says whether anything had to change. The process must not have lifted any trap.
+    pub(crate) fn rearm(&mut self, tid: Tid, placements: &mut [Placement], traps: Traps) -> io::Result<bool> {
+        placements.iter_mut().try_fold(false, |has_changed, placement| {
+            let covered = self.covered_mut(placement.module).expect("only covered modules are placed");
+            Ok(placement.rearm(covered, tid, traps)? || has_changed)
+        })
+    }
+
     pub(crate) fn hit(&self, placements: &[Placement], address: u64, flags: u64) -> Option<Hit> {
         placements.iter().find_map(|placement| self.covered(placement.module)?.hit(placement, address, flags))
     }
@@ -193,14 +97,14 @@ impl Coverage {
         }
     }
 
-    /// Completes the edges of a run with `Traps::Recording`, and says whether its process could still be read.
-    pub(crate) fn read_record(&self, tid: Tid, placements: &[Placement], edges: &mut Vec<Edge>) -> bool {
+    /// Completes the edges of a run with `Traps::Flags`, and says whether its process could still be read.
+    pub(crate) fn read_flags(&self, tid: Tid, placements: &[Placement], edges: &mut Vec<Edge>) -> bool {
         placements.iter().all(|placement| {
             let Range { start, end } = placement.data();
             let found = self.covered(placement.module).zip(tid.read_exact(start, (end - start) as usize));
             found
                 .map(|(covered, data)| {
-                    record::complete(placement.module, &covered.code, &placement.armed.plan, &data, edges)
+                    flags::complete(placement.module, &covered.code, &placement.armed.plan, &data, edges)
                 })
                 .is_some()
         })

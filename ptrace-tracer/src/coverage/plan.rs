@@ -7,13 +7,12 @@ use iced_x86::{FlowControl, Instruction};
 use spandrel_image::{Branch, CodeMap};
 
 use super::{
-    Text,
     flow::Flow,
     loops,
-    record::{Probe, Recording},
+    probes::{FlagPlan, Probe},
+    text::Text,
 };
-use crate::hash::HashMap;
-use crate::kernel::PAGE;
+use crate::{hash::HashMap, kernel::PAGE};
 
 pub(super) const NEAR_JUMP_BYTES: u32 = 5;
 pub(super) const SHORT_JUMP_BYTES: u32 = 2;
@@ -96,14 +95,14 @@ pub(super) struct Plan {
     /// For a block whose start lies in a detour's window, that branch.
     pub moved_blocks: HashMap<u32, usize>,
     counters: u32,
-    pub recording: Option<Recording>,
+    pub flag_plan: Option<FlagPlan>,
 }
 
 impl Plan {
-    /// A plan that `records` has a detour wherever one fits.
-    pub(super) fn new(text: &Text, code: &CodeMap, records: bool) -> Self {
+    /// A plan `with_flags` has a detour wherever one fits.
+    pub(super) fn new(text: &Text, code: &CodeMap, with_flags: bool) -> Self {
         let mut flow = Flow::of(text, code);
-        let mut plan = Self { recording: records.then(Recording::default), ..Self::default() };
+        let mut plan = Self { flag_plan: with_flags.then(FlagPlan::default), ..Self::default() };
         for (index, &branch) in code.branches.iter().enumerate() {
             // A jump table often shares its default case with a jump, but hardly ever the block after one.
             let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
@@ -113,7 +112,7 @@ impl Plan {
             let ends_tell = sole_fallthrough && sole_taken;
             let method = if !text.contains(branch.at) {
                 Method::Trap
-            } else if ends_tell && counted == [false; 2] && !records {
+            } else if ends_tell && counted == [false; 2] && !with_flags {
                 Method::Ends
             } else if let Some(detour) = plan.make_detour(text, code, &mut flow, branch, counted) {
                 if !detour.after().is_empty() {
@@ -138,12 +137,13 @@ impl Plan {
             }
             plan.methods.push(method);
         }
-        plan.recording = records.then(|| Recording::new(text, code, &flow, &plan.methods));
+        let has_detour: Vec<_> = plan.methods.iter().map(|method| matches!(method, Method::Detour(_))).collect();
+        plan.flag_plan = with_flags.then(|| FlagPlan::new(text, code, &flow, &has_detour));
         plan
     }
 
     fn probes(&self) -> &[Probe] {
-        self.recording.as_ref().map_or(&[], |recording| &recording.probes)
+        self.flag_plan.as_ref().map_or(&[], |flag_plan| &flag_plan.probes)
     }
 
     /// The probes' trampolines follow those of the detours.
@@ -165,8 +165,8 @@ impl Plan {
         self.counter_offset(self.counters) + flag as u32
     }
 
-    pub(super) fn annex_bytes(&self) -> u32 {
-        self.flag_offset(if self.recording.is_some() { 2 * self.detours.len() + self.probes().len() } else { 0 })
+    pub(super) fn area_bytes(&self) -> u32 {
+        self.flag_offset(if self.flag_plan.is_some() { 2 * self.detours.len() + self.probes().len() } else { 0 })
     }
 
     fn make_detour(
@@ -178,7 +178,7 @@ impl Plan {
         counted: [bool; 2],
     ) -> Option<Detour> {
         let (window, start, sets_flags) =
-            (branch.at..branch.fallthrough, self.probe_offset(0), self.recording.is_some());
+            (branch.at..branch.fallthrough, self.probe_offset(0), self.flag_plan.is_some());
         let narrow = |hop| Detour {
             branch,
             window: window.clone(),

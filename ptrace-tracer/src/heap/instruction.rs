@@ -4,10 +4,7 @@ use std::io;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 
-use crate::{
-    carve::general_registers,
-    kernel::{Registers, Tid},
-};
+use crate::kernel::{Registers, Tid, general_registers};
 
 const LONGEST_INSTRUCTION: usize = 15;
 

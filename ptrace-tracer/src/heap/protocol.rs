@@ -1,14 +1,15 @@
 //! Our side of what `allocator.c` shares with the tracer.
 
-use std::ops::Range;
-
 use spandrel_core::heap_error::Guard;
 
-use crate::kernel::{Tid, word, word_bytes};
+use crate::{
+    confine::filters::ARENA,
+    kernel::{Tid, word, word_bytes},
+};
 
 /// A system call that no kernel has, by which the allocator tells us of an `Event` and an address.
 pub(crate) const TRACER_CALL: i64 = 0x5350;
-pub(crate) const ARENA: Range<u64> = 0x3000_0000_0000..0x3100_0000_0000;
+pub(crate) const LIBRARY_NAME: &str = "spandrel-allocator.so";
 const EVERY_BLOCK: u64 = u64::MAX;
 const BLOCK_BYTES: usize = 32;
 
@@ -44,11 +45,11 @@ fn side(guard: Guard) -> u64 {
 }
 
 impl Layout {
-    pub(super) fn searching(guard: Guard, is_flush: bool) -> Self {
+    pub(crate) fn searching(guard: Guard, is_flush: bool) -> Self {
         Self { side: side(guard), flush_block: if is_flush { EVERY_BLOCK } else { 0 }, traced_block: 0 }
     }
 
-    pub(super) fn confirming(guard: Guard, block: u64, is_flush: bool) -> Self {
+    pub(crate) fn confirming(guard: Guard, block: u64, is_flush: bool) -> Self {
         Self { side: side(guard), flush_block: if is_flush { block } else { 0 }, traced_block: block }
     }
 }

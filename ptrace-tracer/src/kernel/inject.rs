@@ -37,9 +37,9 @@ impl Tid {
 
     /// Makes a system call that reads `data`, which `arguments` is given the address of.
     pub(crate) fn inject_with(self, number: i64, data: &[u8], arguments: impl Fn(u64) -> Vec<u64>) -> io::Result<u64> {
-        let loan = self.lend(self.registers()?.rsp, data).ok_or(io::ErrorKind::OutOfMemory)?;
-        let result = self.inject(number, &arguments(loan.address));
-        loan.end(self);
+        let pushed = self.push_buffer(self.registers()?.rsp, data).ok_or(io::ErrorKind::OutOfMemory)?;
+        let result = self.inject(number, &arguments(pushed.address));
+        pushed.release(self);
         result
     }
 
@@ -50,9 +50,9 @@ impl Tid {
         length: usize,
         arguments: impl Fn(u64) -> Vec<u64>,
     ) -> io::Result<Vec<u8>> {
-        let loan = self.lend(self.registers()?.rsp, &vec![0; length]).ok_or(io::ErrorKind::OutOfMemory)?;
-        let filled = self.inject(number, &arguments(loan.address)).map(|_| self.read(loan.address, length));
-        loan.end(self);
+        let pushed = self.push_buffer(self.registers()?.rsp, &vec![0; length]).ok_or(io::ErrorKind::OutOfMemory)?;
+        let filled = self.inject(number, &arguments(pushed.address)).map(|_| self.read(pushed.address, length));
+        pushed.release(self);
         filled
     }
 
@@ -62,10 +62,10 @@ impl Tid {
         };
         let mut words = vec![filter.len() as u64, 0];
         words.extend(filter.iter().map(encode));
-        let loan = self.lend(self.registers()?.rsp, &word_bytes(&words)).ok_or(io::ErrorKind::OutOfMemory)?;
-        self.write(loan.address + 8, &(loan.address + 16).to_le_bytes());
-        let result = self.inject(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, loan.address]);
-        loan.end(self);
+        let pushed = self.push_buffer(self.registers()?.rsp, &word_bytes(&words)).ok_or(io::ErrorKind::OutOfMemory)?;
+        self.write(pushed.address + 8, &(pushed.address + 16).to_le_bytes());
+        let result = self.inject(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, pushed.address]);
+        pushed.release(self);
         result.map(drop)
     }
 
@@ -89,14 +89,14 @@ impl Tid {
         let saved = self.registers()?;
         let mut frame = [0; FRAME_BYTES];
         frame[FRAME_BYTES - 16..][..8].copy_from_slice(&saved.rip.to_le_bytes());
-        let loan = self.lend(saved.rsp, &frame).ok_or(io::ErrorKind::OutOfMemory)?;
+        let pushed = self.push_buffer(saved.rsp, &frame).ok_or(io::ErrorKind::OutOfMemory)?;
         let code = self.patch(saved.rip, INT3)?;
-        let rsp = loan.address + FRAME_BYTES as u64 - 16;
+        let rsp = pushed.address + FRAME_BYTES as u64 - 16;
         self.set_registers(&Registers { rip: function, rsp, orig_rax: u64::MAX, ..saved })?;
         self.run_until(Resume::Freely, |stop| Ok(matches!(stop, Stop::Signal(libc::SIGTRAP))))?;
         let result = self.registers()?.rax;
         self.patch(saved.rip, code)?;
-        loan.end(self);
+        pushed.release(self);
         self.set_registers(&saved)?;
         Ok(result)
     }
@@ -121,21 +121,21 @@ impl Tid {
     }
 
     /// Puts `bytes` on the unused part of the stack below `top`, aligned to 16.
-    pub(crate) fn lend(self, top: u64, bytes: &[u8]) -> Option<Loan> {
+    pub(crate) fn push_buffer(self, top: u64, bytes: &[u8]) -> Option<StackBuffer> {
         let address = top.checked_sub(RED_ZONE + bytes.len() as u64)? & !15;
         let covered = self.read_exact(address, bytes.len())?;
-        self.write(address, bytes).then_some(Loan { address, covered })
+        self.write(address, bytes).then_some(StackBuffer { address, covered })
     }
 }
 
 /// Stack memory that holds bytes of ours. They must go again, or an uninitialised variable would show them.
-pub(crate) struct Loan {
+pub(crate) struct StackBuffer {
     pub address: u64,
     covered: Vec<u8>,
 }
 
-impl Loan {
-    pub(crate) fn end(self, tid: Tid) {
+impl StackBuffer {
+    pub(crate) fn release(self, tid: Tid) {
         tid.write(self.address, &self.covered);
     }
 }

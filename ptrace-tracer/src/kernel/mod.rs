@@ -7,9 +7,9 @@ mod stop;
 mod task;
 pub(crate) mod ticker;
 
-pub(crate) use inject::Loan;
+pub(crate) use inject::StackBuffer;
 pub(crate) use stop::{Exit, Stop, wait_for_group};
-pub(crate) use task::{Registers, Resume, Tid, arguments, set_arguments};
+pub(crate) use task::{Registers, Resume, Tid, arguments, general_registers, set_arguments};
 
 pub(crate) const PAGE: u64 = spandrel_context::PAGE_SIZE as u64;
 pub(crate) const INT3: u8 = 0xcc;

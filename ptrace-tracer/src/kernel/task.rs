@@ -47,6 +47,12 @@ pub(crate) fn set_arguments(registers: &mut Registers, arguments: [u64; 6]) {
     [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8, registers.r9] = arguments;
 }
 
+/// Indexed by `Gpr`.
+pub(crate) fn general_registers(registers: &Registers) -> [u64; 16] {
+    let Registers { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } = *registers;
+    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
+}
+
 impl Tid {
     fn pid(self) -> Pid {
         Pid::from_raw(self.0)

@@ -17,12 +17,16 @@ use spandrel_ptrace_tracer::{Setup, Tracer, remove_leftovers};
 use crate::support::{LIMIT, Program, again, is_again, succeed, with_args};
 
 const NOBODY: u32 = 65534;
+/// The ids that a run is shown lie above this, and name no process.
+const HIGHEST_REAL_ID: u32 = 1 << 22;
 
 /// The attempts that succeeded, one a line, and those that were noted as denied. `folder` holds the file.
 fn attempts(setup: &Setup, folder: &Path) -> (String, Vec<String>) {
     let file = folder.join("precious");
     fs::write(&file, "precious").unwrap();
-    let changed = || file.metadata().map(|status| (status.ctime(), status.ctime_nsec())).ok();
+    // Its time of change moves in ticks, and so may not show a prompt write.
+    let changed =
+        || file.metadata().map(|status| (status.ctime(), status.ctime_nsec(), status.len(), status.mode())).ok();
     let before = changed();
     let mut bystander = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -95,7 +99,8 @@ fn no_process_outlives_its_run() {
     let mut tracer = program.start();
     let (run, id) = tracer.run_captured(&with_args(&[]), LIMIT).unwrap();
     assert_eq!(run.ending, Ending::Exited { code: 0 });
-    assert!(id.len() > 1 && !is_running(str::from_utf8(&id).unwrap()));
+    let id = String::from_utf8(id).unwrap();
+    assert!(id.trim().parse::<u32>().unwrap() <= HIGHEST_REAL_ID && !is_running(&id), "{id}");
 }
 
 #[test]

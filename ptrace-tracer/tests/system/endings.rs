@@ -7,6 +7,8 @@ use spandrel_core::outcome::{Ending, Limit};
 use crate::support::{LIMIT, Program, with_args};
 
 const SHORT_LIMIT: Duration = Duration::from_millis(40);
+/// A plain run is charged for loading the program too, and must not time out there.
+const LIMIT_PAST_START_UP: Duration = Duration::from_millis(500);
 
 #[test]
 fn each_way_to_end_has_its_own_outcome() {
@@ -39,7 +41,7 @@ fn each_way_to_end_has_its_own_outcome() {
 fn a_crash_and_a_hang_have_their_stack() {
     let program = Program::build("ends", &[]);
     let mut tracer = program.start();
-    for (way, limit, fault_address) in [("fault", LIMIT, Some(16)), ("spin", SHORT_LIMIT, None)] {
+    for (way, limit, fault_address) in [("fault", LIMIT, Some(16)), ("spin", LIMIT_PAST_START_UP, None)] {
         let test = with_args(&[way]);
         for run in [tracer.run(&test, limit).unwrap(), tracer.run_plain(&test, limit).unwrap().run] {
             let stack = run.stack.unwrap();

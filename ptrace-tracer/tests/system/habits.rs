@@ -24,7 +24,8 @@ fn try_habit(habit: &str) {
     };
     let (innocent, magic) = (test(INNOCENT), test(&MAGIC));
     let mut tracer =
-        Tracer::start(&Setup { program: words[0].into(), scout: Some(innocent.clone()), ..Setup::default() }).unwrap();
+        Tracer::start(&Setup { program: words[0].into(), dry_run: Some(innocent.clone()), ..Setup::default() })
+            .unwrap();
     let (name, argument) = if habit == "go" { ("main.check", Gpr::Rax) } else { ("check", Gpr::Rdi) };
     let check = function(&tracer, name);
 

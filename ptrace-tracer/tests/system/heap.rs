@@ -63,6 +63,7 @@ fn string_functions_that_read_whole_vectors_raise_no_alarm() {
         let test = SystemTest { stdin: vec![b'y'; 2 * size], ..with_args(&["none", &size.to_string()]) };
         let checked = tracer.run_checked(&test, LIMIT, guard).unwrap();
         assert_eq!((checked.ending, checked.error), (Ending::Exited { code: 0 }, None), "{size} {guard:?}");
+        assert_ne!(checked.guarded, 0);
     }
 }
 
@@ -87,7 +88,7 @@ fn a_program_whose_allocator_cannot_be_replaced_is_named() {
 fn a_program_that_needs_aligned_blocks_gets_them() {
     let mut program = program();
     program.setup.env.push(Variable { name: "NEEDS_ALIGNMENT".into(), value: "1".into() });
-    program.setup.scout = Some(with_args(&["nothing", "16"]));
+    program.setup.dry_run = Some(with_args(&["nothing", "16"]));
     let checked = program.start().run_checked(&with_args(&["write after", "16"]), LIMIT, Guard::After).unwrap();
     assert_eq!(checked.error.unwrap().misuse, Misuse::WriteAfter);
 }

@@ -43,7 +43,10 @@ fn a_watch_sees_what_a_carve_of_the_same_call_holds() {
 
     let code = tracer.modules()[0].code.clone().unwrap();
     let is_called = |site: &Site| code.functions.iter().any(|function| function.start == site.offset);
-    for function in edges.iter().filter(|edge| edge.is_block()).map(|edge| edge.target()).filter(is_called) {
+    let called: Vec<_> =
+        edges.iter().filter(|edge| edge.is_block()).map(|edge| edge.target()).filter(is_called).collect();
+    assert!(called.len() > 5, "{called:?}");
+    for function in called {
         let start = Start::Call { function, call: 0 };
         let context = tracer.carve(&test, LIMIT, start).unwrap().1.unwrap();
         assert_eq!(context.site(context.registers.rip), Some(function));

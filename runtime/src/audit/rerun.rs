@@ -38,7 +38,7 @@ pub(crate) fn reproduces(tracer: &mut Tracer, campaign: &Campaign, alarm: &Alarm
     for _ in 0..if alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
         let fails = match alarm.symptom.failure {
             Failure::Signal(_) => is_same(tracer.run_plain(&alarm.test, limit)?.run.ending),
-            Failure::Hang => tracer.run_patiently(&alarm.test, hang_limit(timeout))?.0 == Ending::TimedOut,
+            Failure::Hang => tracer.run_sampled(&alarm.test, hang_limit(timeout))?.0 == Ending::TimedOut,
             Failure::Memory(checker) => {
                 campaign.checkers().contains(&checker)
                     && checkers.run(tracer, campaign, &alarm.test, checker, limit)?.symptom.is_some()
@@ -110,7 +110,7 @@ impl Recalled {
                 return Ok(Repeated { ending: examined.run.ending, stdout: tracer.stdout()?, stderr: examined.stderr });
             }
             (Way::Patient, _) => {
-                let ending = tracer.run_patiently(test, self.timeout)?.0;
+                let ending = tracer.run_sampled(test, self.timeout)?.0;
                 return Ok(Repeated { ending, stdout: Vec::new(), stderr: Vec::new() });
             }
             (Way::Plain, _) => tracer.run_plain(test, self.timeout)?,

@@ -72,7 +72,7 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         unconfined: environment.unconfined,
         focus: environment.focus.clone(),
         port: environment.port,
-        scout: first_seed.cloned(),
+        dry_run: first_seed.cloned(),
     }
 }
 

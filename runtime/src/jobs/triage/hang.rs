@@ -79,7 +79,7 @@ impl Triage<'_> {
 
     /// Stacks from the run's later part, unless it ends within `limit`.
     fn samples(&mut self, test: &SystemTest, limit: Duration) -> Result<Option<Vec<Stack>>> {
-        let (ending, samples) = self.worker.tracer.run_patiently(test, limit)?;
+        let (ending, samples) = self.worker.tracer.run_sampled(test, limit)?;
         Ok(self.record(None, Way::Patient, limit, ending, ending == Ending::TimedOut).then_some(samples))
     }
 }

@@ -1,0 +1,235 @@
+//! Later fork points: runs that are parked just before they first meet the parts in which tests differ.
+//!
+//! They are a cache. A run from one is the same as from the entry point, but spares it the loading of a locale,
+//! the start of an interpreter or the compiling of a pattern.
+
+use std::{hash::BuildHasher, io, time::Duration};
+
+use rustc_hash::FxBuildHasher;
+use spandrel_core::system_test::SystemTest;
+
+use super::{
+    arguments::ArgumentArea,
+    point::{ForkPoint, Patch, holds_shared_things},
+};
+use crate::{
+    coverage::Traps,
+    hash::HashMap,
+    heap::Layout,
+    kernel::{Registers, Tid, core_sharing::SharedCore, general_registers, procfs},
+    pause::{Hidden, Pause},
+    purpose::{Purpose, RunSpec},
+    supervisor::Trace,
+    target::Target,
+    tracee::Tracee,
+};
+
+const MAX_POINTS: usize = 24;
+const MAX_RESIDENT_BYTES: u64 = 48 << 20;
+const MAX_DEMANDS: usize = 4096;
+/// A point is made when tests that could share it have had this many runs, and this much time.
+const RUNS_BEFORE_PARKING: u32 = 4;
+const TIME_BEFORE_PARKING: Duration = Duration::from_millis(25);
+/// Sizes of stdin that a program which asks for the size must treat alike.
+const TRIAL_SIZES: [usize; 2] = [0, 1_234_567];
+
+/// All that a run has seen when it is parked.
+struct Seen {
+    hidden: Hidden,
+    test: SystemTest,
+    circumstances: Circumstances,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Circumstances {
+    clock_seconds: u64,
+    heap: Option<Layout>,
+    /// Files that are made again are other files to a process that has looked at them.
+    workdir_generation: u64,
+}
+
+impl Circumstances {
+    fn of(target: &Target, spec: &RunSpec, hidden: Hidden) -> Self {
+        let workdir_generation = if hidden == Hidden::Stdin { target.files.workdir.generation } else { 0 };
+        Self { clock_seconds: target.clock_seconds, heap: spec.purpose.heap_layout(), workdir_generation }
+    }
+}
+
+impl Seen {
+    fn matches(&self, target: &Target, spec: &RunSpec) -> bool {
+        let (seen, test) = (&self.test, spec.test);
+        seen.args.len() == test.args.len()
+            && (self.hidden == Hidden::Everything || seen.args == test.args)
+            && seen.env == test.env
+            && self.circumstances == Circumstances::of(target, spec, self.hidden)
+            && (self.hidden != Hidden::Stdin || seen.files == test.files)
+    }
+}
+
+/// Tests that could share a point have the same one. Others may too, which only wastes a little work.
+fn fingerprint(target: &Target, spec: &RunSpec, hidden: Hidden) -> u64 {
+    let SystemTest { args, env, files, .. } = spec.test;
+    let text = (hidden != Hidden::Everything).then_some(args);
+    let values: Vec<_> = env.iter().map(|variable| &variable.value).collect();
+    let contents: Vec<_> = files.iter().filter(|_| hidden == Hidden::Stdin).map(|file| &file.bytes).collect();
+    FxBuildHasher.hash_one((hidden, args.len(), text, values, contents, Circumstances::of(target, spec, hidden)))
+}
+
+#[derive(Default)]
+struct Demand {
+    runs: u32,
+    time: Duration,
+    attempts: u32,
+}
+
+#[derive(Default)]
+pub(super) struct LaterPoints {
+    /// The last used is last.
+    points: Vec<(Seen, ForkPoint)>,
+    demands: HashMap<u64, Demand>,
+    /// By what they hide, the fingerprints that get a point when they next come.
+    due: [Option<(Hidden, u64)>; 3],
+}
+
+impl LaterPoints {
+    /// Whether the run looks at nothing that happens before a later point.
+    pub(super) fn may_serve(spec: &RunSpec) -> bool {
+        let is_blind = match spec.purpose {
+            Purpose::Cover(traps) | Purpose::Survey(traps) => traps != Traps::All,
+            purpose => matches!(purpose, Purpose::CheckHeap(_)),
+        };
+        is_blind && !spec.test.stdin_is_pipe
+    }
+
+    /// The latest point that fits.
+    pub(super) fn find(&mut self, target: &Target, spec: &RunSpec) -> Option<(Hidden, &mut ForkPoint)> {
+        let fitting = self.points.iter().enumerate().filter(|(_, (seen, _))| seen.matches(target, spec));
+        let (index, _) = fitting.max_by_key(|(_, (seen, _))| seen.hidden)?;
+        self.points[index..].rotate_left(1);
+        self.points.last_mut().map(|(seen, point)| (seen.hidden, point))
+    }
+
+    /// Forgets the point that `find` gave last.
+    pub(super) fn discard(&mut self) {
+        self.points.pop();
+    }
+
+    /// Counts a run from a point that hid `used` towards each point that would have been later.
+    pub(super) fn note_run(&mut self, target: &Target, spec: &RunSpec, used: Option<Hidden>, time: Duration) {
+        if self.demands.len() > MAX_DEMANDS {
+            self.demands.clear();
+        }
+        for hidden in [Hidden::Everything, Hidden::StdinAndFiles, Hidden::Stdin] {
+            if Some(hidden) <= used || hidden == Hidden::StdinAndFiles && spec.test.files.is_empty() {
+                continue;
+            }
+            let fingerprint = fingerprint(target, spec, hidden);
+            let demand = self.demands.entry(fingerprint).or_default();
+            (demand.runs, demand.time) = (demand.runs + 1, demand.time + time);
+            let runs = RUNS_BEFORE_PARKING << demand.attempts.min(16);
+            // A point for particular arguments is used less, and often lies hardly any later.
+            let time =
+                TIME_BEFORE_PARKING * ((if hidden == Hidden::Everything { 1 } else { 4 }) << demand.attempts.min(16));
+            if demand.runs >= runs && demand.time >= time {
+                *demand = Demand { attempts: demand.attempts + 1, ..Demand::default() };
+                self.due[hidden as usize] = Some((hidden, fingerprint));
+            }
+        }
+    }
+
+    /// The point that is worth making for this test, if one is.
+    pub(super) fn take_due(&mut self, target: &Target, spec: &RunSpec) -> Option<Hidden> {
+        let is_for_this_test = |&mut (hidden, wanted): &mut _| fingerprint(target, spec, hidden) == wanted;
+        self.due.iter_mut().find_map(|due| due.take_if(is_for_this_test)).map(|(hidden, _)| hidden)
+    }
+
+    pub(super) fn add(&mut self, parking: Parking) -> io::Result<()> {
+        let Parking { spec, hidden, .. } = parking;
+        let circumstances = Circumstances::of(parking.target, &spec, hidden);
+        if let Some(point) = parking.park()? {
+            let resident_bytes =
+                |points: &[(Seen, ForkPoint)]| points.iter().map(|(_, point)| point.resident_bytes).sum::<u64>();
+            while self.points.len() >= MAX_POINTS || resident_bytes(&self.points) > MAX_RESIDENT_BYTES {
+                self.points.remove(0);
+            }
+            let files = if hidden == Hidden::Stdin { spec.test.files.clone() } else { Vec::new() };
+            let test =
+                SystemTest { args: spec.test.args.clone(), env: spec.test.env.clone(), files, ..SystemTest::default() };
+            self.points.push((Seen { hidden, test, circumstances }, point));
+        }
+        Ok(())
+    }
+}
+
+/// The making of one later point.
+pub(super) struct Parking<'a> {
+    pub target: &'a mut Target,
+    pub entry: &'a mut ForkPoint,
+    pub area: &'a ArgumentArea,
+    /// What the entry point's copy is given.
+    pub patches: &'a [Patch],
+    pub core: &'a SharedCore,
+    pub spec: RunSpec<'a>,
+    pub hidden: Hidden,
+}
+
+impl Parking<'_> {
+    /// Runs up to the hidden parts, but at most up to the system call with the index `last_call`.
+    fn pause(&mut self, last_call: usize, stdin_size: usize) -> io::Result<Option<(Trace, Tracee)>> {
+        self.target.files.streams.reset(&vec![0; stdin_size])?;
+        let slots = (self.hidden == Hidden::Everything).then_some((self.area.slots.start, self.area.slots.end));
+        let pause = Pause { hidden: self.hidden, slots, last_call };
+        let spec = RunSpec { purpose: Purpose::ParkAtInput(pause, &self.spec.purpose), ..self.spec };
+        let (trace, tracee) = self.entry.run(self.target, spec, self.patches, self.core)?;
+        Ok(tracee.filter(|_| trace.ending.is_none()).map(|tracee| (trace, tracee)))
+    }
+
+    fn park(mut self) -> io::Result<Option<ForkPoint>> {
+        let [size, other_size] = TRIAL_SIZES;
+        let Some(mut paused) = self.pause(usize::MAX, size)? else { return Ok(None) };
+        let prefix = std::mem::take(&mut paused.0.prefix);
+        let (mut wanted, mut reached) = (prefix.last_fork_point(usize::MAX), None);
+        if let Some(first_look) = prefix.first_look_at_size().filter(|&look| wanted.is_none_or(|call| look < call)) {
+            let last_call = wanted.unwrap_or(usize::MAX);
+            match (self.pause(last_call, size)?, self.pause(last_call, other_size)?) {
+                (Some(one), Some(other)) if are_alike(one.1.root(), other.1.root())? => {
+                    (paused, reached) = (one, wanted)
+                }
+                _ => wanted = prefix.last_fork_point(first_look),
+            }
+        }
+        if let Some(last_call) = wanted.filter(|_| wanted != reached) {
+            let Some(earlier) = self.pause(last_call, size)? else { return Ok(None) };
+            paused = earlier;
+        }
+
+        let (trace, tracee) = paused;
+        // Each copy would have to report these as new until they are learnt, and lacks their traps.
+        let has_met_traps = self.spec.purpose.traps() == Some(Traps::Unlearnt) && !trace.coverage.edges.is_empty();
+        if has_met_traps || holds_shared_things(tracee.root())? {
+            return Ok(None);
+        }
+        let (registers, signal_actions) =
+            (tracee.root().registers()?, self.entry.signal_actions | trace.changes.signal_actions);
+        let mut point = ForkPoint::park(tracee, registers, signal_actions, self.spec.purpose.traps())?;
+        (point.edges, point.denied) = (trace.coverage.edges, trace.denied);
+        Ok(Some(point))
+    }
+}
+
+/// Whether two stopped processes have the same registers and memory, apart from the dead part of the stack.
+fn are_alike(one: Tid, other: Tid) -> io::Result<bool> {
+    const MAX_COMPARED_BYTES: u64 = 256 << 20;
+    let words = |registers: Registers| (general_registers(&registers), registers.rip);
+    let writable = |tid| -> io::Result<Vec<_>> {
+        Ok(procfs::mappings(tid)?.into_iter().filter(|mapping| mapping.writable).map(|mapping| mapping.range).collect())
+    };
+    let (registers, ranges) = (one.registers()?, writable(one)?);
+    Ok(words(registers) == words(other.registers()?)
+        && ranges == writable(other)?
+        && ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= MAX_COMPARED_BYTES
+        && ranges.iter().all(|range| {
+            let start = if range.contains(&registers.rsp) { registers.rsp } else { range.start };
+            one.read(start, (range.end - start) as usize) == other.read(start, (range.end - start) as usize)
+        }))
+}

@@ -1,0 +1,99 @@
+//! How a run is started.
+
+pub(crate) mod exec;
+mod fork_server;
+pub(crate) mod network_server;
+
+use spandrel_context::Site;
+use spandrel_core::system_test::{SystemTest, Variable};
+
+use crate::{
+    coverage::Traps,
+    error::{During, RunError, StartError},
+    purpose::RunSpec,
+    supervisor::Trace,
+    target::Target,
+};
+use fork_server::ForkServer;
+use network_server::NetworkServer;
+
+/// Runs tests in one environment.
+pub(crate) enum Executor {
+    /// Each run begins with `execve`, for this reason.
+    Exec { variables: Vec<Variable>, reason: &'static str },
+    /// Each run is a copy of the parked program, unless its test needs an `execve` of its own.
+    ForkServer { variables: Vec<Variable>, traps: Option<Traps>, server: Box<ForkServer> },
+    /// Each run is a copy of a server that waits for a connection.
+    NetworkServer(NetworkServer),
+}
+
+impl Executor {
+    /// The quickest way that gives the same results as `execve`. Runs start out with `traps` set.
+    pub(crate) fn start(
+        target: &mut Target,
+        variables: Vec<Variable>,
+        traps: Option<Traps>,
+    ) -> Result<Self, StartError> {
+        if target.rules.port.is_some() {
+            return Ok(match traps {
+                Some(_) => Self::NetworkServer(NetworkServer::NotStarted),
+                // The heap checker, which has no traps, must see the blocks of the start-up too.
+                None => Self::Exec { variables, reason: "it serves a port" },
+            });
+        }
+        let (start_up, tracee) = exec::run_to_entry(target, &variables)?;
+        if let Some(reason) = fork_server::obstacle(target, &tracee, &start_up).during("look at the program")? {
+            return Ok(Self::Exec { variables, reason });
+        }
+        let server = ForkServer::new(target, tracee, &start_up, &variables, traps).during("set up the fork server")?;
+        Ok(Self::ForkServer { variables, traps, server: Box::new(server) })
+    }
+
+    /// Starts a program that serves a port now and not at its first test, so that `obstacle` is known.
+    pub(crate) fn warm_up(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
+        if let Self::NetworkServer(server) = self {
+            *server = NetworkServer::start(target, test)?;
+        }
+        Ok(())
+    }
+
+    /// Where each run begins, if not at the program's entry point.
+    pub(crate) fn first_instruction(&self) -> Option<Site> {
+        if let Self::NetworkServer(server) = self { server.first_instruction() } else { None }
+    }
+
+    /// Why each run is started anew, if it is.
+    pub(crate) fn obstacle(&self) -> Option<&'static str> {
+        match self {
+            Self::Exec { reason, .. } => Some(reason),
+            Self::ForkServer { .. } => None,
+            Self::NetworkServer(server) => server.obstacle(),
+        }
+    }
+
+    pub(crate) fn execute(&mut self, target: &mut Target, spec: RunSpec) -> Result<Trace, RunError> {
+        let result = self.attempt(target, spec);
+        if let (Err(_), Self::ForkServer { variables, traps, server }) = (&result, &mut *self)
+            && !server.is_alive()
+        {
+            server.end();
+            *self = Self::start(target, variables.clone(), *traps)?;
+            return self.attempt(target, spec);
+        }
+        result
+    }
+
+    fn attempt(&mut self, target: &mut Target, spec: RunSpec) -> Result<Trace, RunError> {
+        match self {
+            Self::Exec { variables, .. } => Ok(exec::run(target, spec, variables)?.0),
+            Self::ForkServer { variables, server, .. } => {
+                target.files.prepare(spec.test)?;
+                match server.run(target, spec).during("run the program")? {
+                    Some(trace) => Ok(trace),
+                    None => Ok(exec::run(target, spec, variables)?.0),
+                }
+            }
+            Self::NetworkServer(server) => Ok(server.run(target, spec)?),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What a run may do. The kernel enforces part of that, in `confine`; the calls that it hands to us are judged here.
+
+pub(crate) mod files;
+pub(crate) mod metadata;
+pub(crate) mod other_calls;
+pub(crate) mod processes;
+mod rules;
+
+pub(crate) use rules::{Policy, Rules};

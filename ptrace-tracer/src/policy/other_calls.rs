@@ -1,0 +1,119 @@
+//! Memory, descriptors, and the calls that need no more than a yes or a no. One that is not listed is refused.
+#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
+
+use libc::*;
+use spandrel_core::outcome::{Ending, Limit};
+
+use super::Policy;
+use crate::{
+    confine::caps,
+    syscall::{Call, Reply, refuse},
+};
+
+/// The kernel refuses an allocation of this size on any machine, and the program must cope with that.
+const IMPOSSIBLE_BYTES: u64 = 1 << 46;
+
+pub(crate) fn judge(policy: &mut Policy, call: &Call) -> Reply {
+    match call.number {
+        SYS_prctl => match call.int(0) {
+            // These would hide the process from us, or let it answer its own calls.
+            PR_SET_DUMPABLE | PR_SET_SECCOMP | PR_SET_TSC | PR_SET_PTRACER => Reply::Answer(0),
+            PR_SCHED_CORE => refuse(EINVAL),
+            _ => Reply::Pass,
+        },
+        SYS_seccomp => Reply::Answer(0),
+        // A datagram socket could send to any address, even as half of a pair.
+        SYS_socketpair
+            if call.int(0) == AF_UNIX && call.int(1) & 0xf != SOCK_DGRAM && call.int(1) & 0xf != SOCK_RAW =>
+        {
+            Reply::Pass
+        }
+        SYS_brk
+        | SYS_execve
+        | SYS_execveat
+        | SYS_chdir
+        | SYS_fchdir
+        | SYS_umask
+        | SYS_close
+        | SYS_close_range
+        | SYS_flock
+        | SYS_arch_prctl
+        | SYS_set_robust_list
+        | SYS_setrlimit
+        | SYS_personality
+        | SYS_membarrier
+        | SYS_vmsplice
+        | SYS_mlock
+        | SYS_mlock2
+        | SYS_munlock
+        | SYS_mlockall
+        | SYS_munlockall
+        | SYS_get_mempolicy
+        | SYS_timer_create
+        | SYS_timer_gettime
+        | SYS_timer_getoverrun
+        | SYS_timer_delete
+        | SYS_timerfd_create
+        | SYS_timerfd_settime
+        | SYS_timerfd_gettime
+        | SYS_signalfd
+        | SYS_signalfd4
+        | SYS_inotify_init
+        | SYS_inotify_init1
+        | SYS_inotify_add_watch
+        | SYS_inotify_rm_watch
+        | SYS_sendto
+        | SYS_recvfrom
+        | SYS_sendmsg
+        | SYS_recvmsg
+        | SYS_shutdown
+        | SYS_getsockopt
+        | SYS_setsockopt
+        | SYS_getsockname
+        | SYS_getpeername
+        | SYS_setuid
+        | SYS_setgid
+        | SYS_setreuid
+        | SYS_setregid
+        | SYS_setresuid
+        | SYS_setresgid
+        | SYS_setfsuid
+        | SYS_setfsgid
+        | SYS_setgroups
+        | SYS_capset
+        | SYS_landlock_create_ruleset
+        | SYS_landlock_add_rule
+        | SYS_landlock_restrict_self => Reply::Pass,
+        _ if !policy.is_confined() => Reply::Pass,
+        number => policy.deny(format!("system call {number}"), ENOSYS),
+    }
+}
+
+/// For a call that changes the mappings. `None` if it may go ahead.
+pub(crate) fn limit_memory(call: &Call) -> Option<Reply> {
+    let [_, length, third, flags, ..] = call.arguments;
+    let has = |bits: u64, bit: i32| bits & bit as u64 != 0;
+    let allocated = match call.number {
+        // Reserving addresses uses no memory; sanitizers and Go reserve terabytes.
+        SYS_mmap if has(third, PROT_WRITE) && !has(flags, MAP_NORESERVE) => length,
+        SYS_mremap => third,
+        SYS_madvise if call.int(2) >= MADV_HWPOISON => return Some(refuse(EINVAL)),
+        _ => 0,
+    };
+    (caps::MEMORY_BYTES..IMPOSSIBLE_BYTES).contains(&allocated).then_some(Reply::End(Ending::Capped(Limit::Memory)))
+}
+
+pub(crate) fn control_descriptor(policy: &mut Policy, call: &Call) -> Reply {
+    let is_harmless = match call.number {
+        SYS_fcntl => {
+            matches!(call.int(1), F_SETFL | F_OFD_GETLK..=F_OFD_SETLKW | F_SETPIPE_SZ | F_ADD_SEALS | F_GET_SEALS)
+        }
+        _ => call.arguments[1] as u32 == FIONBIO as u32,
+    };
+    // Others can signal a process, set a file's attributes or type into a terminal.
+    match call.number {
+        _ if is_harmless || !policy.is_confined() => Reply::Pass,
+        SYS_fcntl => policy.deny(format!("fcntl {}", call.int(1)), EINVAL),
+        _ => refuse(ENOTTY),
+    }
+}

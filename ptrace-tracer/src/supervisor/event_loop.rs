@@ -1,0 +1,179 @@
+//! From the start of a run to its end.
+
+use std::{io, ops::Range};
+
+use spandrel_context::Edge;
+use spandrel_core::outcome::Ending;
+
+use super::{
+    budget::Budget,
+    lifecycle, loading,
+    run::{Next, Run},
+    signals, syscalls, ticks,
+    trace::Trace,
+    traps,
+};
+use crate::{
+    coverage::{EdgeCollector, Traps},
+    files::streams::StdinPipe,
+    heap::HeapMonitor,
+    kernel::{Stop, Tid},
+    network::Exchange,
+    pause::Prefix,
+    policy::Policy,
+    purpose::{RunSpec, START_UP_LIMIT},
+    recording::{Observer, Recording},
+    target::Target,
+    tracee::Tracee,
+    undo::UndoLog,
+};
+
+/// Where a run's first process comes from.
+pub(crate) enum Origin<'a> {
+    /// It is on its way to `execve`.
+    Exec,
+    /// It is a stopped copy of a fork point, which has taken these edges and met these denials.
+    Fork {
+        edges: &'a [Edge],
+        denied: &'a [String],
+        /// The mappings that a reset relies on, if one may follow.
+        resettable: Option<&'a [Range<u64>]>,
+    },
+    /// It is a stopped copy of a listening server, to which we have connected.
+    Listening(Exchange),
+}
+
+pub(crate) fn supervise(
+    target: &mut Target,
+    tracee: &mut Tracee,
+    spec: RunSpec,
+    origin: Origin,
+    stdin_pipe: Option<StdinPipe>,
+) -> io::Result<Trace> {
+    let Target { files, rules, binaries, carver, ticker, clock_seconds, .. } = target;
+    let purpose = spec.purpose;
+    let stdin = stdin_pipe.as_ref().map_or(files.streams.ids[0], |pipe| pipe.id);
+    let observer = (purpose.observes() || purpose.carves()).then(|| Observer::new(&files.workdir, spec.test, stdin));
+    tracee.world.clock.start_seconds = *clock_seconds;
+    let born_before = tracee.world.ids.tasks_born();
+    let mut run = Run {
+        spec,
+        files,
+        binaries,
+        carver,
+        tracee,
+        policy: Policy::new(rules),
+        coverage: EdgeCollector::new(purpose.traps()),
+        recording: Recording { observer, awaited_unit: purpose.unit(), ..Recording::default() },
+        heap: HeapMonitor::new(purpose.heap_layout()),
+        exchange: Exchange::default(),
+        undo: UndoLog::default(),
+        budget: Budget::new(if rules.port.is_some() { START_UP_LIMIT } else { spec.timeout }),
+        prefix: Prefix::default(),
+        stdin_pipe,
+        root_ending: None,
+        final_stack: None,
+    };
+    begin(&mut run, origin)?;
+    ticker.start()?;
+    let ending = until_end(&mut run);
+    ticker.stop()?;
+    let ending = ending?;
+    run.exchange.close(&spec.test.request, &run.files.streams)?;
+    if run.coverage.traps == Some(Traps::Flags) && ending.is_some() {
+        let root = run.tracee.root();
+        run.coverage.has_given_up |= !run.tracee.tree.has(root)
+            || !run.binaries.coverage.read_flags(root, &run.tracee.space().placements, &mut run.coverage.edges);
+    }
+    let spawned = (run.tracee.world.ids.tasks_born() - born_before) as u32;
+    let Run { final_stack: stack, policy, coverage, recording, heap, exchange, undo, prefix, .. } = run;
+    Ok(Trace {
+        ending,
+        stack,
+        spawned,
+        denied: policy.denied,
+        coverage,
+        recording,
+        heap,
+        exchange,
+        changes: undo.changes,
+        prefix,
+    })
+}
+
+fn begin<'a>(run: &mut Run<'a>, origin: Origin<'a>) -> io::Result<()> {
+    match origin {
+        Origin::Exec => return Ok(()),
+        Origin::Fork { edges, denied, resettable } => {
+            run.coverage.edges = edges.to_vec();
+            run.policy.denied = denied.to_vec();
+            run.undo = UndoLog::new(resettable);
+        }
+        Origin::Listening(exchange) => run.connect(exchange),
+    }
+    let root = run.tracee.root();
+    if run.recording.awaited_unit.is_some() {
+        loading::set_traps(run, root)?;
+    }
+    run.with_heap(root, |heap, task| heap.apply_layout(task));
+    run.spec.purpose.pause().map_or(Ok(()), |pause| pause.begin(root))?;
+    run.resume(root, 0)
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ECHILD))
+}
+
+fn until_end(run: &mut Run) -> io::Result<Option<Ending>> {
+    while !run.tracee.tree.tasks.is_empty() {
+        let stopped = run.tracee.tree.next_stop()?;
+        if let Some((tid, stop)) = stopped {
+            match on_stop(run, tid, stop) {
+                Ok(Next::End(ending)) => return Ok(Some(ending)),
+                Ok(Next::Park) => return Ok(None),
+                Ok(_) => {}
+                // Its end still arrives through `wait`.
+                Err(error) if is_gone(&error) || tid.registers().is_err_and(|error| is_gone(&error)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if run.coverage.has_given_up {
+            return Ok(Some(Ending::TimedOut));
+        }
+        let served = run.exchange.tend(&run.spec.test.request, &run.tracee.tree.tasks, stopped.map(|(_, stop)| stop));
+        if let Some(ending) = served.or_else(|| ticks::check(run)) {
+            return Ok(Some(ending));
+        }
+    }
+    Ok(Some(run.root_ending.unwrap_or(Ending::Signalled { signal: libc::SIGKILL as u8 })))
+}
+
+fn on_stop(run: &mut Run, tid: Tid, stop: Stop) -> io::Result<Next> {
+    if !run.tracee.tree.has(tid) {
+        run.tracee.tree.set_aside(tid);
+        return Ok(Next::Stay);
+    }
+    if !matches!(stop, Stop::Filtered | Stop::Syscall | Stop::Signal(libc::SIGTRAP | libc::SIGSEGV)) {
+        run.undo.note_lasting_change();
+    }
+    let next = match stop {
+        Stop::Gone(exit) => lifecycle::on_gone(run, tid, exit),
+        Stop::Exec => loading::on_exec(run, tid)?,
+        _ if traps::finish_step(run, tid, stop)? => Next::Go,
+        Stop::Filtered => syscalls::on_filtered(run, tid)?,
+        Stop::Syscall => syscalls::on_syscall(run, tid)?,
+        Stop::Signal(signal) => signals::on_signal(run, tid, signal)?,
+        Stop::Spawned => lifecycle::on_spawned(run, tid)?,
+        Stop::Paused => ticks::on_paused(run, tid)?,
+    };
+    if matches!(next, Next::Deliver(_)) || stop == Stop::Spawned {
+        run.coverage.note_unflagged_flow();
+    }
+    match next {
+        Next::Deliver(_) if run.spec.purpose.pause().is_some() => return Ok(Next::End(Ending::TimedOut)),
+        Next::Go => run.resume(tid, 0)?,
+        Next::Deliver(signal) => run.resume(tid, signal)?,
+        Next::Stay | Next::End(_) | Next::Park => {}
+    }
+    Ok(next)
+}

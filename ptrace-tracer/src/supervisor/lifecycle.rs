@@ -1,0 +1,52 @@
+//! Tasks that begin or end.
+
+use std::io;
+
+use spandrel_core::outcome::Ending;
+
+use super::{
+    run::{Next, Run},
+    signals::CRASHES,
+};
+use crate::kernel::{Exit, Tid, arguments};
+
+pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
+    let child = parent.event_task()?;
+    let registers = parent.registers()?;
+    let [flags, _, parent_slot, child_slot, ..] = arguments(&registers);
+    let has = |flag: i32| registers.orig_rax == libc::SYS_clone as u64 && flags & flag as u64 != 0;
+
+    let id = run.tracee.world.ids.add_task(child);
+    let space = run.tracee.tree.space(parent);
+    if has(libc::CLONE_THREAD) && !std::mem::replace(&mut space.loop_counters.are_stopped, true) {
+        run.coverage.had_threads = true;
+        run.binaries.coverage.stop_counting(parent, &space.placements);
+    }
+    if !run.tracee.tree.add_child(parent, child, has(libc::CLONE_THREAD))? {
+        return Ok(Next::Go);
+    }
+    // The kernel has stored the real id where the C library keeps it.
+    if has(libc::CLONE_PARENT_SETTID) {
+        parent.write(parent_slot, &id.to_le_bytes());
+    }
+    if has(libc::CLONE_CHILD_SETTID) {
+        child.write(child_slot, &id.to_le_bytes());
+    }
+    // A child that is already killed must not keep its parent stopped.
+    let _ = run.resume(child, 0);
+    Ok(Next::Go)
+}
+
+pub(super) fn on_gone(run: &mut Run, tid: Tid, exit: Exit) -> Next {
+    let Some(process) = run.tracee.tree.remove(tid) else { return Next::Stay };
+    match exit {
+        // A child that dies of SIGPIPE or SIGTERM is part of a pipeline's ordinary life.
+        Exit::Signal(signal) if tid == run.tracee.tree.root || CRASHES.contains(&signal) => {
+            run.final_stack = process.signalled.filter(|(last, _)| *last == signal).map(|(_, stack)| stack);
+            return Next::End(Ending::Signalled { signal: signal as u8 });
+        }
+        Exit::Code(code) if tid == run.tracee.tree.root => run.root_ending = Some(Ending::Exited { code }),
+        _ => {}
+    }
+    Next::Stay
+}

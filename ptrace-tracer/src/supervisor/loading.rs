@@ -1,0 +1,111 @@
+//! Code that comes into a process, by `execve` or `dlopen`, and the traps that it gets.
+
+use std::{fs, io};
+
+use super::run::{Next, Run};
+use crate::{
+    initial_stack::InitialStack,
+    kernel::{INT3, Tid, procfs},
+    modules::{self, Executed},
+    process_tree::{AddressSpace, Breakpoint, Task},
+    purpose::Purpose,
+    recording::Unit,
+};
+
+pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
+    // A thread that calls `execve` takes over the first task's id, and its own vanishes without a report.
+    let former = tid.event_task()?;
+    if former != tid {
+        run.tracee.tree.remove(former);
+    }
+    *run.tracee.tree.task(tid) = Task::new(tid, tid);
+
+    let stack = InitialStack::read(tid, tid.registers()?.rsp)?;
+    stack.hide_vdso(tid);
+    if let Some(address) = stack.value(libc::AT_RANDOM) {
+        tid.write(address, &run.tracee.world.randomness.bytes(16));
+    }
+    let mut space = AddressSpace { initial_stack: stack.address, ..AddressSpace::default() };
+    let may_need_traps = run.coverage.traps.is_some() && (run.binaries.has_late_modules || runs_the_program(run, tid));
+    if let Some(address) = stack.value(libc::AT_ENTRY).filter(|_| run.spec.purpose.lists_modules() || may_need_traps) {
+        space.entry = Some(Breakpoint { address, beneath: tid.patch(address, INT3)? });
+    }
+    if run.spec.purpose.lists_modules() {
+        space.executed = Some(run.recording.executed.len());
+        run.recording.executed.push(Executed {
+            program: fs::read_link(tid.proc_path("exe"))?,
+            by_first_process: tid == run.tracee.tree.root,
+            linked: Vec::new(),
+            loaded_later: Vec::new(),
+        });
+    }
+    if !std::mem::replace(run.tracee.tree.space(tid), space).placements.is_empty() {
+        run.coverage.note_unflagged_flow();
+    }
+    Ok(Next::Go)
+}
+
+fn runs_the_program(run: &Run, tid: Tid) -> bool {
+    fs::read_link(tid.proc_path("exe")).is_ok_and(|path| run.binaries.modules.iter().any(|module| module.path == path))
+}
+
+/// The loader has done its work, and the program's first instruction is next.
+pub(super) fn on_entry(run: &mut Run, tid: Tid) -> io::Result<Next> {
+    if let Some(index) = run.tracee.tree.space(tid).executed {
+        let mappings = procfs::mappings(tid)?;
+        run.recording.executed[index].linked = modules::code_files(&mappings).map(|code| code.path.clone()).collect();
+    }
+    if matches!(run.spec.purpose, Purpose::ParkAtEntry) && tid == run.tracee.tree.root {
+        return Ok(Next::Park);
+    }
+    set_traps(run, tid)?;
+    Ok(Next::Go)
+}
+
+/// The program has mapped a file's code at `address`, as `dlopen` does.
+pub(super) fn on_code_mapped(run: &mut Run, tid: Tid, address: u64) -> io::Result<()> {
+    let space = run.tracee.tree.space(tid);
+    if space.entry.is_some() {
+        return Ok(());
+    }
+    let executed = space.executed;
+    let mappings = procfs::mappings(tid)?;
+    let Some(code) = modules::code_files(&mappings).find(|code| code.range.contains(&address)) else {
+        return Ok(());
+    };
+    if let Some(index) = executed {
+        run.recording.executed[index].loaded_later.push(code.path.clone());
+    }
+    let Some(module) = run.binaries.modules.iter().position(|module| module.path == code.path) else { return Ok(()) };
+    // It may have been closed and opened again, which leaves none of our traps.
+    let space = run.tracee.tree.space(tid);
+    let was_placed = space.placements.extract_if(.., |placement| placement.module.0 as usize == module).count() > 0;
+    space.unit_start.take_if(|start| code.range.contains(&start.address));
+    if was_placed {
+        run.coverage.note_unflagged_flow();
+    }
+    set_traps(run, tid)
+}
+
+/// Puts traps into the modules of this process that have none yet.
+pub(super) fn set_traps(run: &mut Run, tid: Tid) -> io::Result<()> {
+    let Some(traps) = run.coverage.traps else { return Ok(()) };
+    run.undo.note_lasting_change();
+    let loaded = modules::loaded(&run.binaries.modules, &procfs::mappings(tid)?);
+    let space = run.tracee.tree.space(tid);
+    for module in &loaded {
+        if space.placements.iter().all(|placement| placement.module != module.id) {
+            // A process that has used up the room for trampolines runs without coverage of this module.
+            space.placements.extend(run.binaries.coverage.place(tid, module.id, module.bias, traps).unwrap_or(None));
+        }
+    }
+    if let Some(Unit { site, .. }) = run.recording.awaited_unit.filter(|_| space.unit_start.is_none())
+        && let Some(module) = loaded.iter().find(|module| module.id == site.module)
+        && let address = module.bias.wrapping_add(site.offset.into())
+        && modules::is_code(&run.binaries.modules[site.module.0 as usize].image, site.offset.into())
+    {
+        run.binaries.coverage.uncover(tid, &space.placements, address)?;
+        space.unit_start = Some(Breakpoint { address, beneath: tid.patch(address, INT3)? });
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The parts of one run. Each keeps its own state, and none knows of the supervisor.
+
+use std::io;
+
+use spandrel_core::outcome::{Ending, Stack};
+
+use super::budget::Budget;
+use crate::{
+    binaries::Binaries,
+    carve::Carver,
+    coverage::EdgeCollector,
+    files::{Files, streams::StdinPipe},
+    heap::{HeapMonitor, HeapTask},
+    kernel::{Resume, Tid},
+    network::Exchange,
+    pause::Prefix,
+    policy::Policy,
+    process_tree::AddressSpace,
+    purpose::RunSpec,
+    recording::{Observer, Recording},
+    tracee::Tracee,
+    undo::UndoLog,
+};
+
+pub(super) struct Run<'a> {
+    pub spec: RunSpec<'a>,
+    pub files: &'a mut Files,
+    pub binaries: &'a mut Binaries,
+    pub carver: &'a mut Carver,
+    pub tracee: &'a mut Tracee,
+    pub policy: Policy<'a>,
+    pub coverage: EdgeCollector,
+    pub recording: Recording,
+    pub heap: HeapMonitor,
+    pub exchange: Exchange,
+    pub undo: UndoLog<'a>,
+    pub budget: Budget,
+    pub prefix: Prefix,
+    pub stdin_pipe: Option<StdinPipe<'a>>,
+    /// How the first process has ended, while others go on.
+    pub root_ending: Option<Ending>,
+    /// Where the run was when a signal or a limit ended it.
+    pub final_stack: Option<Stack>,
+}
+
+/// What to do with a task once its stop is dealt with.
+pub(super) enum Next {
+    Go,
+    Deliver(i32),
+    Stay,
+    End(Ending),
+    /// The run has come as far as it was to go, and stays alive.
+    Park,
+}
+
+impl Run<'_> {
+    pub(super) fn stack(&mut self, tid: Tid) -> io::Result<Stack> {
+        self.binaries.stack(tid, &self.tracee.tree.space(tid).placements)
+    }
+
+    pub(super) fn with_heap<T>(&mut self, tid: Tid, action: impl FnOnce(&mut HeapMonitor, &mut HeapTask) -> T) -> T {
+        let AddressSpace { heap: view, placements, .. } = self.tracee.tree.space(tid);
+        action(&mut self.heap, &mut HeapTask { tid, view, placements, binaries: self.binaries })
+    }
+
+    /// A server's own time limit starts once it is connected to.
+    pub(super) fn connect(&mut self, exchange: Exchange) {
+        self.exchange = exchange;
+        self.budget = Budget::new(self.spec.timeout);
+    }
+
+    pub(super) fn sees_every_syscall(&self) -> bool {
+        let (purpose, observer) = (self.spec.purpose, self.recording.observer.as_ref());
+        purpose.observes()
+            || purpose.seeks_panic()
+            || purpose.pause().is_some()
+            || self.tracee.world.randomness.has_open_device
+            || observer.is_some_and(Observer::is_recording)
+            || self.stdin_pipe.as_ref().is_some_and(|pipe| observer.is_some() || !pipe.is_done())
+            || self.exchange.address.is_some()
+    }
+
+    pub(super) fn resume(&mut self, tid: Tid, signal: i32) -> io::Result<()> {
+        let sees_every_syscall = self.sees_every_syscall();
+        let task = self.tracee.tree.task(tid);
+        let how = match task.stepping_over {
+            Some(_) => Resume::OneStep,
+            None if sees_every_syscall || task.call.is_some() => Resume::ToSyscall,
+            None => Resume::Freely,
+        };
+        tid.resume(how, signal)
+    }
+}

@@ -1,0 +1,284 @@
+//! The system calls that stop for us: each is let through, answered in the kernel's place, or amended afterwards.
+#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
+
+use std::io;
+
+use libc::*;
+use spandrel_core::outcome::{Ending, Limit};
+
+use super::{
+    loading,
+    run::{Next, Run},
+};
+use crate::{
+    heap,
+    kernel::{Tid, set_arguments, word},
+    network::{
+        self, Exchange,
+        sockets::{self, Progress},
+    },
+    policy::{files, metadata, other_calls, processes},
+    purpose::Purpose,
+    recording::panic,
+    syscall::{Call, Reply, refuse},
+    world::{World, machine, paths},
+};
+
+/// Results that only tell the kernel to make the call again. See `ERESTARTSYS` in the kernel's errno.h.
+const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+
+pub(super) fn on_filtered(run: &mut Run, tid: Tid) -> io::Result<Next> {
+    let mut registers = tid.registers()?;
+    let mut call = Call::new(tid, &registers);
+    match judge(run, &mut call) {
+        Reply::End(ending) => return Ok(Next::End(ending)),
+        Reply::Answer(result) => {
+            (registers.orig_rax, registers.rax) = (u64::MAX, result as u64);
+            tid.set_registers(&registers)?;
+            call.passed = call.arguments;
+        }
+        Reply::Amend => call.is_amended = true,
+        Reply::Pass => {}
+    }
+    if call.passed != call.arguments {
+        set_arguments(&mut registers, call.passed);
+        tid.set_registers(&registers)?;
+    }
+    let must_see_end = call.needs_exit_stop() || run.sees_every_syscall();
+    let task = run.tracee.tree.task(tid);
+    task.call = must_see_end.then_some(call);
+    Ok(if task.asleep.is_some() { Next::Stay } else { Next::Go })
+}
+
+pub(super) fn on_syscall(run: &mut Run, tid: Tid) -> io::Result<Next> {
+    if let Some(pipe) = &mut run.stdin_pipe {
+        pipe.top_up();
+    }
+    if run.sees_every_syscall() {
+        run.budget.excuse_syscall_stop();
+    }
+    let mut registers = tid.registers()?;
+    let Some(mut call) = run.tracee.tree.task(tid).call.take() else {
+        return if tid.is_entering_syscall()? { on_entry(run, Call::new(tid, &registers)) } else { Ok(Next::Go) };
+    };
+    run.tracee.tree.task(tid).is_spawning = false;
+    call.release_buffers();
+    let original = registers.rax as i64;
+    let mut result = original;
+    if !RESTARTS.contains(&result) {
+        if call.is_amended {
+            result = amend(run, &call, result)?;
+        }
+        note_result(run, &call, result);
+    }
+    if result != original || call.passed != call.arguments {
+        registers.rax = result as u64;
+        set_arguments(&mut registers, call.arguments);
+        tid.set_registers(&registers)?;
+    }
+    Ok(Next::Go)
+}
+
+fn on_entry(run: &mut Run, call: Call) -> io::Result<Next> {
+    let parks = match run.spec.purpose {
+        Purpose::ParkAtAccept => {
+            run.exchange.address.is_some()
+                && (network::may_await_connection(call.number) || run.tracee.tree.tasks.len() > 1)
+        }
+        Purpose::ParkAtInput(pause, _) => pause.stops_before(&call, &mut run.prefix, run.policy.is_confined())?,
+        _ => false,
+    };
+    if parks {
+        return Ok(Next::Park);
+    }
+    let task = run.tracee.tree.task(call.tid);
+    task.call = Some(call);
+    Ok(Next::Go)
+}
+
+fn judge(run: &mut Run, call: &mut Call) -> Reply {
+    paths::translate(call, &run.files.workdir.scratch, &run.tracee.world.ids);
+    if let Some(reply) = sockets::judge(&mut run.policy, &run.exchange, call).or_else(|| judge_undoable(run, call)) {
+        return reply;
+    }
+    run.undo.note_lasting_change();
+    judge_lasting(run, call)
+}
+
+/// Calls after which the process can still be reset, unless their handler says otherwise.
+fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
+    let (policy, World { clock, ids, randomness, file_status }) = (&mut run.policy, &mut run.tracee.world);
+    Some(match call.number {
+        SYS_exit_group => exit_group(run, call),
+        SYS_open | SYS_openat | SYS_creat => files::open(policy, call, &mut run.files.workdir),
+        SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.stat(call, run.files),
+        SYS_statx | SYS_getdents64 | SYS_readlink | SYS_readlinkat | SYS_sysinfo => Reply::Amend,
+        SYS_getcwd => paths::current_folder(call, &run.files.workdir.scratch),
+        SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_statfs | SYS_getxattr | SYS_lgetxattr | SYS_listxattr
+        | SYS_llistxattr | SYS_capget | SYS_getitimer => Reply::Pass,
+        SYS_mkdir | SYS_mkdirat | SYS_mknod | SYS_mknodat | SYS_symlink | SYS_symlinkat | SYS_link | SYS_linkat => {
+            files::create(policy, &mut run.files.workdir)
+        }
+        SYS_unlink | SYS_unlinkat | SYS_rmdir | SYS_rename | SYS_renameat | SYS_renameat2 => {
+            run.files.workdir.mark_changed();
+            Reply::Pass
+        }
+        SYS_chmod | SYS_fchmod | SYS_fchmodat | SYS_fchmodat2 | SYS_chown | SYS_fchown | SYS_lchown | SYS_fchownat
+        | SYS_utime | SYS_utimes | SYS_futimesat | SYS_utimensat | SYS_truncate | SYS_setxattr | SYS_lsetxattr
+        | SYS_fsetxattr | SYS_removexattr | SYS_lremovexattr | SYS_fremovexattr => {
+            metadata::change(policy, run.tracee, call, run.files)
+        }
+        SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 => {
+            run.with_heap(call.tid, |heap, task| heap.on_transfer(task, call))
+        }
+        heap::TRACER_CALL => run.with_heap(call.tid, |heap, task| heap.on_allocator_call(task, call)),
+        SYS_sync | SYS_syncfs => Reply::Answer(0),
+
+        SYS_mmap | SYS_mremap | SYS_munmap | SYS_mprotect | SYS_madvise => change_mappings(run, call),
+        SYS_rt_sigaction => set_signal_action(run, call),
+
+        SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_times | SYS_getrusage => clock.tell_time(call),
+        SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_select | SYS_pselect6 => {
+            clock.sleep(call, &mut run.tracee.tree)
+        }
+        SYS_futex => clock.wait_until(call, &mut run.tracee.tree),
+        SYS_getrandom => randomness.answer_getrandom(call),
+        SYS_getpid | SYS_gettid | SYS_getppid | SYS_getpgrp | SYS_getpgid | SYS_getsid | SYS_setsid | SYS_setpgid => {
+            ids.tell_id(call, &mut run.tracee.tree)
+        }
+        SYS_sched_getaffinity | SYS_getcpu => machine::tell_processor(call),
+        // They would reach other processes, or take a run off the core that it shares with us.
+        SYS_sched_setaffinity | SYS_sched_setscheduler | SYS_sched_setparam | SYS_setpriority | SYS_ioprio_set => {
+            Reply::Answer(0)
+        }
+        // The C library falls back on older calls, whose arguments a filter can see. Restartable sequences
+        // would have the kernel write the core's number into the program's memory.
+        SYS_clone3 | SYS_openat2 | SYS_rseq => refuse(ENOSYS),
+        SYS_socket if policy.is_confined() => policy.deny("socket", EACCES),
+        _ => return None,
+    })
+}
+
+fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
+    let (policy, tracee) = (&mut run.policy, &mut *run.tracee);
+    match call.number {
+        SYS_clone | SYS_fork | SYS_vfork => processes::spawn(policy, tracee, call),
+        SYS_wait4 | SYS_waitid => tracee.world.ids.wait_for_child(call),
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
+            processes::send_signal(policy, tracee, call)
+        }
+        SYS_set_tid_address => Reply::Amend,
+        SYS_prlimit64 | SYS_sched_getparam | SYS_sched_getscheduler | SYS_sched_getattr => {
+            processes::act_on_task(policy, tracee, call, 0)
+        }
+        SYS_getpriority => processes::act_on_task(policy, tracee, call, 1),
+        SYS_memfd_create => files::create(policy, &mut run.files.workdir),
+        SYS_alarm | SYS_setitimer | SYS_timer_settime => {
+            tracee.world.clock.has_timers = true;
+            Reply::Pass
+        }
+        SYS_fcntl | SYS_ioctl => {
+            run.files.streams.flags_changed = true;
+            other_calls::control_descriptor(policy, call)
+        }
+        _ => other_calls::judge(policy, call),
+    }
+}
+
+/// For a call that got `Reply::Amend`. Gives the result that the program sees.
+fn amend(run: &mut Run, call: &Call, result: i64) -> io::Result<i64> {
+    let World { clock, ids, randomness, file_status } = &mut run.tracee.world;
+    match call.number {
+        SYS_clone | SYS_fork | SYS_vfork | SYS_set_tid_address => return Ok(ids.amend_id(result)),
+        SYS_wait4 | SYS_waitid => return Ok(ids.amend_wait(call, result)),
+        SYS_readlink | SYS_readlinkat => return Ok(paths::amend_link(call, result, &run.files.workdir.scratch)),
+        SYS_open | SYS_openat | SYS_creat => randomness.after_open(call, result),
+        SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.amend_stat(call, result, run.files),
+        SYS_statx => file_status.amend_statx(call, result, run.files),
+        SYS_getdents64 => file_status.amend_entries(call, result, run.files, run.spec.purpose.carves()),
+        SYS_futex => clock.after_wait(call, result),
+        SYS_sysinfo => machine::amend_system_info(call, result),
+        SYS_mmap => loading::on_code_mapped(run, call.tid, result as u64)?,
+        SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 => {
+            run.with_heap(call.tid, |heap, task| heap.after_transfer(task, call, result));
+        }
+        _ => amend_socket_call(run, call, result)?,
+    }
+    Ok(result)
+}
+
+fn amend_socket_call(run: &mut Run, call: &Call, result: i64) -> io::Result<()> {
+    let (exchange, Some(port)) = (&mut run.exchange, run.policy.rules.port) else { return Ok(()) };
+    match sockets::amend(exchange, call, result, port)? {
+        Some(Progress::Listening(address)) if exchange.address.is_none() => {
+            if matches!(run.spec.purpose, Purpose::ParkAtAccept) {
+                exchange.address = Some(address);
+            } else {
+                let connected = Exchange::open(std::mem::take(&mut exchange.moved), address, &run.spec.test.request)?;
+                run.connect(connected);
+            }
+        }
+        Some(Progress::Accepted(connection)) if !exchange.is_accepted => {
+            exchange.is_accepted = true;
+            run.recording.observer.iter_mut().for_each(|observer| observer.add_request(connection));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Shows a finished call to the parts that look at every one.
+fn note_result(run: &mut Run, call: &Call, result: i64) {
+    let (purpose, randomness) = (run.spec.purpose, &mut run.tracee.world.randomness);
+    if randomness.has_open_device {
+        randomness.amend_read(call, result);
+    }
+    if purpose.observes() {
+        files::note_refusal(&mut run.policy, call, result);
+    }
+    if purpose.seeks_panic() && run.recording.panic_stack.is_none() && panic::prints_message(call) {
+        run.recording.panic_stack = run.stack(call.tid).ok();
+    }
+    run.prefix.note_result(call, result);
+    run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, result));
+}
+
+fn exit_group(run: &mut Run, call: &Call) -> Reply {
+    run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, 0));
+    run.with_heap(call.tid, |heap, task| heap.count_blocks(task));
+    if run.tracee.tree.tasks.len() > 1 || call.tid != run.tracee.tree.root {
+        return Reply::Pass;
+    }
+    // The program may have blocked the signal that tells of a full file.
+    if run.files.streams.is_output_full() {
+        return Reply::End(Ending::Capped(Limit::Output));
+    }
+    run.undo.note_exit(call.tid);
+    Reply::End(Ending::Exited { code: call.arguments[0] as u8 })
+}
+
+fn change_mappings(run: &mut Run, call: &Call) -> Reply {
+    if let Some(refusal) = other_calls::limit_memory(call) {
+        return refusal;
+    }
+    run.undo.note_mapping_change(call);
+    let maps_code = call.number == SYS_mmap && call.int(2) & PROT_EXEC != 0 && call.int(3) & MAP_ANONYMOUS == 0;
+    if maps_code && (run.spec.purpose.lists_modules() || run.binaries.has_late_modules) {
+        Reply::Amend
+    } else {
+        Reply::Pass
+    }
+}
+
+fn set_signal_action(run: &mut Run, call: &Call) -> Reply {
+    const ACTION_BYTES: usize = 32;
+    let signal = call.int(0);
+    run.undo.note_signal_action(signal);
+    if signal == SIGTRAP {
+        let has_lasting_handler =
+            |action: &Vec<u8>| word(action, 0) > SIG_IGN as u64 && word(action, 8) as i32 & SA_RESETHAND == 0;
+        let action = call.tid.read_exact(call.arguments[1], ACTION_BYTES);
+        run.tracee.tree.space(call.tid).trap_action = action.filter(has_lasting_handler);
+    }
+    Reply::Pass
+}

@@ -1,0 +1,87 @@
+//! The checks made at each tick: time, memory, room on disk, and sleepers to wake.
+
+use std::io;
+
+use spandrel_core::outcome::{Ending, Limit};
+
+use super::run::{Next, Run};
+use crate::{
+    confine::caps,
+    kernel::{Tid, procfs},
+    purpose::Purpose,
+};
+
+const TICKS_PER_FOLDER_CHECK: u32 = 8;
+
+pub(super) fn check(run: &mut Run) -> Option<Ending> {
+    let interval = run.budget.begin_check()?;
+    let mut busy = None;
+    let mut resident_bytes = 0;
+    for (tid, is_first, is_asleep) in run
+        .tracee
+        .tree
+        .tasks
+        .iter()
+        .map(|task| (task.tid, task.tid == task.process, task.asleep.is_some()))
+        .collect::<Vec<_>>()
+    {
+        match procfs::activity(tid).filter(|_| tid.is_ours()) {
+            Some(activity) => {
+                busy = if activity.is_blocked || is_asleep { busy } else { Some(tid) };
+                resident_bytes += if is_first { activity.resident_bytes } else { 0 };
+            }
+            // Its end was reported while we had it make a call for us.
+            None if !tid.is_ours() => drop(run.tracee.tree.remove(tid)),
+            None => {}
+        }
+    }
+    if resident_bytes > caps::MEMORY_BYTES {
+        return Some(Ending::Capped(Limit::Memory));
+    }
+    let is_folder_due = run.budget.checks.is_multiple_of(TICKS_PER_FOLDER_CHECK) && run.files.workdir.is_changed();
+    if is_folder_due && run.files.workdir.bytes_used() > caps::FOLDER_BYTES {
+        return Some(Ending::Capped(Limit::FileSize));
+    }
+
+    run.budget.charge(&mut run.tracee.tree.processes, interval, busy.is_some());
+
+    let is_stuck = !wake_sleepers(run, busy.is_none()) && busy.is_none();
+    // What a program leaves behind when it exits is waited for only while it works.
+    let stays_stuck = std::mem::replace(&mut run.budget.was_blocked, is_stuck) && is_stuck;
+    if run.root_ending.is_some() && (stays_stuck || run.budget.is_spent()) {
+        return run.root_ending;
+    }
+    if !run.budget.is_spent() {
+        let is_sampled = matches!(run.spec.purpose, Purpose::Sample) && run.budget.charged() >= run.spec.timeout / 3;
+        if let Some(tid) = busy.filter(|_| is_sampled) {
+            run.recording.samples.ask(tid);
+        }
+        return None;
+    }
+    let suspect = busy.or(run.tracee.tree.tasks.last().map(|task| task.tid))?;
+    run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
+    Some(Ending::TimedOut)
+}
+
+/// Wakes those whose time has really come, or else the earliest if nothing else can run.
+fn wake_sleepers(run: &mut Run, is_idle: bool) -> bool {
+    let mut sleepers: Vec<_> = run.tracee.tree.tasks.iter().filter_map(|task| Some((task.tid, task.asleep?))).collect();
+    sleepers.sort_by_key(|(_, sleep)| sleep.until);
+    let mut woke = false;
+    for (tid, sleep) in sleepers {
+        if is_idle && !woke || sleep.really_until <= run.budget.last_check {
+            run.tracee.world.clock.advance_to(sleep.until);
+            run.tracee.tree.task(tid).asleep = None;
+            woke |= run.resume(tid, 0).is_ok();
+        }
+    }
+    woke
+}
+
+pub(super) fn on_paused(run: &mut Run, tid: Tid) -> io::Result<Next> {
+    if run.recording.samples.take_request(tid) {
+        let stack = run.stack(tid)?;
+        run.recording.samples.stacks.push(stack);
+    }
+    Ok(Next::Go)
+}

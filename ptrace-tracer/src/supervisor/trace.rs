@@ -1,0 +1,36 @@
+//! All that one run has shown.
+
+use spandrel_core::outcome::{Ending, Stack};
+
+use crate::{
+    coverage::EdgeCollector,
+    heap::HeapMonitor,
+    network::Exchange,
+    pause::Prefix,
+    recording::{Recording, panic},
+    undo::Changes,
+};
+
+pub(crate) struct Trace {
+    /// `None` if the run was parked.
+    pub ending: Option<Ending>,
+    pub stack: Option<Stack>,
+    /// The processes and threads that it started.
+    pub spawned: u32,
+    pub denied: Vec<String>,
+    pub coverage: EdgeCollector,
+    pub recording: Recording,
+    pub heap: HeapMonitor,
+    pub exchange: Exchange,
+    pub changes: Changes,
+    pub prefix: Prefix,
+}
+
+impl Trace {
+    /// `stack` is that of the first panic, if there was one.
+    pub(crate) fn take_panic(&mut self, stack: Option<Stack>) {
+        if self.ending == Some(panic::ENDING) && stack.is_some() {
+            (self.ending, self.stack) = (Some(Ending::Signalled { signal: libc::SIGABRT as u8 }), stack);
+        }
+    }
+}

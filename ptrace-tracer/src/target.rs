@@ -1,0 +1,84 @@
+//! The program under test, and all that lasts from one of its runs to the next, apart from processes.
+
+use std::path::{self, PathBuf};
+
+use spandrel_core::system_test::Variable;
+
+use crate::{
+    binaries::Binaries,
+    carve::Carver,
+    error::{During, StartError},
+    files::{
+        Files,
+        scratch::{HOME, SHOWN_ROOT, TEMPORARY},
+    },
+    kernel::ticker::Ticker,
+    policy::Rules,
+    setup::Setup,
+};
+
+/// Resolves every symbol at the start, so that no unit runs into the loader.
+pub(crate) const BIND_NOW: &str = "LD_BIND_NOW";
+/// Leaves the string functions only SSE2, which is the same on every machine and simpler to emulate.
+const PLAIN_STRING_FUNCTIONS: &str = "glibc.cpu.hwcaps=-AVX,-AVX2,-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,\
+    -AVX_Fast_Unaligned_Load,-BMI1,-BMI2,-ERMS,-FMA,-SSE4_1,-SSE4_2,-SSSE3,-XSAVEC";
+
+pub(crate) struct Target {
+    pub program: PathBuf,
+    /// `argv[0]`, if it is not the program's path.
+    pub name: Option<PathBuf>,
+    pub clock_seconds: u64,
+    /// The environment of a plain run.
+    pub plain_variables: Vec<Variable>,
+    pub variables: Vec<Variable>,
+    pub files: Files,
+    pub rules: Rules,
+    pub binaries: Binaries,
+    pub carver: Carver,
+    pub ticker: Ticker,
+}
+
+fn with_defaults(given: &[Variable], defaults: &[(&str, &str)]) -> Vec<Variable> {
+    let missing = defaults.iter().filter(|(name, _)| given.iter().all(|variable| variable.name != name.as_bytes()));
+    given
+        .iter()
+        .cloned()
+        .chain(missing.map(|&(name, value)| Variable { name: name.into(), value: value.into() }))
+        .collect()
+}
+
+pub(crate) fn plain_variables(setup: &Setup, home: &str, temporary: &str) -> Vec<Variable> {
+    let defaults = [
+        ("HOME", home),
+        ("TMPDIR", temporary),
+        // A finding would otherwise be a plain exit, and the leak check cannot run under ptrace.
+        ("ASAN_OPTIONS", "detect_leaks=0:abort_on_error=1"),
+        ("GOTRACEBACK", "crash"),
+    ];
+    with_defaults(&setup.env, &defaults)
+}
+
+impl Target {
+    pub(crate) fn new(setup: &Setup) -> Result<Self, StartError> {
+        let files = Files::new(&setup.support)?;
+        let plain_variables =
+            plain_variables(setup, &format!("{SHOWN_ROOT}/{HOME}"), &format!("{SHOWN_ROOT}/{TEMPORARY}"));
+        Ok(Self {
+            program: path::absolute(&setup.program)
+                .map_err(|source| StartError::Exec { program: setup.program.clone(), source })?,
+            name: setup.name.clone(),
+            clock_seconds: setup.clock_seconds,
+            variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
+            plain_variables,
+            rules: Rules::new(setup, &files.workdir.scratch.folders())?,
+            files,
+            binaries: Binaries::default(),
+            carver: Carver::default(),
+            ticker: Ticker::new().during("create a timer")?,
+        })
+    }
+
+    pub(crate) fn binds_now(&self) -> bool {
+        self.variables.iter().any(|variable| variable.name == BIND_NOW.as_bytes())
+    }
+}
