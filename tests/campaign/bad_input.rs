@@ -104,7 +104,7 @@ fn a_file_that_is_redirected_to_spandrel_gets_a_note() {
 fn a_program_that_reads_no_input_is_inconclusive() {
     let scene = Scene::new();
     scene.write("seeds/one", "text\n");
-    scene.spandrel("run -o out -j 1 -V 60 -i seeds -- echo hello").exits(3).says("no input was ever read");
+    scene.spandrel("run -o out -j 1 -E 1000 -i seeds -- echo hello").exits(3).says("no input was ever read");
 }
 
 #[test]
@@ -116,8 +116,10 @@ fn seeds_saved_by_any_editor_work_like_clean_ones() {
     scene.write("saved/.DS_Store", "\0\0\0\x01Bud1");
     let digests = ["clean", "saved"].map(|seeds| {
         scene.write(&format!("{seeds}/1/stdin"), bytes);
-        let status =
-            scene.spandrel(&format!("run --json -o {seeds}.out -j 1 -s 1 -t 5s -E 200 -i {seeds} -- cut")).json();
+        let status = scene
+            .spandrel(&format!("run --json -o {seeds}.out -j 1 -s 1 -t 5s -E 200 -i {seeds} -- cut"))
+            .exits(0)
+            .json();
         assert_eq!(scene.read(&format!("{seeds}.out/tests/000000/stdin")), bytes);
         status["digest"].clone()
     });

@@ -159,10 +159,10 @@ fn the_solver_is_asked_for_each_kind_of_fault() {
     for (program, stdin, failure) in [
         ("divisor", "5\n", "SIGFPE"),
         ("quotient", "10 5\n", "SIGFPE"),
-        ("index", "5\n", "SIG"),
-        ("length", "caxy", ""),
-        ("allocation", "5\n", ""),
-        ("jump", "7\n", "SIG"),
+        ("index", "5\n", "SIGSEGV"),
+        ("length", "caxy", "SIGSEGV"),
+        ("allocation", "5\n", "heap overflow (write)"),
+        ("jump", "7\n", "SIGSEGV"),
     ] {
         let scene = scene_with(&format!("faults/{program}.c"), "", stdin);
         let summary = first_alarm(&scene, program, "-j 1 --unit symbolic");

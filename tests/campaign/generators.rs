@@ -115,9 +115,10 @@ fn a_word_that_a_unit_compares_with_becomes_a_token() {
     let scene = Scene::new();
     scene.compile("hashed_word.c", "-O1 -fno-builtin");
     scene.write("seeds/good", "fine\n");
-    scene.shell(&format!("{RUN} -E 600 -- ./hashed_word"));
+    scene.shell(&format!("{RUN} -E 600 -- ./hashed_word")).says("at the limit of runs");
     let names_it = |event: &serde_json::Value| event["tokens"].to_string().contains("\"edocba\"");
-    assert!(!scene.log("out", "tokens").iter().any(names_it), "the word is no constant of the program");
+    let constants = scene.log("out", "tokens");
+    assert!(!constants.is_empty() && !constants.iter().any(names_it), "the word is no constant of the program");
     assert!(scene.log("out", "exploration").iter().any(names_it));
 }
 
@@ -171,6 +172,7 @@ fn tests_go_both_ways_with_a_running_afl() {
     wait_for("the late test", || {
         scene.log("out", "input").iter().any(|input| input["from_afl"] == "main/queue/id:999999").then_some(())
     });
+    wait_for("our late test", || scene.path("afl/spandrel/queue/id:000002").exists().then_some(()));
     ours.stop(Signal::SIGTERM).exits(1);
     assert_eq!(scene.shell("cat afl/spandrel/queue/id:00000[0-9]").stdout, "#ours\nfine\nmore\n");
 }

@@ -25,7 +25,7 @@ fn try_habit(habit: &str) {
     scene.shell(&format!("ln '{SPANDREL}' spandrel || cp '{SPANDREL}' spandrel; chmod a+rwx .")).exits(0);
 
     for (folder, wrapper) in [("out", ""), ("contained.out", "./contained")] {
-        let options = "-i seed --vary stdin,files --system none --until-alarm -j 1 -s 1 -E 300 -V 200";
+        let options = "-i seed --vary stdin,files --system none --until-alarm -j 1 -s 1 -E 300";
         let ended = scene.shell(&format!("{wrapper} ./spandrel run -o {folder} {options} -- {command}")).exits(1);
         assert_eq!(ended.stderr.contains("addresses are random"), !wrapper.is_empty() || addresses_are_random());
         let alarm = &scene.status(folder)["alarms"][0];

@@ -8,40 +8,49 @@ use serde_json::Value;
 use crate::support::{Scene, fixture, number};
 
 const KILLS: u64 = 20;
-const RUNS: u64 = 4200;
+const RUNS_PER_KILL: u64 = 100;
+/// More than any one job may make, so that the limit cuts none short that came before the last kill.
+const RUNS_AFTER_KILLS: u64 = 1500;
 
 /// Unlike digests, these show where two campaigns part.
-fn results(scene: &Scene, folder: &str) -> impl Iterator<Item = Value> {
-    scene.log(folder, "survey,exploration,lift").into_iter().map(|mut result| {
+fn results(scene: &Scene, folder: &str) -> Vec<Value> {
+    let mut results = scene.log(folder, "survey,exploration,lift");
+    for result in &mut results {
         result["record"].take();
         result["micros"].take();
-        result
-    })
+    }
+    results
 }
 
 #[test]
 fn twenty_kills_leave_no_trace() {
     let scene = Scene::new();
     let seeds = fixture("subjects/seeds/cut");
-    let run = |folder| format!("run --json -o {folder} -j 1 -s 7 -t 10s -E {RUNS} -i {} -- cut", seeds.display());
-    let calm = scene.spandrel(&run("calm")).json();
-    let mut interrupted = 0;
+    let run = |folder: &str| format!("run --json -j 1 -s 7 -t 10s -i {} -o {folder} -- cut", seeds.display());
+    let mut runs = 0;
+    // The campaign has no limit yet, so that it cannot end before a kill however late that comes.
     for kill in 0..KILLS {
         let running = scene.start(&if kill % 2 == 0 { run("shaken") } else { "resume shaken".into() });
         // Every third kill comes while the stretch is still being set up.
         if kill % 3 != 1 {
-            scene.status_when("shaken", |status| number(&status["runs"]) > kill * RUNS / 2 / KILLS);
+            scene.status_when("shaken", |status| number(&status["runs"]) > runs.max(kill * RUNS_PER_KILL));
         }
+        // This only spreads the kills. Any moment must do.
         std::thread::sleep(Duration::from_millis(kill * 7 % 40));
-        running.stop(Signal::SIGKILL);
-        interrupted += u64::from(scene.status("shaken")["state"] == "interrupted");
+        assert_eq!(running.stop(Signal::SIGKILL).code, None);
+        let status = scene.status("shaken");
+        assert_eq!(status["state"], "interrupted");
+        runs = number(&status["runs"]);
     }
-    assert!(interrupted > KILLS / 2, "the campaign ended before most kills");
-    let shaken = scene.spandrel("resume --json shaken").json();
+    let limit = runs + RUNS_AFTER_KILLS;
+    let shaken = scene.spandrel(&format!("resume --json shaken -E {limit}")).exits(0).json();
+    let calm = scene.spandrel(&run(&format!("calm -E {limit}"))).exits(0).json();
     assert!(number(&calm["lifts"]["effective"]) > 0, "{calm}");
-    for (shaken, calm) in results(&scene, "shaken").zip(results(&scene, "calm")) {
+    let [shaken_results, calm_results] = ["shaken", "calm"].map(|folder| results(&scene, folder));
+    for (shaken, calm) in shaken_results.iter().zip(&calm_results) {
         assert_eq!(shaken, calm);
     }
+    assert_eq!(shaken_results.len(), calm_results.len());
     assert_eq!(shaken["digest"], calm["digest"]);
     scene.shell("diff -r calm/tests shaken/tests").exits(0);
 }

@@ -112,7 +112,10 @@ impl Scene {
 
     #[track_caller]
     pub(crate) fn status(&self, folder: &str) -> Value {
-        self.spandrel(&format!("status {folder} --json")).exits(0).json()
+        let status = self.spandrel(&format!("status {folder} --json")).exits(0).json();
+        // Tests compare digests, and two that are missing would be equal.
+        assert!(status["digest"].is_string(), "{status}");
+        status
     }
 
     /// Waits until a campaign that is starting or running has a status that `holds`.
@@ -190,6 +193,7 @@ impl Ended {
     /// Asserts that stdout or stderr holds `text`.
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {
+        assert_ne!(text, "", "any output says that");
         let is_said = self.stdout.contains(text) || self.stderr.contains(text);
         assert!(is_said, "{} does not say {text:?}:\n{}{}", self.typed, self.stdout, self.stderr);
         self

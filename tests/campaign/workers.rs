@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -10,6 +9,8 @@ use serde_json::Value;
 
 use crate::WITH_RUNS;
 use crate::support::{Running, Scene, children, fixture, is_alive, number, wait_for};
+
+const MAX_BATCH_RUNS: u64 = 1024;
 
 fn descendants(parent: Pid) -> Vec<Pid> {
     children(parent).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
@@ -32,7 +33,9 @@ fn a_worker_that_dies_or_hangs_is_replaced_and_its_job_is_done_again() {
         if let Some(worker) = children(running.pid()).first().filter(|_| !is_lost) {
             kill(*worker, Signal::SIGKILL).unwrap();
             wait_for("its end", || (!children(running.pid()).contains(worker)).then_some(()));
-            std::thread::sleep(Duration::from_millis(500));
+            // A loss is journaled before the next worker's runs.
+            let runs = number(&scene.status("out")["runs"]);
+            scene.status_when("out", |status| number(&status["runs"]) > runs + MAX_BATCH_RUNS);
         }
         is_lost.then_some(())
     });
@@ -71,8 +74,7 @@ fn a_job_that_costs_three_workers_is_set_aside() {
 fn no_process_outlives_the_coordinator() {
     let scene = Scene::new();
     let running = busy_campaign(&scene, "-j 3");
-    let family = descendants(running.pid());
-    assert!(family.len() > 3);
+    let family = wait_for("a program", || Some(descendants(running.pid())).filter(|family| family.len() > 3));
     running.stop(Signal::SIGKILL);
     wait_for("the end of every process", || family.iter().all(|process| !is_alive(*process)).then_some(()));
 }

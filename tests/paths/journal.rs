@@ -26,7 +26,7 @@ fn what_cannot_be_done_is_said() {
     scene.spandrel("log out --kind lift").exits(2).says("the kinds are started, baseline");
     scene.shell("$SPANDREL log out > /dev/full").exits(2).says("cannot write the log");
     scene.spandrel("resume out --until-alarm").exits(0).says("the other options are ignored");
-    assert!(!scene.spandrel("resume out -j 1 -V 100").exits(0).stderr.contains("ignored"));
+    assert!(!scene.spandrel("resume out -j 1 -V 1d").exits(0).stderr.contains("ignored"));
 }
 
 #[test]

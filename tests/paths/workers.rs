@@ -35,8 +35,11 @@ fn shares(summary: &Value) -> Vec<u64> {
 /// Starts one of two shards, and waits until it has done some work. It cannot finish while the other is missing.
 fn start_half(scene: &Scene) -> Running {
     let half = scene.start(&format!("{SEARCH} -j 2 --shard 0/2"));
-    scene.spandrel(&format!("{SEARCH} -j 1 --shard 1/2 -V 0.05"));
-    scene.status_when("out", |status| status["paths"].as_u64() > Some(0));
+    // The first prefixes may be the other shard's, which gets short turns until they are done.
+    wait_for("a path", || {
+        let summary = scene.spandrel(&format!("{SEARCH} -j 1 --shard 1/2 -V 0.05")).exits(3).json();
+        (number(&summary["paths"]) > 0).then_some(())
+    });
     wait_for("two workers", || (children(half.pid()).len() == 2).then_some(()));
     half
 }

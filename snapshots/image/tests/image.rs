@@ -94,7 +94,11 @@ fn agrees_with_objdump_on_installed_programs() {
         }
         assert!(map.functions.windows(2).all(|pair| pair[0].start < pair[0].end && pair[0].end <= pair[1].start));
         println!("{program}: {} blocks, {} of {jumps} branches", map.blocks.len(), map.branches.len());
-        assert!(map.branches.len() * 100 >= jumps * 98, "{program}: {} of {jumps} branches", map.branches.len());
+        assert!(
+            jumps > 0 && map.branches.len() * 100 >= jumps * 98,
+            "{program}: {} of {jumps} branches",
+            map.branches.len()
+        );
     }
 }
 
@@ -145,13 +149,17 @@ fn damaged_headers_give_an_error_or_a_map_of_bytes_in_the_file() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("file");
     let program = fs::read("/usr/bin/cut").unwrap();
+    let mut mapped = 0;
     for at in (0..800).chain(program.len() - 2000..program.len()).step_by(5) {
         let mut damaged = program.clone();
         damaged[at] ^= 0xff;
         fs::write(&path, damaged).unwrap();
         let Ok(image) = Image::open(&path) else { continue };
-        assert!(image.code_map().blocks.iter().all(|&block| image.bytes_at(block.into(), 1).is_some()), "byte {at}");
+        let blocks = image.code_map().blocks;
+        assert!(blocks.iter().all(|&block| image.bytes_at(block.into(), 1).is_some()), "byte {at}");
+        mapped += usize::from(!blocks.is_empty());
     }
+    assert!(mapped > 0, "no damaged file had a map, so that case went untested");
 }
 
 #[test]
