@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::text_file;
+use crate::text_file::{self, hex_byte};
 
 /// AFL++'s limit too.
 pub const MAX_TOKEN_BYTES: usize = 128;
@@ -74,10 +74,6 @@ fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
         bytes.push(byte);
         text = rest;
     }
-}
-
-pub(crate) fn hex_byte(high: u8, low: u8) -> Option<u8> {
-    Some((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8)
 }
 
 #[cfg(test)]

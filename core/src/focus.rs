@@ -1,11 +1,11 @@
 //! The code that the user wants tested, and the code around it.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::Site;
 
 /// What `git diff` said when the campaign was given `--changed-since`.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub revision: String,
     /// The top of the working tree.
@@ -13,7 +13,7 @@ pub struct Change {
     pub files: Vec<ChangedFile>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct ChangedFile {
     /// From the top of the working tree.
     pub path: String,
@@ -24,7 +24,7 @@ pub struct ChangedFile {
 }
 
 /// How a function is related to the chosen ones. Each number counts calls, from 1.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Chosen,
     Callee(u8),
@@ -44,7 +44,7 @@ impl Role {
 }
 
 /// A changed line that has code.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct ChangedLine {
     pub file: String,
     pub line: u32,
@@ -53,7 +53,7 @@ pub struct ChangedLine {
 }
 
 /// `--focus` and `--changed-since`, in the terms of one build. Empty if neither was given.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Focus {
     /// Sorted by where they start.
     pub functions: Vec<(Site, Role)>,

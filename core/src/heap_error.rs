@@ -1,18 +1,18 @@
 //! A misuse of the heap that a checked run has caught.
 
 use alloc::vec::Vec;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::outcome::Frame;
 
 /// The end of each block that a checked run puts against a guard page. Either catches the misuses of `free`.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
     After,
     Before,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misuse {
     ReadAfter,
     WriteAfter,
@@ -24,7 +24,7 @@ pub enum Misuse {
     InvalidFree,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub size: u64,
     /// Of the bad address, from the block's first byte.
@@ -34,7 +34,7 @@ pub struct Allocation {
     pub freed: Vec<Frame>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct HeapError {
     pub misuse: Misuse,
     /// Where it happened, innermost first.

@@ -6,18 +6,20 @@
 extern crate alloc;
 
 pub mod alarm;
+mod bit_set;
 pub mod dictionary;
 pub mod events;
 pub mod focus;
-pub mod grammar;
+pub mod format;
 pub mod heap_error;
 mod http;
 pub mod lift;
+mod modules;
 pub mod mutate;
+mod origin;
 pub mod outcome;
 pub mod partition;
 pub mod paths;
-pub mod random;
 pub mod rewrite;
 pub mod schedule;
 pub mod shrink;
@@ -25,3 +27,5 @@ pub mod state;
 pub mod system_test;
 pub mod text_file;
 pub mod trim;
+
+pub use format::v1::{grammar, random};

@@ -1,42 +1,13 @@
 //! From a unit's values back to a system test, and the verdict of its run.
 
-use alloc::{string::ToString, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use alloc::vec::Vec;
 use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 
-use crate::http;
-use crate::system_test::{MAX_ARG_BYTES, MAX_TEST_BYTES, SystemTest};
+pub use crate::format::v1::lift::{apply, spelling};
 
-/// The test with each assignment's piece replaced. Of two assignments that overlap, the first wins.
-/// `None` if no test can hold the values.
-pub fn apply(test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest> {
-    let mut ordered: Vec<&Assignment> = assignments.iter().collect();
-    ordered.sort_by_key(|assignment| (assignment.parameter.piece.part, assignment.parameter.piece.offset));
-    let mut lifted = test.clone();
-    for edits in ordered.chunk_by(|one, other| one.parameter.piece.part == other.parameter.piece.part) {
-        let part = edits[0].parameter.piece.part;
-        match part {
-            Part::Arg(index) if index < test.fixed => return None,
-            Part::Arg(index) if edits[0].value == Value::Absent => {
-                lifted.args.truncate(index as usize);
-                continue;
-            }
-            Part::Arg(index) if index as usize == lifted.args.len() => lifted.args.push(Vec::new()),
-            _ => {}
-        }
-        let bytes = lifted.part_mut(part)?;
-        *bytes = edited(bytes, edits)?;
-        if matches!(part, Part::Arg(_) | Part::Env(_)) {
-            // The program would see no further than a NUL, and the kernel could not pass one.
-            bytes.truncate(bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()));
-            if bytes.len() > MAX_ARG_BYTES {
-                return None;
-            }
-        }
-    }
-    http::keep_content_length(&test.request, &mut lifted.request);
-    (lifted.size() <= MAX_TEST_BYTES).then_some(lifted)
-}
+use crate::events::Verdict;
+use crate::http;
+use crate::system_test::SystemTest;
 
 /// The assignments as a browser would send them, if that differs. Only a run can tell whether the unit got a form's
 /// values before or after the server decoded them.
@@ -54,31 +25,6 @@ pub fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Ass
     };
     let has_field = assignments.iter().any(|assignment| encode(assignment).is_some());
     has_field.then(|| assignments.iter().map(|one| encode(one).unwrap_or_else(|| one.clone())).collect())
-}
-
-fn edited(original: &[u8], edits: &[&Assignment]) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(original.len());
-    let mut copied = 0;
-    for Assignment { parameter, value } in edits {
-        let start = parameter.piece.offset as usize;
-        if start >= copied {
-            bytes.extend_from_slice(original.get(copied..start)?);
-            bytes.extend(spelling(value));
-            copied = start + parameter.piece.length as usize;
-        }
-    }
-    bytes.extend_from_slice(original.get(copied..)?);
-    Some(bytes)
-}
-
-/// A value as it is written in an input.
-pub fn spelling(value: &Value) -> Vec<u8> {
-    match value {
-        Value::Bytes(bytes) => bytes.clone(),
-        Value::Signed(number) => number.to_string().into_bytes(),
-        Value::Unsigned(number) => number.to_string().into_bytes(),
-        Value::Absent => Vec::new(),
-    }
 }
 
 /// What a parameter's location should hold when the lifted run enters the function, and what it held in the carve.
@@ -113,22 +59,6 @@ pub fn expectations(test: &SystemTest, assignments: &[Assignment]) -> Vec<Expect
         .collect()
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
-pub enum Verdict {
-    /// The system run reached the goal that the unit run reached.
-    Confirmed,
-    FunctionNotReached,
-    /// The values arrived, but the goal was missed.
-    GoalMissed,
-    /// The function got what it got before: the match was chance.
-    ValueUnchanged,
-    /// The function got something else: a caller changed the values on the way.
-    ValueTransformed,
-    /// The run missed this goal, but found something new.
-    OtherGoal,
-}
-
 /// What the system run of a lift showed.
 pub struct Observed<'a> {
     pub goal_reached: bool,
@@ -161,6 +91,7 @@ mod tests {
     use spandrel_context::Gpr;
 
     use super::*;
+    use crate::system_test::MAX_ARG_BYTES;
 
     fn assign(part: Part, offset: u32, length: u32, value: Value) -> Assignment {
         let encoding = if matches!(value, Value::Bytes(_)) { Encoding::Bytes } else { Encoding::Decimal { size: 4 } };

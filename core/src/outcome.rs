@@ -1,10 +1,10 @@
 //! How a system run ended.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 /// A cap that Spandrel sets. Hitting one is not the program's fault.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
     Memory,
     Output,
@@ -12,7 +12,7 @@ pub enum Limit {
     Processes,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Exited {
         code: u8,
@@ -26,7 +26,7 @@ pub enum Ending {
 }
 
 /// A code address on the stack. The module goes by file name, so that it means the same on every shard.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub module: String,
     /// The ELF virtual address of the instruction: for a caller, one that lies within its call.
@@ -36,7 +36,7 @@ pub struct Frame {
 }
 
 /// Where a run was when it died or was stopped.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,

@@ -1,12 +1,18 @@
 //! Who owns a piece of work. Workers and shards agree without talking, because each computes the same answer.
 
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::random::mix;
 use crate::system_test::SystemTest;
 
+/// SplitMix64's finaliser: every input bit changes about half of the output bits.
+pub const fn mix(mut value: u64) -> u64 {
+    value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
+}
+
 /// Machine `index`, from 0, of `count` that share one folder, or likewise one of the jobs that share a unit.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     pub index: u32,
     pub count: u32,
@@ -32,8 +38,8 @@ impl Default for Shard {
 }
 
 /// A hash of a sequence, such as the branches of a path prefix, that is extended one step at a time.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+/// Journals hold these as the ids of alarms and tasks, so `then` and `then_bytes` must not change.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub u64);
 
 impl Key {
@@ -52,8 +58,7 @@ impl Key {
     }
 
     pub fn of_test(test: &SystemTest) -> Key {
-        let bytes = rkyv::to_bytes::<rkyv::rancor::Error>(test).expect("a test is far smaller than 2 GiB");
-        Key::EMPTY.then_bytes(&bytes)
+        Key::EMPTY.then_bytes(&postcard::to_allocvec(test).expect("a test has no part of unknown length"))
     }
 
     /// Which of `owners`, from 0.

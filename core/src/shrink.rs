@@ -1,35 +1,16 @@
 //! Shortening a test, one cut at a time, for as long as it keeps failing the same way.
 
 use alloc::vec::Vec;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::{Part, Piece};
 
 use crate::system_test::{SystemTest, Vary};
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     Argument(u32),
     File(u32),
     Bytes(Piece),
-}
-
-impl Cut {
-    /// The test without what this cuts. A cut that is out of range removes nothing.
-    pub fn applied_to(self, test: &SystemTest) -> SystemTest {
-        let mut shorter = test.clone();
-        match self {
-            Cut::Argument(index) if (index as usize) < test.args.len() => drop(shorter.args.remove(index as usize)),
-            Cut::File(index) if (index as usize) < test.files.len() => drop(shorter.files.remove(index as usize)),
-            Cut::Argument(_) | Cut::File(_) => {}
-            Cut::Bytes(Piece { part, offset, length }) => {
-                if let Some(bytes) = shorter.part_mut(part) {
-                    let end = bytes.len().min(offset as usize + length as usize);
-                    bytes.drain(end.min(offset as usize)..end);
-                }
-            }
-        }
-        shorter
-    }
 }
 
 /// Tries at most `trials` cuts, large ones first, and keeps those for which `still_fails` holds.

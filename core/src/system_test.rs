@@ -1,7 +1,7 @@
 //! The input of one system run.
 
 use alloc::vec::Vec;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::Part;
 
 /// The most bytes that a test may hold, over all its parts.
@@ -9,7 +9,7 @@ pub const MAX_TEST_BYTES: usize = 16 << 20;
 /// The kernel refuses a longer argument or variable (`MAX_ARG_STRLEN`, less the NUL).
 pub const MAX_ARG_BYTES: usize = (128 << 10) - 1;
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FileKind {
     Plain,
     Executable,
@@ -17,35 +17,38 @@ pub enum FileKind {
 }
 
 /// An entry of the working directory.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TestFile {
     /// Relative, with `/` between its components, none of which is `.` or `..`. Parent folders are implied.
     pub path: Vec<u8>,
     pub kind: FileKind,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Variable {
     pub name: Vec<u8>,
     pub value: Vec<u8>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SystemTest {
     /// The arguments after the program's name. None holds a NUL.
     pub args: Vec<Vec<u8>>,
     /// How many leading arguments came from the command line and never vary.
     pub fixed: u32,
+    #[serde(with = "serde_bytes")]
     pub stdin: Vec<u8>,
     pub stdin_is_pipe: bool,
     pub env: Vec<Variable>,
     pub files: Vec<TestFile>,
+    #[serde(with = "serde_bytes")]
     pub request: Vec<u8>,
 }
 
 /// The parts of a test that generators may change.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Vary {
     pub args: bool,
     pub stdin: bool,

@@ -17,6 +17,10 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+pub(crate) fn hex_byte(high: u8, low: u8) -> Option<u8> {
+    Some((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8)
+}
+
 #[cfg(test)]
 mod tests {
     use alloc::format;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use rkyv::{Archive, Deserialize, Serialize, util::AlignedVec};
+use rkyv::util::AlignedVec;
+use serde::{Deserialize, Serialize};
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const MAX_RECORD_BYTES: usize = 1 << 30;
@@ -33,7 +34,7 @@ pub(crate) fn segment_number(file_name: &str) -> Option<u32> {
 
 /// The place after a record, or by default the start. It holds the record's checksum, and so stands for all that
 /// came before: another journal does not accept it.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub(crate) records: u64,
     pub(crate) segment: u32,

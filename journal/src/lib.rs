@@ -3,7 +3,6 @@
 //! What a record means is its writer's business: here it is a kind and a payload.
 
 pub mod checkpoint;
-mod codec;
 mod disk;
 mod error;
 mod format;
@@ -15,13 +14,11 @@ mod salvage;
 mod window;
 mod writer;
 
-pub use codec::{Decode, DecodeError, Encode, access, decode, encode};
 pub use error::{Damage, ReadError, WriteError};
 pub use format::Position;
 use format::{FORMAT, MAX_RECORD_BYTES};
 pub use lock::{Locked, is_locked};
 pub use reader::{Reader, Record, TornTail};
-pub use rkyv::util::AlignedVec;
 pub use salvage::{Salvaged, salvage};
 pub use window::Access;
 pub use writer::Writer;

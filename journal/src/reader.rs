@@ -8,7 +8,7 @@ use std::{
 use rkyv::util::AlignedVec;
 
 use crate::{
-    Access, Damage, Decode, DecodeError, FORMAT, Position, ReadError,
+    Access, Damage, FORMAT, Position, ReadError,
     format::{self, ALIGNMENT, COMPRESSED, Cursor, Frame, HEADER_BYTES, SEAL, segment_path},
     window::Window,
 };
@@ -21,16 +21,6 @@ pub struct Record<'a> {
     /// The place after this record.
     pub position: Position,
     pub payload: &'a [u8],
-}
-
-impl<'a> Record<'a> {
-    pub fn decode<T: Decode>(&self) -> Result<T, DecodeError> {
-        crate::decode(self.payload)
-    }
-
-    pub fn access<T: Decode>(&self) -> Result<&'a T::Archived, DecodeError> {
-        crate::access::<T>(self.payload)
-    }
 }
 
 /// Bytes after the last whole frame, none of which is known to have been synced.

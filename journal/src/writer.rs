@@ -3,7 +3,7 @@
 use std::{fs, io, path::Path};
 
 use crate::{
-    Encode, Locked, MAX_RECORD_BYTES, Position, Reader, WriteError,
+    Locked, MAX_RECORD_BYTES, Position, Reader, WriteError,
     disk::Disk,
     format::{self, COMPRESSED, Cursor, Frame, SEAL, segment_path},
 };
@@ -48,10 +48,6 @@ impl Writer {
     }
 
     /// Returns the position after the record.
-    pub fn append<T: Encode>(&mut self, kind: u16, value: &T) -> Result<Position, WriteError> {
-        self.append_bytes(kind, &crate::encode(value))
-    }
-
     pub fn append_bytes(&mut self, kind: u16, payload: &[u8]) -> Result<Position, WriteError> {
         self.refuse_after_failure()?;
         if payload.len() > MAX_RECORD_BYTES {

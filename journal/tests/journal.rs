@@ -6,6 +6,7 @@ use std::{
 };
 
 use proptest::{prelude::*, test_runner::RngSeed};
+use rkyv::rancor;
 use spandrel_journal::{Access, Position, ReadError, Reader, WriteError, Writer, checkpoint, is_locked, salvage};
 use tempfile::{TempDir, tempdir};
 
@@ -31,8 +32,9 @@ fn journal_of(bytes: &[u8]) -> TempDir {
 fn read(mut reader: Reader) -> Result<Vec<Value>, ReadError> {
     let mut values = Vec::new();
     while let Some(record) = reader.next()? {
-        assert_eq!(record.access::<Value>().unwrap().0, u32::from(record.kind));
-        values.push(record.decode().unwrap());
+        let value = rkyv::from_bytes::<Value, rancor::Error>(record.payload).unwrap();
+        assert_eq!(value.0, u32::from(record.kind));
+        values.push(value);
     }
     Ok(values)
 }
@@ -47,8 +49,12 @@ fn create(dir: &Path) -> Writer {
 
 fn write(dir: &Path, values: &[Value]) -> Vec<Position> {
     let mut writer = create(dir);
-    let append =
-        |value: &Value| writer.append(value.0 as u16, value).and_then(|at| writer.sync().map(|()| at)).unwrap();
+    let append = |value: &Value| {
+        writer
+            .append_bytes(value.0 as u16, &rkyv::to_bytes::<rancor::Error>(value).unwrap())
+            .and_then(|at| writer.sync().map(|()| at))
+            .unwrap()
+    };
     values.iter().map(append).collect()
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::TestIndex;
-use spandrel_core::paths::Kind;
+use spandrel_core::paths;
 use spandrel_journal::{Access, Locked, ReadError, Reader, Record, Writer};
 
 use crate::terminal::{note, printable};
@@ -20,7 +20,7 @@ pub(crate) enum Purpose {
 
 impl Purpose {
     pub(crate) fn of(record: &Record) -> Self {
-        if record.kind < Kind::Started as u16 { Self::Campaign } else { Self::Paths }
+        if paths::Record::name_of(record.kind).is_some() { Self::Paths } else { Self::Campaign }
     }
 }
 

@@ -4,8 +4,8 @@ use spandrel_context::{
     Answer, Assignment, Edge, Encoding, FaultKind, Goal, Layer, Location, Parameter, Part, Piece, Site, Value,
 };
 use spandrel_core::alarm::signal_name;
+use spandrel_core::events::Verdict;
 use spandrel_core::events::{Mapped, Mapping, StopReason};
-use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::Generator;
 use spandrel_core::system_test::{SystemTest, Vary};

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::support::{Scene, fixture};
 
+const LATER_KINDS: [&str; 1] = ["mix"];
+
 /// A later release may add fields, but must keep these and their values.
 fn holds(now: &Value, then: &Value) -> bool {
     match (now, then) {
@@ -24,7 +26,10 @@ fn format_1_reads_as_it_did_and_has_every_kind() {
     let kinds = scene.spandrel("log out --kind none").exits(2).stderr;
     let kinds: BTreeSet<_> = kinds.trim_end().split_once("the kinds are ").unwrap().1.split(", ").collect();
     let events = scene.log("out", &Vec::from_iter(kinds.iter().copied()).join(","));
-    assert_eq!(events.iter().map(|event| event["kind"].as_str().unwrap()).collect::<BTreeSet<_>>(), kinds);
+    assert_eq!(
+        events.iter().map(|event| event["kind"].as_str().unwrap()).chain(LATER_KINDS).collect::<BTreeSet<_>>(),
+        kinds
+    );
 
     let expected = scene.read("out/expected.jsonl");
     assert_eq!(events.len() + 1, expected.lines().count());

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{Failure, SIGABRT, SIGSEGV};
-use crate::events::Mapped;
+use crate::modules::Mapped;
 use crate::outcome::{Frame, Stack};
 use crate::partition::Key;
 

@@ -1,9 +1,9 @@
 //! Alarms that the user accepts. They go by kind and function names, so that a rebuild does not void them.
 
 use alloc::{format, string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::state::Alarm;
+use super::Alarm;
 use crate::text_file;
 
 const KINDS: [&str; 3] = ["signal", "memory", "hang"];
@@ -18,17 +18,17 @@ pub struct BadKnownLine {
     pub number: usize,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-struct Rule {
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rule {
     /// A kind, or the name that a summary starts with.
-    what: String,
+    pub what: String,
     /// Innermost first.
-    functions: Vec<String>,
+    pub functions: Vec<String>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Known {
-    rules: Vec<Rule>,
+    pub(crate) rules: Vec<Rule>,
 }
 
 impl Known {

@@ -7,15 +7,18 @@ mod tests;
 
 use alloc::{format, string::String, vec::Vec};
 use core::fmt;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 pub use frames::{from_panic, is_bystander};
+pub(crate) use known::Rule;
 pub use known::{BadKnownLine, Known};
 
-use crate::events::Mapped;
 use crate::heap_error::{Guard, HeapError, Misuse};
+use crate::modules::Mapped;
+use crate::origin::Origin;
 use crate::outcome::{Ending, Frame, Limit, Stack};
 use crate::partition::Key;
+use crate::system_test::SystemTest;
 
 const SIGABRT: u8 = 6;
 const SIGBUS: u8 = 7;
@@ -25,8 +28,7 @@ const DAMAGE_MESSAGES: [&str; 7] =
     ["(): ", "corrupt", "double free", "malloc.c", "malloc assertion", "stack smashing", "buffer overflow detected"];
 
 /// Names a bug. It is a hash of the failure, so every shard gives the same one.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AlarmId(pub u32);
 
 impl AlarmId {
@@ -42,7 +44,7 @@ impl fmt::Display for AlarmId {
 }
 
 /// What can see an error that raises no signal.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Checker {
     Heap(Guard),
     /// The user's sanitizer build.
@@ -53,7 +55,7 @@ impl Checker {
     pub const HEAP: [Checker; 2] = [Checker::Heap(Guard::After), Checker::Heap(Guard::Before)];
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     Signal(u8),
     /// This checker caught it.
@@ -87,7 +89,7 @@ impl Failure {
 }
 
 /// A failure as one run showed it. Its ids are stored, so that better grouping never changes an old journal.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Symptom {
     pub id: AlarmId,
     /// The id that it has when its callers are unknown, as they are deep in a recursion.
@@ -174,6 +176,18 @@ impl Symptom {
             None => self.name.clone(),
         }
     }
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Alarm {
+    pub symptom: Symptom,
+    /// The names of each frame from the culprit outwards, inlined functions first. A module stands in for a name.
+    pub functions: Vec<Vec<String>>,
+    /// Shortened.
+    pub test: SystemTest,
+    /// Of the test before it was shortened.
+    pub origin: Origin,
+    pub flaky: bool,
 }
 
 fn misuse_name(misuse: Misuse) -> &'static str {

@@ -1,8 +1,7 @@
 use alloc::string::ToString;
 
 use super::*;
-use crate::events::TestIndex;
-use crate::state::{Alarm, Origin};
+use crate::origin::TestIndex;
 
 /// From words such as `libc.so.6:1`, or `f:10` for offset 10 of a module whose function there is `f`.
 fn stack(words: &str) -> Stack {

@@ -1,27 +1,23 @@
 //! Looking for errors that raise no signal, and turning a failure into an alarm.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::{JobId, Mutation, TestIndex};
 use crate::alarm::{Checker, Symptom};
-use crate::heap_error::Guard;
 use crate::outcome::Ending;
 use crate::shrink::Cut;
 use crate::system_test::SystemTest;
 
-/// Errors before a block are the rarer, so one sampled mutant in this many is checked on that side.
-const MUTANTS_PER_GUARD_BEFORE: u32 = 4;
-
 /// A build of the program with a sanitizer.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct OracleBuild {
     /// Absolute.
     pub program: Vec<u8>,
     pub hash: [u8; 32],
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub enum Check {
     /// A kept test, under each of the checkers that are left.
     Kept { test: TestIndex, left: Vec<Checker> },
@@ -36,20 +32,9 @@ impl Check {
             Check::Sample(mutation) => mutation.end.saturating_sub(mutation.next),
         }
     }
-
-    /// That of the run `index` of those that are left.
-    pub fn checker(&self, index: u32) -> Option<Checker> {
-        match self {
-            Check::Kept { left, .. } => left.get(index as usize).copied(),
-            Check::Sample(mutation) => {
-                let is_before = (mutation.next.checked_add(index)? % MUTANTS_PER_GUARD_BEFORE) == 1;
-                Some(Checker::Heap(if is_before { Guard::Before } else { Guard::After }))
-            }
-        }
-    }
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CheckRun {
     pub checker: Checker,
     pub ending: Ending,
@@ -59,7 +44,7 @@ pub struct CheckRun {
 }
 
 /// The next runs of a check. Only the last of them can have caught something new.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Checked {
     pub job: JobId,
     pub runs: Vec<CheckRun>,
@@ -68,7 +53,7 @@ pub struct Checked {
 }
 
 /// How a system run is made.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
     Ordinary,
     /// With no breakpoints and nothing added to the environment.
@@ -79,7 +64,7 @@ pub enum Way {
 }
 
 /// One run of a triage, on the shortest failing test so far, less `cut`.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Trial {
     pub cut: Option<Cut>,
     /// On the test as it was found instead.
@@ -91,7 +76,7 @@ pub struct Trial {
 }
 
 /// An alarm in words. It may hold times and machine paths, and so stays out of the digest.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct AlarmReport {
     /// What happened, a sentence each.
     pub explanation: Vec<String>,
@@ -109,7 +94,7 @@ pub struct AlarmReport {
     pub library: Option<(Vec<u8>, [u8; 32])>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Triaged {
     pub job: JobId,
     pub trials: Vec<Trial>,

@@ -1,12 +1,12 @@
 //! How a test ended and what it printed, so that another build can be held to it.
 
 use alloc::vec::Vec;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::outcome::Ending;
 
 /// What repeating a run has shown.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stability {
     Stable,
     /// Stable as long as the clock starts at the same second.
@@ -16,11 +16,12 @@ pub enum Stability {
     EndingVaries,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Expected {
     pub ending: Ending,
     pub stability: Stability,
     /// Empty if it varies, and only the start if there is a `hash`.
+    #[serde(with = "serde_bytes")]
     pub stdout: Vec<u8>,
     /// BLAKE3 of a stdout that is too long to keep.
     pub hash: Option<[u8; 32]>,

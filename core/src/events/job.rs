@@ -1,28 +1,27 @@
 //! The work that the scheduler names and a worker does.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::{Candidate, Part, Site};
 
 use crate::alarm::Symptom;
-use crate::outcome::Ending;
+use crate::origin::{Origin, TestIndex};
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, Vary};
 
 /// Counts a shard's jobs. A job that is issued again keeps its number.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JobId(pub u64);
 
-/// A place in a shard's corpus.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
-pub struct TestIndex(pub u32);
+/// A place among a shard's `Mix` records.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MixIndex(pub u32);
 
 /// All that is needed to make a batch of mutants again, given the corpus and the stretch's system generator.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Mutation {
-    pub version: u32,
+    /// `None` is mutator 1.
+    pub mix: Option<MixIndex>,
     pub parent: TestIndex,
     /// How many tests and tokens there were to draw on.
     pub donors: u32,
@@ -36,20 +35,7 @@ pub struct Mutation {
     pub end: u32,
 }
 
-impl Mutation {
-    /// A run that had to be cut off costs as much as many others, and its siblings tend to be as slow.
-    const MUTANTS_PER_CUT_OFF: u32 = 32;
-
-    /// Moves past one run.
-    pub fn advance(&mut self, ending: Ending) {
-        self.next = self.next.saturating_add(1);
-        if matches!(ending, Ending::TimedOut | Ending::Capped(_)) {
-            self.end = self.end.saturating_sub(Self::MUTANTS_PER_CUT_OFF);
-        }
-    }
-}
-
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mapping {
     /// Carve one call of a function, counted from 0, and look for pieces of the input in it.
     Match { function: Site, call: u32 },
@@ -57,7 +43,7 @@ pub enum Mapping {
     Exact,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unit {
     pub test: TestIndex,
     pub mapping: Mapping,
@@ -70,7 +56,7 @@ pub struct Unit {
     pub seed: u64,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Lift {
     pub unit: Unit,
     /// Those still to run, in order.
@@ -78,14 +64,14 @@ pub struct Lift {
 }
 
 /// A run that went wrong in a way not seen before.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Suspect {
     pub test: SystemTest,
     pub symptom: Symptom,
-    pub origin: crate::state::Origin,
+    pub origin: Origin,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub enum Job {
     /// Measure a kept test's whole coverage.
     Survey(TestIndex),
@@ -100,7 +86,7 @@ pub enum Job {
 }
 
 /// A job goes to a worker, which knows exactly what the records before this one say.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Issued {
     pub id: JobId,
     /// `None` takes up what is left of an earlier job.
@@ -113,7 +99,7 @@ pub struct Issued {
 }
 
 /// The job's worker died or hung.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Lost {
     pub job: JobId,
     pub cause: String,

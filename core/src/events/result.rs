@@ -1,7 +1,7 @@
 //! What workers report. A job's results may be cut into any number of events: they fold to the same state.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::{
     Assignment, Candidate, Edge, LoadedModule, OpenFile, Parameter, Part, Query, Region, Registers, Routine, Syscall,
     Tally,
@@ -9,15 +9,14 @@ use spandrel_context::{
 
 use super::{CheckRun, Expected, JobId};
 use crate::alarm::Symptom;
-use crate::lift::Verdict;
+use crate::bit_set::BitSet;
 use crate::outcome::Ending;
 use crate::rewrite::Rewrite;
 use crate::shrink::Cut;
-use crate::state::BitSet;
 use crate::system_test::SystemTest;
 
 /// A run worth remembering: it took new edges, or went wrong in a new way.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Find {
     pub test: SystemTest,
     pub new_edges: Vec<Edge>,
@@ -26,7 +25,7 @@ pub struct Find {
     pub expected: Option<Expected>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Surveyed {
     pub job: JobId,
     /// The survey, a run under another clock that also times a seed, and a third if those two differ.
@@ -49,7 +48,7 @@ pub struct Surveyed {
 }
 
 /// One run of the shortest form of a find so far, less `cut`.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trimming {
     pub cut: Cut,
     pub ending: Ending,
@@ -57,7 +56,7 @@ pub struct Trimming {
 }
 
 /// The next mutants of a batch have run. Only the last of them can be a find.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mutated {
     pub job: JobId,
     pub endings: Vec<Ending>,
@@ -65,6 +64,8 @@ pub struct Mutated {
     pub rewrites: Vec<Rewrite>,
     /// The runs that shortened the last mutant.
     pub trimmings: Vec<Trimming>,
+    /// The batch ends this many mutants earlier than planned.
+    pub skipped: u32,
     pub find: Option<Box<Find>>,
 }
 
@@ -72,13 +73,13 @@ pub struct Mutated {
 pub type PageHash = [u8; 16];
 
 /// Memory for the contexts that follow, which name it by content.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pages {
     pub pages: Vec<(PageHash, Vec<u8>)>,
 }
 
 /// A context, with the pages that its exploration touched.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Carved {
     pub job: JobId,
     pub registers: Box<Registers>,
@@ -93,27 +94,27 @@ pub struct Carved {
     pub parameters: Vec<Parameter>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Queried {
     pub job: JobId,
     pub queries: Vec<Query>,
 }
 
 /// A run of a unit's test, changed by these assignments.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rerun {
     pub assignments: Vec<Assignment>,
     pub ending: Ending,
 }
 
 /// Cost, in units of about the time that one emulated instruction takes.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub symbolic: u64,
     pub fuzz: u64,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Explored {
     pub job: JobId,
     /// The carve, and the probes that weed out chance matches.
@@ -134,7 +135,22 @@ pub struct Explored {
     pub dropped: Tally,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// The system run reached the goal that the unit run reached.
+    Confirmed,
+    FunctionNotReached,
+    /// The values arrived, but the goal was missed.
+    GoalMissed,
+    /// The function got what it got before: the match was chance.
+    ValueUnchanged,
+    /// The function got something else: a caller changed the values on the way.
+    ValueTransformed,
+    /// The run missed this goal, but found something new.
+    OtherGoal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LiftOutcome {
     Ran {
         verdict: Verdict,
@@ -150,7 +166,7 @@ pub enum LiftOutcome {
 }
 
 /// What became of a job's next candidate.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lifted {
     pub job: JobId,
     pub outcome: LiftOutcome,

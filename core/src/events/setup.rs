@@ -1,17 +1,17 @@
 //! Events that come from the user, the machine or the clock.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
-use spandrel_context::{Edge, Site, Tally};
+use serde::{Deserialize, Serialize};
+use spandrel_context::Edge;
 
 use super::OracleBuild;
 use crate::alarm::{AlarmId, Known};
-use crate::focus::{Change, Focus};
+use crate::focus::Change;
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
 
 /// What the campaign is. The first record of its journal.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Created {
     /// Absolute, with its symbolic links unresolved.
     pub program: Vec<u8>,
@@ -21,7 +21,7 @@ pub struct Created {
 }
 
 /// What every run is given besides its test.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Environment {
     pub variables: Vec<Variable>,
     pub support: Vec<TestFile>,
@@ -36,7 +36,7 @@ pub struct Environment {
     pub port: Option<u16>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MappingChoice {
     #[default]
     Auto,
@@ -45,7 +45,7 @@ pub enum MappingChoice {
 }
 
 /// A shell command that reads one part of a test and prints a mutant of it.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct OutsideCommand {
     pub script: Vec<u8>,
     /// Where it was typed, so that it means the same after a resume from elsewhere.
@@ -53,7 +53,7 @@ pub struct OutsideCommand {
 }
 
 /// What makes whole inputs.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub enum SystemGenerator {
     None,
     #[default]
@@ -64,7 +64,7 @@ pub enum SystemGenerator {
 }
 
 /// The options that decide what is tried.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub seed: u64,
     pub vary: Vary,
@@ -76,7 +76,7 @@ pub struct Policy {
 }
 
 /// A stretch begins. Jobs that were under way are free to be issued again.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Started {
     pub unix_seconds: u64,
     pub policy: Policy,
@@ -101,63 +101,7 @@ impl Started {
     }
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FunctionInfo {
-    pub start: u32,
-    pub end: u32,
-    pub blocks: u32,
-    /// Conditional jumps, each of which has two edges.
-    pub branches: u32,
-    /// False for a piece that the compiler split off, which is entered by a jump.
-    pub callable: bool,
-}
-
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-pub struct ModuleInfo {
-    pub name: String,
-    pub path: Vec<u8>,
-    pub hash: [u8; 32],
-    /// Sorted. Empty unless the module is covered.
-    pub functions: Vec<FunctionInfo>,
-    /// The names that symbols give, by function start. Sorted.
-    pub names: Vec<(u32, String)>,
-}
-
-/// The build under test. A later one voids everything that depends on addresses.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Mapped {
-    /// Indexed by `ModuleId`.
-    pub modules: Vec<ModuleInfo>,
-    /// What cannot be measured or repeated with this program on this machine.
-    pub shortfalls: Tally,
-    /// The heap checker can replace its allocator.
-    pub checks_heap: bool,
-    pub focus: Focus,
-}
-
-impl Mapped {
-    /// The covered function that holds `site`, and where it starts.
-    pub fn function_at(&self, site: Site) -> Option<(Site, &FunctionInfo)> {
-        let functions = &self.modules.get(site.module.0 as usize)?.functions;
-        let function = functions[..functions.partition_point(|function| function.start <= site.offset)].last()?;
-        (site.offset < function.end).then_some((Site { offset: function.start, ..site }, function))
-    }
-
-    pub fn blocks(&self) -> u64 {
-        self.modules.iter().flat_map(|module| &module.functions).map(|function| u64::from(function.blocks)).sum()
-    }
-
-    /// Equal for two machines exactly when their edges mean the same.
-    pub fn fingerprint(&self) -> [u8; 32] {
-        let mut hasher = blake3::Hasher::new();
-        for module in &self.modules {
-            hasher.update(&module.hash).update(&(module.functions.len() as u64).to_le_bytes());
-        }
-        hasher.finalize().into()
-    }
-}
-
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub enum Arrival {
     Seed {
         name: String,
@@ -174,38 +118,47 @@ pub enum Arrival {
 }
 
 /// A test from outside joins the corpus.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Arrived {
     pub from: Arrival,
     pub test: SystemTest,
 }
 
 /// Words for the mutator, from a dictionary.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Tokens {
     pub tokens: Vec<Vec<u8>>,
 }
 
+/// What the mutator does in the batches that follow.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Mix {
+    /// Each operator's number and weight.
+    pub operators: Vec<(u16, u16)>,
+    /// Lists of words, each for one use.
+    pub words: Vec<Vec<Vec<u8>>>,
+}
+
 /// The folder is near its size limit, so carving stops for the rest of this stretch.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Throttled {
     pub folder_bytes: u64,
 }
 
 /// The `--on-alarm` command has been started for this alarm.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Notified {
     pub alarm: AlarmId,
 }
 
 /// Dates the records before it.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tick {
     /// Running time over all stretches.
     pub elapsed_ms: u64,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
     Time,
     Runs,
@@ -217,7 +170,7 @@ pub enum StopReason {
     Error,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stopped {
     pub reason: StopReason,
 }

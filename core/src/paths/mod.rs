@@ -3,5 +3,5 @@
 mod records;
 mod state;
 
-pub use records::{Baseline, Finished, Kind, Request, SetAside, Started, Stopped, Summary};
+pub use records::{Baseline, Finished, Record, Request, SetAside, Started, Stopped, Summary};
 pub use state::Search;

@@ -1,41 +1,22 @@
-//! The records of a path search. Each is a frozen type: a change needs a new kind.
+//! The records of a path search. `format` says how each is stored.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
 use spandrel_context::{Content, PathOptions, PathTest, Tally, Task};
 
 use crate::partition::Shard;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Started = 100,
-    Baseline,
-    Finished,
-    SetAside,
-    Stopped,
-}
-
-impl Kind {
-    pub const ALL: [Self; 5] = [Self::Started, Self::Baseline, Self::Finished, Self::SetAside, Self::Stopped];
-
-    pub fn of(number: u16) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| *kind as u16 == number)
-    }
-
-    /// In the log.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Started => "started",
-            Self::Baseline => "baseline",
-            Self::Finished => "finished",
-            Self::SetAside => "set_aside",
-            Self::Stopped => "stopped",
-        }
-    }
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "records are folded one at a time")]
+pub enum Record {
+    Started(Started),
+    Baseline(Baseline),
+    Finished(Finished),
+    SetAside(SetAside),
+    Stopped(Stopped),
 }
 
 /// All that is needed to build the function again and search it.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Request {
     /// What relative paths are relative to.
     pub directory: String,
@@ -49,7 +30,7 @@ pub struct Request {
 }
 
 /// The records that follow in this shard's journal belong to the search with this `identity`.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Started {
     pub request: Request,
     /// A hash of the compiled code and the options.
@@ -60,13 +41,13 @@ pub struct Started {
 }
 
 /// What the watched globals hold before any call.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Baseline {
     pub globals: Vec<Content>,
 }
 
 /// A task, its tests and the tasks that it leaves for later. The tests have been run on the real CPU.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Finished {
     pub task: u64,
     pub worker: u32,
@@ -82,13 +63,13 @@ pub struct Finished {
 }
 
 /// A task that ended too many workers.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SetAside {
     pub task: u64,
     pub reason: String,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     pub paths: u64,
     pub failures: u64,
@@ -96,7 +77,7 @@ pub struct Summary {
 }
 
 /// The tests were written out. Only then are tests of one path merged, so only this count is exact.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stopped {
     /// How many tasks had finished, over all shards.
     pub tasks: u64,

@@ -2,9 +2,12 @@
 
 use alloc::boxed::Box;
 
-use crate::alarm::Failure;
+use super::ledger::RUN_WORK;
+use super::{Scheduler, hangs};
+use crate::alarm::{Checker, Failure};
 use crate::events::{Check, Job, Mutation};
-use crate::state::{Campaign, CheckCost, Origin, RUN_WORK};
+use crate::heap_error::Guard;
+use crate::state::{Campaign, CheckCost, Origin};
 
 /// Each may cost one part in this many of what the search has cost.
 const REQUIRED_SHARE: u64 = 8;
@@ -21,6 +24,8 @@ const FIRST_HANG_MICROS: u64 = 8_000_000;
 /// Early on, the surveys and checks of a few finds would pass for a stall.
 const MIN_STALL_RUNS: u64 = 500;
 const SAMPLED_MUTANTS: u32 = 16;
+/// Errors before a block are the rarer, so one sampled mutant in this many is checked on that side.
+const MUTANTS_PER_GUARD_BEFORE: u32 = 4;
 
 /// Estimates, since the clock must not steer a campaign.
 const QUICK_RUN_MICROS: u64 = 150;
@@ -36,39 +41,52 @@ pub fn hang_limit_ms(timeout_ms: u64) -> u64 {
     timeout_ms.saturating_mul(10).max(5000)
 }
 
+/// That of the run `index` of those that a check has left.
+pub fn checker(check: &Check, index: u32) -> Option<Checker> {
+    match check {
+        Check::Kept { left, .. } => left.get(index as usize).copied(),
+        Check::Sample(mutation) => {
+            let is_before = (mutation.next.checked_add(index)? % MUTANTS_PER_GUARD_BEFORE) == 1;
+            Some(Checker::Heap(if is_before { Guard::Before } else { Guard::After }))
+        }
+    }
+}
+
 pub(super) fn waiting_crash(campaign: &Campaign) -> Option<Job> {
     let waiting = &campaign.progress().alarms.waiting;
     waiting.iter().find(|suspect| suspect.symptom.failure != Failure::Hang).cloned().map(Box::new).map(Job::Triage)
 }
 
 /// The check or hang whose turn it is. Shares do not bind when there is nothing else to do.
-pub(super) fn next(campaign: &Campaign, is_idle: bool) -> Option<Job> {
-    hang(campaign, is_idle).or_else(|| kept_test(campaign, is_idle)).or_else(|| sample(campaign))
+pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
+    hang(scheduler, campaign, is_idle)
+        .or_else(|| kept_test(scheduler, campaign, is_idle))
+        .or_else(|| sample(scheduler, campaign))
 }
 
-fn kept_test(campaign: &Campaign, is_idle: bool) -> Option<Job> {
+fn kept_test(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let (test, left) = campaign.unchecked()?;
     let progress = campaign.progress();
     let is_seed = matches!(progress.origins()[test.0 as usize], Origin::Seed(_));
-    let allowance = CHECK_ADVANCE_MICROS + search_micros(campaign) / REQUIRED_SHARE;
+    let allowance = CHECK_ADVANCE_MICROS + search_micros(scheduler, campaign) / REQUIRED_SHARE;
     let is_due = is_idle || is_seed || check_micros(campaign, progress.checks.required) <= allowance;
     is_due.then_some(Job::Check(Check::Kept { test, left }))
 }
 
-fn sample(campaign: &Campaign) -> Option<Job> {
+fn sample(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     let checks = &campaign.progress().checks;
-    let batch = checks.batch.as_ref().filter(|_| campaign.build().checks_heap)?;
+    let batch = scheduler.unsampled.as_ref().filter(|_| campaign.build().checks_heap)?;
     let end = batch.end.min(batch.next.saturating_add(SAMPLED_MUTANTS));
     let share = if has_stalled(campaign) { STALLED_SAMPLE_SHARE } else { SAMPLE_SHARE };
-    let is_due = check_micros(campaign, checks.sampled) <= search_micros(campaign) / share;
+    let is_due = check_micros(campaign, checks.sampled) <= search_micros(scheduler, campaign) / share;
     is_due.then(|| Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
 }
 
-fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
+fn hang(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let (progress, alarms) = (campaign.progress(), &campaign.progress().alarms);
     let hangs = alarms.waiting.iter().filter(|suspect| suspect.symptom.failure == Failure::Hang);
     let is_under_way = |job: &Job| matches!(job, Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang);
-    if hangs.clone().next().is_none() || progress.agenda.open.values().any(is_under_way) {
+    if hangs.clone().next().is_none() || progress.jobs.open.values().any(is_under_way) {
         return None;
     }
     let raised = alarms.raised.iter().filter(|alarm| alarm.symptom.failure == Failure::Hang).count() as u64;
@@ -77,10 +95,13 @@ fn hang(campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let is_urgent = campaign.stretch().until_alarm || has_stalled(campaign);
     let advance_ms = one_hang_ms.saturating_mul(raised.min(FREE_HANGS - 1)).saturating_add(one_hang_ms / 2);
     let (advance_ms, share) = if is_urgent { (advance_ms, URGENT_HANG_SHARE) } else { (0, HANG_SHARE) };
-    let is_due = (is_urgent || search_micros(campaign) >= FIRST_HANG_MICROS)
-        && campaign.hang_ms() <= advance_ms.saturating_add(search_micros(campaign) / 1000 / share);
+    let is_due = (is_urgent || search_micros(scheduler, campaign) >= FIRST_HANG_MICROS)
+        && scheduler.hang_ms <= advance_ms.saturating_add(search_micros(scheduler, campaign) / 1000 / share);
     let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
-    due.min_by_key(|suspect| alarms.doubt(&suspect.test, &suspect.symptom)).cloned().map(Box::new).map(Job::Triage)
+    due.min_by_key(|suspect| hangs::doubt(campaign, &suspect.test, &suspect.symptom))
+        .cloned()
+        .map(Box::new)
+        .map(Job::Triage)
 }
 
 /// Whether the last third of the runs has covered nothing new.
@@ -99,9 +120,9 @@ fn run_micros(campaign: &Campaign) -> u64 {
     QUICK_RUN_MICROS + cost.all_blocks / cost.runs.max(1) / BLOCKS_PER_MICRO
 }
 
-fn search_micros(campaign: &Campaign) -> u64 {
+fn search_micros(scheduler: &Scheduler, campaign: &Campaign) -> u64 {
     let progress = campaign.progress();
-    let work = (progress.ledger.total_work() / RUN_WORK).saturating_mul(QUICK_RUN_MICROS);
+    let work = (scheduler.ledger.total_work() / RUN_WORK).saturating_mul(QUICK_RUN_MICROS);
     work.max(progress.counts().runs.saturating_mul(run_micros(campaign)))
 }
 

@@ -3,7 +3,7 @@
 use crate::events::{Job, Mapping, MappingChoice, Unit};
 use crate::state::Campaign;
 
-use super::units;
+use super::{Scheduler, units};
 
 /// After this many carves in a row that did not pay, a chosen function waits its turn like any other.
 const MAX_FRUITLESS: u32 = 6;
@@ -12,8 +12,8 @@ const MAX_FRUITLESS: u32 = 6;
 const FIRST_TEST_CALLS: u32 = 64;
 
 /// The chosen function that has been tried least since it last paid.
-pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
-    let (policy, functions) = (&campaign.stretch().policy, &campaign.progress().functions.0);
+pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Option<Job> {
+    let (policy, functions) = (&campaign.stretch().policy, &scheduler.functions.0);
     if !(policy.symbolic || policy.fuzz) || policy.mapping == MappingChoice::Exact || campaign.is_throttled() {
         return None;
     }
@@ -22,7 +22,7 @@ pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
     let open = entered().filter_map(|(site, function)| {
         let is_early = |&(test, call): &_| Some(test) == function.first_tried && call < calls_each;
         let call = match function.fruitless < MAX_FRUITLESS {
-            true => units::untried_call(campaign, site, function),
+            true => units::untried_call(scheduler, campaign, site, function),
             false => function.later_calls.iter().copied().find(is_early),
         };
         Some((function.fruitless, site, call?))

@@ -2,15 +2,18 @@
 
 use alloc::vec::Vec;
 
-use super::{parents, units};
+use super::ledger::{Ledger, RUN_WORK};
+use super::{Scheduler, parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
-use crate::mutate;
-use crate::state::{Campaign, Generator, Ledger, RUN_WORK};
+use crate::state::{Campaign, Generator};
 
 /// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
 const SHORTEST_BATCH: u64 = 64;
 const LONGEST_BATCH: u64 = 1024;
 const RUNS_PER_DRY_BATCH: u64 = 4;
+/// A run that had to be cut off costs as much as many others, and its siblings tend to be as slow. So its batch ends
+/// this much earlier.
+pub const MUTANTS_PER_CUT_OFF: u32 = 32;
 /// The shares that go by recent yield. Each generator's floor comes on top.
 const EARNED_SHARES: u128 = 1000;
 /// Keeps one lucky job from looking like a rate.
@@ -26,28 +29,28 @@ fn floor(generator: Generator) -> u128 {
     }
 }
 
-pub(super) fn next(campaign: &Campaign, seed: u64) -> Option<Job> {
+pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Option<Job> {
     let policy = &campaign.stretch().policy;
-    let usage = usage(&campaign.progress().ledger);
+    let usage = usage(&scheduler.ledger);
     let mut order: Vec<Generator> = [Generator::Mutator, Generator::MatchSolver, Generator::ExactSolver].into();
     order.sort_by_key(|generator| usage[*generator as usize]);
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
     let may_match = carves && policy.mapping != MappingChoice::Exact;
     let may_follow = carves && policy.mapping != MappingChoice::Match;
-    if let Some(unit) = campaign.progress().next_share.filter(|_| may_follow && policy.symbolic) {
+    if let Some(unit) = scheduler.next_share.filter(|_| may_follow && policy.symbolic) {
         return Some(Job::Explore(Unit { seed, fuzz: unit.fuzz && policy.fuzz, ..unit }));
     }
     order.into_iter().find_map(|generator| {
         let (test, mapping, effort) = match generator {
             Generator::Mutator if policy.system != SystemGenerator::None => {
-                return Some(batch(campaign, parents::choose(campaign)?, seed));
+                return batch(scheduler, campaign, parents::choose(scheduler, campaign)?, seed);
             }
-            Generator::MatchSolver if may_match => units::next_call(campaign)?,
+            Generator::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
             Generator::ExactSolver if may_follow => may_match
-                .then(|| units::new_function(campaign))
+                .then(|| units::new_function(scheduler, campaign))
                 .flatten()
-                .or_else(|| units::next_whole_run(campaign))?,
+                .or_else(|| units::next_whole_run(scheduler, campaign))?,
             _ => return None,
         };
         let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize]
@@ -71,24 +74,26 @@ fn usage(ledger: &Ledger) -> [u128; Generator::ALL.len()] {
     })
 }
 
-fn batch(campaign: &Campaign, parent: TestIndex, seed: u64) -> Job {
+fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u64) -> Option<Job> {
     let progress = campaign.progress();
-    let dry_batches = progress.ledger.account(Generator::Mutator).dry_jobs;
-    Job::Mutate(Mutation {
-        version: mutate::VERSION,
+    let dry_batches = scheduler.ledger.account(Generator::Mutator).dry_jobs;
+    Some(Job::Mutate(Mutation {
+        mix: Some(campaign.mix()?.0),
         parent,
         donors: progress.tests().len() as u32,
         tokens: progress.tokens().len() as u32,
         vary: campaign.stretch().policy.vary,
-        unread: progress.corpus.standings[parent.0 as usize].unread.clone(),
+        unread: progress.corpus.entries[parent.0 as usize].unread.clone(),
         seed,
         next: 0,
         end: (SHORTEST_BATCH + RUNS_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH) as u32,
-    })
+    }))
 }
 
 #[cfg(test)]
 mod tests {
+    use spandrel_context::{Edge, ModuleId};
+
     use super::*;
 
     /// The part of 2,000 equal jobs that each generator gets, in percent, if only `finder`'s find anything.
@@ -98,8 +103,7 @@ mod tests {
             ledger.fade();
             let next = Generator::ALL.into_iter().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
             ledger.charge(next, 200 * RUN_WORK);
-            let edges = u64::from(finder == Some(next));
-            ledger.credit(next, edges, edges);
+            ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
             jobs[next as usize] += 1;
         }
         jobs.map(|count| count / 20)

@@ -1,17 +1,29 @@
-//! Chooses the next job: a pure function of the state, which it never changes.
+//! Chooses the next job: a pure function of the state, and of accounts that the scheduler keeps of the same events.
+//! No replay needs any of it, so all of it may be tuned.
 
+mod accounts;
 mod alarms;
+mod backoff;
+mod carves;
 mod focus;
+mod frontier;
 mod generators;
+mod hangs;
+mod ledger;
 mod parents;
+mod proximity;
+mod queue;
 mod units;
 
-pub use alarms::{CHECK_SLOWDOWN, hang_limit_ms};
+pub use alarms::{CHECK_SLOWDOWN, checker, hang_limit_ms};
+pub use generators::MUTANTS_PER_CUT_OFF;
+pub use hangs::is_news;
 
-use spandrel_context::Goal;
+use serde::{Deserialize, Serialize};
+use spandrel_context::{Attempt, Goal};
 
 use crate::alarm::Failure;
-use crate::events::{Issued, Job, JobId};
+use crate::events::{Issued, Job, JobId, Mapping, Mutation, Unit};
 use crate::random::Random;
 use crate::state::{Campaign, Origin};
 
@@ -34,29 +46,60 @@ pub enum Phase {
     Closing,
 }
 
-/// The job that an idle worker should do, if there is one now.
-pub fn next(campaign: &Campaign, phase: Phase) -> Option<Issued> {
-    let progress = campaign.progress();
-    let spent = progress.counts().runs + campaign.runs_promised();
-    let runs_left = match phase {
-        Phase::Searching => campaign.stretch().own_run_limit().map_or(u64::MAX, |limit| limit.saturating_sub(spent)),
-        Phase::Closing => 0,
-    };
-    let issue = |id: JobId, job: &Job, is_new: bool| Issued {
-        id,
-        job: is_new.then(|| job.clone()),
-        coverage: progress.edges().len() as u32,
-        runs: if is_crash_triage(job) { TRIAGE_RUNS } else { u64::from(runs_wanted(job)).min(runs_left) as u32 },
-        timeout_ms: timeout_ms(campaign),
-    };
-    let affordable = |job: &Job| runs_left > 0 || is_crash_triage(job);
-    let mut unassigned = progress.agenda.open.iter().filter(|(id, _)| !campaign.is_assigned(**id));
-    if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
-        return Some(issue(*id, job, false));
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scheduler {
+    ledger: ledger::Ledger,
+    queue: queue::Queue,
+    functions: carves::Functions,
+    frontier: frontier::Frontier,
+    proximity: proximity::Proximity,
+    backoff: backoff::Backoff,
+    /// Of the round that is being divided among the workers.
+    next_share: Option<Unit>,
+    /// The latest batch of mutants, until the heap checker has sampled it.
+    unsampled: Option<Mutation>,
+    /// An estimate of what the triage of hangs has taken.
+    hang_ms: u64,
+}
+
+impl Scheduler {
+    /// The job that an idle worker should do, if there is one now.
+    pub fn next(&self, campaign: &Campaign, phase: Phase) -> Option<Issued> {
+        let progress = campaign.progress();
+        let spent = progress.counts().runs + campaign.runs_promised();
+        let runs_left = match phase {
+            Phase::Searching => {
+                campaign.stretch().own_run_limit().map_or(u64::MAX, |limit| limit.saturating_sub(spent))
+            }
+            Phase::Closing => 0,
+        };
+        let issue = |id: JobId, job: &Job, is_new: bool| Issued {
+            id,
+            job: is_new.then(|| job.clone()),
+            coverage: progress.edges().len() as u32,
+            runs: if is_crash_triage(job) { TRIAGE_RUNS } else { u64::from(runs_wanted(job)).min(runs_left) as u32 },
+            timeout_ms: timeout_ms(campaign),
+        };
+        let affordable = |job: &Job| runs_left > 0 || is_crash_triage(job);
+        let mut unassigned = progress.jobs.open.iter().filter(|(id, _)| !campaign.is_assigned(**id));
+        if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
+            return Some(issue(*id, job, false));
+        }
+        let crash = alarms::waiting_crash(campaign);
+        let job = crash.or_else(|| (runs_left > 0).then(|| new_job(self, campaign)).flatten())?;
+        Some(issue(progress.jobs.next_id, &job, true))
     }
-    let crash = alarms::waiting_crash(campaign);
-    let job = crash.or_else(|| (runs_left > 0).then(|| new_job(campaign)).flatten())?;
-    Some(issue(progress.agenda.next_id, &job, true))
+
+    /// Whether a goal is neither reached nor given up.
+    pub fn wants(&self, campaign: &Campaign, goal: Goal, mapping: Mapping) -> bool {
+        let progress = campaign.progress();
+        !progress.has_reached(goal) && !self.backoff.has_given_up(goal, mapping, progress.counts().contexts)
+    }
+
+    /// Whether this exploration should make an attempt, given the focus and how often it has failed.
+    pub fn is_due(&self, campaign: &Campaign, attempt: Attempt, unit: &Unit) -> bool {
+        self.backoff.allow(attempt, unit) && proximity::is_in_focus(campaign, attempt.goal, unit.mapping)
+    }
 }
 
 /// The limit of one ordinary run.
@@ -75,7 +118,7 @@ pub fn is_futile(campaign: &Campaign) -> bool {
     can_tell && !progress.counts().input_used && next_survey(campaign).is_none() && !is_timing_seeds(campaign)
 }
 
-fn new_job(campaign: &Campaign) -> Option<Job> {
+fn new_job(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     if let Some(survey) = next_survey(campaign) {
         return Some(survey);
     }
@@ -84,24 +127,26 @@ fn new_job(campaign: &Campaign) -> Option<Job> {
     }
     let progress = campaign.progress();
     let policy = &campaign.stretch().policy;
-    let stream = progress.agenda.next_id.0 ^ u64::from(policy.shard.index) << 48;
-    alarms::next(campaign, false)
+    let stream = progress.jobs.next_id.0 ^ u64::from(policy.shard.index) << 48;
+    alarms::next(scheduler, campaign, false)
         .or_else(|| {
             let seed = Random::new(policy.seed, stream).bits();
-            focus::next(campaign, seed).or_else(|| generators::next(campaign, seed)).filter(|_| !is_futile(campaign))
+            focus::next(scheduler, campaign, seed)
+                .or_else(|| generators::next(scheduler, campaign, seed))
+                .filter(|_| !is_futile(campaign))
         })
-        .or_else(|| alarms::next(campaign, true))
+        .or_else(|| alarms::next(scheduler, campaign, true))
 }
 
 fn next_survey(campaign: &Campaign) -> Option<Job> {
-    campaign.progress().corpus.indexed().find(|(_, standing)| !standing.surveyed).map(|(test, _)| Job::Survey(test))
+    campaign.progress().corpus.indexed().find(|(_, entry)| !entry.surveyed).map(|(test, _)| Job::Survey(test))
 }
 
 /// The seeds set the limit of every later run, so nothing else starts until they have run.
 fn is_timing_seeds(campaign: &Campaign) -> bool {
     let progress = campaign.progress();
     let is_seed = |index: u32| matches!(progress.origins()[index as usize], Origin::Seed(_));
-    progress.agenda.open.values().any(|job| matches!(job, Job::Survey(test) if is_seed(test.0)))
+    progress.jobs.open.values().any(|job| matches!(job, Job::Survey(test) if is_seed(test.0)))
 }
 
 /// The one kind of job that goes on past a limit.

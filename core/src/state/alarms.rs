@@ -1,30 +1,13 @@
 //! Failures: those that wait for triage, and those that it confirmed.
 
 use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use alloc::vec::Vec;
+use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
-use crate::alarm::{AlarmId, Failure, Symptom};
-use crate::events::{Job, Suspect, Triaged, Trial};
-use crate::system_test::{SystemTest, Vary};
-
-/// Timeouts are common and dear to confirm, so few may wait.
-const MAX_WAITING_HANGS: usize = 16;
-/// Numbers up to this long ask for no more work than a run has time for.
-const HARMLESS_DIGITS: usize = 4;
-
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-pub struct Alarm {
-    pub symptom: Symptom,
-    /// The names of each frame from the culprit outwards, inlined functions first. A module stands in for a name.
-    pub functions: Vec<Vec<String>>,
-    /// Shortened.
-    pub test: SystemTest,
-    /// Of the test before it was shortened.
-    pub origin: Origin,
-    pub flaky: bool,
-}
+use crate::alarm::{Alarm, AlarmId, Failure, Symptom};
+use crate::events::{Job, Suspect, Triaged};
+use crate::system_test::SystemTest;
 
 impl Alarm {
     /// The alarm that a triage ends in, if any.
@@ -34,7 +17,7 @@ impl Alarm {
     }
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Alarms {
     pub raised: Vec<Alarm>,
     pub waiting: Vec<Suspect>,
@@ -43,29 +26,7 @@ pub(crate) struct Alarms {
     /// Triage has made an alarm of it, under this id or another.
     settled: BTreeSet<AlarmId>,
     /// How often a timeout in this place has proved only slow.
-    cleared: BTreeMap<AlarmId, u32>,
-}
-
-/// The length of the longest number in a test, unless that is harmless.
-fn digits_asked(test: &SystemTest) -> usize {
-    let parts = test.varying_parts(Vary::ALL);
-    let contents = parts.into_iter().filter_map(|part| test.part(part));
-    let numbers = contents.flat_map(|bytes| bytes.split(|byte| !byte.is_ascii_digit()));
-    numbers.map(<[u8]>::len).max().unwrap_or(0).max(HARMLESS_DIGITS)
-}
-
-/// How long a hang may be shortened, if each cut has this limit.
-pub fn hang_shortening_ms(limit_ms: u64) -> u64 {
-    limit_ms.saturating_mul(16).max(2000)
-}
-
-/// An estimate. Shortening tends to tests that end just within the limit, so runs that end cost time too.
-fn hang_triage_ms(trials: &[Trial]) -> u64 {
-    let estimate = |trial: &Trial| trial.limit_ms >> u8::from(Failure::of(trial.ending) != Some(Failure::Hang));
-    let sum = |trials: &[&Trial]| trials.iter().fold(0u64, |sum, trial| sum.saturating_add(estimate(trial)));
-    let (cuts, others): (Vec<_>, Vec<_>) = trials.iter().partition(|trial| trial.cut.is_some());
-    let allowance = cuts.first().map_or(0, |cut| hang_shortening_ms(cut.limit_ms));
-    sum(&cuts).min(allowance).saturating_add(sum(&others))
+    pub cleared: BTreeMap<AlarmId, u32>,
 }
 
 impl Alarms {
@@ -73,38 +34,23 @@ impl Alarms {
         self.settled.contains(&symptom.id) || self.raised.iter().any(|alarm| alarm.symptom.is_same_bug(symptom))
     }
 
-    /// Lower for a timeout that is likelier to be a bug: a test with a huge number has probably asked for the work.
-    pub(crate) fn doubt(&self, test: &SystemTest, symptom: &Symptom) -> (usize, u32, u32) {
-        (digits_asked(test), self.cleared.get(&symptom.id).copied().unwrap_or(0), test.size().max(1).ilog2())
-    }
-
-    /// The place in the queue that a symptom would take: at its end, or that of a more doubtful hang.
-    fn place_for(&self, test: &SystemTest, symptom: &Symptom) -> Option<usize> {
+    /// Where a symptom would wait. Of the timeouts in one place only the latest does, unless a seed's is there.
+    pub(crate) fn place_for(&self, symptom: &Symptom) -> Option<usize> {
         if self.is_settled(symptom) || self.open.contains(&symptom.id) {
             return None;
         }
-        let twin = self.waiting.iter().position(|suspect| suspect.symptom.is_same_bug(symptom));
-        if symptom.failure != Failure::Hang {
-            return twin.is_none().then_some(self.waiting.len());
-        }
-        let doubt_at = |index: &usize| self.doubt(&self.waiting[*index].test, &self.waiting[*index].symptom);
-        let hangs = (0..self.waiting.len()).filter(|index| self.waiting[*index].symptom.failure == Failure::Hang);
-        if twin.is_none() && hangs.clone().count() < MAX_WAITING_HANGS {
+        let Some(twin) = self.waiting.iter().position(|suspect| suspect.symptom.is_same_bug(symptom)) else {
             return Some(self.waiting.len());
-        }
-        twin.or_else(|| hangs.max_by_key(doubt_at)).filter(|rival| self.doubt(test, symptom) < doubt_at(rival))
-    }
-
-    pub(crate) fn is_news(&self, test: &SystemTest, symptom: &Symptom) -> bool {
-        self.place_for(test, symptom).is_some()
+        };
+        (symptom.failure == Failure::Hang && !matches!(self.waiting[twin].origin, Origin::Seed(_))).then_some(twin)
     }
 
     /// Whether the symptom was news.
     pub(crate) fn suspect(&mut self, test: &SystemTest, symptom: &Symptom, origin: Origin) -> bool {
-        let Some(place) = self.place_for(test, symptom) else { return false };
+        let Some(place) = self.place_for(symptom) else { return false };
         let suspect = Suspect { test: test.clone(), symptom: symptom.clone(), origin };
         match self.waiting.get_mut(place) {
-            Some(rival) => *rival = suspect,
+            Some(twin) => *twin = suspect,
             None => self.waiting.push(suspect),
         }
         true
@@ -129,14 +75,11 @@ impl Alarms {
 impl Campaign {
     pub(super) fn triaged(&mut self, triaged: &Triaged, effects: &mut Vec<Effect>) -> Result<(), FoldError> {
         let progress = &mut self.progress;
-        let Job::Triage(suspect) = progress.agenda.job(triaged.job)? else {
+        let Job::Triage(suspect) = progress.jobs.job(triaged.job)? else {
             return Err(FoldError::NoSuchJob(triaged.job));
         };
         let (was, origin) = (suspect.symptom.id, suspect.origin);
-        if suspect.symptom.failure == Failure::Hang {
-            self.hang_ms = self.hang_ms.saturating_add(hang_triage_ms(&triaged.trials));
-        }
-        progress.agenda.open.remove(&triaged.job);
+        progress.jobs.open.remove(&triaged.job);
         progress.alarms.open.remove(&was);
         let Some(alarm) = Alarm::of(triaged, origin) else {
             // A slow test says little about the next one that times out in the same place.

@@ -1,15 +1,15 @@
 //! What has been run under a checker, and what that has cost.
 
 use alloc::vec::Vec;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::{Campaign, FoldError, Origin};
 use crate::alarm::{Checker, Failure};
-use crate::events::{Check, CheckRun, Checked, Job, Mutation, OracleBuild, TestIndex};
+use crate::events::{Check, CheckRun, Checked, Job, OracleBuild, TestIndex};
 use crate::outcome::Ending;
 use crate::system_test::SystemTest;
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CheckCost {
     pub runs: u64,
     pub guarded_blocks: u64,
@@ -17,13 +17,11 @@ pub(crate) struct CheckCost {
     pub timeouts: u64,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Checks {
     /// The first kept test that has not been given to the heap checker, and to the oracle build.
     pub next_for_heap: u32,
     pub next_for_oracle: u32,
-    /// The latest batch of mutants, until it is sampled.
-    pub batch: Option<Mutation>,
     /// Of kept tests and lifts, and of samples.
     pub required: CheckCost,
     pub sampled: CheckCost,
@@ -31,10 +29,7 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(super) fn begin(&mut self, check: &Check) {
-        let Check::Kept { test, left } = check else {
-            self.batch = None;
-            return;
-        };
+        let Check::Kept { test, left } = check else { return };
         for checker in left {
             let next = if *checker == Checker::Oracle { &mut self.next_for_oracle } else { &mut self.next_for_heap };
             *next = test.0.saturating_add(1);
@@ -43,7 +38,7 @@ impl Checks {
 
     /// A new build must be checked again.
     pub(super) fn restart(&mut self) {
-        (self.next_for_heap, self.next_for_oracle, self.batch) = (0, 0, None);
+        (self.next_for_heap, self.next_for_oracle) = (0, 0);
     }
 }
 
@@ -63,7 +58,7 @@ impl Campaign {
         progress.checks.next_for_oracle = 0;
         let by_oracle = Failure::Memory(Checker::Oracle);
         progress.alarms.waiting.retain(|suspect| suspect.symptom.failure != by_oracle);
-        progress.agenda.open.retain(|_, job| match job {
+        progress.jobs.open.retain(|_, job| match job {
             Job::Triage(suspect) if suspect.symptom.failure == by_oracle => {
                 progress.alarms.open.remove(&suspect.symptom.id);
                 false
@@ -99,13 +94,13 @@ impl Campaign {
     pub fn check_counts(&self) -> (u64, u64) {
         let progress = &self.progress;
         let queued = self.unchecked().map_or(0, |(test, _)| progress.tests().len() - test.0 as usize);
-        let begun = progress.agenda.open.values().filter(|job| matches!(job, Job::Check(Check::Kept { .. }))).count();
+        let begun = progress.jobs.open.values().filter(|job| matches!(job, Job::Check(Check::Kept { .. }))).count();
         (progress.checks.required.runs + progress.checks.sampled.runs, (queued + begun) as u64)
     }
 
     pub(super) fn checked(&mut self, checked: &Checked) -> Result<(), FoldError> {
         let progress = &mut self.progress;
-        let Some(Job::Check(check)) = progress.agenda.open.get_mut(&checked.job) else {
+        let Some(Job::Check(check)) = progress.jobs.open.get_mut(&checked.job) else {
             return Err(FoldError::NoSuchJob(checked.job));
         };
         let origin = match check {
@@ -120,7 +115,7 @@ impl Campaign {
         };
         let is_sample = matches!(check, Check::Sample(_));
         if check.runs_left() == 0 {
-            progress.agenda.open.remove(&checked.job);
+            progress.jobs.open.remove(&checked.job);
         }
         if let Some((test, symptom)) = &checked.caught {
             progress.alarms.suspect(test, symptom, origin);

@@ -1,27 +1,17 @@
 //! The tests that are kept, and what is known of each.
 
 use alloc::{collections::BTreeSet, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::Part;
 
-use super::shelf::Shelf;
-use super::{BitSet, FoldError};
-use crate::events::TestIndex;
+use super::FoldError;
+use super::test_store::TestStore;
+use crate::events::{BitSet, Origin, TestIndex};
 use crate::partition::Key;
 use crate::system_test::SystemTest;
 
-/// Where a test came from. `run` counts the shard's system runs from 1.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Seed(TestIndex),
-    Import { shard: u32, test: TestIndex },
-    Afl(TestIndex),
-    Mutant { parent: TestIndex, run: u64 },
-    Lift { parent: TestIndex, run: u64 },
-}
-
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Entry {
     pub surveyed: bool,
     /// It exits with 0 and prints no error, so it is likely to be a valid input.
     pub is_accepted: bool,
@@ -31,27 +21,16 @@ pub(crate) struct Standing {
     pub edges: BitSet,
     /// Content that may vary, and that its run did not read.
     pub unread: Vec<Part>,
-    /// A stand-in for running time that is the same on every machine.
-    pub cost: u64,
-    /// The edges that no cheaper test is known to take. Turns of loops do not count.
-    pub cheapest_for: u32,
-    pub mutants: u64,
-    pub finds: u32,
-    pub timeouts: u32,
-    pub exact_rounds: u8,
-    /// The last round is under way, or left nothing to try.
-    pub exact_settled: bool,
+    pub size: u64,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Corpus {
-    pub tests: Shelf,
+    pub tests: TestStore,
     pub origins: Vec<Origin>,
     pub keys: Vec<Key>,
-    pub standings: Vec<Standing>,
+    pub entries: Vec<Entry>,
     distinct: BTreeSet<Key>,
-    /// By edge number.
-    cheapest: Vec<Option<TestIndex>>,
 }
 
 impl Corpus {
@@ -66,7 +45,7 @@ impl Corpus {
         self.keys.push(key);
         self.tests.push(test.clone());
         self.origins.push(origin);
-        self.standings.push(Standing::default());
+        self.entries.push(Entry { size: test.size() as u64, ..Entry::default() });
         index
     }
 
@@ -74,37 +53,15 @@ impl Corpus {
         self.distinct.contains(&Key::of_test(test))
     }
 
-    pub(crate) fn standing(&mut self, test: TestIndex) -> Result<&mut Standing, FoldError> {
-        self.standings.get_mut(test.0 as usize).ok_or(FoldError::NoSuchTest(test))
+    pub(crate) fn entry(&mut self, test: TestIndex) -> Result<&mut Entry, FoldError> {
+        self.entries.get_mut(test.0 as usize).ok_or(FoldError::NoSuchTest(test))
     }
 
-    pub(crate) fn indexed(&self) -> impl DoubleEndedIterator<Item = (TestIndex, &Standing)> {
-        self.standings.iter().enumerate().map(|(index, standing)| (TestIndex(index as u32), standing))
-    }
-
-    /// Makes a test the holder of those of these edges for which it is the cheapest.
-    pub(crate) fn claim(&mut self, test: TestIndex, edges: impl Iterator<Item = u32>, cost: u64) {
-        self.standings[test.0 as usize].cost = cost;
-        for number in edges.map(|number| number as usize) {
-            if number >= self.cheapest.len() {
-                self.cheapest.resize(number + 1, None);
-            }
-            match self.cheapest[number].map(|holder| &mut self.standings[holder.0 as usize]) {
-                Some(holder) if holder.cost <= cost => continue,
-                Some(holder) => holder.cheapest_for -= 1,
-                None => {}
-            }
-            self.cheapest[number] = Some(test);
-            self.standings[test.0 as usize].cheapest_for += 1;
-        }
-    }
-
-    pub(crate) fn cheapest_for(&self, edge_number: u32) -> Option<TestIndex> {
-        *self.cheapest.get(edge_number as usize)?
+    pub(crate) fn indexed(&self) -> impl DoubleEndedIterator<Item = (TestIndex, &Entry)> {
+        self.entries.iter().enumerate().map(|(index, entry)| (TestIndex(index as u32), entry))
     }
 
     pub(crate) fn forget_coverage(&mut self) {
-        self.standings.fill(Standing::default());
-        self.cheapest.clear();
+        self.entries.iter_mut().for_each(|entry| *entry = Entry { size: entry.size, ..Entry::default() });
     }
 }

@@ -1,12 +1,12 @@
 //! The edges that system runs have taken, numbered in the order of their discovery.
 
 use alloc::{collections::BTreeMap, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 use spandrel_context::Edge;
 
 use super::BitSet;
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Coverage {
     edges: Vec<Edge>,
     numbers: BTreeMap<Edge, u32>,

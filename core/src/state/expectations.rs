@@ -1,7 +1,7 @@
 //! What each kept test printed. It may hold times and machine paths, and so stays out of the digest.
 
 use alloc::collections::BTreeMap;
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::Campaign;
 use crate::events::{Expected, TestIndex};
@@ -11,7 +11,7 @@ const BUDGET_BYTES: u64 = 16 << 20;
 /// One output may take one part in this many of what is left, so the budget never runs out at a stroke.
 const SHARES: u64 = BUDGET_BYTES / Expected::MAX_BYTES as u64;
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Expectations {
     by_test: BTreeMap<TestIndex, Expected>,
     bytes: u64,

@@ -1,47 +1,38 @@
-//! A campaign's state: a fold of its journal. The fold only keeps accounts, and never asks the scheduler, so tuning
-//! cannot break an old journal.
+//! A campaign's state: a fold of its journal. It holds facts alone. What they are worth is the scheduler's business,
+//! which nothing here can see, so tuning cannot break an old journal.
 
-mod agenda;
 mod alarms;
-mod bit_set;
 mod checks;
 mod corpus;
+mod counts;
 mod coverage;
 mod expectations;
-mod functions;
-mod ledger;
-mod nearness;
+mod jobs;
 mod progress;
 mod results;
 mod runs;
-mod setbacks;
-mod shelf;
+mod test_store;
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
-use rkyv::util::AlignedVec;
-use rkyv::{Archive, Deserialize, Serialize, rancor};
+use serde::{Deserialize, Serialize};
 
-pub use alarms::{Alarm, hang_shortening_ms};
-pub use bit_set::BitSet;
+pub use crate::alarm::Alarm;
+pub use crate::events::{BitSet, Origin};
 pub(crate) use checks::CheckCost;
-pub use corpus::Origin;
-pub(crate) use corpus::Standing;
-pub(crate) use functions::FunctionState;
-pub use ledger::Generator;
-pub(crate) use ledger::{Ledger, RUN_WORK};
-pub use progress::{Counts, Progress};
-pub use runs::PastRun;
+pub(crate) use corpus::Entry;
+pub use counts::{Counts, Generator};
+pub use progress::Progress;
+pub use runs::{Batch, PastRun};
 
 use crate::alarm::AlarmId;
 use crate::events::{
-    AlarmReport, Check, Created, Environment, Event, Issued, Job, JobId, Mapped, Started, StopReason, SystemGenerator,
-    TestIndex,
+    AlarmReport, Check, Created, Environment, Event, Issued, Job, JobId, Mapped, Mix, MixIndex, Started, StopReason,
+    SystemGenerator, TestIndex,
 };
-use crate::grammar::{Grammar, GrammarError};
-
-/// A job that has cost this many workers is set aside.
-const MAX_STRIKES: u8 = 3;
+use crate::format::UnknownOperator;
+use crate::format::v1::grammar::{Grammar, GrammarError};
+use crate::format::v1::{limits, mutator::Mutator};
 
 /// An event that cannot follow the ones before it. No journal that Spandrel wrote holds one.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +43,8 @@ pub enum FoldError {
     NoSuchTest(TestIndex),
     #[error("its grammar is not valid: {0}")]
     Grammar(#[from] GrammarError),
+    #[error(transparent)]
+    Operator(#[from] UnknownOperator),
 }
 
 /// What the last event changed that the world outside should hear of.
@@ -63,7 +56,7 @@ pub enum Effect {
     JobSetAside(JobId),
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Campaign {
     created: Created,
     environment: Environment,
@@ -75,15 +68,13 @@ pub struct Campaign {
     throttled: bool,
     elapsed_ms: u64,
     slowest_seed_micros: u64,
-    /// An estimate of what the triage of hangs has taken.
-    hang_ms: u64,
     /// The jobs that workers hold, each with the runs that it may still make.
     assigned: BTreeMap<JobId, u32>,
     strikes: BTreeMap<JobId, u8>,
     alarm_reports: BTreeMap<AlarmId, AlarmReport>,
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
-    nearness: nearness::Nearness,
+    mixes: Vec<Mix>,
     expectations: expectations::Expectations,
     progress: Progress,
 }
@@ -105,6 +96,10 @@ impl Campaign {
             Event::Mapped(build) => self.change_build(build),
             Event::Arrived(arrived) => effects.push(Effect::TestKept(self.progress.admit(arrived, &self.build))),
             Event::Tokens(tokens) => self.progress.learn_tokens(&tokens.tokens),
+            Event::Mix(mix) => {
+                Mutator::new(mix)?;
+                self.mixes.push(mix.clone());
+            }
             Event::Issued(issued) => self.assign(issued)?,
             Event::Pages(_) | Event::Carved(_) | Event::Queried(_) => {}
             Event::Surveyed(surveyed) => self.surveyed(surveyed, &mut effects)?,
@@ -133,7 +128,7 @@ impl Campaign {
         if *generator != self.stretch.policy.system {
             self.grammar =
                 if let SystemGenerator::Grammar(text) = generator { Some(Grammar::parse(text)?) } else { None };
-            self.progress.agenda.open.retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_))));
+            self.progress.jobs.open.retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_))));
         }
         Ok(())
     }
@@ -146,13 +141,12 @@ impl Campaign {
             self.strikes.clear();
         }
         self.build = build.clone();
-        self.measure_all_nearness();
     }
 
     fn assign(&mut self, issued: &Issued) -> Result<(), FoldError> {
         match &issued.job {
             Some(job) => self.progress.open(issued.id, job)?,
-            None => drop(self.progress.agenda.job(issued.id)?),
+            None => drop(self.progress.jobs.job(issued.id)?),
         }
         self.assigned.insert(issued.id, issued.runs);
         Ok(())
@@ -160,7 +154,7 @@ impl Campaign {
 
     fn count_runs(&mut self, job: JobId, runs: usize) {
         self.progress.counts.runs += runs as u64;
-        let is_open = self.progress.agenda.job(job).is_ok();
+        let is_open = self.progress.jobs.job(job).is_ok();
         if let Some(allowance) = self.assigned.get_mut(&job) {
             *allowance = allowance.saturating_sub(runs as u32);
             if *allowance == 0 || !is_open {
@@ -176,26 +170,21 @@ impl Campaign {
         self.assigned.remove(&job)?;
         let strikes = self.strikes.entry(job).or_default();
         *strikes += 1;
-        (*strikes >= MAX_STRIKES).then(|| {
+        (*strikes >= limits::STRIKES).then(|| {
             self.strikes.remove(&job);
             self.progress.set_aside(job);
             Effect::JobSetAside(job)
         })
     }
 
-    /// A hash of what the campaign has found and will do next. Times and restarts leave no trace in it.
+    /// A hash of what the campaign has found and begun. Times and restarts leave no trace in it.
     pub fn digest(&self) -> [u8; 32] {
-        let bytes = rkyv::to_bytes::<rancor::Error>(&self.progress).expect("the corpus is capped below 2 GiB");
-        blake3::hash(&bytes).into()
+        blake3::hash(&postcard::to_allocvec(&self.progress).expect("the state has no part of unknown length")).into()
     }
 
-    /// For a checkpoint. The layout is this build's own: it is no contract.
-    pub fn to_bytes(&self) -> AlignedVec {
-        rkyv::to_bytes::<rancor::Error>(self).expect("the corpus is capped below 2 GiB")
-    }
-
-    pub fn from_bytes(aligned: &[u8]) -> Option<Campaign> {
-        rkyv::from_bytes::<Campaign, rancor::Error>(aligned).ok()
+    /// The one that new batches use.
+    pub fn mix(&self) -> Option<(MixIndex, &Mix)> {
+        self.mixes.last().map(|mix| (MixIndex(self.mixes.len() as u32 - 1), mix))
     }
 
     pub fn created(&self) -> &Created {
@@ -247,7 +236,7 @@ impl Campaign {
 
     /// What is left of an open job.
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.progress.agenda.job(id).ok()
+        self.progress.jobs.job(id).ok()
     }
 
     /// The jobs that workers hold.
@@ -262,10 +251,6 @@ impl Campaign {
     /// Runs that workers have been allowed and have not yet reported.
     pub(crate) fn runs_promised(&self) -> u64 {
         self.assigned.values().map(|runs| u64::from(*runs)).sum()
-    }
-
-    pub(crate) fn hang_ms(&self) -> u64 {
-        self.hang_ms
     }
 
     /// 0 until a seed has run to its end.

@@ -4,16 +4,46 @@ use alloc::vec::Vec;
 
 use super::Campaign;
 use crate::events::{CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Way};
-use crate::lift;
-use crate::mutate::{self, Sources};
+use crate::format::v1::mutator::{Mutator, Sources};
+use crate::format::v1::{self, lift, random::Random};
 use crate::outcome::Ending;
-use crate::random::Random;
 use crate::rewrite::{Rewrite, Slot};
 use crate::system_test::SystemTest;
 
 pub struct PastRun {
     pub test: SystemTest,
     pub ending: Ending,
+}
+
+/// What the mutants of one batch share.
+pub struct Batch {
+    mutation: Mutation,
+    parent: SystemTest,
+    mutator: Mutator,
+}
+
+impl Batch {
+    pub fn parent(&self) -> &SystemTest {
+        &self.parent
+    }
+
+    /// Mutant `number`, or that sentence of the grammar.
+    pub fn mutant(&self, campaign: &Campaign, number: u32) -> Option<SystemTest> {
+        let Self { mutation, parent, mutator } = self;
+        let sources = Sources {
+            donors: campaign.progress.donors().get(..mutation.donors as usize)?,
+            tokens: campaign.progress.tokens().get(..mutation.tokens as usize)?,
+            vary: mutation.vary,
+            unread: &mutation.unread,
+        };
+        let random = &mut Random::new(mutation.seed, number.into());
+        let Some(grammar) = &campaign.grammar else { return Some(mutator.mutate(parent, &sources, random)) };
+        let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
+        Some(slot.map_or_else(
+            || parent.clone(),
+            |slot| Rewrite { slot, bytes: grammar.generate(random) }.applied_to(parent),
+        ))
+    }
 }
 
 impl Event {
@@ -56,22 +86,18 @@ impl Campaign {
         self.progress.corpus.tests.get(index.0 as usize)
     }
 
-    /// Mutant `number` of a batch, or its sentence of the grammar. `None` if a mutator that this build lacks made it.
-    pub fn mutant(&self, mutation: &Mutation, number: u32) -> Option<SystemTest> {
-        let sources = Sources {
-            donors: self.progress.donors().get(..mutation.donors as usize)?,
-            tokens: self.progress.tokens().get(..mutation.tokens as usize)?,
-            vary: mutation.vary,
-            unread: &mutation.unread,
+    /// `None` if it names what the campaign lacks.
+    pub fn batch(&self, mutation: &Mutation) -> Option<Batch> {
+        let mutator = match mutation.mix {
+            Some(index) => Mutator::new(self.mixes.get(index.0 as usize)?),
+            None => Mutator::new(&v1::mix::mix()),
         };
-        let parent = &self.test(mutation.parent).filter(|_| mutation.version == mutate::VERSION)?;
-        let random = &mut Random::new(mutation.seed, number.into());
-        let Some(grammar) = &self.grammar else { return Some(mutate::mutate(parent, &sources, random)) };
-        let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
-        Some(slot.map_or_else(
-            || parent.clone(),
-            |slot| Rewrite { slot, bytes: grammar.generate(random) }.applied_to(parent),
-        ))
+        Some(Batch { mutation: mutation.clone(), parent: self.test(mutation.parent)?, mutator: mutator.ok()? })
+    }
+
+    /// For one mutant alone: `batch` is the cheaper way to many.
+    pub fn mutant(&self, mutation: &Mutation, number: u32) -> Option<SystemTest> {
+        self.batch(mutation)?.mutant(self, number)
     }
 
     fn batch_run(&self, mutation: &Mutation, mutated: &Mutated, index: usize) -> Option<PastRun> {

@@ -9,7 +9,7 @@ use spandrel_core::events::{
 };
 use spandrel_core::partition::Shard;
 use spandrel_core::random::Random;
-use spandrel_core::schedule::{self, Phase};
+use spandrel_core::schedule::{Phase, Scheduler};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Vary};
 
@@ -35,6 +35,7 @@ struct Simulation {
     journal: Vec<Report>,
     synced: usize,
     campaign: Campaign,
+    scheduler: Scheduler,
     /// Each worker's job, and its results that have not arrived.
     workers: Vec<Option<(JobId, VecDeque<Report>)>>,
 }
@@ -46,13 +47,15 @@ impl Simulation {
             started: Started { policy, workers, run_limit: Some(RUN_LIMIT), ..Started::default() },
             random: Random::new(seed, fault_seed),
             journal: Vec::new(),
-            synced: 2,
+            synced: 3,
             campaign: Campaign::default(),
+            scheduler: Scheduler::default(),
             workers: Vec::new(),
         };
         let test = SystemTest { stdin: b"seed".into(), ..SystemTest::default() };
         simulation.record(Arrived { from: Arrival::Seed { name: "seed".into() }, test });
         simulation.record(world::build());
+        simulation.record(spandrel_core::mutate::default_mix());
         simulation.restart();
         assert!((0..MAX_STEPS).any(|_| !simulation.step(faults)), "seed {seed} never ends");
         simulation
@@ -63,16 +66,16 @@ impl Simulation {
     }
 
     fn report(&mut self, report: Report) {
-        self.campaign.apply(&report.0).unwrap();
+        self.scheduler.apply(&mut self.campaign, &report.0).unwrap();
         self.journal.push(report);
     }
 
     /// Any prefix that holds what was synced may survive.
     fn restart(&mut self) {
         self.journal.truncate(self.synced + self.random.below(self.journal.len() - self.synced + 1));
-        self.campaign = Campaign::default();
+        (self.campaign, self.scheduler) = Default::default();
         for (event, _) in &self.journal {
-            self.campaign.apply(&Event::decode(event.kind(), &event.encode()).unwrap()).unwrap();
+            self.scheduler.apply(&mut self.campaign, &Event::decode(event.kind(), &event.encode()).unwrap()).unwrap();
         }
         self.record(self.started.clone());
         self.workers = vec![None; self.started.workers as usize];
@@ -82,7 +85,7 @@ impl Simulation {
     fn step(&mut self, faults: Faults) -> bool {
         for index in 0..self.workers.len() {
             if self.workers[index].is_none()
-                && let Some(issued) = schedule::next(&self.campaign, Phase::Searching)
+                && let Some(issued) = self.scheduler.next(&self.campaign, Phase::Searching)
             {
                 self.record(issued.clone());
                 self.workers[index] =
@@ -107,12 +110,12 @@ impl Simulation {
         true
     }
 
-    /// Folds the journal again, through a checkpoint, and makes every system run again from it.
+    /// Folds the journal again, without the scheduler and through a checkpoint, and makes every system run again from it.
     fn audit(&self, seed: u64) {
         let (mut campaign, mut runs) = (Campaign::default(), 0);
         for (sequence, (event, tests)) in self.journal.iter().enumerate() {
             if sequence == self.journal.len() / 2 {
-                campaign = Campaign::from_bytes(&campaign.to_bytes()).unwrap();
+                campaign = postcard::from_bytes(&postcard::to_allocvec(&campaign).unwrap()).unwrap();
             }
             assert_eq!(event.run_count(), tests.len());
             for (index, test) in tests.iter().enumerate() {
@@ -137,6 +140,7 @@ fn power_cuts_leave_no_trace_with_one_worker() {
         let shaken = Simulation::run(every_generator(seed), 1, Faults { power_cut: Some(8), lost_worker: None }, 1);
         assert!(shaken.journal.iter().filter(|(event, _)| matches!(event, Event::Started(_))).count() > 1);
         assert_eq!(shaken.campaign.digest(), calm.campaign.digest(), "seed {seed}");
+        assert!(shaken.scheduler == calm.scheduler, "seed {seed}");
         alarms += calm.campaign.progress().alarms().len();
         shaken.audit(seed);
     }

@@ -6,13 +6,13 @@ use spandrel_context::{
 use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{
     Check, CheckRun, Checked, Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted, Mapped,
-    Mapping, ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Way, Work,
+    Mapping, ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Verdict, Way, Work,
 };
-use spandrel_core::lift::{self, Verdict};
 use spandrel_core::outcome::Ending;
 use spandrel_core::random::Random;
 use spandrel_core::state::{BitSet, Campaign};
 use spandrel_core::system_test::SystemTest;
+use spandrel_core::{lift, schedule};
 
 /// The program enters one more block for each leading byte of this on stdin, and aborts at the last.
 const PASSWORD: &[u8] = b"sesame";
@@ -145,7 +145,8 @@ impl Worker<'_> {
         let count = check.runs_left().min(self.issued.runs);
         let (mut reports, mut runs, mut tests) = (Vec::new(), Vec::new(), Vec::new());
         for index in 0..count {
-            let (test, checker) = (self.campaign.test_to_check(check, index).unwrap(), check.checker(index).unwrap());
+            let (test, checker) =
+                (self.campaign.test_to_check(check, index).unwrap(), schedule::checker(check, index).unwrap());
             runs.push(CheckRun { checker, ending: ending(&test), guarded: 3, unguarded: 0 });
             tests.push(test);
             if index + 1 == count || cutter.one_in(4) {

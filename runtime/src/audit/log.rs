@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::{Finder, Query, Tally};
 use spandrel_core::alarm::Checker;
+use spandrel_core::events::Verdict;
 use spandrel_core::events::{
     Arrival, Check, CheckRun, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, SystemGenerator,
     TestIndex, Unit,
 };
 use spandrel_core::heap_error::Guard;
-use spandrel_core::lift::Verdict;
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 
@@ -25,8 +25,7 @@ use crate::terminal::{LogOutput, json_integer, printable, printable_lines};
 
 /// Prints the events of `kinds`, or all of them if it is empty, one shard after another.
 pub(crate) fn print(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
-    let known: Vec<&str> = Event::KINDS.iter().map(|(_, name)| *name).collect();
-    let mut output = LogOutput::new(kinds, &known)?;
+    let mut output = LogOutput::new(kinds, Event::NAMES)?;
     for shard in folder.shards()? {
         history::visit(folder, shard, |moment| {
             if !output.wants(moment.event.name()) {
@@ -113,6 +112,10 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             Arrival::Import { shard, .. } => json!({ "test": before.progress().tests().len(), "from_shard": shard }),
         },
         Event::Tokens(tokens) => json!({ "tokens": texts(&tokens.tokens) }),
+        Event::Mix(mix) => json!({
+            "operators": Value::from_iter(mix.operators.iter().map(|(number, weight)| json!({ "number": number, "weight": weight }))),
+            "words": Value::from_iter(mix.words.iter().map(|list| texts(list))),
+        }),
         Event::Issued(issued) => issued_fields(before, issued),
         Event::Surveyed(surveyed) => json!({
             "test": if let Some(Job::Survey(test)) = job { Some(test.0) } else { None },

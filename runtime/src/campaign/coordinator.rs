@@ -46,7 +46,7 @@ impl Coordinator {
         signals.register(poll.registry(), SIGNALS)?;
         let campaign = store.campaign();
         Ok(Self {
-            pool: Pool::start(campaign, poll.registry())?,
+            pool: Pool::start(campaign, store.scheduler(), poll.registry())?,
             poll,
             limits: Limits::new(signals, began),
             importer: Importer::open(campaign)?,
@@ -117,7 +117,7 @@ impl Coordinator {
         let (mut phase, mut is_busy) = (self.limits.phase(), false);
         for index in 0..self.pool.size() {
             if self.pool.job(index, self.recorder.campaign()).is_none() {
-                match phase.and_then(|phase| schedule::next(self.recorder.campaign(), phase)) {
+                match phase.and_then(|phase| self.recorder.scheduler().next(self.recorder.campaign(), phase)) {
                     None => phase = None,
                     Some(issued) => {
                         self.record_for(&issued.clone().into(), Some(index))?;
@@ -162,7 +162,7 @@ impl Coordinator {
         if let Some(job) = job {
             self.record(Lost { job, cause })?;
         }
-        self.pool.replace(index, self.recorder.campaign(), self.poll.registry())
+        self.pool.replace(index, self.recorder.campaign(), self.recorder.scheduler(), self.poll.registry())
     }
 
     fn take_result(&mut self, mut event: Event) -> Result<()> {

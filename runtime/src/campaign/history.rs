@@ -1,24 +1,34 @@
 //! Folding a shard's journal into its state, from the start or from a checkpoint.
 
-use std::ops::{ControlFlow, Deref};
+use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use spandrel_core::events::Event;
+use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::Campaign;
 use spandrel_journal::{Locked, Position, ReadError, Reader, WriteError, Writer, checkpoint};
 
 use crate::folder::{Folder, with_remedy};
+use crate::workers::{decode, encode};
 
 const STAMP_BYTES: usize = 16;
 
 pub(crate) struct History {
     pub campaign: Campaign,
-    /// At the journal's end, unless a visitor stopped the fold.
+    pub scheduler: Scheduler,
+    /// At the journal's end.
     pub reader: Reader,
     /// How much the fold had to read.
     pub folded: Backlog,
+}
+
+/// A journal as an audit reads it: without the scheduler.
+pub(crate) struct Visited {
+    pub campaign: Campaign,
+    /// At the journal's end, unless the visitor stopped the fold.
+    pub reader: Reader,
 }
 
 /// The records since the last checkpoint.
@@ -52,12 +62,24 @@ pub(crate) struct Moment<'a> {
 
 /// The state at the journal's end, verified from the last checkpoint on.
 pub(crate) fn load(folder: &Folder, shard: u32) -> Result<History> {
-    let whole = |_: &Moment| Ok(ControlFlow::Continue(()));
-    let Some((position, campaign)) = load_checkpoint(folder, shard) else { return visit(folder, shard, whole) };
-    match Reader::open_at(&folder.journal(shard), folder.access(), position) {
-        Err(ReadError::ForeignPosition { .. }) => visit(folder, shard, whole),
-        reader => fold(campaign, reader.map_err(with_remedy)?, shard, whole),
+    let open_at = |position| Reader::open_at(&folder.journal(shard), folder.access(), position);
+    let (position, state) = load_checkpoint(folder, shard).unwrap_or_default();
+    let (reader, (mut campaign, mut scheduler)) = match open_at(position) {
+        Err(ReadError::ForeignPosition { .. }) => (open_at(Position::default()), Default::default()),
+        reader => (reader, state),
+    };
+    let (mut reader, mut folded) = (reader.map_err(with_remedy)?, Backlog::default());
+    while let Some(record) = reader.next().map_err(with_remedy)? {
+        let place = || unusable(record.sequence, shard);
+        let event = Event::decode(record.kind, record.payload).with_context(place)?;
+        scheduler.apply(&mut campaign, &event).with_context(place)?;
+        folded.add(record.payload);
     }
+    Ok(History { campaign, scheduler, reader, folded })
+}
+
+fn unusable(sequence: u64, shard: u32) -> String {
+    format!("cannot use record {sequence} of journal/{shard}")
 }
 
 /// Becomes the shard's one writer, and loads its state.
@@ -89,34 +111,24 @@ pub(crate) fn first_started(folder: &Folder) -> Result<Campaign> {
 pub(crate) fn visit(
     folder: &Folder,
     shard: u32,
-    visitor: impl FnMut(&Moment) -> Result<ControlFlow<()>>,
-) -> Result<History> {
-    let reader = Reader::open(&folder.journal(shard), folder.access()).map_err(with_remedy)?;
-    fold(Campaign::default(), reader, shard, visitor)
-}
-
-fn fold(
-    mut campaign: Campaign,
-    mut reader: Reader,
-    shard: u32,
     mut visitor: impl FnMut(&Moment) -> Result<ControlFlow<()>>,
-) -> Result<History> {
-    let mut folded = Backlog::default();
+) -> Result<Visited> {
+    let mut reader = Reader::open(&folder.journal(shard), folder.access()).map_err(with_remedy)?;
+    let mut campaign = Campaign::default();
     while let Some(record) = reader.next().map_err(with_remedy)? {
-        let place = || format!("cannot use record {} of journal/{shard}", record.sequence);
+        let place = || unusable(record.sequence, shard);
         let event = Event::decode(record.kind, record.payload).with_context(place)?;
         if visitor(&Moment { sequence: record.sequence, event: &event, before: &campaign })?.is_break() {
             break;
         }
         campaign.apply(&event).with_context(place)?;
-        folded.add(record.payload);
     }
-    Ok(History { campaign, reader, folded })
+    Ok(Visited { campaign, reader })
 }
 
 /// The state as a checkpoint holds it.
-pub(crate) fn checkpoint_bytes(campaign: &Campaign) -> impl Deref<Target = [u8]> + use<> {
-    let mut bytes = campaign.to_bytes();
+pub(crate) fn checkpoint_bytes(campaign: &Campaign, scheduler: &Scheduler) -> Vec<u8> {
+    let mut bytes = encode(&(campaign, scheduler));
     bytes.extend_from_slice(&build_stamp());
     bytes
 }
@@ -125,9 +137,9 @@ pub(crate) fn save_checkpoint(folder: &Folder, shard: u32, position: Position, b
     checkpoint::save(&checkpoint_path(folder, shard), position, bytes)
 }
 
-fn load_checkpoint(folder: &Folder, shard: u32) -> Option<(Position, Campaign)> {
+fn load_checkpoint(folder: &Folder, shard: u32) -> Option<(Position, (Campaign, Scheduler))> {
     let (position, bytes) = checkpoint::load(&checkpoint_path(folder, shard))?;
-    Some((position, Campaign::from_bytes(bytes.strip_suffix(&build_stamp())?)?))
+    Some((position, decode(bytes.strip_suffix(&build_stamp())?).ok()?))
 }
 
 fn checkpoint_path(folder: &Folder, shard: u32) -> PathBuf {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use spandrel_core::events::Arrived;
+use spandrel_core::format;
 
 use crate::folder::Folder;
 use crate::terminal;
@@ -17,7 +18,7 @@ fn inbox(folder: &Folder) -> PathBuf {
 /// Leaves the seeds where a coordinator will find them, whole or not at all.
 pub(crate) fn post(folder: &Folder, seeds: &Vec<Arrived>) -> Result<PathBuf> {
     let inbox = inbox(folder);
-    let bytes = spandrel_journal::encode(seeds);
+    let bytes = format::encode_seeds(seeds);
     let path = inbox.join(&blake3::hash(&bytes).to_hex()[..32]);
     let write = || {
         fs::create_dir_all(&inbox)?;
@@ -41,7 +42,7 @@ pub(crate) fn peek(folder: &Folder) -> Option<(PathBuf, Vec<Arrived>)> {
         // Another shard has taken it.
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         bytes => {
-            let seeds = bytes.ok().and_then(|bytes| spandrel_journal::decode(&bytes).ok());
+            let seeds = bytes.ok().and_then(|bytes| format::decode_seeds(&bytes));
             if seeds.is_none() {
                 let hidden = inbox(folder).join(format!(".{}", name.display()));
                 let _ = fs::rename(&path, &hidden);

@@ -56,7 +56,7 @@ impl Peers {
         while began.elapsed() < READ_SLICE
             && let Some(record) = reader.next()?
         {
-            if !Event::KINDS.iter().any(|(kind, name)| *kind == record.kind && SHARED_KINDS.contains(name)) {
+            if !Event::name_of(record.kind).is_some_and(|name| SHARED_KINDS.contains(&name)) {
                 continue;
             }
             match Event::decode(record.kind, record.payload)? {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use mio::{Registry, Token};
 use spandrel_core::events::{Issued, Job, JobId};
+use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::Campaign;
 
 use crate::jobs::{self, message};
@@ -36,8 +37,9 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn start(campaign: &Campaign, registry: &Registry) -> Result<Self> {
-        let members = (0..campaign.stretch().workers as usize).map(|index| Member::fork(index, campaign, registry));
+    pub(crate) fn start(campaign: &Campaign, scheduler: &Scheduler, registry: &Registry) -> Result<Self> {
+        let members =
+            (0..campaign.stretch().workers as usize).map(|index| Member::fork(index, campaign, scheduler, registry));
         Ok(Self { members: members.collect::<Result<_>>()? })
     }
 
@@ -48,7 +50,10 @@ impl Pool {
     /// Passes a journaled event on, so that every worker's state stays the coordinator's.
     pub(crate) fn broadcast(&mut self, kind: u16, payload: &[u8], assignee: Option<usize>) {
         for (index, member) in self.members.iter_mut().enumerate() {
-            member.channel.send(if assignee == Some(index) { message::ASSIGN } else { kind }, payload);
+            member.channel.send(kind, payload);
+            if assignee == Some(index) {
+                member.channel.send(message::ASSIGN, &[]);
+            }
         }
     }
 
@@ -101,10 +106,16 @@ impl Pool {
         })
     }
 
-    pub(crate) fn replace(&mut self, index: usize, campaign: &Campaign, registry: &Registry) -> Result<()> {
+    pub(crate) fn replace(
+        &mut self,
+        index: usize,
+        campaign: &Campaign,
+        scheduler: &Scheduler,
+        registry: &Registry,
+    ) -> Result<()> {
         self.members[index].process.end();
         clear_leftovers(self.members.iter().map(|member| &member.process));
-        self.members[index] = Member::fork(index, campaign, registry)?;
+        self.members[index] = Member::fork(index, campaign, scheduler, registry)?;
         Ok(())
     }
 
@@ -121,10 +132,12 @@ impl Drop for Pool {
 }
 
 impl Member {
-    fn fork(index: usize, campaign: &Campaign, registry: &Registry) -> Result<Self> {
+    fn fork(index: usize, campaign: &Campaign, scheduler: &Scheduler, registry: &Registry) -> Result<Self> {
         let fork = || {
             let (channel, theirs) = Channel::pair()?;
-            let process = WorkerProcess::fork(&[theirs.as_raw_fd()], || jobs::serve(campaign.clone(), theirs))?;
+            let process = WorkerProcess::fork(&[theirs.as_raw_fd()], || {
+                jobs::serve(campaign.clone(), scheduler.clone(), theirs)
+            })?;
             channel.register(registry, Token(index))?;
             std::io::Result::Ok((channel, process))
         };

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::{Event, PageHash, Pages, TestIndex};
+use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::{Campaign, Effect};
 
 use super::disk::{DiskBudget, folder_bytes_for};
@@ -41,6 +42,10 @@ impl Recorder {
 
     pub(super) fn campaign(&self) -> &Campaign {
         self.store.campaign()
+    }
+
+    pub(super) fn scheduler(&self) -> &Scheduler {
+        self.store.scheduler()
     }
 
     pub(super) fn folder(&self) -> &Folder {

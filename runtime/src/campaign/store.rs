@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use spandrel_core::events::Event;
+use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::{Campaign, Effect};
 use spandrel_journal::{Locked, Writer};
 
@@ -12,6 +13,7 @@ pub(crate) struct Store {
     folder: Folder,
     shard: u32,
     campaign: Campaign,
+    scheduler: Scheduler,
     writer: Writer,
     backlog: Backlog,
 }
@@ -20,11 +22,22 @@ impl Store {
     /// `history` must have been read to its end under `lock`.
     pub(crate) fn open(folder: &Folder, shard: u32, lock: Locked, history: History) -> Result<Self> {
         let writer = resume_writing(lock, history.reader)?;
-        Ok(Self { folder: folder.clone(), shard, campaign: history.campaign, writer, backlog: history.folded })
+        Ok(Self {
+            folder: folder.clone(),
+            shard,
+            campaign: history.campaign,
+            scheduler: history.scheduler,
+            writer,
+            backlog: history.folded,
+        })
     }
 
     pub(crate) fn campaign(&self) -> &Campaign {
         &self.campaign
+    }
+
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
     }
 
     pub(crate) fn into_campaign(self) -> Campaign {
@@ -46,8 +59,10 @@ impl Store {
 
     /// The fold comes first, so that an event which it refuses never reaches the disk.
     pub(crate) fn record_encoded(&mut self, event: &Event, payload: &[u8]) -> Result<Vec<Effect>> {
-        let effects =
-            self.campaign.apply(event).with_context(|| format!("cannot journal a `{}` event", event.name()))?;
+        let effects = self
+            .scheduler
+            .apply(&mut self.campaign, event)
+            .with_context(|| format!("cannot journal a `{}` event", event.name()))?;
         self.writer.append_bytes(event.kind(), payload)?;
         self.backlog.add(payload);
         Ok(effects)
@@ -68,7 +83,7 @@ impl Store {
         }
         self.backlog = Backlog::default();
         self.sync()?;
-        let bytes = history::checkpoint_bytes(&self.campaign);
+        let bytes = history::checkpoint_bytes(&self.campaign, &self.scheduler);
         let fits = (bytes.len() as u64) < room;
         if fits {
             history::save_checkpoint(&self.folder, self.shard, self.writer.position(), &bytes)?;

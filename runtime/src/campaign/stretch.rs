@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use spandrel_core::events::{Arrived, Created, Environment, Mapped, Started, Tokens};
+use spandrel_core::mutate;
 use spandrel_journal::Locked;
 
 use super::coordinator::Coordinator;
@@ -82,6 +83,10 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
     let (tokens, left_out) = store.campaign().progress().tokens_to_learn(plan.tokens);
     if !tokens.is_empty() {
         store.record(Tokens { tokens })?;
+    }
+    let mix = mutate::default_mix();
+    if store.campaign().mix().is_none_or(|(_, latest)| *latest != mix) {
+        store.record(mix)?;
     }
     if left_out > 0 {
         note(format!("note: the dictionary is full, so {left_out} tokens are left out"));

@@ -46,7 +46,7 @@ impl Summary {
                 Ok(index) => names[index].1.clone(),
                 Err(_) => site_name(build, start),
             };
-            let tests = campaign.finders(start).iter().map(|&test| test_name(shard, test)).collect();
+            let tests = campaign.progress().finders(start).iter().map(|&test| test_name(shard, test)).collect();
             Some(Function { name, start, end: info.end, blocks: info.blocks, tests })
         };
         let functions: Vec<_> = build.focus.chosen().filter_map(function).collect();

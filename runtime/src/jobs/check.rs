@@ -5,6 +5,7 @@ use std::mem::take;
 use anyhow::{Context, Result};
 use spandrel_core::alarm::{Checker, Symptom};
 use spandrel_core::events::{Check, CheckRun, Checked};
+use spandrel_core::schedule;
 use spandrel_core::system_test::SystemTest;
 
 use super::{Budget, Worker};
@@ -17,8 +18,8 @@ impl Worker {
         let count = check.runs_left().min(budget.runs);
         let mut runs = Vec::new();
         for index in 0..count {
-            let subject = self.campaign.test_to_check(check, index).zip(check.checker(index));
-            let (test, checker) = subject.context("the batch is of another mutator's making")?;
+            let subject = self.campaign.test_to_check(check, index).zip(schedule::checker(check, index));
+            let (test, checker) = subject.context("the job's test is missing")?;
             let examined = self.examine(&test, checker, budget)?;
             runs.push(examined.run);
             let caught = examined.symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));

@@ -80,8 +80,8 @@ impl Worker {
             mapping,
             solve: unit.symbolic,
             fuzz: unit.fuzz,
-            is_wanted: &|goal| progress.wants(goal, unit.mapping) && self.is_measured(goal),
-            is_due: &|attempt| progress.is_due(attempt, &unit) && self.campaign.is_in_focus(attempt.goal, unit.mapping),
+            is_wanted: &|goal| self.scheduler.wants(&self.campaign, goal, unit.mapping) && self.is_measured(goal),
+            is_due: &|attempt| self.scheduler.is_due(&self.campaign, attempt, &unit),
             is_handed_over: &|edge| {
                 unit.mapping == Mapping::Exact && self.has_both_tiers() && self.enters_new_function(edge)
             },

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use spandrel_context::{Candidate, Goal};
 use spandrel_core::alarm::Failure;
-use spandrel_core::events::{Find, Lift, LiftOutcome, Lifted, Unit};
-use spandrel_core::lift::{self, Observed, Verdict};
+use spandrel_core::events::{Find, Lift, LiftOutcome, Lifted, Unit, Verdict};
+use spandrel_core::lift::{self, Observed};
 use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::Watch;
 

@@ -15,6 +15,7 @@ use spandrel_context::Goal;
 use spandrel_core::alarm::{AlarmId, Symptom};
 use spandrel_core::events::{Event, Find, Issued, Job, JobId, PageHash};
 use spandrel_core::outcome::Ending;
+use spandrel_core::schedule::{self, Scheduler};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
@@ -25,7 +26,7 @@ use crate::workers::{Channel, stop_is_pending};
 
 /// Message kinds beside the events' own.
 pub(crate) mod message {
-    /// An `Issued` event that is meant for the worker that gets it.
+    /// The job that was just issued is this worker's.
     pub(crate) const ASSIGN: u16 = 0xff00;
     /// The worker's job is making headway.
     pub(crate) const ALIVE: u16 = 0xff01;
@@ -41,11 +42,11 @@ pub(crate) mod message {
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Does the jobs that arrive over `channel` until it closes.
-pub(crate) fn serve(campaign: Campaign, mut channel: Channel) {
+pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut channel: Channel) {
     let (kind, error) = match program::start_same_build(&campaign) {
         Err(error) => (message::CANNOT_START, error),
         Ok(tracer) => {
-            let mut worker = Worker::new(campaign, tracer, channel);
+            let mut worker = Worker::new(campaign, scheduler, tracer, channel);
             let outcome = worker.serve();
             channel = worker.channel;
             let Err(error) = outcome else { return };
@@ -66,6 +67,7 @@ struct Budget {
 
 struct Worker {
     campaign: Campaign,
+    scheduler: Scheduler,
     tracer: Tracer,
     checkers: Checkers,
     channel: Channel,
@@ -79,9 +81,10 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(campaign: Campaign, tracer: Tracer, channel: Channel) -> Self {
+    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, channel: Channel) -> Self {
         Self {
             campaign,
+            scheduler,
             tracer,
             checkers: Checkers::default(),
             channel,
@@ -94,16 +97,18 @@ impl Worker {
     }
 
     fn serve(&mut self) -> Result<()> {
+        let mut latest = None;
         while let Some(received) = self.channel.receive_blocking()? {
             if received.kind == message::ASSIGN {
-                let issued: Issued = spandrel_journal::decode(&received.payload)?;
-                self.campaign.apply(&issued.clone().into())?;
+                let issued: Issued = latest.take().context("no job has been issued")?;
                 self.perform(&issued)?;
                 if stop_is_pending() {
                     self.channel.send(message::WOUND_UP, &issued.id.0.to_le_bytes());
                 }
             } else {
-                self.campaign.apply(&Event::decode(received.kind, &received.payload)?)?;
+                let event = Event::decode(received.kind, &received.payload)?;
+                self.scheduler.apply(&mut self.campaign, &event)?;
+                latest = if let Event::Issued(issued) = event { Some(issued) } else { None };
             }
         }
         Ok(())
@@ -155,7 +160,7 @@ impl Worker {
 
     /// Whether to report a symptom. It counts as known for the rest of the job.
     fn is_news(&mut self, test: &SystemTest, symptom: &Symptom) -> bool {
-        self.campaign.progress().is_news(test, symptom) && self.own_symptoms.insert(symptom.id)
+        schedule::is_news(&self.campaign, test, symptom) && self.own_symptoms.insert(symptom.id)
     }
 
     /// What a run adds, if anything. Its edges count as known from here on.

@@ -7,6 +7,8 @@ use spandrel_core::events::{Mutated, Mutation, SystemGenerator, Trimming};
 use spandrel_core::outcome::Ending;
 use spandrel_core::random::Random;
 use spandrel_core::rewrite::{Rewrite, Slot};
+use spandrel_core::schedule::{self, MUTANTS_PER_CUT_OFF};
+use spandrel_core::state::Batch;
 use spandrel_core::system_test::SystemTest;
 use spandrel_core::trim::trim;
 use spandrel_ptrace_tracer::Run;
@@ -22,12 +24,15 @@ impl Worker {
     pub(super) fn mutate(&mut self, budget: Budget, mutation: &Mutation) -> Result<()> {
         let allowed_end = mutation.next.saturating_add(budget.runs);
         let runs_left = |rest: &Mutation| rest.end.min(allowed_end).saturating_sub(rest.next);
+        let source = self.campaign.batch(mutation).context("the job's test is missing")?;
         let (mut rest, mut batch) = (mutation.clone(), Mutated { job: budget.job, ..Mutated::default() });
         while runs_left(&rest) > 0 && !stop_is_pending() {
-            let Some(mut test) = self.generate(mutation, rest.next, &mut batch.rewrites)? else { break };
+            let Some(mut test) = self.generate(&source, &rest, &mut batch.rewrites)? else { break };
             let mut run = self.tracer.run(&test, budget.timeout)?;
             batch.endings.push(run.ending);
-            rest.advance(run.ending);
+            let skipped = if ran_to_its_end(run.ending) { 0 } else { MUTANTS_PER_CUT_OFF };
+            (rest.next, rest.end) = (rest.next + 1, rest.end.saturating_sub(skipped));
+            batch.skipped += skipped;
             if !run.new_edges.is_empty() && matches!(run.ending, Ending::Exited { .. }) {
                 (test, batch.trimmings) = self.shorten(test, &mut run, Budget { runs: runs_left(&rest), ..budget })?;
                 rest.next += batch.trimmings.len() as u32;
@@ -43,23 +48,18 @@ impl Worker {
     }
 
     /// `None` if a stop was asked for while an outside command was at work.
-    fn generate(&mut self, mutation: &Mutation, number: u32, kept: &mut Vec<Rewrite>) -> Result<Option<SystemTest>> {
+    fn generate(&mut self, batch: &Batch, mutation: &Mutation, kept: &mut Vec<Rewrite>) -> Result<Option<SystemTest>> {
         let SystemGenerator::Command(outside) = self.campaign.stretch().policy.system.clone() else {
-            return self
-                .campaign
-                .mutant(mutation, number)
-                .context("the batch is of another mutator's making")
-                .map(Some);
+            return batch.mutant(&self.campaign, mutation.next).context("the batch's donors are missing").map(Some);
         };
-        let parent = self.campaign.test(mutation.parent).context("the job's test is missing")?;
-        let slots = Slot::all(&parent, mutation.vary, &mutation.unread);
-        let random = &mut Random::new(mutation.seed, number.into());
-        let rewrite =
-            command::rewrite(&outside, &parent, &slots, random, || self.heartbeat()).inspect_err(|error| {
-                // Another worker would fare no better.
-                self.channel.send(message::CANNOT_START, crate::terminal::describe(error).as_bytes());
-            })?;
-        let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(&parent));
+        let parent = batch.parent();
+        let slots = Slot::all(parent, mutation.vary, &mutation.unread);
+        let random = &mut Random::new(mutation.seed, mutation.next.into());
+        let rewrite = command::rewrite(&outside, parent, &slots, random, || self.heartbeat()).inspect_err(|error| {
+            // Another worker would fare no better.
+            self.channel.send(message::CANNOT_START, crate::terminal::describe(error).as_bytes());
+        })?;
+        let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(parent));
         kept.extend(rewrite);
         Ok(test)
     }
@@ -75,7 +75,7 @@ impl Worker {
             // A cut that makes the program fail is the better find. The edges will be met again.
             let is_new_failure = |run: &Run| {
                 ran_to_its_end(run.ending)
-                    && self.symptom(run).is_some_and(|symptom| self.campaign.progress().is_news(shorter, &symptom))
+                    && self.symptom(run).is_some_and(|symptom| schedule::is_news(&self.campaign, shorter, &symptom))
             };
             let kept = if is_new_failure(run) {
                 is_as_good && is_new_failure(&trial)

@@ -5,8 +5,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::PathTest;
-use spandrel_core::paths::{Baseline, Finished, Kind, Search, SetAside, Started, Stopped};
-use spandrel_journal::Record;
+use spandrel_core::paths::{Record, Search, SetAside, Started, Stopped};
 
 use super::cpu::{Checker, Process};
 use super::subject::Subject;
@@ -48,15 +47,15 @@ fn status_json(folder: &Folder, search: &Search) -> Result<Value> {
 
 /// `kinds` are those to show; all, if there are none.
 pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
-    let mut output = LogOutput::new(kinds, &Kind::ALL.map(Kind::name))?;
+    let mut output = LogOutput::new(kinds, Record::NAMES)?;
     for shard in folder.shards()? {
         let mut reader = journals::open(folder, shard)?;
         while let Some(record) = reader.next().map_err(with_remedy)? {
-            let kind = Kind::of(record.kind).map_or("unknown", Kind::name);
+            let kind = Record::name_of(record.kind).unwrap_or("unknown");
             if !output.wants(kind) {
                 continue;
             }
-            let details = details(&record)?;
+            let details = details(Record::decode(record.kind, record.payload)?);
             let entry = if json {
                 let mut event = json!({ "kind": kind, "shard": shard, "sequence": record.sequence });
                 details.as_object().into_iter().flatten().for_each(|(name, value)| event[name] = value.clone());
@@ -72,19 +71,17 @@ pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
     output.finish()
 }
 
-fn details(record: &Record) -> Result<Value> {
+fn details(record: Record) -> Value {
     let id = |task: u64| format!("{task:016x}");
-    Ok(match Kind::of(record.kind) {
-        Some(Kind::Started) => {
-            let Started { request, shard, workers, unix_milliseconds, .. } = record.decode()?;
+    match record {
+        Record::Started(Started { request, shard, workers, unix_milliseconds, .. }) => {
             json!({
                 "function": request.options.function, "files": request.files, "flags": request.flags,
                 "shards": shard.count, "workers": workers, "unix_milliseconds": unix_milliseconds,
             })
         }
-        Some(Kind::Baseline) => json!({ "globals": record.decode::<Baseline>()?.globals.len() }),
-        Some(Kind::Finished) => {
-            let finished: Finished = record.decode()?;
+        Record::Baseline(baseline) => json!({ "globals": baseline.globals.len() }),
+        Record::Finished(finished) => {
             json!({
                 "task": id(finished.task), "worker": finished.worker, "paths": finished.tests.len(),
                 "failures": finished.tests.iter().filter(|test| test.ending.is_failure()).count(),
@@ -93,16 +90,13 @@ fn details(record: &Record) -> Result<Value> {
                 "queries": finished.queries, "smtlib": finished.hard_queries,
             })
         }
-        Some(Kind::SetAside) => {
-            let SetAside { task, reason } = record.decode()?;
+        Record::SetAside(SetAside { task, reason }) => {
             json!({ "task": id(task), "reason": reason })
         }
-        Some(Kind::Stopped) => {
-            let Stopped { tasks, summary } = record.decode()?;
+        Record::Stopped(Stopped { tasks, summary }) => {
             json!({ "tasks": tasks, "paths": summary.paths, "failures": summary.failures })
         }
-        None => json!({ "number": record.kind }),
-    })
+    }
 }
 
 /// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.

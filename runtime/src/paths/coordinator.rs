@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, bail, ensure};
 use mio::{Events, Poll, Token};
 use spandrel_core::partition::{Key, Shard};
-use spandrel_core::paths::{Finished, Kind, Search, SetAside, Started, Stopped};
-use spandrel_journal::{AlignedVec, Writer, decode, encode};
+use spandrel_core::paths::{Record, Search, Started, Stopped};
+use spandrel_journal::Writer;
 
 use super::journals::Journals;
 use super::output::{Collector, Written};
@@ -65,7 +65,8 @@ impl<'a> Coordinator<'a> {
         let written =
             coordinator.collector.write(folder, subject, &search, settings.workers.min(MAX_WRITERS) as usize)?;
         let stopped = Stopped { tasks: search.tasks(), summary: written.summary.clone() };
-        coordinator.writer.append(Kind::Stopped as u16, &stopped)?;
+        let record = Record::Stopped(stopped.clone());
+        coordinator.writer.append_bytes(record.kind(), &record.encode())?;
         coordinator.writer.sync()?;
         search.stop(stopped);
         Ok((search, written))
@@ -100,7 +101,8 @@ impl<'a> Coordinator<'a> {
         let mut writer = resume_writing(locked, journals.take_over(shard.index)?)?;
         let started =
             Started { request: subject.request.clone(), identity: subject.identity, shard, workers, unix_milliseconds };
-        writer.append(Kind::Started as u16, &started)?;
+        let record = Record::Started(started.clone());
+        writer.append_bytes(record.kind(), &record.encode())?;
         writer.sync()?;
         journals.searches.entry(subject.identity).or_insert_with(|| Search::new(&started)).start(&started);
         let collector = Collector::new(folder, shard.index, subject.identity)?;
@@ -160,12 +162,7 @@ impl<'a> Coordinator<'a> {
 
     fn hear(&mut self, team: &mut Team, index: usize) -> Result<()> {
         while let Some(message) = team.receive(index)? {
-            if Kind::of(message.kind) != Some(Kind::Baseline) {
-                self.record(team, message)?;
-            } else if self.search().baseline().is_none() {
-                self.writer.append_bytes(message.kind, &message.payload)?;
-                self.search().set_baseline(decode(&message.payload)?);
-            }
+            self.record(team, message)?;
         }
         Ok(())
     }
@@ -174,15 +171,23 @@ impl<'a> Coordinator<'a> {
     fn record(&mut self, team: &mut Team, message: Message) -> Result<()> {
         let (mut ready, shard) = (vec![message], self.shard.index);
         while let Some(message) = ready.pop() {
-            let outcome = Outcome::decode(message.kind, &message.payload)?;
-            if !self.search().awaits(outcome.task()) {
-                self.waiting.insert(outcome.task(), message);
+            let record = Record::decode(message.kind, &message.payload)?;
+            let task = match &record {
+                Record::Finished(finished) => Some(finished.task),
+                Record::SetAside(set_aside) => Some(set_aside.task),
+                Record::Baseline(_) if self.search().baseline().is_none() => None,
+                _ => continue,
+            };
+            if let Some(task) = task.filter(|task| !self.search().awaits(*task)) {
+                self.waiting.insert(task, message);
                 continue;
             }
             self.writer.append_bytes(message.kind, &message.payload)?;
-            match outcome {
-                Outcome::SetAside(set_aside) => self.search().set_aside(&set_aside),
-                Outcome::Finished(finished) => {
+            match record {
+                Record::Started(_) | Record::Stopped(_) => {}
+                Record::Baseline(baseline) => self.search().set_baseline(baseline),
+                Record::SetAside(set_aside) => self.search().set_aside(&set_aside),
+                Record::Finished(finished) => {
                     self.search().finish(shard, &finished);
                     team.deliver_oversized(&finished.spawned);
                     ready.extend(finished.spawned.iter().filter_map(|child| self.waiting.remove(&child.id)));
@@ -198,7 +203,8 @@ impl<'a> Coordinator<'a> {
             // The dead worker may have taken tasks whose parents' records are still unread.
             (0..team.size()).try_for_each(|index| self.hear(team, index))?;
             if let Some(set_aside) = team.replace(index)? {
-                self.record(team, Message { kind: Kind::SetAside as u16, payload: encode(&set_aside) })?;
+                let record = Record::SetAside(set_aside);
+                self.record(team, Message { kind: record.kind(), payload: record.encode().into_vec() })?;
             }
             // It may also have held tasks for any other worker. They drop those that they already have.
             team.deliver(self.search().frontier());
@@ -237,27 +243,5 @@ impl<'a> Coordinator<'a> {
             summary.paths,
             summary.failures
         )
-    }
-}
-
-enum Outcome {
-    Finished(Finished),
-    SetAside(SetAside),
-}
-
-impl Outcome {
-    fn decode(kind: u16, payload: &AlignedVec) -> Result<Self> {
-        Ok(if kind == Kind::SetAside as u16 {
-            Self::SetAside(decode(payload)?)
-        } else {
-            Self::Finished(decode(payload)?)
-        })
-    }
-
-    fn task(&self) -> u64 {
-        match self {
-            Self::Finished(finished) => finished.task,
-            Self::SetAside(set_aside) => set_aside.task,
-        }
     }
 }

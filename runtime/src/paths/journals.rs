@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use spandrel_core::paths::{Finished, Kind, Search, Started};
+use spandrel_core::paths::{self, Finished, Search};
 use spandrel_journal::{Access, Reader, Record};
 
-use crate::folder::{Folder, with_remedy};
+use crate::folder::{Folder, Purpose, with_remedy};
 
 /// Reading the shards in turn keeps a task and the record that spawned it close together.
 const RECORDS_PER_TURN: usize = 256;
@@ -92,22 +92,25 @@ fn fold(
     record: &Record,
     seen: &mut impl FnMut(Identity, u32, Finished) -> Result<()>,
 ) -> Result<()> {
-    match (Kind::of(record.kind), identity.and_then(|identity| searches.get_mut(&identity))) {
-        (Some(Kind::Started), _) => {
-            let started: Started = record.decode()?;
+    if Purpose::of(record) == Purpose::Campaign && identity.is_none() {
+        bail!("this folder holds a campaign, not a path search; choose another folder");
+    }
+    match (
+        paths::Record::decode(record.kind, record.payload)?,
+        identity.and_then(|identity| searches.get_mut(&identity)),
+    ) {
+        (paths::Record::Started(started), _) => {
             searches.entry(started.identity).or_insert_with(|| Search::new(&started)).start(&started);
             *identity = Some(started.identity);
         }
-        (Some(Kind::Baseline), Some(search)) => search.set_baseline(record.decode()?),
-        (Some(Kind::Finished), Some(search)) => {
-            let finished = record.decode()?;
+        (paths::Record::Baseline(baseline), Some(search)) => search.set_baseline(baseline),
+        (paths::Record::Finished(finished), Some(search)) => {
             search.finish(shard, &finished);
             seen(search.started().identity, shard, finished)?;
         }
-        (Some(Kind::SetAside), Some(search)) => search.set_aside(&record.decode()?),
-        (Some(Kind::Stopped), Some(search)) => search.stop(record.decode()?),
-        (_, None) => bail!("this folder holds a campaign, not a path search; choose another folder"),
-        (None, _) => bail!("its kind, {}, is unknown; a newer Spandrel may read it", record.kind),
+        (paths::Record::SetAside(set_aside), Some(search)) => search.set_aside(&set_aside),
+        (paths::Record::Stopped(stopped), Some(search)) => search.stop(stopped),
+        (_, None) => bail!("it belongs to no search"),
     }
     Ok(())
 }
@@ -121,9 +124,9 @@ pub(super) fn each_finished(
     for shard in folder.shards()? {
         let (mut reader, mut is_wanted) = (open(folder, shard)?, false);
         while let Some(record) = reader.next().map_err(with_remedy)? {
-            match Kind::of(record.kind) {
-                Some(Kind::Started) => is_wanted = record.access::<Started>()?.identity == identity,
-                Some(Kind::Finished) if is_wanted => visit(shard, record.decode()?)?,
+            match paths::Record::decode(record.kind, record.payload)? {
+                paths::Record::Started(started) => is_wanted = started.identity == identity,
+                paths::Record::Finished(finished) if is_wanted => visit(shard, finished)?,
                 _ => {}
             }
         }

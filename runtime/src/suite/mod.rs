@@ -26,7 +26,7 @@ pub(crate) struct Case {
 }
 
 /// What a build did with a test.
-#[derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) enum Finding {
     Same,
     Other(Expected),

@@ -51,7 +51,7 @@ impl Runner {
             progress.update(|| format!("{turn} of {} tests have run", cases.len()));
             let (channel, process) = &mut workers[turn % count];
             match channel.receive_blocking()? {
-                Some(sent) if sent.kind == FINDING => findings.push((index, spandrel_journal::decode(&sent.payload)?)),
+                Some(sent) if sent.kind == FINDING => findings.push((index, crate::workers::decode(&sent.payload)?)),
                 Some(sent) => bail!("{}", String::from_utf8_lossy(&sent.payload)),
                 None => bail!("the worker for {} was lost ({})", cases[*index].folder.display(), process.end()),
             }
@@ -71,7 +71,7 @@ impl Runner {
                 None => started.insert((&case.conditions, Tracer::start(&self.setup_for(&case.conditions))?)),
             };
             let finding = self.judge(tracer, case).with_context(|| format!("cannot run {}", case.folder.display()))?;
-            channel.send(FINDING, &spandrel_journal::encode(&finding));
+            channel.send(FINDING, &crate::workers::encode(&finding));
             channel.flush();
         }
         Ok(())

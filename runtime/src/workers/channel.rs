@@ -9,7 +9,7 @@ use mio::{Interest, Registry, Token};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
-use rkyv::util::AlignedVec;
+use serde::{Serialize, de::DeserializeOwned};
 
 /// A 16-bit kind and a 32-bit length.
 const HEADER_BYTES: usize = 6;
@@ -19,7 +19,16 @@ const READ_BYTES: usize = 64 << 10;
 
 pub(crate) struct Message {
     pub kind: u16,
-    pub payload: AlignedVec,
+    pub payload: Vec<u8>,
+}
+
+/// For another process of the same build. What outlives a build goes through `spandrel_core::format`.
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("no value has a part of unknown length")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
 /// Bytes that are added at the back and taken from the front.
@@ -69,7 +78,7 @@ impl Channel {
     }
 
     pub(crate) fn send(&mut self, kind: u16, payload: &[u8]) {
-        let length = u32::try_from(payload.len()).expect("rkyv's 32-bit pointers keep a message under 4 GiB");
+        let length = u32::try_from(payload.len()).expect("the limits on tests and contexts keep a message under 4 GiB");
         self.outgoing.bytes.extend(kind.to_le_bytes());
         self.outgoing.bytes.extend(length.to_le_bytes());
         self.outgoing.bytes.extend_from_slice(payload);
@@ -156,9 +165,7 @@ impl Channel {
     fn take_message(&mut self) -> Option<Message> {
         let (&[kind_low, kind_high, ref length @ ..], rest) =
             self.incoming.waiting().split_first_chunk::<HEADER_BYTES>()?;
-        let bytes = rest.get(..u32::from_le_bytes(*length) as usize)?;
-        let mut payload = AlignedVec::with_capacity(bytes.len());
-        payload.extend_from_slice(bytes);
+        let payload = rest.get(..u32::from_le_bytes(*length) as usize)?.to_vec();
         self.incoming.take(HEADER_BYTES + payload.len());
         Some(Message { kind: u16::from_le_bytes([kind_low, kind_high]), payload })
     }
@@ -188,7 +195,7 @@ mod tests {
                 end.flush();
                 while let Some(message) = end.receive() {
                     assert_eq!(usize::from(message.kind), messages.len());
-                    messages.push(message.payload.to_vec());
+                    messages.push(message.payload);
                 }
             }
         }

@@ -5,7 +5,7 @@ mod leftovers;
 mod process;
 mod signals;
 
-pub(crate) use channel::{Channel, Message};
+pub(crate) use channel::{Channel, Message, decode, encode};
 pub(crate) use leftovers::clear_leftovers;
 pub(crate) use process::WorkerProcess;
 pub(crate) use signals::{StopSignals, stop_is_pending};

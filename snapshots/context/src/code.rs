@@ -1,23 +1,20 @@
 //! Names for code that hold in every run of one build.
 
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 /// An index into the campaign's list of modules. The program itself is 0.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId(pub u32);
 
 /// An instruction, by module and ELF virtual address (the address that `objdump` shows).
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
     pub module: ModuleId,
     pub offset: u32,
 }
 
 /// The unit of coverage and of goals: a block was entered, or a branch went one way.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Edge {
     pub module: ModuleId,
     /// The first instruction of the block that is entered.

@@ -1,14 +1,14 @@
 //! The state of one thread at the first instruction of a call, and what the kernel told it afterwards.
 
 use alloc::{string::String, sync::Arc, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::{ModuleId, Part, Piece, Site};
 
 pub const PAGE_SIZE: usize = 4096;
 
 /// General registers in the processor's own numbering.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[rustfmt::skip]
 pub enum Gpr { Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15 }
 
@@ -17,7 +17,7 @@ impl Gpr {
     pub const ARGUMENTS: [Gpr; 6] = [Gpr::Rdi, Gpr::Rsi, Gpr::Rdx, Gpr::Rcx, Gpr::R8, Gpr::R9];
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
     /// Indexed by `Gpr`.
     pub general: [u64; 16],
@@ -32,7 +32,7 @@ pub struct Registers {
 }
 
 /// A mapped range. Where it has no `Page`, it holds zeros.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
     pub start: u64,
     pub end: u64,
@@ -48,7 +48,7 @@ pub struct Page {
     pub bytes: Arc<[u8; PAGE_SIZE]>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LoadedModule {
     pub id: ModuleId,
     /// Run-time address minus ELF virtual address.
@@ -59,14 +59,14 @@ pub struct LoadedModule {
 }
 
 /// Where a named function of the C library starts, after any IFUNC has chosen its variant.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routine {
     pub name: String,
     pub address: u64,
 }
 
 /// A descriptor that reads a part of the input.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OpenFile {
     pub descriptor: i32,
     pub part: Part,
@@ -74,7 +74,7 @@ pub struct OpenFile {
     pub seekable: bool,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemoryWrite {
     pub address: u64,
     pub bytes: Vec<u8>,
@@ -83,7 +83,7 @@ pub struct MemoryWrite {
 }
 
 /// One system call of the recorded run.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Syscall {
     pub number: u32,
     pub arguments: [u64; 6],

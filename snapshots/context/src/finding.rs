@@ -1,12 +1,11 @@
 //! What the unit level reports. None of it is believed until a system run agrees.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::{Assignment, Edge, Site};
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FaultKind {
     /// A call of `abort`, a failed assertion or a trap instruction.
     Abort,
@@ -18,8 +17,7 @@ pub enum FaultKind {
     Jump,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Goal {
     Edge(Edge),
     Fault { kind: FaultKind, site: Site },
@@ -35,8 +33,7 @@ impl Goal {
 }
 
 /// A way of trying for a goal.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Attempt {
     pub goal: Goal,
     /// By solving the goal's own condition, and not by changing something that may lead to it.
@@ -44,7 +41,7 @@ pub struct Attempt {
 }
 
 /// The layer of the solver that gave the answer, cheapest first.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Layer {
     Simplifier,
     Cache,
@@ -54,14 +51,14 @@ pub enum Layer {
     Z3,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Answer {
     Satisfiable,
     Infeasible,
     Unknown,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Query {
     pub goal: Goal,
     pub layer: Layer,
@@ -72,7 +69,7 @@ pub struct Query {
     pub model: Vec<(String, u64)>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finder {
     /// An index into the same exploration's queries.
     Query(u32),
@@ -82,7 +79,7 @@ pub enum Finder {
 }
 
 /// Parameter values with which a unit reaches a goal.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
     pub goal: Goal,
     pub assignments: Vec<Assignment>,
@@ -90,7 +87,7 @@ pub struct Candidate {
 }
 
 /// Counts of things given up, by reason, so that nothing is dropped in silence.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// Sorted by reason.
     counts: Vec<(String, u64)>,

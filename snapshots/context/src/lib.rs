@@ -1,6 +1,6 @@
 //! A carved call as data, and what exploring it finds.
 //!
-//! The tracer writes these types, the explorer reads them and the journal stores them, so they know none of the three.
+//! The tracer writes these types, the explorer reads them and the core decides on them, so they know none of the three.
 #![no_std]
 #![forbid(unsafe_code)]
 

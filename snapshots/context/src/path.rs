@@ -2,12 +2,12 @@
 //! differ between two processes.
 
 use alloc::{string::String, vec::Vec};
-use rkyv::{Archive, Deserialize, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::FaultKind;
 
 /// What a named pointer points to.
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Array(u32),
     /// This many free characters, and then a NUL.
@@ -16,21 +16,21 @@ pub enum Shape {
 }
 
 /// Both ends are included. They stay text until the type of `name` is known.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct ValueRange {
     pub name: String,
     pub low: String,
     pub high: String,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct StubOption {
     pub name: String,
     /// The pointer parameters that it fills.
     pub outs: Vec<String>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct PathOptions {
     pub function: String,
     pub shapes: Vec<(String, Shape)>,
@@ -48,7 +48,7 @@ pub struct PathOptions {
 }
 
 /// All paths that begin with one prefix. The model takes that prefix, so its branches need not be listed.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Task {
     /// A hash of the prefix.
     pub id: u64,
@@ -63,7 +63,7 @@ pub struct Task {
     pub model: Vec<u64>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathEnding {
     Returned,
     /// It returned, and the oracle did not accept that.
@@ -89,13 +89,13 @@ impl PathEnding {
 }
 
 /// The bytes of the object or the stub with this index in the search's plan.
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Content {
     pub index: u32,
     pub bytes: Vec<u8>,
 }
 
-#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct PathTest {
     /// Sorts tests depth first. Tests of one path differ only after its first `path_length` bytes.
     pub order: Vec<u8>,

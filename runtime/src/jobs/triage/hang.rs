@@ -1,13 +1,13 @@
 //! Triage of a run that timed out or filled its output.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use spandrel_core::alarm::{Failure, Symptom};
 use spandrel_core::events::{Suspect, Triaged, Way};
 use spandrel_core::outcome::{Ending, Stack};
 use spandrel_core::shrink::{Cut, shrink_while};
-use spandrel_core::state::{Origin, hang_shortening_ms};
+use spandrel_core::state::Origin;
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
@@ -18,6 +18,11 @@ use crate::program::hang_limit;
 const REHEARSAL_DIVISOR: u32 = 8;
 /// The limit of a cut, unless the seeds need more. The ordinary limit may be far longer.
 const CUT_LIMIT: Duration = Duration::from_millis(50);
+/// The cuts that still hang may take this long in all, if that allows for so many.
+const SLOW_CUTS_TIME: Duration = Duration::from_secs(1);
+const MIN_SLOW_CUTS: u32 = 8;
+/// The others have a bound too, since shortening tends to tests that end just within the limit.
+const CUTS_PER_SLOW_CUT: u32 = 4;
 const RUNS_AFTER_CUTS: u32 = 4;
 
 impl Triage<'_> {
@@ -38,14 +43,14 @@ impl Triage<'_> {
     fn shorten(&mut self, suspect: &Suspect) -> Result<SystemTest> {
         let seed_time = Duration::from_micros(self.worker.campaign.slowest_seed_micros());
         let limit = self.budget.timeout.min(CUT_LIMIT.max(seed_time * 4));
-        let allowance = Duration::from_millis(hang_shortening_ms(limit.as_millis() as u64));
-        // Counted too, so that an endless test is cut alike on any machine that is not overloaded.
-        let mut slow_cuts = (allowance / 2).div_duration_f64(limit) as u32;
-        let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.worker.campaign.stretch().policy.vary);
-        let began = Instant::now();
+        // Counted and not timed, so that an endless test is cut alike on any machine that is not overloaded.
+        let mut slow_cuts = MIN_SLOW_CUTS.max(SLOW_CUTS_TIME.div_duration_f64(limit) as u32);
+        let (cuts, vary) = (
+            self.cuts_left(RUNS_AFTER_CUTS).min(slow_cuts.saturating_mul(CUTS_PER_SLOW_CUT)),
+            self.worker.campaign.stretch().policy.vary,
+        );
         shrink_while(suspect.test.clone(), vary, cuts, |cut: Cut, test| {
-            // Cuts that end just within the limit cost as much. A hang is a matter of the clock in any case.
-            if slow_cuts == 0 || began.elapsed() > allowance {
+            if slow_cuts == 0 {
                 return Ok(None);
             }
             let run = self.worker.tracer.run(test, limit)?;

@@ -59,7 +59,7 @@ impl Collector {
         for mut test in finished.tests {
             let (order, label): (_, Label) =
                 (std::mem::take(&mut test.order), [test.path_length, shard, finished.worker].map(u32::to_le_bytes));
-            let entry = [&order[..], label.as_flattened(), &spandrel_journal::encode(&test)];
+            let entry = [&order[..], label.as_flattened(), &crate::workers::encode(&test)];
             self.sorter.add(&entry, order.len()).context("cannot sort the tests on disk")?;
         }
         Ok(())

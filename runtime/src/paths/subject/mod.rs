@@ -64,7 +64,7 @@ impl Subject {
             bail!("--stub needs the name of a C function, and `{}` is none", stub.name);
         }
         let mut identity = blake3::Hasher::new();
-        identity.update(format!("{} {options:?}", env!("CARGO_PKG_VERSION")).as_bytes());
+        identity.update(spandrel_core::format::options_text(options).as_bytes());
         let Built { image, mut declarations, linked, mut units, environment } =
             Built::of(request, &compiler, folder.path(), &mut identity)?;
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use mio::{Registry, Token};
 use spandrel_context::Task;
 use spandrel_core::partition::{Key, Shard};
-use spandrel_core::paths::{Kind, SetAside};
+use spandrel_core::paths::{Record, SetAside};
 
 use super::subject::Subject;
 use crate::terminal;
@@ -88,7 +88,7 @@ impl<'a> Team<'a> {
         }
         for (index, share) in shares {
             let channel = &mut self.members[index as usize].channel;
-            channel.send(TASKS, &spandrel_journal::encode(&share));
+            channel.send(TASKS, &crate::workers::encode(&share));
             channel.flush();
         }
     }
@@ -110,7 +110,7 @@ impl<'a> Team<'a> {
         if message.kind == FATAL {
             bail!("{}", String::from_utf8_lossy(&message.payload));
         }
-        if message.kind == Kind::Finished as u16 {
+        if Record::name_of(message.kind) == Some("finished") {
             self.unexplained_deaths = 0;
         }
         Ok(Some(message))

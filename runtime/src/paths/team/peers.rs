@@ -13,7 +13,7 @@ const DATAGRAM_BYTES: usize = 32 << 10;
 
 /// At least what a task takes when encoded.
 fn encoded_bytes(task: &Task) -> usize {
-    64 + 8 * task.model.len()
+    64 + 10 * task.model.len()
 }
 
 /// The coordinator delivers any other task itself.
@@ -60,7 +60,7 @@ impl Inboxes {
             };
             let count = waiting.iter().rev().take_while(fits).count().max(1);
             let mut tasks = waiting.split_off(waiting.len() - count);
-            if let Err(error) = self.sockets[worker as usize].1.send(&spandrel_journal::encode(&tasks)) {
+            if let Err(error) = self.sockets[worker as usize].1.send(&crate::workers::encode(&tasks)) {
                 waiting.append(&mut tasks);
                 return if is_transient(&error) { Ok(()) } else { Err(error) };
             }
@@ -72,9 +72,7 @@ impl Inboxes {
         let (mut tasks, mut buffer) = (Vec::new(), [0; DATAGRAM_BYTES]);
         loop {
             match self.sockets[worker as usize].0.recv(&mut buffer) {
-                Ok(length) => {
-                    tasks.extend(spandrel_journal::decode::<Vec<Task>>(&buffer[..length]).map_err(io::Error::other)?)
-                }
+                Ok(length) => tasks.extend(crate::workers::decode::<Vec<Task>>(&buffer[..length])?),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(tasks),
                 Err(error) => return Err(error),

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::workers::decode;
 use anyhow::Result;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustc_hash::FxBuildHasher;
 use spandrel_context::{PathTest, Task};
 use spandrel_core::partition::{Key, Shard};
-use spandrel_core::paths::{Baseline, Finished, Kind};
+use spandrel_core::paths::Record;
+use spandrel_core::paths::{Baseline, Finished};
 use spandrel_explorer::paths::Searcher;
-use spandrel_journal::{decode, encode};
 
 use super::peers::{Inboxes, fits_datagram};
 use super::vitals::Vitals;
@@ -56,7 +57,8 @@ fn work(assignment: &Assignment, channel: &mut Channel) -> Result<()> {
     let (process, context, placement) = Process::start(subject)?;
     let searcher = Searcher::new(&subject.plan, &subject.image, &placement, &context, &vitals.pulse)?;
     let baseline = Baseline { globals: searcher.baseline().to_vec() };
-    channel.send(Kind::Baseline as u16, &encode(&baseline));
+    let record = Record::Baseline(baseline.clone());
+    channel.send(record.kind(), &record.encode());
     let mut poll = Poll::new()?;
     channel.register(poll.registry(), Token(0))?;
     poll.registry().register(&mut SourceFd(&inboxes.read_end(index)), Token(1), Interest::READABLE)?;
@@ -216,11 +218,14 @@ impl Worker<'_> {
         for (test, how) in self.checker.differences(&tests)? {
             held[tasks[test]].open.add(&our_fault(&how), 1);
         }
-        for finished in &held {
-            self.channel.send(Kind::Finished as u16, &encode(finished));
+        let mut spawned = Vec::new();
+        for finished in held {
+            spawned.extend_from_slice(&finished.spawned);
+            let record = Record::Finished(finished);
+            self.channel.send(record.kind(), &record.encode());
         }
         self.channel.flush_blocking()?;
-        for task in held.into_iter().flat_map(|finished| finished.spawned).filter(fits_datagram) {
+        for task in spawned.into_iter().filter(fits_datagram) {
             if let Some(peer) = self.owner(&task).filter(|&peer| peer != self.assignment.index) {
                 self.outboxes[peer as usize].push(task);
             }

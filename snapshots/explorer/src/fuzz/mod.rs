@@ -6,7 +6,7 @@ mod operands;
 mod spell;
 
 use spandrel_context::{Finder, Part};
-use spandrel_core::mutate::Sources;
+use spandrel_core::mutate::{Mutator, Sources};
 use spandrel_core::random::Random;
 use spandrel_emulator::summaries::Note;
 
@@ -34,6 +34,7 @@ struct Fuzzer<'s, 'a> {
     findings: &'s mut Findings<'a>,
     random: &'s mut Random,
     budget: Budget,
+    mutator: Mutator,
     sources: Sources<'s>,
     /// The run of the unchanged input.
     first: Run,
@@ -70,6 +71,7 @@ pub(crate) fn explore<'s, 'a>(
         findings,
         random,
         budget,
+        mutator: Mutator::default(),
         sources,
         first,
         corpus,
@@ -145,7 +147,7 @@ impl Fuzzer<'_, '_> {
         self.unit.charge(MUTATION_WORK);
         // A whole program takes any test, so the system level's mutator serves, which knows lists of arguments.
         if self.unit.exact && !self.random.one_in(4) {
-            let test = spandrel_core::mutate::mutate(&self.unit.edited_test(parent), &self.sources, self.random);
+            let test = self.mutator.mutate(&self.unit.edited_test(parent), &self.sources, self.random);
             self.unit.charge(4 * MUTATION_WORK + test.size() as u64 / BYTES_PER_WORK);
             return self.unit.edits_to(&test);
         }

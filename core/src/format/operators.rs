@@ -1,0 +1,80 @@
+//! The mutator's edits, by the numbers that a mix calls them. A released operator never changes: a better one gets a
+//! new number, and the default mix takes it up.
+
+use super::v1::mutator::{Mutator, Operation, arguments, bytes, text};
+use crate::events::Mix;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("operator {0} of the mutator is unknown to this version of Spandrel; use a newer one")]
+pub struct UnknownOperator(pub u16);
+
+macro_rules! operators {
+    ($($number:literal $name:ident $family:ident($edit:path),)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Operator {
+            $($name = $number,)*
+        }
+
+        fn operation(number: u16) -> Result<Operation, UnknownOperator> {
+            match number {
+                $($number => Ok(Operation::$family($edit)),)*
+                _ => Err(UnknownOperator(number)),
+            }
+        }
+    };
+}
+
+operators! {
+    1 InsertShortOption Arguments(arguments::insert_short_option),
+    2 InsertLongOption Arguments(arguments::insert_long_option),
+    3 InsertBorrowedArgument Arguments(arguments::insert_borrowed),
+    4 InsertOperand Arguments(arguments::insert_operand),
+    5 ReplaceValue Arguments(arguments::replace_value),
+    6 ReplaceOption Arguments(arguments::replace_option),
+    7 DeleteArgument Arguments(arguments::delete),
+    8 DuplicateArgument Arguments(arguments::duplicate),
+    9 SwapArguments Arguments(arguments::swap),
+    10 JoinArguments Arguments(arguments::join),
+    11 AdoptTail Arguments(arguments::adopt_tail),
+    12 FlipBit Bytes(bytes::flip_bit),
+    13 SetByte Bytes(bytes::set_byte),
+    14 InsertBytes Bytes(bytes::insert_bytes),
+    15 AddToInteger Bytes(bytes::add_to_integer),
+    16 SetInteger Bytes(bytes::set_integer),
+    17 DeleteBytes Bytes(bytes::delete),
+    18 CopyBytes Bytes(bytes::copy),
+    19 RepeatBytes Bytes(bytes::repeat),
+    20 FillBytes Bytes(bytes::fill),
+    21 SwapBytes Bytes(bytes::swap),
+    22 Truncate Bytes(bytes::truncate),
+    23 PutToken Bytes(bytes::put_token),
+    24 SpliceBytes Bytes(bytes::splice),
+    25 CrossOver Bytes(bytes::cross_over),
+    26 ChangeNumber Text(text::change_number),
+    27 ReplaceWithItsLike Text(text::replace_with_its_like),
+    28 InsertAtom Text(text::insert_atom),
+    29 ReplaceOperand Text(text::replace_operand),
+    30 ExtendOperand Text(text::extend_operand),
+    31 Wrap Text(text::wrap),
+    32 RefillGroup Text(text::refill_group),
+    33 DeleteUnit Text(text::delete_unit),
+    34 RepeatUnit Text(text::repeat_unit),
+    35 SwapUnits Text(text::swap_units),
+    36 InsertBorrowedUnit Text(text::insert_borrowed_unit),
+    37 ReplaceWithBorrowedUnit Text(text::replace_with_borrowed_unit),
+    38 InsertBorrowedLine Text(text::insert_borrowed_line),
+    39 InsertNewLine Text(text::insert_new_line),
+    40 InsertStatement Text(text::insert_statement),
+    41 EchoOperand Text(text::echo_operand),
+    42 ChangeLineEnd Text(text::change_line_end),
+}
+
+impl Mutator {
+    pub fn new(mix: &Mix) -> Result<Self, UnknownOperator> {
+        let mut mutator = Self::with_words(mix.words.clone());
+        for &(number, weight) in &mix.operators {
+            mutator.add(operation(number)?, weight.into());
+        }
+        Ok(mutator)
+    }
+}

@@ -1,0 +1,22 @@
+//! A system test, and changes to one.
+
+use alloc::vec::Vec;
+
+use crate::format::live;
+use crate::format::stored::stored;
+
+stored! {
+    enum FileKind { Plain, Executable, Folder }
+    struct TestFile { path: Vec<u8>, kind: FileKind, bytes: Vec<u8> }
+    struct Variable { name: Vec<u8>, value: Vec<u8> }
+    struct SystemTest {
+        args: Vec<Vec<u8>>, fixed: u32, stdin: Vec<u8>, stdin_is_pipe: bool, env: Vec<Variable>, files: Vec<TestFile>,
+        request: Vec<u8>,
+    }
+    struct Vary { args: bool, stdin: bool, files: bool, env: bool, request: bool }
+    enum Part { Arg(index: u32), Stdin, File(index: u32), Env(index: u32), Request }
+    struct Piece { part: Part, offset: u32, length: u32 }
+    enum Cut { Argument(index: u32), File(index: u32), Bytes(piece: Piece) }
+    enum Slot { Arguments, Part(part: Part) }
+    struct Rewrite { slot: Slot, bytes: Vec<u8> }
+}

@@ -1,0 +1,157 @@
+//! Noting what each event has cost and earned.
+
+use alloc::vec::Vec;
+use spandrel_context::Goal;
+
+use super::ledger::{COMMAND_WORK, LIFT_WORK, TIMEOUT_WORK};
+use super::proximity::Proximity;
+use super::{Scheduler, hangs};
+use crate::alarm::Failure;
+use crate::events::{Check, Event, Explored, Issued, Job, Lift, LiftOutcome, Mapping, Mutated, TestIndex, Unit};
+use crate::outcome::Ending;
+use crate::state::{Campaign, Effect, FoldError, Generator};
+
+/// The mutants that a parent counts as having had for one that was cut off.
+const ENERGY_PER_CUT_OFF: u64 = 150;
+
+/// What a result's job was about. The fold forgets that as the job ends.
+enum Work {
+    Survey(TestIndex),
+    Batch(TestIndex),
+    Explore(Unit),
+    /// Two spellings of one value are one attempt, which ends with the last.
+    Lift {
+        mapping: Mapping,
+        generator: Generator,
+        goal: Goal,
+        ends_attempt: bool,
+    },
+    Hang,
+}
+
+impl Work {
+    fn of(job: &Job) -> Option<Self> {
+        Some(match job {
+            Job::Survey(test) => Work::Survey(*test),
+            Job::Mutate(mutation) => Work::Batch(mutation.parent),
+            Job::Explore(unit) => Work::Explore(*unit),
+            Job::Lift(Lift { unit: Unit { mapping, .. }, candidates }) => {
+                let (first, later) = candidates.split_first()?;
+                let generator = Generator::behind(first.finder, *mapping);
+                let ends_attempt = later.first().is_none_or(|next| next.goal != first.goal);
+                Work::Lift { mapping: *mapping, generator, goal: first.goal, ends_attempt }
+            }
+            Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
+            Job::Triage(_) | Job::Check(_) => return None,
+        })
+    }
+}
+
+impl Scheduler {
+    /// Folds `event` into `campaign`, all of whose events must have come this way.
+    pub fn apply(&mut self, campaign: &mut Campaign, event: &Event) -> Result<Vec<Effect>, FoldError> {
+        let work = event.result_of().and_then(|job| Work::of(campaign.job(job)?));
+        let is_rebuilt = matches!(event, Event::Mapped(build) if build.fingerprint() != campaign.build().fingerprint());
+        let (known, effective_lifts) =
+            (campaign.progress().edges().len(), campaign.progress().counts().effective_lifts);
+        let effects = campaign.apply(event)?;
+        let progress = campaign.progress();
+        if is_rebuilt {
+            *self = Self { ledger: self.ledger.clone(), hang_ms: self.hang_ms, ..Self::default() };
+        }
+        self.queue.grow_to(progress.tests().len());
+        let new_edges = progress.edges().get(known..).unwrap_or_default();
+        for (number, &edge) in (known as u32..).zip(new_edges) {
+            self.functions.cover(edge, campaign);
+            self.frontier.cover(edge, number);
+        }
+        match (event, work) {
+            (Event::Mapped(_), _) => self.proximity = Proximity::of_all(campaign),
+            (Event::Issued(Issued { job: Some(job), .. }), _) => self.begin(job, campaign),
+            (Event::Surveyed(surveyed), Some(Work::Survey(test))) => {
+                self.queue.rate(test, surveyed, progress);
+                self.proximity.measure(campaign, test);
+                if self.queue[test].exact_rounds > 0 {
+                    self.frontier.see(progress.coverage_of(test));
+                }
+            }
+            (Event::Mutated(mutated), Some(Work::Batch(parent))) => {
+                self.mutated(mutated, parent);
+                self.ledger.credit(Generator::Mutator, new_edges);
+                self.queue[parent].finds += u32::from(!new_edges.is_empty());
+            }
+            (Event::Explored(explored), Some(Work::Explore(unit))) => self.explored(explored, &unit, campaign),
+            (Event::Lifted(lifted), Some(Work::Lift { mapping, generator, goal, ends_attempt })) => {
+                let has_run = matches!(lifted.outcome, LiftOutcome::Ran { .. });
+                if lifted.outcome == LiftOutcome::Unliftable || has_run && ends_attempt && !progress.has_reached(goal) {
+                    self.backoff.miss(goal, mapping);
+                }
+                self.ledger.charge(generator, u64::from(has_run) * LIFT_WORK);
+                self.ledger.credit(generator, new_edges);
+                if progress.counts().effective_lifts > effective_lifts {
+                    self.reward(mapping);
+                }
+            }
+            (Event::Triaged(triaged), Some(Work::Hang)) => {
+                self.hang_ms = self.hang_ms.saturating_add(hangs::triage_ms(&triaged.trials));
+            }
+            _ => {}
+        }
+        Ok(effects)
+    }
+
+    fn begin(&mut self, job: &Job, campaign: &Campaign) {
+        self.ledger.fade();
+        match job {
+            Job::Mutate(mutation) => {
+                let runs = mutation.end.saturating_sub(mutation.next);
+                self.queue.spend(mutation.parent, runs.into());
+                self.ledger.begin_batch(runs);
+                self.unsampled = Some(mutation.clone());
+            }
+            Job::Explore(unit) => {
+                match unit.mapping {
+                    Mapping::Match { function, call } => self.functions.begin_carve(function, unit.test, call),
+                    Mapping::Exact if unit.share.index > 0 => {}
+                    Mapping::Exact => {
+                        let stats = &mut self.queue[unit.test];
+                        (stats.exact_rounds, stats.exact_settled) = (stats.exact_rounds.saturating_add(1), true);
+                        self.frontier.see(campaign.progress().coverage_of(unit.test));
+                    }
+                }
+                if unit.share.count > 1 {
+                    self.next_share = unit.share.next().map(|share| Unit { share, ..*unit });
+                }
+                self.ledger.begin_carve(unit.mapping);
+            }
+            Job::Check(Check::Sample(_)) => self.unsampled = None,
+            _ => {}
+        }
+    }
+
+    fn mutated(&mut self, mutated: &Mutated, parent: TestIndex) {
+        let is_cut_off = |ending: &&Ending| matches!(ending, Ending::TimedOut | Ending::Capped(_));
+        let cut_offs = mutated.endings.iter().filter(is_cut_off).count() as u64;
+        self.ledger.charge(Generator::Mutator, cut_offs * TIMEOUT_WORK + mutated.rewrites.len() as u64 * COMMAND_WORK);
+        self.queue.spend(parent, cut_offs * ENERGY_PER_CUT_OFF);
+    }
+
+    fn explored(&mut self, explored: &Explored, unit: &Unit, campaign: &Campaign) {
+        self.ledger.charge(Generator::solver(unit.mapping), explored.work.symbolic);
+        self.ledger.charge(Generator::UnitFuzzer, explored.work.fuzz);
+        self.backoff.add(&explored.resisted, unit.mapping);
+        match unit.mapping {
+            Mapping::Match { function, call } => {
+                self.functions.end_carve(function, unit, call, explored, campaign.build())
+            }
+            Mapping::Exact => self.queue[unit.test].exact_settled &= !explored.cut_short,
+        }
+    }
+
+    fn reward(&mut self, mapping: Mapping) {
+        self.ledger.reward_carve(mapping);
+        if let Mapping::Match { function, .. } = mapping {
+            self.functions.reward(function);
+        }
+    }
+}

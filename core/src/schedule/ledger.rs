@@ -1,0 +1,94 @@
+//! What each generator has cost and earned, in counted work rather than time.
+
+use serde::{Deserialize, Serialize};
+use spandrel_context::Edge;
+
+use crate::events::Mapping;
+use crate::state::Generator;
+
+/// One unit of work is about the time of one instruction of a unit's run. The others are measured against that.
+pub(super) const RUN_WORK: u64 = 10_000;
+pub(super) const LIFT_WORK: u64 = 12 * RUN_WORK;
+pub(super) const TIMEOUT_WORK: u64 = 150 * RUN_WORK;
+/// Starting an outside mutator.
+pub(super) const COMMAND_WORK: u64 = 15 * RUN_WORK;
+/// The stops at a find's new edges, and its survey.
+const FIND_WORK: u64 = 25 * RUN_WORK;
+const CARVE_WORK: u64 = 50 * RUN_WORK;
+/// A context takes room in the journal, so a carve counts once more for each so many in a row that did not pay.
+const DRY_CARVES_PER_PRICE: u64 = 8;
+const MAX_CARVE_PRICE: u64 = 256;
+/// Recent accounts are halved whenever they add up to this.
+const MEMORY_WORK: u64 = 30_000 * RUN_WORK;
+/// Gains are scaled so that halving fades them slowly.
+const GAIN_PER_EDGE: u64 = 256;
+
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Account {
+    pub recent_work: u64,
+    pub recent_gain: u64,
+    pub work: u64,
+    /// Grows with each carve or batch, and shrinks with each find.
+    pub dry_jobs: u64,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Ledger {
+    accounts: [Account; Generator::ALL.len()],
+}
+
+impl Ledger {
+    pub(super) fn account(&self, generator: Generator) -> Account {
+        self.accounts[generator as usize]
+    }
+
+    pub(super) fn total_work(&self) -> u64 {
+        self.accounts.iter().fold(0, |sum, account| sum.saturating_add(account.work))
+    }
+
+    pub(super) fn charge(&mut self, generator: Generator, work: u64) {
+        let account = &mut self.accounts[generator as usize];
+        account.recent_work = account.recent_work.saturating_add(work);
+        account.work = account.work.saturating_add(work);
+    }
+
+    pub(super) fn begin_batch(&mut self, runs: u32) {
+        self.accounts[Generator::Mutator as usize].dry_jobs += 1;
+        self.charge(Generator::Mutator, u64::from(runs) * RUN_WORK);
+    }
+
+    pub(super) fn begin_carve(&mut self, mapping: Mapping) {
+        let generator = Generator::solver(mapping);
+        let dry_jobs = &mut self.accounts[generator as usize].dry_jobs;
+        *dry_jobs += 1;
+        let price = (1 + *dry_jobs / DRY_CARVES_PER_PRICE).min(MAX_CARVE_PRICE);
+        self.charge(generator, price * CARVE_WORK);
+    }
+
+    pub(super) fn reward_carve(&mut self, mapping: Mapping) {
+        self.accounts[Generator::solver(mapping) as usize].dry_jobs /= 2;
+    }
+
+    pub(super) fn credit(&mut self, generator: Generator, new_edges: &[Edge]) {
+        // The rest are only more turns of a loop.
+        let branches = new_edges.iter().filter(|edge| edge.bucket == 0).count() as u64;
+        let is_find = u64::from(!new_edges.is_empty());
+        let account = &mut self.accounts[generator as usize];
+        // A find that opens a whole feature is luck as much as merit, so large ones count for less.
+        account.recent_gain += branches.isqrt() * GAIN_PER_EDGE + is_find * GAIN_PER_EDGE / 8;
+        if generator == Generator::Mutator && branches > 0 {
+            account.dry_jobs = 0;
+        }
+        self.charge(generator, is_find * FIND_WORK);
+    }
+
+    /// Called only as a new job begins, since how results are cut into events must not matter.
+    pub(super) fn fade(&mut self) {
+        if self.accounts.iter().fold(0u64, |sum, account| sum.saturating_add(account.recent_work)) >= MEMORY_WORK {
+            for account in &mut self.accounts {
+                account.recent_work /= 2;
+                account.recent_gain /= 2;
+            }
+        }
+    }
+}
