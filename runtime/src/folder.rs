@@ -97,7 +97,7 @@ impl Folder {
 
     /// The shards that have begun a journal, in order.
     pub(crate) fn shards(&self) -> Result<Vec<u32>> {
-        let journals = self.root.join("journal");
+        let journals = self.journals();
         let mut shards = Vec::new();
         for entry in fs::read_dir(&journals).with_context(|| format!("cannot read {}", journals.display()))? {
             let entry = entry?;
@@ -137,8 +137,12 @@ impl Folder {
         &self.root
     }
 
+    pub(crate) fn journals(&self) -> PathBuf {
+        self.root.join("journal")
+    }
+
     pub(crate) fn journal(&self, shard: u32) -> PathBuf {
-        self.root.join("journal").join(shard.to_string())
+        self.journals().join(shard.to_string())
     }
 
     /// Whatever is in here can be made again from the journal.

@@ -10,6 +10,7 @@ mod exit;
 mod focus;
 mod folder;
 mod generators;
+mod grants;
 mod jobs;
 mod names;
 mod options;

@@ -10,6 +10,7 @@ mod doctor;
 mod focus;
 mod format;
 mod generators;
+mod grants;
 mod habits;
 mod live;
 mod manual;

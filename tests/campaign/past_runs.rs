@@ -144,7 +144,9 @@ fn sentences_of_a_grammar() {
 
 #[test]
 fn mutants_of_an_outside_command() {
-    Thawed::new("command", "tally").goes_on("--system 'exec:tr a-y b-z; echo $SPANDREL_SEED'");
+    let thawed = Thawed::new("command", "tally");
+    thawed.spandrel("resume command").exits(2).says("--system 'exec:tr a-y b-z; echo $SPANDREL_SEED'");
+    thawed.goes_on("--system 'exec:tr a-y b-z; echo $SPANDREL_SEED'");
 }
 
 #[test]

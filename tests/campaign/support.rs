@@ -105,7 +105,7 @@ impl Scene {
     pub(crate) fn launch(&self, mut command: Command) -> Running {
         let number = self.commands.fetch_add(1, Ordering::Relaxed);
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.path(&format!(".{name}{number}")));
-        command.current_dir(self.folder.path()).stdin(Stdio::null());
+        command.current_dir(self.folder.path()).stdin(Stdio::null()).env("XDG_STATE_HOME", self.path(".state"));
         command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
         Running { child: command.spawn().unwrap(), typed: format!("{command:?}"), stdout, stderr }
     }

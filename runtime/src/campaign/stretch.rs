@@ -13,11 +13,12 @@ use super::status::Status;
 use super::{Store, console, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
+use crate::grants::Needs;
 use crate::terminal::{self, note};
 use crate::workers::StopSignals;
 use crate::{generators, program};
 
-/// What a stretch is to do.
+/// What a stretch is to do. The user has given every grant that it needs.
 pub(crate) struct Plan {
     pub created: Created,
     pub environment: Environment,
@@ -48,6 +49,7 @@ pub(crate) fn carry_out(
     plan.tokens.extend(guessed.tokens);
     let shard = plan.started.policy.shard.index;
     let (lock, history) = earlier.map_or_else(|| super::history::lock(folder, shard), Ok)?;
+    Needs::of_stretch(&plan.created, &plan.environment, &plan.started).remember(folder);
     let was_interrupted = history.campaign.stopped().is_none();
     let mut store = Store::open(folder, shard, lock, history)?;
     begin(&mut store, plan, build)?;

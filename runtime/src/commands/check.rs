@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
-use spandrel_ptrace_tracer::Setup;
+use spandrel_core::events::{Created, Environment};
 
 use crate::exit::Exit;
-use crate::options::{MAX_WORKERS, Parallelism, parse_variables, values};
+use crate::options::{Confinement, MAX_WORKERS, Parallelism, parse_variables, values};
 use crate::program::{self, bytes_of};
 use crate::suite::results::{self, Checked};
 use crate::suite::{self, Case, Finding, Runner, Verdict};
@@ -50,25 +50,21 @@ pub(crate) struct Arguments {
     /// A variable for every run, in place of a recorded one; without a value, ours is passed on
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Let the program change this file or tree
-    #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
-    /// Do not confine the program. The tests may then make it do anything that you can
-    #[arg(long)]
-    unconfined: bool,
+    #[command(flatten)]
+    confinement: Confinement,
 }
 
 pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
-    let Arguments { tests, command, update, all, timeout, jobs, with, env, allow_write, unconfined } = arguments;
+    let Arguments { tests, command, update, all, timeout, jobs, with, env, confinement } = arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
     let suite = suite::load(&tests, args, with, &parse_variables(&env)?)?;
     if !update {
         require_expectations(&tests, &suite.cases)?;
     }
-    let resolve = |path: &PathBuf| path.canonicalize().with_context(|| format!("--allow-write {}", path.display()));
-    let allow_write = allow_write.iter().map(resolve).collect::<Result<_>>()?;
-    let setup = Setup { program, support: suite.support, allow_write, unconfined, ..Setup::default() };
+    let mut environment = Environment { support: suite.support, ..Environment::default() };
+    confinement.widen(&mut environment)?;
+    let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
     let runner = Runner { setup, timeout, workers: jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize };
     let mut checked = Vec::new();
     for (case, finding) in suite.cases.iter().zip(runner.run(&suite.cases)?) {

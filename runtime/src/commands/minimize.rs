@@ -13,8 +13,9 @@ use spandrel_core::state::Campaign;
 use crate::campaign::{history, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
+use crate::options::GrantOptions;
 use crate::program;
-use crate::suite::candidates::{Candidate, candidates_of};
+use crate::suite::candidates::{Candidate, candidates_of, needs_runs};
 use crate::suite::cover;
 use crate::terminal::{self, note, printable_path};
 use crate::test_folder::shell_command;
@@ -31,9 +32,11 @@ pub(crate) struct Arguments {
     /// Where the tests go: a new or empty folder
     #[arg(short, long, value_name = "TESTS")]
     output: PathBuf,
+    #[command(flatten)]
+    grants: GrantOptions,
 }
 
-pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { dir, output, grants }: Arguments, json: bool) -> Result<Exit> {
     let folder = Folder::of_campaign(&dir)?;
     if output.symlink_metadata().is_ok() && !fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_none()) {
         bail!("{} is not an empty folder; remove it, or choose another", output.display());
@@ -41,6 +44,9 @@ pub(crate) fn run(Arguments { dir, output }: Arguments, json: bool) -> Result<Ex
     let load = |shard| Ok(history::load(&folder, shard)?.campaign);
     let mut shards: Vec<Campaign> = folder.shards()?.into_iter().map(load).collect::<Result<_>>()?;
     shards.retain(Campaign::has_started);
+    for campaign in shards.iter_mut().filter(|campaign| needs_runs(campaign)) {
+        grants.authorize(&folder, campaign)?;
+    }
     let mut candidates = Vec::new();
     for campaign in &shards {
         if campaign.build().fingerprint() != shards[0].build().fingerprint() {

@@ -14,6 +14,7 @@ use crate::campaign::{history, outputs};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::names::ending_name;
+use crate::options::GrantOptions;
 use crate::terminal::{self, excerpt, note, printable};
 
 const EXCERPT_BYTES: usize = 200;
@@ -41,25 +42,29 @@ pub(crate) struct Arguments {
     /// Open the run in gdb
     #[arg(long, requires = "one", conflicts_with = "json")]
     gdb: bool,
+    #[command(flatten)]
+    grants: GrantOptions,
 }
 
-pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb, grants }: Arguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
     if folder.purpose()? == Some(Purpose::Paths) {
         if alarm.is_some() || run.is_some() {
             bail!("a path search has no alarms or numbered runs; give only its folder, or compile its tests.c");
         }
-        return crate::paths::replay(&folder, json);
+        return crate::paths::replay(&folder, &grants, json);
     }
     if let Some(number) = run {
-        let recalled = rerun::recall(&folder, shard.unwrap_or(folder.shards()?[0]), number)?;
+        let mut recalled = rerun::recall(&folder, shard.unwrap_or(folder.shards()?[0]), number)?;
+        grants.authorize(&folder, &mut recalled.campaign)?;
         return match gdb {
             true => debugger::open(&recalled.campaign, &recalled.run.test).map(|()| Exit::NothingFound),
             false => one_run(&recalled, number, json),
         };
     }
-    let Some(name) = alarm else { return everything(&folder, json) };
-    let (campaign, alarm) = find_alarm(&folder, &name.file_name().unwrap_or_default().to_string_lossy())?;
+    let Some(name) = alarm else { return everything(&folder, &grants, json) };
+    let (mut campaign, alarm) = find_alarm(&folder, &name.file_name().unwrap_or_default().to_string_lossy())?;
+    grants.authorize(&folder, &mut campaign)?;
     match gdb {
         true => debugger::open(&campaign, &alarm.test).map(|()| Exit::Found),
         false => one_alarm(&folder, &campaign, &alarm, json),
@@ -70,7 +75,7 @@ fn exit_for(reproduced: bool) -> Exit {
     if reproduced { Exit::Found } else { Exit::NothingFound }
 }
 
-fn everything(folder: &Folder, json: bool) -> Result<Exit> {
+fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
     let (mut status, mut records, mut shards) = (Status::new(folder), 0, Vec::new());
     for shard in folder.shards()? {
         let is_running = spandrel_journal::is_locked(&folder.journal(shard));
@@ -82,7 +87,10 @@ fn everything(folder: &Folder, json: bool) -> Result<Exit> {
         status.add(&history.campaign, is_running);
         shards.push((history.campaign, is_running));
     }
-    for (campaign, is_running) in &shards {
+    for (campaign, is_running) in &mut shards {
+        if !campaign.progress().alarms().is_empty() {
+            grants.authorize(folder, campaign)?;
+        }
         let alarms = campaign.progress().alarms().iter();
         let unjudged: Vec<_> = alarms.filter(|alarm| !status.reproduced.contains_key(&alarm.symptom.id)).collect();
         if !unjudged.is_empty() {
@@ -92,7 +100,7 @@ fn everything(folder: &Folder, json: bool) -> Result<Exit> {
             }
         }
         // An auditor's copy may be read-only, and that is no reason to withhold the verdict.
-        if !is_running && let Err(error) = outputs::restore(folder, campaign, false) {
+        if !*is_running && let Err(error) = outputs::restore(folder, campaign, false) {
             note(format!("warning: missing folders were not rebuilt: {}", printable(error.to_string())));
         }
     }

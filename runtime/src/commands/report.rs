@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::exit::Exit;
 use crate::folder::Folder;
+use crate::options::GrantOptions;
 use crate::reports::{Account, html, junit, lcov, sarif};
 use crate::terminal::{self, printable_path};
 
@@ -40,9 +41,11 @@ pub(crate) struct Arguments {
     /// Where to write it; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    grants: GrantOptions,
 }
 
-pub(crate) fn run(Arguments { dir, format, output }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { dir, format, output, grants }: Arguments, json: bool) -> Result<Exit> {
     let (folder, to_stdout) = (Folder::of_campaign(&dir)?, output == Path::new("-"));
     if json && to_stdout {
         bail!("--json and -o - would both write to stdout; name a file");
@@ -51,7 +54,7 @@ pub(crate) fn run(Arguments { dir, format, output }: Arguments, json: bool) -> R
         bail!("{} lies in the campaign's journal; choose another place", output.display());
     }
     let format = format.map_or_else(|| format_of(&output), Ok)?;
-    let account = Account::load(folder)?;
+    let account = Account::load(folder, &grants)?;
     let text = match format {
         Format::Html => html::render(&account),
         Format::Lcov => lcov::render(&account),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use spandrel_core::events::Started;
+use spandrel_core::events::{Environment, Started};
 use spandrel_core::partition::Shard;
 use spandrel_core::state::Campaign;
 
@@ -12,7 +12,8 @@ use crate::campaign::{self, Plan, history};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::generators;
-use crate::options::CampaignOptions;
+use crate::grants::{self, Needs};
+use crate::options::{CampaignOptions, GrantOptions};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -33,44 +34,58 @@ pub(crate) struct Arguments {
     output: Option<PathBuf>,
     #[command(flatten)]
     options: CampaignOptions,
+    /// Go on without the wider confinement and the commands that the journal asks for
+    #[arg(long)]
+    no_grants: bool,
 }
 
-pub(crate) fn run(Arguments { dir, salvage: salvages, output, options }: Arguments, json: bool) -> Result<Exit> {
-    let mut folder = Folder::existing(&dir)?;
-    if salvages {
-        folder = salvage(&folder, output.as_deref())?;
-    }
+pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
+    let Arguments { dir, salvage: salvages, output, options, no_grants } = arguments;
+    // What was given for a damaged folder holds for what is salvaged from it.
+    let named = Folder::existing(&dir)?;
+    let folder = if salvages { salvage(&named, output.as_deref())? } else { named.clone() };
     if folder.purpose()? == Some(Purpose::Paths) {
         if options.needs_campaign() {
-            note("warning: a path search takes only -j, --shard and -V, so the other options are ignored");
+            note(
+                "warning: a path search takes only -j, --shard, -V and --unconfined, so the other options are ignored",
+            );
         }
-        return crate::paths::resume(&folder, &options.parallelism, options.time, json);
+        let grants = GrantOptions { confinement: options.confinement, no_grants };
+        let request = grants.authorize_search(&named, &crate::paths::latest_request(&folder)?)?;
+        return crate::paths::search(&folder, &request, &options.parallelism, options.time, json);
     }
+    let plan = |campaign: &Campaign, shard| {
+        let (mut environment, mut base) = (campaign.environment().clone(), campaign.stretch().clone());
+        if no_grants {
+            grants::withdraw(&mut environment, &mut base);
+        }
+        Needs::of_stretch(campaign.created(), &environment, &base).require(&named, |grant| options.settle(grant))?;
+        base.policy.shard = shard;
+        plan(campaign, environment, base, &options)
+    };
     let asked = options.parallelism.shard()?;
     let index = asked.map_or(folder.shards()?[0], |shard| shard.index);
     let earlier = history::lock_if_present(&folder, index)?;
     let plan = match earlier.as_ref().map(|(_, history)| &history.campaign).filter(|own| own.has_started()) {
-        Some(own) => plan(own, &options, asked.unwrap_or(own.stretch().policy.shard))?,
+        Some(own) => plan(own, asked.unwrap_or(own.stretch().policy.shard))?,
         // A shard that has never run takes the set-up and the first seed from one that has, and imports the others.
         None => {
             let model = history::first_started(&folder)?;
             let shard = asked.unwrap_or(Shard { index, ..model.stretch().policy.shard });
             let first_seed = model.progress().tests().next().map(|test| ("the first seed".into(), test));
-            Plan { seeds: seeds::as_events(first_seed), ..plan(&model, &options, shard)? }
+            Plan { seeds: seeds::as_events(first_seed), ..plan(&model, shard)? }
         }
     };
     campaign::carry_out(plan, &folder, earlier, json)
 }
 
-fn plan(campaign: &Campaign, options: &CampaignOptions, shard: Shard) -> Result<Plan> {
-    let mut base = campaign.stretch().clone();
-    base.policy.shard = shard;
+fn plan(campaign: &Campaign, environment: Environment, mut base: Started, options: &CampaignOptions) -> Result<Plan> {
     // A new way to stop replaces the old ones, but for a limit of runs that is still ahead.
     if options.says_when_to_stop() {
         let run_limit = base.run_limit.filter(|_| base.own_run_limit() > Some(campaign.progress().counts().runs));
         base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
     }
-    let mut environment = options.environment(campaign.created(), campaign.environment().clone())?;
+    let mut environment = options.environment(campaign.created(), environment)?;
     if !options.with.is_empty() {
         let support = seeds::load(&SeedOptions { with: options.with.clone(), ..SeedOptions::default() })?.support;
         environment.support.retain(|file| support.iter().all(|newer| newer.path != file.path));

@@ -55,7 +55,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     if stdin.is_none() && input.is_empty() && has_redirected_stdin() {
         note("note: Spandrel's own stdin does not reach the program; to pass it on, add --stdin -");
     }
-    let (with, allow_write) = (options.with.clone(), options.allow_write.clone());
+    let (with, allow_write) = (options.with.clone(), options.confinement.allow_write.clone());
     let mut seeds =
         seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write }).map_err(|error| match earlier {
             Some(_) => {

@@ -11,9 +11,11 @@ use spandrel_core::events::{Created, Environment, MappingChoice, Policy, Started
 use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{Variable, Vary};
 
+use super::confinement::{Confinement, RUNS};
 use super::{Parallelism, values};
 use crate::alarms;
 use crate::generators;
+use crate::grants::Grant;
 use crate::program::{bytes_of, path_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -41,7 +43,6 @@ enum MappingOption {
 }
 
 const STOPPING: &str = "When to stop (else at Ctrl-C)";
-const RUNS: &str = "How the program runs";
 const SEARCH: &str = "How to search";
 
 #[derive(Args, Debug, Default, PartialEq)]
@@ -77,12 +78,8 @@ pub(crate) struct CampaignOptions {
     /// The program is a server on this TCP port, and plain seeds are requests
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = RUNS)]
     pub connect: Option<u16>,
-    /// Let the program change this file or tree
-    #[arg(long, value_name = "PATH", help_heading = RUNS)]
-    pub allow_write: Vec<PathBuf>,
-    /// Do not confine the program. Generated inputs may then make it do anything that you can
-    #[arg(long, help_heading = RUNS)]
-    unconfined: bool,
+    #[command(flatten)]
+    pub confinement: Confinement,
 
     /// Random seed
     #[arg(short, long, value_name = "N", help_heading = SEARCH)]
@@ -139,7 +136,18 @@ impl CampaignOptions {
 
     /// Whether any is given that means nothing to a path search.
     pub(crate) fn needs_campaign(&self) -> bool {
-        *self != Self { time: self.time, parallelism: self.parallelism.clone(), ..Self::default() }
+        let confinement = Confinement { unconfined: self.confinement.unconfined, ..Confinement::default() };
+        *self != Self { time: self.time, parallelism: self.parallelism.clone(), confinement, ..Self::default() }
+    }
+
+    /// Whether these options give a journal's grant again, or put something else in its place.
+    pub(crate) fn settle(&self, grant: &Grant) -> bool {
+        match grant {
+            Grant::OnAlarm(_) => self.on_alarm.is_some(),
+            Grant::Generator(_) => self.system.is_some(),
+            Grant::Sync(_) => self.sync.is_some(),
+            _ => self.confinement.gives(grant),
+        }
     }
 
     /// `base`, with whatever these options say instead.
@@ -201,13 +209,7 @@ impl CampaignOptions {
         base.skip.retain(|library| !self.skip.contains(library) && !self.cover.contains(library));
         base.cover.extend(self.cover.iter().cloned());
         base.skip.extend(self.skip.iter().cloned());
-        for path in &self.allow_write {
-            let path = path.canonicalize().with_context(|| format!("--allow-write {}", path.display()))?;
-            base.allow_write.push(bytes_of(path));
-        }
-        base.allow_write.sort();
-        base.allow_write.dedup();
-        base.unconfined |= self.unconfined;
+        self.confinement.widen(&mut base)?;
         base.port = self.connect.or(base.port);
         if !self.focus.is_empty() || self.changed_since.is_some() {
             let changed_since = |revision| crate::focus::changed_since(revision, path_of(&created.program));

@@ -1,8 +1,10 @@
 //! The options that several commands share.
 
 mod campaign;
+mod confinement;
 mod parallelism;
 pub(crate) mod values;
 
 pub(crate) use campaign::{CampaignOptions, default_stretch, parse_variables};
+pub(crate) use confinement::{Confinement, GrantOptions, compiler};
 pub(crate) use parallelism::{MAX_WORKERS, Parallelism};

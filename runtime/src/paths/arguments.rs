@@ -95,7 +95,6 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn request(&self) -> Result<Request> {
         let directory = std::env::current_dir().context("cannot tell the current directory")?;
-        let compiler = std::env::var("CC").ok().filter(|command| !command.trim().is_empty()).unwrap_or("cc".into());
         let defines = self.define.iter().map(|definition| format!("-D{definition}"));
         let includes = self.include.iter().map(|folder| format!("-I{folder}"));
         let shaped = |list: &[(String, u32)], shape: fn(u32) -> Shape| {
@@ -115,7 +114,7 @@ impl Arguments {
         Ok(Request {
             directory: directory.to_str().context("the current directory's name is not UTF-8; start elsewhere")?.into(),
             files: self.files.clone(),
-            compiler: shlex::split(&compiler).context("CC has an unclosed quote")?,
+            compiler: crate::options::compiler()?,
             flags: defines.chain(includes).chain(self.flags.iter().cloned()).collect(),
             compile_commands: self.compile_commands.clone(),
             unconfined: self.unconfined,

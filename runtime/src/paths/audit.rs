@@ -12,6 +12,8 @@ use super::subject::Subject;
 use super::{exit_code, journals, latest_search, output, print_summary, summary_json};
 use crate::exit::Exit;
 use crate::folder::{Folder, with_remedy};
+use crate::grants::Needs;
+use crate::options::GrantOptions;
 use crate::terminal::{self, LogOutput, printable};
 
 const REPLAY_BATCH_TESTS: usize = 4096;
@@ -100,9 +102,11 @@ fn details(record: Record) -> Value {
 }
 
 /// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.
-pub(crate) fn replay(folder: &Folder, json: bool) -> Result<Exit> {
+pub(crate) fn replay(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
     let search = latest_search(folder)?;
-    let subject = Subject::build(&search.started().request)?;
+    let request = grants.authorize_search(folder, &search.started().request)?;
+    Needs::of_search(&request).remember(folder);
+    let subject = Subject::build(&request)?;
     anyhow::ensure!(
         subject.identity == search.started().identity,
         "the code has changed since the search; compile tests.c to run the old tests on it, or `spandrel resume` for new ones"

@@ -18,6 +18,7 @@ use spandrel_core::paths::{Request, Search};
 
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
+use crate::grants::Needs;
 use crate::options::Parallelism;
 use crate::terminal::{self, printable, printable_path};
 pub(crate) use arguments::{Arguments, EXAMPLES};
@@ -35,8 +36,9 @@ pub(crate) fn run(arguments: &Arguments, json: bool) -> Result<Exit> {
     search(&folder, &arguments.request()?, &arguments.parallelism, arguments.time, json)
 }
 
-pub(crate) fn resume(folder: &Folder, parallelism: &Parallelism, time: Option<Duration>, json: bool) -> Result<Exit> {
-    search(folder, &latest_search(folder)?.started().request, parallelism, time, json)
+/// As it is journaled, so it must be authorized before it is carried out.
+pub(crate) fn latest_request(folder: &Folder) -> Result<Request> {
+    Ok(latest_search(folder)?.started().request.clone())
 }
 
 fn latest_search(folder: &Folder) -> Result<Search> {
@@ -44,7 +46,8 @@ fn latest_search(folder: &Folder) -> Result<Search> {
     search.with_context(|| format!("no search has started in {}; repeat its command", folder.root().display()))
 }
 
-fn search(
+/// The user has given every grant that `request` needs.
+pub(crate) fn search(
     folder: &Folder,
     request: &Request,
     parallelism: &Parallelism,
@@ -59,6 +62,9 @@ fn search(
     for name in &subject.plan.unwatched {
         terminal::note(format!("`{name}` is too large to watch, so no test records or asserts changes to it"));
     }
+    // Grants are kept by the identity of this folder.
+    std::fs::create_dir_all(folder.journals()).with_context(|| format!("cannot create {}", folder.root().display()))?;
+    Needs::of_search(request).remember(folder);
     let (search, written) = Coordinator::run(folder, &subject, &settings)?;
     if json {
         terminal::result(summary_json(&search));

@@ -21,6 +21,7 @@ use crate::audit::rerun;
 use crate::campaign::history;
 use crate::campaign::status::Status;
 use crate::folder::Folder;
+use crate::options::GrantOptions;
 use crate::program::path_of;
 use crate::terminal::{note, printable, printable_lines};
 use crate::test_folder::shell_command;
@@ -39,7 +40,7 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn load(folder: Folder) -> Result<Self> {
+    pub(crate) fn load(folder: Folder, grants: &GrantOptions) -> Result<Self> {
         let (mut status, mut shards) = (Status::new(&folder), Vec::<Campaign>::new());
         let (mut edges, mut timeline, mut obstacles) = (BTreeSet::new(), Timeline::default(), Obstacles::default());
         for shard in folder.shards()? {
@@ -55,10 +56,13 @@ impl Account {
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
-            let campaign = history.campaign;
+            let mut campaign = history.campaign;
             status.add(&campaign, is_running);
             if !campaign.has_started() {
                 continue;
+            }
+            if older_alarms > 0 {
+                grants.authorize(&folder, &mut campaign)?;
             }
             if older_alarms > 0
                 && let Err(error) = run_again(&campaign, older_alarms, &mut status)

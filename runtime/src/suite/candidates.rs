@@ -46,6 +46,16 @@ impl Candidate<'_> {
     }
 }
 
+fn is_unmeasured(campaign: &Campaign, test: TestIndex) -> bool {
+    campaign.progress().coverage_of(test).iter().next().is_none()
+        && campaign.expected(test).is_none_or(|one| one.stability != Stability::EndingVaries)
+}
+
+/// Whether `candidates_of` would run the program.
+pub(crate) fn needs_runs(campaign: &Campaign) -> bool {
+    (0..campaign.progress().tests().len() as u32).any(|test| is_unmeasured(campaign, TestIndex(test)))
+}
+
 /// The tests that the campaign stopped too soon to survey are surveyed now.
 pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
     let (progress, created) = (campaign.progress(), campaign.created());
@@ -54,7 +64,7 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
         let mut edges: Vec<_> =
             progress.coverage_of(index).iter().map(|number| progress.edges()[number as usize]).collect();
         let mut expected = campaign.expected(index).cloned();
-        if edges.is_empty() && expected.as_ref().is_none_or(|one| one.stability != Stability::EndingVaries) {
+        if is_unmeasured(campaign, index) {
             let tracer = match &mut tracer {
                 Some(tracer) => tracer,
                 None => tracer.insert(program::start_same_build(campaign).with_context(|| {
