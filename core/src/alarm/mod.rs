@@ -49,6 +49,8 @@ pub enum Checker {
     Heap(Guard),
     /// The user's sanitizer build.
     Oracle,
+    /// It looks for blocks that nothing points to at exit.
+    Leaks,
 }
 
 impl Checker {
@@ -61,6 +63,19 @@ pub enum Failure {
     /// This checker caught it.
     Memory(Checker),
     Hang,
+    /// The program is a sanitizer build, and has reported it.
+    Sanitizer,
+    /// A `FailOn` rule applies.
+    Complaint,
+}
+
+/// A way for a run to end that the user counts as a failure.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FailOn {
+    /// A regular expression.
+    Stderr(String),
+    Status(u8),
+    MemoryCap,
 }
 
 impl Failure {
@@ -77,7 +92,9 @@ impl Failure {
     pub fn kind(self) -> &'static str {
         match self {
             Failure::Signal(_) => "signal",
-            Failure::Memory(_) => "memory",
+            Failure::Memory(Checker::Leaks) => "leak",
+            Failure::Memory(_) | Failure::Sanitizer => "memory",
+            Failure::Complaint => "complaint",
             Failure::Hang => "hang",
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use spandrel_context::Edge;
 
 use super::OracleBuild;
-use crate::alarm::{AlarmId, Known};
+use crate::alarm::{AlarmId, FailOn, Known};
 use crate::focus::Change;
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
@@ -34,6 +34,9 @@ pub struct Environment {
     pub change: Option<Change>,
     /// The program is a server that listens on this port.
     pub port: Option<u16>,
+    pub fail_on: Vec<FailOn>,
+    /// Blocks that nothing points to at exit are failures.
+    pub leaks: bool,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]

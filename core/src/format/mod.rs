@@ -82,27 +82,27 @@ macro_rules! kinds {
 
 kinds!(Event {
     Created "created": 1 v1::Created;
-    Environment "environment": 2 v1::Environment;
+    Environment "environment": 40 v2::Environment, formerly 2 v1::Environment;
     Started "started": 3 v1::Started;
     Mapped "modules": 4 v1::Mapped;
     Arrived "input": 5 v1::Arrived;
     Tokens "tokens": 6 v1::Tokens;
     Mix "mix": 31 v2::Mix;
     Issued "issued": 32 v2::Issued, formerly 7 v1::Issued;
-    Surveyed "survey": 8 v1::Surveyed;
+    Surveyed "survey": 41 v2::Surveyed, formerly 8 v1::Surveyed;
     Mutated "mutations": 33 v2::Mutated, formerly 9 v1::Mutated;
     Pages "pages": 10 v1::Pages;
     Carved "context": 11 v1::Carved;
     Queried "query": 12 v1::Queried;
     Explored "exploration": 13 v1::Explored;
-    Lifted "lift": 14 v1::Lifted;
-    Triaged "alarm": 15 v1::Triaged;
+    Lifted "lift": 42 v2::Lifted, formerly 14 v1::Lifted;
+    Triaged "alarm": 43 v2::Triaged, formerly 15 v1::Triaged;
     Lost "lost": 16 v1::Lost;
     Throttled "throttled": 17 v1::Throttled;
     Tick "tick": 18 v1::Tick;
     Stopped "stopped": 19 v1::Stopped;
     Notified "notified": 20 v1::Notified;
-    Checked "check": 30 v1::Checked;
+    Checked "check": 44 v2::Checked, formerly 30 v1::Checked;
 });
 
 kinds!(Record {

@@ -79,6 +79,9 @@ impl Campaign {
             return Err(FoldError::NoSuchJob(triaged.job));
         };
         let (was, origin) = (suspect.symptom.id, suspect.origin);
+        if let Some(next) = &triaged.next {
+            progress.alarms.suspect(&suspect.test, next, origin);
+        }
         progress.jobs.open.remove(&triaged.job);
         progress.alarms.open.remove(&was);
         let Some(alarm) = Alarm::of(triaged, origin) else {

@@ -252,6 +252,7 @@ fn checker_names(runs: &[CheckRun]) -> Value {
         Checker::Heap(Guard::After) => "after",
         Checker::Heap(Guard::Before) => "before",
         Checker::Oracle => "oracle",
+        Checker::Leaks => "leaks",
     };
     runs.iter().map(name).collect()
 }

@@ -37,7 +37,9 @@ pub(crate) fn reproduces(tracer: &mut Tracer, campaign: &Campaign, alarm: &Alarm
     let mut checkers = Checkers::default();
     for _ in 0..if alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
         let fails = match alarm.symptom.failure {
-            Failure::Signal(_) => is_same(tracer.run_plain(&alarm.test, limit)?.run.ending),
+            Failure::Signal(_) | Failure::Sanitizer | Failure::Complaint => {
+                is_same(tracer.run_plain(&alarm.test, limit)?.run.ending)
+            }
             Failure::Hang => tracer.run_sampled(&alarm.test, hang_limit(timeout))?.0 == Ending::TimedOut,
             Failure::Memory(checker) => {
                 campaign.checkers().contains(&checker)

@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::inputs::{Cut, SystemTest};
 use crate::format::live;
-use crate::format::stored::stored;
+use crate::format::stored::{stored, superseded};
 
 stored! {
     enum Limit { Memory, Output, FileSize, Processes }
@@ -12,22 +12,25 @@ stored! {
     struct Frame { module: String, offset: u64, function: Option<String> }
     struct Stack { frames: Vec<Frame>, fault_address: Option<u64> }
     enum Guard { After, Before }
-    enum Checker { Heap(guard: Guard), Oracle }
-    enum Failure { Signal(signal: u8), Memory(checker: Checker), Hang }
-    struct Symptom { id: u32, site: u32, failure: Failure, name: String, culprit: Option<Frame>, stack: Stack }
     struct Rule { what: String, functions: Vec<String> }
     struct Known { rules: Vec<Rule> }
     struct OracleBuild { program: Vec<u8>, hash: [u8; 32] }
-    struct CheckRun { checker: Checker, ending: Ending, guarded: u32, unguarded: u32 }
-    struct Checked { job: u64, runs: Vec<CheckRun>, caught: Option<(SystemTest, Symptom)> }
-    enum Way { Ordinary, Plain, Patient, Checked(checker: Checker) }
-    struct Trial { cut: Option<Cut>, unshortened: bool, way: Way, limit_ms: u64, ending: Ending, same_failure: bool }
     struct AlarmReport {
         explanation: Vec<String>, stack: Vec<String>, allocated: Vec<String>, freed: Vec<String>, stderr: Vec<u8>,
         sanitizer: Option<(OracleBuild, Vec<u8>)>, program_hash: [u8; 32], library: Option<(Vec<u8>, [u8; 32])>,
     }
+}
+
+superseded! {
+    enum Checker { Heap(guard: Guard), Oracle }
+    enum Failure { Signal(signal: u8), Memory(checker: Checker), Hang }
+    struct Symptom { id: u32, site: u32, failure: Failure, name: String, culprit: Option<Frame>, stack: Stack }
+    struct CheckRun { checker: Checker, ending: Ending, guarded: u32, unguarded: u32 }
+    struct Checked { job: u64, runs: Vec<CheckRun>, caught: Option<(SystemTest, Symptom)> }
+    enum Way { Ordinary, Plain, Patient, Checked(checker: Checker) }
+    struct Trial { cut: Option<Cut>, unshortened: bool, way: Way, limit_ms: u64, ending: Ending, same_failure: bool }
     struct Triaged {
         job: u64, trials: Vec<Trial>, symptom: Option<Symptom>, functions: Vec<Vec<String>>, test: SystemTest,
         flaky: bool, report: AlarmReport,
-    }
+    } + { telling_frames: 0, next: None }
 }

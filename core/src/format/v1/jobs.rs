@@ -19,11 +19,11 @@ stored! {
         Seed(test: u32), Import { shard: u32, test: u32 }, Afl(test: u32), Mutant { parent: u32, run: u64 },
         Lift { parent: u32, run: u64 },
     }
-    struct Suspect { test: SystemTest, symptom: Symptom, origin: Origin }
     struct Lost { job: u64, cause: String }
 }
 
 superseded! {
+    struct Suspect { test: SystemTest, symptom: Symptom, origin: Origin }
     enum Check { Kept { test: u32, left: Vec<Checker> }, Sample(mutation: Mutation) }
     enum Job {
         Survey(test: u32), Mutate(mutation: Mutation), Explore(unit: Unit), Lift(lift: Lift), Check(check: Check),

@@ -17,4 +17,4 @@ pub mod random;
 mod results;
 mod setup;
 
-pub(super) use {alarms::*, inputs::*, jobs::*, results::*, setup::*};
+pub(super) use {alarms::*, code::*, inputs::*, jobs::*, results::*, setup::*};

@@ -9,20 +9,14 @@ use super::code::{
 use super::inputs::{Cut, Part, Rewrite, SystemTest};
 use super::jobs::Candidate;
 use crate::format::live;
-use crate::format::stored::{IntoLive, declare, stored};
+use crate::format::stored::{IntoLive, declare, stored, superseded};
 
 stored! {
     enum Stability { Stable, ByClock, StdoutVaries, EndingVaries }
     struct Expected {
         ending: Ending, stability: Stability, stdout: Vec<u8>, hash: Option<[u8; 32]>, names_program: bool,
     }
-    struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
     struct BitSet { words: Vec<u64> }
-    struct Surveyed {
-        job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
-        new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
-        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
-    }
     struct Trimming { cut: Cut, ending: Ending, kept: bool }
     struct Pages { pages: Vec<([u8; 16], Vec<u8>)> }
     struct Carved {
@@ -43,6 +37,15 @@ stored! {
         dropped: Tally,
     }
     enum Verdict { Confirmed, FunctionNotReached, GoalMissed, ValueUnchanged, ValueTransformed, OtherGoal }
+}
+
+superseded! {
+    struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
+    struct Surveyed {
+        job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
+        new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
+        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
+    }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
     }

@@ -6,16 +6,12 @@ use super::alarms::{Known, OracleBuild};
 use super::code::{Edge, Site, Tally};
 use super::inputs::{SystemTest, TestFile, Variable, Vary};
 use crate::format::live;
-use crate::format::stored::stored;
+use crate::format::stored::{stored, superseded};
 
 stored! {
     struct Created { program: Vec<u8>, args: Vec<Vec<u8>>, clock_seconds: u64 }
     struct ChangedFile { path: String, lines: Vec<u32>, cuts: Vec<u32> }
     struct Change { revision: String, root: String, files: Vec<ChangedFile> }
-    struct Environment {
-        variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
-        allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
-    }
     enum MappingChoice { Auto, Match, Exact }
     struct OutsideCommand { script: Vec<u8>, directory: Vec<u8> }
     enum SystemGenerator { None, Mutator, Grammar(text: Vec<u8>), Command(command: OutsideCommand) }
@@ -45,4 +41,11 @@ stored! {
     struct Tick { elapsed_ms: u64 }
     enum StopReason { Time, Runs, Alarm, Signal, DiskLimit, NothingLeft, NoInputRead, Error }
     struct Stopped { reason: StopReason }
+}
+
+superseded! {
+    struct Environment {
+        variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
+        allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
+    } + { fail_on: Vec::new(), leaks: false }
 }

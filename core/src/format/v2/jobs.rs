@@ -2,9 +2,10 @@
 
 use alloc::{boxed::Box, vec::Vec};
 
+use super::alarms::{Checker, Suspect};
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{Checker, Lift, Part, Suspect, Unit, Vary};
+use crate::format::v1::{Lift, Part, Unit, Vary};
 
 stored! {
     struct Mix { operators: Vec<(u16, u16)>, words: Vec<Vec<Vec<u8>>> }

@@ -1,6 +1,8 @@
 //! The kinds of record that were added after format 1. A type that has not changed is still format 1's.
 
+mod alarms;
 mod jobs;
 mod results;
+mod setup;
 
-pub(super) use {jobs::*, results::*};
+pub(super) use {alarms::*, jobs::*, results::*, setup::*};

@@ -1,0 +1,16 @@
+//! The records that come from the user.
+
+use alloc::{string::String, vec::Vec};
+
+use super::alarms::FailOn;
+use crate::format::live;
+use crate::format::stored::stored;
+use crate::format::v1::{Change, TestFile, Variable};
+
+stored! {
+    struct Environment {
+        variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
+        allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
+        fail_on: Vec<FailOn>, leaks: bool,
+    }
+}
