@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-SUBJECTS = ("b2sum", "paste", "tac", "cut", "sed", "dc", "bc")
+SUBJECTS = ("b2sum", "paste", "tac", "cut", "sed", "dc", "bc", "numfmt", "ed", "gzip")
 SEEDS = (Path(__file__).parent / "../../subjects/seeds").resolve()
 
 
