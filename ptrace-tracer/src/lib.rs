@@ -4,6 +4,7 @@ mod binaries;
 mod carve;
 mod confine;
 mod coverage;
+mod credentials;
 mod debugger;
 mod diagnose;
 mod error;

@@ -62,7 +62,7 @@ impl Prefix {
 
     pub(crate) fn note_result(&mut self, call: &Call, result: i64) {
         match call.number {
-            SYS_open | SYS_openat if result >= 0 => self.open_descriptors += 1,
+            SYS_open | SYS_openat | SYS_socket if result >= 0 => self.open_descriptors += 1,
             SYS_close if result == 0 => self.open_descriptors = self.open_descriptors.saturating_sub(1),
             _ => {}
         }
@@ -128,12 +128,13 @@ impl Pause {
             SYS_lseek => is_own(call.int(0)) || (call.arguments[1], call.int(2)) == (0, SEEK_CUR),
             SYS_mmap => call.int(3) & MAP_ANONYMOUS != 0 || is_own(call.int(4)),
             SYS_ioctl => {
-                [TCGETS, TIOCGWINSZ].contains(&call.arguments[1]) || call.arguments[1] == FIOCLEX && is_own(call.int(0))
+                [TCGETS, TCGETS2, TIOCGWINSZ].contains(&call.arguments[1])
+                    || call.arguments[1] == FIOCLEX && is_own(call.int(0))
             }
             SYS_fcntl => [F_GETFD, F_GETFL].contains(&call.int(1)) || call.int(1) == F_SETFD && is_own(call.int(0)),
             SYS_futex => call.int(1) & FUTEX_CMD_MASK == FUTEX_WAKE,
-            // It will be refused. The C library tries one whenever it looks a user up.
-            SYS_socket => is_confined,
+            // They reach nothing. The C library tries them whenever it looks a user up.
+            SYS_socket | SYS_connect => is_confined,
             SYS_prlimit64 => call.arguments[2] == 0,
             SYS_brk
             | SYS_munmap

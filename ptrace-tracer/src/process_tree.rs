@@ -9,6 +9,7 @@ use spandrel_core::outcome::Stack;
 
 use crate::{
     coverage::{LoopCounters, Placement},
+    credentials::Credentials,
     heap::HeapView,
     kernel::{Stop, Tid, wait_for_group},
     syscall::Call,
@@ -24,6 +25,8 @@ pub(crate) struct Task {
     /// A trap to put back once it has stepped past.
     pub stepping_over: Option<u64>,
     pub asleep: Option<Sleep>,
+    /// It has the filter that stops its questions about its user and groups.
+    pub has_changed_ids: bool,
 }
 
 /// A task that we hold stopped in place of a sleep.
@@ -36,7 +39,7 @@ pub(crate) struct Sleep {
 
 impl Task {
     pub(crate) fn new(tid: Tid, process: Tid) -> Self {
-        Self { tid, process, call: None, is_spawning: false, stepping_over: None, asleep: None }
+        Self { tid, process, call: None, is_spawning: false, stepping_over: None, asleep: None, has_changed_ids: false }
     }
 }
 
@@ -69,6 +72,7 @@ pub(crate) struct Process {
     pub id: Tid,
     pub parent: Option<Tid>,
     pub space: AddressSpace,
+    pub credentials: Credentials,
     /// The last signal that may kill it, and where it was then.
     pub signalled: Option<(i32, Stack)>,
     pub processor_time: Option<Duration>,
@@ -76,7 +80,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn new(id: Tid, parent: Option<Tid>, space: AddressSpace) -> Self {
-        Self { id, parent, space, signalled: None, processor_time: None }
+        Self { id, parent, space, credentials: Credentials::default(), signalled: None, processor_time: None }
     }
 }
 
@@ -145,8 +149,10 @@ impl ProcessTree {
         let process = task.process;
         self.tasks.push(Task::new(child, if is_thread { process } else { child }));
         if !is_thread {
-            let space = self.space(parent).clone();
-            self.processes.push(Process::new(child, Some(process), space));
+            let Process { space, credentials, .. } = self.process(parent);
+            let forked =
+                Process { credentials: credentials.clone(), ..Process::new(child, Some(process), space.clone()) };
+            self.processes.push(forked);
         }
         let has_stopped = self.stopped_early.extract_if(.., |tid| *tid == child).count() > 0;
         let is_gone = !has_stopped && matches!(child.wait()?, Stop::Gone(_)) || !child.is_ours();

@@ -28,6 +28,8 @@ pub(super) enum Test {
     Below(Word, u32),
     AtLeast(Word, u32),
     Lacks(Word, u32),
+    /// The bits of the mask have this value.
+    Masked(Word, u32, u32),
     /// The low halves of arguments 0 and 1, as address and length, lie between these bounds.
     Within(u32, u32),
 }
@@ -49,8 +51,9 @@ impl Test {
             Test::Is(word, value) => vec![load(word), Step::LeaveUnless(BPF_JEQ, value)],
             Test::Below(word, value) => vec![load(word), Step::LeaveIf(BPF_JGE, value)],
             Test::AtLeast(word, value) => vec![load(word), Step::LeaveUnless(BPF_JGE, value)],
-            Test::Lacks(word, bits) => {
-                vec![load(word), Step::Plain(BPF_ALU | BPF_AND | BPF_K, bits), Step::LeaveUnless(BPF_JEQ, 0)]
+            Test::Lacks(word, bits) => Test::Masked(word, bits, 0).steps(),
+            Test::Masked(word, mask, value) => {
+                vec![load(word), Step::Plain(BPF_ALU | BPF_AND | BPF_K, mask), Step::LeaveUnless(BPF_JEQ, value)]
             }
             Test::Within(start, end) => vec![
                 load(low(0)),
@@ -104,8 +107,8 @@ impl Filter {
         self.on_call(number, tests, SECCOMP_RET_TRACE);
     }
 
-    pub(super) fn refuse(&mut self, number: i64) {
-        self.on_call(number, &[], SECCOMP_RET_ERRNO | libc::EPERM as u32);
+    pub(super) fn refuse(&mut self, number: i64, tests: &[Test], errno: i32) {
+        self.on_call(number, tests, SECCOMP_RET_ERRNO | errno as u32);
     }
 
     pub(super) fn refuse_from(&mut self, number: u32) {

@@ -1,5 +1,9 @@
 //! How much one run may use. Going past a cap ends it as `Ending::Capped`.
 
+use std::sync::LazyLock;
+
+use nix::sys::resource::{Resource, getrlimit};
+
 /// Resident memory of all its processes, and the size of any one allocation.
 pub(crate) const MEMORY_BYTES: u64 = 1 << 30;
 /// Each of stdout, stderr and the files that it writes.
@@ -13,5 +17,11 @@ pub(crate) const LIVE_TASKS: usize = 128;
 /// Processes and threads in all. Dead ones may linger as zombies, which the first cap does not count.
 pub(crate) const TOTAL_TASKS: usize = 2048;
 pub(crate) const STACK_BYTES: u64 = 8 << 20;
-/// The program's descriptors lie below this number.
-pub(crate) const DESCRIPTORS: u32 = 1000;
+
+/// The program's descriptors lie below this number. It leaves room for three of ours under the user's hard limit.
+pub(crate) fn descriptors() -> u32 {
+    const WANTED: u64 = 1000;
+    static LIMIT: LazyLock<u64> =
+        LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(_, hard)| hard));
+    WANTED.min(LIMIT.saturating_sub(3)) as u32
+}

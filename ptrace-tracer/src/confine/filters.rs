@@ -21,6 +21,16 @@ pub(crate) const OPEN_TO_CHANGE: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) a
 /// reset costs less than one stop.
 pub(crate) const UNWATCHED_SIGNALS: [i32; 5] = [SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM];
 
+/// These find a lock's owner by the id in its word, which is one that the kernel does not know.
+pub(crate) const PRIORITY_LOCK_OPERATIONS: [i32; 4] =
+    [FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI];
+pub(crate) const CREDENTIAL_QUERIES: [i64; 7] =
+    [SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups];
+/// With these, an open asks for no right to write, yet before its third version Landlock lets it empty any file.
+pub(crate) const TRUNCATING_WITHOUT_WRITING: [i32; 2] = [O_TRUNC | O_RDONLY, O_TRUNC | O_ACCMODE];
+/// The libc crate lacks it.
+const F_SETOWN_EX: i32 = 15;
+
 /// Later calls, and those of the x32 interface, offer new ways to the same ends.
 const FIRST_UNKNOWN_CALL: u32 = SYS_fchmodat2 as u32 + 1;
 
@@ -31,11 +41,9 @@ const ALWAYS: &[i64] = &[
     SYS_ftruncate, SYS_fallocate, SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fstatfs, SYS_fgetxattr,
     SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_eventfd, SYS_eventfd2,
     SYS_brk, SYS_munmap, SYS_mprotect, SYS_msync, SYS_mincore,
-    SYS_ppoll, SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait,
-    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_sched_yield, SYS_restart_syscall, SYS_pause,
+    SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_sched_yield, SYS_restart_syscall, SYS_pause,
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_sigaltstack,
-    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups, SYS_getrlimit,
-    SYS_uname, SYS_clock_getres, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_exit,
+    SYS_getrlimit, SYS_uname, SYS_clock_getres, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_exit,
 ];
 
 /// Installed before `execve`, so that it also holds for the loader and for constructors.
@@ -48,26 +56,33 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
         filter.stop(number, &in_guarded_block);
         filter.allow(number, &[]);
     }
-    // Without descriptors, these are sleeps.
-    for (number, count) in [(SYS_poll, 1), (SYS_select, 0), (SYS_pselect6, 0)] {
-        filter.allow(number, &[Test::AtLeast(low(count), 1)]);
+    let null = |pointer| [Test::Is(low(pointer), 0), Test::Is(high(pointer), 0)];
+    // A wait that can time out moves the run's clock.
+    for (number, milliseconds) in [(SYS_poll, 2), (SYS_epoll_wait, 3), (SYS_epoll_pwait, 3)] {
+        filter.allow(number, &[Test::Is(low(milliseconds), 0)]);
+        filter.allow(number, &[Test::AtLeast(low(milliseconds), 1 << 31)]);
     }
-    filter.allow(SYS_close, &[Test::Below(low(0), caps::DESCRIPTORS)]);
+    for (number, limit) in [(SYS_select, 4), (SYS_pselect6, 4), (SYS_ppoll, 2), (SYS_epoll_pwait2, 3)] {
+        filter.allow(number, &null(limit));
+    }
+    filter.allow(SYS_close, &[Test::Below(low(0), caps::descriptors())]);
     let modest = |length| [Test::Is(high(length), 0), Test::Below(low(length), caps::MEMORY_BYTES as u32)];
     filter.allow(SYS_mmap, &[&modest(1)[..], &[Test::Lacks(low(2), PROT_EXEC as u32)]].concat());
     filter.allow(SYS_mremap, &modest(2));
     filter.allow(SYS_madvise, &[Test::Below(low(2), MADV_HWPOISON as u32)]);
-    for &number in ALWAYS {
+    for &number in ALWAYS.iter().chain(&CREDENTIAL_QUERIES) {
         filter.allow(number, &[]);
     }
     allow_harmless_requests(&mut filter);
     for command in [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_GETLK, F_SETLK, F_SETLKW, F_GETPIPE_SZ] {
         filter.allow(SYS_fcntl, &[Test::Is(low(1), command as u32)]);
     }
-    let null = |pointer| [Test::Is(low(pointer), 0), Test::Is(high(pointer), 0)];
     filter.allow(SYS_rt_sigaction, &null(1));
     for signal in UNWATCHED_SIGNALS {
         filter.allow(SYS_rt_sigaction, &[Test::Is(low(0), signal as u32)]);
+    }
+    for operation in PRIORITY_LOCK_OPERATIONS {
+        filter.stop(SYS_futex, &[Test::Masked(low(1), FUTEX_CMD_MASK as u32, operation as u32)]);
     }
     filter.allow(SYS_futex, &null(3));
     filter.allow(SYS_futex, &[Test::Lacks(low(1), FUTEX_WAIT_BITSET as u32 & !FUTEX_WAKE as u32)]);
@@ -100,16 +115,34 @@ pub(crate) fn for_debugger(is_confined: bool) -> Vec<sock_filter> {
         }
         filter.allow(SYS_prlimit64, &[Test::Is(low(0), 0)]);
         allow_harmless_requests(&mut filter);
-        REFUSED.iter().for_each(|&number| filter.refuse(number));
+        REFUSED.iter().for_each(|&number| filter.refuse(number, &[], EPERM));
+        for (number, flags) in [(SYS_open, 1), (SYS_openat, 2)] {
+            for wanted in TRUNCATING_WITHOUT_WRITING {
+                filter.refuse(number, &[Test::Masked(low(flags), (O_TRUNC | O_ACCMODE) as u32, wanted as u32)], EACCES);
+            }
+        }
+        // Its flags lie in memory, where a filter cannot see them.
+        filter.refuse(SYS_openat2, &[], ENOSYS);
+        // A descriptor's owner gets signals, and only the sixth version of Landlock keeps those within the run.
+        for command in [F_SETOWN, F_SETOWN_EX] {
+            filter.refuse(SYS_fcntl, &[Test::Is(low(1), command as u32)], EPERM);
+        }
         filter.refuse_from(FIRST_UNKNOWN_CALL);
     }
     filter.otherwise_allow()
 }
 
 fn allow_harmless_requests(filter: &mut Filter) {
-    for request in [TCGETS, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIOCLEX, FIONCLEX] {
+    for request in [TCGETS, TCGETS2, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIOCLEX, FIONCLEX] {
         filter.allow(SYS_ioctl, &[Test::Is(low(1), request as u32)]);
     }
+}
+
+/// Added once a run has changed its credentials, since from then on only we know them.
+pub(crate) fn for_changed_credentials() -> Vec<sock_filter> {
+    let mut filter = Filter::default();
+    CREDENTIAL_QUERIES.iter().for_each(|&number| filter.stop(number, &[]));
+    filter.otherwise_allow()
 }
 
 /// Added at the fork point. It stops every call that may change the mappings of that moment, which lie outside

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{INT3, Registers, Resume, Stop, Tid, set_arguments, word_bytes};
 
-const SYSCALL: [u8; 2] = [0x0f, 0x05];
+pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// The part of the stack below `rsp` that a function may use without saying so.
 const RED_ZONE: u64 = 128;
 

@@ -3,11 +3,12 @@
 pub(crate) mod core_sharing;
 mod inject;
 pub(crate) mod procfs;
+pub(crate) mod segment;
 mod stop;
 mod task;
 pub(crate) mod ticker;
 
-pub(crate) use inject::StackBuffer;
+pub(crate) use inject::{SYSCALL, StackBuffer};
 pub(crate) use stop::{Exit, Stop, wait_for_group};
 pub(crate) use task::{Registers, Resume, Tid, arguments, general_registers, set_arguments};
 

@@ -27,6 +27,18 @@ pub(crate) struct Mapping {
     pub path: PathBuf,
 }
 
+/// The kernel writes a newline as `\012`, and leaves those four characters as they are too.
+fn unescaped(listed: &[u8]) -> PathBuf {
+    const NEWLINE: &[u8] = br"\012";
+    let mut path = listed.to_vec();
+    if path.contains(&b'\\') && fs::symlink_metadata(OsStr::from_bytes(listed)).is_err() {
+        while let Some(at) = path.windows(NEWLINE.len()).position(|bytes| bytes == NEWLINE) {
+            path.splice(at..at + NEWLINE.len(), *b"\n");
+        }
+    }
+    OsStr::from_bytes(&path).into()
+}
+
 impl Mapping {
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
@@ -42,7 +54,7 @@ impl Mapping {
             shared: access.contains('s'),
             offset: hex(offset)?,
             inode: inode.parse().ok()?,
-            path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+            path: unescaped(fields.next().unwrap_or_default().trim_ascii_start()),
         })
     }
 
@@ -164,6 +176,11 @@ pub(crate) fn catches_signal(tid: Tid, signal: i32) -> bool {
 
 pub(crate) fn file_position(tid: Tid, descriptor: i32) -> Option<u64> {
     field(tid, &format!("fdinfo/{descriptor}"), "pos:")?.parse().ok()
+}
+
+/// A number that the kernel lists for a descriptor, such as `clockid:`. See proc_pid_fdinfo(5).
+pub(crate) fn descriptor_field(tid: Tid, descriptor: i32, name: &str) -> Option<i32> {
+    field(tid, &format!("fdinfo/{descriptor}"), name)?.parse().ok()
 }
 
 /// Sorted.

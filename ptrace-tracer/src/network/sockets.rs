@@ -89,7 +89,6 @@ pub(crate) fn judge(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -
         }
         // It would bind the socket to every address of the machine.
         SYS_listen if is_confined => policy.deny("listen on another port", EACCES),
-        SYS_connect if is_confined => policy.deny("connect", EACCES),
         // This flag connects, and Landlock does not see it.
         SYS_sendto if is_confined && call.int(3) & MSG_FASTOPEN != 0 => policy.deny("connect", EACCES),
         SYS_sendmsg if is_confined && call.int(2) & MSG_FASTOPEN != 0 => policy.deny("connect", EACCES),

@@ -5,7 +5,7 @@ use libc::*;
 
 use super::Policy;
 use crate::{
-    confine::filters::OPEN_TO_CHANGE,
+    confine::filters::{OPEN_TO_CHANGE, TRUNCATING_WITHOUT_WRITING},
     files::workdir::Workdir,
     syscall::{Call, Reply},
 };
@@ -13,19 +13,19 @@ use crate::{
 pub(crate) fn open(policy: &mut Policy, call: &Call, workdir: &mut Workdir) -> Reply {
     let flags = call.open_flags();
     if flags as u32 & OPEN_TO_CHANGE != 0 {
-        // Before its third version, Landlock lets this empty any file.
-        if flags & O_TRUNC != 0 && flags & O_ACCMODE == O_RDONLY && policy.is_confined() {
-            return policy.deny("truncating a file that is opened to read", EACCES);
+        if TRUNCATING_WITHOUT_WRITING.contains(&(flags & (O_TRUNC | O_ACCMODE))) && policy.is_confined() {
+            return policy.deny("truncating a file that is not opened to write", EACCES);
         }
         if call.path().is_some_and(|path| path == b"/dev/null") {
             return Reply::Pass;
         }
         workdir.mark_changed();
-        if flags & O_CREAT != 0 || flags & O_TMPFILE == O_TMPFILE {
-            return create(policy, workdir);
+        let may_create = flags & O_CREAT != 0 || flags & O_TMPFILE == O_TMPFILE;
+        if may_create && let cap @ Reply::End(_) = create(policy, workdir) {
+            return cap;
         }
     }
-    if call.names_random_device { Reply::Amend } else { Reply::Pass }
+    if call.names_device { Reply::Amend } else { Reply::Pass }
 }
 
 pub(crate) fn create(policy: &mut Policy, workdir: &mut Workdir) -> Reply {

@@ -35,7 +35,6 @@ use crate::{
     kernel::word,
     syscall::{Call, Reply, refuse},
     tracee::Tracee,
-    world::paths,
 };
 
 /// How a call names its file.
@@ -64,7 +63,7 @@ impl Target {
             SYS_lchown | SYS_lsetxattr | SYS_lremovexattr => (AT_FDCWD, false, 1),
             _ => (AT_FDCWD, true, 1),
         };
-        let path = call.path()?;
+        let path = call.passed_path_at(*call.path_indices().first()?)?;
         // The C library changes a file that it has open under this name.
         let own_descriptor =
             path.strip_prefix(b"/proc/self/fd/").and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
@@ -80,7 +79,7 @@ impl Target {
     }
 }
 
-fn own_path(file: &File) -> PathBuf {
+pub(super) fn own_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
@@ -108,7 +107,7 @@ pub(crate) fn change(policy: &mut Policy, tracee: &mut Tracee, call: &Call, file
         .unwrap_or_else(|error| refuse(error.raw_os_error().unwrap_or(EPERM)))
 }
 
-fn open_target(tracee: &Tracee, call: &Call, files: &Files, target: &Target) -> io::Result<File> {
+fn open_target(call: &Call, target: &Target) -> io::Result<File> {
     let start = if target.descriptor == AT_FDCWD {
         call.tid.proc_path("cwd")
     } else {
@@ -116,11 +115,10 @@ fn open_target(tracee: &Tracee, call: &Call, files: &Files, target: &Target) -> 
     };
     let start = File::options().read(true).custom_flags(O_PATH).open(start)?;
     let Some(path) = &target.path else { return Ok(start) };
-    let path = paths::real_path(path, &files.workdir.scratch, &tracee.world.ids).unwrap_or_else(|| path.clone());
     let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | if target.follows_link { OFlag::empty() } else { OFlag::O_NOFOLLOW };
     // Links under /proc/self would lead to our files, not the program's.
     let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
-    Ok(openat2(start, Path::new(OsStr::from_bytes(&path)), how)?.into())
+    Ok(openat2(start, Path::new(OsStr::from_bytes(path)), how)?.into())
 }
 
 fn make_change(
@@ -130,13 +128,13 @@ fn make_change(
     files: &Files,
     target: &Target,
 ) -> io::Result<Reply> {
-    let file = open_target(tracee, call, files, target)?;
+    let file = open_target(call, target)?;
     let (place, status) = (fs::read_link(own_path(&file))?, file.metadata()?);
     // Stdout stands for a file that the user could change, but the next run must find it as it was.
     if files.streams.ids.contains(&file_id(&status)) {
         return Ok(Reply::Answer(0));
     }
-    if !policy.rules.writable.iter().any(|folder| place.starts_with(folder)) {
+    if !policy.may_change(&place) {
         let place = place.as_os_str().as_bytes().escape_ascii();
         return Ok(policy.deny(format!("change the metadata of {place}"), EPERM));
     }
@@ -151,7 +149,8 @@ fn make_change(
         }
         SYS_chown | SYS_fchown | SYS_lchown | SYS_fchownat => {
             let keeps = |index: usize, id: u32| [u32::MAX, id].contains(&(call.arguments[target.rest + index] as u32));
-            if !keeps(0, status.uid()) || !keeps(1, status.gid()) {
+            // Root may give a file away, but ours stay ours, as its user id really does.
+            if !policy.rules.is_powerless_root && (!keeps(0, status.uid()) || !keeps(1, status.gid())) {
                 return Ok(refuse(EPERM));
             }
         }

@@ -2,8 +2,11 @@
 
 pub(crate) mod files;
 pub(crate) mod metadata;
+pub(crate) mod moves;
 pub(crate) mod other_calls;
+pub(crate) mod privileges;
 pub(crate) mod processes;
 mod rules;
+pub(crate) mod terminals;
 
 pub(crate) use rules::{Policy, Rules};

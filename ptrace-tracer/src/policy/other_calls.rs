@@ -1,6 +1,8 @@
 //! Memory, descriptors, and the calls that need no more than a yes or a no. One that is not listed is refused.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
 use libc::*;
 use spandrel_core::outcome::{Ending, Limit};
 
@@ -10,10 +12,12 @@ use crate::{
     syscall::{Call, Reply, refuse},
 };
 
+/// The bits of a socket's type that are no flags.
+const SOCKET_KIND: i32 = 0xf;
 /// The kernel refuses an allocation of this size on any machine, and the program must cope with that.
 const IMPOSSIBLE_BYTES: u64 = 1 << 46;
 
-pub(crate) fn judge(policy: &mut Policy, call: &Call) -> Reply {
+pub(crate) fn judge(policy: &mut Policy, call: &mut Call) -> Reply {
     match call.number {
         SYS_prctl => match call.int(0) {
             // These would hide the process from us, or let it answer its own calls.
@@ -22,10 +26,11 @@ pub(crate) fn judge(policy: &mut Policy, call: &Call) -> Reply {
             _ => Reply::Pass,
         },
         SYS_seccomp => Reply::Answer(0),
-        // A datagram socket could send to any address, even as half of a pair.
-        SYS_socketpair
-            if call.int(0) == AF_UNIX && call.int(1) & 0xf != SOCK_DGRAM && call.int(1) & 0xf != SOCK_RAW =>
-        {
+        SYS_socketpair if call.int(0) == AF_UNIX => {
+            // A datagram socket could send to any address, even as half of a pair. This kind keeps messages apart too.
+            if matches!(call.int(1) & SOCKET_KIND, SOCK_DGRAM | SOCK_RAW) && policy.is_confined() {
+                call.passed[1] = (call.int(1) & !SOCKET_KIND | SOCK_SEQPACKET) as u64;
+            }
             Reply::Pass
         }
         SYS_brk
@@ -49,12 +54,9 @@ pub(crate) fn judge(policy: &mut Policy, call: &Call) -> Reply {
         | SYS_mlockall
         | SYS_munlockall
         | SYS_get_mempolicy
-        | SYS_timer_create
         | SYS_timer_gettime
         | SYS_timer_getoverrun
-        | SYS_timer_delete
         | SYS_timerfd_create
-        | SYS_timerfd_settime
         | SYS_timerfd_gettime
         | SYS_signalfd
         | SYS_signalfd4
@@ -81,11 +83,31 @@ pub(crate) fn judge(policy: &mut Policy, call: &Call) -> Reply {
         | SYS_setfsgid
         | SYS_setgroups
         | SYS_capset
+        | SYS_chroot
+        | SYS_shmdt
         | SYS_landlock_create_ruleset
         | SYS_landlock_add_rule
         | SYS_landlock_restrict_self => Reply::Pass,
         _ if !policy.is_confined() => Reply::Pass,
         number => policy.deny(format!("system call {number}"), ENOSYS),
+    }
+}
+
+/// For `socket` and `connect` in a confined run. The C library looks for a local service whenever it looks a user up,
+/// and it is no denial that none is there.
+pub(crate) fn reach_out(policy: &mut Policy, call: &Call) -> Reply {
+    if call.number == SYS_socket {
+        let is_local = call.int(0) == AF_UNIX && call.int(1) & SOCKET_KIND == SOCK_STREAM;
+        return if is_local { Reply::Pass } else { policy.deny("socket", EACCES) };
+    }
+    let address = call.tid.read(call.arguments[1], size_of::<sockaddr_un>().min(call.arguments[2] as u32 as usize));
+    let name =
+        address.strip_prefix(&(AF_UNIX as u16).to_le_bytes()).and_then(|name| name.split(|&byte| byte == 0).next());
+    match name.map(|name| Path::new(OsStr::from_bytes(name))).filter(|path| path.is_absolute()) {
+        // That cache only repeats what the library then reads for itself.
+        Some(path) if !path.exists() || path.ends_with("nscd/socket") => refuse(ENOENT),
+        Some(path) => policy.deny(format!("connect {}", path.as_os_str().as_bytes().escape_ascii()), EACCES),
+        None => policy.deny("connect", EACCES),
     }
 }
 

@@ -1,6 +1,9 @@
 //! What all runs may do, and what one run has used up or been denied.
 
-use std::{os::fd::OwnedFd, path::PathBuf};
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
 use spandrel_core::outcome::{Ending, Limit};
 
@@ -11,6 +14,9 @@ use crate::{
     syscall::{Reply, refuse},
 };
 
+/// Nothing that is written to these reaches anyone. A run has no terminal but those that it makes.
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"];
 const MAX_DENIALS_NOTED: usize = 32;
 
 pub(crate) struct Rules {
@@ -20,6 +26,10 @@ pub(crate) struct Rules {
     pub port: Option<u16>,
     /// `None` if the program is not confined.
     pub landlock: Option<OwnedFd>,
+    /// The first version of Landlock lets no file move to another folder.
+    pub kernel_refuses_moves: bool,
+    /// The program takes itself for root, but has no capabilities.
+    pub is_powerless_root: bool,
 }
 
 impl Rules {
@@ -28,10 +38,14 @@ impl Rules {
         for path in &setup.allow_write {
             writable.push(path.canonicalize().map_err(|source| StartError::AllowWrite { path: path.clone(), source })?);
         }
-        let with_devices = [&writable[..], &["/dev/null".into()]].concat();
+        let with_devices =
+            [&writable[..], &DEVICES.iter().map(PathBuf::from).filter(|device| device.exists()).collect::<Vec<_>>()]
+                .concat();
         let landlock =
             (!setup.unconfined).then(|| confine::files::ruleset(&with_devices, setup.port.is_some())).transpose()?;
-        Ok(Self { writable, port: setup.port, landlock })
+        let kernel_refuses_moves = landlock.is_some() && confine::files::abi() == Some(1);
+        let is_powerless_root = landlock.is_some() && nix::unistd::geteuid().is_root();
+        Ok(Self { writable, port: setup.port, landlock, kernel_refuses_moves, is_powerless_root })
     }
 
     pub(crate) fn is_confined(&self) -> bool {
@@ -62,6 +76,11 @@ impl<'a> Policy<'a> {
             self.denied.push(what);
         }
         refuse(errno)
+    }
+
+    /// For a path whose links are resolved.
+    pub(super) fn may_change(&self, place: &Path) -> bool {
+        self.rules.writable.iter().any(|folder| place.starts_with(folder))
     }
 
     pub(super) fn count_creation(&mut self) -> Reply {

@@ -11,6 +11,7 @@ use spandrel_context::{MemoryWrite, OpenFile, Part, Piece, Syscall};
 use spandrel_core::system_test::{FileKind, SystemTest};
 
 use crate::{
+    confine::caps,
     files::{
         streams::{FileId, file_id},
         workdir::Workdir,
@@ -82,9 +83,8 @@ impl Observer {
     }
 
     pub(super) fn open_files(&self, tid: Tid) -> io::Result<Vec<OpenFile>> {
-        let programs = procfs::descriptors(tid)?
-            .into_iter()
-            .filter(|&descriptor| descriptor < crate::launch::SPARE_STREAMS as i32);
+        let programs =
+            procfs::descriptors(tid)?.into_iter().filter(|&descriptor| descriptor < caps::descriptors() as i32);
         Ok(programs.filter_map(|descriptor| self.open_file(tid, descriptor)).collect())
     }
 

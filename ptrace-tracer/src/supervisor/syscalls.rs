@@ -11,17 +11,17 @@ use super::{
     run::{Next, Run},
 };
 use crate::{
-    heap,
-    kernel::{Tid, set_arguments, word},
+    credentials, heap,
+    kernel::{SYSCALL, Tid, set_arguments, word},
     network::{
         self, Exchange,
         sockets::{self, Progress},
     },
-    policy::{files, metadata, other_calls, processes},
+    policy::{files, metadata, moves, other_calls, privileges, processes, terminals},
     purpose::Purpose,
     recording::panic,
     syscall::{Call, Reply, refuse},
-    world::{World, machine, paths},
+    world::{World, locks, machine, paths},
 };
 
 /// Results that only tell the kernel to make the call again. See `ERESTARTSYS` in the kernel's errno.h.
@@ -65,7 +65,13 @@ pub(super) fn on_syscall(run: &mut Run, tid: Tid) -> io::Result<Next> {
     call.release_buffers();
     let original = registers.rax as i64;
     let mut result = original;
-    if !RESTARTS.contains(&result) {
+    if call.is_amended && locks::is_operation(&call) {
+        run.tracee.world.clock.after_wait(&call, result);
+        result = locks::outcome(&call, result).unwrap_or_else(|| {
+            registers.rip -= SYSCALL.len() as u64;
+            call.number
+        });
+    } else if !RESTARTS.contains(&result) {
         if call.is_amended {
             result = amend(run, &call, result)?;
         }
@@ -97,7 +103,7 @@ fn on_entry(run: &mut Run, call: Call) -> io::Result<Next> {
 }
 
 fn judge(run: &mut Run, call: &mut Call) -> Reply {
-    paths::translate(call, &run.files.workdir.scratch, &run.tracee.world.ids);
+    run.tracee.view(call.tid, &run.files.workdir.scratch).translate(call);
     if let Some(reply) = sockets::judge(&mut run.policy, &run.exchange, call).or_else(|| judge_undoable(run, call)) {
         return reply;
     }
@@ -107,15 +113,21 @@ fn judge(run: &mut Run, call: &mut Call) -> Reply {
 
 /// Calls after which the process can still be reset, unless their handler says otherwise.
 fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
-    let (policy, World { clock, ids, randomness, file_status }) = (&mut run.policy, &mut run.tracee.world);
+    let (policy, World { clock, ids, randomness, file_status, .. }) = (&mut run.policy, &mut run.tracee.world);
     Some(match call.number {
         SYS_exit_group => exit_group(run, call),
         SYS_open | SYS_openat | SYS_creat => files::open(policy, call, &mut run.files.workdir),
         SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.stat(call, run.files),
         SYS_statx | SYS_getdents64 | SYS_readlink | SYS_readlinkat | SYS_sysinfo => Reply::Amend,
-        SYS_getcwd => paths::current_folder(call, &run.files.workdir.scratch),
+        SYS_getcwd => paths::current_folder(call, &run.tracee.view(call.tid, &run.files.workdir.scratch)),
         SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_statfs | SYS_getxattr | SYS_lgetxattr | SYS_listxattr
         | SYS_llistxattr | SYS_capget | SYS_getitimer => Reply::Pass,
+        SYS_rename | SYS_renameat | SYS_renameat2 | SYS_link | SYS_linkat if policy.rules.kernel_refuses_moves => {
+            match files::create(policy, &mut run.files.workdir) {
+                Reply::Pass => Reply::Amend,
+                cap => cap,
+            }
+        }
         SYS_mkdir | SYS_mkdirat | SYS_mknod | SYS_mknodat | SYS_symlink | SYS_symlinkat | SYS_link | SYS_linkat => {
             files::create(policy, &mut run.files.workdir)
         }
@@ -138,10 +150,10 @@ fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
         SYS_rt_sigaction => set_signal_action(run, call),
 
         SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_times | SYS_getrusage => clock.tell_time(call),
-        SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_select | SYS_pselect6 => {
-            clock.sleep(call, &mut run.tracee.tree)
-        }
-        SYS_futex => clock.wait_until(call, &mut run.tracee.tree),
+        SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait
+        | SYS_epoll_pwait | SYS_epoll_pwait2 => clock.sleep(call, &mut run.tracee.tree),
+        SYS_futex if locks::is_operation(call) => locks::operate(call, ids, clock, &run.tracee.tree),
+        SYS_futex => clock.wait_until(call, &run.tracee.tree),
         SYS_getrandom => randomness.answer_getrandom(call),
         SYS_getpid | SYS_gettid | SYS_getppid | SYS_getpgrp | SYS_getpgid | SYS_getsid | SYS_setsid | SYS_setpgid => {
             ids.tell_id(call, &mut run.tracee.tree)
@@ -154,13 +166,16 @@ fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
         // The C library falls back on older calls, whose arguments a filter can see. Restartable sequences
         // would have the kernel write the core's number into the program's memory.
         SYS_clone3 | SYS_openat2 | SYS_rseq => refuse(ENOSYS),
-        SYS_socket if policy.is_confined() => policy.deny("socket", EACCES),
+        SYS_socket | SYS_connect if policy.is_confined() => other_calls::reach_out(policy, call),
         _ => return None,
     })
 }
 
 fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
     let (policy, tracee) = (&mut run.policy, &mut *run.tracee);
+    if let Some(reply) = policy.rules.is_powerless_root.then(|| privileges::judge(&mut tracee.tree, call)).flatten() {
+        return reply;
+    }
     match call.number {
         SYS_clone | SYS_fork | SYS_vfork => processes::spawn(policy, tracee, call),
         SYS_wait4 | SYS_waitid => tracee.world.ids.wait_for_child(call),
@@ -173,13 +188,16 @@ fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
         }
         SYS_getpriority => processes::act_on_task(policy, tracee, call, 1),
         SYS_memfd_create => files::create(policy, &mut run.files.workdir),
-        SYS_alarm | SYS_setitimer | SYS_timer_settime => {
-            tracee.world.clock.has_timers = true;
-            Reply::Pass
+        SYS_timer_create => tracee.world.timers.create(call, &tracee.world.ids),
+        SYS_alarm | SYS_setitimer | SYS_timer_settime | SYS_timer_delete | SYS_timerfd_settime => {
+            tracee.world.timers.set(call, tracee.tree.task(call.tid).process, &mut tracee.world.clock)
         }
+        SYS_shmget | SYS_shmat | SYS_shmctl if policy.is_confined() => tracee.world.shared_memory.serve(call),
         SYS_fcntl | SYS_ioctl => {
             run.files.streams.flags_changed = true;
-            other_calls::control_descriptor(policy, call)
+            let on_terminal =
+                (call.number == SYS_ioctl && policy.is_confined()).then(|| terminals::control(&tracee.tree, call));
+            on_terminal.flatten().unwrap_or_else(|| other_calls::control_descriptor(policy, call))
         }
         _ => other_calls::judge(policy, call),
     }
@@ -187,16 +205,29 @@ fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
 
 /// For a call that got `Reply::Amend`. Gives the result that the program sees.
 fn amend(run: &mut Run, call: &Call, result: i64) -> io::Result<i64> {
-    let World { clock, ids, randomness, file_status } = &mut run.tracee.world;
+    let World { clock, timers, ids, randomness, file_status, .. } = &mut run.tracee.world;
     match call.number {
         SYS_clone | SYS_fork | SYS_vfork | SYS_set_tid_address => return Ok(ids.amend_id(result)),
         SYS_wait4 | SYS_waitid => return Ok(ids.amend_wait(call, result)),
         SYS_readlink | SYS_readlinkat => return Ok(paths::amend_link(call, result, &run.files.workdir.scratch)),
+        SYS_open | SYS_openat | SYS_ioctl if result == -i64::from(EACCES) => {
+            return Ok(
+                terminals::open_far_end(&run.tracee.tree, call, run.files.workdir.scratch.root()).unwrap_or(result)
+            );
+        }
+        SYS_rename | SYS_renameat | SYS_renameat2 | SYS_link | SYS_linkat if result == -i64::from(EXDEV) => {
+            return Ok(moves::make(&run.policy, call).unwrap_or(result));
+        }
+        number if credentials::is_change(number) => return privileges::change_ids(&mut run.tracee.tree, call),
+        SYS_timer_create => timers.after_create(call, run.tracee.tree.task(call.tid).process, result),
         SYS_open | SYS_openat | SYS_creat => randomness.after_open(call, result),
         SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.amend_stat(call, result, run.files),
         SYS_statx => file_status.amend_statx(call, result, run.files),
-        SYS_getdents64 => file_status.amend_entries(call, result, run.files, run.spec.purpose.carves()),
-        SYS_futex => clock.after_wait(call, result),
+        SYS_getdents64 => match paths::amend_thread_list(call, result, ids) {
+            Some(length) => return Ok(length),
+            None => file_status.amend_entries(call, result, run.files, run.spec.purpose.carves()),
+        },
+        _ if call.deadline.is_some() => clock.after_wait(call, result),
         SYS_sysinfo => machine::amend_system_info(call, result),
         SYS_mmap => loading::on_code_mapped(run, call.tid, result as u64)?,
         SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 => {

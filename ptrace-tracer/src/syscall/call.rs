@@ -1,6 +1,8 @@
 //! A system call in progress.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
+use std::{path::PathBuf, time::Duration};
+
 use libc::*;
 use spandrel_core::outcome::Ending;
 
@@ -16,7 +18,10 @@ pub(crate) struct Call {
     pub stack_top: u64,
     buffers: Vec<StackBuffer>,
     pub is_amended: bool,
-    pub names_random_device: bool,
+    /// When it times out, on the run's own clock.
+    pub deadline: Option<Duration>,
+    /// A path of its may be that of a random device or a terminal.
+    pub names_device: bool,
 }
 
 pub(crate) enum Reply {
@@ -35,9 +40,9 @@ pub(crate) fn refuse(errno: i32) -> Reply {
 fn path_indices(number: i64) -> &'static [usize] {
     match number {
         SYS_open | SYS_creat | SYS_stat | SYS_lstat | SYS_access | SYS_readlink | SYS_statfs | SYS_chdir
-        | SYS_execve | SYS_mkdir | SYS_mknod | SYS_rmdir | SYS_unlink | SYS_truncate | SYS_chmod | SYS_chown
-        | SYS_lchown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_lgetxattr | SYS_listxattr | SYS_llistxattr
-        | SYS_setxattr | SYS_lsetxattr | SYS_removexattr | SYS_lremovexattr => &[0],
+        | SYS_chroot | SYS_execve | SYS_mkdir | SYS_mknod | SYS_rmdir | SYS_unlink | SYS_truncate | SYS_chmod
+        | SYS_chown | SYS_lchown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_lgetxattr | SYS_listxattr
+        | SYS_llistxattr | SYS_setxattr | SYS_lsetxattr | SYS_removexattr | SYS_lremovexattr => &[0],
         SYS_openat
         | SYS_newfstatat
         | SYS_statx
@@ -72,7 +77,8 @@ impl Call {
             stack_top: registers.rsp,
             buffers: Vec::new(),
             is_amended: false,
-            names_random_device: false,
+            deadline: None,
+            names_device: false,
         }
     }
 
@@ -111,6 +117,26 @@ impl Call {
 
     pub(crate) fn path_at(&self, index: usize) -> Option<Vec<u8>> {
         self.tid.read_string(self.arguments[index], PATH_MAX as usize)
+    }
+
+    /// The same, as the kernel gets it.
+    pub(crate) fn passed_path_at(&self, index: usize) -> Option<Vec<u8>> {
+        self.tid.read_string(self.passed[index], PATH_MAX as usize)
+    }
+
+    /// Passes `path` in place of an argument.
+    pub(crate) fn substitute_path(&mut self, index: usize, path: &[u8]) {
+        self.substitute(index, &[path, &[0]].concat());
+    }
+
+    /// The name under /proc of the folder from which the path in an argument starts, if it is relative.
+    pub(crate) fn start_folder(&self, index: usize) -> PathBuf {
+        let has_descriptor =
+            index > 0 && !matches!(self.number, SYS_rename | SYS_link | SYS_symlink | SYS_inotify_add_watch);
+        match has_descriptor.then(|| self.int(index - 1)) {
+            None | Some(AT_FDCWD) => self.tid.proc_path("cwd"),
+            Some(descriptor) => self.tid.descriptor_path(descriptor),
+        }
     }
 
     /// The first path that it names, as the program gave it.

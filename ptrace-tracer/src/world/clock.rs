@@ -21,31 +21,52 @@ pub(super) const UPTIME: Duration = Duration::from_secs(1000);
 /// A longer sleep ends no sooner, and the clock cannot overflow.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1 << 32);
 
-fn timespec_bytes(time: Duration) -> Vec<u8> {
+pub(super) fn timespec_bytes(time: Duration) -> Vec<u8> {
     word_bytes(&[time.as_secs(), time.subsec_nanos().into()])
 }
 
-fn read_timespec(tid: Tid, address: u64) -> Option<Duration> {
+pub(super) fn read_timespec(tid: Tid, address: u64) -> Option<Duration> {
     let bytes = tid.read_exact(address, 16)?;
     let (seconds, nanoseconds) = (word(&bytes, 0), word(&bytes, 8));
     (seconds as i64 >= 0 && nanoseconds < 1_000_000_000).then(|| Duration::new(seconds, nanoseconds as u32))
 }
 
-/// `poll` and `select` come here only without descriptors.
-fn requested_sleep(call: &Call) -> Option<Duration> {
+/// How long a call sleeps or waits at most.
+fn time_limit(call: &Call) -> Option<Duration> {
     let timespec = |index: usize| read_timespec(call.tid, call.arguments[index]);
+    let milliseconds = |index: usize| call.int(index).try_into().ok().map(Duration::from_millis);
     match call.number {
         SYS_nanosleep => timespec(0),
-        SYS_clock_nanosleep => timespec(2),
-        SYS_poll => call.int(2).try_into().ok().map(Duration::from_millis),
-        SYS_select => timespec(4)
-            .map(|time| Duration::from_secs(time.as_secs()) + Duration::from_micros(time.subsec_nanos().into())),
+        SYS_clock_nanosleep | SYS_ppoll => timespec(2),
+        SYS_poll => milliseconds(2),
+        SYS_epoll_wait | SYS_epoll_pwait => milliseconds(3),
+        SYS_epoll_pwait2 => timespec(3),
+        SYS_select => timespec(4).map(as_timeval),
         _ => timespec(4),
     }
 }
 
+/// Takes what was read as nanoseconds for microseconds.
+pub(super) fn as_timeval(time: Duration) -> Duration {
+    Duration::from_secs(time.as_secs()).saturating_add(Duration::from_micros(time.subsec_nanos().into()))
+}
+
+/// Whether something other than time may end the wait.
+fn awaits_events(call: &Call) -> bool {
+    match call.number {
+        SYS_nanosleep | SYS_clock_nanosleep => false,
+        SYS_poll | SYS_ppoll => call.int(1) != 0,
+        SYS_select | SYS_pselect6 => call.int(0) != 0,
+        _ => true,
+    }
+}
+
 fn futex_clock(call: &Call) -> i32 {
-    if call.int(1) & FUTEX_CLOCK_REALTIME == 0 { CLOCK_MONOTONIC } else { CLOCK_REALTIME }
+    if call.int(1) & FUTEX_CLOCK_REALTIME == 0 && call.int(1) & FUTEX_CMD_MASK != FUTEX_LOCK_PI {
+        CLOCK_MONOTONIC
+    } else {
+        CLOCK_REALTIME
+    }
 }
 
 #[derive(Clone, Default)]
@@ -53,14 +74,69 @@ pub(crate) struct Clock {
     /// The time at which the run starts, in seconds since 1970.
     pub start_seconds: u64,
     elapsed: Duration,
-    /// A real timer may interrupt a sleep, so sleeps must be real too.
-    pub has_timers: bool,
+    /// By the process that has set each.
+    alarms: Vec<((Tid, TimerId), Alarm)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TimerId {
+    /// One of the three of `setitimer`.
+    Interval(i32),
+    Posix(i32),
+    Descriptor(i32),
+}
+
+/// A timer that is set. It is the kernel's and takes real time, and the run's clock catches up when it has fired.
+#[derive(Clone)]
+struct Alarm {
+    until: Duration,
+    really_until: Instant,
+    period: Duration,
 }
 
 impl Clock {
-    fn read(&mut self) -> Duration {
+    pub(super) fn read(&mut self) -> Duration {
+        self.catch_up();
         self.elapsed += CLOCK_STEP;
         self.elapsed
+    }
+
+    fn catch_up(&mut self) {
+        let elapsed = &mut self.elapsed;
+        self.alarms.retain_mut(|(_, alarm)| {
+            let Some(late) = Instant::now().checked_duration_since(alarm.really_until) else { return true };
+            let periods = late.as_nanos().checked_div(alarm.period.as_nanos()).unwrap_or(0);
+            let passed = alarm.period.saturating_mul(periods.try_into().unwrap_or(u32::MAX));
+            *elapsed = (*elapsed).max(alarm.until + passed);
+            alarm.until += passed + alarm.period;
+            alarm.really_until += passed + alarm.period;
+            !alarm.period.is_zero()
+        });
+    }
+
+    /// A `delay` of zero stops the timer.
+    pub(super) fn set_timer(&mut self, timer: (Tid, TimerId), delay: Duration, period: Duration) {
+        self.catch_up();
+        self.alarms.retain(|(other, _)| *other != timer);
+        let (delay, period) = (delay.min(LONGEST_SLEEP), period.min(LONGEST_SLEEP));
+        if !delay.is_zero() {
+            self.alarms
+                .push((timer, Alarm { until: self.elapsed + delay, really_until: Instant::now() + delay, period }));
+        }
+    }
+
+    /// A fork inherits no timer that sends a signal.
+    pub(crate) fn awaits_signal(&self) -> bool {
+        self.alarms.iter().any(|((_, timer), _)| !matches!(timer, TimerId::Descriptor(_)))
+    }
+
+    pub(super) fn forget_timers(&mut self) {
+        self.alarms.clear();
+    }
+
+    /// How long it is until `clock` shows `time`.
+    pub(super) fn time_until(&mut self, clock: i32, time: Duration) -> Duration {
+        self.elapsed_at(clock, time).saturating_sub(self.read())
     }
 
     pub(crate) fn advance_to(&mut self, elapsed: Duration) {
@@ -108,46 +184,52 @@ impl Clock {
         }
     }
 
-    /// A sleep takes no real time, unless another task could use it.
+    /// A sleep takes no real time, unless another task could use it or a timer could fire in it.
     pub(crate) fn sleep(&mut self, call: &mut Call, tree: &mut ProcessTree) -> Reply {
-        let Some(time) = requested_sleep(call) else { return Reply::Pass };
+        let Some(time) = time_limit(call).filter(|time| !time.is_zero() || !awaits_events(call)) else {
+            return Reply::Pass;
+        };
         let is_absolute = call.number == SYS_clock_nanosleep && call.int(1) & TIMER_ABSTIME != 0;
         let now = self.read();
         let until = if is_absolute { self.elapsed_at(call.int(0), time) } else { now + time.min(LONGEST_SLEEP) };
         let length = until.saturating_sub(now);
 
-        let is_alone = tree.tasks.len() == 1;
-        if !self.has_timers && !is_alone && length > TICK {
-            tree.task(call.tid).asleep = Some(Sleep { until, really_until: Instant::now() + length });
+        let is_undisturbed = self.alarms.is_empty() && !awaits_events(call);
+        if is_undisturbed && tree.tasks.len() == 1 {
+            self.advance_to(until);
             return Reply::Answer(0);
         }
-        self.advance_to(until);
-        if !self.has_timers && is_alone {
+        if is_undisturbed && length > TICK {
+            tree.task(call.tid).asleep = Some(Sleep { until, really_until: Instant::now() + length });
             return Reply::Answer(0);
         }
         if is_absolute {
             call.passed[1] = 0;
             call.substitute(2, &timespec_bytes(length));
         }
-        Reply::Pass
-    }
-
-    /// The deadline of a condition variable is on the run's clock, and the kernel needs it on its own.
-    pub(crate) fn wait_until(&mut self, call: &mut Call, tree: &mut ProcessTree) -> Reply {
-        let is_timed_wait = call.int(1) & FUTEX_CMD_MASK == FUTEX_WAIT_BITSET;
-        let Some(deadline) = read_timespec(call.tid, call.arguments[3]).filter(|_| is_timed_wait) else {
-            return Reply::Pass;
-        };
-        let length = self.elapsed_at(futex_clock(call), deadline).saturating_sub(self.read());
-        let length = if tree.tasks.len() == 1 { Duration::ZERO } else { length };
-        let really_now = ClockId::from_raw(futex_clock(call)).now().map_or(Duration::ZERO, Duration::from);
-        call.substitute(3, &timespec_bytes(really_now + length));
+        call.deadline = Some(until);
         Reply::Amend
     }
 
+    /// The deadline of a condition variable or a lock is on the run's clock, and the kernel needs it on its own.
+    pub(crate) fn wait_until(&mut self, call: &mut Call, tree: &ProcessTree) -> Reply {
+        let is_timed_wait = call.passed[1] as i32 & FUTEX_CMD_MASK == FUTEX_WAIT_BITSET;
+        let Some(deadline) = read_timespec(call.tid, call.arguments[3]).filter(|_| is_timed_wait) else {
+            return Reply::Pass;
+        };
+        let length = self.time_until(futex_clock(call), deadline);
+        let length = if tree.tasks.len() == 1 && self.alarms.is_empty() { Duration::ZERO } else { length };
+        let really_now = ClockId::from_raw(futex_clock(call)).now().map_or(Duration::ZERO, Duration::from);
+        call.substitute(3, &timespec_bytes(really_now + length));
+        call.deadline = Some(self.elapsed_at(futex_clock(call), deadline));
+        Reply::Amend
+    }
+
+    /// Moves the clock if the call has slept or waited for all its time.
     pub(crate) fn after_wait(&mut self, call: &Call, result: i64) {
-        if let Some(deadline) = read_timespec(call.tid, call.arguments[3]).filter(|_| result == -i64::from(ETIMEDOUT)) {
-            self.advance_to(self.elapsed_at(futex_clock(call), deadline));
+        let timed_out = if call.number == SYS_futex { -i64::from(ETIMEDOUT) } else { 0 };
+        if let Some(deadline) = call.deadline.filter(|_| result == timed_out) {
+            self.advance_to(deadline);
         }
     }
 

@@ -33,10 +33,14 @@ int main(int count, char **arguments) {
     TRY(open(file, O_WRONLY));
     TRY(open("link", O_WRONLY));
     TRY(open(file, O_RDONLY | O_TRUNC));
+    TRY(open(file, O_WRONLY | O_RDWR | O_TRUNC));
+    TRY(syscall(SYS_openat2, AT_FDCWD, file, (long[]){O_TRUNC, 0, 0}, 24));
     TRY(truncate(file, 0));
     TRY(creat(beside, 0600));
     TRY(mkdir(beside, 0700));
     TRY(link(file, "hard"));
+    TRY(linkat(AT_FDCWD, "link", AT_FDCWD, "followed", AT_SYMLINK_FOLLOW));
+    TRY(rename("own", beside));
     TRY(rename(file, "stolen"));
     TRY(chmod(file, 0777));
     TRY(chmod("link", 0777));

@@ -14,7 +14,7 @@ use std::{
 use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::{Setup, Tracer, remove_leftovers};
 
-use crate::support::{LIMIT, Program, again, is_again, succeed, with_args};
+use crate::support::{LIMIT, Program, again, is_again, old_landlock, succeed, with_args};
 
 const NOBODY: u32 = 65534;
 /// The ids that a run is shown lie above this, and name no process.
@@ -69,6 +69,20 @@ fn the_same_holds_for_an_unprivileged_user() {
         command.uid(NOBODY).gid(NOBODY).env_remove("TMPDIR");
     }
     assert!(succeed(&mut command).contains("1 passed"));
+}
+
+#[test]
+fn the_same_holds_on_the_first_versions_of_landlock() {
+    if let Some(folder) = is_again() {
+        let setup = Setup { program: folder.join("reaches_out"), ..Setup::default() };
+        return assert_eq!(attempts(&setup, &folder).0, "");
+    }
+    let program = Program::build("reaches_out", &[]);
+    let folder = program.folder.path();
+    for abi in [1, 2] {
+        let mut command = again("confinement::the_same_holds_on_the_first_versions_of_landlock", folder);
+        assert!(succeed(command.env("LD_PRELOAD", old_landlock(folder, abi))).contains("1 passed"));
+    }
 }
 
 #[test]

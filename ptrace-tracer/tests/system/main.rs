@@ -8,5 +8,6 @@ mod habits;
 mod heap;
 mod installed;
 mod later_forks;
+mod ordinary;
 mod repeatable;
 mod support;

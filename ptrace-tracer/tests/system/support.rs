@@ -74,6 +74,14 @@ pub(crate) fn again(test: &str, folder: &Path) -> Command {
     command
 }
 
+/// A library for `LD_PRELOAD`, under which the kernel seems to offer that version of Landlock.
+pub(crate) fn old_landlock(folder: &Path, abi: u32) -> PathBuf {
+    let library = folder.join(format!("landlock-{abi}.so"));
+    let flags = ["-shared", "-fpic", "-w", &format!("-DABI={abi}"), "-o"];
+    succeed(Command::new("cc").args(flags).arg(&library).arg(source("old_landlock")));
+    library
+}
+
 const AGAIN: &str = "SPANDREL_TEST_AGAIN";
 
 /// In the process that `again` starts, the folder that it was given.

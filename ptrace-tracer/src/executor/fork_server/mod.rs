@@ -42,7 +42,7 @@ pub(crate) fn obstacle(target: &Target, tracee: &Tracee, start_up: &Trace) -> io
     } else if holds_shared_things(tracee.root())? {
         Some("its libraries hold descriptors or shared memory")
     } else {
-        tracee.world.clock.has_timers.then_some("its libraries set timers")
+        tracee.world.clock.awaits_signal().then_some("its libraries set timers")
     })
 }
 

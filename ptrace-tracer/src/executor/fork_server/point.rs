@@ -13,7 +13,7 @@ use crate::{
     coverage::Traps,
     files::streams::StdinPipe,
     kernel::{Registers, Resume, Stop, Tid, core_sharing::SharedCore, procfs, set_arguments},
-    launch::SPARE_STREAMS,
+    launch::spare_streams,
     purpose::RunSpec,
     supervisor::{Origin, Trace, supervise},
     target::Target,
@@ -39,7 +39,7 @@ pub(super) struct ForkPoint {
 
 /// Whether the process has descriptors or memory through which its copies would affect each other.
 pub(super) fn holds_shared_things(tid: Tid) -> io::Result<bool> {
-    let streams = [0, 1, 2, SPARE_STREAMS, SPARE_STREAMS + 1, SPARE_STREAMS + 2].map(|descriptor| descriptor as i32);
+    let streams = [[0, 1, 2], spare_streams().map(|descriptor| descriptor as i32)].concat();
     Ok(procfs::descriptors(tid)? != streams
         || procfs::mappings(tid)?.iter().any(|mapping| mapping.shared && mapping.writable))
 }

@@ -18,7 +18,7 @@ use crate::{
         procfs::{self, Mapping, PageMap},
         word_bytes,
     },
-    launch::{FILTER_FLAGS, SPARE_STREAMS},
+    launch::{FILTER_FLAGS, spare_streams},
     tracee::Tracee,
 };
 
@@ -117,11 +117,11 @@ impl Snapshot {
         let program_break = tid.inject(SYS_brk, &[0])?;
         let mut steps = vec![
             step(SYS_brk, &[program_break]),
-            step(SYS_close_range, &[3, (SPARE_STREAMS - 1).into()]),
+            step(SYS_close_range, &[3, (spare_streams()[0] - 1).into()]),
             step(SYS_sigaltstack, &[code + SIGNAL_STACK]),
             step(SYS_rt_sigprocmask, &[SIG_SETMASK as u64, code + SIGNAL_MASK, 0, 8]),
         ];
-        steps.extend((0..3).map(|stream| step(SYS_dup2, &[(SPARE_STREAMS + stream).into(), stream.into()])));
+        steps.extend((0..).zip(spare_streams()).map(|(stream, spare)| step(SYS_dup2, &[spare.into(), stream])));
         // This also takes back what the stack has grown by.
         steps.extend(gaps.iter().map(|gap| step(SYS_munmap, &[gap.start, gap.end - gap.start])));
         let table = stub::table(&steps, &registers);

@@ -3,9 +3,9 @@
 use std::{fs, io};
 
 use crate::{
+    confine::caps,
     files::streams::{FileId, file_id},
     kernel::{Tid, procfs},
-    launch::SPARE_STREAMS,
 };
 
 /// The lines of `fdinfo` that tell what we cannot put back: flags, an epoll set, and a counter. See proc(5).
@@ -35,7 +35,7 @@ impl Descriptors {
     pub(super) fn note(tid: Tid) -> io::Result<Self> {
         let file = |descriptor| fs::metadata(tid.descriptor_path(descriptor)).map(|file| file_id(&file));
         let (spare, own): (Vec<_>, Vec<_>) =
-            procfs::descriptors(tid)?.into_iter().partition(|&descriptor| descriptor >= SPARE_STREAMS as i32);
+            procfs::descriptors(tid)?.into_iter().partition(|&descriptor| descriptor >= caps::descriptors() as i32);
         let streams = spare.into_iter().map(file).collect::<io::Result<Vec<_>>>()?;
         let mut noted = Self { open: Vec::new(), files: vec![file_id(&fs::metadata(tid.proc_path("cwd"))?)] };
         for descriptor in own {

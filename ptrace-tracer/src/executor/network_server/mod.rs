@@ -115,7 +115,7 @@ fn obstacle(tracee: &Tracee, start_up: &Trace) -> io::Result<Option<&'static str
     } else if procfs::mappings(tracee.root())?.iter().any(|mapping| mapping.shared && mapping.writable) {
         Some("it holds shared memory")
     } else {
-        tracee.world.clock.has_timers.then_some("it sets timers")
+        tracee.world.clock.awaits_signal().then_some("it sets timers")
     })
 }
 
