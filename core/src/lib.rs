@@ -24,6 +24,7 @@ pub mod rewrite;
 pub mod schedule;
 pub mod shrink;
 pub mod state;
+mod strikes;
 pub mod system_test;
 pub mod text_file;
 pub mod trim;

@@ -31,6 +31,8 @@ pub enum ReadError {
     Damaged { path: PathBuf, offset: u64, damage: Damage },
     #[error("{dir} does not hold the record that reading was to go on from")]
     ForeignPosition { dir: PathBuf },
+    #[error("{path} is no part of a journal; move it away")]
+    Stray { path: PathBuf },
 }
 
 impl ReadError {

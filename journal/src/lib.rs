@@ -11,6 +11,7 @@ mod lock;
 mod power_loss;
 mod reader;
 mod salvage;
+mod shards;
 mod window;
 mod writer;
 
@@ -20,5 +21,6 @@ use format::{FORMAT, MAX_RECORD_BYTES};
 pub use lock::{Locked, is_locked};
 pub use reader::{Reader, Record, TornTail};
 pub use salvage::{Salvaged, salvage};
+pub use shards::Shards;
 pub use window::Access;
 pub use writer::Writer;

@@ -17,11 +17,7 @@ use nix::{
     libc,
 };
 
-use crate::{
-    Reader, TornTail, WriteError, Writer,
-    disk::{self, Files},
-    format::segment_path,
-};
+use crate::{WriteError, disk};
 
 const LOCK_FILE: &str = "lock";
 const WHOLE_FILE: libc::flock =
@@ -74,19 +70,6 @@ impl Locked {
         let id = lock_id(file.metadata().map_err(WriteError::io(&path))?);
         held.push((id, file));
         Ok(Self { dir: dir.into(), id })
-    }
-
-    /// Goes on after the last record of `reader`, which has read them all. Returns the torn tail that it cut off.
-    pub fn resume(self, mut reader: Reader) -> Result<(Writer, Option<TornTail>), WriteError> {
-        if reader.next_record()?.is_some() {
-            return Err(WriteError::UnreadRecords { dir: self.dir.clone() });
-        }
-        let open = if reader.window.is_some() { Files::reopen } else { Files::create };
-        let files = open(&self.dir, reader.cursor);
-        let files = files.map_err(WriteError::io(&segment_path(&self.dir, reader.cursor.segment)))?;
-        let mut writer = Writer::after(&reader, self, Box::new(files));
-        writer.sync()?;
-        Ok((writer, reader.torn_tail()))
     }
 }
 

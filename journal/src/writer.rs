@@ -3,8 +3,8 @@
 use std::{fs, io, path::Path};
 
 use crate::{
-    Locked, MAX_RECORD_BYTES, Position, Reader, WriteError,
-    disk::Disk,
+    Locked, MAX_RECORD_BYTES, Position, Reader, TornTail, WriteError,
+    disk::{Disk, Files},
     format::{self, COMPRESSED, Cursor, Frame, SEAL, segment_path},
 };
 
@@ -23,6 +23,21 @@ pub struct Writer {
     synced: u64,
     earlier_segments_bytes: u64,
     has_failed: bool,
+}
+
+impl Locked {
+    /// Goes on after the last record of `reader`, which has read them all. Returns the torn tail that it cut off.
+    pub fn resume(self, mut reader: Reader) -> Result<(Writer, Option<TornTail>), WriteError> {
+        if reader.next_record()?.is_some() {
+            return Err(WriteError::UnreadRecords { dir: self.dir.clone() });
+        }
+        let open = if reader.window.is_some() { Files::reopen } else { Files::create };
+        let files = open(&self.dir, reader.cursor);
+        let files = files.map_err(WriteError::io(&segment_path(&self.dir, reader.cursor.segment)))?;
+        let mut writer = Writer::after(&reader, self, Box::new(files));
+        writer.sync()?;
+        Ok((writer, reader.torn_tail()))
+    }
 }
 
 impl Writer {

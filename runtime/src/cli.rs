@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
+use spandrel_journal::ReadError;
 
 use crate::audit::debugger;
 use crate::exit::Exit;
@@ -109,7 +110,10 @@ pub(crate) fn main() -> Exit {
         Err(usage) => return show_usage(&with_tip(usage), json),
     };
     outcome.and_then(|exit| terminal::results_written().map(|()| exit)).unwrap_or_else(|error| {
-        let message = terminal::describe(&error);
+        let mut message = spandrel_workers::describe(&error);
+        if let Some(ReadError::Damaged { .. }) = error.downcast_ref() {
+            message.push_str("\n`spandrel resume DIR --salvage` carries the records before it into a new folder");
+        }
         terminal::note(format!("spandrel: {}", terminal::printable_lines(&message)));
         if json {
             terminal::result(json!({ "error": message }));

@@ -4,11 +4,11 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::TestIndex;
 use spandrel_core::paths;
-use spandrel_journal::{Access, Locked, ReadError, Reader, Record, Writer};
+use spandrel_journal::{Access, Reader, Record, Shards, TornTail};
 
 use crate::terminal::{note, printable};
 
@@ -33,34 +33,19 @@ pub(crate) fn test_name(shard: u32, test: TestIndex) -> String {
     if shard == 0 { format!("tests/{:06}", test.0) } else { format!("tests/{shard}{:06}", test.0) }
 }
 
-/// A journal's error, with the step that helps.
-pub(crate) fn with_remedy(error: ReadError) -> anyhow::Error {
-    match error {
-        ReadError::Damaged { .. } => {
-            anyhow!("{error}\n`spandrel resume DIR --salvage` carries the records before it into a new folder")
-        }
-        _ => anyhow!("{error}"),
-    }
-}
-
-/// Goes on writing where `reader` has ended, and says so if that cuts anything off.
-pub(crate) fn resume_writing(lock: Locked, reader: Reader) -> Result<Writer> {
-    let (writer, torn_tail) = lock.resume(reader)?;
-    if let Some(tail) = torn_tail {
-        note(format!("note: cut off {}, which a crash left unfinished", printable(tail.to_string())));
-    }
-    Ok(writer)
+pub(crate) fn note_cut(tail: &TornTail) {
+    note(format!("note: cut off {}, which a crash left unfinished", printable(tail.to_string())));
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
-    root: PathBuf,
+    journals: Shards,
 }
 
 impl Folder {
     /// A folder to write to: absent, empty or already Spandrel's. Nothing is created yet.
     pub(crate) fn for_output(root: &Path) -> Result<Self> {
-        let folder = Self { root: root.to_owned() };
+        let folder = Self { journals: Shards::of(root) };
         let mut entries = match fs::read_dir(root) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folder),
             entries => entries.with_context(|| format!("cannot use {} as the output folder", root.display()))?,
@@ -75,7 +60,7 @@ impl Folder {
 
     /// A folder that an earlier command wrote.
     pub(crate) fn existing(root: &Path) -> Result<Self> {
-        let folder = Self { root: root.to_owned() };
+        let folder = Self { journals: Shards::of(root) };
         if !folder.shards().is_ok_and(|shards| !shards.is_empty()) {
             fs::metadata(root).with_context(|| format!("cannot open {}", root.display()))?;
             bail!("{} holds no journal; name the folder that was given to -o", root.display());
@@ -97,19 +82,7 @@ impl Folder {
 
     /// The shards that have begun a journal, in order.
     pub(crate) fn shards(&self) -> Result<Vec<u32>> {
-        let journals = self.journals();
-        let mut shards = Vec::new();
-        for entry in fs::read_dir(&journals).with_context(|| format!("cannot read {}", journals.display()))? {
-            let entry = entry?;
-            let name = entry.file_name();
-            match name.to_str().and_then(|name| name.parse().ok()) {
-                Some(shard) if entry.path().is_dir() => shards.push(shard),
-                _ if name.as_encoded_bytes().starts_with(b".") => {}
-                _ => bail!("{} is no part of a journal; move it away", entry.path().display()),
-            }
-        }
-        shards.sort_unstable();
-        Ok(shards)
+        Ok(self.journals.list()?)
     }
 
     /// What the first record says that the folder is for. `None` if nothing has been journaled yet.
@@ -120,8 +93,8 @@ impl Folder {
     /// That of the first shard that has one.
     pub(crate) fn read_first_record<T>(&self, read: impl FnOnce(&Record) -> T) -> Result<Option<T>> {
         for shard in self.shards().unwrap_or_default() {
-            let mut reader = Reader::open(&self.journal(shard), Access::Read).map_err(with_remedy)?;
-            if let Some(record) = reader.next().map_err(with_remedy)? {
+            let mut reader = Reader::open(&self.journal(shard), Access::Read)?;
+            if let Some(record) = reader.next()? {
                 return Ok(Some(read(&record)));
             }
         }
@@ -134,19 +107,19 @@ impl Folder {
     }
 
     pub(crate) fn root(&self) -> &Path {
-        &self.root
+        self.journals.root()
     }
 
-    pub(crate) fn journals(&self) -> PathBuf {
-        self.root.join("journal")
+    pub(crate) fn journals(&self) -> &Shards {
+        &self.journals
     }
 
     pub(crate) fn journal(&self, shard: u32) -> PathBuf {
-        self.journals().join(shard.to_string())
+        self.journals.journal(shard)
     }
 
     /// Whatever is in here can be made again from the journal.
     pub(crate) fn cache(&self, shard: u32) -> PathBuf {
-        self.root.join("cache").join(shard.to_string())
+        self.root().join("cache").join(shard.to_string())
     }
 }

@@ -21,7 +21,6 @@ mod seeds;
 mod suite;
 mod terminal;
 mod test_folder;
-mod workers;
 
 use std::process::ExitCode;
 

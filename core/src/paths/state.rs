@@ -5,7 +5,7 @@ use alloc::{format, string::String, vec::Vec};
 
 use spandrel_context::{Tally, Task};
 
-use super::{Baseline, Finished, SetAside, Started, Stopped, Summary};
+use super::{Baseline, Finished, Record, SetAside, Started, Stopped, Summary};
 use crate::partition::Key;
 
 /// The order in which the shards' journals are folded does not matter.
@@ -52,7 +52,18 @@ impl Search {
         search
     }
 
-    pub fn start(&mut self, started: &Started) {
+    /// Folds a record of `shard`'s journal.
+    pub fn apply(&mut self, shard: u32, record: &Record) {
+        match record {
+            Record::Started(started) => self.start(started),
+            Record::Baseline(baseline) => self.baseline = Some(baseline.clone()),
+            Record::Finished(finished) => self.finish(shard, finished),
+            Record::SetAside(set_aside) => self.set_aside(set_aside),
+            Record::Stopped(stopped) => self.stop(stopped),
+        }
+    }
+
+    fn start(&mut self, started: &Started) {
         for worker in 0..started.workers.min(u16::MAX.into()) {
             self.tests.entry((started.shard.index, worker)).or_default();
         }
@@ -61,11 +72,7 @@ impl Search {
         }
     }
 
-    pub fn set_baseline(&mut self, baseline: Baseline) {
-        self.baseline = Some(baseline);
-    }
-
-    pub fn finish(&mut self, shard: u32, finished: &Finished) {
+    fn finish(&mut self, shard: u32, finished: &Finished) {
         self.close(finished.task);
         for task in &finished.spawned {
             if !self.early.remove(&task.id) {
@@ -85,7 +92,7 @@ impl Search {
         self.open.merge(&finished.open);
     }
 
-    pub fn set_aside(&mut self, set_aside: &SetAside) {
+    fn set_aside(&mut self, set_aside: &SetAside) {
         self.close(set_aside.task);
         self.open.add(&set_aside.reason, 1);
     }
@@ -97,9 +104,9 @@ impl Search {
         }
     }
 
-    pub fn stop(&mut self, stopped: Stopped) {
+    fn stop(&mut self, stopped: &Stopped) {
         if self.written.as_ref().is_none_or(|written| written.tasks <= stopped.tasks) {
-            self.written = Some(stopped);
+            self.written = Some(stopped.clone());
         }
     }
 

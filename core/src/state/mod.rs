@@ -33,6 +33,7 @@ use crate::events::{
 use crate::format::UnknownOperator;
 use crate::format::v1::grammar::{Grammar, GrammarError};
 use crate::format::v1::{limits, mutator::Mutator};
+use crate::strikes::Strikes;
 
 /// An event that cannot follow the ones before it. No journal that Spandrel wrote holds one.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,7 +71,7 @@ pub struct Campaign {
     slowest_seed_micros: u64,
     /// The jobs that workers hold, each with the runs that it may still make.
     assigned: BTreeMap<JobId, u32>,
-    strikes: BTreeMap<JobId, u8>,
+    strikes: Strikes<JobId, { limits::STRIKES }>,
     alarm_reports: BTreeMap<AlarmId, AlarmReport>,
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
@@ -138,7 +139,7 @@ impl Campaign {
             self.progress.forget_addresses();
             self.slowest_seed_micros = 0;
             self.assigned.clear();
-            self.strikes.clear();
+            self.strikes = Strikes::default();
         }
         self.build = build.clone();
     }
@@ -162,16 +163,13 @@ impl Campaign {
             }
         }
         if !is_open {
-            self.strikes.remove(&job);
+            self.strikes.forget(job);
         }
     }
 
     fn strike(&mut self, job: JobId) -> Option<Effect> {
         self.assigned.remove(&job)?;
-        let strikes = self.strikes.entry(job).or_default();
-        *strikes += 1;
-        (*strikes >= limits::STRIKES).then(|| {
-            self.strikes.remove(&job);
+        self.strikes.add(job).then(|| {
             self.progress.set_aside(job);
             Effect::JobSetAside(job)
         })

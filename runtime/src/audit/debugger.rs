@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use spandrel_core::events::{Created, Environment};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
+use spandrel_workers::StopSignals;
 
 use crate::program::{self, path_of};
-use crate::workers::StopSignals;
 
 /// The hidden command that gdb uses as its exec-wrapper.
 pub(crate) const WRAPPER_COMMAND: &str = "exec-confined";
@@ -20,7 +20,7 @@ type Brief = (Created, Environment, SystemTest);
 pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let brief: Brief = (campaign.created().clone(), campaign.environment().clone(), test.clone());
-    std::fs::write(scratch.path().join("brief"), crate::workers::encode(&brief))?;
+    std::fs::write(scratch.path().join("brief"), spandrel_workers::encode(&brief))?;
     // The paths travel in variables, so that neither gdb nor its shell reads them as commands.
     let wrapper = format!("set exec-wrapper \"$SPANDREL_SELF\" {WRAPPER_COMMAND} \"$SPANDREL_BRIEF\" --");
     let mut gdb = Command::new("gdb");
@@ -38,7 +38,7 @@ pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
 
 /// Becomes the program. It returns only with the reason why it could not.
 pub(crate) fn exec(scratch: &Path) -> Result<std::convert::Infallible> {
-    let (created, environment, test): Brief = crate::workers::decode(&std::fs::read(scratch.join("brief"))?)?;
+    let (created, environment, test): Brief = spandrel_workers::decode(&std::fs::read(scratch.join("brief"))?)?;
     // Each `run` in gdb gets fresh files. They go when the scratch folder does.
     let folder = tempfile::tempdir_in(scratch)?.keep();
     Err(spandrel_ptrace_tracer::exec_confined(&program::setup(&created, &environment, None), &test, &folder).into())

@@ -2,39 +2,34 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use mio::{Events, Poll, Token};
-use spandrel_core::events::{Event, Lost, Notified, StopReason, Stopped, Throttled, Tick};
+use anyhow::Result;
+use spandrel_core::events::{Event, JobId, Lost, Notified, StopReason, Stopped, Throttled, Tick};
 use spandrel_core::schedule;
 use spandrel_core::state::{Campaign, Effect};
+use spandrel_workers::{Message, News, Pool, StopSignals};
 
 use super::Store;
+use super::assignments::Assignments;
 use super::console::Console;
 use super::hook::Hooks;
 use super::importer::Importer;
 use super::limits::{self, Limits, WIND_UP};
-use super::pool::Pool;
 use super::recorder::Recorder;
 use crate::folder::alarm_name;
-use crate::jobs::message;
-use crate::workers::{Message, StopSignals};
+use crate::jobs::{self, message};
 
-const SIGNALS: Token = Token(usize::MAX);
 const CHORE_INTERVAL: Duration = Duration::from_millis(100);
 const TICK_INTERVAL: Duration = Duration::from_secs(1);
 const HOOK_PATIENCE: Duration = Duration::from_secs(10);
-/// When this many workers in a row are lost with no result between, the fault is not any one job's.
-const MAX_LOSSES_IN_A_ROW: u32 = 64;
 
 pub(super) struct Coordinator {
     recorder: Recorder,
     pool: Pool,
-    poll: Poll,
+    assignments: Assignments,
     limits: Limits,
     importer: Importer,
     hooks: Hooks,
     console: Console,
-    losses_in_a_row: u32,
     elapsed_before_ms: u64,
     ticked: Instant,
     runs_at_tick: u64,
@@ -42,17 +37,15 @@ pub(super) struct Coordinator {
 
 impl Coordinator {
     pub(super) fn new(store: Store, signals: StopSignals, began: Instant) -> Result<Self> {
-        let poll = Poll::new()?;
-        signals.register(poll.registry(), SIGNALS)?;
         let campaign = store.campaign();
+        let pool = Pool::new(campaign.stretch().workers as usize, signals)?;
         Ok(Self {
-            pool: Pool::start(campaign, store.scheduler(), poll.registry())?,
-            poll,
-            limits: Limits::new(signals, began),
+            assignments: Assignments::new(&pool),
+            pool,
+            limits: Limits::new(began),
             importer: Importer::open(campaign)?,
             hooks: Hooks::default(),
             console: Console::new(campaign),
-            losses_in_a_row: 0,
             elapsed_before_ms: campaign.elapsed_ms(),
             ticked: Instant::now(),
             runs_at_tick: campaign.progress().counts().runs,
@@ -74,14 +67,17 @@ impl Coordinator {
     }
 
     fn work(&mut self) -> Result<StopReason> {
-        let mut events = Events::with_capacity(self.pool.size() + 1);
+        (0..self.pool.size()).try_for_each(|worker| self.start_worker(worker))?;
         let mut chores_due = Instant::now();
         loop {
             if chores_due <= Instant::now() {
                 chores_due = Instant::now() + CHORE_INTERVAL;
                 self.chores()?;
             }
-            if let Some(reason) = self.limits.reached(self.recorder.campaign(), self.importer.alarms_of_peers()) {
+            if self.pool.is_signalled() {
+                self.stop(StopReason::Signal);
+            } else if let Some(reason) = self.limits.reached(self.recorder.campaign(), self.importer.alarms_of_peers())
+            {
                 self.stop(reason);
             }
             let is_busy = self.dispatch()?;
@@ -94,16 +90,23 @@ impl Coordinator {
                     None => self.console.idle(),
                 }
             }
-            self.pool.flush();
-            let wait = if is_busy || !self.limits.is_stopping() { CHORE_INTERVAL } else { Duration::ZERO };
-            match self.poll.poll(&mut events, Some(wait)) {
-                Err(error) if error.kind() != std::io::ErrorKind::Interrupted => return Err(error.into()),
-                _ => {}
-            }
-            for token in events.iter().map(|event| event.token()).filter(|token| *token != SIGNALS) {
-                self.attend(token.0)?;
+            self.pool.wait(if is_busy || !self.limits.is_stopping() { CHORE_INTERVAL } else { Duration::ZERO })?;
+            while let Some(news) = self.pool.receive()? {
+                match news {
+                    News::Message { worker, message } => self.take(worker, message)?,
+                    News::Lost { worker, cause, .. } => self.replace(worker, cause)?,
+                }
             }
         }
+    }
+
+    fn start_worker(&mut self, worker: usize) -> Result<()> {
+        let (campaign, scheduler) = (self.recorder.campaign(), self.recorder.scheduler());
+        self.pool.start(worker, &[], |link| jobs::serve(campaign.clone(), scheduler.clone(), link))
+    }
+
+    fn job_of(&mut self, worker: usize) -> Option<JobId> {
+        self.assignments.job(&mut self.pool, worker, self.recorder.campaign())
     }
 
     fn stop(&mut self, reason: StopReason) {
@@ -116,19 +119,20 @@ impl Coordinator {
     fn dispatch(&mut self) -> Result<bool> {
         let (mut phase, mut is_busy) = (self.limits.phase(), false);
         for index in 0..self.pool.size() {
-            if self.pool.job(index, self.recorder.campaign()).is_none() {
+            if self.job_of(index).is_none() {
                 match phase.and_then(|phase| self.recorder.scheduler().next(self.recorder.campaign(), phase)) {
                     None => phase = None,
                     Some(issued) => {
-                        self.record_for(&issued.clone().into(), Some(index))?;
-                        if let Some(job) = self.recorder.campaign().job(issued.id) {
-                            self.pool.note_assignment(index, &issued, job);
+                        self.record(issued.clone())?;
+                        let campaign = self.recorder.campaign();
+                        if let Some(job) = campaign.job(issued.id).filter(|_| campaign.is_assigned(issued.id)) {
+                            self.assignments.assign(&mut self.pool, index, &issued, job);
                         }
                     }
                 }
             }
-            let campaign = self.recorder.campaign();
-            let job = self.pool.job(index, campaign).and_then(|id| campaign.job(id));
+            let (job, campaign) = (self.job_of(index), self.recorder.campaign());
+            let job = job.and_then(|id| campaign.job(id));
             is_busy |= job.is_some();
             if job.is_some_and(schedule::is_crash_triage) {
                 self.limits.wait_for_triage(campaign);
@@ -137,36 +141,29 @@ impl Coordinator {
         Ok(is_busy)
     }
 
-    /// Takes what a worker has sent, and replaces it if it is lost.
-    fn attend(&mut self, index: usize) -> Result<()> {
-        let mut last_words = None;
-        while let Some(Message { kind, payload }) = self.pool.receive(index) {
-            match kind {
-                message::ALIVE => {}
-                message::WOUND_UP if self.limits.is_stopping() || self.limits.is_signalled() => {
-                    self.pool.release(index, &payload);
-                }
-                message::WOUND_UP => last_words = Some("someone else asked it to stop".into()),
-                message::CANNOT_START => bail!("{}", String::from_utf8_lossy(&payload)),
-                message::FAILED => last_words = Some(String::from_utf8_lossy(&payload).into_owned()),
-                _ => self.take_result(Event::decode(kind, &payload)?)?,
+    fn take(&mut self, worker: usize, Message { kind, payload }: Message) -> Result<()> {
+        match kind {
+            // It may have been given another job since.
+            message::WOUND_UP if self.limits.is_stopping() || self.pool.is_signalled() => {
+                self.assignments.release_if(&mut self.pool, worker, |job| payload == job.0.to_le_bytes());
             }
+            message::WOUND_UP => self.pool.dismiss(worker, "someone else asked it to stop".into()),
+            _ => self.take_result(Event::decode(kind, &payload)?)?,
         }
-        let job = self.pool.job(index, self.recorder.campaign());
-        let Some(cause) = last_words.or_else(|| self.pool.cause_of_loss(index)) else { return Ok(()) };
-        self.losses_in_a_row += 1;
-        if self.losses_in_a_row > MAX_LOSSES_IN_A_ROW {
-            bail!("every worker is lost ({cause}); see `spandrel doctor`");
-        }
+        Ok(())
+    }
+
+    fn replace(&mut self, worker: usize, cause: String) -> Result<()> {
         self.console.lost(&cause);
-        if let Some(job) = job {
+        if let Some(job) = self.job_of(worker) {
             self.record(Lost { job, cause })?;
         }
-        self.pool.replace(index, self.recorder.campaign(), self.recorder.scheduler(), self.poll.registry())
+        self.assignments.release_if(&mut self.pool, worker, |_| true);
+        self.start_worker(worker)
     }
 
     fn take_result(&mut self, mut event: Event) -> Result<()> {
-        self.losses_in_a_row = 0;
+        self.pool.note_progress();
         if let Event::Pages(pages) = &mut event {
             self.recorder.drop_stored_pages(pages);
         }
@@ -174,19 +171,17 @@ impl Coordinator {
         self.record(event)
     }
 
-    fn record(&mut self, event: impl Into<Event>) -> Result<()> {
-        self.record_for(&event.into(), None)
-    }
-
     /// Journals an event, unless the folder has no room for it: then the stretch ends, and a resume does the job again.
-    fn record_for(&mut self, event: &Event, assignee: Option<usize>) -> Result<()> {
+    fn record(&mut self, event: impl Into<Event>) -> Result<()> {
+        let event = &event.into();
         let payload = event.encode();
         let Some(effects) = self.recorder.record(event, &payload)? else {
             self.stop(StopReason::DiskLimit);
             return Ok(());
         };
         if !event.is_evidence() {
-            self.pool.broadcast(event.kind(), &payload, assignee);
+            // So every worker's state stays the coordinator's.
+            (0..self.pool.size()).for_each(|worker| self.pool.send(worker, event.kind(), &payload));
         }
         for effect in effects {
             match effect {
@@ -213,8 +208,6 @@ impl Coordinator {
     }
 
     fn chores(&mut self) -> Result<()> {
-        // A silent worker raises no event.
-        (0..self.pool.size()).try_for_each(|index| self.attend(index))?;
         self.tell_owner()?;
         self.hooks.reap();
         if !self.limits.is_stopping() {

@@ -9,9 +9,9 @@ use spandrel_core::events::Event;
 use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::Campaign;
 use spandrel_journal::{Locked, Position, ReadError, Reader, WriteError, Writer, checkpoint};
+use spandrel_workers::{decode, encode};
 
-use crate::folder::{Folder, with_remedy};
-use crate::workers::{decode, encode};
+use crate::folder::Folder;
 
 const STAMP_BYTES: usize = 16;
 
@@ -68,8 +68,8 @@ pub(crate) fn load(folder: &Folder, shard: u32) -> Result<History> {
         Err(ReadError::ForeignPosition { .. }) => (open_at(Position::default()), Default::default()),
         reader => (reader, state),
     };
-    let (mut reader, mut folded) = (reader.map_err(with_remedy)?, Backlog::default());
-    while let Some(record) = reader.next().map_err(with_remedy)? {
+    let (mut reader, mut folded) = (reader?, Backlog::default());
+    while let Some(record) = reader.next()? {
         let place = || unusable(record.sequence, shard);
         let event = Event::decode(record.kind, record.payload).with_context(place)?;
         scheduler.apply(&mut campaign, &event).with_context(place)?;
@@ -113,9 +113,9 @@ pub(crate) fn visit(
     shard: u32,
     mut visitor: impl FnMut(&Moment) -> Result<ControlFlow<()>>,
 ) -> Result<Visited> {
-    let mut reader = Reader::open(&folder.journal(shard), folder.access()).map_err(with_remedy)?;
+    let mut reader = Reader::open(&folder.journal(shard), folder.access())?;
     let mut campaign = Campaign::default();
-    while let Some(record) = reader.next().map_err(with_remedy)? {
+    while let Some(record) = reader.next()? {
         let place = || unusable(record.sequence, shard);
         let event = Event::decode(record.kind, record.payload).with_context(place)?;
         if visitor(&Moment { sequence: record.sequence, event: &event, before: &campaign })?.is_break() {

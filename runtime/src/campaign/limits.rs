@@ -6,31 +6,24 @@ use spandrel_core::events::StopReason;
 use spandrel_core::schedule::{self, Phase};
 use spandrel_core::state::{Alarm, Campaign};
 
-use crate::workers::StopSignals;
-
 /// How long workers get to report what they have done, once a stop is asked for.
 pub(super) const WIND_UP: Duration = Duration::from_millis(400);
 /// How long crashes that were seen may still take to become alarms, once the time is up.
 const LAST_TRIAGE: Duration = Duration::from_secs(10);
 
 pub(super) struct Limits {
-    signals: StopSignals,
     began: Instant,
     /// With the time by which the workers must have wound up.
     stopping: Option<(StopReason, Instant)>,
 }
 
 impl Limits {
-    pub(super) fn new(signals: StopSignals, began: Instant) -> Self {
-        Self { signals, began, stopping: None }
+    pub(super) fn new(began: Instant) -> Self {
+        Self { began, stopping: None }
     }
 
     pub(super) fn elapsed(&self) -> Duration {
         self.began.elapsed()
-    }
-
-    pub(super) fn is_signalled(&mut self) -> bool {
-        self.signals.arrived()
     }
 
     pub(super) fn is_stopping(&self) -> bool {
@@ -38,11 +31,9 @@ impl Limits {
     }
 
     /// A reason to stop even though workers are busy.
-    pub(super) fn reached(&mut self, campaign: &Campaign, alarms_of_peers: &[Alarm]) -> Option<StopReason> {
+    pub(super) fn reached(&self, campaign: &Campaign, alarms_of_peers: &[Alarm]) -> Option<StopReason> {
         let mut alarms = campaign.progress().alarms().iter().chain(alarms_of_peers);
-        if self.is_signalled() {
-            Some(StopReason::Signal)
-        } else if campaign.stretch().until_alarm && alarms.any(|alarm| !campaign.is_known(alarm)) {
+        if campaign.stretch().until_alarm && alarms.any(|alarm| !campaign.is_known(alarm)) {
             Some(StopReason::Alarm)
         } else {
             time_limit(campaign).filter(|limit| self.elapsed() >= *limit).map(|_| StopReason::Time)

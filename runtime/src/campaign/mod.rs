@@ -1,5 +1,6 @@
 //! Running a campaign: its journal, its workers, and the folders that people read.
 
+mod assignments;
 mod console;
 mod coordinator;
 mod disk;
@@ -11,7 +12,6 @@ mod limits;
 mod live;
 pub(crate) mod outputs;
 mod peers;
-mod pool;
 mod recorder;
 pub(crate) mod status;
 mod store;

@@ -7,7 +7,7 @@ use spandrel_core::state::{Campaign, Effect};
 use spandrel_journal::{Locked, Writer};
 
 use super::history::{self, Backlog, History};
-use crate::folder::{Folder, resume_writing};
+use crate::folder::{Folder, note_cut};
 
 pub(crate) struct Store {
     folder: Folder,
@@ -21,7 +21,8 @@ pub(crate) struct Store {
 impl Store {
     /// `history` must have been read to its end under `lock`.
     pub(crate) fn open(folder: &Folder, shard: u32, lock: Locked, history: History) -> Result<Self> {
-        let writer = resume_writing(lock, history.reader)?;
+        let (writer, torn_tail) = lock.resume(history.reader)?;
+        torn_tail.iter().for_each(note_cut);
         Ok(Self {
             folder: folder.clone(),
             shard,

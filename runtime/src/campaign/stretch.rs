@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use spandrel_core::events::{Arrived, Created, Environment, Mapped, Started, Tokens};
 use spandrel_core::mutate;
 use spandrel_journal::Locked;
+use spandrel_workers::StopSignals;
 
 use super::coordinator::Coordinator;
 use super::history::History;
@@ -15,7 +16,6 @@ use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::grants::Needs;
 use crate::terminal::{self, note};
-use crate::workers::StopSignals;
 use crate::{generators, program};
 
 /// What a stretch is to do. The user has given every grant that it needs.

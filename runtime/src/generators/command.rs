@@ -20,10 +20,10 @@ use spandrel_core::events::OutsideCommand;
 use spandrel_core::random::Random;
 use spandrel_core::rewrite::{Rewrite, Slot};
 use spandrel_core::system_test::{MAX_TEST_BYTES, SystemTest};
+use spandrel_workers::stop_is_pending;
 
 use crate::program::path_of;
 use crate::terminal::{excerpt, printable};
-use crate::workers::stop_is_pending;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const POLL_MS: u8 = 50;

@@ -37,7 +37,7 @@ impl Store {
     pub(super) fn of(folder: &Folder, subject: &Key) -> Result<Self> {
         let (root, mut key) = (folder.root().canonicalize()?, subject.clone());
         // A copy has another inode or, where that is used again, a later birth. The device differs between machines.
-        let journals = fs::metadata(folder.journals())?;
+        let journals = fs::metadata(folder.journals().folder())?;
         key.add("inode", [journals.ino().to_le_bytes()]);
         match journals.created().ok().and_then(|birth| birth.duration_since(UNIX_EPOCH).ok()) {
             Some(birth) if !birth.is_zero() => key.add("birth", [birth.as_nanos().to_le_bytes()]),

@@ -7,11 +7,11 @@ use spandrel_core::alarm::{Checker, Symptom};
 use spandrel_core::events::{Check, CheckRun, Checked};
 use spandrel_core::schedule;
 use spandrel_core::system_test::SystemTest;
+use spandrel_workers::stop_is_pending;
 
 use super::{Budget, Worker};
 use crate::alarms::Examined;
 use crate::program::checked_limit;
-use crate::workers::stop_is_pending;
 
 impl Worker {
     pub(super) fn check(&mut self, budget: Budget, check: &Check) -> Result<()> {

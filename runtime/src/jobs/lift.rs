@@ -7,10 +7,10 @@ use spandrel_core::events::{Find, Lift, LiftOutcome, Lifted, Unit, Verdict};
 use spandrel_core::lift::{self, Observed};
 use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::Watch;
+use spandrel_workers::stop_is_pending;
 
 use super::explore::start_of;
 use super::{Budget, Worker};
-use crate::workers::stop_is_pending;
 
 /// A watched run stops at the function's every call until the carved one.
 const WATCH_SLOWDOWN: u32 = 2;

@@ -19,42 +19,31 @@ use spandrel_core::schedule::{self, Scheduler};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
+use spandrel_workers::{Link, stop_is_pending};
 
 use crate::alarms::Checkers;
 use crate::program;
-use crate::workers::{Channel, stop_is_pending};
 
 /// Message kinds beside the events' own.
 pub(crate) mod message {
     /// The job that was just issued is this worker's.
     pub(crate) const ASSIGN: u16 = 0xff00;
-    /// The worker's job is making headway.
-    pub(crate) const ALIVE: u16 = 0xff01;
-    /// Why no worker can do its work.
-    pub(crate) const CANNOT_START: u16 = 0xff02;
-    /// Why the worker is ending in the middle of a job.
-    pub(crate) const FAILED: u16 = 0xff03;
     /// The worker was asked to wind up, and has left its job as it is.
-    pub(crate) const WOUND_UP: u16 = 0xff04;
+    pub(crate) const WOUND_UP: u16 = 0xff01;
 }
 
 /// The coordinator hears from a busy worker this often, so a kill loses no more work than this.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Does the jobs that arrive over `channel` until it closes.
-pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut channel: Channel) {
-    let (kind, error) = match program::start_same_build(&campaign) {
-        Err(error) => (message::CANNOT_START, error),
-        Ok(tracer) => {
-            let mut worker = Worker::new(campaign, scheduler, tracer, channel);
-            let outcome = worker.serve();
-            channel = worker.channel;
-            let Err(error) = outcome else { return };
-            (message::FAILED, error)
-        }
+/// Does the jobs that arrive over `link` until it closes.
+pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut link: Link) {
+    let mut worker = match program::start_same_build(&campaign) {
+        Ok(tracer) => Worker::new(campaign, scheduler, tracer, link),
+        Err(error) => return link.report_fatal(&error),
     };
-    channel.send(kind, crate::terminal::describe(&error).as_bytes());
-    let _ = channel.flush_blocking();
+    if let Err(error) = worker.serve() {
+        worker.link.report_failure(&error);
+    }
 }
 
 /// What a job may spend.
@@ -70,7 +59,7 @@ struct Worker {
     scheduler: Scheduler,
     tracer: Tracer,
     checkers: Checkers,
-    channel: Channel,
+    link: Link,
     reported: Instant,
     /// How many of the campaign's edges the tracer has been told of.
     edges_learnt: usize,
@@ -81,13 +70,13 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, channel: Channel) -> Self {
+    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, link: Link) -> Self {
         Self {
             campaign,
             scheduler,
             tracer,
             checkers: Checkers::default(),
-            channel,
+            link,
             reported: Instant::now(),
             edges_learnt: 0,
             own_goals: HashSet::default(),
@@ -98,12 +87,12 @@ impl Worker {
 
     fn serve(&mut self) -> Result<()> {
         let mut latest = None;
-        while let Some(received) = self.channel.receive_blocking()? {
+        while let Some(received) = self.link.channel.receive_blocking()? {
             if received.kind == message::ASSIGN {
                 let issued: Issued = latest.take().context("no job has been issued")?;
                 self.perform(&issued)?;
                 if stop_is_pending() {
-                    self.channel.send(message::WOUND_UP, &issued.id.0.to_le_bytes());
+                    self.link.channel.send(message::WOUND_UP, &issued.id.0.to_le_bytes());
                 }
             } else {
                 let event = Event::decode(received.kind, &received.payload)?;
@@ -136,9 +125,10 @@ impl Worker {
 
     fn report(&mut self, event: impl Into<Event>) -> Result<()> {
         let event = event.into();
-        self.channel.send(event.kind(), &event.encode());
+        self.link.channel.send(event.kind(), &event.encode());
         self.reported = Instant::now();
-        Ok(self.channel.flush_blocking()?)
+        self.heartbeat();
+        Ok(self.link.channel.flush_blocking()?)
     }
 
     fn report_is_due(&self) -> bool {
@@ -146,12 +136,8 @@ impl Worker {
     }
 
     /// For jobs that report only at their end.
-    fn heartbeat(&mut self) {
-        if self.report_is_due() {
-            self.channel.send(message::ALIVE, &[]);
-            self.channel.flush();
-            self.reported = Instant::now();
-        }
+    fn heartbeat(&self) {
+        self.link.heartbeat.beat();
     }
 
     fn symptom(&self, run: &Run) -> Option<Symptom> {

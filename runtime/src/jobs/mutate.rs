@@ -12,10 +12,10 @@ use spandrel_core::state::Batch;
 use spandrel_core::system_test::SystemTest;
 use spandrel_core::trim::trim;
 use spandrel_ptrace_tracer::Run;
+use spandrel_workers::stop_is_pending;
 
-use super::{Budget, Worker, message, ran_to_its_end};
+use super::{Budget, Worker, ran_to_its_end};
 use crate::generators::command;
-use crate::workers::stop_is_pending;
 
 /// An outside command's output is reported once there is this much of it.
 const REPORT_BYTES: usize = 1 << 20;
@@ -55,10 +55,8 @@ impl Worker {
         let parent = batch.parent();
         let slots = Slot::all(parent, mutation.vary, &mutation.unread);
         let random = &mut Random::new(mutation.seed, mutation.next.into());
-        let rewrite = command::rewrite(&outside, parent, &slots, random, || self.heartbeat()).inspect_err(|error| {
-            // Another worker would fare no better.
-            self.channel.send(message::CANNOT_START, crate::terminal::describe(error).as_bytes());
-        })?;
+        let rewrite = command::rewrite(&outside, parent, &slots, random, || self.heartbeat())
+            .inspect_err(|error| self.link.report_fatal(error))?;
         let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(parent));
         kept.extend(rewrite);
         Ok(test)

@@ -6,12 +6,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use spandrel_context::PathTest;
 use spandrel_core::paths::{Record, Search, SetAside, Started, Stopped};
+use spandrel_journal::{Access, Reader};
+use spandrel_path_search::{each_finished, latest_search};
 
 use super::cpu::{Checker, Process};
 use super::subject::Subject;
-use super::{exit_code, journals, latest_search, output, print_summary, summary_json};
+use super::{exit_code, output, print_summary, summary_json};
 use crate::exit::Exit;
-use crate::folder::{Folder, with_remedy};
+use crate::folder::Folder;
 use crate::grants::Needs;
 use crate::options::GrantOptions;
 use crate::terminal::{self, LogOutput, printable};
@@ -19,7 +21,7 @@ use crate::terminal::{self, LogOutput, printable};
 const REPLAY_BATCH_TESTS: usize = 4096;
 
 pub(crate) fn status(folder: &Folder, json: bool) -> Result<Exit> {
-    let search = latest_search(folder)?;
+    let search = latest_search(folder.journals())?;
     let status = status_json(folder, &search)?;
     if json {
         terminal::result(status);
@@ -51,8 +53,8 @@ fn status_json(folder: &Folder, search: &Search) -> Result<Value> {
 pub(crate) fn log(folder: &Folder, kinds: &[String], json: bool) -> Result<()> {
     let mut output = LogOutput::new(kinds, Record::NAMES)?;
     for shard in folder.shards()? {
-        let mut reader = journals::open(folder, shard)?;
-        while let Some(record) = reader.next().map_err(with_remedy)? {
+        let mut reader = Reader::open(&folder.journal(shard), Access::Read)?;
+        while let Some(record) = reader.next()? {
             let kind = Record::name_of(record.kind).unwrap_or("unknown");
             if !output.wants(kind) {
                 continue;
@@ -103,7 +105,7 @@ fn details(record: Record) -> Value {
 
 /// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.
 pub(crate) fn replay(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
-    let search = latest_search(folder)?;
+    let search = latest_search(folder.journals())?;
     let request = grants.authorize_search(folder, &search.started().request)?;
     Needs::of_search(&request).remember(folder);
     let subject = Subject::build(&request)?;
@@ -138,7 +140,7 @@ fn run_again(folder: &Folder, subject: &Subject, search: &Search) -> Result<usiz
     let mut checker = Checker::new(process, subject, &placement, &context, baseline.globals, &pulse);
     let mut check = |tests: Vec<PathTest>| anyhow::Ok(checker.differences(&tests.iter().collect::<Vec<_>>())?.len());
     let (mut batch, mut different) = (Vec::new(), 0);
-    journals::each_finished(folder, subject.identity, |_, finished| {
+    each_finished(folder.journals(), subject.identity, |_, finished| {
         batch.extend(finished.tests);
         if batch.len() >= REPLAY_BATCH_TESTS {
             different += check(std::mem::take(&mut batch))?;

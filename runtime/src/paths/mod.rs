@@ -2,32 +2,34 @@
 
 mod arguments;
 mod audit;
-mod coordinator;
 mod cpu;
+mod explorer;
 mod harness;
-mod journals;
 mod output;
 mod subject;
-mod team;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use spandrel_core::paths::{Request, Search};
+use spandrel_core::partition::{Key, Shard};
+use spandrel_core::paths::{Request, Search, Stop};
+use spandrel_path_search::{Coordinator, Notice, Settings, latest_search};
+use spandrel_workers::StopSignals;
 
 use crate::exit::Exit;
-use crate::folder::{Folder, Purpose};
+use crate::folder::{Folder, Purpose, note_cut};
 use crate::grants::Needs;
 use crate::options::Parallelism;
-use crate::terminal::{self, printable, printable_path};
+use crate::terminal::{self, ProgressLine, printable, printable_path};
 pub(crate) use arguments::{Arguments, EXAMPLES};
 pub(crate) use audit::{log, replay, status};
-use coordinator::{Coordinator, Settings};
-use journals::Journals;
+use output::{Collector, Written};
 use subject::Subject;
 
 const TEST_CHARACTERS_SHOWN: usize = 300;
+/// One thread merges the sorted tests, and cannot keep more than this many busy.
+const MAX_WRITERS: u32 = 8;
 
 pub(crate) fn run(arguments: &Arguments, json: bool) -> Result<Exit> {
     let folder = Folder::for_output(&arguments.output)?;
@@ -38,12 +40,7 @@ pub(crate) fn run(arguments: &Arguments, json: bool) -> Result<Exit> {
 
 /// As it is journaled, so it must be authorized before it is carried out.
 pub(crate) fn latest_request(folder: &Folder) -> Result<Request> {
-    Ok(latest_search(folder)?.started().request.clone())
-}
-
-fn latest_search(folder: &Folder) -> Result<Search> {
-    let search = Journals::read(folder, None)?.latest().cloned();
-    search.with_context(|| format!("no search has started in {}; repeat its command", folder.root().display()))
+    Ok(latest_search(folder.journals())?.started().request.clone())
 }
 
 /// The user has given every grant that `request` needs.
@@ -63,9 +60,10 @@ pub(crate) fn search(
         terminal::note(format!("`{name}` is too large to watch, so no test records or asserts changes to it"));
     }
     // Grants are kept by the identity of this folder.
-    std::fs::create_dir_all(folder.journals()).with_context(|| format!("cannot create {}", folder.root().display()))?;
+    std::fs::create_dir_all(folder.journals().folder())
+        .with_context(|| format!("cannot create {}", folder.root().display()))?;
     Needs::of_search(request).remember(folder);
-    let (search, written) = Coordinator::run(folder, &subject, &settings)?;
+    let (search, written) = find_tests(folder, &subject, settings)?;
     if json {
         terminal::result(summary_json(&search));
         return Ok(exit_code(&search));
@@ -81,6 +79,41 @@ pub(crate) fn search(
     let [lines, table] = output::FILES.map(|name| printable_path(&folder.root().join(name)));
     terminal::result(format!("The tests are in {lines} and {table}."));
     Ok(exit_code(&search))
+}
+
+/// Searches until the end or a stop, and writes the tests.
+fn find_tests(folder: &Folder, subject: &Subject, settings: Settings) -> Result<(Search, Written)> {
+    let (signals, Settings { shard, workers, .. }) = (StopSignals::catch()?, settings);
+    let mut coordinator = Coordinator::open(folder.journals(), &subject.request, subject.identity, settings)?;
+    coordinator.torn_tail.iter().for_each(note_cut);
+    if coordinator.replaces_tests {
+        terminal::note("the code or the options have changed, so the earlier tests in this folder are replaced");
+    }
+    let (mut collector, mut progress) = (Collector::new(folder, shard.index, subject.identity)?, ProgressLine::new());
+    let stop = coordinator.run(signals, &|worker| explorer::serve(subject, worker), &mut |notice| {
+        match notice {
+            Notice::Finished { shard, finished } => collector.add(shard, finished)?,
+            Notice::Progress { search, elapsed } => progress.update(|| progress_line(search, shard, elapsed)),
+            Notice::WorkerLost { worker, cause } => {
+                terminal::note(format!("worker {worker} is lost ({}); another takes over its work", printable(cause)));
+            }
+        }
+        Ok(())
+    })?;
+    drop(progress);
+    if stop == Some(Stop::Exhausted) {
+        terminal::note("stopping, because a path has spent its whole budget; -V searches on regardless");
+    }
+    let written = collector.write(folder, subject, coordinator.search(), workers.min(MAX_WRITERS) as usize)?;
+    Ok((coordinator.close(written.summary.clone())?, written))
+}
+
+fn progress_line(search: &Search, shard: Shard, elapsed: Duration) -> String {
+    let (summary, open) = (search.summary(), search.frontier().len());
+    let is_idle = !search.frontier().any(|task| shard.owns(Key(task.id)));
+    let waiting = if is_idle { "; waiting for the other shards" } else { "" };
+    let (seconds, paths, failures) = (elapsed.as_secs(), summary.paths, summary.failures);
+    format!("{seconds} s: {paths} paths, {failures} failures, {open} prefixes to go{waiting}")
 }
 
 fn exit_code(search: &Search) -> Exit {

@@ -5,9 +5,9 @@ use std::os::fd::AsRawFd;
 use anyhow::{Result, bail};
 use spandrel_core::events::{Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
+use spandrel_workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
 
 use super::bytes_of;
-use crate::workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
 
 const INSPECTED: u16 = 0;
 const CANNOT_START: u16 = 1;
@@ -17,8 +17,8 @@ pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mappe
     let (mut ours, mut theirs) = Channel::pair()?;
     let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
         match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
-            Ok(description) => theirs.send(INSPECTED, &crate::workers::encode(&description)),
-            Err(error) => theirs.send(CANNOT_START, crate::terminal::describe(&error).as_bytes()),
+            Ok(description) => theirs.send(INSPECTED, &spandrel_workers::encode(&description)),
+            Err(error) => theirs.send(CANNOT_START, spandrel_workers::describe(&error).as_bytes()),
         }
         let _ = theirs.flush_blocking();
     })?;
@@ -27,7 +27,7 @@ pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mappe
     clear_leftovers([]);
     match answer {
         Some(message) if message.kind == CANNOT_START => bail!("{}", String::from_utf8_lossy(&message.payload)),
-        Some(message) => Ok(crate::workers::decode(&message.payload)?),
+        Some(message) => Ok(spandrel_workers::decode(&message.payload)?),
         None if stop_is_pending() => bail!("stopped by a signal while the program was starting; nothing has changed"),
         None => bail!("the process that starts the program ended early ({ending}); see `spandrel doctor`"),
     }

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 use spandrel_core::events::{Expected, Stability};
 use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::{Setup, Tracer};
+use spandrel_workers::{Channel, WorkerProcess};
 
 use super::{Case, Finding};
 use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::program::{bytes_of, path_of};
 use crate::terminal::ProgressLine;
 use crate::test_folder::Conditions;
-use crate::workers::{Channel, WorkerProcess};
 
 const FINDING: u16 = 0;
 const FAILED: u16 = 1;
@@ -40,7 +40,7 @@ impl Runner {
             let share = order[first..].iter().step_by(count).map(|index| &cases[*index]);
             let process = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
                 if let Err(error) = self.serve(share, &mut theirs) {
-                    theirs.send(FAILED, crate::terminal::describe(&error).as_bytes());
+                    theirs.send(FAILED, spandrel_workers::describe(&error).as_bytes());
                 }
                 let _ = theirs.flush_blocking();
             })?;
@@ -51,7 +51,7 @@ impl Runner {
             progress.update(|| format!("{turn} of {} tests have run", cases.len()));
             let (channel, process) = &mut workers[turn % count];
             match channel.receive_blocking()? {
-                Some(sent) if sent.kind == FINDING => findings.push((index, crate::workers::decode(&sent.payload)?)),
+                Some(sent) if sent.kind == FINDING => findings.push((index, spandrel_workers::decode(&sent.payload)?)),
                 Some(sent) => bail!("{}", String::from_utf8_lossy(&sent.payload)),
                 None => bail!("the worker for {} was lost ({})", cases[*index].folder.display(), process.end()),
             }
@@ -71,7 +71,7 @@ impl Runner {
                 None => started.insert((&case.conditions, Tracer::start(&self.setup_for(&case.conditions))?)),
             };
             let finding = self.judge(tracer, case).with_context(|| format!("cannot run {}", case.folder.display()))?;
-            channel.send(FINDING, &crate::workers::encode(&finding));
+            channel.send(FINDING, &spandrel_workers::encode(&finding));
             channel.flush();
         }
         Ok(())

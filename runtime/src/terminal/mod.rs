@@ -35,18 +35,6 @@ pub(crate) fn results_written() -> anyhow::Result<()> {
     WRITE_ERROR.get().map_or(Ok(()), |error| Err(anyhow::anyhow!("cannot write the results to stdout: {error}")))
 }
 
-/// The error and its causes, leaving out a cause that the error already quotes.
-pub(crate) fn describe(error: &anyhow::Error) -> String {
-    error
-        .chain()
-        .map(|cause| cause.to_string())
-        .reduce(|told, cause| match told.contains(&cause) {
-            true => told,
-            false => format!("{told}: {cause}"),
-        })
-        .unwrap_or_default()
-}
-
 /// Prints a note on stderr, over any progress line.
 pub(crate) fn note(line: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{}{line}", erase_progress());

@@ -11,11 +11,11 @@ mod context;
 mod finding;
 mod parameter;
 mod path;
+mod registers;
 
 pub use code::{Edge, ModuleId, Site};
-pub use context::{
-    Context, Gpr, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Registers, Routine, Syscall,
-};
+pub use context::{Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall};
 pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 pub use path::{Content, PathEnding, PathOptions, PathTest, Shape, StubOption, Task, ValueRange};
+pub use registers::{Gpr, Registers};

@@ -47,7 +47,7 @@ impl Batch {
         let (mut text, mut start) = (Text::default(), 0);
         for (number, end) in self.ends {
             let encoded = &self.encoded[std::mem::replace(&mut start, end)..end];
-            let test: PathTest = crate::workers::decode(encoded)?;
+            let test: PathTest = spandrel_workers::decode(encoded)?;
             let line_start = text.lines.len();
             json::write_line(view, &test, &mut text.lines);
             c_rows::write_row(view, layout, &test, number, &mut text.rows);

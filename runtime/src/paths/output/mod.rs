@@ -16,8 +16,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use spandrel_core::paths::{Finished, Search, Summary};
+use spandrel_path_search::{Identity, each_finished};
 
-use super::journals::{self, Identity};
 use super::subject::Subject;
 use crate::folder::Folder;
 use batch::{Batch, Failure};
@@ -51,7 +51,7 @@ impl Collector {
         let scratch = folder.cache(shard);
         fs::create_dir_all(&scratch).with_context(|| format!("cannot make {}", scratch.display()))?;
         let mut collector = Self { sorter: Sorter::new(&scratch, SORT_MEMORY_BYTES), scratch };
-        journals::each_finished(folder, identity, |shard, finished| collector.add(shard, finished))?;
+        each_finished(folder.journals(), identity, |shard, finished| collector.add(shard, finished))?;
         Ok(collector)
     }
 
@@ -59,7 +59,7 @@ impl Collector {
         for mut test in finished.tests {
             let (order, label): (_, Label) =
                 (std::mem::take(&mut test.order), [test.path_length, shard, finished.worker].map(u32::to_le_bytes));
-            let entry = [&order[..], label.as_flattened(), &crate::workers::encode(&test)];
+            let entry = [&order[..], label.as_flattened(), &spandrel_workers::encode(&test)];
             self.sorter.add(&entry, order.len()).context("cannot sort the tests on disk")?;
         }
         Ok(())

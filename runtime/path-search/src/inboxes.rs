@@ -8,26 +8,16 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixDatagram;
 
 use spandrel_context::Task;
+use spandrel_core::paths::Routing;
+use spandrel_workers::{decode, encode};
 
-const DATAGRAM_BYTES: usize = 32 << 10;
-
-/// At least what a task takes when encoded.
-fn encoded_bytes(task: &Task) -> usize {
-    64 + 10 * task.model.len()
-}
-
-/// The coordinator delivers any other task itself.
-pub(super) fn fits_datagram(task: &Task) -> bool {
-    encoded_bytes(task) <= DATAGRAM_BYTES
-}
-
-pub(super) struct Inboxes {
+pub(crate) struct Inboxes {
     /// The end to read and the end to write, by worker.
     sockets: Vec<(UnixDatagram, UnixDatagram)>,
 }
 
 impl Inboxes {
-    pub(super) fn new(workers: u32) -> io::Result<Self> {
+    pub(crate) fn new(workers: u32) -> io::Result<Self> {
         let pair = |_| {
             let (read, write) = UnixDatagram::pair()?;
             read.set_nonblocking(true)?;
@@ -37,30 +27,26 @@ impl Inboxes {
         Ok(Self { sockets: (0..workers).map(pair).collect::<io::Result<_>>()? })
     }
 
-    pub(super) fn workers(&self) -> u32 {
-        self.sockets.len() as u32
-    }
-
-    pub(super) fn read_end(&self, worker: u32) -> RawFd {
+    pub(crate) fn read_end(&self, worker: u32) -> RawFd {
         self.sockets[worker as usize].0.as_raw_fd()
     }
 
-    pub(super) fn write_ends(&self) -> impl Iterator<Item = RawFd> {
+    pub(crate) fn write_ends(&self) -> impl Iterator<Item = RawFd> {
         self.sockets.iter().map(|(_, write)| write.as_raw_fd())
     }
 
     /// Sends tasks from the end of `waiting` until the socket is full. It never blocks, so two workers that send to
     /// each other cannot deadlock.
-    pub(super) fn send(&self, worker: u32, waiting: &mut Vec<Task>) -> io::Result<()> {
+    pub(crate) fn send(&self, worker: u32, waiting: &mut Vec<Task>) -> io::Result<()> {
         while !waiting.is_empty() {
             let mut bytes = 0;
             let fits = |task: &&Task| {
-                bytes += encoded_bytes(task);
-                bytes <= DATAGRAM_BYTES
+                bytes += Routing::message_bytes(task);
+                bytes <= Routing::DATAGRAM_BYTES
             };
             let count = waiting.iter().rev().take_while(fits).count().max(1);
             let mut tasks = waiting.split_off(waiting.len() - count);
-            if let Err(error) = self.sockets[worker as usize].1.send(&crate::workers::encode(&tasks)) {
+            if let Err(error) = self.sockets[worker as usize].1.send(&encode(&tasks)) {
                 waiting.append(&mut tasks);
                 return if is_transient(&error) { Ok(()) } else { Err(error) };
             }
@@ -68,11 +54,11 @@ impl Inboxes {
         Ok(())
     }
 
-    pub(super) fn receive(&self, worker: u32) -> io::Result<Vec<Task>> {
-        let (mut tasks, mut buffer) = (Vec::new(), [0; DATAGRAM_BYTES]);
+    pub(crate) fn receive(&self, worker: u32) -> io::Result<Vec<Task>> {
+        let (mut tasks, mut buffer) = (Vec::new(), [0; Routing::DATAGRAM_BYTES]);
         loop {
             match self.sockets[worker as usize].0.recv(&mut buffer) {
-                Ok(length) => tasks.extend(crate::workers::decode::<Vec<Task>>(&buffer[..length])?),
+                Ok(length) => tasks.extend(decode::<Vec<Task>>(&buffer[..length])?),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(tasks),
                 Err(error) => return Err(error),

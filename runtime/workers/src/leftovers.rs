@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
-use super::WorkerProcess;
+use crate::process::WorkerProcess;
 
 /// The kernel kills a dead tracer's processes, but freeing their memory takes a moment.
 const PATIENCE: Duration = Duration::from_millis(300);
 
 /// `living` must name every worker that has not been ended.
-pub(crate) fn clear_leftovers<'a>(living: impl IntoIterator<Item = &'a WorkerProcess>) {
+pub fn clear_leftovers<'a>(living: impl IntoIterator<Item = &'a WorkerProcess>) {
     let living: Vec<_> = living.into_iter().map(WorkerProcess::pid).collect();
     // Commands that we started are in our group, and are waited for by their owners.
     let is_orphan = |child: &Pid| !living.contains(child) && getpgid(Some(*child)) != Ok(getpgrp());

@@ -11,23 +11,25 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::signals::stop_is_pending;
+
 /// A 16-bit kind and a 32-bit length.
 const HEADER_BYTES: usize = 6;
 /// Lets a worker go on while the coordinator waits for a sync.
 const SEND_BUFFER_BYTES: usize = 4 << 20;
 const READ_BYTES: usize = 64 << 10;
 
-pub(crate) struct Message {
+pub struct Message {
     pub kind: u16,
     pub payload: Vec<u8>,
 }
 
 /// For another process of the same build. What outlives a build goes through `spandrel_core::format`.
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("no value has a part of unknown length")
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
@@ -52,7 +54,7 @@ impl Queue {
     }
 }
 
-pub(crate) struct Channel {
+pub struct Channel {
     socket: UnixStream,
     incoming: Queue,
     outgoing: Queue,
@@ -60,7 +62,7 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub(crate) fn pair() -> io::Result<(Channel, Channel)> {
+    pub fn pair() -> io::Result<(Channel, Channel)> {
         let (one, other) = UnixStream::pair()?;
         Ok((Channel::over(one)?, Channel::over(other)?))
     }
@@ -73,11 +75,11 @@ impl Channel {
     }
 
     /// Readiness is edge-triggered: on any event for `token`, call `flush` and then `receive` until it gives `None`.
-    pub(crate) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
         registry.register(&mut SourceFd(&self.as_raw_fd()), token, Interest::READABLE | Interest::WRITABLE)
     }
 
-    pub(crate) fn send(&mut self, kind: u16, payload: &[u8]) {
+    pub fn send(&mut self, kind: u16, payload: &[u8]) {
         let length = u32::try_from(payload.len()).expect("the limits on tests and contexts keep a message under 4 GiB");
         self.outgoing.bytes.extend(kind.to_le_bytes());
         self.outgoing.bytes.extend(length.to_le_bytes());
@@ -85,7 +87,7 @@ impl Channel {
     }
 
     /// Writes as much as the socket takes. What is meant for an end that has gone is dropped.
-    pub(crate) fn flush(&mut self) {
+    pub fn flush(&mut self) {
         while !self.outgoing.waiting().is_empty() {
             match self.socket.write(self.outgoing.waiting()) {
                 Ok(count) => self.outgoing.take(count),
@@ -97,7 +99,7 @@ impl Channel {
     }
 
     /// The next message, if all of it has arrived.
-    pub(crate) fn receive(&mut self) -> Option<Message> {
+    pub fn receive(&mut self) -> Option<Message> {
         loop {
             if let Some(message) = self.take_message() {
                 return Some(message);
@@ -116,12 +118,12 @@ impl Channel {
     }
 
     /// Whether `receive` has reached the end of what the other side will ever send.
-    pub(crate) fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.closed
     }
 
     /// Waits for a message. `None` means that the other end has gone.
-    pub(crate) fn receive_blocking(&mut self) -> io::Result<Option<Message>> {
+    pub fn receive_blocking(&mut self) -> io::Result<Option<Message>> {
         self.flush_blocking()?;
         loop {
             match self.receive() {
@@ -132,20 +134,18 @@ impl Channel {
     }
 
     /// Like `receive_blocking`, but gives up when a signal asks this process to stop.
-    pub(crate) fn receive_unless_stopped(&mut self) -> io::Result<Option<Message>> {
+    pub fn receive_unless_stopped(&mut self) -> io::Result<Option<Message>> {
         const SIGNAL_CHECK_MS: u8 = 50;
         loop {
             match self.receive() {
-                None if !self.closed && !super::stop_is_pending() => {
-                    self.wait(PollFlags::POLLIN, SIGNAL_CHECK_MS.into())?
-                }
+                None if !self.closed && !stop_is_pending() => self.wait(PollFlags::POLLIN, SIGNAL_CHECK_MS.into())?,
                 message => return Ok(message),
             }
         }
     }
 
     /// Waits until all is written. Safe only towards an end that never blocks, as the coordinator does not.
-    pub(crate) fn flush_blocking(&mut self) -> io::Result<()> {
+    pub fn flush_blocking(&mut self) -> io::Result<()> {
         loop {
             self.flush();
             if self.outgoing.waiting().is_empty() {

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setpgid};
 
 /// Dropping it kills the process and waits for it.
-pub(crate) struct WorkerProcess {
+pub struct WorkerProcess {
     pid: Pid,
     ended: Option<String>,
 }
@@ -18,7 +18,7 @@ pub(crate) struct WorkerProcess {
 impl WorkerProcess {
     /// Runs `work` in a copy of this process, in which only the standard descriptors and `keep` are open.
     /// The caller must have a single thread.
-    pub(crate) fn fork(keep: &[RawFd], work: impl FnOnce()) -> io::Result<Self> {
+    pub fn fork(keep: &[RawFd], work: impl FnOnce()) -> io::Result<Self> {
         let parent = getpid();
         let threads = std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count);
         assert_eq!(threads, 1, "a fork would copy locks that other threads hold");
@@ -38,25 +38,25 @@ impl WorkerProcess {
         unsafe { libc::_exit(if finished { 0 } else { 2 }) }
     }
 
-    pub(super) fn pid(&self) -> Pid {
+    pub(crate) fn pid(&self) -> Pid {
         self.pid
     }
 
     /// Asks the worker to wind up: see `stop_is_pending`.
-    pub(crate) fn request_stop(&self) {
+    pub fn request_stop(&self) {
         if self.ended.is_none() {
             let _ = kill(self.pid, Signal::SIGTERM);
         }
     }
 
     /// Whether a signal or a debugger holds it.
-    pub(crate) fn is_stopped(&self) -> bool {
+    pub fn is_stopped(&self) -> bool {
         let status = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
         status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['T', 't']))
     }
 
     /// Kills the worker if it still lives, and says how it ended.
-    pub(crate) fn end(&mut self) -> &str {
+    pub fn end(&mut self) -> &str {
         let pid = self.pid;
         self.ended.get_or_insert_with(|| {
             let _ = kill(pid, Signal::SIGKILL);

@@ -11,14 +11,14 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 const STOP_SIGNALS: [Signal; 2] = [Signal::SIGINT, Signal::SIGTERM];
 
-pub(crate) struct StopSignals {
+pub struct StopSignals {
     descriptor: SignalFd,
     seen: bool,
 }
 
 impl StopSignals {
     /// Blocks the signals for good, here and in workers forked afterwards.
-    pub(crate) fn catch() -> io::Result<Self> {
+    pub fn catch() -> io::Result<Self> {
         let signals = SigSet::from_iter(STOP_SIGNALS);
         signals.thread_block()?;
         // Blocked, a file size limit is an error from `write`, like a full disk.
@@ -27,11 +27,11 @@ impl StopSignals {
         Ok(Self { descriptor, seen: false })
     }
 
-    pub(crate) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
         registry.register(&mut SourceFd(&self.descriptor.as_raw_fd()), token, Interest::READABLE)
     }
 
-    pub(crate) fn arrived(&mut self) -> bool {
+    pub fn arrived(&mut self) -> bool {
         while let Ok(Some(_)) = self.descriptor.read_signal() {
             self.seen = true;
         }
@@ -40,7 +40,7 @@ impl StopSignals {
 }
 
 /// Whether this process has been asked to wind up.
-pub(crate) fn stop_is_pending() -> bool {
+pub fn stop_is_pending() -> bool {
     let mut pending = MaybeUninit::zeroed();
     // SAFETY: `sigpending` fills the set that it is given, and an all-zero set is valid even if it fails.
     let pending = unsafe {
