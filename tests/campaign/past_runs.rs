@@ -203,13 +203,3 @@ fn a_suite_passes_on_its_program_and_fails_on_another() {
     thawed.scene.shell("sed -i 's/letters++/letters += 5/' tally.c; ./build tally").exits(0);
     assert_eq!(thawed.spandrel("check suite --json -- ./tally").exits(1).json()["changed"], 3);
 }
-
-#[test]
-#[ignore = "for the build that has just recorded a journal"]
-fn write_missing_hashes() {
-    for folder in fs::read_dir(frozen("")).unwrap().map(|entry| entry.unwrap().path()) {
-        if folder.join("replayed.jsonl").exists() && !folder.join("runs").exists() {
-            fs::write(folder.join("runs"), hashes_of_runs(&folder).join("\n") + "\n").unwrap();
-        }
-    }
-}
