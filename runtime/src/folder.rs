@@ -68,6 +68,13 @@ impl Folder {
         Ok(folder)
     }
 
+    /// Whether some campaign or search has its journal in `path`, sound or not.
+    pub(crate) fn is_output(path: &Path) -> bool {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut files = entries(Shards::of(path).folder()).flat_map(entries);
+        files.any(|file| file.extension().is_some_and(|extension| extension == "segment"))
+    }
+
     /// A folder that `run` wrote.
     pub(crate) fn of_campaign(root: &Path) -> Result<Self> {
         let folder = Self::existing(root)?;

@@ -127,6 +127,28 @@ fn seeds_saved_by_any_editor_work_like_clean_ones() {
 }
 
 #[test]
+fn a_copied_folder_holds_neither_an_output_folder_nor_history() {
+    let scene = Scene::new();
+    for file in ["data", ".git/config", "vendor/.hg/store", "vendor/code", "journal/2024/diary"] {
+        scene.write(&format!("project/{file}"), "text");
+    }
+    let run = |options: &str| {
+        let command = format!("cd project; $SPANDREL run {options} -j 1 -E 9 --system none --unit none -i data -- cat");
+        scene.shell(&command).exits(0)
+    };
+    for folder in ["out", "build/second", "out", "build/second"] {
+        run(&format!("-o {folder} --with .")).says(".git is left out");
+    }
+    for folder in ["project/out", "project/build/second"] {
+        let environments = scene.log(folder, "environment");
+        assert_eq!(environments.len(), 1);
+        assert_eq!(environments[0]["support"], serde_json::json!(["data", "journal/2024/diary", "vendor/code"]));
+    }
+    run("-o named --with . --with .git");
+    assert_eq!(scene.read("project/named/tests/000000/files/.git/config"), "text");
+}
+
+#[test]
 fn results_that_cannot_be_written_are_an_error() {
     Scene::new().shell("$SPANDREL doctor --json > /dev/full").exits(2).says("cannot write the results");
 }

@@ -1,6 +1,7 @@
 //! From the command line to a campaign's first tests.
 
 mod find;
+mod left_out;
 mod named;
 #[cfg(test)]
 mod tests;
@@ -121,6 +122,7 @@ fn as_typed(base: &Path, options: &SeedOptions, support: Copies) -> Result<Seeds
     let stdin = read_stdin(options, &mut copies.allowance)?;
     let in_place = |path: &Path| options.allow_write.iter().any(|allowed| named::lies_in(path, allowed));
     let args = copies.add_named(base, &options.args, &support.files, &in_place, &mut notes)?;
+    notes.extend([&support, &copies].into_iter().filter_map(|one| one.left_out.note()));
     let mut test = SystemTest { args, stdin, files: copies.files, ..SystemTest::default() };
     if test.args.iter().any(|arg| has_placeholder(arg)) {
         let name = named::free_name(PLACEHOLDER_FILE, &[&test.files, &support.files]);
@@ -135,6 +137,7 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
     let mut seeds = Seeds::default();
     // Nothing is gained by moving what never varies, and a script may need the files beside it.
     let args = support.add_named(base, &options.args, &[], &|_| true, &mut seeds.notes)?;
+    seeds.notes.extend(support.left_out.note());
     let file =
         args.iter().any(|arg| has_placeholder(arg)).then(|| named::free_name(PLACEHOLDER_FILE, &[&support.files]));
     let args = fill_placeholders(&args, file.as_deref().unwrap_or_default());

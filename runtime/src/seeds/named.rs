@@ -10,6 +10,7 @@ use std::{
 use spandrel_core::system_test::{FileKind, TestFile};
 
 use super::SeedError;
+use super::left_out::LeftOut;
 use crate::program::path_of;
 use crate::test_folder::{Allowance, FolderError, entries, plain_relative_path};
 
@@ -19,11 +20,12 @@ const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 pub(super) struct Copies {
     pub(super) files: Vec<TestFile>,
     pub(super) allowance: Allowance,
+    pub(super) left_out: LeftOut,
 }
 
 impl Copies {
     pub(super) fn new(allowance: Allowance) -> Self {
-        Self { files: Vec::new(), allowance }
+        Self { files: Vec::new(), allowance, left_out: LeftOut::default() }
     }
 
     /// `PATH[=NAME]`. A path below the current folder keeps its place, and any other its last component.
@@ -36,12 +38,16 @@ impl Copies {
             None => (path_of(bytes), path_of(bytes).file_name().unwrap_or_default().as_bytes()),
         };
         let (path, mut new) = (base.join(path), Vec::new());
+        let leaves_out = &mut |path: &Path| self.left_out.takes(path);
         match plain_relative_path(name) {
-            Some(name) => self.allowance.read_tree(&path, &name, &mut new)?,
+            Some(name) => self.allowance.read_tree_except(&path, &name, &mut new, leaves_out)?,
             // The folder becomes the working directory itself.
             None if path_of(name) == Path::new(".") => {
                 for entry in entries(&path)? {
-                    self.allowance.read_tree(&path.join(&entry), entry.as_bytes(), &mut new)?;
+                    let path = path.join(&entry);
+                    if !leaves_out(&path) {
+                        self.allowance.read_tree_except(&path, entry.as_bytes(), &mut new, leaves_out)?;
+                    }
                 }
             }
             None => return Err(SeedError::SupportName { given: given.to_string_lossy().into() }),
@@ -68,7 +74,8 @@ impl Copies {
             let path = base.join(typed);
             if let Some(name) = plain_relative_path(&arg[start..]) {
                 if !holds(provided, &name) && !holds(&self.files, &name) {
-                    self.allowance.read_tree(&path, &name, &mut self.files)?;
+                    self.allowance
+                        .read_tree_except(&path, &name, &mut self.files, &mut |path| self.left_out.takes(path))?;
                 }
             } else if typed == Path::new(".") {
                 notes.push("as a path, `.` is the run's own working directory; --with . fills it from this one".into());
@@ -100,7 +107,7 @@ impl Copies {
         notes: &mut Vec<String>,
     ) -> Result<bool, FolderError> {
         let (mut allowance, mut files) = (self.allowance.clone(), Vec::new());
-        match allowance.read_tree(path, name, &mut files) {
+        match allowance.read_tree_except(path, name, &mut files, &mut |path| self.left_out.takes(path)) {
             Err(error) if typed.is_absolute() && path.is_dir() => {
                 notes.push(format!("{} is read where it is and does not vary, because {error}", typed.display()));
                 return Ok(false);

@@ -86,7 +86,18 @@ impl Allowance {
 
     /// Adds to `files` the file or folder at `path`, under `name`. A link becomes a copy of what it leads to.
     pub(crate) fn read_tree(&mut self, path: &Path, name: &[u8], files: &mut Vec<TestFile>) -> Result<(), FolderError> {
-        self.descend(path, name, files, &[])
+        self.read_tree_except(path, name, files, &mut |_| false)
+    }
+
+    /// The same, without what `leaves_out` chooses below `path`.
+    pub(crate) fn read_tree_except(
+        &mut self,
+        path: &Path,
+        name: &[u8],
+        files: &mut Vec<TestFile>,
+        leaves_out: &mut dyn FnMut(&Path) -> bool,
+    ) -> Result<(), FolderError> {
+        self.descend(path, name, files, &[], leaves_out)
     }
 
     fn descend(
@@ -95,6 +106,7 @@ impl Allowance {
         name: &[u8],
         files: &mut Vec<TestFile>,
         above: &[(u64, u64)],
+        leaves_out: &mut dyn FnMut(&Path) -> bool,
     ) -> Result<(), FolderError> {
         self.entries += 1;
         if self.entries > self.max_entries {
@@ -114,8 +126,12 @@ impl Allowance {
         if entries.is_empty() {
             files.push(TestFile { path: name.into(), kind: FileKind::Folder, bytes: Vec::new() });
         }
-        entries
-            .iter()
-            .try_for_each(|entry| self.descend(&path.join(entry), &[name, entry.as_bytes()].join(&b'/'), files, &above))
+        for entry in entries {
+            let path = path.join(&entry);
+            if !leaves_out(&path) {
+                self.descend(&path, &[name, entry.as_bytes()].join(&b'/'), files, &above, leaves_out)?;
+            }
+        }
+        Ok(())
     }
 }
