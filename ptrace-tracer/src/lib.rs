@@ -36,6 +36,7 @@ mod world;
 pub use debugger::exec_confined;
 pub use diagnose::{Check, Verdict, diagnose};
 pub use error::{NotCarved, RunError, StartError};
+pub use files::changes::Left;
 pub use files::scratch::remove_leftovers;
 pub use report::{Checked, Run, Start, Survey, Watch, Watched};
 pub use setup::{Module, Setup};

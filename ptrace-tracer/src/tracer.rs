@@ -1,6 +1,6 @@
 //! The ways to run a test.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use spandrel_context::{Context, Edge, ModuleId, Site, Tally};
 use spandrel_core::{
@@ -13,7 +13,7 @@ use crate::{
     coverage::{Coverage, Traps},
     error::{During, NotCarved, RunError, StartError},
     executor::{Executor, exec, network_server},
-    files::scratch,
+    files::{changes::Left, scratch},
     heap_checker::{self, HeapChecker},
     kernel::procfs,
     modules,
@@ -125,6 +125,12 @@ impl Tracer {
     /// That of the last run.
     pub fn stdout(&self) -> Result<Vec<u8>, RunError> {
         self.target.files.streams.stdout().during("read the program's stdout")
+    }
+
+    /// What the last run, which was of `test`, has changed in its working directory and, under `~/`, in its home.
+    /// If it wrote anything, that includes the paths that `is_wanted` chooses.
+    pub fn written(&self, test: &SystemTest, is_wanted: impl Fn(&[u8]) -> bool) -> BTreeMap<Vec<u8>, Left> {
+        self.target.files.workdir.changes(&test.files, is_wanted)
     }
 
     /// Changes `Setup::clock_seconds` for the runs to come.

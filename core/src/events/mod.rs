@@ -5,6 +5,7 @@ mod expected;
 mod job;
 mod result;
 mod setup;
+mod written;
 
 pub use check::{AlarmReport, Check, CheckRun, Checked, OracleBuild, Triaged, Trial, Way};
 pub use expected::{Expected, Stability};
@@ -17,6 +18,7 @@ pub use setup::{
     Arrival, Arrived, Created, Environment, MappingChoice, Mix, Notified, OutsideCommand, Policy, Started, StopReason,
     Stopped, SystemGenerator, Throttled, Tick, Tokens,
 };
+pub use written::{Written, WrittenFile};
 
 pub use crate::bit_set::BitSet;
 pub use crate::modules::{FunctionInfo, Mapped, ModuleInfo};

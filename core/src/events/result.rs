@@ -7,7 +7,7 @@ use spandrel_context::{
     Tally,
 };
 
-use super::{CheckRun, Expected, JobId};
+use super::{CheckRun, Expected, JobId, Written};
 use crate::alarm::Symptom;
 use crate::bit_set::BitSet;
 use crate::outcome::Ending;
@@ -45,6 +45,8 @@ pub struct Surveyed {
     pub denied: Vec<String>,
     /// `None` if it is as the find had it.
     pub expected: Option<Expected>,
+    /// `None` if it was not recorded, or the run was cut off.
+    pub written: Option<Written>,
 }
 
 /// One run of the shortest form of a find so far, less `cut`.

@@ -24,6 +24,8 @@ pub struct Created {
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Environment {
     pub variables: Vec<Variable>,
+    /// The names of those whose value the user did not type.
+    pub passed_on: Vec<Vec<u8>>,
     pub support: Vec<TestFile>,
     pub cover: Vec<String>,
     pub skip: Vec<String>,

@@ -38,6 +38,8 @@ impl Campaign {
         entry.unread = varying.into_iter().filter(is_unread).collect();
         if let Some(expected) = &surveyed.expected {
             self.expectations.set(index, expected);
+        }
+        if self.expectations.set_written(index, surveyed.written.as_ref()) || surveyed.expected.is_some() {
             effects.push(Effect::ExpectationChanged(index));
         }
         self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));

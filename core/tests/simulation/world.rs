@@ -104,6 +104,7 @@ impl Worker<'_> {
             known_edges.insert(number);
         }
         let surveyed = Surveyed {
+            written: None,
             job: self.issued.id,
             endings: vec![ending(test)],
             micros: None,

@@ -1,5 +1,6 @@
 //! The files that a run is given: its folders and its standard streams.
 
+pub(crate) mod changes;
 pub(crate) mod scratch;
 pub(crate) mod streams;
 pub(crate) mod workdir;

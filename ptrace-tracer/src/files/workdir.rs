@@ -1,6 +1,7 @@
 //! Lays a test's files out in the working directory, writing no more than has changed.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsStr,
     fs::{self, DirBuilder, File, Permissions},
     io::{self, Write},
@@ -13,6 +14,7 @@ use std::{
 
 use spandrel_core::system_test::{FileKind, TestFile};
 
+use super::changes::{Left, changes};
 use super::scratch::{Scratch, WORK};
 
 /// Folders that `bytes_used` looks into. A run cannot create more.
@@ -39,6 +41,14 @@ impl Workdir {
 
     pub(crate) fn is_changed(&self) -> bool {
         self.laid_out.is_none()
+    }
+
+    /// Since `files` were laid out.
+    pub(crate) fn changes(&self, files: &[TestFile], is_wanted: impl Fn(&[u8]) -> bool) -> BTreeMap<Vec<u8>, Left> {
+        if !self.is_changed() {
+            return BTreeMap::new();
+        }
+        changes(self.scratch.root(), files.iter().chain(&self.support), is_wanted)
     }
 
     pub(crate) fn path_of(&self, file: &TestFile) -> Option<PathBuf> {

@@ -8,7 +8,7 @@ use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::SystemTest;
 
 use super::reproduce::{instructions, subject};
-use crate::program::path_of;
+use crate::program::{Secrets, path_of};
 use crate::terminal::{printable, printable_lines};
 use crate::test_folder::shell_command;
 
@@ -29,7 +29,8 @@ pub(crate) fn report_text(campaign: &Campaign, alarm: &Alarm, test: &SystemTest)
     for (role, path, hash) in files {
         let _ = write!(text, "\n{role} {}\nBLAKE3:  {}\n", printable(path), blake3::Hash::from(hash));
     }
-    let _ = writeln!(text, "\nCommand: {}", shell_command(path_of(subject(campaign, alarm).0), &test.args));
+    let args = Secrets::hidden_in(campaign, &alarm.test).map_or_else(|| test.args.clone(), |hidden| hidden.args);
+    let _ = writeln!(text, "\nCommand: {}", shell_command(path_of(subject(campaign, alarm).0), &args));
     text.push_str(&instructions(campaign, alarm, test));
 
     let stacks = [("Stack, innermost first", &report.stack), ("The block was freed at", &report.freed)];

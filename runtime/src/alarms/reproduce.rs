@@ -7,7 +7,8 @@ use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::{FileKind, SystemTest, Variable};
 
 use super::sanitizer::{OPTION_VARIABLES, OPTIONS_FOR_PEOPLE};
-use crate::program::path_of;
+use crate::program::{Secrets, path_of};
+use crate::terminal::printable;
 use crate::test_folder::{self, printable_word, shell_command};
 
 /// A larger test is not spelt out in the command.
@@ -30,16 +31,27 @@ pub(super) fn subject<'a>(campaign: &'a Campaign, alarm: &Alarm) -> (&'a [u8], V
 pub(crate) fn run_script(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> Vec<u8> {
     let (program, options) = subject(campaign, alarm);
     let environment = campaign.environment();
-    test_folder::run_script(path_of(program), test, &[&environment.variables[..], &options].concat(), environment.port)
+    let variables = [&environment.variables[..], &options].concat();
+    test_folder::run_script(path_of(program), test, &variables, &environment.passed_on, environment.port)
 }
 
 pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
     let (program, options) = subject(campaign, alarm);
     let is_silent = matches!(alarm.symptom.failure, Failure::Memory(Checker::Heap(_)));
     let wrapper = if is_silent { format!(" {VALGRIND}") } else { String::new() };
-    let mut text = String::new();
-    if let Some(preparation) = preparation(test) {
-        let language = campaign.environment().variables.iter().filter(|variable| variable.name == b"LANG");
+    let (mut text, passed_on) = (String::new(), &campaign.environment().passed_on);
+    if !passed_on.is_empty() {
+        let _ = writeln!(
+            text,
+            "\nIt ran with these variables, whose values are not shown: {}",
+            printable(passed_on.join(&b' '))
+        );
+    }
+    if Secrets::hidden_in(campaign, &alarm.test).is_some() {
+        text.push_str("The test's input holds such a value, so share this report without the files beside it.\n");
+    } else if let Some(preparation) = preparation(test) {
+        let variables = campaign.environment().variables.iter();
+        let language = variables.filter(|variable| variable.name == b"LANG" && !passed_on.contains(&variable.name));
         let assignments = language.chain(&options).chain(&test.env);
         let words = assignments.map(|one| format!(" {}", printable_word(&[&one.name[..], b"=", &one.value].concat())));
         let command =

@@ -74,7 +74,11 @@ pub(crate) fn folder_bytes_for(campaign: &Campaign, event: &Event) -> u64 {
     let stdout_bytes = |expected: &Option<Expected>| expected.as_ref().map_or(0, |one| one.stdout.len() as u64);
     match event {
         Event::Arrived(arrived) => bytes(&arrived.test, false),
-        Event::Surveyed(surveyed) => stdout_bytes(&surveyed.expected),
+        Event::Surveyed(surveyed) => {
+            let files = surveyed.written.iter().flat_map(|written| &written.files);
+            let lines = files.flat_map(|file| file.lines.iter().chain([&file.path, &file.state]));
+            stdout_bytes(&surveyed.expected) + lines.map(|line| line.len() as u64 + 2).sum::<u64>()
+        }
         Event::Triaged(triaged) => bytes(&triaged.test, true),
         _ => event.find().map_or(0, |find| bytes(&find.test, false) + stdout_bytes(&find.expected)),
     }
@@ -84,7 +88,7 @@ pub(crate) fn folder_bytes_for(campaign: &Campaign, event: &Event) -> u64 {
 fn folder_bytes(test: &SystemTest, is_alarm: bool) -> u64 {
     let folders =
         test.files.iter().map(|file| file.path.iter().filter(|byte| **byte == b'/').count() + 1).sum::<usize>();
-    let fixed_entries = if is_alarm { 12 } else { 10 };
+    let fixed_entries = if is_alarm { 12 } else { 11 };
     test.size() as u64 + (folders as u64 + fixed_entries) * BLOCK_BYTES
 }
 

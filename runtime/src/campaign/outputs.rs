@@ -34,7 +34,7 @@ pub(crate) fn tests_hold_support(campaign: &Campaign) -> bool {
     campaign.environment().support.iter().map(|file| file.bytes.len()).sum::<usize>() <= MAX_SUPPORT_BYTES_IN_TESTS
 }
 
-/// The test with what the campaign gave every run, so that it stands alone.
+/// The test with what the campaign gave every run, so that it stands alone but for values that were passed on.
 pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) -> SystemTest {
     let (environment, mut whole) = (campaign.environment(), test.clone());
     if is_alarm || tests_hold_support(campaign) {
@@ -43,6 +43,7 @@ pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) 
     }
     let chosen = environment.variables.iter().filter(|variable| {
         !INHERITED_VARIABLES.iter().any(|name| name.as_bytes() == variable.name)
+            && !environment.passed_on.contains(&variable.name)
             && test.env.iter().all(|own| own.name != variable.name)
     });
     whole.env.extend(chosen.cloned());
@@ -50,7 +51,7 @@ pub(crate) fn completed(campaign: &Campaign, test: &SystemTest, is_alarm: bool) 
 }
 
 fn expectation(campaign: &Campaign, test: TestIndex) -> Option<Expectation> {
-    Some(Expectation::new(campaign.expected(test)?.clone(), Conditions::of(campaign)))
+    Some(Expectation::new(campaign.expected(test)?.clone(), campaign.written(test).cloned(), Conditions::of(campaign)))
 }
 
 /// Writes the folders that are missing. After an unclean end, a test's folder may also be half written.

@@ -9,10 +9,10 @@ use clap::Args;
 use spandrel_core::events::{Created, Environment};
 
 use crate::exit::Exit;
-use crate::options::{Confinement, MAX_WORKERS, Parallelism, parse_variables, values};
+use crate::options::{Confinement, GivenVariables, MAX_WORKERS, Parallelism, values};
 use crate::program::{self, bytes_of};
 use crate::suite::results::{self, Checked};
-use crate::suite::{self, Case, Finding, Runner, Verdict};
+use crate::suite::{self, Case, Runner, Update, Verdict};
 use crate::terminal;
 use crate::test_folder::{Conditions, Expectation};
 
@@ -35,6 +35,9 @@ pub(crate) struct Arguments {
     /// Accept each change: write what the build does now to the test's expect/
     #[arg(long)]
     update: bool,
+    /// With --update, also accept output that has begun to vary, and stop comparing it
+    #[arg(long, requires = "update")]
+    accept_unstable: bool,
     /// Show every diff, not only the first ten
     #[arg(long)]
     all: bool,
@@ -55,38 +58,39 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
-    let Arguments { tests, command, update, all, timeout, jobs, with, env, confinement } = arguments;
+    let Arguments { tests, command, update, accept_unstable, all, timeout, jobs, with, env, confinement } = arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
-    let suite = suite::load(&tests, args, with, &parse_variables(&env)?)?;
+    let suite = suite::load(&tests, args, with, &GivenVariables::parse(&env)?)?;
     if !update {
         require_expectations(&tests, &suite.cases)?;
     }
     let mut environment = Environment { support: suite.support, ..Environment::default() };
     confinement.widen(&mut environment)?;
     let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
-    let runner = Runner { setup, timeout, workers: jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize };
+    let workers = jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize;
+    let runner = Runner { setup, timeout, workers, updates: update };
     let mut checked = Vec::new();
     for (case, finding) in suite.cases.iter().zip(runner.run(&suite.cases)?) {
         let verdict = Verdict::of(case, &finding);
-        let now = if let Finding::Other(now) = finding { Some(now) } else { None };
-        if let Some(now) = now.as_ref().filter(|_| update) {
+        let update = update.then(|| Update::of(case, &finding, accept_unstable));
+        if let Some(now) = finding.now.clone().filter(|_| update == Some(Update::Made)) {
             let conditions = Conditions { name: Some(runner.name_in(case)), ..case.conditions.clone() };
-            Expectation::new(now.clone(), conditions).write(&case.folder)?;
+            Expectation::new(now.expected, now.written, conditions).write(&case.folder)?;
         }
-        checked.push(Checked { case, verdict, now });
+        checked.push(Checked { case, verdict, now: finding.now, update });
     }
     if json {
-        terminal::result(results::to_json(&checked, update));
+        terminal::result(results::to_json(&checked));
     } else {
         results::show_changes(&checked, &runner.setup.program, if all { usize::MAX } else { CHANGES_IN_FULL });
         terminal::result(results::summary(&checked, update));
     }
-    Ok(if update { Exit::NothingFound } else { results::exit(&checked) })
+    Ok(results::exit(&checked, update))
 }
 
 fn require_expectations(tests: &Path, cases: &[Case]) -> Result<()> {
-    if cases.iter().any(|case| case.expected.is_some()) {
+    if cases.iter().any(|case| case.recorded.is_some()) {
         return Ok(());
     }
     if cases.iter().all(|case| case.folder.join("report.txt").exists()) {

@@ -17,7 +17,7 @@ use crate::options::GrantOptions;
 use crate::program;
 use crate::suite::candidates::{Candidate, candidates_of, needs_runs};
 use crate::suite::cover;
-use crate::terminal::{self, note, printable_path};
+use crate::terminal::{self, note, printable, printable_path};
 use crate::test_folder::shell_command;
 
 pub(crate) const EXAMPLES: &str = "\
@@ -65,6 +65,21 @@ pub(crate) fn run(Arguments { dir, output, grants }: Arguments, json: bool) -> R
     let chosen = cover::choose(&sets);
     if chosen.is_empty() {
         bail!("{} has no test that covers anything; let `spandrel resume` run it for a while", dir.display());
+    }
+    for campaign in &shards {
+        let is_due = |index: &usize| candidates[*index].is_of(campaign) && candidates[*index].lacks_written_files();
+        let due: Vec<usize> = chosen.iter().copied().filter(is_due).collect();
+        match (!due.is_empty()).then(|| program::start_same_build(campaign)).transpose() {
+            Ok(None) => {}
+            Ok(Some(mut tracer)) => {
+                due.iter().try_for_each(|index| candidates[*index].record_written_files(&mut tracer))?
+            }
+            Err(error) => note(format!(
+                "note: {} tests get no record of written files: {}",
+                due.len(),
+                printable(error.to_string())
+            )),
+        }
     }
     fs::create_dir_all(&output).with_context(|| format!("cannot create {}", output.display()))?;
     chosen.iter().try_for_each(|index| candidates[*index].write(&output))?;

@@ -71,11 +71,11 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
     let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()))?;
     if started.policy.vary.env {
-        // Only a test's own variables vary.
+        // Only a test's own variables vary. A value that was not typed must not get into a test.
         let chosen = options.variables()?;
         for (_, test) in &mut seeds.tests {
             let absent = |variable: &&Variable| test.env.iter().all(|own| own.name != variable.name);
-            test.env.extend(chosen.iter().filter(absent).cloned().collect::<Vec<_>>());
+            test.env.extend(chosen.typed().filter(absent).cloned().collect::<Vec<_>>());
         }
     }
     let variables = program::inherited_variables();

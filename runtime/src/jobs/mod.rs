@@ -22,7 +22,7 @@ use spandrel_ptrace_tracer::{Run, Tracer};
 use spandrel_workers::{Link, stop_is_pending};
 
 use crate::alarms::Checkers;
-use crate::program;
+use crate::program::{self, OutputFilter, Secrets};
 
 /// Message kinds beside the events' own.
 pub(crate) mod message {
@@ -124,7 +124,10 @@ impl Worker {
     }
 
     fn report(&mut self, event: impl Into<Event>) -> Result<()> {
-        let event = event.into();
+        let mut event = event.into();
+        if let Event::Triaged(triaged) = &mut event {
+            Secrets::of(self.campaign.environment()).hide_in_alarm(triaged);
+        }
         self.link.channel.send(event.kind(), &event.encode());
         self.reported = Instant::now();
         self.heartbeat();
@@ -155,7 +158,8 @@ impl Worker {
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_goals.extend(new_edges.iter().copied().map(Goal::Edge));
-        let expected = run.stdout.filter(|_| !new_edges.is_empty()).map(|stdout| self.expected(run.ending, &stdout));
+        let stdout = run.stdout.filter(|_| !new_edges.is_empty());
+        let expected = stdout.map(|stdout| self.expected(run.ending, &OutputFilter::of(&self.campaign).apply(stdout)));
         (symptom.is_some() || !new_edges.is_empty())
             .then(|| Box::new(Find { test: test.clone(), new_edges, symptom, expected }))
     }

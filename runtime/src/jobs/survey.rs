@@ -9,7 +9,7 @@ use spandrel_core::state::{BitSet, Origin};
 
 use super::{Budget, Worker, ran_to_its_end};
 use crate::clock::OTHER_CLOCK_SECONDS;
-use crate::program::recording_limit;
+use crate::program::{Output, OutputFilter, recording_limit};
 
 const STDERR_BYTES: usize = 1024;
 const DENIED_OPERATIONS: usize = 8;
@@ -24,7 +24,9 @@ impl Worker {
         let progress = self.campaign.progress();
         let is_seed = matches!(progress.origins()[index.0 as usize], Origin::Seed(_));
         let mut survey = self.tracer.survey(test, recording_limit(budget.timeout))?;
-        let mut endings = vec![survey.run.ending];
+        let filter = OutputFilter::of(&self.campaign);
+        let Output { ending, stdout, mut written } = filter.output(&self.tracer, test, survey.run.ending, None)?;
+        let mut endings = vec![ending];
         let (mut known_edges, mut new_edges) = (BitSet::default(), Vec::new());
         if !ran_to_its_end(survey.run.ending) {
             survey.edges.clear();
@@ -39,12 +41,10 @@ impl Worker {
         let mut micros = None;
         let known = self.campaign.expected(index);
         let mut expected = match known {
-            Some(known)
-                if known.ending == survey.run.ending && known.hash.is_none() && known.stdout == survey.stdout =>
-            {
+            Some(known) if known.ending == survey.run.ending && known.hash.is_none() && known.stdout == stdout => {
                 known.clone()
             }
-            _ => self.expected(survey.run.ending, &survey.stdout),
+            _ => self.expected(ending, &stdout),
         };
         if budget.runs > 1 && ran_to_its_end(survey.run.ending) {
             let (clock, began) = (self.campaign.created().clock_seconds, Instant::now());
@@ -53,12 +53,15 @@ impl Worker {
             micros = is_seed.then(|| began.elapsed().as_micros().max(1) as u64);
             self.tracer.set_clock(clock);
             endings.push(later);
-            if !expected.allows(later, &self.tracer.stdout()?) {
+            let later = filter.output(&self.tracer, test, later, None)?;
+            if !expected.allows(later.ending, &later.stdout) || !written.allows(&later.written) {
                 expected.stability = Stability::ByClock;
                 if budget.runs > 2 {
                     let again = self.tracer.run(test, recording_limit(budget.timeout))?.ending;
                     endings.push(again);
-                    expected = expected.weakened_by(again, &self.tracer.stdout()?);
+                    let again = filter.output(&self.tracer, test, again, None)?;
+                    expected = expected.weakened_by(again.ending, &again.stdout);
+                    written = written.weakened_by(&again.written);
                 }
             }
         }
@@ -79,6 +82,7 @@ impl Worker {
             wrote_to_stderr,
             stderr: survey.stderr,
             denied: survey.denied,
+            written: Some(written).filter(|_| expected.stability != Stability::EndingVaries),
             expected: Some(expected).filter(|expected| known != Some(expected)),
         })
     }

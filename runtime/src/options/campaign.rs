@@ -1,17 +1,17 @@
 //! The options that `run` and `resume` share, and what they mean for a stretch.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use spandrel_core::events::{Created, Environment, MappingChoice, Policy, Started};
 use spandrel_core::partition::Shard;
-use spandrel_core::system_test::{Variable, Vary};
+use spandrel_core::system_test::Vary;
 
 use super::confinement::{Confinement, RUNS};
+use super::variables::GivenVariables;
 use super::{Parallelism, values};
 use crate::alarms;
 use crate::generators;
@@ -200,11 +200,7 @@ impl CampaignOptions {
 
     /// `base`, with whatever these options add.
     pub(crate) fn environment(&self, created: &Created, mut base: Environment) -> Result<Environment> {
-        for variable in self.variables()? {
-            base.variables.retain(|earlier| earlier.name != variable.name);
-            base.variables.push(variable);
-        }
-        base.variables.sort();
+        self.variables()?.add_to(&mut base);
         base.cover.retain(|library| !self.skip.contains(library) && !self.cover.contains(library));
         base.skip.retain(|library| !self.skip.contains(library) && !self.cover.contains(library));
         base.cover.extend(self.cover.iter().cloned());
@@ -219,23 +215,7 @@ impl CampaignOptions {
         Ok(base)
     }
 
-    pub(crate) fn variables(&self) -> Result<Vec<Variable>> {
-        parse_variables(&self.env)
+    pub(crate) fn variables(&self) -> Result<GivenVariables> {
+        GivenVariables::parse(&self.env)
     }
-}
-
-/// The values of `--env`.
-pub(crate) fn parse_variables(options: &[OsString]) -> Result<Vec<Variable>> {
-    let parse = |option: &OsString| {
-        let mut halves = option.as_bytes().splitn(2, |byte| *byte == b'=');
-        let name = halves.next().unwrap_or_default().to_vec();
-        if name.is_empty() {
-            bail!("--env {}: the name is empty; write NAME or NAME=VALUE", option.display());
-        }
-        let value = halves.next().map(<[u8]>::to_vec).or_else(|| std::env::var_os(option).map(bytes_of));
-        let value =
-            value.with_context(|| format!("--env {0}: it is not set here; write {0}=VALUE", option.display()))?;
-        Ok(Variable { name, value })
-    };
-    options.iter().map(parse).collect()
 }

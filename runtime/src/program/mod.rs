@@ -1,6 +1,9 @@
 //! The program under test: finding it, starting it, and telling one build from another.
 
 mod inspect;
+mod output;
+mod search;
+mod secrets;
 mod time_limits;
 
 use std::ffi::{OsStr, OsString};
@@ -15,10 +18,16 @@ use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
 pub(crate) use inspect::inspect;
+pub(crate) use output::{Output, OutputFilter};
+pub(crate) use search::contains;
+pub(crate) use secrets::Secrets;
 pub(crate) use time_limits::{checked_limit, hang_limit, recording_limit};
 
 /// The only variables of ours that a run gets unasked.
-pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", "LD_LIBRARY_PATH", "PATH"];
+pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", LIBRARY_PATH, "PATH"];
+pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+/// They choose the libraries that a program gets.
+pub(crate) const LOADER_VARIABLES: [&str; 3] = [LIBRARY_PATH, "LD_PRELOAD", "LD_AUDIT"];
 
 pub(crate) fn inherited_variables() -> Vec<Variable> {
     let inherit = |name: &&str| Some(Variable { name: bytes_of(name), value: bytes_of(std::env::var_os(name)?) });

@@ -10,10 +10,13 @@ use spandrel_core::events::{Expected, Stability, TestIndex};
 use spandrel_core::partition::Key;
 use spandrel_core::schedule;
 use spandrel_core::state::Campaign;
+use spandrel_ptrace_tracer::Tracer;
 
+use super::behaviour::{Behaviour, Observer};
 use crate::campaign::outputs;
 use crate::folder::test_name;
-use crate::program::{self, path_of, recording_limit};
+use crate::program::{self, LOADER_VARIABLES, OutputFilter, Secrets, path_of, recording_limit};
+use crate::terminal::note;
 use crate::test_folder::{self, Conditions, Expectation};
 
 /// A kept test of some shard.
@@ -35,14 +38,41 @@ impl Candidate<'_> {
         (Failure::of(expected.ending).is_some(), varies, self.size + expected.stdout.len())
     }
 
+    pub(crate) fn is_of(&self, campaign: &Campaign) -> bool {
+        std::ptr::eq(self.campaign, campaign)
+    }
+
+    pub(crate) fn lacks_written_files(&self) -> bool {
+        self.expectation.written.is_none() && self.expectation.expected.stability != Stability::EndingVaries
+    }
+
+    /// `tracer` must run the campaign's own build.
+    pub(crate) fn record_written_files(&mut self, tracer: &mut Tracer) -> Result<()> {
+        let campaign = self.campaign;
+        let mut observer = Observer {
+            tracer,
+            filter: OutputFilter::of(campaign),
+            test: &campaign.test(self.index).context("a kept test is missing")?,
+            recorded: None,
+            clock_seconds: campaign.created().clock_seconds,
+            timeout: recording_limit(Duration::from_millis(schedule::timeout_ms(campaign))),
+        };
+        let first = observer.run()?;
+        let Behaviour { expected, written } = observer.repeat(first)?;
+        self.expectation = Expectation::new(expected, written, Conditions::of(campaign));
+        Ok(())
+    }
+
     pub(crate) fn write(&self, output: &Path) -> Result<()> {
         let test = &self.campaign.test(self.index).context("a kept test is missing")?;
         let name = test_name(self.campaign.stretch().policy.shard.index, self.index);
+        let mut test = outputs::completed(self.campaign, test, false);
+        test.env.retain(|own| !LOADER_VARIABLES.iter().any(|name| name.as_bytes() == own.name));
         let mut expectation = self.expectation.clone();
         // The suite leaves its campaign behind, and with it the only other record of the clock.
         expectation.conditions.clock_seconds = Some(self.campaign.created().clock_seconds);
         let folder = output.join(Path::new(&name).file_name().unwrap_or_default());
-        Ok(test_folder::write_with(&folder, &outputs::completed(self.campaign, test, false), &expectation.files())?)
+        Ok(test_folder::write_with(&folder, &test, &expectation.files())?)
     }
 }
 
@@ -51,9 +81,15 @@ fn is_unmeasured(campaign: &Campaign, test: TestIndex) -> bool {
         && campaign.expected(test).is_none_or(|one| one.stability != Stability::EndingVaries)
 }
 
-/// Whether `candidates_of` would run the program.
+/// Whether making a suite may run the program.
 pub(crate) fn needs_runs(campaign: &Campaign) -> bool {
-    (0..campaign.progress().tests().len() as u32).any(|test| is_unmeasured(campaign, TestIndex(test)))
+    let lacks_files = |test| {
+        campaign.written(test).is_none()
+            && campaign.expected(test).is_none_or(|one| one.stability != Stability::EndingVaries)
+    };
+    (0..campaign.progress().tests().len() as u32)
+        .map(TestIndex)
+        .any(|test| is_unmeasured(campaign, test) || lacks_files(test))
 }
 
 /// The tests that the campaign stopped too soon to survey are surveyed now.
@@ -61,6 +97,10 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
     let (progress, created) = (campaign.progress(), campaign.created());
     let (mut candidates, mut tracer) = (Vec::new(), None);
     for (index, test) in (0..).map(TestIndex).zip(progress.tests()) {
+        if Secrets::hidden_in(campaign, &test).is_some() {
+            note(format!("note: test {} is left out, since it holds the value of an --env NAME", index.0));
+            continue;
+        }
         let mut edges: Vec<_> =
             progress.coverage_of(index).iter().map(|number| progress.edges()[number as usize]).collect();
         let mut expected = campaign.expected(index).cloned();
@@ -73,13 +113,14 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
             };
             let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
             let survey = tracer.survey(&test, recording_limit(timeout))?;
-            let (ending, stdout) = (survey.run.ending, &survey.stdout);
+            let (ending, stdout) = (survey.run.ending, &OutputFilter::of(campaign).apply(survey.stdout));
             let first = || Expected::of(ending, stdout, &created.program, campaign.room_for_stdout());
             expected = Some(expected.unwrap_or_else(first).weakened_by(ending, stdout));
             edges = survey.edges;
             edges.retain(|edge| progress.edge_number(*edge).is_some());
         }
-        let expectation = expected.map(|one| Expectation::new(one, Conditions::of(campaign)));
+        let expectation =
+            expected.map(|one| Expectation::new(one, campaign.written(index).cloned(), Conditions::of(campaign)));
         let (size, key) = (test.size(), Key::of_test(&test));
         candidates.extend(expectation.map(|expectation| Candidate { campaign, index, expectation, size, key, edges }));
     }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
-use spandrel_core::events::{Expected, Stability};
+use spandrel_core::events::{Expected, Written};
 
+use super::behaviour::Behaviour;
 use crate::names::ending_name;
-use crate::terminal::printable;
+use crate::terminal::{exact_line, printable};
 
 const CONTEXT_LINES: usize = 2;
+const MAX_FILES: usize = 4;
 const MAX_LINES: usize = 24;
 const LINE_CHARACTERS: usize = 160;
 /// Of a long line, this much is shown before its first difference.
@@ -17,17 +19,46 @@ const LEAD_CHARACTERS: usize = 40;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Printable lines. Those of the diff begin with `-`, `+`, `@` or a space.
-pub(super) fn describe_change(before: &Expected, now: &Expected) -> Vec<String> {
+pub(super) fn describe_change(before: &Behaviour, now: &Behaviour) -> Vec<String> {
     let mut lines = Vec::new();
-    if before.ending != now.ending {
-        lines.push(format!("expected {}, got {}", ending_name(before.ending), ending_name(now.ending)));
-    } else if now.stability == Stability::EndingVaries {
+    let [ending_before, ending_now] = [before, now].map(|one| one.expected.ending);
+    if ending_before != ending_now {
+        lines.push(format!("expected {}, got {}", ending_name(ending_before), ending_name(ending_now)));
+    } else if now.ending_varies() {
         lines.push("it no longer ends the same way each time".into());
     }
-    let has_stdout = |one: &Expected| matches!(one.stability, Stability::Stable | Stability::ByClock);
-    if !has_stdout(before) || !has_stdout(now) {
-        return lines;
+    match (before.stdout_varies(), now.stdout_varies()) {
+        (false, false) => lines.extend(stdout_change(&before.expected, &now.expected)),
+        (false, true) if !now.ending_varies() => {
+            lines.push("stdout was stable, and now differs from run to run".into())
+        }
+        _ => {}
     }
+    if let (Some(before), Some(now)) = (&before.written, &now.written) {
+        let paths = before.differences(now);
+        lines.extend(paths.iter().take(MAX_FILES).flat_map(|path| file_change(path, before, now)));
+        lines.extend((paths.len() > MAX_FILES).then(|| format!("and {} more files", paths.len() - MAX_FILES)));
+    }
+    lines
+}
+
+fn file_change(path: &str, before: &Written, now: &Written) -> Vec<String> {
+    // A suite's files may hold anything.
+    let (name, sides) = (printable(path), [before, now].map(|written| written.file(path)));
+    let [old, new] = sides.map(|file| file.map_or("not written".into(), |file| printable(&file.state)));
+    let mut lines = vec![format!("file {name}: expected {old}; got {new}")];
+    let texts = sides.map(|file| file.map(|file| Vec::from_iter(file.lines.iter().map(printable))));
+    if let [Some(old), Some(new)] = texts
+        && !old.is_empty()
+        && !new.is_empty()
+    {
+        lines.extend(unified_lines(&name, &old, &new));
+    }
+    lines
+}
+
+fn stdout_change(before: &Expected, now: &Expected) -> Vec<String> {
+    let mut lines = Vec::new();
     let is_cut = before.hash.is_some() || now.hash.is_some();
     let compared = if is_cut { Expected::HEAD_BYTES } else { usize::MAX };
     let [old, new] = [before, now].map(|one| &one.stdout[..one.stdout.len().min(compared)]);
@@ -43,11 +74,15 @@ pub(super) fn describe_change(before: &Expected, now: &Expected) -> Vec<String> 
 fn unified(old: &[u8], new: &[u8]) -> Vec<String> {
     let [old, new] =
         [old, new].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').map(shown).collect::<Vec<_>>());
-    let [old, new] = [&old, &new].map(|lines| lines.iter().map(String::as_str).collect::<Vec<_>>());
+    unified_lines("stdout", &old, &new)
+}
+
+fn unified_lines(name: &str, old: &[String], new: &[String]) -> Vec<String> {
+    let [old, new] = [old, new].map(|lines| lines.iter().map(String::as_str).collect::<Vec<_>>());
     let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
     let mut lines = Vec::new();
     for group in diff.grouped_ops(CONTEXT_LINES) {
-        lines.push(format!("@@ stdout, line {} @@", group[0].old_range().start + 1));
+        lines.push(format!("@@ {name}, line {} @@", group[0].old_range().start + 1));
         for operation in &group {
             let (old_range, new_range) = (operation.old_range(), operation.new_range());
             for change in diff.iter_changes(operation) {
@@ -73,10 +108,9 @@ fn unified(old: &[u8], new: &[u8]) -> Vec<String> {
     lines
 }
 
-/// Backslashes are doubled, so that lines which differ never look alike.
 fn shown(line: &[u8]) -> String {
     let (line, ending) = line.strip_suffix(b"\n").map_or((line, " (no line break)"), |line| (line, ""));
-    line.split(|byte| *byte == b'\\').map(printable).collect::<Vec<_>>().join("\\\\") + ending
+    exact_line(line) + ending
 }
 
 /// The part of a long line in which it begins to differ from `counterpart`.

@@ -1,25 +1,26 @@
 //! Reading a folder of tests, with the conditions that their campaign gave them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use spandrel_core::state::Campaign;
-use spandrel_core::system_test::{TestFile, Variable};
+use spandrel_core::system_test::TestFile;
 
-use super::Case;
+use super::behaviour::Behaviour;
+use super::case::Case;
+use super::variables;
 use crate::campaign::history;
 use crate::clock::unix_time;
 use crate::folder::Folder;
-use crate::program::inherited_variables;
+use crate::options::GivenVariables;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable};
 use crate::test_folder::{self, Conditions, Expectation};
 
 /// Links are followed, so a loop of them must end somewhere.
 const MAX_DEPTH: usize = 16;
-/// It chooses the build's libraries, so the caller's outranks the recorded one.
-const LIBRARY_PATH: &[u8] = b"LD_LIBRARY_PATH";
 
 pub(crate) struct Suite {
     pub cases: Vec<Case>,
@@ -27,7 +28,12 @@ pub(crate) struct Suite {
 }
 
 /// `args` replace each test's fixed arguments, and `variables` override those that were recorded.
-pub(crate) fn load(root: &Path, mut args: Vec<Vec<u8>>, with: Vec<OsString>, variables: &[Variable]) -> Result<Suite> {
+pub(crate) fn load(
+    root: &Path,
+    mut args: Vec<Vec<u8>>,
+    with: Vec<OsString>,
+    variables: &GivenVariables,
+) -> Result<Suite> {
     let is_campaign = Folder::existing(root).is_ok() && root.join("tests").is_dir();
     let mut folders = Vec::new();
     find_tests(&if is_campaign { root.join("tests") } else { root.to_owned() }, 0, &mut folders)?;
@@ -40,19 +46,22 @@ pub(crate) fn load(root: &Path, mut args: Vec<Vec<u8>>, with: Vec<OsString>, var
         // The campaign varied these arguments, so each test already has its own form of them.
         args.clear();
     }
+    let names_only_support = first.fixed > 0 || args.is_empty();
     let mut seeds = seeds::load(&SeedOptions { inputs: folders.clone(), args, with, ..SeedOptions::default() })?;
     seeds.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    // A test holds a copy of its campaign's support files, which would hide the new build's script or library.
+    let renewed: BTreeSet<_> = seeds.support.iter().filter(|_| names_only_support).map(|file| &file.path).collect();
     let mut cases = Vec::new();
     let mut tests = seeds.tests.into_iter().peekable();
     for folder in folders {
         // A folder that a link leads to once more has been skipped.
         let Some((_, mut test)) = tests.next_if(|(name, _)| *name == folder.to_string_lossy()) else { continue };
-        test.env.retain(|own| variables.iter().all(|given| given.name != own.name));
-        let recorded = Expectation::read(&folder)?.map(|one| (one.expected, one.conditions));
-        let (expected, conditions) = recorded.unzip();
-        cases.push(Case { folder, test, expected, conditions: conditions.unwrap_or_default() });
+        test.files.retain(|own| !renewed.contains(&own.path));
+        let split = |Expectation { expected, written, conditions }| (Behaviour { expected, written }, conditions);
+        let (recorded, conditions) = Expectation::read(&folder)?.map(split).unzip();
+        cases.push(Case { folder, test, recorded, conditions: conditions.unwrap_or_default() });
     }
-    complete_conditions(&mut cases, campaign.as_ref(), variables);
+    complete_conditions(&mut cases, campaign.as_ref(), variables)?;
     let recorded_support = campaign.iter().flat_map(|campaign| &campaign.environment().support);
     let absent = |file: &&TestFile| seeds.support.iter().all(|given| given.path != file.path);
     seeds.support.extend(recorded_support.filter(absent).cloned().collect::<Vec<_>>());
@@ -82,21 +91,15 @@ fn campaign_around(test: &Path) -> Option<Campaign> {
 }
 
 /// What a test does not record comes from its campaign, else from another test, else from here and now.
-fn complete_conditions(cases: &mut [Case], campaign: Option<&Campaign>, given: &[Variable]) {
+fn complete_conditions(cases: &mut [Case], campaign: Option<&Campaign>, given: &GivenVariables) -> Result<()> {
     let around = campaign.map(Conditions::of);
     let known = || around.iter().chain(cases.iter().map(|case| &case.conditions));
     let clock = known().find_map(|known| known.clock_seconds).unwrap_or_else(|| unix_time().as_secs());
-    let usual = known().find_map(|known| known.variables.clone()).unwrap_or_else(inherited_variables);
+    let usual = known().find(|known| known.variables.is_some()).cloned();
     let usual_port = known().find_map(|known| known.port);
-    let mut overriding = given.to_vec();
-    let is_ours = |ours: &Variable| ours.name == LIBRARY_PATH && given.iter().all(|other| other.name != ours.name);
-    overriding.extend(inherited_variables().into_iter().filter(is_ours));
-    for Case { conditions: Conditions { clock_seconds, variables, port, .. }, test, .. } in cases {
+    for Case { conditions: Conditions { clock_seconds, port, .. }, test, .. } in cases.iter_mut() {
         clock_seconds.get_or_insert(clock);
         *port = port.or(usual_port.filter(|_| !test.request.is_empty()));
-        let variables = variables.get_or_insert_with(|| usual.clone());
-        variables.retain(|recorded| overriding.iter().all(|other| other.name != recorded.name));
-        variables.extend(overriding.iter().cloned());
-        variables.sort();
     }
+    variables::complete(cases, usual.as_ref(), given)
 }

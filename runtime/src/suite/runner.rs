@@ -4,27 +4,25 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use spandrel_core::events::{Expected, Stability};
-use spandrel_core::outcome::Ending;
 use spandrel_ptrace_tracer::{Setup, Tracer};
 use spandrel_workers::{Channel, WorkerProcess};
 
-use super::{Case, Finding};
-use crate::clock::OTHER_CLOCK_SECONDS;
-use crate::program::{bytes_of, path_of};
+use super::behaviour::{Behaviour, Observer};
+use super::case::{Case, Finding};
+use crate::program::{OutputFilter, Secrets, bytes_of, path_of};
 use crate::terminal::ProgressLine;
 use crate::test_folder::Conditions;
 
 const FINDING: u16 = 0;
 const FAILED: u16 = 1;
-/// A run that differs is made this often again, to tell a change from chance.
-const REPEATS: usize = 2;
 
 pub(crate) struct Runner {
     /// Each case's conditions are added to it.
     pub setup: Setup,
     pub timeout: Duration,
     pub workers: usize,
+    /// Also measure the tests of which not everything is compared, since this build may allow more.
+    pub updates: bool,
 }
 
 impl Runner {
@@ -93,71 +91,23 @@ impl Runner {
     }
 
     fn judge(&self, tracer: &mut Tracer, case: &Case) -> Result<Finding> {
-        let is_allowed = |ending, stdout: &[u8]| case.expected.as_ref().is_some_and(|one| one.allows(ending, stdout));
-        if case.expected.as_ref().is_some_and(|expected| expected.stability == Stability::EndingVaries) {
-            return Ok(Finding::Same);
+        let (recorded, conditions) = (case.recorded.as_ref(), &case.conditions);
+        let may_gain = self.updates && recorded.is_some_and(|one| one.varies() || one.written.is_none());
+        if recorded.is_some_and(Behaviour::ending_varies) && !may_gain {
+            return Ok(Finding { is_as_recorded: true, now: None });
         }
-        let (ending, stdout) = self.observe(tracer, case)?;
-        if is_allowed(ending, &stdout) {
-            return Ok(Finding::Same);
-        }
-        let mut now = Expected::of(ending, &stdout, &self.name_in(case), Expected::MAX_BYTES);
-        for _ in 0..REPEATS {
-            if now.stability == Stability::EndingVaries {
-                break;
-            }
-            let (ending, stdout) = self.observe(tracer, case)?;
-            now = now.weakened_by(ending, &stdout);
-        }
-        if now.stability == Stability::Stable {
-            let clock = case.conditions.clock_seconds.unwrap_or_default();
-            tracer.set_clock(clock + OTHER_CLOCK_SECONDS);
-            let (ending, stdout) = self.observe(tracer, case)?;
-            tracer.set_clock(clock);
-            now.stability = if now.allows(ending, &stdout) { Stability::Stable } else { Stability::ByClock };
-        }
-        Ok(Finding::Other(now))
-    }
-
-    fn observe(&self, tracer: &mut Tracer, case: &Case) -> Result<(Ending, Vec<u8>)> {
-        let run = tracer.run(&case.test, self.timeout)?;
-        // No later run needs to stop at these.
-        tracer.learn(&run.new_edges);
-        let mut stdout = tracer.stdout()?;
-        if let Some(name) = &case.conditions.name {
-            // A script's `$0` and `/proc/self/exe` give the path whatever `argv[0]` is.
-            stdout = replaced(&stdout, &bytes_of(&self.setup.program), name);
-        }
-        Ok((run.ending, stdout))
-    }
-}
-
-/// `new` may hold `old`, as `/x/app.old` does `/x/app`: where it stands already, it stays.
-fn replaced(mut bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let longer_first = if old.len() > new.len() { [old, new] } else { [new, old] };
-    let mut result = Vec::with_capacity(bytes.len());
-    while let Some((first, rest)) = bytes.split_first() {
-        match longer_first.iter().find_map(|name| bytes.strip_prefix(*name).filter(|_| !name.is_empty())) {
-            Some(after) => {
-                result.extend(new);
-                bytes = after;
-            }
-            None => {
-                result.push(*first);
-                bytes = rest;
-            }
-        }
-    }
-    result
-}
-
-#[cfg(test)]
-mod tests {
-    use super::replaced;
-
-    #[test]
-    fn a_path_is_replaced_whichever_name_begins_with_the_other() {
-        assert_eq!(replaced(b"/x/app.old, /x/app", b"/x/app", b"/x/app.old"), b"/x/app.old, /x/app.old");
-        assert_eq!(replaced(b"/x/app.new, /x/app", b"/x/app.new", b"/x/app"), b"/x/app, /x/app");
+        let secrets = Secrets::new(conditions.variables.as_deref().unwrap_or_default(), &conditions.passed_on);
+        let mut observer = Observer {
+            tracer,
+            filter: OutputFilter { program: bytes_of(&self.setup.program), name: self.name_in(case), secrets },
+            test: &case.test,
+            recorded: recorded.and_then(|one| one.written.as_ref()),
+            clock_seconds: conditions.clock_seconds.unwrap_or_default(),
+            timeout: self.timeout,
+        };
+        let output = observer.run()?;
+        let is_as_recorded = recorded.is_some_and(|one| one.allows(&output));
+        let now = (!is_as_recorded || may_gain).then(|| observer.repeat(output)).transpose()?;
+        Ok(Finding { is_as_recorded, now })
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use panel::Phrase;
 pub(crate) use progress::ProgressLine;
 use progress::erase_progress;
 pub(crate) use screen::{Colour, Palette, Screen};
-pub(crate) use text::{excerpt, printable, printable_lines, printable_path};
+pub(crate) use text::{exact_line, excerpt, printable, printable_lines, printable_path};
 
 /// The first failure to print a result.
 static WRITE_ERROR: OnceLock<io::Error> = OnceLock::new();

@@ -23,6 +23,11 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+/// Like `printable`, but backslashes are doubled, so that lines which differ never look alike.
+pub(crate) fn exact_line(bytes: &[u8]) -> String {
+    bytes.split(|byte| *byte == b'\\').map(printable).collect::<Vec<_>>().join(r"\\")
+}
+
 pub(crate) fn printable_path(path: &Path) -> String {
     printable(path.as_os_str().as_encoded_bytes())
 }

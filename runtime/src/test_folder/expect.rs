@@ -1,4 +1,4 @@
-//! A test folder's `expect/`: how the test should end, what it should print, and under which conditions.
+//! A test folder's `expect/`: how the test should end, what it should print and write, and under which conditions.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,15 +6,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::signal_name;
-use spandrel_core::events::{Expected, Stability};
+use spandrel_core::events::{Expected, Stability, Written, WrittenFile};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{FileKind, TestFile, Variable};
-use spandrel_core::text_file::without_bom;
+use spandrel_core::text_file::{lines, without_bom};
 
 use super::read::read_variables;
 use super::write::write_file;
 use super::{Allowance, assignment, exists};
+use crate::program::{LOADER_VARIABLES, contains};
 use crate::terminal::printable;
 
 const FOLDER: &str = "expect";
@@ -28,6 +29,8 @@ pub(crate) struct Conditions {
     /// `argv[0]`.
     pub name: Option<Vec<u8>>,
     pub variables: Option<Vec<Variable>>,
+    /// The names of the variables whose value is the user's own, and is not written down.
+    pub passed_on: Vec<Vec<u8>>,
     /// The program is a server that listens here.
     pub port: Option<u16>,
 }
@@ -38,28 +41,46 @@ impl Conditions {
             clock_seconds: Some(campaign.created().clock_seconds),
             name: Some(campaign.created().program.clone()),
             variables: Some(campaign.environment().variables.clone()),
+            passed_on: campaign.environment().passed_on.clone(),
             port: campaign.environment().port,
         }
+    }
+
+    /// Drops what leads to the code of one build on one machine. A `PATH` that is part of the output has to stay.
+    pub(crate) fn keep_needed(&mut self, stdout: &[u8]) {
+        let chooses_libraries = |name: &[u8]| LOADER_VARIABLES.iter().any(|other| other.as_bytes() == name);
+        let is_needed = |one: &Variable| {
+            !self.passed_on.contains(&one.name)
+                && !chooses_libraries(&one.name)
+                && (one.name != b"PATH" || contains(stdout, &one.value))
+        };
+        self.variables.iter_mut().for_each(|variables| variables.retain(is_needed));
+        self.passed_on.retain(|name| !chooses_libraries(name));
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Expectation {
     pub expected: Expected,
+    pub written: Option<Written>,
     pub conditions: Conditions,
 }
 
 impl Expectation {
     /// The clock and the name are left out unless the output shows them, so that equal campaigns write equal folders.
-    pub(crate) fn new(expected: Expected, mut conditions: Conditions) -> Self {
-        conditions.clock_seconds.take_if(|_| expected.stability != Stability::ByClock);
-        conditions.name.take_if(|_| !expected.names_program);
-        Self { expected, conditions }
+    pub(crate) fn new(expected: Expected, written: Option<Written>, mut conditions: Conditions) -> Self {
+        // Once stdout varies, nothing tells whether the files depend on the clock.
+        let may_date_files =
+            expected.stability == Stability::StdoutVaries && written.as_ref().is_some_and(|one| !one.files.is_empty());
+        conditions.clock_seconds.take_if(|_| expected.stability != Stability::ByClock && !may_date_files);
+        conditions.name.take_if(|_| !expected.names_program && !written.as_ref().is_some_and(|one| one.names_program));
+        conditions.keep_needed(&expected.stdout);
+        Self { expected, written, conditions }
     }
 
     /// With paths from the test's folder on.
     pub(crate) fn files(&self) -> Vec<TestFile> {
-        let Self { expected, conditions } = self;
+        let Self { expected, written, conditions } = self;
         let line = |text: &str| format!("{text}\n").into_bytes();
         let unstable = match expected.stability {
             Stability::Stable | Stability::ByClock => None,
@@ -70,11 +91,13 @@ impl Expectation {
             ("status", Some(line(&status_text(expected.ending)))),
             ("stdout", Some(expected.stdout.clone())),
             ("stdout.blake3", expected.hash.map(|hash| line(&blake3::Hash::from(hash).to_hex()))),
+            ("written", written.as_ref().map(written_text)),
             ("unstable", unstable.map(line)),
             ("clock", conditions.clock_seconds.map(|seconds| line(&seconds.to_string()))),
             ("port", conditions.port.map(|port| line(&port.to_string()))),
             ("name", conditions.name.as_ref().map(|name| [name, &b"\n"[..]].concat())),
             ("env", conditions.variables.as_deref().map(variable_lines)),
+            ("env.names", (!conditions.passed_on.is_empty()).then(|| as_lines(conditions.passed_on.iter().cloned()))),
         ];
         let file = |(name, bytes): (&str, Option<Vec<u8>>)| {
             Some(TestFile { path: format!("{FOLDER}/{name}").into(), kind: FileKind::Plain, bytes: bytes? })
@@ -109,8 +132,13 @@ impl Expectation {
         };
         let allowance = &mut Allowance::for_test(&folder);
         let variables = exists(&folder.join("env")).then(|| read_variables(&folder, allowance)).transpose()?;
-        let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables, port };
-        Ok(Some(Self { expected, conditions }))
+        let names = part(&folder, "env.names")?.unwrap_or_default();
+        let passed_on = lines(&names).map(<[u8]>::trim_ascii).filter(|name| !name.is_empty()).map(Vec::from).collect();
+        let complaint =
+            || format!("{} should hold a path, a tab and a state on each line", folder.join("written").display());
+        let written = part(&folder, "written")?.map(|text| parse_written(&text).with_context(complaint)).transpose()?;
+        let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables, passed_on, port };
+        Ok(Some(Self { expected, written, conditions }))
     }
 
     pub(crate) fn is_written_in(&self, test: &Path) -> bool {
@@ -153,8 +181,31 @@ fn parse_status(text: &str) -> Option<Ending> {
 
 /// A value with a line break is left out: the test's own `env0` has it.
 fn variable_lines(variables: &[Variable]) -> Vec<u8> {
-    let lines = variables.iter().map(assignment).filter(|line| !line.contains(&b'\n') && !line.contains(&b'\r'));
+    as_lines(variables.iter().map(assignment).filter(|line| !line.contains(&b'\n') && !line.contains(&b'\r')))
+}
+
+fn as_lines(lines: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
     lines.flat_map(|line| line.into_iter().chain([b'\n'])).collect()
+}
+
+/// One file for all, since version control keeps no empty folder and may ignore the names that a program writes.
+fn written_text(written: &Written) -> Vec<u8> {
+    let entry = |file: &WrittenFile| {
+        let content: String = file.lines.iter().map(|line| format!("\t{line}\n")).collect();
+        format!("{}\t{}\n{content}", file.path, file.state).into_bytes()
+    };
+    written.files.iter().flat_map(entry).collect()
+}
+
+fn parse_written(text: &[u8]) -> Option<Written> {
+    let mut files: Vec<WrittenFile> = Vec::new();
+    for line in lines(text).filter(|line| !line.is_empty()) {
+        match str::from_utf8(line).ok()?.split_once('\t')? {
+            ("", content) => files.last_mut()?.lines.push(content.into()),
+            (path, state) => files.push(WrittenFile { path: path.into(), state: state.into(), lines: Vec::new() }),
+        }
+    }
+    Some(Written { files, names_program: false })
 }
 
 fn part(folder: &Path, name: &str) -> Result<Option<Vec<u8>>> {

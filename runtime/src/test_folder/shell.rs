@@ -41,10 +41,24 @@ status=$?
 "#;
 
 /// A `run.sh` for the test's folder. It exits as the program does. The test's own variables override `env`.
-pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable], port: Option<u16>) -> Vec<u8> {
+/// Those that are `passed_on` take their values from the script's caller.
+pub(crate) fn run_script(
+    program: &Path,
+    test: &SystemTest,
+    env: &[Variable],
+    passed_on: &[Vec<u8>],
+    port: Option<u16>,
+) -> Vec<u8> {
     let program = program.as_os_str().as_bytes();
     let mut words = vec![br#"env -i -- HOME="$scratch/home" TMPDIR="$scratch/home""#.to_vec()];
-    words.extend(env.iter().chain(&test.env).map(|variable| script_word(&assignment(variable))));
+    let mut requirements = Vec::new();
+    for name in passed_on.iter().map(|name| script_word(name)) {
+        let lookup = [b"printenv -- ", &name[..]].concat();
+        requirements.extend([&lookup[..], b" >/dev/null || { echo set ", &name, b" first >&2; exit 2; }\n"].concat());
+        words.push([&name[..], b"=\"$(", &lookup, b")\""].concat());
+    }
+    let recorded = env.iter().filter(|variable| !passed_on.contains(&variable.name));
+    words.extend(recorded.chain(&test.env).map(|variable| script_word(&assignment(variable))));
     words.push(br#""$@""#.into());
     // `env` would take such a path for one more variable.
     if program.contains(&b'=') {
@@ -58,7 +72,7 @@ pub(crate) fn run_script(program: &Path, test: &SystemTest, env: &[Variable], po
         None => (before.into(), format!("{after}\n")),
         Some(port) => (format!("port={port}\n{IS_PORT_FREE}{before}"), format!("{after} >&2 &\n{CLIENT}")),
     };
-    [PREAMBLE.as_bytes(), before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
+    [PREAMBLE.as_bytes(), &requirements, before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
 }
 
 /// One line of printable ASCII to show to a user, who may paste it into bash or zsh.

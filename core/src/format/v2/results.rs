@@ -9,10 +9,12 @@ use crate::format::v1::{BitSet, Edge, Ending, Expected, Part, Rewrite, SystemTes
 
 stored! {
     struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
+    struct WrittenFile { path: String, state: String, lines: Vec<String> }
+    struct Written { files: Vec<WrittenFile>, names_program: bool }
     struct Surveyed {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
-        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
+        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>,
     }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,

@@ -3,6 +3,7 @@
 use super::listing::Row;
 use super::sources::Sources;
 use crate::audit::story;
+use crate::program::Secrets;
 use crate::reports::alarms::Raised;
 use crate::reports::{Account, markup_text};
 use crate::terminal::excerpt;
@@ -24,15 +25,20 @@ pub(super) struct AlarmCard<'a> {
 
 pub(super) fn cards<'a>(account: &'a Account, sources: &mut Sources) -> Vec<AlarmCard<'a>> {
     let card = |(index, raised): (usize, Raised<'a>)| {
-        let test = &raised.alarm.test;
+        let hidden = Secrets::hidden_in(raised.campaign, &raised.alarm.test);
+        let test = hidden.as_ref().unwrap_or(&raised.alarm.test);
         let files = test.files.iter().map(|file| (format!("files/{}", markup_text(&file.path)), &file.bytes));
         let variables = test.env.iter().map(|variable| (format!("${}", markup_text(&variable.name)), &variable.value));
         let streams = [("stdin".to_owned(), &test.stdin), ("request".to_owned(), &test.request)];
         let parts = streams.into_iter().filter(|(_, bytes)| !bytes.is_empty()).chain(files).chain(variables);
         let inputs = parts.take(MAX_INPUTS).map(|(name, bytes)| (name, markup_text(excerpt(bytes, INPUT_BYTES))));
-        let told = (index < MAX_STORIES).then(|| story::tell(&account.folder, raised.campaign, raised.alarm));
+        // A story would spell out how the hidden value was found.
+        let told = (index < MAX_STORIES && hidden.is_none())
+            .then(|| story::tell(&account.folder, raised.campaign, raised.alarm));
         let steps = told.transpose().unwrap_or_else(|error| Some(vec![vec![error.to_string()]])).unwrap_or_default();
-        let step = |step: &story::Step| Some((markup_text(step.first()?), step[1..].iter().map(markup_text).collect()));
+        let secrets = Secrets::of(raised.campaign.environment());
+        let shown = |line: &String| markup_text(secrets.hide(line.as_bytes().to_vec()));
+        let step = |step: &story::Step| Some((shown(step.first()?), step[1..].iter().map(shown).collect()));
         AlarmCard {
             place: raised.place().map(|place| format!("{}:{}", markup_text(&place.file), place.line)),
             lines: raised.place().map(|place| Row::around(place, sources)).unwrap_or_default(),

@@ -1,0 +1,63 @@
+//! The values of `--env NAME`. The user never typed them, so they stay out of what is committed or sent to others.
+
+use spandrel_core::events::{Environment, Origin, Triaged};
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::{SystemTest, Variable, Vary};
+
+use super::search::{contains, replaced};
+
+/// A shorter value, such as `1` or `true`, turns up in output by chance.
+const MIN_HIDDEN_BYTES: usize = 6;
+
+/// Longest first, since one may hold another.
+pub(crate) struct Secrets(Vec<Variable>);
+
+impl Secrets {
+    pub(crate) fn new(variables: &[Variable], passed_on: &[Vec<u8>]) -> Self {
+        let is_secret = |one: &&Variable| passed_on.contains(&one.name) && one.value.len() >= MIN_HIDDEN_BYTES;
+        let mut secrets: Vec<_> = variables.iter().filter(is_secret).cloned().collect();
+        secrets.sort_by_key(|one| std::cmp::Reverse(one.value.len()));
+        Self(secrets)
+    }
+
+    pub(crate) fn of(environment: &Environment) -> Self {
+        Self::new(&environment.variables, &environment.passed_on)
+    }
+
+    /// With `${NAME}` in the place of each value.
+    pub(crate) fn hide(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.0.iter().fold(bytes, |bytes, one| replaced(&bytes, &one.value, &[b"${", &one.name[..], b"}"].concat()))
+    }
+
+    /// The program's own words about a failure.
+    pub(crate) fn hide_in_alarm(&self, triaged: &mut Triaged) {
+        let report = &mut triaged.report;
+        for words in report.sanitizer.iter_mut().map(|(_, words)| words).chain([&mut report.stderr]) {
+            *words = self.hide(std::mem::take(words));
+        }
+        for text in report.explanation.iter_mut().chain(triaged.symptom.iter_mut().map(|symptom| &mut symptom.name)) {
+            *text = String::from_utf8_lossy(&self.hide(text.as_bytes().to_vec())).into();
+        }
+    }
+
+    /// The test as it may be shown, if the search has copied a value into it: a program that compares its input with
+    /// a variable leads the solver there. What a seed holds was the user's to share.
+    pub(crate) fn hidden_in(campaign: &Campaign, test: &SystemTest) -> Option<SystemTest> {
+        let holds = |test: &SystemTest, secret: &Variable| {
+            let mut parts = test.varying_parts(Vary::ALL).into_iter().filter_map(|part| test.part(part));
+            parts.any(|bytes| contains(bytes, &secret.value))
+        };
+        let seeds = || {
+            let origins = campaign.progress().origins().iter();
+            origins.filter_map(|origin| if let Origin::Seed(index) = origin { campaign.test(*index) } else { None })
+        };
+        let mut secrets = Self::of(campaign.environment());
+        secrets.0.retain(|secret| holds(test, secret) && !seeds().any(|seed| holds(&seed, secret)));
+        let mut hidden = (!secrets.0.is_empty()).then(|| test.clone())?;
+        for part in test.varying_parts(Vary::ALL) {
+            let bytes = hidden.part_mut(part)?;
+            *bytes = secrets.hide(std::mem::take(bytes));
+        }
+        Some(hidden)
+    }
+}
