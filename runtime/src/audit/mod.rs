@@ -5,3 +5,4 @@ pub(crate) mod debugger;
 pub(crate) mod log;
 pub(crate) mod rerun;
 pub(crate) mod story;
+pub(crate) mod verdict;

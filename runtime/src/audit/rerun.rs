@@ -4,22 +4,18 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use spandrel_core::alarm::Failure;
 use spandrel_core::events::{Event, Way};
 use spandrel_core::outcome::Ending;
 use spandrel_core::schedule;
-use spandrel_core::state::{Alarm, Campaign, PastRun};
+use spandrel_core::state::{Campaign, PastRun};
 use spandrel_ptrace_tracer::Tracer;
 
 use crate::alarms::Checkers;
 use crate::campaign::history;
 use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::folder::Folder;
-use crate::program::{self, checked_limit, hang_limit, recording_limit};
+use crate::program::{self, checked_limit, recording_limit};
 use crate::terminal::{note, printable};
-
-/// A flaky alarm gets this many chances.
-const FLAKY_ATTEMPTS: u32 = 5;
 
 /// Starts the program, and says if it is no longer the build that the campaign last saw.
 pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
@@ -28,30 +24,6 @@ pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
         note(format!("note: {} has changed since the campaign ran (rebuilt or upgraded)", printable(name)));
     }
     Ok(tracer)
-}
-
-pub(crate) fn reproduces(tracer: &mut Tracer, campaign: &Campaign, alarm: &Alarm) -> Result<bool> {
-    let timeout = Duration::from_millis(schedule::timeout_ms(campaign));
-    let limit = recording_limit(timeout);
-    let is_same = |ending| Failure::of(ending) == Some(alarm.symptom.failure);
-    let mut checkers = Checkers::default();
-    for _ in 0..if alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
-        let fails = match alarm.symptom.failure {
-            Failure::Signal(_) | Failure::Sanitizer | Failure::Complaint => {
-                is_same(tracer.run_plain(&alarm.test, limit)?.run.ending)
-            }
-            Failure::Hang => tracer.run_sampled(&alarm.test, hang_limit(timeout))?.0 == Ending::TimedOut,
-            Failure::Memory(checker) => {
-                campaign.checkers().contains(&checker)
-                    && checkers.run(tracer, campaign, &alarm.test, checker, limit)?.symptom.is_some()
-            }
-        };
-        if fails {
-            return Ok(true);
-        }
-    }
-    // It may be flaky because it needs the campaign's own environment.
-    Ok(alarm.flaky && is_same(tracer.run(&alarm.test, limit)?.ending))
 }
 
 /// A run, and the state in which it was made.

@@ -8,7 +8,8 @@ use clap::Args;
 use serde_json::json;
 use spandrel_core::state::{Alarm, Campaign};
 
-use crate::audit::{debugger, rerun, story};
+use crate::alarms::Replayed;
+use crate::audit::{debugger, rerun, story, verdict};
 use crate::campaign::status::Status;
 use crate::campaign::{history, outputs};
 use crate::exit::Exit;
@@ -67,12 +68,19 @@ pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb, grants }: Arguments, 
     grants.authorize(&folder, &mut campaign)?;
     match gdb {
         true => debugger::open(&campaign, &alarm.test).map(|()| Exit::Found),
-        false => one_alarm(&folder, &campaign, &alarm, json),
+        false => one_alarm(&folder, &grants, &campaign, &alarm, json),
     }
 }
 
-fn exit_for(reproduced: bool) -> Exit {
-    if reproduced { Exit::Found } else { Exit::NothingFound }
+/// `--known` accepts one failure, and not whatever else its test may do.
+fn exit_for<'a>(verdicts: impl IntoIterator<Item = (&'a Replayed, bool)>) -> Exit {
+    let open =
+        verdicts.into_iter().filter(|(verdict, is_known)| !is_known || matches!(verdict, Replayed::FailsOtherwise(_)));
+    match open.map(|(verdict, _)| verdict).max() {
+        None | Some(Replayed::Fixed) => Exit::NothingFound,
+        Some(Replayed::Unknown(_)) => Exit::Inconclusive,
+        Some(Replayed::Reproduced | Replayed::FailsOtherwise(_)) => Exit::Found,
+    }
 }
 
 fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
@@ -88,16 +96,11 @@ fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit
         shards.push((history.campaign, is_running));
     }
     for (campaign, is_running) in &mut shards {
-        if !campaign.progress().alarms().is_empty() {
-            grants.authorize(folder, campaign)?;
-        }
-        let alarms = campaign.progress().alarms().iter();
-        let unjudged: Vec<_> = alarms.filter(|alarm| !status.reproduced.contains_key(&alarm.symptom.id)).collect();
+        let mut unjudged = campaign.progress().alarms().to_vec();
+        unjudged.retain(|alarm| !status.replayed.contains_key(&alarm.symptom.id));
         if !unjudged.is_empty() {
-            let mut tracer = rerun::start(campaign)?;
-            for alarm in unjudged {
-                status.reproduced.insert(alarm.symptom.id, rerun::reproduces(&mut tracer, campaign, alarm)?);
-            }
+            grants.authorize(folder, campaign)?;
+            status.replayed.extend(verdict::judge(folder, grants, campaign, &unjudged)?);
         }
         // An auditor's copy may be read-only, and that is no reason to withhold the verdict.
         if !*is_running && let Err(error) = outputs::restore(folder, campaign, false) {
@@ -108,7 +111,7 @@ fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit
         true => status.to_json().to_string(),
         false => format!("verified  {records} records\n{}", status.to_text()),
     });
-    Ok(exit_for(status.reproduced.iter().any(|(id, reproduced)| *reproduced && !status.is_known(*id))))
+    Ok(exit_for(status.replayed.iter().map(|(id, verdict)| (verdict, status.is_known(*id)))))
 }
 
 /// The alarm whose id starts with `name`, and the first shard that raised it.
@@ -130,14 +133,14 @@ fn find_alarm(folder: &Folder, name: &str) -> Result<(Campaign, Alarm)> {
     found.with_context(|| format!("there is no alarm `{name}`; {known}"))
 }
 
-fn one_alarm(folder: &Folder, campaign: &Campaign, alarm: &Alarm, json: bool) -> Result<Exit> {
+fn one_alarm(folder: &Folder, grants: &GrantOptions, campaign: &Campaign, alarm: &Alarm, json: bool) -> Result<Exit> {
     let steps = story::tell(folder, campaign, alarm)?;
-    let reproduced = rerun::reproduces(&mut rerun::start(campaign)?, campaign, alarm)?;
-    let exit = exit_for(reproduced && !campaign.is_known(alarm));
+    let replayed = &verdict::judge(folder, grants, campaign, std::slice::from_ref(alarm))?[&alarm.symptom.id];
+    let exit = exit_for([(replayed, campaign.is_known(alarm))]);
     let (id, summary) = (alarm.symptom.id, alarm.symptom.summary());
     let command = outputs::command_line(campaign, &alarm.test);
     if json {
-        let mut document = crate::campaign::status::alarm_json(alarm, campaign.is_known(alarm), Some(reproduced));
+        let mut document = crate::campaign::status::alarm_json(alarm, campaign.is_known(alarm), Some(replayed));
         document["command"] = json!(command);
         document["history"] = json!(steps);
         terminal::result(document);
@@ -153,7 +156,7 @@ fn one_alarm(folder: &Folder, campaign: &Campaign, alarm: &Alarm, json: bool) ->
     if left_out > 0 {
         told.insert(1, format!("     ({left_out} steps are left out; --json has them)"));
     }
-    let verdict = if reproduced { "reproduced" } else { "no longer reproduces" };
+    let verdict = printable(replayed.text());
     terminal::result(format!(
         "alarm {id}: {}\n{}\nrun again: {command}\n{verdict}",
         printable(summary),
@@ -193,5 +196,5 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
             false => format!("it ends differently: {now}, where the journal has {then}"),
         });
     }
-    Ok(exit_for(!same))
+    Ok(if same { Exit::NothingFound } else { Exit::Found })
 }

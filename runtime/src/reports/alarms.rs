@@ -6,9 +6,11 @@ use spandrel_core::state::{Alarm, Campaign};
 use spandrel_image::SourceLine;
 
 use super::{Account, markup_text};
+use crate::alarms::Replayed;
 use crate::alarms::is_toolchain_source;
 use crate::campaign::outputs;
 use crate::folder::alarm_name;
+use crate::program::Secrets;
 
 pub(super) struct Raised<'a> {
     /// The first shard that raised it.
@@ -57,6 +59,7 @@ impl Account {
         let stacks = [("The block was freed at", &details.freed), ("The block was allocated at", &details.allocated)];
         let exhibits =
             stacks.map(|(title, frames)| (title, markup_text(frames.join("\n")))).into_iter().chain(sanitizer);
+        let hidden = Secrets::hidden_in(campaign, &alarm.test);
         Raised {
             explanation: markup_text(details.explanation.join(" ")),
             exhibits: exhibits.filter(|(_, text)| !text.is_empty()).collect(),
@@ -65,9 +68,10 @@ impl Account {
             id: id.to_string(),
             kind: alarm.symptom.failure.kind(),
             summary: markup_text(alarm.symptom.summary()),
-            is_known: self.status.is_known(id),
-            is_fixed: self.status.reproduced.get(&id) == Some(&false),
-            command: outputs::command_line(campaign, &alarm.test),
+            is_known: self.status.is_known(id)
+                && !matches!(self.status.replayed.get(&id), Some(Replayed::FailsOtherwise(_))),
+            is_fixed: self.status.replayed.get(&id) == Some(&Replayed::Fixed),
+            command: outputs::command_line(campaign, hidden.as_ref().unwrap_or(&alarm.test)),
             folder: markup_text(self.folder.root().join(alarm_name(id)).as_os_str().as_encoded_bytes()),
             frames: details.stack.iter().map(|text| Frame { text: markup_text(text), place: place_in(text) }).collect(),
             stderr: markup_text(details.stderr.trim_ascii_end()),

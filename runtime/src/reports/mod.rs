@@ -17,7 +17,8 @@ use spandrel_context::Edge;
 use spandrel_core::events::{Event, Mapped};
 use spandrel_core::state::Campaign;
 
-use crate::audit::rerun;
+use crate::alarms::Replayed;
+use crate::audit::verdict;
 use crate::campaign::history;
 use crate::campaign::status::Status;
 use crate::folder::Folder;
@@ -65,7 +66,7 @@ impl Account {
                 grants.authorize(&folder, &mut campaign)?;
             }
             if older_alarms > 0
-                && let Err(error) = run_again(&campaign, older_alarms, &mut status)
+                && let Err(error) = run_again(&folder, grants, &campaign, older_alarms, &mut status)
             {
                 note(format!(
                     "warning: the alarms of earlier builds were not run again: {}",
@@ -102,10 +103,16 @@ impl Account {
 }
 
 /// A journal never forgets an alarm, but a report should not fail a build for one that has been fixed.
-fn run_again(campaign: &Campaign, first_alarms: usize, status: &mut Status) -> Result<()> {
-    let mut tracer = rerun::start(campaign)?;
-    for alarm in &campaign.progress().alarms()[..first_alarms] {
-        *status.reproduced.entry(alarm.symptom.id).or_default() |= rerun::reproduces(&mut tracer, campaign, alarm)?;
+fn run_again(
+    folder: &Folder,
+    grants: &GrantOptions,
+    campaign: &Campaign,
+    count: usize,
+    status: &mut Status,
+) -> Result<()> {
+    for (id, verdict) in verdict::judge(folder, grants, campaign, &campaign.progress().alarms()[..count])? {
+        let other_shards = status.replayed.remove(&id).unwrap_or(Replayed::Fixed);
+        status.replayed.insert(id, verdict.max(other_shards));
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use spandrel_core::alarm::Known;
 use spandrel_core::state::{Alarm, Generator};
 
 use super::{Status, blocks};
+use crate::alarms::Replayed;
 use crate::folder::alarm_name;
 use crate::names::{generator_name, verdict_name};
 use crate::terminal::json_integer;
@@ -12,9 +13,10 @@ use crate::terminal::json_integer;
 impl Status {
     pub(crate) fn to_json(&self) -> Value {
         let counts = &self.counts;
-        let alarms = self.alarms.iter().map(|alarm| {
-            alarm_json(alarm, self.is_known(alarm.symptom.id), self.reproduced.get(&alarm.symptom.id).copied())
-        });
+        let alarms = self
+            .alarms
+            .iter()
+            .map(|alarm| alarm_json(alarm, self.is_known(alarm.symptom.id), self.replayed.get(&alarm.symptom.id)));
         let verdicts = counts.verdicts.iter().map(|(verdict, count)| (verdict_name(*verdict), *count));
         let generators = Generator::ALL.map(|one| (generator_name(one), self.edges_by_generator[one as usize]));
         json!({
@@ -46,7 +48,7 @@ impl Status {
     }
 }
 
-pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, reproduced: Option<bool>) -> Value {
+pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, replayed: Option<&Replayed>) -> Value {
     let id = alarm.symptom.id;
     let mut value = json!({
         "id": id.to_string(),
@@ -57,8 +59,11 @@ pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, reproduced: Option<bool>
         "known": is_known,
         "known_as": Known::line_for(alarm),
     });
-    if let Some(reproduced) = reproduced {
-        value["reproduced"] = json!(reproduced);
+    if let Some(replayed) = replayed {
+        value["reproduced"] = json!(replayed.still_fails());
+    }
+    if let Some(Replayed::Unknown(detail) | Replayed::FailsOtherwise(detail)) = replayed {
+        value["detail"] = json!(detail);
     }
     value
 }

@@ -12,6 +12,7 @@ use spandrel_core::alarm::AlarmId;
 use spandrel_core::state::{Alarm, Campaign, Counts, Generator};
 
 use super::{history, outputs};
+use crate::alarms::Replayed;
 use crate::exit::Exit;
 use crate::focus;
 use crate::folder::Folder;
@@ -48,7 +49,7 @@ pub(crate) struct Status {
     checked_runs: u64,
     unchecked_tests: u64,
     /// Filled in by a replay.
-    pub reproduced: BTreeMap<AlarmId, bool>,
+    pub replayed: BTreeMap<AlarmId, Replayed>,
 }
 
 impl Status {

@@ -66,10 +66,8 @@ impl Status {
             let _ = write!(text, "; runs that may be hangs and are not yet judged: {}", self.suspects);
         }
         for Alarm { symptom, flaky, .. } in &self.alarms {
-            let replayed = self.reproduced.get(&symptom.id).map_or("", |reproduced| match reproduced {
-                true => " (reproduced)",
-                false => " (no longer reproduces)",
-            });
+            let verdict = self.replayed.get(&symptom.id).map(|verdict| format!(" ({})", printable(verdict.text())));
+            let replayed = verdict.unwrap_or_default();
             let flaky = if *flaky { " (flaky)" } else { "" };
             let known = if self.is_known(symptom.id) { " (known)" } else { "" };
             let script = printable_path(&self.root.join(alarm_name(symptom.id)).join("run.sh"));
