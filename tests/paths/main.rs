@@ -1,5 +1,6 @@
 //! `spandrel paths` from end to end, through the binary alone.
 
+mod assumed;
 mod bad_input;
 mod brute_force;
 mod faults;
@@ -11,4 +12,5 @@ mod search;
 #[allow(dead_code, reason = "some of it is for campaigns")]
 #[path = "../campaign/support.rs"]
 mod support;
+mod toolchains;
 mod workers;

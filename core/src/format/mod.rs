@@ -106,9 +106,9 @@ kinds!(Event {
 });
 
 kinds!(Record {
-    Started "started": 100 v1::paths::Started;
+    Started "started": 105 v2::paths::Started, formerly 100 v1::paths::Started;
     Baseline "baseline": 101 v1::paths::Baseline;
-    Finished "finished": 102 v1::paths::Finished;
+    Finished "finished": 106 v2::paths::Finished, formerly 102 v1::paths::Finished;
     SetAside "set_aside": 103 v1::paths::SetAside;
     Stopped "stopped": 104 v1::paths::Stopped;
 });

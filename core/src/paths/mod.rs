@@ -6,6 +6,7 @@ mod routing;
 mod state;
 
 pub use dispatch::{Action, Dispatcher, Report, Stop};
+pub(crate) use records::UNRECORDED_ASSUMPTIONS;
 pub use records::{Baseline, Finished, Record, Request, SetAside, Started, Stopped, Summary};
 pub use routing::Routing;
 pub use state::Search;

@@ -5,6 +5,10 @@ use spandrel_context::{Content, PathOptions, PathTest, Tally, Task};
 
 use crate::partition::Shard;
 
+/// What every task of version 0.1.0 has assumed.
+pub(crate) const UNRECORDED_ASSUMPTIONS: &str =
+    "nothing matters that version 0.1.0 held fixed without recording it; a search into a new folder lists that";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "records are folded one at a time")]
 pub enum Record {
@@ -38,6 +42,8 @@ pub struct Started {
     pub shard: Shard,
     pub workers: u32,
     pub unix_milliseconds: u64,
+    /// What the build takes for granted. It may change while the compiled code, and so the identity, stays the same.
+    pub assumed: Vec<String>,
 }
 
 /// What the watched globals hold before any call.
@@ -57,6 +63,8 @@ pub struct Finished {
     pub open: Tally,
     /// How many of them spent a whole budget.
     pub exhausted: u32,
+    /// What its paths relied on besides their inputs. A worker reports each only once.
+    pub assumed: Vec<String>,
     pub queries: u64,
     /// In SMT-LIB, each query that reached z3.
     pub hard_queries: Vec<String>,

@@ -5,7 +5,7 @@ use alloc::{format, string::String, vec::Vec};
 
 use spandrel_context::{Tally, Task};
 
-use super::{Baseline, Finished, Record, SetAside, Started, Stopped, Summary};
+use super::{Baseline, Finished, Record, SetAside, Started, Stopped, Summary, UNRECORDED_ASSUMPTIONS};
 use crate::partition::Key;
 
 /// The order in which the shards' journals are folded does not matter.
@@ -26,6 +26,7 @@ pub struct Search {
     queries: u64,
     exhausted: u64,
     open: Tally,
+    assumed: BTreeSet<String>,
     digest: u64,
     written: Option<Stopped>,
 }
@@ -45,6 +46,7 @@ impl Search {
             queries: 0,
             exhausted: 0,
             open: Tally::default(),
+            assumed: BTreeSet::new(),
             digest: Key::EMPTY.then_bytes(&started.identity).0,
             written: None,
         };
@@ -90,6 +92,7 @@ impl Search {
         self.queries = self.queries.saturating_add(finished.queries);
         self.exhausted += u64::from(finished.exhausted);
         self.open.merge(&finished.open);
+        self.assumed.extend(finished.assumed.iter().cloned());
     }
 
     fn set_aside(&mut self, set_aside: &SetAside) {
@@ -175,6 +178,15 @@ impl Search {
         }
     }
 
+    /// What was held fixed. Other paths may be feasible where one of these does not hold.
+    pub fn assumed(&self) -> BTreeSet<&str> {
+        self.started.assumed.iter().chain(&self.assumed).map(String::as_str).collect()
+    }
+
+    pub fn is_of_first_release(&self) -> bool {
+        self.assumed.contains(UNRECORDED_ASSUMPTIONS)
+    }
+
     /// What was left open. The search is complete if nothing was.
     pub fn reasons(&self) -> Vec<String> {
         let counted =
@@ -214,6 +226,7 @@ mod tests {
             shard: Shard::ALONE,
             workers: 1,
             unix_milliseconds: 0,
+            assumed: Vec::new(),
         };
         for seed in 0..200 {
             let mut random = Random::new(seed, 0);

@@ -58,8 +58,14 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Becomes the shard's writer, and starts or resumes the search with this `identity`.
-    pub fn open(shards: &Shards, request: &Request, identity: Identity, settings: Settings) -> Result<Self> {
+    /// Becomes the shard's writer, and starts or resumes the search with this `identity`. `assumed` is of the build.
+    pub fn open(
+        shards: &Shards,
+        request: &Request,
+        identity: Identity,
+        assumed: &[String],
+        settings: Settings,
+    ) -> Result<Self> {
         let (Settings { shard, workers, .. }, name) = (settings, shards.root().display());
         let lock = Writer::lock(&shards.journal(shard.index))?;
         let mut journals = Journals::read(shards, Some(shard.index))?;
@@ -83,7 +89,8 @@ impl Coordinator {
             unix_milliseconds = unix_milliseconds.max(last.unix_milliseconds + 1);
         }
         let (writer, torn_tail) = lock.resume(journals.take_over(shard.index)?)?;
-        let started = Started { request: request.clone(), identity, shard, workers, unix_milliseconds };
+        let started =
+            Started { request: request.clone(), identity, shard, workers, unix_milliseconds, assumed: assumed.into() };
         journals.searches.entry(identity).or_insert_with(|| Search::new(&started));
         let mut coordinator = Self { settings, identity, journals, writer, torn_tail, replaces_tests };
         coordinator.commit(&Record::Started(started))?;

@@ -38,6 +38,7 @@ impl Explorer for CheckedSearcher<'_> {
             spawned: found.spawned,
             open: found.open,
             exhausted: found.exhausted,
+            assumed: found.assumed.iter().map(ToString::to_string).collect(),
             queries: found.queries,
             hard_queries: found.hard_queries,
         };

@@ -10,7 +10,7 @@ mod subject;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use spandrel_core::partition::{Key, Shard};
 use spandrel_core::paths::{Request, Search, Stop};
@@ -53,6 +53,9 @@ pub(crate) fn search(
 ) -> Result<Exit> {
     let settings = Settings { shard: parallelism.shard()?.unwrap_or_default(), workers: parallelism.workers(), time };
     let subject = Subject::build(request)?;
+    if let Some(error) = subject.caveats.errors.first().filter(|_| !is_begun(folder, &subject)) {
+        bail!("{error}");
+    }
     for (name, _) in subject.undefined_variables.iter().filter(|(name, _)| !request.options.globals.contains(name)) {
         terminal::note(format!("`{name}` is defined nowhere, so it starts as 0; --global {name} makes it an input"));
     }
@@ -81,10 +84,17 @@ pub(crate) fn search(
     Ok(exit_code(&search))
 }
 
+/// Whether version 0.1.0, which refused less, has begun this very search in the folder.
+fn is_begun(folder: &Folder, subject: &Subject) -> bool {
+    latest_search(folder.journals())
+        .is_ok_and(|search| search.started().identity == subject.identity && search.is_of_first_release())
+}
+
 /// Searches until the end or a stop, and writes the tests.
 fn find_tests(folder: &Folder, subject: &Subject, settings: Settings) -> Result<(Search, Written)> {
     let (signals, Settings { shard, workers, .. }) = (StopSignals::catch()?, settings);
-    let mut coordinator = Coordinator::open(folder.journals(), &subject.request, subject.identity, settings)?;
+    let mut coordinator =
+        Coordinator::open(folder.journals(), &subject.request, subject.identity, &subject.caveats.assumed, settings)?;
     coordinator.torn_tail.iter().for_each(note_cut);
     if coordinator.replaces_tests {
         terminal::note("the code or the options have changed, so the earlier tests in this folder are replaced");
@@ -124,10 +134,20 @@ fn exit_code(search: &Search) -> Exit {
     }
 }
 
+/// The kinds of fault that "0 failures" does not rule out.
+fn unchecked(search: &Search) -> &'static [&'static str] {
+    let all =
+        &["overruns within a struct", "leaks", "signed overflow", "bad shifts", "faults that the compiler folds away"];
+    let is_sanitized = search.started().request.flags.iter().any(|flag| flag == "-fsanitize=undefined");
+    if is_sanitized { &all[..2] } else { all }
+}
+
 fn summary_json(search: &Search) -> Value {
     let (summary, reasons) = (search.summary(), search.reasons());
     let mut value = json!({
         "complete": reasons.is_empty(),
+        "assumed": search.assumed(),
+        "unchecked": unchecked(search),
         "paths": summary.paths,
         "failures": summary.failures,
         "paths_per_worker": summary.paths_per_worker,
@@ -140,13 +160,23 @@ fn summary_json(search: &Search) -> Value {
 
 fn print_summary(search: &Search) {
     let (summary, reasons) = (search.summary(), search.reasons());
+    let assumed = search.assumed();
     let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     terminal::result(format!(
         "{}: {}, {}. {}",
         printable(&search.started().request.options.function),
         counted(summary.paths, "path"),
         counted(summary.failures, "failure"),
-        if reasons.is_empty() { "Complete: every other path is infeasible." } else { "Incomplete:" },
+        match (reasons.is_empty(), assumed.is_empty()) {
+            (true, true) => "Complete: every other path is infeasible.",
+            (true, false) => "No other path is feasible, assuming that:",
+            (false, _) => "Incomplete:",
+        },
     ));
     reasons.iter().for_each(|reason| terminal::result(format!("  {}", printable(reason))));
+    if !reasons.is_empty() && !assumed.is_empty() {
+        terminal::result("It was assumed that:");
+    }
+    assumed.iter().for_each(|assumption| terminal::result(format!("  {}", printable(assumption))));
+    terminal::result(format!("Not looked for: {}.", unchecked(search).join(", ")));
 }

@@ -20,6 +20,7 @@ mod objects;
 mod observe;
 #[cfg(test)]
 mod oracle;
+mod reliance;
 mod snapshot;
 mod stop;
 pub mod summaries;
@@ -31,6 +32,7 @@ mod word;
 
 pub use machine::Machine;
 pub use observe::{Comparison, Jump, Watch};
+pub use reliance::Reliance;
 pub use snapshot::Snapshot;
 pub use stop::{AccessError, Branch, Check, Hazard, Stop, Unsupported};
 pub use word::Word;

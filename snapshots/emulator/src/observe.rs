@@ -2,7 +2,7 @@
 
 use spandrel_context::{Edge, Site};
 
-use crate::{Machine, ir::Slot, objects::Reach, word::mask};
+use crate::{Machine, Reliance, ir::Slot, objects::Reach, word::mask};
 
 /// The most comparisons kept until they are taken.
 const MAX_COMPARISONS: usize = 1 << 14;
@@ -48,6 +48,9 @@ pub(crate) struct Log {
     pub(crate) jump_log: Vec<Jump>,
     pub(crate) computed_jumps: bool,
     pub(crate) watches_bounds: bool,
+    pub(crate) stops_at_syscalls: bool,
+    pub(crate) watched_addresses: std::ops::Range<u64>,
+    pub(crate) reliances: Vec<Reliance>,
     /// How often each operation has had symbolic operands, while the machine backs off in loops.
     pub(crate) symbolic_turns: Option<hashbrown::HashMap<u32, u32, rustc_hash::FxBuildHasher>>,
     /// Each instruction with each value that it has read from constant data, while those are counted.
@@ -135,6 +138,11 @@ impl Machine<'_> {
     /// From now on the jump log holds indirect jumps and calls too, such as those of a `switch`.
     pub fn log_computed_jumps(&mut self) {
         self.log.computed_jumps = true;
+    }
+
+    /// From now on the machine stops with `Stop::Syscall`.
+    pub fn stop_at_syscalls(&mut self) {
+        self.log.stops_at_syscalls = true;
     }
 
     /// For `take_margins`. While it is on, an access at a concrete address that overlaps an end of a declared object,

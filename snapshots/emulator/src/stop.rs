@@ -36,6 +36,10 @@ pub enum Stop {
     },
     /// Running on continues where this run ended.
     OutOfBudget,
+    /// About to make this system call, which running on does. See `Machine::stop_at_syscalls`.
+    Syscall {
+        number: u32,
+    },
     /// A system call that the recorded run did not make, and that has no model.
     OffRecord {
         at: u64,

@@ -1,7 +1,7 @@
 //! Source lines, from the file itself or from its separate debug file.
 
 use std::{
-    ffi::OsStr,
+    ffi::{CStr, OsStr},
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -9,9 +9,9 @@ use std::{
 };
 
 use addr2line::{Loader, Location};
-use object::Object;
+use object::{Object, ObjectSection};
 
-use crate::{Elf, Image};
+use crate::{Elf, Image, demangle::readable};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -56,7 +56,8 @@ impl Image {
                 std::iter::from_fn(|| frames.next().ok()?).map(|frame| frame.function).collect();
             // The last frame is the function that holds the copies.
             functions.pop();
-            names.extend(functions.iter().flatten().filter_map(|name| Some((offset, name.demangle().ok()?.into()))));
+            names
+                .extend(functions.iter().flatten().filter_map(|name| Some((offset, readable(&name.raw_name().ok()?)))));
         }
         names
     }
@@ -66,14 +67,18 @@ impl Image {
         let Some(loader) = self.line_loader() else { return Vec::new() };
         let Ok(mut frames) = loader.find_frames(offset) else { return Vec::new() };
         let describe = |frame: addr2line::Frame<_>| SourceCall {
-            function: frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned())),
+            function: frame.function.and_then(|name| Some(readable(&name.raw_name().ok()?))),
             line: frame.location.and_then(SourceLine::of),
         };
         std::iter::from_fn(|| frames.next().ok()?).map(describe).collect()
     }
 
     fn line_loader(&self) -> Option<MutexGuard<'_, Loader>> {
-        let load = || Some(Mutex::new(Loader::new(self.debug_file()?).ok()?));
+        let load = || {
+            // Without its supplement a file may still give lines, if not the names of inlined functions.
+            let supplement = self.supplementary_debug_file().ok().flatten();
+            Some(Mutex::new(Loader::new_with_sup(self.debug_file()?, supplement).ok()?))
+        };
         self.lines.get_or_init(load).as_ref()?.lock().ok()
     }
 
@@ -82,14 +87,46 @@ impl Image {
         if self.elf().has_debug_symbols() { Some(self.path().into()) } else { self.separate_debug_file() }
     }
 
+    /// The file into which `dwz` has moved what the debug file shares with others. `Err` has the name of one that
+    /// cannot be found.
+    pub fn supplementary_debug_file(&self) -> Result<Option<PathBuf>, PathBuf> {
+        let Some(path) = self.debug_file() else { return Ok(None) };
+        let link = |data: &[u8]| supplement_link(&Elf::parse(data).ok()?);
+        let link = if path == self.path() { link(self.data()) } else { fs::read(&path).ok().and_then(|it| link(&it)) };
+        let Some((name, id)) = link else { return Ok(None) };
+        // A relative name starts from the real file, to which the one under `.build-id` may be a link.
+        let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.join(&name)));
+        let has_id = |data: &[u8]| {
+            let file = Elf::parse(data).ok()?;
+            Some(file.build_id().ok()? == Some(&id) || supplement_link(&file)?.1 == id)
+        };
+        let matches = |path: &PathBuf| path.is_file() && fs::read(path).is_ok_and(|data| has_id(&data) == Some(true));
+        beside.into_iter().chain(by_build_id(&id)).find(matches).map(Some).ok_or(name)
+    }
+
     pub(crate) fn separate_debug_file(&self) -> Option<PathBuf> {
         let file = self.elf();
-        by_build_id(&file).or_else(|| by_debug_link(&file, self.path()))
+        file.build_id().ok().flatten().and_then(by_build_id).or_else(|| by_debug_link(&file, self.path()))
     }
 }
 
-fn by_build_id(file: &Elf) -> Option<PathBuf> {
-    let (first, rest) = file.build_id().ok()??.split_first()?;
+/// The name and the id of a supplementary file, from GNU's section or from DWARF 5's. In the latter form the
+/// supplement holds its own id in the same way.
+fn supplement_link(file: &Elf) -> Option<(PathBuf, Vec<u8>)> {
+    /// A version, and whether the file is itself the supplement.
+    const HEADER_BYTES: usize = 3;
+    let standard = || {
+        let link = file.section_by_name(".debug_sup")?.data().ok()?.get(HEADER_BYTES..)?;
+        let name = CStr::from_bytes_until_nul(link).ok()?.to_bytes();
+        // A NUL and the id's length lie between.
+        Some((name, link.get(name.len() + 2..)?))
+    };
+    let (name, id) = file.gnu_debugaltlink().ok()?.or_else(standard)?;
+    Some((OsStr::from_bytes(name).into(), id.into()))
+}
+
+fn by_build_id(id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_first()?;
     let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
     Some(PathBuf::from(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{rest}.debug"))).filter(|path| path.is_file())
 }

@@ -122,6 +122,10 @@ impl Image {
         &self.segments
     }
 
+    pub fn has_thread_locals(&self) -> bool {
+        self.elf().elf_program_headers().iter().any(|header| header.p_type(LE) == elf::PT_TLS)
+    }
+
     /// The whole file.
     pub fn data(&self) -> &[u8] {
         &self.data

@@ -5,6 +5,7 @@
 mod calls;
 mod code_map;
 mod debug_file;
+mod demangle;
 mod eh_frame;
 mod go;
 mod image;

@@ -1,11 +1,11 @@
 //! From names to offsets and back.
 
-use std::borrow::Cow;
-
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
 
 use crate::{
-    Elf, Image, go,
+    Elf, Image,
+    demangle::readable,
+    go,
     symbol_table::{Symbol, SymbolTable},
 };
 
@@ -21,6 +21,11 @@ impl Image {
     /// is the same on every machine.
     pub fn symbol(&self, name: &str) -> Option<Symbol> {
         self.own_symbols().by_name.get(name).copied()
+    }
+
+    /// Every symbol that `symbol` finds, in no order.
+    pub fn symbols(&self) -> impl Iterator<Item = (&str, Symbol)> {
+        self.own_symbols().by_name.iter().map(|(name, symbol)| (name.as_str(), *symbol))
     }
 
     /// Sorted by slot.
@@ -44,8 +49,17 @@ impl Image {
 
     /// The demangled name of the function that holds `offset`.
     pub fn function_name(&self, offset: u64) -> Option<String> {
-        let name = self.own_symbols().name_at(offset).or_else(|| self.debug_symbols().name_at(offset))?;
-        Some(readable(name))
+        self.symbol_at(offset).map(readable)
+    }
+
+    /// Whether the code at `offset` is a copy of a function that gcc has fitted to some of its callers.
+    pub(crate) fn is_specialised(&self, offset: u64) -> bool {
+        let is_suffix = |word: &str| matches!(word, "constprop" | "isra" | "part");
+        self.symbol_at(offset).is_some_and(|name| name.split('.').skip(1).any(is_suffix))
+    }
+
+    fn symbol_at(&self, offset: u64) -> Option<&str> {
+        self.own_symbols().name_at(offset).or_else(|| self.debug_symbols().name_at(offset))
     }
 
     /// Where each function that has a symbol starts, and its demangled name.
@@ -66,15 +80,4 @@ impl Image {
 
 fn read_symbols(file: &Elf) -> SymbolTable {
     SymbolTable::read(file, go::functions(file))
-}
-
-fn readable(symbol: &str) -> String {
-    addr2line::demangle_auto(Cow::Borrowed(without_clone_suffix(symbol)), None).into_owned()
-}
-
-/// Compilers name the pieces and copies of `parse` `parse.cold`, `parse.isra.0` and so on, differently in each build.
-fn without_clone_suffix(name: &str) -> &str {
-    const SUFFIXES: [&str; 6] = ["cold", "constprop", "isra", "llvm", "lto_priv", "part"];
-    let is_suffix = |dot: &usize| name[dot + 1..].split('.').next().is_some_and(|word| SUFFIXES.contains(&word));
-    name.match_indices('.').map(|(dot, _)| dot).find(is_suffix).map_or(name, |dot| &name[..dot])
 }

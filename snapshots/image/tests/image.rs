@@ -128,6 +128,29 @@ fn unwinds_and_names_a_stack_through_a_debug_link() {
 }
 
 #[test]
+fn names_and_lines_survive_dwz_and_link_time_optimisation() {
+    for (flags, shares) in [("-g -O1", false), ("-g -O1", true), ("-g -O1 -flto", false), ("-gdwarf-4 -O1 -flto", true)]
+    {
+        let folder = tempdir().unwrap();
+        let program = build(&folder, "inlined.c", flags);
+        if shares {
+            fs::copy(&program, folder.path().join("twin")).unwrap();
+            output_of(Command::new("dwz").args(["-m", "common", "program", "twin"]).current_dir(&folder));
+        }
+        let image = Image::open(&program).unwrap();
+        assert_eq!(image.supplementary_debug_file().unwrap().is_some(), shares);
+        let inside = label(&image, "inside").into();
+        let calls = image.source_calls(inside).into_iter().map(|call| {
+            let line = call.line.unwrap();
+            assert!(Path::new(&line.file).is_file(), "{flags}: {line:?}");
+            format!("{}:{}", call.function.unwrap(), line.line)
+        });
+        assert_eq!(calls.collect::<Vec<_>>(), ["i:3", "a_name_that_two_programs_share:7", "f:11"], "{flags}, {shares}");
+        assert_eq!(image.function_name(inside).unwrap(), "f");
+    }
+}
+
+#[test]
 fn refuses_other_files_by_name() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("file");

@@ -5,7 +5,8 @@ use alloc::{format, string::String, vec::Vec};
 use super::code::{FaultKind, Tally};
 use super::setup::Shard;
 use crate::format::live::paths as live;
-use crate::format::stored::{FromLive, stored};
+use crate::format::stored::{FromLive, stored, superseded};
+use crate::paths::UNRECORDED_ASSUMPTIONS;
 
 stored! {
     #[derive(Debug)]
@@ -24,7 +25,6 @@ stored! {
         directory: String, files: Vec<String>, compiler: Vec<String>, flags: Vec<String>,
         compile_commands: Option<String>, unconfined: bool, options: PathOptions,
     }
-    struct Started { request: Request, identity: [u8; 32], shard: Shard, workers: u32, unix_milliseconds: u64 }
     struct Content { index: u32, bytes: Vec<u8> }
     struct Baseline { globals: Vec<Content> }
     struct Task { id: u64, depth: u32, forks: u32, route: u32, effort: u64, model: Vec<u64> }
@@ -33,13 +33,19 @@ stored! {
         order: Vec<u8>, path_length: u32, input: Vec<u8>, stub_calls: Vec<Content>, ending: PathEnding,
         result: Vec<u8>, changes: Vec<Content>,
     }
+    struct SetAside { task: u64, reason: String }
+    struct Summary { paths: u64, failures: u64, paths_per_worker: Vec<u64> }
+    struct Stopped { tasks: u64, summary: Summary }
+}
+
+superseded! {
+    struct Started { request: Request, identity: [u8; 32], shard: Shard, workers: u32, unix_milliseconds: u64 }
+    + { assumed: Vec::new() }
     struct Finished {
         task: u64, worker: u32, tests: Vec<PathTest>, spawned: Vec<Task>, open: Tally, exhausted: u32, queries: u64,
         hard_queries: Vec<String>,
     }
-    struct SetAside { task: u64, reason: String }
-    struct Summary { paths: u64, failures: u64, paths_per_worker: Vec<u64> }
-    struct Stopped { tasks: u64, summary: Summary }
+    + { assumed: alloc::vec![UNRECORDED_ASSUMPTIONS.into()] }
 }
 
 /// What a search's `identity` hashes of its options. Stored searches are found by it, so it must stay the same.

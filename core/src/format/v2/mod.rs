@@ -2,6 +2,7 @@
 
 mod alarms;
 mod jobs;
+pub(super) mod paths;
 mod results;
 mod setup;
 

@@ -11,7 +11,14 @@ const DEPTH: u32 = 5;
 
 fn new_search() -> Search {
     let (request, shard) = (Request::default(), Shard::ALONE);
-    Search::new(&Started { request, identity: [0; 32], shard, workers: WORKERS, unix_milliseconds: 0 })
+    Search::new(&Started {
+        request,
+        identity: [0; 32],
+        shard,
+        workers: WORKERS,
+        unix_milliseconds: 0,
+        assumed: Vec::new(),
+    })
 }
 
 fn report(finished: Finished) -> Report {

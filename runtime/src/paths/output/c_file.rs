@@ -78,9 +78,14 @@ impl CFile<'_, '_> {
             let guard = name.split('(').next().unwrap_or(name);
             lines.push(format!("#ifndef {guard}\n#define {name} {value}\n#endif"));
         }
-        lines.push("\n/* These warnings would be about being included here, not about the code. */".into());
+        lines.push(
+            "\n/* These would be about being included here, or would make a newer compiler refuse older C. */".into(),
+        );
         lines.push("#pragma GCC diagnostic push".into());
-        for warning in ["unused-function", "return-type", "missing-prototypes", "missing-declarations"] {
+        let old_c = ["implicit-function-declaration", "implicit-int", "int-conversion"];
+        for warning in
+            ["unused-function", "return-type", "missing-prototypes", "missing-declarations"].iter().chain(&old_c)
+        {
             lines.push(format!("#pragma GCC diagnostic ignored \"-W{warning}\""));
         }
         let path = unit.source.display().to_string();

@@ -7,13 +7,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSymbol};
 use spandrel_core::paths::Request;
 use spandrel_image::Image;
 use spandrel_image::signature::{self, Declarations};
 
+use super::caveats::Caveats;
 use super::compiler::{Compiler, Unit};
 use super::link::{self, Linked};
-use super::{inject, padding};
+use super::{inject, padding, unseen_calls};
 
 /// An ELF header up to the end of `e_type`, which is 1 for an object file.
 const ELF_TYPE_END: u64 = 18;
@@ -26,6 +28,7 @@ pub(super) struct Built {
     pub(super) linked: Linked,
     pub(super) units: Vec<Unit>,
     pub(super) environment: Vec<(&'static str, OsString)>,
+    pub(super) caveats: Caveats,
 }
 
 impl Built {
@@ -85,27 +88,43 @@ fn from_sources(
     identity: &mut blake3::Hasher,
 ) -> Result<Built> {
     let (mut inputs, mut units, mut libraries) = (Vec::new(), Vec::new(), Vec::new());
-    let mut padded = BTreeSet::new();
+    let (mut padded, mut caveats) = (BTreeSet::new(), Caveats::default());
+    let stubs: Vec<&str> = request.options.stubs.iter().map(|stub| stub.name.as_str()).collect();
+    let options = &request.options;
+    let wanted = [&options.function].into_iter().chain(&options.assume).chain(&options.oracle);
+    let wanted: Vec<&str> = wanted.filter_map(|name| name.rsplit(':').next()).collect();
+    let mut objects = Vec::new();
     for (index, file) in files.iter().enumerate() {
         let mut input = file.clone();
         match kind(file)? {
             Kind::Source => {
-                let unit = compiler.unit(file)?;
+                let unit = compiler.unit(file, &mut caveats)?;
                 input = folder.join(format!("{index}.o"));
                 compiler.compile_object(&unit, &input)?;
-                let mut object = fs::read(&input)?;
-                let names = padding::pad_variables(&mut object).unwrap_or_default();
-                padded.extend(names.into_iter().map(|name| (unit.source.clone(), name)));
-                fs::write(&input, object)?;
+                objects.push(input.clone());
                 units.push(unit);
             }
             Kind::Linked => libraries.push(file.clone()),
             Kind::Compiled => {}
         }
-        identity.update(&fs::read(&input)?);
         inputs.push(input.into_os_string());
     }
-    let stubs: Vec<&str> = request.options.stubs.iter().map(|stub| stub.name.as_str()).collect();
+    let lacks_function = objects.len() == files.len() && !define_all(&objects, &wanted)?;
+    for (unit, path) in units.iter_mut().zip(&objects) {
+        if lacks_function {
+            compiler.keep_unused_functions(unit, path)?;
+        }
+        unseen_calls::keep_calls(&stubs, compiler, unit, path, &mut caveats)?;
+        let mut object = fs::read(path)?;
+        let names = padding::pad_variables(&mut object).unwrap_or_default();
+        padded.extend(names.into_iter().map(|name| (unit.source.clone(), name)));
+        fs::write(path, object)?;
+    }
+    for input in &inputs {
+        identity.update(&fs::read(input)?);
+    }
+    // Of objects that are optimised at link time, only what is referred to is kept.
+    inputs.extend(wanted.iter().filter(|name| link::is_identifier(name)).map(|name| format!("-Wl,-u,{name}").into()));
     let linked = link::link(compiler, &inputs, &stubs, None, folder)?;
     let image = Image::open(&linked.path)?;
     let mut declarations = read_declarations(&image, &files[0])?;
@@ -129,12 +148,25 @@ fn from_sources(
         }
     }
     declarations.variables.sort_by_key(|variable| variable.offset);
-    Ok(Built { image, declarations, linked, units, environment: vec![library_path(&libraries)] })
+    Ok(Built { image, declarations, linked, units, environment: vec![library_path(&libraries)], caveats })
+}
+
+fn define_all(objects: &[PathBuf], names: &[&str]) -> Result<bool> {
+    let mut missing = names.to_vec();
+    for path in objects {
+        let bytes = fs::read(path)?;
+        let file = object::File::parse(&bytes[..]).context("the compiler has made no object file")?;
+        missing.retain(|name| !file.symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok(name)));
+    }
+    Ok(missing.is_empty())
 }
 
 fn from_binary(file: &Path, compiler: &Compiler, folder: &Path, identity: &mut blake3::Hasher) -> Result<Built> {
     let image = Image::open(file)?;
     identity.update(&image.hash());
+    if let Ok(Some(supplement)) = image.supplementary_debug_file() {
+        identity.update(&fs::read(supplement)?);
+    }
     let declarations = read_declarations(&image, file)?;
     let mut environment = vec![library_path(&[file.to_owned()])];
     let linked = if image.interpreter().is_some() || inject::load_of_main(&image).is_some() {
@@ -147,13 +179,11 @@ fn from_binary(file: &Path, compiler: &Compiler, folder: &Path, identity: &mut b
         let search = [OsStr::new("-Wl,-rpath-link,"), &environment[0].1].join(OsStr::new(""));
         link::link(compiler, &["-Wl,--no-as-needed".into(), search, copy.into()], &[], Some(&declarations), folder)?
     };
-    Ok(Built { image, declarations, linked, units: Vec::new(), environment })
+    Ok(Built { image, declarations, linked, units: Vec::new(), environment, caveats: Caveats::default() })
 }
 
 fn read_declarations(image: &Image, named: &Path) -> Result<Declarations> {
-    let separate = image.debug_file().filter(|file| file != image.path()).map(fs::read).transpose()?;
-    let declarations = Declarations::read(separate.as_deref().unwrap_or(image.data()))
-        .with_context(|| format!("cannot read {}", named.display()))?;
+    let declarations = Declarations::read(image).with_context(|| format!("cannot read {}", named.display()))?;
     ensure!(
         image.debug_file().is_some(),
         "{} has no debug information; build it with -g and do not strip it, or give the source file",

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde_json::Value;
 use spandrel_core::paths::Request;
 
+use super::caveats::Caveats;
+use super::database::{self, Entry};
+use super::flags::{self, LeftOut};
 use crate::terminal::{note, printable_path};
 
 /// Of a compiler's complaint.
@@ -15,11 +17,16 @@ const MAX_LINES: usize = 40;
 
 /// Without the first, a `static inline` function that nothing calls has no code.
 const C_FLAGS: [&str; 4] = ["-fkeep-inline-functions", "-Wno-error", "-x", "c"];
+/// Errors since clang 16 and gcc 14, which the project's own compiler may let pass.
+const OLD_C: [&str; 3] =
+    ["-Wno-error=implicit-function-declaration", "-Wno-error=implicit-int", "-Wno-error=int-conversion"];
 /// Machine code does not say which member or row an index is meant for, so the compiler checks those. The canary puts
 /// unused bytes behind a frame's last array, and a section of its own lets a global be padded. None of this adds
 /// a branch that can go two ways without a crash.
 const BOUNDS_CHECKS: [&str; 4] =
     ["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-fstack-protector-strong", "-fdata-sections"];
+/// Their run-time libraries take over the allocator and much of the address space.
+const UNUSABLE_SANITIZERS: [&str; 6] = ["address", "hwaddress", "memory", "thread", "dataflow", "fuzzer"];
 
 /// How one source file is compiled.
 #[derive(Clone, Debug)]
@@ -27,42 +34,98 @@ pub(in crate::paths) struct Unit {
     pub(in crate::paths) source: PathBuf,
     pub(in crate::paths) directory: PathBuf,
     pub(in crate::paths) flags: Vec<String>,
+    pub(super) keeps_unused: bool,
+}
+
+impl Unit {
+    pub(super) fn is_assembly(&self) -> bool {
+        self.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("s"))
+    }
 }
 
 pub(super) struct Compiler<'a> {
     request: &'a Request,
-    database: Vec<Unit>,
+    /// The request's, with what makes them fit for a search.
+    flags: Vec<String>,
+    database: Vec<Entry>,
 }
 
 impl<'a> Compiler<'a> {
     pub(super) fn new(request: &'a Request) -> Result<Self> {
+        let directory = Path::new(&request.directory);
         let read = |name: &String| {
-            read_database(&Path::new(&request.directory).join(name))
-                .with_context(|| format!("cannot use {name} for --compile-commands"))
+            database::read(&directory.join(name)).with_context(|| format!("cannot use {name} for --compile-commands"))
         };
-        Ok(Self { request, database: request.compile_commands.as_ref().map(read).transpose()?.unwrap_or_default() })
+        let database = request.compile_commands.as_ref().map(read).transpose()?.unwrap_or_default();
+        let mut flags = database::expand_response_files(&request.flags, directory)?;
+        let words = || request.compiler.iter().chain(&flags);
+        let sanitizers =
+            || words().filter_map(|word| word.strip_prefix("-fsanitize=")).flat_map(|list| list.split(','));
+        if let Some(name) = sanitizers().find(|name| UNUSABLE_SANITIZERS.contains(name)) {
+            bail!("a search cannot run under -fsanitize={name}; leave it out here, and compile tests.c with it");
+        }
+        // A check that only prints would make no crash, and its printing would be searched.
+        if sanitizers().any(|name| !matches!(name, "bounds" | "leak"))
+            && !words().any(|word| word.starts_with("-fsanitize") && word.contains("-trap"))
+        {
+            flags.push("-fsanitize-undefined-trap-on-error".into());
+        }
+        Ok(Self { request, flags, database })
     }
 
-    pub(super) fn unit(&self, source: &Path) -> Result<Unit> {
+    pub(super) fn unit(&self, source: &Path, caveats: &mut Caveats) -> Result<Unit> {
         let directory = Path::new(&self.request.directory);
         let source = directory.join(source).components().collect::<PathBuf>();
         let Some(database) = &self.request.compile_commands else {
-            return Ok(Unit { source, directory: directory.into(), flags: self.request.flags.clone() });
+            return Ok(Unit { source, directory: directory.into(), flags: self.flags.clone(), keeps_unused: false });
         };
-        let real = source.canonicalize().ok();
-        let listed = self.database.iter().find(|unit| unit.source.canonicalize().ok() == real);
-        let listed = listed
-            .with_context(|| format!("{database} has no entry for {}; add one, or use -D and -I", source.display()))?;
-        let flags = listed.flags.iter().cloned().chain(absolute_includes(&self.request.flags, directory)).collect();
-        Ok(Unit { source, directory: listed.directory.clone(), flags })
+        let (real, name) = (source.canonicalize().ok(), source.display());
+        let listed = self.database.iter().find(|entry| entry.source.canonicalize().ok() == real);
+        let listed =
+            listed.with_context(|| format!("{database} has no entry for {name}; add one, or use -D and -I"))?;
+        let words = database::expand_response_files(&listed.words, &listed.directory).unwrap_or_else(|error| {
+            caveats.errors.push(format!("{database} cannot be used for {name}: {error:#}"));
+            listed.words.clone()
+        });
+        let (mut flags, LeftOut { target, unknown, needed }) = flags::sort(&words);
+        caveats.errors.extend(needed.iter().map(|flag| {
+            format!("{database} compiles {name} with `{flag}`, which a search cannot do; give its flags by -D and -I")
+        }));
+        caveats.assumed.extend(target.map(|target| {
+            format!("this machine's types hold in place of those of `{target}`: 64-bit long and pointers, signed char")
+        }));
+        caveats.assumed.extend(
+            unknown
+                .iter()
+                .filter(|flag| !self.flags.contains(flag))
+                .map(|flag| format!("`{flag}` in {database} changes nothing; to compile with it, give it after --")),
+        );
+        flags.extend(absolute_includes(&self.flags, directory));
+        Ok(Unit { source, directory: listed.directory.clone(), flags, keeps_unused: false })
     }
 
     /// Compiles `input` with the flags of `unit`, and gives what the compiler printed as its result.
     pub(super) fn compile(&self, unit: &Unit, input: &Path, arguments: &[&OsStr]) -> Result<Vec<u8>> {
+        let is_cpp =
+            unit.source.extension().is_some_and(|it| ["cc", "cpp", "cxx", "c++", "C"].iter().any(|cpp| it == *cpp));
+        self.try_compile(unit, input, arguments)?.map_err(|words| match is_cpp {
+            true => anyhow!("{} is C++, and a search takes only C source", unit.source.display()),
+            false => anyhow!("{} does not compile:\n{}", unit.source.display(), shorten(&words)),
+        })
+    }
+
+    /// The inner error is the compiler's words.
+    pub(super) fn try_compile(
+        &self,
+        unit: &Unit,
+        input: &Path,
+        arguments: &[&OsStr],
+    ) -> Result<Result<Vec<u8>, String>> {
         let mut command = self.command(&unit.directory)?;
-        command.args(["-O0", "-g"]).args(&unit.flags).args(arguments).arg(input);
-        self.run(&mut command)?
-            .map_err(|words| anyhow!("{} does not compile:\n{}", unit.source.display(), shorten(&words)))
+        command.args(["-O0", "-g"]).args(&unit.flags).args(OLD_C).args(unit.keeps_unused.then_some("-femit-all-decls"));
+        // At link time the optimiser would drop a function that nothing calls.
+        command.args(unit.flags.iter().any(|flag| flag.starts_with("-flto")).then_some("-fno-lto"));
+        self.run(command.args(arguments).arg(input))
     }
 
     pub(super) fn compile_object(&self, unit: &Unit, output: &Path) -> Result<()> {
@@ -71,7 +134,7 @@ impl<'a> Compiler<'a> {
                 flags.iter().chain(&["-c", "-o"]).map(OsStr::new).chain([output.as_os_str()]).collect();
             self.compile(unit, &unit.source, &arguments).map(drop)
         };
-        if unit.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("s")) {
+        if unit.is_assembly() {
             return attempt(&[]);
         }
         // The checks would change what an optimiser makes of the code.
@@ -89,10 +152,21 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
+    /// Compiles `unit` again, with the static functions that nothing calls. Only clang needs that, and only clang knows
+    /// the flag.
+    pub(super) fn keep_unused_functions(&self, unit: &mut Unit, object: &Path) -> Result<()> {
+        let (whole, other) = (Unit { keeps_unused: true, ..unit.clone() }, object.with_extension("whole.o"));
+        if !unit.is_assembly() && self.compile_object(&whole, &other).is_ok() {
+            std::fs::rename(other, object)?;
+            *unit = whole;
+        }
+        Ok(())
+    }
+
     /// The inner error is the linker's words.
     pub(super) fn link(&self, inputs: &[&OsStr], output: &Path) -> Result<Result<(), String>> {
         let mut command = self.command(Path::new(&self.request.directory))?;
-        command.env("LC_ALL", "C").args(inputs).args(&self.request.flags).args(["-w", "-lm", "-o"]).arg(output);
+        command.env("LC_ALL", "C").args(inputs).args(&self.flags).args(["-w", "-lm", "-o"]).arg(output);
         Ok(self.run(&mut command)?.map(drop))
     }
 
@@ -127,52 +201,4 @@ fn absolute_includes(flags: &[String], directory: &Path) -> Vec<String> {
         _ => flag.clone(),
     };
     flags.iter().enumerate().map(absolute).collect()
-}
-
-fn read_database(path: &Path) -> Result<Vec<Unit>> {
-    let path = if path.is_dir() { path.join("compile_commands.json") } else { path.to_owned() };
-    let Value::Array(entries) = serde_json::from_slice(&std::fs::read(&path)?)? else { bail!("it is not a list") };
-    let unit = |entry: &Value| {
-        let directory = path.parent()?.join(entry["directory"].as_str()?);
-        let source = directory.join(entry["file"].as_str()?);
-        let words = match entry["arguments"].as_array() {
-            Some(words) => words.iter().map(|word| word.as_str().map(String::from)).collect::<Option<_>>()?,
-            None => shlex::split(entry["command"].as_str()?)?,
-        };
-        Some(Unit { source, directory, flags: language_flags(words) })
-    };
-    let units: Option<_> = entries.iter().map(unit).collect();
-    units.context("each entry needs \"directory\", \"file\", and \"arguments\" or \"command\"")
-}
-
-/// The flags that say what the source means. The rest may be for another compiler or processor, or write files.
-fn language_flags(words: Vec<String>) -> Vec<String> {
-    const WITH_VALUE: [&str; 8] = ["-D", "-U", "-I", "-include", "-imacros", "-isystem", "-iquote", "-idirafter"];
-    const ALONE: [&str; 14] = [
-        "-ansi",
-        "-pthread",
-        "-fsigned-char",
-        "-funsigned-char",
-        "-fshort-enums",
-        "-fshort-wchar",
-        "-fwrapv",
-        "-fcommon",
-        "-ffreestanding",
-        "-fno-builtin",
-        "-fpack-struct",
-        "-fms-extensions",
-        "-fgnu89-inline",
-        "-fno-strict-aliasing",
-    ];
-    let (mut flags, mut words) = (Vec::new(), words.into_iter());
-    while let Some(word) = words.next() {
-        if WITH_VALUE.contains(&word.as_str()) {
-            flags.extend([word].into_iter().chain(words.next()));
-        } else if ALONE.contains(&word.as_str())
-            || WITH_VALUE.iter().chain(&["-std="]).any(|start| word.starts_with(start))
-        {
-            flags.push(word);
-        }
-    }
-    flags
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use spandrel_explorer::paths::BOUNDS_HANDLER;
+use spandrel_image::Image;
 use spandrel_image::signature::Declarations;
 
 use super::compiler::{Compiler, shorten};
@@ -47,7 +48,7 @@ pub(super) fn link(
     };
     require(attempt(&linked)?)?;
     // Only the debug information of a linked file tells a variable from a function.
-    let own = Declarations::read(&fs::read(&linked.path)?)?;
+    let own = Declarations::read(&Image::open(&linked.path)?)?;
     let declarations = library.unwrap_or(&own);
     for external in &declarations.externals {
         if linked.functions.remove(&external.name) {

@@ -1,11 +1,15 @@
 //! From the files that the user names to a program with the harness in it, and a plan for calling the function.
 
 mod build;
+mod caveats;
 mod compiler;
+mod database;
+mod flags;
 mod inject;
 mod link;
 mod padding;
 mod stubs;
+mod unseen_calls;
 
 use std::ffi::OsString;
 use std::fs;
@@ -14,13 +18,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use spandrel_context::PathOptions;
 use spandrel_core::paths::Request;
 use spandrel_core::system_test::Variable;
 use spandrel_explorer::paths::{Plan, PlanError, find_function};
 use spandrel_image::Image;
+use spandrel_image::signature::{Declarations, Function};
 use tempfile::TempDir;
 
 use build::Built;
+use caveats::Caveats;
 use compiler::Compiler;
 pub(super) use compiler::Unit;
 
@@ -50,6 +57,7 @@ pub(super) struct Subject {
     pub(super) unit: Unit,
     pub(super) undefined_functions: Vec<String>,
     pub(super) undefined_variables: Vec<(String, u64)>,
+    pub(super) caveats: Caveats,
     pub(super) identity: [u8; 32],
     _folder: TempDir,
 }
@@ -65,7 +73,7 @@ impl Subject {
         }
         let mut identity = blake3::Hasher::new();
         identity.update(spandrel_core::format::options_text(options).as_bytes());
-        let Built { image, mut declarations, linked, mut units, environment } =
+        let Built { image, mut declarations, linked, mut units, environment, mut caveats } =
             Built::of(request, &compiler, folder.path(), &mut identity)?;
 
         let function = match find_function(&declarations, &options.function, None) {
@@ -79,11 +87,13 @@ impl Subject {
             }
             found => found?,
         };
+        caveats.errors.extend(errors_of_debug_information(function, options, &declarations, &units, &image));
         let is_own = |unit: &Unit| unit.source == function.unit;
         let unit = units.iter().find(|unit| is_own(unit)).cloned().unwrap_or_else(|| Unit {
             source: function.unit.clone(),
             directory: request.directory.clone().into(),
             flags: request.flags.clone(),
+            keeps_unused: false,
         });
         units.retain(|unit| !is_own(unit));
         units.insert(0, unit.clone());
@@ -95,7 +105,15 @@ impl Subject {
             let is_needed =
                 [Some(&options.function), options.assume.as_ref(), options.oracle.as_ref()].contains(&Some(&stub.name));
             ensure!(!is_needed, "`{}` cannot be both run and stubbed; leave out its --stub", stub.name);
-            signatures.push(stubs::signature(stub, &mut declarations, &compiler, &units, &called, folder.path())?);
+            signatures.push(stubs::signature(
+                stub,
+                &mut declarations,
+                &compiler,
+                &units,
+                &called,
+                folder.path(),
+                &mut caveats,
+            )?);
         }
         let plan = Plan::new(declarations, options, &signatures)?;
 
@@ -114,6 +132,7 @@ impl Subject {
             unit,
             undefined_functions: linked.functions.into_iter().collect(),
             undefined_variables: linked.variables,
+            caveats,
             identity: identity.finalize().into(),
             _folder: folder,
         })
@@ -126,4 +145,32 @@ impl Subject {
             |name: &str| STATELESS_IMPORTS.iter().any(|start| name.starts_with(start)) && name != "memalign";
         self.image.imports().iter().any(|import| !is_stateless(&import.name))
     }
+}
+
+/// `units` are those that were compiled here.
+fn errors_of_debug_information(
+    function: &Function,
+    options: &PathOptions,
+    declarations: &Declarations,
+    units: &[Unit],
+    image: &Image,
+) -> Vec<String> {
+    let stubs: Vec<&str> = options.stubs.iter().map(|stub| stub.name.as_str()).collect();
+    let defined = stubs.iter().filter_map(|name| find_function(declarations, name, Some(&function.unit)).ok());
+    let has_our_level = |unit: &&Unit| !unit.flags.iter().any(|flag| flag.starts_with("-g"));
+    let is_bare =
+        |it: &&Function| !it.has_types && !units.iter().filter(has_our_level).any(|unit| unit.source == it.unit);
+    let bare = defined.chain([function]).filter(is_bare).map(|Function { name, .. }| {
+        format!(
+            "the debug information of `{name}` has no types, as with -g1; build its file with -g, or give its source"
+        )
+    });
+    let copied = stubs.iter().filter_map(|name| {
+        let holder = &unseen_calls::holder_of_copy(name, &stubs, function, declarations, image)?.name;
+        Some(format!(
+            "a stub cannot replace `{name}`, since the compiler has put a copy of it in `{holder}`; build with -O0 and \
+             without always_inline"
+        ))
+    });
+    bare.chain(copied).collect()
 }

@@ -8,8 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use spandrel_context::StubOption;
 use spandrel_explorer::paths::{PlanError, StubSignature, find_function};
+use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Prototype, Type};
 
+use super::caveats::Caveats;
 use super::compiler::{Compiler, Unit};
 use crate::paths::harness::STUB_PATCH;
 
@@ -23,6 +25,7 @@ pub(super) fn signature(
     units: &[Unit],
     known: &[String],
     folder: &Path,
+    caveats: &mut Caveats,
 ) -> Result<StubSignature> {
     let beside = units.first().map(|unit| unit.source.as_path());
     let (prototype, mut names) = match find_function(declarations, &option.name, beside) {
@@ -35,7 +38,13 @@ pub(super) fn signature(
         }
         Err(PlanError::Unknown { .. }) => {
             let found = units.iter().find_map(|unit| probe(&option.name, declarations, compiler, unit, folder));
-            found.ok_or_else(|| {
+            let implicit = || {
+                units.iter().find(|unit| calls_undeclared(&option.name, compiler, unit))?;
+                caveats.assumed.push(format!("`{}`, which is called without a declaration, returns int", option.name));
+                let returns = declarations.types.add(Type::Integer { name: "int".into(), size: 4, signed: true });
+                Some((Prototype { returns, parameters: Vec::new(), variadic: false }, Vec::new()))
+            };
+            found.or_else(implicit).ok_or_else(|| {
                 let defined = declarations.functions.iter().map(|function| &function.name);
                 PlanError::unknown("declaration of a function", &option.name, defined.chain(known).map(String::as_str))
             })?
@@ -57,6 +66,17 @@ pub(super) fn signature(
     Ok(StubSignature { outs: option.outs.iter().map(position).collect::<Result<_>>()?, prototype })
 }
 
+/// A declaration inside a block escapes the probe too, but then the compiler has nothing to complain of.
+fn calls_undeclared(name: &str, compiler: &Compiler, unit: &Unit) -> bool {
+    const WARNING: &str = "implicit-function-declaration";
+    let arguments = ["-fsyntax-only".into(), format!("-Werror={WARNING}")];
+    let Ok(Err(words)) = compiler.try_compile(unit, &unit.source, &arguments.each_ref().map(OsStr::new)) else {
+        return false;
+    };
+    let quoted = |line: &str| Some(line.split(['\'', '‘', '’']).nth(1)?.to_owned());
+    words.lines().filter(|line| line.contains(WARNING)).filter_map(quoted).any(|called| called == name)
+}
+
 /// The prototype, and the words in the declaration of each parameter.
 fn probe(
     name: &str,
@@ -70,7 +90,7 @@ fn probe(
     let included = ["-w".as_ref(), "-include".as_ref(), unit.source.as_os_str()];
     let shared = ["-shared", "-fPIC", "-nostdlib", "-o"].map(OsStr::new);
     compiler.compile(unit, &source, &[&included[..], &shared, &[library.as_os_str()]].concat()).ok()?;
-    let variables = declarations.read_foreign_variables(&fs::read(&library).ok()?).ok()?;
+    let variables = declarations.read_foreign_variables(&Image::open(&library).ok()?).ok()?;
     let types = &declarations.types;
     let Type::Pointer(target) = types.get(variables.iter().find(|variable| variable.name == PROBE)?.ty) else {
         return None;

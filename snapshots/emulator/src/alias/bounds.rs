@@ -29,6 +29,9 @@ impl Machine<'_> {
         self.cpu.bounds = Some(bounds);
         let holds = bounds.holds(address.bits, size);
         let (least, most) = self.interval(address);
+        if !bounds.declared && least != most {
+            self.note_unbounded_access(at, address.bits);
+        }
         if !(bounds.holds(least, size) && bounds.holds(most, size)) {
             let safe = self.within(bounds, address, size);
             let (range, declared) = (bounds.start..bounds.end, bounds.declared);

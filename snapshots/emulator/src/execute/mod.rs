@@ -73,7 +73,11 @@ impl Machine<'_> {
             Kind::Move => compute!(Kind::Move),
             Kind::Add => compute!(Kind::Add),
             Kind::Sub => compute!(Kind::Sub),
-            Kind::And => compute!(Kind::And),
+            Kind::And => {
+                let result = compute!(Kind::And);
+                self.note_address_use(op, index, a, b);
+                result
+            }
             Kind::Or => compute!(Kind::Or),
             Kind::Xor => compute!(Kind::Xor),
             Kind::Mul => compute!(Kind::Mul),
@@ -85,7 +89,11 @@ impl Machine<'_> {
             Kind::Field => compute!(Kind::Field),
             Kind::Insert => compute!(Kind::Insert),
             Kind::Select => compute!(Kind::Select),
-            Kind::Rare(operation) => compute!(Kind::Rare(operation)),
+            Kind::Rare(operation) => {
+                let result = compute!(Kind::Rare(operation));
+                self.note_address_use(op, index, a, b);
+                result
+            }
             Kind::Lanes(operation) => compute!(Kind::Lanes(operation)),
             Kind::Float(operation) => compute!(Kind::Float(operation)),
             Kind::Load => {
@@ -116,6 +124,7 @@ impl Machine<'_> {
                         cpu.exprs[slot.index()] = None;
                     }
                 }
+                self.note_address_use(op, index, a, b);
                 if self.watch.comparisons && op.is_recorded() {
                     self.record_comparison(index);
                 }
@@ -145,9 +154,9 @@ impl Machine<'_> {
             Kind::NativeIfRounding => return cpu.rounds_as_usual().then_some(index + 1),
             Kind::Syscall | Kind::Native | Kind::Refuse | Kind::Trap(_) => return None,
         };
-        cpu.bits[op.dst.index()] = result;
+        self.cpu.bits[op.dst.index()] = result;
         if TAINTED {
-            cpu.exprs[op.dst.index()] = None;
+            self.cpu.exprs[op.dst.index()] = None;
         }
         Some(index + 1)
     }

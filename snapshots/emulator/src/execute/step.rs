@@ -28,6 +28,7 @@ impl Machine<'_> {
             self.back_off(op, index);
         }
         let [a, b, c] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
+        self.note_symbolic_address_use(op, index, a, b.bits);
         match op.kind {
             Kind::Load | Kind::Store => self.access(op, index, reported)?,
             Kind::SetFlags(flags) => {
@@ -91,6 +92,9 @@ impl Machine<'_> {
                 }
                 self.cpu.position = Position::Before(a.bits);
                 return if self.transfer(transfer) { Err(Stop::Returned) } else { self.block(a.bits, at) };
+            }
+            Kind::Syscall if self.log.stops_at_syscalls && !reported => {
+                return Err(Stop::Syscall { number: self.cpu.bits[Slot::RAX.index()] as u32 });
             }
             Kind::Syscall => self.syscall(at)?,
             Kind::Native => self.run_natively(op.imm as usize, a)?,
@@ -200,6 +204,7 @@ impl Machine<'_> {
         } else {
             self.load_within(bounds, address, size).map(|word| self.cpu.set(op.dst, word))
         };
+        self.note_unwritten_access(at, address.bits..address.bits.saturating_add(size.into()));
         done.map_err(|error| self.access_fault(at, error))
     }
 

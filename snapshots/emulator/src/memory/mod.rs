@@ -3,6 +3,7 @@
 mod areas;
 mod quick;
 mod undo;
+mod unwritten;
 
 use std::ops::Range;
 
@@ -45,7 +46,7 @@ struct Frame {
     cells: Vec<Cell>,
     page: u64,
     holds_code: bool,
-    /// No byte of it has ever been symbolic or in a redzone.
+    /// No byte of it has ever been symbolic, in a redzone or marked as unwritten.
     is_plain: bool,
 }
 
@@ -55,6 +56,8 @@ struct Line {
     symbolic: u64,
     /// A bit for each byte that has ever been in a redzone. It only sends an access the slow way.
     poisoned: u64,
+    /// A bit for each byte whose reading is noted until it is written.
+    unwritten: u64,
     /// The epoch in which the line was last saved to the undo log.
     saved_in: u64,
 }
@@ -80,6 +83,10 @@ pub(crate) struct Memory<'a> {
     readable: Box<[Recent; RECENT_PAGES]>,
     writable: Box<[Recent; RECENT_PAGES]>,
     log: UndoLog,
+    /// Sorted. A page that is first touched starts as unwritten where it lies in one.
+    watched: Vec<Range<u64>>,
+    /// The first unwritten byte of each read that met one, since they were last taken.
+    pub(crate) unwritten_reads: Vec<u64>,
     /// Bytes that were decoded have changed since.
     pub(crate) code_changed: bool,
     /// The last access failed for want of frames.
@@ -115,6 +122,8 @@ impl<'a> Memory<'a> {
             readable: Box::new([NO_PAGE; RECENT_PAGES]),
             writable: Box::new([NO_PAGE; RECENT_PAGES]),
             log: UndoLog::default(),
+            watched: Vec::new(),
+            unwritten_reads: Vec::new(),
             code_changed: false,
             exhausted: false,
         }
@@ -126,6 +135,7 @@ impl<'a> Memory<'a> {
         let mut concrete = true;
         for (start, piece) in pieces(address, size.into()) {
             let frame = self.frame_to_read(start)?;
+            self.note_read(frame, start, piece.len());
             let frame = &self.frames[frame];
             let first = start as usize % PAGE_SIZE;
             let symbolic = frame.lines[first / LINE].symbolic;
@@ -169,6 +179,7 @@ impl<'a> Memory<'a> {
         let mut symbolic = 0;
         for (start, piece) in pieces(address, bytes.len()) {
             let frame = self.frame_to_read(start)?;
+            self.note_read(frame, start, piece.len());
             let frame = &self.frames[frame];
             let (offset, size) = (start as usize % PAGE_SIZE, piece.len());
             bytes[piece].copy_from_slice(&frame.bytes[offset..offset + size]);
@@ -185,6 +196,7 @@ impl<'a> Memory<'a> {
             self.log.save_line(frame, index, offset / LINE);
             frame.bytes[offset..offset + size].copy_from_slice(&bytes[piece]);
             frame.lines[offset / LINE].symbolic &= !byte_mask(offset, size);
+            frame.lines[offset / LINE].unwritten &= !byte_mask(offset, size);
         }
         Ok(())
     }
@@ -245,7 +257,7 @@ impl<'a> Memory<'a> {
         Recent { page, frame: frame as u32, is_plain }
     }
 
-    /// The frame, for marking bytes as symbolic or poisoned.
+    /// The frame, for marking bytes as symbolic, poisoned or unwritten.
     fn frame_to_mark(&mut self, frame: usize) -> &mut Frame {
         let frame = &mut self.frames[frame];
         if std::mem::take(&mut frame.is_plain) {
@@ -310,6 +322,7 @@ impl<'a> Memory<'a> {
         }
         self.table.insert(page, index);
         self.touched.insert(page);
+        self.mark_watched(index);
         Ok(index)
     }
 }

@@ -1,8 +1,9 @@
-//! Reads and writes of concrete bytes outside redzones. Anything else, a fault too, is declined.
+//! Reads and writes of concrete bytes outside redzones. Anything else is declined, as are a fault and a read of
+//! unwritten bytes.
 
 use spandrel_context::PAGE_SIZE;
 
-use super::{LINE, Memory, PAGE, RECENT_PAGES, Recent, byte_mask, pieces};
+use super::{LINE, Line, Memory, PAGE, RECENT_PAGES, Recent, byte_mask, pieces};
 
 /// The recent page that holds `address`, if there is one, and the offset in it.
 #[inline(always)]
@@ -22,7 +23,7 @@ impl Memory<'_> {
         };
         let frame = self.frames.get(recent.frame as usize)?;
         let line = &frame.lines[offset / LINE];
-        if !recent.is_plain && (line.symbolic | line.poisoned) & byte_mask(offset, SIZE) != 0 {
+        if !recent.is_plain && (line.symbolic | line.poisoned | line.unwritten) & byte_mask(offset, SIZE) != 0 {
             return None;
         }
         let mut bytes = [0; 8];
@@ -40,6 +41,7 @@ impl Memory<'_> {
             let line = &mut frame.lines[offset / LINE];
             if line.saved_in == self.log.epoch && line.poisoned == 0 {
                 line.symbolic &= !byte_mask(offset, SIZE);
+                line.unwritten &= !byte_mask(offset, SIZE);
                 frame.bytes.get_mut(offset..offset + SIZE)?.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
                 return Some(());
             }
@@ -50,24 +52,25 @@ impl Memory<'_> {
     #[cold]
     fn read_plain(&mut self, address: u64, size: usize) -> Option<u64> {
         let mut bytes = [0; 8];
-        let is_plain = self.avoids_redzones(address, size) && self.read_concrete(address, &mut bytes[..size]).ok()?;
+        let is_plain = self.avoids(address, size, |line| line.poisoned | line.unwritten)
+            && self.read_concrete(address, &mut bytes[..size]).ok()?;
         is_plain.then_some(u64::from_le_bytes(bytes))
     }
 
     #[cold]
     fn write_plain(&mut self, address: u64, size: usize, bits: u64) -> Option<()> {
-        let is_written =
-            self.avoids_redzones(address, size) && self.write_concrete(address, &bits.to_le_bytes()[..size]).is_ok();
+        let is_written = self.avoids(address, size, |line| line.poisoned)
+            && self.write_concrete(address, &bits.to_le_bytes()[..size]).is_ok();
         (is_written && !self.code_changed).then_some(())
     }
 
     /// False also if the bytes are not mapped.
     #[inline]
-    fn avoids_redzones(&mut self, address: u64, size: usize) -> bool {
+    fn avoids(&mut self, address: u64, size: usize, marks: impl Fn(&Line) -> u64) -> bool {
         pieces(address, size).all(|(start, piece)| {
             let offset = start as usize % PAGE_SIZE;
-            let poisoned = self.frame_to_read(start).map(|frame| self.frames[frame].lines[offset / LINE].poisoned);
-            poisoned.is_ok_and(|poisoned| poisoned & byte_mask(offset, piece.len()) == 0)
+            let marked = self.frame_to_read(start).map(|frame| marks(&self.frames[frame].lines[offset / LINE]));
+            marked.is_ok_and(|marked| marked & byte_mask(offset, piece.len()) == 0)
         })
     }
 }

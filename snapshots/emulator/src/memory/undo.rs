@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Areas, Cell, Frame, LINE, Memory, PAGE};
+use super::{Areas, Cell, Frame, LINE, Line, Memory, PAGE};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
@@ -12,7 +12,7 @@ pub(crate) struct Mark {
 
 enum Entry {
     /// The cells of its symbolic bytes are on the log's stack of cells.
-    Line { frame: usize, line: usize, bytes: [u8; LINE], symbolic: u64 },
+    Line { frame: usize, line: usize, bytes: [u8; LINE], symbolic: u64, unwritten: u64 },
     /// `range` was mapped anew, and lost the frames `removed`.
     Areas { areas: Areas, range: Range<u64>, removed: Vec<usize> },
     /// `range` got another protection.
@@ -40,10 +40,10 @@ impl UndoLog {
     #[inline]
     pub(super) fn save_line(&mut self, frame: &mut Frame, index: usize, line: usize) {
         if std::mem::replace(&mut frame.lines[line].saved_in, self.epoch) != self.epoch {
-            let symbolic = frame.lines[line].symbolic;
+            let Line { symbolic, unwritten, .. } = frame.lines[line];
             self.cells.extend(ones(symbolic).map(|byte| frame.cells[line * LINE + byte]));
             let bytes = frame.bytes.as_chunks().0[line];
-            self.entries.push(Entry::Line { frame: index, line, bytes, symbolic });
+            self.entries.push(Entry::Line { frame: index, line, bytes, symbolic, unwritten });
         }
     }
 
@@ -73,10 +73,10 @@ impl Memory<'_> {
         self.log.epoch += 1;
         while self.log.entries.len() > mark.entries {
             match self.log.entries.pop().expect("the log is longer than the mark") {
-                Entry::Line { frame, line, bytes, symbolic } => {
+                Entry::Line { frame, line, bytes, symbolic, unwritten } => {
                     let frame = &mut self.frames[frame];
                     frame.bytes.as_chunks_mut().0[line] = bytes;
-                    frame.lines[line].symbolic = symbolic;
+                    (frame.lines[line].symbolic, frame.lines[line].unwritten) = (symbolic, unwritten);
                     let first = self.log.cells.len() - symbolic.count_ones() as usize;
                     for (byte, cell) in ones(symbolic).zip(self.log.cells.drain(first..)) {
                         frame.cells[line * LINE + byte] = cell;
@@ -101,7 +101,7 @@ impl Memory<'_> {
         let mut cells = self.log.cells[mark.cells..].iter();
         let mut lines: Vec<(u64, u64)> = Vec::new();
         for entry in &self.log.entries[mark.entries..] {
-            let &Entry::Line { frame: index, line, ref bytes, symbolic } = entry else { continue };
+            let &Entry::Line { frame: index, line, ref bytes, symbolic, .. } = entry else { continue };
             let frame = &self.frames[index];
             let mut changed = symbolic ^ frame.lines[line].symbolic;
             for (byte, old) in bytes.iter().enumerate() {

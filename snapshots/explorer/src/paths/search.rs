@@ -14,7 +14,7 @@ use spandrel_image::Image;
 
 use super::record::{self, Recorder, WITHIN_PAGE};
 use super::walk::{Checkpoint, Crash, End, Event, Walker};
-use super::{Placement, Plan, PlanError, judge};
+use super::{Assumption, Placement, Plan, PlanError, judge};
 
 /// Larger tasks would cost less for each path, but load the workers less evenly.
 const PATHS_PER_TASK: u32 = 16;
@@ -34,6 +34,8 @@ pub struct Found {
     pub samples: Vec<(usize, Vec<Edge>)>,
     pub spawned: Vec<Task>,
     pub open: Tally,
+    /// Those that this searcher has not reported before.
+    pub assumed: Vec<Assumption>,
     pub exhausted: u32,
     /// One of the spawned tasks goes on with a path that this one began.
     pub has_paused_path: bool,
@@ -85,6 +87,7 @@ impl<'a> Searcher<'a> {
     ) -> Result<Self, PlanError> {
         let mut walker = Walker::new(plan, image, placement, context, pulse);
         let recorder = Recorder::new(&mut walker);
+        walker.watch_for_assumptions();
         let refused = plan.assume.as_ref().filter(|call| !judge::assume(&mut walker, call));
         let first_open = take_open(&mut walker);
         if let Some(call) = refused {
@@ -129,6 +132,7 @@ impl<'a> Searcher<'a> {
         let statistics = std::mem::take(&mut self.walker.statistics);
         Found {
             open,
+            assumed: self.walker.take_assumptions(),
             queries: statistics.queries,
             hard_queries: statistics.hard_queries,
             ..std::mem::take(&mut self.found)

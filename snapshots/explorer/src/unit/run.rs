@@ -161,6 +161,7 @@ impl Unit<'_> {
                     scope.close(machine);
                 }
                 Stop::Fault { kind, at, .. } => return End::Fault(kind, at),
+                Stop::Syscall { .. } => {}
                 Stop::OffRecord { number, .. } => {
                     self.tally.add(&format!("explorer: a unit run ended at system call {number}"), 1);
                     return End::Done;

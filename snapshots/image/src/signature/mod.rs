@@ -1,11 +1,14 @@
 //! What the debug information says about C functions, variables and types.
 
 mod abi;
+mod entry;
 mod read;
+mod read_types;
 mod types;
 
 use std::path::PathBuf;
 
+use crate::Image;
 pub use abi::{CallLayout, Passing, Register};
 pub use types::{Member, Prototype, Type, TypeId, Types};
 
@@ -15,6 +18,12 @@ pub enum SignatureError {
     Elf(#[from] object::Error),
     #[error("its debug information is damaged")]
     Dwarf(#[from] gimli::Error),
+    #[error("its debug file cannot be read")]
+    Read(#[from] std::io::Error),
+    #[error("part of its debug information is in {0:?}, which is missing or from another build; install that file")]
+    NoSupplement(PathBuf),
+    #[error("its debug information is in .dwo files, which are not read; build it without -gsplit-dwarf")]
+    Split,
 }
 
 /// What a function's local variables are placed from.
@@ -30,6 +39,7 @@ pub enum FrameBase {
 pub struct Local {
     pub offset: i64,
     pub ty: TypeId,
+    pub is_parameter: bool,
 }
 
 /// A function that has code of its own.
@@ -47,6 +57,12 @@ pub struct Function {
     pub parameter_names: Vec<String>,
     pub frame_base: Option<FrameBase>,
     pub locals: Vec<Local>,
+    /// The functions whose code the compiler has copied into it.
+    pub inlined_calls: Vec<String>,
+    /// The optimiser made it for some callers, and it need not take the parameters of its prototype.
+    pub is_clone: bool,
+    /// False if its unit names no type at all. With `-g1` none does, and every prototype then reads as `void f()`.
+    pub has_types: bool,
 }
 
 /// A variable with a fixed address.
@@ -85,18 +101,15 @@ pub struct Declarations {
 
 impl Declarations {
     /// Empty if the file has no debug information.
-    pub fn read(elf: &[u8]) -> Result<Self, SignatureError> {
-        let mut declarations = Self::default();
-        read::into(&mut declarations, elf)?;
-        Ok(declarations)
+    pub fn read(image: &Image) -> Result<Self, SignatureError> {
+        read::declarations(image, Types::default())
     }
 
     /// The variables of another file, whose types are added to these.
-    pub fn read_foreign_variables(&mut self, elf: &[u8]) -> Result<Vec<Variable>, SignatureError> {
-        let mut foreign = Self { types: std::mem::take(&mut self.types), ..Self::default() };
-        let result = read::into(&mut foreign, elf);
+    pub fn read_foreign_variables(&mut self, image: &Image) -> Result<Vec<Variable>, SignatureError> {
+        let foreign = read::declarations(image, self.types.clone())?;
         self.types = foreign.types;
-        result.map(|()| foreign.variables)
+        Ok(foreign.variables)
     }
 
     pub fn function_at(&self, offset: u64) -> Option<&Function> {

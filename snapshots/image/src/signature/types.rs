@@ -140,10 +140,24 @@ impl Types {
     }
 
     pub fn is_const(&self, id: TypeId) -> bool {
+        self.has_qualifier(id, "const")
+    }
+
+    /// Whether it or any of its members is.
+    pub fn is_volatile(&self, id: TypeId) -> bool {
+        self.has_qualifier(id, "volatile")
+            || match self.get(id) {
+                Type::Array { element, .. } => self.is_volatile(*element),
+                Type::Record { members, .. } => members.iter().any(|member| self.is_volatile(member.ty)),
+                _ => false,
+            }
+    }
+
+    fn has_qualifier(&self, id: TypeId, wanted: &str) -> bool {
         match self.written(id) {
-            Type::Qualified { qualifier: "const", .. } => true,
+            Type::Qualified { qualifier, .. } if *qualifier == wanted => true,
             Type::Typedef { target, .. } | Type::Qualified { target, .. } | Type::Array { element: target, .. } => {
-                self.is_const(*target)
+                self.has_qualifier(*target, wanted)
             }
             _ => false,
         }

@@ -9,6 +9,11 @@ pub enum PlanError {
          without always_inline"
     )]
     Inlined(String),
+    #[error(
+        "the optimiser has fitted `{0}` to its callers, so its prototype no longer tells how to call it; give its \
+         source file, or build it with -O0"
+    )]
+    Cloned(String),
     #[error("`{name}` is defined in {}; choose one as FILE:{name}", files.join(" and "))]
     Ambiguous { name: String, files: Vec<String> },
     #[error("`{0}` takes a variable number of arguments; test a function that calls it with a fixed number")]

@@ -24,6 +24,8 @@ pub(super) struct Inputs {
     pub(super) stubs: Vec<Stub>,
     pub(super) result_cell: u64,
     pub(super) unwatched: Vec<String>,
+    /// Some pointer could lead to a fresh object, but for the limit on depth.
+    pub(super) reaches_depth: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,6 +60,7 @@ pub(super) fn collect(
         depth: options.depth,
         inputs: Inputs {
             unwatched: Vec::new(),
+            reaches_depth: false,
             objects: vec![],
             slots: vec![],
             blank: vec![],
@@ -177,6 +180,8 @@ impl Collector<'_> {
             let exists_if = Some(Chosen { slot: self.inputs.slots.len(), value: 1 });
             let fresh = Origin { depth: origin.depth + 1, exists_if };
             targets.push(Target { address: self.add(leaf.name.clone(), Role::Fresh, pointee, None, fresh)?, needs });
+        } else {
+            self.inputs.reaches_depth = true;
         }
         for (object, other) in self.inputs.objects[..earlier].iter().zip(&self.origins) {
             if object.role == Role::Fresh && self.types.bare(object.ty) == self.types.bare(pointee) {

@@ -12,8 +12,12 @@ pub fn find_function<'a>(
     name: &str,
     beside: Option<&Path>,
 ) -> Result<&'a Function, PlanError> {
-    let found = choose(&declarations.functions, name, beside, |function| (&function.name, &function.unit))?;
+    let callable = declarations.functions.iter().filter(|function| !function.is_clone);
+    let found = choose(callable, name, beside, |function| (&function.name, &function.unit))?;
     found.ok_or_else(|| {
+        if declarations.functions.iter().any(|function| function.is_clone && function.name == name) {
+            return PlanError::Cloned(name.into());
+        }
         if declarations.inlined.iter().any(|inlined| inlined == name) {
             return PlanError::Inlined(name.into());
         }
@@ -26,21 +30,20 @@ pub(super) fn find_global<'a>(
     name: &str,
     beside: &Path,
 ) -> Result<&'a Variable, PlanError> {
-    let found = choose(&declarations.variables, name, Some(beside), |variable| (&variable.name, &variable.unit))?;
+    let found = choose(declarations.variables.iter(), name, Some(beside), |variable| (&variable.name, &variable.unit))?;
     found.ok_or_else(|| {
         PlanError::unknown("global", name, declarations.variables.iter().map(|variable| variable.name.as_str()))
     })
 }
 
 fn choose<'a, T>(
-    all: &'a [T],
+    all: impl Iterator<Item = &'a T>,
     name: &str,
     beside: Option<&Path>,
     describe: impl Fn(&T) -> (&str, &Path),
 ) -> Result<Option<&'a T>, PlanError> {
     let (file, name) = name.rsplit_once(':').unwrap_or(("", name));
-    let mut found: Vec<&T> =
-        all.iter().filter(|item| describe(item).0 == name && describe(item).1.ends_with(file)).collect();
+    let mut found: Vec<&T> = all.filter(|item| describe(item).0 == name && describe(item).1.ends_with(file)).collect();
     if found.iter().any(|item| Some(describe(item).1) == beside) {
         found.retain(|item| Some(describe(item).1) == beside);
     }

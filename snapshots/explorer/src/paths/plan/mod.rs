@@ -17,6 +17,7 @@ use std::ops::Range;
 use spandrel_context::{Content, PathOptions, PathTest};
 use spandrel_image::signature::{Declarations, TypeId, Types};
 
+use super::assumption::Assumption;
 pub use call::{Call, Destination};
 pub use error::PlanError;
 pub use leaves::Pattern;
@@ -75,6 +76,8 @@ pub struct Plan {
     pub objects: Vec<Object>,
     /// Globals of the function's file that are too large to compare after each path.
     pub unwatched: Vec<String>,
+    /// Those that hold whichever paths are taken.
+    pub assumptions: Vec<Assumption>,
     pub call: Call,
     pub assume: Option<Call>,
     pub oracle: Option<Call>,
@@ -115,7 +118,11 @@ impl Plan {
             cells.push((inputs.result_cell, returns));
         }
         let oracle = options.oracle.as_ref().map(|name| judge(name, &cells)).transpose()?;
+        let volatiles = inputs.objects.iter().filter(|it| it.role != Role::Global && types.is_volatile(it.ty));
+        let volatiles = volatiles.map(|object| Assumption::Volatile { name: object.name.clone() });
+        let depth = options.depth.filter(|_| inputs.reaches_depth).map(Assumption::Depth);
         Ok(Self {
+            assumptions: volatiles.chain(depth).collect(),
             options: options.clone(),
             call,
             assume,

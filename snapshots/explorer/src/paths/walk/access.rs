@@ -80,6 +80,9 @@ impl Walker<'_> {
             return Event::End(End::Open(format!("a pointer to something unknown is {what}{place}")));
         }
         let is_stray = kind == FaultKind::Access && (heap::holds(address) || self.input_or_block(address).is_some());
+        if kind == FaultKind::Access && !is_stray {
+            self.assume_no_device(at, address);
+        }
         self.crash(if is_stray { FaultKind::Bounds } else { kind }, at)
     }
 

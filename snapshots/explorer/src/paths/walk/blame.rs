@@ -19,8 +19,8 @@ impl Walker<'_> {
             placement.is_described(address.wrapping_sub(1)) && code::follows_call(image, address - placement.bias)
         };
         let bottom = machine.stack_pointer();
-        let mut stack =
-            (bottom..bottom.saturating_add(CALLER_SEARCH_BYTES)).step_by(8).map_while(|at| machine.read(at, 8).ok());
+        let read = |at| machine.unnoted(|machine| machine.read(at, 8).ok()).0;
+        let mut stack = (bottom..bottom.saturating_add(CALLER_SEARCH_BYTES)).step_by(8).map_while(read);
         let address = match placement.is_described(at) {
             true => Some(at),
             false => stack.by_ref().map(|word| word.bits).find(is_behind_call).map(|address| address - 1),
@@ -31,6 +31,10 @@ impl Walker<'_> {
     /// Words such as " at main.c:12".
     pub(super) fn near(&mut self, at: u64) -> String {
         let offset = self.user_offset(at);
+        self.place(offset)
+    }
+
+    pub(super) fn place(&self, offset: u32) -> String {
         self.image
             .source_line(offset.into())
             .map_or(String::new(), |place| format!(" at {}:{}", place.file, place.line))

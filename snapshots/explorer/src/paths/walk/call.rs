@@ -130,6 +130,7 @@ impl Walker<'_> {
         if stub.result.is_none() {
             targets.push((self.pointer_argument(0)?, 0..stub.result_size));
         }
+        self.assume_of_stub(index, targets.iter().map(|(pointer, _)| *pointer));
         self.stub_calls.push((index, VarId(self.machine.exprs().var_count() as u32)));
         self.state.stub_calls += 1;
         self.machine.write_bytes(ANSWER, &vec![0; stub.size + 8]).expect(MAPPED);

@@ -5,9 +5,9 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use spandrel_emulator::Machine;
 use spandrel_image::Image;
-use spandrel_image::signature::{FrameBase, Function, Type, Types};
+use spandrel_image::signature::{FrameBase, Function, Type, TypeId, Types};
 
-use crate::paths::Plan;
+use crate::paths::{Outside, Plan, arena};
 
 /// The most unused bytes behind an array that are watched.
 const MAX_REDZONE_BYTES: i64 = 32;
@@ -27,9 +27,34 @@ pub(super) fn follows_call(image: &Image, offset: u64) -> bool {
     )
 }
 
-/// A function's arrays and structs, from the stack pointer at its first instruction.
+/// Whether the instruction at `offset` fetches the target of a `switch`.
+pub(super) fn reads_jump_table(image: &Image, offset: u64) -> bool {
+    const LONGEST_DISPATCH_BYTES: usize = 32;
+    let mut flows = image.instructions(offset, LONGEST_DISPATCH_BYTES).map(|instruction| instruction.flow_control());
+    flows.find(|&flow| flow != FlowControl::Next) == Some(FlowControl::IndirectBranch)
+}
+
+/// The instructions that ask the processor for something that is no input.
+pub(super) fn outside_reads(plan: &Plan, image: &Image) -> impl Iterator<Item = (u64, Outside)> {
+    let ranges = plan.declarations.functions.iter().flat_map(|function| &function.code);
+    let code = ranges.flat_map(|code| image.instructions(code.start, code.end.saturating_sub(code.start) as usize));
+    code.filter_map(|instruction| {
+        let source = match instruction.mnemonic() {
+            Mnemonic::Rdtsc | Mnemonic::Rdtscp => Outside::Clock,
+            Mnemonic::Rdrand | Mnemonic::Rdseed => Outside::Randomness,
+            Mnemonic::Cpuid | Mnemonic::Xgetbv => Outside::Processor,
+            _ => return None,
+        };
+        Some((instruction.ip(), source))
+    })
+}
+
+/// A function's variables, from the stack pointer at its first instruction.
 pub(super) struct Frame {
     pub(super) entry: u64,
+    /// The bytes that are the code's to initialise.
+    values: Vec<Range<i64>>,
+    /// Arrays and structs.
     objects: Vec<Range<i64>>,
     /// Bytes behind them that no pointer may reach.
     redzones: Vec<Range<i64>>,
@@ -58,8 +83,17 @@ impl Frame {
             overlaps
         });
         let objects: Vec<Range<i64>> = locals.iter().filter(|local| local.1).map(|local| local.0.clone()).collect();
+        let mut values = Vec::new();
+        for local in function.locals.iter().filter(|local| !local.is_parameter) {
+            add_value_bytes(types, local.ty, base.saturating_add(local.offset), &mut values);
+        }
         if objects.is_empty() {
-            return None;
+            return (!values.is_empty()).then_some(Self {
+                entry: function.start,
+                values,
+                objects,
+                redzones: Vec::new(),
+            });
         }
         let pointed_to = frame_addresses(&instructions(image, function.start..function.end));
         let redzone = |object: &Range<i64>| {
@@ -68,7 +102,7 @@ impl Frame {
             // The compiler keeps values of its own there, such as a compound literal, if it takes their address.
             pointed_to.as_ref()?.iter().all(|address| !gap.contains(address)).then_some(gap)
         };
-        Some(Self { entry: function.start, redzones: objects.iter().filter_map(redzone).collect(), objects })
+        Some(Self { entry: function.start, values, redzones: objects.iter().filter_map(redzone).collect(), objects })
     }
 
     pub(super) fn declare(&self, machine: &mut Machine) {
@@ -76,8 +110,31 @@ impl Frame {
         let actual = |bytes: &Range<i64>| {
             stack_pointer.wrapping_add_signed(bytes.start)..stack_pointer.wrapping_add_signed(bytes.end)
         };
+        self.values.iter().for_each(|value| machine.mark_unwritten(actual(value)));
         self.objects.iter().for_each(|object| machine.declare_local(actual(object)));
         self.redzones.iter().for_each(|redzone| machine.declare_redzone(actual(redzone), true));
+    }
+}
+
+/// Leaves out padding, which a copy reads, and bit fields, which are read to be written.
+fn add_value_bytes(types: &Types, ty: TypeId, start: i64, found: &mut Vec<Range<i64>>) {
+    let size = types.size(ty).min(arena::STACK.end - arena::STACK.start) as i64;
+    match types.get(ty) {
+        _ if size == 0 => {}
+        Type::Array { element, .. } if matches!(types.get(*element), Type::Array { .. } | Type::Record { .. }) => {
+            for offset in (0..size).step_by(types.size(*element) as usize) {
+                add_value_bytes(types, *element, start.saturating_add(offset), found);
+            }
+        }
+        Type::Record { .. } => {
+            for member in types.value_members(ty).iter().filter(|member| member.bits.is_none()) {
+                add_value_bytes(types, member.ty, start.saturating_add_unsigned(member.bit_offset / 8), found);
+            }
+        }
+        _ => match found.last_mut() {
+            Some(last) if last.end == start => last.end = start.saturating_add(size),
+            _ => found.push(start..start.saturating_add(size)),
+        },
     }
 }
 

@@ -8,9 +8,9 @@ use spandrel_context::FaultKind;
 use spandrel_expr::{ExprId, Op};
 
 use super::{Handled, Walker};
-use crate::paths::arena;
+use crate::paths::{Assumption, arena};
 
-const ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
+pub(super) const ADDRESSES: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
 const MAX_BLOCK_BYTES: u64 = 32 << 20;
 /// Each block ends in the middle of a stretch of this length.
 const STRIDE: u64 = 4 * MAX_BLOCK_BYTES;
@@ -20,7 +20,14 @@ const REFUSED_BYTES: u128 = 1 << 47;
 
 /// The blocks in the order of their making. One that was freed is `None`.
 #[derive(Clone, Default)]
-pub(super) struct Heap(Rc<Vec<Option<Range<u64>>>>);
+pub(super) struct Heap(Rc<Vec<Option<Block>>>);
+
+#[derive(Clone)]
+struct Block {
+    bytes: Range<u64>,
+    /// It comes from `calloc`. Any other holds zeros too, but only here.
+    is_zeroed: bool,
+}
 
 pub(super) fn holds(address: u64) -> bool {
     ADDRESSES.contains(&address)
@@ -32,7 +39,11 @@ fn number(address: u64) -> usize {
 
 impl Heap {
     pub(super) fn block_near(&self, address: u64) -> Option<Range<u64>> {
-        self.0.get(number(address))?.clone()
+        Some(self.0.get(number(address))?.as_ref()?.bytes.clone())
+    }
+
+    pub(super) fn is_zeroed(&self, address: u64) -> bool {
+        matches!(self.0.get(number(address)), Some(Some(Block { is_zeroed: true, .. })))
     }
 }
 
@@ -59,15 +70,27 @@ impl Walker<'_> {
         self.machine.exprs_mut().zext(argument, 128)
     }
 
-    pub(super) fn allocate(&mut self, size: u64) -> u64 {
+    pub(super) fn allocate(&mut self, size: u64, is_zeroed: bool) -> u64 {
+        self.assume(Assumption::AllocationSucceeds);
         let blocks = Rc::make_mut(&mut self.state.heap.0);
         let end = ADDRESSES.start + blocks.len() as u64 * STRIDE + STRIDE / 2;
         let block = end - size..end;
-        blocks.push(Some(block.clone()));
+        blocks.push(Some(Block { bytes: block.clone(), is_zeroed }));
         self.machine.map(arena::pages(&block));
         self.machine.declare_redzone(arena::pages(&block).start..block.start, false);
         self.machine.declare_object(block.clone());
         block.start
+    }
+
+    /// Copies from one block to a new one. A byte that was never written stays so.
+    pub(super) fn carry_over(&mut self, to: u64, from: u64, length: u64) {
+        let is_zeroed = self.state.heap.is_zeroed(from);
+        for offset in 0..length {
+            let (byte, is_unwritten) = self.machine.unnoted(|machine| machine.read(from + offset, 1));
+            if let (Ok(byte), true) = (byte, is_zeroed || !is_unwritten) {
+                self.machine.write(to + offset, 1, byte).ok();
+            }
+        }
     }
 
     /// The block that starts at `pointer`. Freeing anything else is undefined.

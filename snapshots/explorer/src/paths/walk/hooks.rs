@@ -1,13 +1,14 @@
-//! The addresses at which a walk steps in: stubs, undefined functions, the C library, and frames that hold arrays.
+//! The addresses at which a walk steps in: stubs, undefined functions, the C library, and frames that hold variables.
 
 use spandrel_context::{Context, FaultKind};
 use spandrel_emulator::summaries::Effect;
+use spandrel_image::Image;
 
-use super::code::Frame;
+use super::code::{self, Frame};
 use super::library::Routine;
 use super::{End, Event, Handled, Walker, open};
 use crate::FastMap;
-use crate::paths::Placement;
+use crate::paths::{Outside, Placement, Plan};
 
 #[derive(Clone, Copy)]
 pub(super) enum Hook {
@@ -17,12 +18,28 @@ pub(super) enum Hook {
     Library(Routine),
     /// The entry of the function with this frame.
     Frame(usize),
+    /// An instruction of the user's that reads it.
+    Outside(Outside),
 }
 
 /// Of two hooks at one address the later one wins, so a stub replaces whatever else is there.
-pub(super) fn find(frames: &[Frame], placement: &Placement, context: &Context) -> FastMap<u64, Hook> {
+pub(super) fn find(
+    frames: &[Frame],
+    plan: &Plan,
+    image: &Image,
+    placement: &Placement,
+    context: &Context,
+) -> FastMap<u64, Hook> {
     let mut hooks = FastMap::default();
     hooks.extend(frames.iter().enumerate().map(|(index, frame)| (placement.bias + frame.entry, Hook::Frame(index))));
+    hooks.extend(code::outside_reads(plan, image).map(|(at, source)| (placement.bias + at, Hook::Outside(source))));
+    // A static program imports nothing.
+    let linked_in = image.symbols().filter(|(_, symbol)| !symbol.is_ifunc && context.modules.len() == 1);
+    for (name, symbol) in linked_in.filter(|(_, symbol)| !placement.is_described(placement.bias + symbol.offset)) {
+        let routine =
+            Routine::named(name).filter(|it| matches!(it, Routine::Seed | Routine::Random | Routine::Outside(_)));
+        hooks.extend(routine.map(|known| (placement.bias + symbol.offset, Hook::Library(known))));
+    }
     for routine in context.routines.iter().chain(&placement.imports) {
         hooks.extend(Routine::named(&routine.name).map(|known| (routine.address, Hook::Library(known))));
     }
@@ -47,6 +64,7 @@ impl Walker<'_> {
                 ));
             }
             Some(Hook::OutOfBounds) => return Err(self.crash(FaultKind::Bounds, address)),
+            Some(Hook::Outside(source)) => self.read_outside(source),
             Some(Hook::Frame(index)) => self.frames[index].declare(&mut self.machine),
             Some(Hook::Library(routine)) if self.library_call(routine)? => return Ok(()),
             Some(Hook::Library(_)) | None => {}

@@ -6,7 +6,7 @@ use spandrel_emulator::Word;
 use spandrel_expr::{ExprId, Op};
 
 use super::{End, Event, Handled, PRINTED, Walker, heap};
-use crate::paths::arena;
+use crate::paths::{Assumption, Outside, arena};
 
 /// The longest text whose length is worked out here. The real code takes longer ones.
 const MAX_TEXT: u64 = 4096;
@@ -29,6 +29,11 @@ pub(super) enum Routine {
     /// It is skipped: formatting a number takes many branches, and none of them is the user's.
     Print(Printed),
     Exit,
+    /// The real code runs for each of these.
+    AllocateAligned,
+    Seed,
+    Random,
+    Outside(Outside),
 }
 
 /// The argument with this index counts bytes.
@@ -79,6 +84,10 @@ impl Routine {
             "fwrite" => Self::Print(Printed::Items),
             "fflush" | "perror" | "syslog" => Self::Print(Printed::Nothing),
             "exit" => Self::Exit,
+            "aligned_alloc" | "posix_memalign" | "memalign" | "valloc" => Self::AllocateAligned,
+            "srand" | "srandom" | "srand48" => Self::Seed,
+            "rand" | "random" | "drand48" | "lrand48" | "mrand48" => Self::Random,
+            "getenv" | "secure_getenv" => Self::Outside(Outside::Environment),
             _ => return None,
         })
     }
@@ -94,7 +103,7 @@ impl Walker<'_> {
                 let factors: Vec<ExprId> = (0..factors).map(|index| self.wide_argument(index)).collect();
                 let size =
                     factors[1..].iter().fold(factors[0], |size, &factor| self.machine.exprs_mut().mul(size, factor));
-                Some(self.block_size(size)?.map_or(0, |size| self.allocate(size)).into())
+                Some(self.block_size(size)?.map_or(0, |size| self.allocate(size, factors.len() > 1)).into())
             }
             Routine::Reallocate => self.reallocate()?,
             Routine::Free => {
@@ -108,6 +117,20 @@ impl Walker<'_> {
             }
             Routine::Print(printed) => Some(self.printed(printed)),
             Routine::Exit => return Err(Event::End(End::Exited)),
+            Routine::AllocateAligned => {
+                self.assume(Assumption::AllocationSucceeds);
+                None
+            }
+            Routine::Seed => {
+                self.state.is_seeded = true;
+                None
+            }
+            Routine::Random if self.state.is_seeded => None,
+            Routine::Random => return self.library_call(Routine::Outside(Outside::Randomness)),
+            Routine::Outside(source) => {
+                self.read_outside(source);
+                None
+            }
         };
         result.map(|result| self.return_from_routine(Some(result))).transpose().map(|done| done.is_some())
     }
@@ -207,15 +230,19 @@ impl Walker<'_> {
         let old = (pointer != 0).then(|| self.block_to_free(pointer)).transpose()?;
         let size = self.wide_argument(1);
         let Some(size) = self.block_size(size)? else { return Ok(Some(Word::default())) };
-        let new = if size == 0 && old.is_some() { 0 } else { self.allocate(size) };
+        let new = if size == 0 && old.is_some() { 0 } else { self.allocate(size, false) };
         if let Some(old) = old {
-            self.copy(new, old.start, size.min(old.end - old.start))?;
+            self.carry_over(new, old.start, size.min(old.end - old.start));
             self.free(old);
         }
         Ok(Some(new.into()))
     }
 
     fn printed(&mut self, printed: Printed) -> Word {
+        // A path that depends on a length is left open.
+        if !matches!(printed, Printed::Length) {
+            self.assume(Assumption::OutputSucceeds);
+        }
         let result = match printed {
             Printed::Length => self.machine.exprs().var(PRINTED),
             Printed::Character => {

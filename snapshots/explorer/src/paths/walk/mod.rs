@@ -1,11 +1,13 @@
 //! Runs the function along the path that the model takes, and stops wherever another input could do something else.
 
 mod access;
+mod assume;
 mod blame;
 mod call;
 mod code;
 mod decide;
 mod event;
+mod globals;
 mod heap;
 mod hooks;
 mod library;
@@ -21,11 +23,13 @@ use spandrel_expr::{ExprId, Model, VarId};
 use spandrel_image::Image;
 use spandrel_solver::Solver;
 
-use super::{Placement, Plan};
+use super::{Outside, Placement, Plan};
 use crate::FastMap;
+use assume::Assumptions;
 use code::Frame;
 pub(super) use event::{Crash, End, Event};
 use event::{Handled, open};
+use globals::Globals;
 use heap::Heap;
 use hooks::Hook;
 use loops::{Loops, Turns};
@@ -53,6 +57,8 @@ struct State {
     stub_calls: usize,
     heap: Heap,
     turns: Turns,
+    /// The code has seeded `rand` and its kin, which then depend on nothing else.
+    is_seeded: bool,
     /// A precondition or an oracle is running.
     judging: bool,
 }
@@ -77,6 +83,7 @@ pub(super) struct Walker<'a> {
     pub(super) placement: &'a Placement,
     pub(super) machine: Machine<'a>,
     pub(super) statistics: Statistics,
+    assumptions: Assumptions,
     image: &'a Image,
     pulse: &'a AtomicU64,
     solver: Solver,
@@ -107,7 +114,7 @@ impl<'a> Walker<'a> {
         machine.log_computed_jumps();
         let summaries = Summaries::install(&mut machine, Precision::Exact);
         let (frames, loops) = (code::frames(plan, image), Loops::find(plan, image, placement.bias));
-        let hooks = hooks::find(&frames, placement, context);
+        let hooks = hooks::find(&frames, plan, image, placement, context);
         hooks.keys().copied().chain(loops.addresses()).for_each(|address| machine.hook(address));
         let (statistics, solver, inputs, stub_calls, positions, state) = Default::default();
         let mut walker = Self {
@@ -115,6 +122,7 @@ impl<'a> Walker<'a> {
             placement,
             machine,
             statistics,
+            assumptions: Assumptions::new(Globals::find(plan, image, placement, context), &plan.assumptions),
             image,
             pulse,
             solver,
@@ -162,9 +170,23 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn advance(&mut self) -> Event {
+        // What was read since the last event was read to record a test.
+        self.machine.take_reliances();
+        let event = self.next_event();
+        if matches!(event, Event::End(_) | Event::Hazard { .. }) {
+            self.assume_of_volatiles();
+        }
+        event
+    }
+
+    fn next_event(&mut self) -> Event {
         loop {
             let stop = self.state.pending.take().unwrap_or_else(|| self.run());
-            if let Err(event) = self.handle(&stop) {
+            let handled = self.handle(&stop);
+            if matches!(stop, Stop::Hook(_)) {
+                self.assume_of_machine();
+            }
+            if let Err(event) = handled {
                 // The machine itself adds the outcome of a branch or a jump to the path.
                 if !matches!(stop, Stop::Branch(_) | Stop::Jump { .. }) {
                     self.state.pending = Some(stop);
@@ -181,6 +203,7 @@ impl<'a> Walker<'a> {
         let before = self.machine.work();
         let stop = self.machine.run(SLICE.min(self.plan.options.max_steps));
         self.state.steps += self.machine.work() - before + STOP_WORK;
+        self.assume_of_machine();
         stop
     }
 
@@ -205,9 +228,11 @@ impl<'a> Walker<'a> {
             Stop::Exited { .. } => End::Exited,
             Stop::Fault { kind, at, address } => return Err(self.fault(kind, at, address)),
             Stop::Unsupported { at, what } => End::Open(format!("{what}{}", self.near(at))),
-            Stop::OffRecord { at, number } => {
-                End::Open(format!("system call {number} is made{}; --stub the function that makes it", self.near(at)))
+            Stop::Syscall { number } => {
+                self.before_syscall(number);
+                return Ok(());
             }
+            Stop::OffRecord { at, number } => End::Open(Outside::Syscall(number).reason(&self.near(at))),
         };
         Err(Event::End(end))
     }

@@ -1,0 +1,121 @@
+//! What a search holds fixed that no option asked it to. Other paths may be feasible where one of these does not hold.
+
+use std::fmt;
+
+/// A `place` is words such as " at main.c:12".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Assumption {
+    /// A variable that is no input is read before it is written. Its value is given if it is a plain number.
+    Variable {
+        name: String,
+        value: Option<i128>,
+        can_be_input: bool,
+    },
+    ThreadLocals,
+    LibraryVariables,
+    Volatile {
+        name: String,
+    },
+    Uninitialised {
+        place: String,
+    },
+    OutIsZeros {
+        name: String,
+    },
+    NotNull {
+        name: String,
+    },
+    Apart {
+        names: [String; 2],
+    },
+    Alignment {
+        name: String,
+    },
+    Depth(u32),
+    /// An index into a string literal, an array of variable length, or something else that is not described.
+    InBounds {
+        place: String,
+    },
+    NoDevice {
+        place: String,
+    },
+    AllocationSucceeds,
+    OutputSucceeds,
+    ProcessId,
+    Outside(Outside),
+    StubFillsOne {
+        stub: String,
+        out: String,
+    },
+    StubFillsNothing {
+        stub: String,
+        position: usize,
+    },
+}
+
+/// A source of values that may differ each time that a test is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outside {
+    Clock,
+    Randomness,
+    Environment,
+    Processor,
+    Syscall(u32),
+}
+
+impl Outside {
+    /// Why a search that reaches it is incomplete.
+    pub(super) fn reason(self, place: &str) -> String {
+        let what = match self {
+            Self::Clock => "the clock",
+            Self::Randomness => "a random number",
+            Self::Environment => "the environment",
+            Self::Processor => "the processor's model",
+            Self::Syscall(number) => {
+                return format!("system call {number} is made{place}; --stub the function that makes it");
+            }
+        };
+        format!("{what} is read{place}; --stub the function that reads it")
+    }
+}
+
+/// Each completes the words "assuming that".
+impl fmt::Display for Assumption {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Variable { name, value, can_be_input } => {
+                match value {
+                    Some(value) => write!(f, "`{name}` starts as {value}")?,
+                    None => write!(f, "`{name}` starts as it is at `main`")?,
+                }
+                if *can_be_input { write!(f, "; --global {name} makes it an input") } else { Ok(()) }
+            }
+            Self::ThreadLocals => write!(f, "thread-local variables start as they are at `main`"),
+            Self::LibraryVariables => write!(f, "the variables of other libraries start as they are at `main`"),
+            Self::Volatile { name } => write!(f, "`{name}`, though volatile, changes only when the code writes it"),
+            Self::Uninitialised { place } => write!(f, "uninitialised memory that is used{place} has one fixed value"),
+            Self::OutIsZeros { name } => write!(f, "`{name}` starts as zeros; --array makes it an input"),
+            Self::NotNull { name } => write!(f, "`{name}` is not NULL; --depth, in place of its shape, lets it be"),
+            Self::Apart { names: [one, other] } => write!(f, "`{one}` lies below `{other}`, and they do not overlap"),
+            Self::Alignment { name } => write!(f, "the address of `{name}` has one fixed alignment"),
+            Self::Depth(depth) => write!(f, "no pointer leads to a further object beyond --depth {depth}"),
+            Self::InBounds { place } => write!(f, "the index{place} stays within its object, whose size is unknown"),
+            Self::NoDevice { place } => write!(f, "no device register is at the address that is accessed{place}"),
+            Self::AllocationSucceeds => write!(f, "no allocation fails"),
+            Self::OutputSucceeds => write!(f, "no output fails"),
+            Self::ProcessId => write!(f, "the process has one fixed id"),
+            Self::Outside(Outside::Clock) => write!(f, "the clock shows one fixed time"),
+            Self::Outside(Outside::Randomness) => write!(f, "random numbers, as from `rand`, are always the same"),
+            Self::Outside(Outside::Environment) => {
+                write!(f, "the environment, as `getenv` reads it, is always the same")
+            }
+            Self::Outside(Outside::Processor) => write!(f, "the processor is of this machine's model"),
+            Self::Outside(Outside::Syscall(number)) => write!(f, "system call {number} has one fixed answer"),
+            Self::StubFillsOne { stub, out } => write!(f, "the stub `{stub}` fills only the first element of `{out}`"),
+            Self::StubFillsNothing { stub, position } => {
+                let number = position + 1;
+                write!(f, "the stub `{stub}` writes nothing through parameter {number}; see --stub {stub}:out={number}")
+            }
+        }
+    }
+}
