@@ -171,6 +171,60 @@ fn lcov_agrees_with_gcov_and_genhtml_accepts_it() {
     assert!(ours.contains("FNDA:0,fail\n") && ours.contains("FNDA:1,draw\n"), "{ours}");
 }
 
+/// The rules are those of lcov 2's `check_data_consistency`, which Debian 12's lcov lacks.
+#[test]
+fn lcov_counts_never_contradict_each_other() {
+    let scene = Scene::new();
+    scene.write(
+        "mixed.cpp",
+        r#"#include <stdio.h>
+int inlined_too(int c) {
+    return fflush(stdout) + c;
+}
+int never(int c) { return puts("never") + c; }
+static inline __attribute__((always_inline)) int only_inlined(int c) {
+    return putchar(c + 1);
+}
+int main() {
+    int c = getchar(), n = inlined_too(c) + only_inlined(c);
+    auto unused = [](int d) __attribute__((noinline)) {
+        return puts("unused") + d;
+    };
+    n += c == 'q' && getchar() == 'x'
+        ? unused(n) : 2;
+    return n == 1;
+}
+"#,
+    );
+    scene.write("seed", "a");
+    for level in ["-O0", "-O2", "-flto"] {
+        scene.shell(&format!("rm -rf out; c++ -g {level} mixed.cpp -o mixed")).exits(0);
+        scene.spandrel("run -o out -j 1 --system none --unit none -E 99 -i seed -- ./mixed").exits(0);
+        scene.shell("$SPANDREL report out -o out.info && genhtml --branch-coverage out.info -o pages").exits(0);
+        let text = scene.read("out.info");
+        assert!(text.contains("FNDA:0,never(int)") && text.contains("FNDA:1,inlined_too(int)"), "{level}: {text}");
+        assert!(!text.contains("FNDA:1,main::"), "{level}: {text}");
+        for record in text.split_terminator("end_of_record\n") {
+            let rows = |kind: &'static str| {
+                let rows = record.lines().filter_map(move |line| line.strip_prefix(kind)?.split_once(','));
+                rows.map(|(number, rest)| (number.parse::<u32>().unwrap(), rest))
+            };
+            let is_hit = |line| rows("DA:").find(|row| row.0 == line).expect("a count for the line").1 == "1";
+            for (line, rest) in rows("BRDA:") {
+                assert_eq!(is_hit(line), !rest.ends_with('-'), "{level}, line {line}: {text}");
+            }
+            for (start, _) in rows("FN:") {
+                let end = rows("FN:").map(|row| row.0).filter(|&next| next > start).min().unwrap_or(u32::MAX);
+                let is_entered =
+                    rows("FN:").any(|(line, name)| line == start && rows("FNDA:").any(|row| row == (1, name)));
+                let has_hit_line =
+                    is_hit(start) || rows("DA:").any(|row| (start..end).contains(&row.0) && row.1 == "1");
+                assert_eq!(is_entered, has_hit_line, "{level}, line {start}: {text}");
+            }
+        }
+    }
+}
+
 #[test]
 fn sarif_and_junit_name_the_faulting_line_until_it_is_fixed() {
     let scene = seeds_only("-g");

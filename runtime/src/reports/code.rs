@@ -73,6 +73,13 @@ impl Code<'_> {
         self.has_lines.then(|| self.image.source_line(offset)).flatten().filter(|place| place.line > 0)
     }
 
+    /// The function whose line that is, if the compiler has copied it into another.
+    pub(super) fn inlined_function(&self, offset: u64) -> Option<String> {
+        let mut calls = self.image.source_calls(offset);
+        calls.pop();
+        calls.into_iter().next()?.function
+    }
+
     /// Whether a source file was saved after the module was built, so that its lines may have moved.
     pub(super) fn is_older_than(&self, source: &str) -> bool {
         let saved = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
