@@ -159,7 +159,9 @@ fn tests_go_both_ways_with_a_running_afl() {
     });
     scene.status_when("out", |status| status["alarms"][0].is_object());
     drop(afl);
-    let summary = scene.shell("afl-whatsup -s afl").exits(0).says("Fuzzers alive");
+    // Newer versions of `afl-whatsup` look for this file in place of `fuzzer_stats`.
+    assert!(scene.path("afl/spandrel/fuzzer_setup").is_file());
+    let summary = scene.shell("afl-whatsup afl").exits(0).says(">>> spandrel");
     assert!(summary.stderr.lines().all(|line| line.starts_with("tput")), "{}", summary.stderr);
     ours.stop(Signal::SIGTERM).exits(1);
     assert!(story(&scene).0.contains("imported from AFL++: main/queue/id:000000"));

@@ -24,6 +24,9 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const SETTLED: Duration = Duration::from_millis(200);
 /// A long queue comes in slices, so that the workers are not kept waiting.
 const IMPORTS_PER_LOOK: usize = 256;
+/// `afl-whatsup` would fill in each that is left out from the node that it has read before.
+const AFL_ONLY_FIELDS: &str = "cycles_done cycles_wo_finds cur_item pending_favs pending_total last_find last_crash
+    last_hang saved_hangs exec_timeout";
 
 pub(crate) struct Exchange {
     root: PathBuf,
@@ -168,7 +171,7 @@ impl Exchange {
         Ok(draft)
     }
 
-    /// For `afl-whatsup`, which runs the file as shell: so it holds numbers only.
+    /// For `afl-whatsup`, which runs the file as shell: so it holds no text of the user's.
     fn write_statistics(&self, campaign: &Campaign) -> io::Result<()> {
         let (progress, seconds) = (campaign.progress(), campaign.elapsed_ms() / 1000);
         let counted = [
@@ -176,15 +179,23 @@ impl Exchange {
             ("last_update", crate::clock::unix_time().as_secs()),
             ("run_time", seconds),
             ("fuzzer_pid", std::process::id().into()),
-            ("execs_done", progress.counts().runs),
+            // It divides by this, and by the size of the corpus.
+            ("execs_done", progress.counts().runs.max(1)),
             ("execs_per_sec", progress.counts().runs / seconds.max(1)),
+            ("execs_ps_last_min", progress.counts().runs / seconds.max(1)),
             ("corpus_count", progress.tests().len().max(1) as u64),
             ("saved_crashes", progress.alarms().len() as u64),
         ];
-        let afl_only = "cycles_done cycles_wo_finds cur_item pending_favs pending_total last_find last_crash last_hang";
-        let fields = counted.into_iter().chain(afl_only.split(' ').map(|name| (name, 0)));
-        let text: String = fields.map(|(name, value)| format!("{name:<18}: {value}\n")).collect();
+        let fields = counted.into_iter().chain(AFL_ONLY_FIELDS.split_whitespace().map(|name| (name, 0)));
+        let lines = fields.map(|(name, value)| format!("{name:<18}: {value}\n"));
+        let text: String =
+            lines.chain([format!("{:<18}: 0.00%\n{:<18}: {NODE}\n", "bitmap_cvg", "afl_banner")]).collect();
         self.draft(text.as_bytes())?.persist(self.node.join("fuzzer_stats"))?;
+        // Newer versions find a node by this file, and do not read it.
+        let setup = self.node.join("fuzzer_setup");
+        if !setup.exists() {
+            self.draft(b"# environment variables:\n# command line:\n'spandrel'\n")?.persist(setup)?;
+        }
         Ok(())
     }
 }
