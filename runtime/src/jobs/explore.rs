@@ -85,6 +85,7 @@ impl Worker {
             is_handed_over: &|edge| {
                 unit.mapping == Mapping::Exact && self.has_both_tiers() && self.enters_new_function(edge)
             },
+            heartbeat: &|| self.heartbeat(),
             patience: patience * PATIENCE_GROWTH_PER_EFFORT.pow(unit.effort.into()),
             share: unit.share,
             seed: unit.seed,

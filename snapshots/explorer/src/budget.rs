@@ -6,12 +6,16 @@ const MOST_PATIENCES: u64 = 10;
 const HEADROOM: u64 = 300_000;
 /// Patience lasts for this many runs at least, however long one takes.
 const PATIENT_RUNS: u64 = 4;
+/// Evaluating a node is that much quicker than emulating an instruction.
+const INTAKE_STEPS_PER_WORK: u64 = 4;
 
 /// All in work, as `Unit::work` counts it.
 pub(crate) struct Budget {
     pub(crate) patience: u64,
     /// The most for one run, so that one which never ends does not take everything.
     pub(crate) run_limit: u64,
+    /// The most steps that the solver may spend on taking in conditions, which is not counted as work.
+    pub(crate) intake_limit: u64,
     end: u64,
     last_find: u64,
 }
@@ -22,7 +26,14 @@ impl Budget {
     }
 
     pub(crate) fn new(patience: u64, now: u64) -> Self {
-        Self { patience, run_limit: Self::most(patience) / 2, end: now + Self::most(patience), last_find: now }
+        let most = Self::most(patience);
+        Self {
+            patience,
+            run_limit: most / 2,
+            intake_limit: INTAKE_STEPS_PER_WORK * most,
+            end: now + most,
+            last_find: now,
+        }
     }
 
     /// Adapts to what the unchanged input's run took, and starts the patience anew.

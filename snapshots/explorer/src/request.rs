@@ -41,6 +41,8 @@ pub struct Request<'a> {
     pub is_due: &'a dyn Fn(Attempt) -> bool,
     /// Whether a run that takes this edge is better explored as a unit of its own.
     pub is_handed_over: &'a dyn Fn(Edge) -> bool,
+    /// Called at every unit run, to show that the exploration is getting on.
+    pub heartbeat: &'a dyn Fn(),
     /// A generator gives up after this much work without a find, in units of about one concrete instruction's time.
     pub patience: u64,
     /// The solver leaves alone the branches that other shares own.

@@ -48,6 +48,7 @@ fn explore_with(change: impl FnOnce(&mut Request)) -> Exploration {
         is_wanted: &|goal| matches!(goal, Goal::Edge(edge) if !edge.is_block()),
         is_due: &|_| true,
         is_handed_over: &|_| false,
+        heartbeat: &|| (),
         patience: 1_000_000,
         share: Shard::ALONE,
         seed: 1,

@@ -195,8 +195,14 @@ impl Exprs {
 
     /// The variables under `roots`, sorted.
     pub fn vars(&self, roots: &[ExprId]) -> Vec<VarId> {
+        self.vars_counting(roots, &mut 0)
+    }
+
+    /// The same, adding the nodes that it looks at to `steps`.
+    pub fn vars_counting(&self, roots: &[ExprId], steps: &mut u64) -> Vec<VarId> {
         let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::with_hasher(FxBuildHasher), roots.to_vec());
         while let Some(id) = pending.pop() {
+            *steps += 1;
             match self.var_span(id) {
                 Some((first, last)) if last.0 - first.0 <= 1 => found.extend([first, last]),
                 Some(_) if seen.insert(id) => pending.extend(self.children(id)),

@@ -9,11 +9,13 @@ use crate::{ExprId, Exprs, Node, Op};
 impl Exprs {
     /// Declares the variables and asserts each condition. Floats need z3's `fp.to_ieee_bv`; all else is QF_BV.
     pub fn smtlib(&self, conditions: &[ExprId]) -> String {
-        self.smtlib_with_values(&conditions.iter().map(|&condition| (condition, true)).collect::<Vec<_>>())
+        let wanted: Vec<_> = conditions.iter().map(|&condition| (condition, true)).collect();
+        self.smtlib_within(&wanted, usize::MAX).expect("no text is that long")
     }
 
-    /// The same for conditions that must each be true or false.
-    pub fn smtlib_with_values(&self, wanted: &[(ExprId, bool)]) -> String {
+    /// The same for conditions that must each be true or false. `None` if it takes more than `max_bytes`, as it soon
+    /// does where a table is read in a loop: each read spells out the table.
+    pub fn smtlib_within(&self, wanted: &[(ExprId, bool)], max_bytes: usize) -> Option<String> {
         let conditions = &wanted.iter().map(|&(condition, _)| condition).collect::<Vec<_>>();
         let mut printer = Printer { exprs: self, names: HashMap::default(), definitions: 0, text: String::new() };
         for var in self.vars(conditions) {
@@ -23,13 +25,16 @@ impl Exprs {
         printer.text += "(assert\n";
         for id in self.post_order(conditions) {
             printer.name(id);
+            if printer.text.len() > max_bytes {
+                return None;
+            }
         }
         let Printer { names, definitions, mut text, .. } = printer;
         text += "(and true";
         for (condition, value) in wanted {
             text += &format!(" (= {} #b{})", names[condition], u8::from(*value));
         }
-        text + &")".repeat(definitions + 2) + "\n"
+        Some(text + &")".repeat(definitions + 2) + "\n").filter(|text| text.len() <= max_bytes)
     }
 }
 

@@ -10,6 +10,8 @@ use crate::value_set::ValueSet;
 
 /// A term in one variable with at most this many values is evaluated on all of them.
 const TABULATED_VALUES: u128 = 256;
+/// What all tables of one query may take. In a long chain of terms each table evaluates the whole chain below it.
+const MAX_TABULATION_STEPS: u64 = 2_000_000;
 /// Finding bounds takes about as long as this many evaluations.
 const STEPS_PER_NODE: u64 = 5;
 
@@ -24,6 +26,7 @@ pub(crate) struct Estimates<'a> {
     trial: Model,
     bounds: Map<ExprId, Bounds>,
     tables: Map<ExprId, Table>,
+    tabulation_steps: u64,
     /// Some term turned out to have no possible value.
     pub(crate) contradiction: bool,
     pub(crate) steps: u64,
@@ -32,7 +35,18 @@ pub(crate) struct Estimates<'a> {
 impl<'a> Estimates<'a> {
     pub(crate) fn new(exprs: &'a Exprs, path: &'a Path, hint: &'a Model, evaluator: &'a mut Evaluator) -> Self {
         let (bounds, tables) = Default::default();
-        Self { exprs, path, hint, evaluator, trial: Model::new(), bounds, tables, contradiction: false, steps: 0 }
+        Self {
+            exprs,
+            path,
+            hint,
+            evaluator,
+            trial: Model::new(),
+            bounds,
+            tables,
+            tabulation_steps: 0,
+            contradiction: false,
+            steps: 0,
+        }
     }
 
     pub(crate) fn bounds(&mut self, root: ExprId) -> Bounds {
@@ -71,16 +85,25 @@ impl<'a> Estimates<'a> {
         if let Some(table) = self.tables.get(&id) {
             return Some((var, table.clone()));
         }
+        if self.tabulation_steps > MAX_TABULATION_STEPS {
+            return None;
+        }
         let domain = Some(self.path.domain(self.exprs, var)).filter(|domain| domain.count() <= TABULATED_VALUES)?;
         let before = self.evaluator.steps();
         let values = domain.closest_first(self.hint.get(var).into(), self.exprs.var_width(var));
         let row = |value| {
+            if self.tabulation_steps + self.evaluator.steps() - before > MAX_TABULATION_STEPS {
+                return None;
+            }
             self.trial.set(var, value);
             self.evaluator.reset();
-            (value, self.evaluator.eval(self.exprs, &self.trial, id))
+            Some((value, self.evaluator.eval(self.exprs, &self.trial, id)))
         };
-        let table: Table = values.into_iter().map(row).collect();
-        self.steps += self.evaluator.steps() - before + table.len() as u64;
+        let table: Option<Table> = values.into_iter().map(row).collect();
+        self.tabulation_steps += self.evaluator.steps() - before;
+        self.steps += self.evaluator.steps() - before;
+        let table = table?;
+        self.steps += table.len() as u64;
         self.tables.insert(id, table.clone());
         Some((var, table))
     }

@@ -14,6 +14,8 @@ const ENUMERATED_WIDTH: u32 = 8;
 const CONNECTIVE_DEPTH: u32 = 6;
 /// Remembered facts are forgotten when they hold this many intervals and variables.
 const REMEMBERED_ITEMS: usize = 1 << 18;
+/// Looking for variables hashes each node, which takes as long as evaluating this many.
+const STEPS_PER_VISIT: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Subject {
@@ -56,9 +58,15 @@ pub(crate) struct Facts {
     items: usize,
     evaluator: Evaluator,
     model: Model,
+    nodes_visited: u64,
 }
 
 impl Facts {
+    /// What deriving them has taken so far.
+    pub(crate) fn steps(&self) -> u64 {
+        STEPS_PER_VISIT * self.nodes_visited + self.evaluator.steps()
+    }
+
     pub(crate) fn of(&mut self, exprs: &Exprs, literal: Literal) -> Rc<Fact> {
         if let Some(fact) = self.remembered.get(&literal.key(exprs)) {
             return fact.clone();
@@ -87,7 +95,7 @@ impl Facts {
             }
             _ => (Subject::Term(exprs.fingerprint(term)), values),
         };
-        Fact { subject, values, vars: exprs.vars(&[term]) }
+        Fact { subject, values, vars: exprs.vars_counting(&[term], &mut self.nodes_visited) }
     }
 }
 

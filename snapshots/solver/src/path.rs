@@ -51,8 +51,9 @@ pub(crate) struct Path {
 }
 
 impl Path {
-    /// Makes the stack hold `conditions`, at the cost of what differs from before.
-    pub(crate) fn follow(&mut self, exprs: &Exprs, facts: &mut Facts, conditions: &[ExprId]) {
+    /// Makes the stack hold `conditions`, at the cost of what differs from before. It gives up, and says so, once
+    /// `facts` have taken `max_steps`.
+    pub(crate) fn follow(&mut self, exprs: &Exprs, facts: &mut Facts, conditions: &[ExprId], max_steps: u64) -> bool {
         let unchanged = |&(frame, &condition): &(&Frame, &ExprId)| {
             frame.condition == condition && frame.serial == exprs.serial(condition)
         };
@@ -61,8 +62,12 @@ impl Path {
             self.pop();
         }
         for &condition in &conditions[shared..] {
+            if facts.steps() > max_steps {
+                return false;
+            }
             self.push(exprs, facts, condition);
         }
+        true
     }
 
     /// Returns the position of the condition's first constraint.

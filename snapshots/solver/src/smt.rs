@@ -14,18 +14,17 @@ const TEXT_PER_RESOURCE: usize = 2;
 /// How much evaluation may go into moving z3's values back towards the hint.
 const TIDYING_STEPS: u64 = 200_000;
 
-pub(crate) fn text(exprs: &Exprs, slice: &Slice) -> String {
+pub(crate) fn text(exprs: &Exprs, slice: &Slice, max_bytes: usize) -> Option<String> {
     let wanted: Vec<_> = slice.literals.iter().map(|literal| (literal.id, literal.holds)).collect();
-    exprs.smtlib_with_values(&wanted)
+    exprs.smtlib_within(&wanted, max_bytes)
 }
 
 /// Adds what it spends to `work`.
 pub(crate) fn solve(exprs: &Exprs, slice: &Slice, hint: &Model, limit: u32, work: &mut u64) -> Verdict {
-    let text = text(exprs, slice);
-    *work += text.len() as u64;
-    if text.len() > limit as usize * TEXT_PER_RESOURCE {
-        return Verdict::Open;
-    }
+    let max_bytes = limit as usize * TEXT_PER_RESOURCE;
+    let text = text(exprs, slice, max_bytes);
+    *work += text.as_ref().map_or(max_bytes, String::len) as u64;
+    let Some(text) = text else { return Verdict::Open };
     let vars: Vec<_> = slice.vars.iter().map(|&var| (var, exprs.var_width(var))).collect();
     let (verdict, resources) = z3::with_z3_config(&Config::new(), || {
         let (solver, mut params) = (z3::Solver::new(), Params::new());

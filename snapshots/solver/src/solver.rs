@@ -10,6 +10,8 @@ use crate::{Answer, Budget, Layer, Solution, Verdict, smt};
 
 /// What any query costs, in steps.
 const BASE_WORK: u64 = 30;
+/// Transcripts are journaled, and nobody reads a longer one.
+const MAX_TRANSCRIPT_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Solver {
@@ -24,6 +26,14 @@ pub struct Solver {
 impl Solver {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Takes in `path` ahead of a query, unless this solver has by then spent `max_steps` on taking in conditions.
+    ///
+    /// That is no part of a solution's `work`, since it depends on what was asked before. It grows with the square of a
+    /// path whose conditions each build on the last, as a decoder's do.
+    pub fn take_in(&mut self, exprs: &Exprs, path: &[ExprId], max_steps: u64) -> bool {
+        self.facts.steps() <= max_steps && self.path.follow(exprs, &mut self.facts, path, max_steps)
     }
 
     /// Looks for a model of `path` and `goal` near `hint`, which must satisfy `path`.
@@ -65,11 +75,14 @@ impl Solver {
         slice.vars.sort_unstable();
         let vars = slice.vars.iter().filter(|_| solution.answer == Answer::Satisfiable);
         let values = vars.map(|&var| (var.to_string(), solution.model.get(var))).collect();
-        (smt::text(exprs, &slice) + "(check-sat)\n", values)
+        match smt::text(exprs, &slice, MAX_TRANSCRIPT_BYTES) {
+            Some(text) => (text + "(check-sat)\n", values),
+            None => ("; this query is longer than 1 MiB, and is left out\n".into(), values),
+        }
     }
 
     fn pose(&mut self, exprs: &Exprs, path: &[ExprId], goal: ExprId) -> usize {
-        self.path.follow(exprs, &mut self.facts, path);
+        self.path.follow(exprs, &mut self.facts, path, u64::MAX);
         self.path.push(exprs, &mut self.facts, goal)
     }
 }

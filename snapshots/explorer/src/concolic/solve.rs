@@ -40,7 +40,13 @@ impl Asked {
 }
 
 impl Search<'_, '_> {
-    pub(super) fn solve(&mut self, question: Question) -> (Asked, Option<Edits>) {
+    pub(super) fn solve(&mut self, mut question: Question) -> (Asked, Option<Edits>) {
+        let conditions = &self.traces[question.node].path[..question.path];
+        if question.path > 0 && !self.solver.take_in(self.unit.machine.exprs(), conditions, self.budget.intake_limit) {
+            // A concrete run decides whether the solution holds.
+            self.unit.tally.add("solver: a branch was solved without its path, which is too long", 1);
+            question.path = 0;
+        }
         let Question { node, path, condition, goal, is_hard } = question;
         let (trace, exprs) = (&self.traces[node], self.unit.machine.exprs());
         let budget = if is_hard { HARD_BUDGET } else { CHEAP_BUDGET };

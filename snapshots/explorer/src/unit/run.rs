@@ -102,6 +102,7 @@ impl Unit<'_> {
         run.comparisons = self.machine.take_comparisons();
         run.margins = self.machine.take_margins();
         self.runs += 1;
+        (self.heartbeat)();
         self.own_work += RESET_WORK + EDGE_WORK * (run.edges.len() + run.margins.len()) as u64;
         run.work = self.machine.work() + self.own_work - before;
         // Checking each access takes about as long again.
