@@ -179,9 +179,12 @@ fn a_short_or_missing_segment_is_damage() {
     for length in 0..whole.len() {
         fs::write(&second, &whole[..length]).unwrap();
         assert_eq!(damage() == Damage::SegmentHeader, length < 32);
+        assert!(Reader::open(dir, Access::Map).unwrap().verify().is_err());
     }
     fs::remove_file(&second).unwrap();
     assert_eq!(damage(), Damage::MissingSegment);
+    let past_it = Reader::open_at(dir, Access::Map, writer.position());
+    assert!(matches!(past_it, Err(ReadError::Damaged { damage: Damage::MissingSegment, .. })));
 }
 
 #[test]

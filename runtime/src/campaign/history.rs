@@ -85,7 +85,12 @@ fn unusable(sequence: u64, shard: u32) -> String {
 /// Becomes the shard's one writer, and loads its state.
 pub(crate) fn lock(folder: &Folder, shard: u32) -> Result<(Locked, History)> {
     let lock = Writer::lock(&folder.journal(shard))?;
-    Ok((lock, load(folder, shard)?))
+    let history = load(folder, shard)?;
+    // A checkpoint hides damage before it, and nothing that is written after damage can be replayed or salvaged.
+    if history.folded.records < history.reader.position().records() {
+        Reader::open(&folder.journal(shard), folder.access())?.verify()?;
+    }
+    Ok((lock, history))
 }
 
 /// The same, but a shard that has no journal yet is given none: an empty one would count as an interrupted shard.
