@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -14,15 +15,15 @@
 #define GUARD (4 * PAGE)
 #define ALIGNMENT 16ul
 #define ARENA 0x300000000000ul
-#define ARENA_BYTES (1ul << 40)
+#define ARENA_BYTES within_limit(1ul << 40, 4)
 #define LARGEST_BLOCK (1ul << 30)
-#define MAX_BLOCKS (1ul << 22)
+#define MAX_BLOCKS within_limit(1ul << 22, 1024)
 /* A guard costs two system calls. After this many, each place and size gets only a few more. */
 #define FREELY_GUARDED 1000
 #define GUARDED_FOR_EACH_PLACE 2
 /* A live block takes two of the process's 65,530 mappings. */
 #define MAX_SAMPLED 20000
-#define POOL_BYTES (2ul << 30)
+#define POOL_BYTES within_limit(2ul << 30, 4)
 #define LARGEST_POOLED_CLASS 16
 #define POOLED_AND_LIVE 0x6c697665u
 
@@ -59,6 +60,18 @@ static long call(long number, uintptr_t first, uintptr_t second, long third, lon
     __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
+}
+
+/* Reserved memory counts against `ulimit -v` and `-d`, so we take at most one part in `parts` of what they allow. */
+static uintptr_t within_limit(uintptr_t wanted, uintptr_t parts) {
+    static uintptr_t limit;
+    if (!limit) {
+        struct rlimit space = {RLIM_INFINITY, 0}, data = space;
+        call(SYS_getrlimit, RLIMIT_AS, (uintptr_t)&space, 0, 0);
+        call(SYS_getrlimit, RLIMIT_DATA, (uintptr_t)&data, 0, 0);
+        limit = space.rlim_cur < data.rlim_cur ? space.rlim_cur : data.rlim_cur;
+    }
+    return wanted < limit / parts ? wanted : limit / parts & -PAGE;
 }
 
 static void tell(enum event event, uintptr_t address) {
