@@ -99,6 +99,16 @@ fn shards_take_their_numbers_from_slurm_and_may_be_requeued() {
 }
 
 #[test]
+fn a_command_that_is_typed_into_a_slurm_shell_works_alone() {
+    let scene = scene();
+    let step = "export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=40405";
+    let search = "$SPANDREL paths words.c --function has_word --string text=3 -j 1";
+    scene.shell(&format!("{step}; {search} -V 100 -o typed")).exits(0);
+    // As when `srun` starts it from that shell.
+    scene.shell(&format!("{step} SLURM_TASK_PID=$$; exec {search} -V 0.01 -o task")).exits(3).says("shard 0 of 4");
+}
+
+#[test]
 fn a_prefix_that_ends_three_workers_is_set_aside() {
     let scene = scene();
     let mut search = scene.start("paths judges.c --function spin --max-steps 100000000000000 -j 1 --json -o out");

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use nix::unistd::{Pid, getpgid, getpgrp};
 use spandrel_core::partition::Shard;
+
+use crate::terminal::note;
 
 pub(crate) const MAX_WORKERS: i64 = 1024;
 const MAX_SHARDS: u32 = 4096;
@@ -45,6 +48,7 @@ impl Parallelism {
     pub(crate) fn shard(&self) -> Result<Option<Shard>> {
         match (self.shard, slurm_step()) {
             (None, Some((index, count))) => shard(&format!("{index}/{count}"))
+                .inspect(|_| note(format!("note: Slurm makes this shard {index} of {count}; --shard 0/1 works alone")))
                 .map(Some)
                 .map_err(|cause| anyhow!("Slurm makes this task {index} of {count}; {cause}")),
             (shard, _) => Ok(shard),
@@ -54,7 +58,23 @@ impl Parallelism {
 
 /// This task's rank and the number of tasks. A batch script has a rank too, but only `srun` sets the step's size.
 fn slurm_step() -> Option<(u32, u32)> {
-    slurm_number("SLURM_PROCID").zip(slurm_number("SLURM_STEP_NUM_TASKS")).filter(|(_, tasks)| *tasks > 1)
+    slurm_number("SLURM_PROCID")
+        .zip(slurm_number("SLURM_STEP_NUM_TASKS"))
+        .filter(|(_, tasks)| *tasks > 1 && !is_in_slurm_shell())
+}
+
+/// Whether the command was typed into the shell of `srun --pty`, where no other task runs it. The variable alone does
+/// not tell: an `srun` in that shell inherits it, and `srun --pty` may start Spandrel itself.
+fn is_in_slurm_shell() -> bool {
+    let is_shell = |task: u32| {
+        let stdin = std::fs::read_link(format!("/proc/{task}/fd/0"));
+        // An interactive shell gives each command a process group of its own.
+        stdin.ok().is_none_or(|path| path.starts_with("/dev/pts"))
+            && getpgid(Some(Pid::from_raw(task as i32))) != Ok(getpgrp())
+    };
+    slurm_number("SLURM_PTY_PORT").is_some()
+        && slurm_number("SLURM_PROCID") == Some(0)
+        && slurm_number("SLURM_TASK_PID").is_none_or(is_shell)
 }
 
 fn slurm_number(name: &str) -> Option<u32> {
