@@ -1,12 +1,12 @@
 //! The `tests/` and `alarms/` folders. They are made from the journal, and made again when missing.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::TestIndex;
-use spandrel_core::state::{Campaign, Origin};
+use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 
 use crate::alarms;
@@ -16,6 +16,8 @@ use crate::test_folder::{self, Conditions, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
 const MAX_SUPPORT_BYTES_IN_TESTS: usize = 256 << 10;
+const REPORT: &str = "report.txt";
+const SCRIPT: &str = "run.sh";
 
 /// A test's folder is written by the shard that found it. Every shard has the seeds, and the first writes them.
 pub(crate) fn own_tests(campaign: &Campaign) -> impl Iterator<Item = TestIndex> {
@@ -54,54 +56,91 @@ fn expectation(campaign: &Campaign, test: TestIndex) -> Option<Expectation> {
     Some(Expectation::new(campaign.expected(test)?.clone(), campaign.written(test).cloned(), Conditions::of(campaign)))
 }
 
-/// Writes the folders that are missing. After an unclean end, a test's folder may also be half written.
+/// Writes each folder again that lacks a file. After an unclean end, a test's files may also be cut short or outdated.
 pub(crate) fn restore(folder: &Folder, campaign: &Campaign, distrust: bool) -> Result<()> {
-    let shard = campaign.stretch().policy.shard.index;
-    for index in own_tests(campaign) {
-        let path = folder.root().join(test_name(shard, index));
-        let is_whole = || {
-            let size = campaign.test(index).map_or(0, |test| completed(campaign, &test, false).size());
-            test_folder::read(&path).is_ok_and(|found| found.size() >= size)
-                && expectation(campaign, index).is_none_or(|expectation| expectation.is_written_in(&path))
-        };
-        if !path.exists() || distrust && !is_whole() {
-            write_test(folder, campaign, index)?;
+    restore_alarms(folder, campaign)?;
+    let fits = |path: &Path, bytes: &[u8]| match distrust {
+        true => fs::read(path).is_ok_and(|found| found == bytes),
+        false => is_there(path, bytes),
+    };
+    for (path, test, expect) in own_tests(campaign).filter_map(|index| test_contents(folder, campaign, index)) {
+        if !test_folder::is_whole(&path, &test, &expect, fits) {
+            test_folder::rewrite(&path, &test, &expect)?;
         }
     }
-    campaign.progress().alarms().iter().try_for_each(|alarm| write_alarm(folder, campaign, alarm.symptom.id).map(drop))
+    Ok(())
+}
+
+pub(crate) fn restore_alarms(folder: &Folder, campaign: &Campaign) -> Result<()> {
+    let has_peers = folder.shards()?.len() > 1;
+    for alarm in campaign.progress().alarms() {
+        let path = folder.root().join(alarm_name(alarm.symptom.id));
+        let (test, extras) = alarm_contents(campaign, alarm);
+        let is_of_a_peer = || has_peers && fs::read(path.join(SCRIPT)).is_ok_and(|script| script != extras[1].bytes);
+        if !path.exists() {
+            write_alarm(folder, campaign, alarm.symptom.id)?;
+        } else if !(test_folder::is_whole(&path, &test, &extras, is_there)
+            || is_filled(&path.join(REPORT)) && is_of_a_peer())
+        {
+            test_folder::rewrite(&path, &test, &extras)?;
+        }
+    }
+    Ok(())
+}
+
+/// A person may have changed the file, which is then left alone. A power loss can leave it empty.
+fn is_there(path: &Path, bytes: &[u8]) -> bool {
+    bytes.is_empty() || is_filled(path)
+}
+
+fn is_filled(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.len() > 0)
+}
+
+fn test_contents(
+    folder: &Folder,
+    campaign: &Campaign,
+    index: TestIndex,
+) -> Option<(PathBuf, SystemTest, Vec<TestFile>)> {
+    let test = campaign.test(index).filter(|_| is_own(campaign, index))?;
+    let path = folder.root().join(test_name(campaign.stretch().policy.shard.index, index));
+    let expect = expectation(campaign, index).map(|expectation| expectation.files()).unwrap_or_default();
+    Some((path, completed(campaign, &test, false), expect))
+}
+
+fn alarm_contents(campaign: &Campaign, alarm: &Alarm) -> (SystemTest, [TestFile; 2]) {
+    let test = completed(campaign, &alarm.test, true);
+    let (script, report) = (alarms::run_script(campaign, alarm, &test), alarms::report_text(campaign, alarm, &test));
+    let extras = [
+        TestFile { path: REPORT.into(), kind: FileKind::Plain, bytes: report.into() },
+        TestFile { path: SCRIPT.into(), kind: FileKind::Executable, bytes: script },
+    ];
+    (test, extras)
 }
 
 pub(crate) fn write_test(folder: &Folder, campaign: &Campaign, index: TestIndex) -> Result<()> {
-    let Some(test) = campaign.test(index).filter(|_| is_own(campaign, index)) else { return Ok(()) };
-    let path = folder.root().join(test_name(campaign.stretch().policy.shard.index, index));
+    let Some((path, test, expect)) = test_contents(folder, campaign, index) else { return Ok(()) };
     let _ = fs::remove_dir_all(&path);
-    let expect = expectation(campaign, index).map(|expectation| expectation.files()).unwrap_or_default();
-    Ok(test_folder::write_with(&path, &completed(campaign, &test, false), &expect)?)
+    Ok(test_folder::write_with(&path, &test, &expect)?)
 }
 
 /// Of shards that find one bug, the first to get here supplies the test.
 pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> Result<PathBuf> {
     let path = folder.root().join(alarm_name(id));
-    let is_whole =
-        || ["report.txt", "run.sh"].iter().all(|name| path.join(name).metadata().is_ok_and(|file| file.len() > 0));
-    let Some(alarm) = campaign.progress().alarm(id).filter(|_| !is_whole()) else {
+    let is_written = || [REPORT, SCRIPT].iter().all(|name| is_filled(&path.join(name)));
+    let Some(alarm) = campaign.progress().alarm(id).filter(|_| !is_written()) else {
         return Ok(path);
     };
-    let test = completed(campaign, &alarm.test, true);
-    let (script, report) = (alarms::run_script(campaign, alarm, &test), alarms::report_text(campaign, alarm, &test));
-    let extras = [
-        TestFile { path: b"report.txt".into(), kind: FileKind::Plain, bytes: report.into() },
-        TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: script },
-    ];
+    let (test, extras) = alarm_contents(campaign, alarm);
     // The draft is this shard's own, since another may be writing the same alarm.
     let draft = path.with_file_name(format!(".{id}.{}", campaign.stretch().policy.shard.index));
     let _ = fs::remove_dir_all(&draft);
     test_folder::write_with(&draft, &test, &extras)?;
-    if !is_whole() {
+    if !is_written() {
         let _ = fs::remove_dir_all(&path);
     }
     let placed =
-        fs::rename(&draft, &path).or_else(|error| if is_whole() { fs::remove_dir_all(&draft) } else { Err(error) });
+        fs::rename(&draft, &path).or_else(|error| if is_written() { fs::remove_dir_all(&draft) } else { Err(error) });
     placed.with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }

@@ -141,14 +141,6 @@ impl Expectation {
         Ok(Some(Self { expected, written, conditions }))
     }
 
-    pub(crate) fn is_written_in(&self, test: &Path) -> bool {
-        let files = self.files();
-        let is_there = |file: &TestFile| {
-            fs::read(test.join(crate::program::path_of(&file.path))).is_ok_and(|bytes| bytes == file.bytes)
-        };
-        files.iter().all(is_there) && fs::read_dir(test.join(FOLDER)).is_ok_and(|all| all.count() == files.len())
-    }
-
     /// Replaces the test's `expect/`, once the new one is whole.
     pub(crate) fn write(&self, test: &Path) -> Result<()> {
         let (draft, folder) = (test.join(".expect.draft"), test.join(FOLDER));

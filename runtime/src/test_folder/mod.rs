@@ -18,7 +18,7 @@ pub(crate) use expect::{Conditions, Expectation};
 pub(crate) use read::read;
 pub(crate) use shell::{printable_word, run_script, shell_command};
 pub(crate) use tree::{Allowance, entries, plain_relative_path};
-pub(crate) use write::write_with;
+pub(crate) use write::{is_whole, rewrite, write_with};
 
 pub(crate) fn is_test_folder(path: &Path) -> bool {
     ["args", "args0"].iter().any(|name| exists(&path.join(name)) && !path.join(name).is_dir())

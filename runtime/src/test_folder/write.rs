@@ -4,13 +4,16 @@ use std::{
     ffi::OsStr,
     fs, io,
     os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 use spandrel_core::text_file::BOM;
 
 use super::{FolderError, assignment, exists, plain_relative_path};
+
+/// Every name that a test's parts may have.
+const PARTS: [&str; 9] = ["args", "args0", "env", "env0", "files", "fixed", "request", "stdin", "stdin.pipe"];
 
 /// Makes `folder`, which appears whole or not at all, with `extras` beside the test's parts.
 pub(crate) fn write_with(folder: &Path, test: &SystemTest, extras: &[TestFile]) -> Result<(), FolderError> {
@@ -24,30 +27,75 @@ pub(crate) fn write_with(folder: &Path, test: &SystemTest, extras: &[TestFile]) 
         .map_err(|source| FolderError::Write { path: folder.into(), source })
 }
 
+/// Like `write_with`, but the folder may exist. What else it holds, such as a person's notes, stays.
+pub(crate) fn rewrite(folder: &Path, test: &SystemTest, extras: &[TestFile]) -> Result<(), FolderError> {
+    if !exists(folder) {
+        return write_with(folder, test, extras);
+    }
+    let clear = |path: PathBuf| match path.symlink_metadata() {
+        Ok(entry) if entry.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    };
+    let own = PARTS.iter().map(|part| part.as_bytes()).chain(extras.iter().map(|file| first_name(&file.path)));
+    // A link must not lead the writing elsewhere.
+    let cleared = match folder.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
+        true => own.map(|name| folder.join(OsStr::from_bytes(name))).try_for_each(clear),
+        false => clear(folder.into()),
+    };
+    cleared
+        .and_then(|()| write_parts(folder, test, extras))
+        .map_err(|source| FolderError::Write { path: folder.into(), source })
+}
+
+fn first_name(path: &[u8]) -> &[u8] {
+    path.split(|byte| *byte == b'/').next().unwrap_or_default()
+}
+
+/// Whether the folder has every file that `write_with` would write. `fits` is given each one that is there.
+pub(crate) fn is_whole(
+    folder: &Path,
+    test: &SystemTest,
+    extras: &[TestFile],
+    fits: impl Fn(&Path, &[u8]) -> bool,
+) -> bool {
+    let holds = |root: &Path, file: &TestFile| {
+        let path = root.join(OsStr::from_bytes(&file.path));
+        if file.kind == FileKind::Folder { path.is_dir() } else { path.is_file() && fits(&path, &file.bytes) }
+    };
+    parts(test).iter().chain(extras).all(|file| holds(folder, file))
+        && test.files.iter().all(|file| holds(&folder.join("files"), file))
+}
+
 fn write_parts(folder: &Path, test: &SystemTest, extras: &[TestFile]) -> io::Result<()> {
-    fs::create_dir_all(folder.join("files"))?;
-    write_strings(folder, "args", &test.args)?;
-    fs::write(folder.join(if test.stdin_is_pipe { "stdin.pipe" } else { "stdin" }), &test.stdin)?;
-    if test.fixed > 0 {
-        fs::write(folder.join("fixed"), format!("{}\n", test.fixed))?;
-    }
-    if !test.env.is_empty() {
-        write_strings(folder, "env", &test.env.iter().map(assignment).collect::<Vec<_>>())?;
-    }
-    if !test.request.is_empty() {
-        fs::write(folder.join("request"), &test.request)?;
-    }
+    parts(test).iter().try_for_each(|file| write_file(folder, file))?;
     test.files.iter().try_for_each(|file| write_file(&folder.join("files"), file))?;
     extras.iter().try_for_each(|file| write_file(folder, file))
 }
 
-fn write_strings(folder: &Path, name: &str, strings: &[Vec<u8>]) -> io::Result<()> {
+/// All but what is in `files/`.
+fn parts(test: &SystemTest) -> Vec<TestFile> {
+    let mut parts = vec![
+        TestFile { path: b"files".into(), kind: FileKind::Folder, bytes: Vec::new() },
+        strings("args", &test.args),
+        plain(if test.stdin_is_pipe { "stdin.pipe" } else { "stdin" }, test.stdin.clone()),
+    ];
+    parts.extend((test.fixed > 0).then(|| plain("fixed", format!("{}\n", test.fixed).into())));
+    parts.extend((!test.env.is_empty()).then(|| strings("env", &test.env.iter().map(assignment).collect::<Vec<_>>())));
+    parts.extend((!test.request.is_empty()).then(|| plain("request", test.request.clone())));
+    parts
+}
+
+fn plain(name: &str, bytes: Vec<u8>) -> TestFile {
+    TestFile { path: name.into(), kind: FileKind::Plain, bytes }
+}
+
+fn strings(name: &str, strings: &[Vec<u8>]) -> TestFile {
     let is_a_line = |string: &Vec<u8>| {
         !string.contains(&b'\n') && !string.contains(&b'\r') && !string.windows(BOM.len()).any(|bytes| bytes == BOM)
     };
     let (name, terminator) = if strings.iter().all(is_a_line) { (name.into(), b'\n') } else { (format!("{name}0"), 0) };
-    let bytes: Vec<u8> = strings.iter().flat_map(|string| string.iter().copied().chain([terminator])).collect();
-    fs::write(folder.join(name), bytes)
+    plain(&name, strings.iter().flat_map(|string| string.iter().copied().chain([terminator])).collect())
 }
 
 pub(super) fn write_file(root: &Path, file: &TestFile) -> io::Result<()> {
