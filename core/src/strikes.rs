@@ -20,6 +20,10 @@ impl<Id: Ord + Copy, const LIMIT: u8> Strikes<Id, LIMIT> {
         count >= LIMIT
     }
 
+    pub(crate) fn is_last_chance(&self, work: Id) -> bool {
+        self.0.get(&work) == Some(&(LIMIT - 1))
+    }
+
     pub(crate) fn forget(&mut self, work: Id) {
         self.0.remove(&work);
     }

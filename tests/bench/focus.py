@@ -29,7 +29,7 @@ ROUNDS = 2
 
 def spandrel(*words: str | Path) -> Any:
     ended = subprocess.run([sys.argv[1], "--json", *words], capture_output=True, text=True, check=False)
-    if ended.returncode not in (0, 1):
+    if ended.returncode not in (0, 1, 3):
         sys.exit(ended.stdout + ended.stderr)
     return json.loads(ended.stdout)
 

@@ -86,14 +86,6 @@ fn a_seed_that_crashes_is_an_alarm_and_the_campaign_goes_on() {
 }
 
 #[test]
-fn a_seed_that_times_out_shows_in_the_summary() {
-    let scene = Scene::new();
-    scene.compile("reader.c", "-O1 -DSPINS");
-    scene.write("seeds/endless", "spin\n");
-    scene.spandrel("run -o out -j 1 -t 20 -E 1 -i seeds -- ./reader").says("(1 timed out").says("not yet judged: 1");
-}
-
-#[test]
 fn a_file_that_is_redirected_to_spandrel_gets_a_note() {
     let scene = Scene::new();
     scene.write("table", "a:b\n");

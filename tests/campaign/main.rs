@@ -25,6 +25,7 @@ mod suite;
 mod suite_verdicts;
 mod support;
 mod unattended;
+mod verdicts;
 mod workers;
 
 /// The kinds of events that report system runs.

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use super::ledger::RUN_WORK;
 use super::{Scheduler, hangs};
 use crate::alarm::{Checker, Failure};
-use crate::events::{Check, Job, Mutation};
+use crate::events::{Check, Job, Mutation, Suspect};
 use crate::heap_error::Guard;
 use crate::state::{Campaign, CheckCost, Origin};
 
@@ -97,7 +97,12 @@ fn hang(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job
     let (advance_ms, share) = if is_urgent { (advance_ms, URGENT_HANG_SHARE) } else { (0, HANG_SHARE) };
     let is_due = (is_urgent || search_micros(scheduler, campaign) >= FIRST_HANG_MICROS)
         && scheduler.hang_ms <= advance_ms.saturating_add(search_micros(scheduler, campaign) / 1000 / share);
-    let due = hangs.filter(|suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)));
+    likeliest_hang(campaign, |suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)))
+}
+
+pub(super) fn likeliest_hang(campaign: &Campaign, is_due: impl Fn(&Suspect) -> bool) -> Option<Job> {
+    let waiting = campaign.progress().alarms.waiting.iter();
+    let due = waiting.filter(|suspect| suspect.symptom.failure == Failure::Hang && is_due(suspect));
     due.min_by_key(|suspect| hangs::doubt(campaign, &suspect.test, &suspect.symptom))
         .cloned()
         .map(Box::new)

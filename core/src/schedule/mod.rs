@@ -42,8 +42,17 @@ const FAULT_LIFT_RUNS: u32 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Searching,
-    /// A limit has been reached. A crash that was seen still becomes an alarm.
+    /// A limit has been reached, and the verdict rests on the failures that were seen: timeouts are judged too.
+    Judging,
+    /// The same, but an alarm has settled the verdict. A crash that was seen still becomes one.
     Closing,
+}
+
+impl Phase {
+    /// Whether the job goes on past a limit.
+    pub fn waits_for(self, job: &Job) -> bool {
+        matches!(job, Job::Triage(suspect) if self == Phase::Judging || suspect.symptom.failure != Failure::Hang)
+    }
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
@@ -71,22 +80,25 @@ impl Scheduler {
             Phase::Searching => {
                 campaign.stretch().own_run_limit().map_or(u64::MAX, |limit| limit.saturating_sub(spent))
             }
-            Phase::Closing => 0,
+            Phase::Judging | Phase::Closing => 0,
         };
         let issue = |id: JobId, job: &Job, is_new: bool| Issued {
             id,
             job: is_new.then(|| job.clone()),
             coverage: progress.edges().len() as u32,
-            runs: if is_crash_triage(job) { TRIAGE_RUNS } else { u64::from(runs_wanted(job)).min(runs_left) as u32 },
+            runs: if phase.waits_for(job) { TRIAGE_RUNS } else { u64::from(runs_wanted(job)).min(runs_left) as u32 },
             timeout_ms: timeout_ms(campaign),
         };
-        let affordable = |job: &Job| runs_left > 0 || is_crash_triage(job);
+        let affordable = |job: &Job| runs_left > 0 || phase.waits_for(job);
         let mut unassigned = progress.jobs.open.iter().filter(|(id, _)| !campaign.is_assigned(**id));
         if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
             return Some(issue(*id, job, false));
         }
-        let crash = alarms::waiting_crash(campaign);
-        let job = crash.or_else(|| (runs_left > 0).then(|| new_job(self, campaign)).flatten())?;
+        let job = alarms::waiting_crash(campaign).or_else(|| match phase {
+            Phase::Searching if runs_left > 0 => new_job(self, campaign),
+            Phase::Judging => alarms::likeliest_hang(campaign, |_| true),
+            _ => None,
+        })?;
         Some(issue(progress.jobs.next_id, &job, true))
     }
 
@@ -147,11 +159,6 @@ fn is_timing_seeds(campaign: &Campaign) -> bool {
     let progress = campaign.progress();
     let is_seed = |index: u32| matches!(progress.origins()[index as usize], Origin::Seed(_));
     progress.jobs.open.values().any(|job| matches!(job, Job::Survey(test) if is_seed(test.0)))
-}
-
-/// The one kind of job that goes on past a limit.
-pub fn is_crash_triage(job: &Job) -> bool {
-    matches!(job, Job::Triage(suspect) if suspect.symptom.failure != Failure::Hang)
 }
 
 fn runs_wanted(job: &Job) -> u32 {

@@ -88,6 +88,7 @@ impl Campaign {
             Event::Environment(environment) => self.environment = environment.clone(),
             Event::Started(started) => {
                 self.change_generator(&started.policy.system)?;
+                self.progress.jobs.take_up_again();
                 self.change_oracle(started.oracle.as_ref());
                 self.stretch = started.clone();
                 self.stopped = None;
@@ -240,6 +241,11 @@ impl Campaign {
     /// The jobs that workers hold.
     pub fn assigned_jobs(&self) -> impl Iterator<Item = &Job> {
         self.assigned.keys().filter_map(|id| self.job(*id))
+    }
+
+    /// Whether the job is set aside if it costs one more worker.
+    pub fn is_last_attempt(&self, id: JobId) -> bool {
+        self.strikes.is_last_chance(id)
     }
 
     pub fn is_assigned(&self, id: JobId) -> bool {

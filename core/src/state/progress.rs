@@ -60,6 +60,10 @@ impl Progress {
         !is_redundant && !self.corpus.holds(&arrived.test) && self.has_room_for(&arrived.test)
     }
 
+    pub fn holds(&self, test: &SystemTest) -> bool {
+        self.corpus.holds(test)
+    }
+
     pub fn has_room_for(&self, test: &SystemTest) -> bool {
         self.corpus.tests.bytes() + test.size() as u64 <= limits::CORPUS_BYTES
     }
@@ -82,9 +86,25 @@ impl Progress {
         &self.alarms.raised
     }
 
-    /// Failures that are waiting for their triage, or are in it.
+    /// Failures that are waiting for their triage, are in it, or have had it set aside.
     pub fn suspects(&self) -> usize {
-        self.alarms.waiting.len() + self.jobs.open.values().filter(|job| matches!(job, Job::Triage(_))).count()
+        self.alarms.waiting.len() + self.jobs.unfinished().filter(|job| matches!(job, Job::Triage(_))).count()
+    }
+
+    /// Kept tests whose survey or check is set aside.
+    pub fn tests_set_aside(&self) -> usize {
+        self.jobs.for_next_stretch.values().filter(|job| !matches!(job, Job::Triage(_))).count()
+    }
+
+    /// How many seeds have run on this build, and how many there are.
+    pub fn seeds_run(&self) -> (usize, usize) {
+        let surveyed = |job: &Job| if let Job::Survey(test) = job { Some(*test) } else { None };
+        let unfinished: Vec<_> = self.jobs.unfinished().filter_map(surveyed).collect();
+        let seeds =
+            self.corpus.indexed().filter(|(test, _)| matches!(self.origins()[test.0 as usize], Origin::Seed(_)));
+        seeds.fold((0, 0), |(run, all), (test, entry)| {
+            (run + usize::from(entry.surveyed && !unfinished.contains(&test)), all + 1)
+        })
     }
 
     pub fn alarm(&self, id: AlarmId) -> Option<&Alarm> {
@@ -205,7 +225,7 @@ impl Progress {
     }
 
     pub(super) fn set_aside(&mut self, id: JobId) {
-        self.jobs.open.remove(&id);
+        self.jobs.set_aside(id);
         self.counts.jobs_set_aside += 1;
         self.counts.dropped.add("job: set aside after it cost three workers", 1);
     }
@@ -217,6 +237,7 @@ impl Progress {
         self.finders.clear();
         self.faults_reached.clear();
         self.checks.restart();
+        self.jobs.take_up_again();
         self.jobs.open.retain(|_, job| matches!(job, Job::Triage(_)));
     }
 }

@@ -88,6 +88,12 @@ impl Console {
         }
     }
 
+    pub(super) fn judging(&self, campaign: &Campaign) {
+        if let count @ 1.. = campaign.progress().suspects() {
+            note(format!("the limit is reached; judging the failures and timeouts that are left: {count}"));
+        }
+    }
+
     pub(super) fn throttled(&self) {
         note("the folder is near --max-disk, so carving stops");
     }

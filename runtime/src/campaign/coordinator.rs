@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use spandrel_core::events::{Event, JobId, Lost, Notified, StopReason, Stopped, Throttled, Tick};
-use spandrel_core::schedule;
+use spandrel_core::schedule::Phase;
 use spandrel_core::state::{Campaign, Effect};
 use spandrel_workers::{Message, News, Pool, StopSignals};
 
@@ -112,6 +112,9 @@ impl Coordinator {
     fn stop(&mut self, reason: StopReason) {
         if self.limits.stop(reason) {
             self.pool.request_stop();
+            if self.limits.phase() == Some(Phase::Judging) {
+                self.console.judging(self.recorder.campaign());
+            }
         }
     }
 
@@ -119,6 +122,9 @@ impl Coordinator {
     fn dispatch(&mut self) -> Result<bool> {
         let (mut phase, mut is_busy) = (self.limits.phase(), false);
         for index in 0..self.pool.size() {
+            if let Some(phase) = phase.filter(|_| self.limits.is_overdue()) {
+                self.free_for_triage(index, phase)?;
+            }
             if self.job_of(index).is_none() {
                 match phase.and_then(|phase| self.recorder.scheduler().next(self.recorder.campaign(), phase)) {
                     None => phase = None,
@@ -134,11 +140,21 @@ impl Coordinator {
             let (job, campaign) = (self.job_of(index), self.recorder.campaign());
             let job = job.and_then(|id| campaign.job(id));
             is_busy |= job.is_some();
-            if job.is_some_and(schedule::is_crash_triage) {
-                self.limits.wait_for_triage(campaign);
-            }
+            job.into_iter().for_each(|job| self.limits.wait_for(job, campaign));
         }
         Ok(is_busy)
+    }
+
+    /// A job that is slow to wind up must not keep a failure from being judged.
+    fn free_for_triage(&mut self, worker: usize, phase: Phase) -> Result<()> {
+        let (job, campaign) = (self.job_of(worker), self.recorder.campaign());
+        let is_in_the_way = job.and_then(|id| campaign.job(id)).is_some_and(|job| !phase.waits_for(job));
+        if is_in_the_way && self.recorder.scheduler().next(campaign, phase).is_some() {
+            self.assignments.release_if(&mut self.pool, worker, |_| true);
+            self.pool.end(worker);
+            self.start_worker(worker)?;
+        }
+        Ok(())
     }
 
     fn take(&mut self, worker: usize, Message { kind, payload }: Message) -> Result<()> {
@@ -148,6 +164,11 @@ impl Coordinator {
                 self.assignments.release_if(&mut self.pool, worker, |job| payload == job.0.to_le_bytes());
             }
             message::WOUND_UP => self.pool.dismiss(worker, "someone else asked it to stop".into()),
+            // They all run the old file. The new ones stop the campaign if the build is another.
+            message::FILE_REPLACED => {
+                let cause = format!("{} was replaced on disk", String::from_utf8_lossy(&payload));
+                (0..self.pool.size()).for_each(|worker| self.pool.dismiss(worker, cause.clone()));
+            }
             _ => self.take_result(Event::decode(kind, &payload)?)?,
         }
         Ok(())

@@ -4,11 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use spandrel_core::events::{Event, Expected};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 
 use super::{Store, outputs};
+use crate::folder::Folder;
 
 const BLOCK_BYTES: u64 = 4096;
 /// The unit of `st_blocks`, on any file system.
@@ -63,6 +65,25 @@ impl DiskBudget {
     pub(crate) fn promise(&mut self, bytes: u64) {
         self.promised_bytes += bytes;
     }
+}
+
+/// Fails unless the folder can take these seeds, in its journal and as tests, and `other_bytes` besides.
+pub(crate) fn ensure_room(
+    folder: &Folder,
+    limit: Option<u64>,
+    seeds: impl Iterator<Item = SystemTest>,
+    other_bytes: u64,
+) -> Result<()> {
+    let Some(limit) = limit else { return Ok(()) };
+    let seed_bytes: u64 = seeds.map(|seed| seed.size() as u64 + folder_bytes(&seed, false)).sum();
+    let needed = disk_usage(folder.root()) + seed_bytes + other_bytes + RESERVE_BYTES;
+    ensure!(
+        seed_bytes == 0 || needed <= limit,
+        "with these seeds the folder would take about {} KiB, and --max-disk is {} KiB; raise it, or give fewer seeds",
+        needed >> 10,
+        limit >> 10
+    );
+    Ok(())
 }
 
 /// What the folder that this event may give rise to would take.

@@ -3,7 +3,7 @@
 mod assignments;
 mod console;
 mod coordinator;
-mod disk;
+pub(crate) mod disk;
 pub(crate) mod history;
 mod hook;
 mod importer;
@@ -17,5 +17,5 @@ pub(crate) mod status;
 mod store;
 mod stretch;
 
-pub(crate) use store::Store;
+pub(crate) use store::{NO_ROOM_FOR_SEEDS, Store};
 pub(crate) use stretch::{Plan, carry_out};

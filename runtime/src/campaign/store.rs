@@ -1,13 +1,15 @@
 //! A shard's state together with its journal, so that neither changes without the other.
 
-use anyhow::{Context, Result};
-use spandrel_core::events::Event;
+use anyhow::{Context, Result, ensure};
+use spandrel_core::events::{Arrived, Event};
 use spandrel_core::schedule::Scheduler;
 use spandrel_core::state::{Campaign, Effect};
 use spandrel_journal::{Locked, Writer};
 
 use super::history::{self, Backlog, History};
 use crate::folder::{Folder, note_cut};
+
+pub(crate) const NO_ROOM_FOR_SEEDS: &str = "the seeds and kept tests would hold more than 1 GiB in all; give fewer";
 
 pub(crate) struct Store {
     folder: Folder,
@@ -56,6 +58,18 @@ impl Store {
     pub(crate) fn record(&mut self, event: impl Into<Event>) -> Result<Vec<Effect>> {
         let event = event.into();
         self.record_encoded(&event, &event.encode())
+    }
+
+    /// Journals the seeds that are new.
+    pub(crate) fn record_seeds(&mut self, seeds: impl IntoIterator<Item = Arrived>) -> Result<()> {
+        for seed in seeds {
+            let progress = self.campaign.progress();
+            if !progress.holds(&seed.test) {
+                ensure!(progress.has_room_for(&seed.test), NO_ROOM_FOR_SEEDS);
+                self.record(seed)?;
+            }
+        }
+        Ok(())
     }
 
     /// The fold comes first, so that an event which it refuses never reaches the disk.

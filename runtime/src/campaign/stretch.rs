@@ -2,16 +2,17 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, bail};
-use spandrel_core::events::{Arrived, Created, Environment, Mapped, Started, Tokens};
+use anyhow::Result;
+use spandrel_core::events::{Arrived, Created, Environment, Event, Mapped, Started, StopReason, Tokens};
 use spandrel_core::mutate;
+use spandrel_core::state::Campaign;
 use spandrel_journal::Locked;
 use spandrel_workers::StopSignals;
 
 use super::coordinator::Coordinator;
 use super::history::History;
 use super::status::Status;
-use super::{Store, console, outputs};
+use super::{Store, console, disk, outputs};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::grants::Needs;
@@ -47,14 +48,16 @@ pub(crate) fn carry_out(
         crate::alarms::options::try_oracle(program::setup(&plan.created, &plan.environment, None), oracle)?;
     }
     plan.tokens.extend(guessed.tokens);
+    ensure_room(&plan, folder, earlier.as_ref().map(|(_, history)| &history.campaign), &build)?;
     let shard = plan.started.policy.shard.index;
     let (lock, history) = earlier.map_or_else(|| super::history::lock(folder, shard), Ok)?;
     Needs::of_stretch(&plan.created, &plan.environment, &plan.started).remember(folder);
-    let was_interrupted = history.campaign.stopped().is_none();
+    let was_interrupted = matches!(history.campaign.stopped(), None | Some(StopReason::Error));
     let mut store = Store::open(folder, shard, lock, history)?;
     begin(&mut store, plan, build)?;
     outputs::restore(folder, store.campaign(), was_interrupted)?;
     let (reason, campaign) = Coordinator::new(store, signals, began)?.run()?;
+    outputs::restore_alarms(folder, &campaign)?;
     let status = Status::after_stretch(folder, &campaign)?;
     if let Some(cause) = status.futility() {
         note(cause);
@@ -67,6 +70,18 @@ pub(crate) fn carry_out(
     Ok(status.exit())
 }
 
+/// Before anything is written, so that a refusal leaves the folder as it was.
+fn ensure_room(plan: &Plan, folder: &Folder, earlier: Option<&Campaign>, build: &Mapped) -> Result<()> {
+    let (mut set_up, mut set_up_bytes) = (Campaign::default(), 0);
+    for event in [Event::from(plan.environment.clone()), Event::from(build.clone())] {
+        set_up.apply(&event)?;
+        set_up_bytes += if earlier.is_none() { event.encode().len() as u64 } else { 0 };
+    }
+    let new = plan.seeds.iter().filter(|seed| earlier.is_none_or(|campaign| !campaign.progress().holds(&seed.test)));
+    let tests = new.map(|seed| outputs::completed(&set_up, &seed.test, false));
+    disk::ensure_room(folder, plan.started.max_disk, tests, set_up_bytes)
+}
+
 fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
     if *store.campaign().created() == Created::default() {
         store.record(plan.created)?;
@@ -74,14 +89,7 @@ fn begin(store: &mut Store, plan: Plan, build: Mapped) -> Result<()> {
     if *store.campaign().environment() != plan.environment {
         store.record(plan.environment)?;
     }
-    for seed in plan.seeds {
-        if !store.campaign().progress().has_room_for(&seed.test) {
-            bail!("the seeds hold more than 1 GiB in all; give fewer");
-        }
-        if store.campaign().progress().would_admit(&seed) {
-            store.record(seed)?;
-        }
-    }
+    store.record_seeds(plan.seeds)?;
     let (tokens, left_out) = store.campaign().progress().tokens_to_learn(plan.tokens);
     if !tokens.is_empty() {
         store.record(Tokens { tokens })?;

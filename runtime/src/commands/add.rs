@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use spandrel_core::events::Arrived;
 use spandrel_core::state::Campaign;
 use spandrel_journal::WriteError;
 
-use crate::campaign::{Store, history, inbox, outputs};
+use crate::campaign::{NO_ROOM_FOR_SEEDS, Store, disk, history, inbox, outputs};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::seeds;
@@ -39,6 +39,8 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
     }
     let campaign = history::first_started(&folder)?;
     let (shard, seeds) = (campaign.stretch().policy.shard.index, load(&campaign, paths)?);
+    let tests = seeds.iter().map(|seed| outputs::completed(&campaign, &seed.test, false));
+    disk::ensure_room(&folder, campaign.stretch().max_disk, tests, 0)?;
     match history::lock(&folder, shard) {
         Ok((lock, history)) => journal(Store::open(&folder, shard, lock, history)?, &seeds)?,
         Err(error) if matches!(error.downcast_ref(), Some(WriteError::InUse { .. })) => {
@@ -65,16 +67,13 @@ fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
     }
     seeds.show_notes();
     let mut events = seeds::as_events(seeds.tests);
-    events.retain(|seed| campaign.progress().would_admit(seed));
+    events.retain(|seed| !campaign.progress().holds(&seed.test));
+    ensure!(events.iter().all(|seed| campaign.progress().has_room_for(&seed.test)), NO_ROOM_FOR_SEEDS);
     Ok(events)
 }
 
 fn journal(mut store: Store, seeds: &[Arrived]) -> Result<()> {
-    for seed in seeds {
-        if store.campaign().progress().would_admit(seed) {
-            store.record(seed.clone())?;
-        }
-    }
+    store.record_seeds(seeds.iter().cloned())?;
     store.sync()?;
     outputs::restore(store.folder(), store.campaign(), false)
 }

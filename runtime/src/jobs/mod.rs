@@ -22,7 +22,7 @@ use spandrel_ptrace_tracer::{Run, Tracer};
 use spandrel_workers::{Link, stop_is_pending};
 
 use crate::alarms::Checkers;
-use crate::program::{self, OutputFilter, Secrets};
+use crate::program::{self, OutputFilter, Secrets, Stamps};
 
 /// Message kinds beside the events' own.
 pub(crate) mod message {
@@ -30,6 +30,8 @@ pub(crate) mod message {
     pub(crate) const ASSIGN: u16 = 0xff00;
     /// The worker was asked to wind up, and has left its job as it is.
     pub(crate) const WOUND_UP: u16 = 0xff01;
+    /// The path of a file of the program that is no longer the one that the worker started.
+    pub(crate) const FILE_REPLACED: u16 = 0xff02;
 }
 
 /// The coordinator hears from a busy worker this often, so a kill loses no more work than this.
@@ -37,8 +39,9 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Does the jobs that arrive over `link` until it closes.
 pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut link: Link) {
+    let stamps = Stamps::of(&campaign);
     let mut worker = match program::start_same_build(&campaign) {
-        Ok(tracer) => Worker::new(campaign, scheduler, tracer, link),
+        Ok(tracer) => Worker::new(campaign, scheduler, tracer, stamps, link),
         Err(error) => return link.report_fatal(&error),
     };
     if let Err(error) = worker.serve() {
@@ -58,6 +61,7 @@ struct Worker {
     campaign: Campaign,
     scheduler: Scheduler,
     tracer: Tracer,
+    stamps: Stamps,
     checkers: Checkers,
     link: Link,
     reported: Instant,
@@ -70,11 +74,12 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, link: Link) -> Self {
+    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, stamps: Stamps, link: Link) -> Self {
         Self {
             campaign,
             scheduler,
             tracer,
+            stamps,
             checkers: Checkers::default(),
             link,
             reported: Instant::now(),
@@ -124,6 +129,11 @@ impl Worker {
     }
 
     fn report(&mut self, event: impl Into<Event>) -> Result<()> {
+        // Since then, runs may have been of either build, and stacks have lost their names.
+        if let Some(path) = self.stamps.first_changed() {
+            self.link.channel.send(message::FILE_REPLACED, path.as_os_str().as_encoded_bytes());
+            bail!("{} was replaced on disk", path.display());
+        }
         let mut event = event.into();
         if let Event::Triaged(triaged) = &mut event {
             Secrets::of(self.campaign.environment()).hide_in_alarm(triaged);

@@ -4,6 +4,7 @@ mod inspect;
 mod output;
 mod search;
 mod secrets;
+mod stamps;
 mod time_limits;
 
 use std::ffi::{OsStr, OsString};
@@ -21,6 +22,7 @@ pub(crate) use inspect::inspect;
 pub(crate) use output::{Output, OutputFilter};
 pub(crate) use search::contains;
 pub(crate) use secrets::Secrets;
+pub(crate) use stamps::Stamps;
 pub(crate) use time_limits::{checked_limit, hang_limit, recording_limit};
 
 /// The only variables of ours that a run gets unasked.

@@ -12,7 +12,7 @@ struct Suite<'a> {
     program: String,
     seconds: f64,
     status: String,
-    futility: Option<&'static str>,
+    futility: Option<String>,
     failures: usize,
     known: usize,
     alarms: Vec<Raised<'a>>,

@@ -93,6 +93,16 @@ impl Pool {
         Ok(())
     }
 
+    /// Kills a worker whose work is no longer wanted, which is no loss. Call it only when `receive` has given `None`.
+    pub fn end(&mut self, worker: usize) {
+        self.workers[worker] = None;
+        self.clear_leftovers();
+    }
+
+    fn clear_leftovers(&self) {
+        clear_leftovers(self.workers.iter().flatten().map(|worker| &worker.process));
+    }
+
     /// It goes out with the next `wait`.
     pub fn send(&mut self, worker: usize, kind: u16, payload: &[u8]) {
         if let Some(worker) = &mut self.workers[worker] {
@@ -165,7 +175,7 @@ impl Pool {
         let Some(index) = self.lost.pop() else { return Ok(None) };
         let worker = self.workers[index].take().expect("a worker is lost only once");
         let (cause, task) = (worker.cause_of_loss.unwrap_or_default(), worker.heartbeat.task());
-        clear_leftovers(self.workers.iter().flatten().map(|worker| &worker.process));
+        self.clear_leftovers();
         self.losses_in_a_row += 1;
         if self.losses_in_a_row > MAX_LOSSES_IN_A_ROW.max(MAX_LOSSES_PER_WORKER * self.size()) {
             bail!("the workers keep dying ({cause}); check the free memory and `spandrel doctor`, then resume");

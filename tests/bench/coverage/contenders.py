@@ -90,7 +90,7 @@ def run_spandrel(trial: Trial, builds: Path, spandrel: Path, out: Path) -> Harve
     began = time.time()
     places = ["-i", str(SEEDS / trial.subject), "-o", str(out), "--", str(builds / "plain" / trial.subject)]
     ended = subprocess.run([spandrel, *options, "--system", system, *places], capture_output=True, check=False)
-    if ended.returncode not in (0, 1):
+    if ended.returncode not in (0, 1, 3):
         raise RuntimeError(f"spandrel failed: {(ended.stderr + ended.stdout)[-2000:].decode(errors='replace')}")
     status = json.loads(ended.stdout)
     # A test counts from when its folder is written, up to a second after it was found.

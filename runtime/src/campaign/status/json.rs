@@ -40,6 +40,7 @@ impl Status {
             "checks": { "runs": json_integer(self.checked_runs), "tests_waiting": self.unchecked_tests },
             "timeouts": counts.timeouts,
             "suspects": self.suspects,
+            "seeds_unrun": self.seeds - self.seeds_run,
             "jobs_set_aside": counts.jobs_set_aside,
             "dropped": Value::from_iter(counts.dropped.iter().map(|(reason, count)| (reason, json_integer(count)))),
             "shards": self.digests.len(),

@@ -36,6 +36,12 @@ pub(crate) struct Status {
     elapsed_ms: u64,
     counts: Counts,
     suspects: usize,
+    /// A shard that is still running answers for its own failures.
+    unjudged: usize,
+    tests_set_aside: usize,
+    /// Each shard gets every seed, so the one that is furthest on counts.
+    seeds: usize,
+    seeds_run: usize,
     tests: u64,
     edges_by_generator: [u64; Generator::ALL.len()],
     /// Coverage is that of the first shard's build.
@@ -90,6 +96,12 @@ impl Status {
         self.elapsed_ms = self.elapsed_ms.max(campaign.elapsed_ms());
         self.counts.merge(progress.counts());
         self.suspects += progress.suspects();
+        if !is_running {
+            self.unjudged += progress.suspects();
+            self.tests_set_aside += progress.tests_set_aside();
+        }
+        let (seeds_run, seeds) = progress.seeds_run();
+        (self.seeds_run, self.seeds) = (self.seeds_run.max(seeds_run), self.seeds.max(seeds));
         self.tests += outputs::own_tests(campaign).count() as u64;
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
@@ -117,10 +129,10 @@ impl Status {
     }
 
     pub(crate) fn exit(&self) -> Exit {
-        match (self.first_new_alarm().is_none(), self.counts.input_used) {
-            (false, _) => Exit::Found,
-            (true, true) => Exit::NothingFound,
-            (true, false) => Exit::Inconclusive,
+        match (self.first_new_alarm(), self.doubts().is_empty()) {
+            (Some(_), _) => Exit::Found,
+            (None, true) => Exit::NothingFound,
+            (None, false) => Exit::Inconclusive,
         }
     }
 
@@ -132,14 +144,35 @@ impl Status {
         self.known.contains(&alarm)
     }
 
-    /// Why nothing was tested, if that is so.
-    pub(crate) fn futility(&self) -> Option<&'static str> {
-        (self.exit() == Exit::Inconclusive).then_some(match self.counts.runs {
-            0 => "it stopped before any run had ended, so no input was ever read. Give it more time or room",
-            _ => {
-                "no input was ever read, so nothing was tested. If the program takes a file, put @@ where its name goes"
-            }
-        })
+    /// Why it means little that nothing was found, if that is so.
+    pub(crate) fn futility(&self) -> Option<String> {
+        (self.exit() == Exit::Inconclusive).then(|| self.doubts().join("\n"))
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let mut doubts = Vec::new();
+        if self.counts.runs == 0 {
+            doubts.push(
+                "it stopped before any run had ended, so no input was ever read. Give it more time or room".into(),
+            );
+        } else if self.seeds_run < self.seeds {
+            doubts.push(format!("only {} of {} seeds have run; a resume runs the others", self.seeds_run, self.seeds));
+        } else if !self.counts.input_used {
+            let advice = "If the program takes a file, put @@ where its name goes";
+            doubts.push(format!("no input was ever read, so nothing was tested. {advice}"));
+        }
+        if self.unjudged > 0 {
+            doubts
+                .push(format!("failures or timeouts that are not yet judged: {}; a resume judges them", self.unjudged));
+        }
+        if self.tests_set_aside > 0 {
+            doubts.push(format!("tests that were set aside unchecked: {}; a resume tries again", self.tests_set_aside));
+        }
+        doubts
+    }
+
+    fn has_work_left(&self) -> bool {
+        self.seeds_run < self.seeds || self.unjudged + self.tests_set_aside > 0
     }
 
     fn state_name(&self) -> &'static str {

@@ -36,7 +36,7 @@ impl Status {
         let root = shell_command(&self.root, &[]);
         let _ = match (self.exit(), self.first_new_alarm()) {
             (_, Some(alarm)) => write!(text, "\nnext      spandrel replay {root} {}", alarm.symptom.id),
-            (Exit::Inconclusive, _) => Ok(()),
+            (Exit::Inconclusive, _) if !self.has_work_left() => Ok(()),
             _ => write!(text, "\nnext      spandrel resume {root}"),
         };
         if self.exit() != Exit::Inconclusive {
@@ -63,7 +63,7 @@ impl Status {
     fn alarm_lines(&self) -> String {
         let mut text = format!("alarms    {}", self.alarms.len());
         if self.suspects > 0 {
-            let _ = write!(text, "; runs that may be hangs and are not yet judged: {}", self.suspects);
+            let _ = write!(text, "; failures or timeouts that are not yet judged: {}", self.suspects);
         }
         for Alarm { symptom, flaky, .. } in &self.alarms {
             let verdict = self.replayed.get(&symptom.id).map(|verdict| format!(" ({})", printable(verdict.text())));

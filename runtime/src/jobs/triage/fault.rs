@@ -23,6 +23,12 @@ const SHALLOW_TEST_BYTES: usize = 256;
 
 impl Triage<'_> {
     pub(super) fn fault(&mut self, suspect: &Suspect) -> Result<Triaged> {
+        // A checker or a cut may be what costs the workers, and a plain run is enough to confirm a crash.
+        if matches!(suspect.symptom.failure, Failure::Signal(_))
+            && self.worker.campaign.is_last_attempt(self.budget.job)
+        {
+            return self.conclude_crash(&suspect.symptom, suspect.test.clone());
+        }
         let symptom = self.cause(suspect)?.unwrap_or_else(|| suspect.symptom.clone());
         if self.worker.campaign.progress().alarms().iter().any(|raised| raised.symptom.is_same_bug(&symptom)) {
             return Ok(self.conclude(&symptom, suspect.test.clone(), &[]));

@@ -14,6 +14,8 @@ use super::Triage;
 use crate::alarms::explain;
 use crate::program::hang_limit;
 
+/// Many timeouts end within this many ordinary limits, and need not be shortened.
+const GLANCE_FACTOR: u32 = 8;
 /// The run before the long one is this many times shorter. Most slow tests end in it, and cost little.
 const REHEARSAL_DIVISOR: u32 = 8;
 /// The limit of a cut, unless the seeds need more. The ordinary limit may be far longer.
@@ -29,6 +31,10 @@ impl Triage<'_> {
     /// Shortening comes first. A test that asks for much work then asks for just over the ordinary limit, and is
     /// cleared by a short run, whereas an endless one stays endless.
     pub(super) fn hang(&mut self, suspect: &Suspect) -> Result<Triaged> {
+        let glance = (self.budget.timeout * GLANCE_FACTOR).min(hang_limit(self.budget.timeout) / REHEARSAL_DIVISOR);
+        if self.samples(&suspect.test, glance)?.is_none() {
+            return Ok(Triaged::default());
+        }
         let shorter = self.shorten(suspect)?;
         let mut confirmed = self.confirm(&shorter)?;
         // The user has asked about this very test, so it must not be cleared for a shorter one.

@@ -29,7 +29,7 @@ struct Page<'a> {
     elapsed: String,
     /// As `status --json` gives it.
     status: Value,
-    futility: Option<&'static str>,
+    futility: Option<String>,
     chart: Chart,
     alarms: Vec<AlarmCard<'a>>,
     functions: Functions,
