@@ -5,7 +5,7 @@ use std::{io, os::fd::AsFd, path::Path};
 use spandrel_core::system_test::SystemTest;
 
 use crate::{
-    confine,
+    confine::{self, readable::Readable},
     error::{During, StartError},
     executor::exec::explain,
     files::workdir,
@@ -17,6 +17,7 @@ use crate::{
 
 /// Replaces this process by the program, for a debugger that has started it. `folder` is empty, and gets the
 /// test's files. No tracer of ours answers the program's calls, so what it would have judged is refused.
+/// `Setup::allow_read` must name the program's libraries.
 pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartError {
     let attempt = || -> Result<StartError, StartError> {
         let work = folder.join("work");
@@ -27,8 +28,10 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
         }
         let stdin =
             std::fs::write(&stdin, &test.stdin).and_then(|()| std::fs::File::open(stdin)).during("store stdin")?;
-        let writable = [&[folder.into(), "/dev/null".into()], &setup.allow_write[..]].concat();
-        let ruleset = (!setup.unconfined).then(|| confine::files::ruleset(&writable, false)).transpose()?;
+        let writable = [vec![folder.into()], confine::files::devices(&[]), setup.allow_write.clone()].concat();
+        let ruleset = (!setup.unconfined)
+            .then(|| confine::files::ruleset(&writable, Some(&Readable::new(setup)), false))
+            .transpose()?;
         let home = folder.to_string_lossy();
         let (stdout, stderr) = (io::stdout(), io::stderr());
         let launch = Launch {

@@ -44,6 +44,7 @@ impl HeapChecker {
         let folder = Scratch::create(&scratch::parent_folder(true)).during("create a scratch folder")?;
         let library = folder.root().join(LIBRARY_NAME);
         fs::write(&library, LIBRARY).during("store the heap checker")?;
+        target.rules.confine_reads([&library])?;
         let mut preload = Variable { name: PRELOAD.into(), value: library.into_os_string().into_vec() };
         let mut variables = target.variables.clone();
         for users in variables.extract_if(.., |variable| variable.name == PRELOAD) {

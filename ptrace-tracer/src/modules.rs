@@ -27,11 +27,19 @@ const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 /// One `execve` of the dry run.
 pub(crate) struct Executed {
     pub program: PathBuf,
+    /// What `execve` was given, which may be a script or a link.
+    pub named: Option<PathBuf>,
     /// The first process became this program, rather than a child of it.
     pub by_first_process: bool,
     /// Mapped before the program's first instruction.
     pub linked: Vec<PathBuf>,
     pub loaded_later: Vec<PathBuf>,
+}
+
+impl Executed {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.program].into_iter().chain(&self.linked).chain(&self.loaded_later).chain(&self.named)
+    }
 }
 
 /// Opened files, by path.

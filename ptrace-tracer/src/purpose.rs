@@ -47,7 +47,9 @@ pub(crate) enum Purpose<'a> {
     },
     /// The programs and libraries that are loaded.
     ListModules,
-    /// The same, up to the program's first instruction, where it stays stopped.
+    /// Those, and the other files that it opens or looks for.
+    ListFiles,
+    /// The programs and libraries up to the program's first instruction, where it stays stopped.
     ParkAtEntry,
     /// Stop a server at its first wait for a connection, and send it none.
     ParkAtAccept,
@@ -72,6 +74,7 @@ impl Purpose<'_> {
             | Self::Sample
             | Self::CheckHeap(_)
             | Self::ListModules
+            | Self::ListFiles
             | Self::ParkAtEntry
             | Self::ParkAtAccept => None,
         }
@@ -110,6 +113,6 @@ impl Purpose<'_> {
     }
 
     pub(crate) fn lists_modules(self) -> bool {
-        matches!(self, Self::ListModules | Self::ParkAtEntry)
+        matches!(self, Self::ListModules | Self::ListFiles | Self::ParkAtEntry)
     }
 }

@@ -26,6 +26,13 @@ pub struct Setup {
     /// The program is a server that listens on this port, and each test's request is sent to it.
     pub port: Option<u16>,
     pub allow_write: Vec<PathBuf>,
+    /// Files and trees that may be read beside the system's and the program's own code, with links resolved.
+    pub allow_read: Vec<PathBuf>,
+    /// Folders whose names may be listed.
+    pub allow_list: Vec<PathBuf>,
+    /// Runs may read anything, and what else confinement denies seems to succeed, without any effect outside. This
+    /// tells what a denial causes. Their output may hold private data.
+    pub lenient: bool,
     pub unconfined: bool,
     /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads
     /// later. It decides the list of modules, so a campaign must always give the same one.

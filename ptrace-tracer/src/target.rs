@@ -70,7 +70,7 @@ impl Target {
             clock_seconds: setup.clock_seconds,
             variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
             plain_variables,
-            rules: Rules::new(setup, &files.workdir.scratch.folders())?,
+            rules: Rules::new(setup, &files.workdir.scratch)?,
             files,
             binaries: Binaries::default(),
             carver: Carver::default(),

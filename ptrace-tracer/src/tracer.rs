@@ -16,7 +16,7 @@ use crate::{
     files::{changes::Left, scratch},
     heap_checker::{self, HeapChecker},
     kernel::procfs,
-    modules,
+    modules::{self, Executed},
     purpose::{DRY_RUN_LIMIT, Purpose, RunSpec},
     recording::{Unit, panic},
     report::{Checked, Run, Start, Survey, Watch, Watched},
@@ -66,6 +66,7 @@ impl Tracer {
         } else {
             &start_up.recording.executed
         };
+        target.rules.confine_reads(start_up.recording.executed.iter().chain(&listed).flat_map(Executed::files))?;
         target.binaries.modules = modules::choose(setup, executed, &mut target.binaries.images)?;
         target.binaries.coverage = Coverage::new(&target.binaries.modules);
         let at_entry =

@@ -5,6 +5,7 @@ mod alarms;
 mod audit;
 mod bad_input;
 mod bridge;
+mod confinement;
 mod damage;
 mod doctor;
 mod fixes;

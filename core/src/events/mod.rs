@@ -11,8 +11,8 @@ pub use check::{AlarmReport, Check, CheckRun, Checked, OracleBuild, Triaged, Tri
 pub use expected::{Expected, Stability};
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, MixIndex, Mutation, Suspect, Unit};
 pub use result::{
-    Carved, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Trimming, Verdict,
-    Work,
+    Carved, Denied, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Trimming,
+    Verdict, Work,
 };
 pub use setup::{
     Arrival, Arrived, Created, Environment, MappingChoice, Mix, Notified, OutsideCommand, Policy, Started, StopReason,
@@ -64,6 +64,7 @@ events! {
     Stopped,
     Notified,
     Checked,
+    Denied,
 }
 
 impl Event {

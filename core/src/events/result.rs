@@ -8,7 +8,7 @@ use spandrel_context::{
 };
 
 use super::{CheckRun, Expected, JobId, Written};
-use crate::alarm::Symptom;
+use crate::alarm::{AlarmId, Symptom};
 use crate::bit_set::BitSet;
 use crate::outcome::Ending;
 use crate::rewrite::Rewrite;
@@ -47,6 +47,15 @@ pub struct Surveyed {
     pub expected: Option<Expected>,
     /// `None` if it was not recorded, or the run was cut off.
     pub written: Option<Written>,
+}
+
+/// What confinement denied a job's test. It comes before the job's result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denied {
+    pub job: JobId,
+    pub operations: Vec<String>,
+    /// The alarm that the job raises all the same. Without one, the denial is why the seed or the suspect fails.
+    pub alarm: Option<AlarmId>,
 }
 
 /// One run of the shortest form of a find so far, less `cut`.

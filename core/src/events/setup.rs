@@ -30,6 +30,12 @@ pub struct Environment {
     pub cover: Vec<String>,
     pub skip: Vec<String>,
     pub allow_write: Vec<Vec<u8>>,
+    /// What was given to `--allow-read`, and the private files that the seeds read.
+    pub allow_read: Vec<Vec<u8>>,
+    /// The private folders that the seeds list.
+    pub allow_list: Vec<Vec<u8>>,
+    /// It dates from when anything could be read, so what its seeds read is yet to be found.
+    pub reads_are_unlisted: bool,
     pub unconfined: bool,
     /// Globs for the names of the functions that get most of the effort.
     pub focus: Vec<String>,

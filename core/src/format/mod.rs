@@ -103,6 +103,7 @@ kinds!(Event {
     Stopped "stopped": 19 v1::Stopped;
     Notified "notified": 20 v1::Notified;
     Checked "check": 44 v2::Checked, formerly 30 v1::Checked;
+    Denied "denied": 50 v2::Denied;
 });
 
 kinds!(Record {

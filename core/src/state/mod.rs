@@ -6,6 +6,7 @@ mod checks;
 mod corpus;
 mod counts;
 mod coverage;
+mod denials;
 mod expectations;
 mod jobs;
 mod progress;
@@ -22,6 +23,7 @@ pub use crate::events::{BitSet, Origin};
 pub(crate) use checks::CheckCost;
 pub(crate) use corpus::Entry;
 pub use counts::{Counts, Generator};
+pub use denials::Denials;
 pub use progress::Progress;
 pub use runs::{Batch, PastRun};
 
@@ -75,6 +77,7 @@ pub struct Campaign {
     alarm_reports: BTreeMap<AlarmId, AlarmReport>,
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
+    denials: Denials,
     mixes: Vec<Mix>,
     expectations: expectations::Expectations,
     progress: Progress,
@@ -85,11 +88,15 @@ impl Campaign {
         let mut effects = Vec::new();
         match event {
             Event::Created(created) => self.created = created.clone(),
-            Event::Environment(environment) => self.environment = environment.clone(),
+            Event::Environment(environment) => {
+                self.environment = environment.clone();
+                self.note_new_environment();
+            }
             Event::Started(started) => {
                 self.change_generator(&started.policy.system)?;
                 self.progress.jobs.take_up_again();
                 self.change_oracle(started.oracle.as_ref());
+                self.retry_denied_seeds();
                 self.stretch = started.clone();
                 self.stopped = None;
                 self.throttled = false;
@@ -110,6 +117,7 @@ impl Campaign {
             Event::Lifted(lifted) => self.lifted(lifted, &mut effects)?,
             Event::Checked(checked) => self.checked(checked)?,
             Event::Triaged(triaged) => self.triaged(triaged, &mut effects)?,
+            Event::Denied(denied) => self.denied(denied)?,
             Event::Lost(lost) => effects.extend(self.strike(lost.job)),
             Event::Notified(notified) => drop(self.untold.remove(&notified.alarm)),
             Event::Throttled(_) => self.throttled = true,

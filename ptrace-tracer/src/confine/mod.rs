@@ -4,3 +4,4 @@ mod bpf;
 pub(crate) mod caps;
 pub(crate) mod files;
 pub(crate) mod filters;
+pub(crate) mod readable;

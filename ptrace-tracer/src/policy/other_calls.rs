@@ -33,6 +33,7 @@ pub(crate) fn judge(policy: &mut Policy, call: &mut Call) -> Reply {
             }
             Reply::Pass
         }
+        SYS_bind | SYS_listen if policy.is_confined() => policy.deny("listen on a socket", EACCES),
         SYS_brk
         | SYS_execve
         | SYS_execveat

@@ -8,20 +8,23 @@ use std::{
 use spandrel_core::outcome::{Ending, Limit};
 
 use crate::{
-    confine::{self, caps},
+    confine::{self, caps, readable::Readable},
     error::StartError,
+    files::scratch::Scratch,
     setup::Setup,
     syscall::{Reply, refuse},
 };
 
-/// Nothing that is written to these reaches anyone. A run has no terminal but those that it makes.
-const DEVICES: [&str; 7] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"];
+/// A run has no terminal but those that it makes.
+const TERMINAL_DEVICES: [&str; 2] = ["/dev/tty", "/dev/ptmx"];
 const MAX_DENIALS_NOTED: usize = 32;
 
 pub(crate) struct Rules {
     /// What the program may change, with links resolved.
     pub writable: Vec<PathBuf>,
+    pub readable: Readable,
+    /// See `Setup::lenient`.
+    pub is_lenient: bool,
     /// The port that a server asks for.
     pub port: Option<u16>,
     /// `None` if the program is not confined.
@@ -33,19 +36,39 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) fn new(setup: &Setup, own_folders: &[PathBuf]) -> Result<Self, StartError> {
-        let mut writable = own_folders.to_vec();
+    /// Anything may be read until `confine_reads` is called.
+    pub(crate) fn new(setup: &Setup, scratch: &Scratch) -> Result<Self, StartError> {
+        let mut writable = scratch.folders().to_vec();
         for path in &setup.allow_write {
             writable.push(path.canonicalize().map_err(|source| StartError::AllowWrite { path: path.clone(), source })?);
         }
-        let with_devices =
-            [&writable[..], &DEVICES.iter().map(PathBuf::from).filter(|device| device.exists()).collect::<Vec<_>>()]
-                .concat();
-        let landlock =
-            (!setup.unconfined).then(|| confine::files::ruleset(&with_devices, setup.port.is_some())).transpose()?;
+        let with_devices = [writable.clone(), confine::files::devices(&TERMINAL_DEVICES)].concat();
+        let landlock = (!setup.unconfined)
+            .then(|| confine::files::ruleset(&with_devices, None, setup.port.is_some()))
+            .transpose()?;
+        let mut readable = Readable::new(setup);
+        readable.trees.extend(with_devices.iter().cloned().chain([scratch.root().into()]));
         let kernel_refuses_moves = landlock.is_some() && confine::files::abi() == Some(1);
         let is_powerless_root = landlock.is_some() && nix::unistd::geteuid().is_root();
-        Ok(Self { writable, port: setup.port, landlock, kernel_refuses_moves, is_powerless_root })
+        Ok(Self {
+            readable,
+            is_lenient: setup.lenient,
+            writable,
+            port: setup.port,
+            landlock,
+            kernel_refuses_moves,
+            is_powerless_root,
+        })
+    }
+
+    /// Holds the processes that are launched from now on to what is readable, with these files of code.
+    pub(crate) fn confine_reads<'a>(&mut self, code: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), StartError> {
+        self.readable.add_code(code);
+        if self.is_confined() && !self.is_lenient {
+            let writable = [self.writable.clone(), confine::files::devices(&TERMINAL_DEVICES)].concat();
+            self.landlock = Some(confine::files::ruleset(&writable, Some(&self.readable), self.port.is_some())?);
+        }
+        Ok(())
     }
 
     pub(crate) fn is_confined(&self) -> bool {
@@ -58,11 +81,13 @@ pub(crate) struct Policy<'a> {
     /// For the user, without repeats.
     pub denied: Vec<String>,
     creations: u32,
+    /// In a lenient run, the files and trees outside for which it has copies.
+    pub(super) copied: Vec<PathBuf>,
 }
 
 impl<'a> Policy<'a> {
     pub(crate) fn new(rules: &'a Rules) -> Self {
-        Self { rules, denied: Vec::new(), creations: 0 }
+        Self { rules, denied: Vec::new(), creations: 0, copied: Vec::new() }
     }
 
     pub(crate) fn is_confined(&self) -> bool {
@@ -75,7 +100,7 @@ impl<'a> Policy<'a> {
         if self.denied.len() < MAX_DENIALS_NOTED && !self.denied.contains(&what) {
             self.denied.push(what);
         }
-        refuse(errno)
+        if self.rules.is_lenient && errno != libc::ENOSYS { Reply::Answer(0) } else { refuse(errno) }
     }
 
     /// For a path whose links are resolved.

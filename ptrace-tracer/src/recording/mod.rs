@@ -1,6 +1,7 @@
 //! What is noted of a run besides its edges and its ending.
 
 mod observer;
+mod opened;
 pub(crate) mod panic;
 mod samples;
 
@@ -16,6 +17,7 @@ use crate::{
     modules::Executed,
 };
 pub(crate) use observer::Observer;
+use opened::OpenedFiles;
 use samples::Samples;
 
 /// Stops a watch from copying a whole address space.
@@ -37,6 +39,7 @@ pub(crate) struct Recording {
     pub values: Option<Vec<Vec<u8>>>,
     pub context: Option<Result<Context, NotCarved>>,
     pub executed: Vec<Executed>,
+    pub opened: OpenedFiles,
     /// That of the first panic.
     pub panic_stack: Option<Stack>,
     pub samples: Samples,

@@ -1,6 +1,6 @@
 //! Code that comes into a process, by `execve` or `dlopen`, and the traps that it gets.
 
-use std::{fs, io};
+use std::{ffi::OsString, fs, io, os::unix::ffi::OsStringExt, path::PathBuf};
 
 use super::run::{Next, Run};
 use crate::{
@@ -34,6 +34,11 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
         space.executed = Some(run.recording.executed.len());
         run.recording.executed.push(Executed {
             program: fs::read_link(tid.proc_path("exe"))?,
+            named: stack
+                .value(libc::AT_EXECFN)
+                .and_then(|name| tid.read_string(name, libc::PATH_MAX as usize))
+                .map(|name| PathBuf::from(OsString::from_vec(name)))
+                .filter(|path| path.is_absolute()),
             by_first_process: tid == run.tracee.tree.root,
             linked: Vec::new(),
             loaded_later: Vec::new(),

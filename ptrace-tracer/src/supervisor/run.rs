@@ -16,7 +16,7 @@ use crate::{
     pause::Prefix,
     policy::Policy,
     process_tree::AddressSpace,
-    purpose::RunSpec,
+    purpose::{Purpose, RunSpec},
     recording::{Observer, Recording},
     tracee::Tracee,
     undo::UndoLog,
@@ -69,9 +69,16 @@ impl Run<'_> {
         self.budget = Budget::new(self.spec.timeout);
     }
 
+    /// A server's dry run does too, to explain why it does not listen.
+    pub(super) fn notes_refusals(&self) -> bool {
+        self.spec.purpose.observes()
+            || matches!(self.spec.purpose, Purpose::ListModules) && self.policy.rules.port.is_some()
+    }
+
     pub(super) fn sees_every_syscall(&self) -> bool {
         let (purpose, observer) = (self.spec.purpose, self.recording.observer.as_ref());
-        purpose.observes()
+        self.notes_refusals()
+            || matches!(purpose, Purpose::ListFiles)
             || purpose.seeks_panic()
             || purpose.pause().is_some()
             || self.tracee.world.randomness.has_open_device

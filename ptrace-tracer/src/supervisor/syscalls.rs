@@ -17,7 +17,7 @@ use crate::{
         self, Exchange,
         sockets::{self, Progress},
     },
-    policy::{files, metadata, moves, other_calls, privileges, processes, terminals},
+    policy::{files, lenient, metadata, moves, other_calls, privileges, processes, terminals},
     purpose::Purpose,
     recording::panic,
     syscall::{Call, Reply, refuse},
@@ -104,6 +104,11 @@ fn on_entry(run: &mut Run, call: Call) -> io::Result<Next> {
 
 fn judge(run: &mut Run, call: &mut Call) -> Reply {
     run.tracee.view(call.tid, &run.files.workdir.scratch).translate(call);
+    if run.policy.rules.is_lenient
+        && let Some(reply) = lenient::divert(&mut run.policy, call, &mut run.files.workdir)
+    {
+        return reply;
+    }
     if let Some(reply) = sockets::judge(&mut run.policy, &run.exchange, call).or_else(|| judge_undoable(run, call)) {
         return reply;
     }
@@ -264,7 +269,10 @@ fn note_result(run: &mut Run, call: &Call, result: i64) {
     if randomness.has_open_device {
         randomness.amend_read(call, result);
     }
-    if purpose.observes() {
+    if matches!(purpose, Purpose::ListFiles) {
+        run.recording.opened.note(call, result, &run.files.workdir);
+    }
+    if run.notes_refusals() {
         files::note_refusal(&mut run.policy, call, result);
     }
     if purpose.seeks_panic() && run.recording.panic_stack.is_none() && panic::prints_message(call) {

@@ -1,7 +1,13 @@
 //! A system call in progress.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Component, PathBuf},
+    time::Duration,
+};
 
 use libc::*;
 use spandrel_core::outcome::Ending;
@@ -137,6 +143,20 @@ impl Call {
             None | Some(AT_FDCWD) => self.tid.proc_path("cwd"),
             Some(descriptor) => self.tid.descriptor_path(descriptor),
         }
+    }
+
+    /// Where the path in an argument leads, with the links resolved as far as it exists. `None` within /proc, where
+    /// that depends on who asks. The program may change the answer at any time, so no rule rests on it.
+    pub(crate) fn place(&self, index: usize) -> Option<PathBuf> {
+        let passed = self.passed_path_at(index)?;
+        let path = fs::read_link(self.start_folder(index)).ok()?.join(OsStr::from_bytes(&passed));
+        if ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"].iter().any(|own| path.starts_with(own)) {
+            return None;
+        }
+        let (existing, resolved) = path.ancestors().find_map(|part| Some((part, part.canonicalize().ok()?)))?;
+        let rest = path.strip_prefix(existing).ok()?;
+        rest.components()
+            .try_fold(resolved, |place, part| matches!(part, Component::Normal(_)).then(|| place.join(part)))
     }
 
     /// The first path that it names, as the program gave it.

@@ -17,6 +17,7 @@ fn starts_slowly() -> Program {
     let settings = program.folder.path().join("settings");
     fs::write(&settings, "old").unwrap();
     program.setup.env.push(Variable { name: "SETTINGS".into(), value: settings.to_str().unwrap().into() });
+    program.setup.allow_read.push(settings);
     program
 }
 
@@ -34,6 +35,7 @@ fn stdout(tracer: &mut Tracer, test: &SystemTest) -> String {
 fn a_start_up_is_not_repeated_and_later_runs_lose_nothing() {
     let program = starts_slowly();
     let mut tracer = program.start();
+    assert_eq!(stdout(&mut tracer, &test(1, "")), "old 1  0 1");
     // A file outside the test is taken not to change, so changing one shows which runs still read it.
     let is_spared = (0..PATIENCE_RUNS).any(|run| {
         fs::write(program.folder.path().join("settings"), run.to_string()).unwrap();

@@ -9,7 +9,7 @@ use spandrel_core::heap_error::Guard;
 use spandrel_core::outcome::Frame;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
-use spandrel_ptrace_tracer::Tracer;
+use spandrel_ptrace_tracer::{Setup, Tracer};
 
 use super::{Symbols, explain, sanitizer};
 use crate::program::recording_limit;
@@ -35,9 +35,15 @@ impl Examined {
 #[derive(Default)]
 pub(crate) struct Checkers {
     oracle: Option<Tracer>,
+    /// See `Setup::lenient`.
+    is_lenient: bool,
 }
 
 impl Checkers {
+    pub(crate) fn lenient() -> Self {
+        Self { is_lenient: true, ..Self::default() }
+    }
+
     pub(crate) fn run(
         &mut self,
         tracer: &mut Tracer,
@@ -53,7 +59,8 @@ impl Checkers {
             Some(oracle) => oracle,
             absent => {
                 let build = campaign.stretch().oracle.as_ref().context("the campaign has no --oracle-build")?;
-                absent.insert(Tracer::start(&sanitizer::setup(crate::program::setup_of(campaign), build))?)
+                let setup = Setup { lenient: self.is_lenient, ..crate::program::setup_of(campaign) };
+                absent.insert(Tracer::start(&sanitizer::setup(setup, build))?)
             }
         };
         sanitizer::run(oracle, test, recording_limit(limit))

@@ -1,6 +1,7 @@
 //! Catching errors that raise no signal, and putting failures into words.
 
 mod checkers;
+pub(crate) mod denials;
 pub(crate) mod explain;
 pub(crate) mod options;
 mod replayed;

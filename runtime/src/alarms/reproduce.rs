@@ -9,7 +9,7 @@ use spandrel_core::system_test::{FileKind, SystemTest, Variable};
 use super::sanitizer::{OPTION_VARIABLES, OPTIONS_FOR_PEOPLE};
 use crate::program::{Secrets, path_of};
 use crate::terminal::printable;
-use crate::test_folder::{self, printable_word, shell_command};
+use crate::test_folder::{self, CONSENT, printable_word, shell_command};
 
 /// A larger test is not spelt out in the command.
 const INLINE_BYTES: usize = 1024;
@@ -32,7 +32,11 @@ pub(crate) fn run_script(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) 
     let (program, options) = subject(campaign, alarm);
     let environment = campaign.environment();
     let variables = [&environment.variables[..], &options].concat();
-    test_folder::run_script(path_of(program), test, &variables, &environment.passed_on, environment.port)
+    let script = test_folder::run_script(path_of(program), test, &variables, &environment.passed_on, environment.port);
+    match campaign.denials().beside_alarms.get(&alarm.symptom.id) {
+        Some(denied) => test_folder::guarded(&script, denied),
+        None => script,
+    }
 }
 
 pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
@@ -47,9 +51,10 @@ pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest
             printable(passed_on.join(&b' '))
         );
     }
+    let denied = campaign.denials().beside_alarms.get(&alarm.symptom.id);
     if Secrets::hidden_in(campaign, &alarm.test).is_some() {
         text.push_str("The test's input holds such a value, so share this report without the files beside it.\n");
-    } else if let Some(preparation) = preparation(test) {
+    } else if let Some(preparation) = preparation(test).filter(|_| denied.is_none()) {
         let variables = campaign.environment().variables.iter();
         let language = variables.filter(|variable| variable.name == b"LANG" && !passed_on.contains(&variable.name));
         let assignments = language.chain(&options).chain(&test.env);
@@ -63,7 +68,14 @@ pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest
         };
         let _ = writeln!(text, "\nTo reproduce it, type this into bash in an empty folder:\n  {preparation}{command}");
     }
-    text + &format!("\nWith the files beside this report, this reproduces it, unconfined:\n  sh run.sh{wrapper}\n")
+    if let Some(denied) = denied {
+        text.push_str("\nConfinement denied its run the following, which an unconfined one will really do:\n");
+        text.extend(denied.iter().map(|operation| format!("  {}\n", printable(operation))));
+    }
+    let consent = if denied.is_some() { format!("{CONSENT}=1 ") } else { String::new() };
+    text + &format!(
+        "\nWith the files beside this report, this reproduces it, unconfined:\n  {consent}sh run.sh{wrapper}\n"
+    )
 }
 
 /// Commands that make the test's files, each with `&&` after it. `None` if they would be too long.

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use spandrel_core::events::{Created, Environment};
@@ -10,7 +11,10 @@ use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_workers::StopSignals;
 
-use crate::program::{self, path_of};
+use crate::program::{
+    self, bytes_of, path_of,
+    reads::{Author, Reads},
+};
 
 /// The hidden command that gdb uses as its exec-wrapper.
 pub(crate) const WRAPPER_COMMAND: &str = "exec-confined";
@@ -19,7 +23,12 @@ type Brief = (Created, Environment, SystemTest);
 
 pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let brief: Brief = (campaign.created().clone(), campaign.environment().clone(), test.clone());
+    // Under gdb no tracer finds the program's libraries.
+    let (mut environment, first) =
+        (campaign.environment().clone(), campaign.progress().tests().next().unwrap_or_default());
+    let code = Reads::of(&program::setup_of(campaign), [(&first, Author::User)], Duration::ZERO)?.code;
+    environment.allow_read.extend(code.iter().map(bytes_of));
+    let brief: Brief = (campaign.created().clone(), environment, test.clone());
     std::fs::write(scratch.path().join("brief"), spandrel_workers::encode(&brief))?;
     // The paths travel in variables, so that neither gdb nor its shell reads them as commands.
     let wrapper = format!("set exec-wrapper \"$SPANDREL_SELF\" {WRAPPER_COMMAND} \"$SPANDREL_BRIEF\" --");

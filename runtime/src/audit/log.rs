@@ -92,6 +92,8 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "cover": environment.cover,
             "skip": environment.skip,
             "allow_write": texts(&environment.allow_write),
+            "allow_read": texts(&environment.allow_read),
+            "allow_list": texts(&environment.allow_list),
             "unconfined": environment.unconfined,
             "focus": environment.focus,
             "changed_since": environment.change.as_ref().map(|change| &change.revision),
@@ -164,6 +166,9 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         Event::Throttled(throttled) => json!({ "folder_bytes": throttled.folder_bytes }),
         Event::Tick(tick) => json!({ "elapsed_ms": tick.elapsed_ms, "blocks": before.progress().blocks() }),
         Event::Stopped(stopped) => json!({ "reason": stop_reason_name(stopped.reason) }),
+        Event::Denied(denied) => {
+            json!({ "job": denied.job.0, "operations": denied.operations, "alarm": denied.alarm.map(|id| id.to_string()) })
+        }
         Event::Notified(notified) => json!({ "id": notified.alarm.to_string() }),
     }]
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use spandrel_core::alarm::AlarmId;
-use spandrel_core::events::{Event, Job, JobId, Mapped, Surveyed, TestIndex};
+use spandrel_core::events::{Denied, Event, Job, JobId, Mapped, Surveyed, TestIndex};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::live::LiveView;
+use crate::alarms::denials::with_remedies;
 use crate::names::ending_name;
 use crate::program;
 use crate::terminal::{ProgressLine, Screen, note, printable, printable_path};
@@ -61,6 +62,12 @@ impl Console {
     pub(super) fn result(&mut self, event: &Event, before: &Campaign) {
         self.said_idle = false;
         event.result_of().and_then(|job| before.job(job)).into_iter().for_each(|job| self.view.note_job(job));
+        if let Event::Denied(Denied { operations, alarm: None, .. }) = event
+            && before.denials().seeds.is_empty()
+            && before.denials().dismissed.is_empty()
+        {
+            note(format!("note: a test fails only because it is denied this:{}", with_remedies(operations)));
+        }
         let Event::Surveyed(Surveyed { job, endings, stderr, denied, .. }) = event else { return };
         let (Some(Job::Survey(TestIndex(0))), Some(ending)) = (before.job(*job), endings.first()) else { return };
         note(format!("first seed: {}", ending_name(*ending)));

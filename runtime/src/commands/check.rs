@@ -69,7 +69,9 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     confinement.widen(&mut environment)?;
     let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
     let workers = jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize;
-    let runner = Runner { setup, timeout, workers, updates: update };
+    let mut runner = Runner { setup, timeout, workers, updates: update };
+    let first = runner.setup_for(&suite.cases[0].conditions);
+    suite::reads::allow(&mut runner.setup, &first, &suite.cases)?;
     let mut checked = Vec::new();
     for (case, finding) in suite.cases.iter().zip(runner.run(&suite.cases)?) {
         let verdict = Verdict::of(case, &finding);
@@ -79,6 +81,9 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
             Expectation::new(now.expected, now.written, conditions).write(&case.folder)?;
         }
         checked.push(Checked { case, verdict, now: finding.now, update });
+    }
+    if let Some(Checked { case, .. }) = checked.iter().find(|one| one.now.is_some()) {
+        suite::reads::explain_change(&runner.setup_for(&case.conditions), case)?;
     }
     if json {
         terminal::result(results::to_json(&checked));

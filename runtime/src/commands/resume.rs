@@ -14,6 +14,7 @@ use crate::folder::{Folder, Purpose};
 use crate::generators;
 use crate::grants::{self, Needs};
 use crate::options::{CampaignOptions, GrantOptions};
+use crate::program::reads;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -55,7 +56,7 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
         return crate::paths::search(&folder, &request, &options.parallelism, options.time, json);
     }
     let plan = |campaign: &Campaign, shard| {
-        let (mut environment, mut base) = (campaign.environment().clone(), campaign.stretch().clone());
+        let (mut environment, mut base) = (reads::environment_of(campaign)?, campaign.stretch().clone());
         if no_grants {
             grants::withdraw(&mut environment, &mut base);
         }

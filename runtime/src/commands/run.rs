@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
@@ -79,8 +80,15 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
         }
     }
     let variables = program::inherited_variables();
-    let environment =
-        options.environment(&created, Environment { variables, support: seeds.support, ..Environment::default() })?;
+    let support = std::mem::take(&mut seeds.support);
+    let mut environment =
+        options.environment(&created, Environment { variables, support, ..Environment::default() })?;
+    seeds::provide_files(
+        &mut seeds,
+        &created,
+        &mut environment,
+        Duration::from_millis(started.timeout_ms.unwrap_or(0)),
+    )?;
     let tokens = generators::files::tokens(&options.dictionary)?;
     let plan = Plan { created, environment, started, seeds: seeds::as_events(seeds.tests), tokens };
     campaign::carry_out(plan, &folder, earlier, json)

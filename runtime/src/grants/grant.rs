@@ -8,6 +8,9 @@ use crate::test_folder::printable_word;
 pub(crate) enum Grant {
     Unconfined,
     AllowWrite(Vec<u8>),
+    AllowRead(Vec<u8>),
+    /// Only the names in a folder.
+    AllowList(Vec<u8>),
     OnAlarm(Vec<u8>),
     Generator(OutsideCommand),
     /// Spandrel itself reads and writes in this folder.
@@ -23,7 +26,9 @@ pub(crate) enum Grant {
 impl Grant {
     pub(super) fn of_environment(environment: &Environment) -> Vec<Self> {
         let writable = environment.allow_write.iter().cloned().map(Self::AllowWrite);
-        writable.chain(environment.unconfined.then_some(Self::Unconfined)).collect()
+        let readable = environment.allow_read.iter().cloned().map(Self::AllowRead);
+        let listable = environment.allow_list.iter().cloned().map(Self::AllowList);
+        writable.chain(readable).chain(listable).chain(environment.unconfined.then_some(Self::Unconfined)).collect()
     }
 
     pub(super) fn of_stretch(started: &Started) -> impl Iterator<Item = Self> {
@@ -43,6 +48,8 @@ impl Grant {
         match self {
             Self::Unconfined => "--unconfined".into(),
             Self::AllowWrite(path) => format!("--allow-write {}", printable_word(path)),
+            Self::AllowRead(path) => format!("--allow-read {}", printable_word(path)),
+            Self::AllowList(path) => format!("--allow-read {}    # to list it", printable_word(path)),
             Self::OnAlarm(command) => format!("--on-alarm {}", printable_word(command)),
             Self::Generator(OutsideCommand { script, directory }) => {
                 let value = printable_word(&[b"exec:", &script[..]].concat());

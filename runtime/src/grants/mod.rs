@@ -96,6 +96,8 @@ impl Needs {
 pub(crate) fn withdraw(environment: &mut Environment, started: &mut Started) {
     environment.unconfined = false;
     environment.allow_write.clear();
+    environment.allow_read.clear();
+    environment.allow_list.clear();
     (started.on_alarm, started.sync) = (None, None);
     if matches!(started.policy.system, SystemGenerator::Command(_)) {
         started.policy.system = SystemGenerator::Mutator;

@@ -1,6 +1,7 @@
 //! A campaign's worker. It folds the same events as the coordinator, so a job needs to carry nothing but its name.
 
 mod check;
+mod denials;
 mod explore;
 mod lift;
 mod mutate;
@@ -62,6 +63,8 @@ struct Worker {
     scheduler: Scheduler,
     tracer: Tracer,
     stamps: Stamps,
+    /// Started when it is first needed.
+    lenient: Option<(Tracer, Checkers)>,
     checkers: Checkers,
     link: Link,
     reported: Instant,
@@ -80,6 +83,7 @@ impl Worker {
             scheduler,
             tracer,
             stamps,
+            lenient: None,
             checkers: Checkers::default(),
             link,
             reported: Instant::now(),
@@ -137,6 +141,8 @@ impl Worker {
         let mut event = event.into();
         if let Event::Triaged(triaged) = &mut event {
             Secrets::of(self.campaign.environment()).hide_in_alarm(triaged);
+        } else if let Event::Denied(denied) = &mut event {
+            Secrets::of(self.campaign.environment()).hide_in_texts(&mut denied.operations);
         }
         self.link.channel.send(event.kind(), &event.encode());
         self.reported = Instant::now();

@@ -31,7 +31,7 @@ impl Worker {
         if !ran_to_its_end(survey.run.ending) {
             survey.edges.clear();
         }
-        for edge in survey.edges {
+        for &edge in &survey.edges {
             match progress.edge_number(edge) {
                 Some(number) => known_edges.insert(number),
                 None => new_edges.push(edge),
@@ -65,6 +65,11 @@ impl Worker {
                 }
             }
         }
+        let written = Some(written).filter(|_| expected.stability != Stability::EndingVaries);
+        let expected = Some(expected).filter(|expected| known != Some(expected));
+        if is_seed {
+            self.judge_denied_seed(budget, test, &survey)?;
+        }
         let output_bytes = (survey.stdout.len() + survey.stderr.len()) as u64;
         let wrote_to_stderr = !survey.stderr.is_empty();
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
@@ -82,8 +87,8 @@ impl Worker {
             wrote_to_stderr,
             stderr: survey.stderr,
             denied: survey.denied,
-            written: Some(written).filter(|_| expected.stability != Stability::EndingVaries),
-            expected: Some(expected).filter(|expected| known != Some(expected)),
+            written,
+            expected,
         })
     }
 }

@@ -10,12 +10,15 @@ use spandrel_core::state::Campaign;
 
 use crate::folder::Folder;
 use crate::grants::{self, DEFAULT_COMPILER, Grant, Needs};
-use crate::program::{bytes_of, path_of};
+use crate::program::{bytes_of, path_of, reads};
 
 pub(super) const RUNS: &str = "How the program runs";
 
 #[derive(Args, Clone, Debug, Default, PartialEq)]
 pub(crate) struct Confinement {
+    /// Let the program read this file or tree, beside the system's files and what its seeds read
+    #[arg(long, value_name = "PATH", help_heading = RUNS)]
+    pub allow_read: Vec<PathBuf>,
     /// Let the program change this file or tree
     #[arg(long, value_name = "PATH", help_heading = RUNS)]
     pub allow_write: Vec<PathBuf>,
@@ -26,12 +29,16 @@ pub(crate) struct Confinement {
 
 impl Confinement {
     pub(crate) fn widen(&self, environment: &mut Environment) -> Result<()> {
-        for path in &self.allow_write {
-            let path = path.canonicalize().with_context(|| format!("--allow-write {}", path.display()))?;
-            environment.allow_write.push(bytes_of(path));
+        for (option, given, allowed) in [
+            ("--allow-read", &self.allow_read, &mut environment.allow_read),
+            ("--allow-write", &self.allow_write, &mut environment.allow_write),
+        ] {
+            for path in given {
+                allowed.push(bytes_of(path.canonicalize().with_context(|| format!("{option} {}", path.display()))?));
+            }
+            allowed.sort();
+            allowed.dedup();
         }
-        environment.allow_write.sort();
-        environment.allow_write.dedup();
         environment.unconfined |= self.unconfined;
         Ok(())
     }
@@ -41,6 +48,10 @@ impl Confinement {
         match grant {
             Grant::Unconfined => self.unconfined,
             Grant::AllowWrite(path) => names(&self.allow_write, path_of(path)),
+            Grant::AllowRead(path) | Grant::AllowList(path) => {
+                let mut trees = self.allow_read.iter().chain(&self.allow_write).flat_map(|tree| tree.canonicalize());
+                self.unconfined || trees.any(|tree| path_of(path).starts_with(tree))
+            }
             _ => false,
         }
     }
@@ -59,7 +70,7 @@ pub(crate) struct GrantOptions {
 impl GrantOptions {
     /// Call this before the campaign's program runs. It changes the state in memory only.
     pub(crate) fn authorize(&self, folder: &Folder, campaign: &mut Campaign) -> Result<()> {
-        let (mut environment, mut started) = (campaign.environment().clone(), campaign.stretch().clone());
+        let (mut environment, mut started) = (reads::environment_of(campaign)?, campaign.stretch().clone());
         if self.no_grants {
             grants::withdraw(&mut environment, &mut started);
         }

@@ -3,6 +3,7 @@
 use std::os::fd::AsRawFd;
 
 use anyhow::{Result, bail};
+use serde::{Serialize, de::DeserializeOwned};
 use spandrel_core::events::{Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
 use spandrel_workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
@@ -12,11 +13,16 @@ use super::bytes_of;
 const INSPECTED: u16 = 0;
 const CANNOT_START: u16 = 1;
 
-/// Starts the program once to see what it is made of. This happens in a child, so that the coordinator never traces.
+/// Starts the program once to see what it is made of.
 pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {
+    in_child(|| describe(&Tracer::start(setup)?, environment))
+}
+
+/// Does work that starts the program in a child, so that the coordinator never traces.
+pub(super) fn in_child<T: Serialize + DeserializeOwned>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let (mut ours, mut theirs) = Channel::pair()?;
     let mut child = WorkerProcess::fork(&[theirs.as_raw_fd()], move || {
-        match Tracer::start(setup).map_err(Into::into).and_then(|tracer| describe(&tracer, environment)) {
+        match work() {
             Ok(description) => theirs.send(INSPECTED, &spandrel_workers::encode(&description)),
             Err(error) => theirs.send(CANNOT_START, spandrel_workers::describe(&error).as_bytes()),
         }

@@ -2,6 +2,7 @@
 
 mod inspect;
 mod output;
+pub(crate) mod reads;
 mod search;
 mod secrets;
 mod stamps;
@@ -80,6 +81,9 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         cover: environment.cover.clone(),
         skip: environment.skip.clone(),
         allow_write: environment.allow_write.iter().map(|path| path_of(path).to_owned()).collect(),
+        allow_read: environment.allow_read.iter().map(|path| path_of(path).to_owned()).collect(),
+        allow_list: environment.allow_list.iter().map(|path| path_of(path).to_owned()).collect(),
+        lenient: false,
         unconfined: environment.unconfined,
         focus: environment.focus.clone(),
         port: environment.port,

@@ -35,7 +35,13 @@ impl Secrets {
         for words in report.sanitizer.iter_mut().map(|(_, words)| words).chain([&mut report.stderr]) {
             *words = self.hide(std::mem::take(words));
         }
-        for text in report.explanation.iter_mut().chain(triaged.symptom.iter_mut().map(|symptom| &mut symptom.name)) {
+        self.hide_in_texts(
+            report.explanation.iter_mut().chain(triaged.symptom.iter_mut().map(|symptom| &mut symptom.name)),
+        );
+    }
+
+    pub(crate) fn hide_in_texts<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        for text in texts {
             *text = String::from_utf8_lossy(&self.hide(text.as_bytes().to_vec())).into();
         }
     }

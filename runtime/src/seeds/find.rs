@@ -23,6 +23,8 @@ pub(super) enum Found {
 
 #[derive(Default)]
 struct Search {
+    /// The command has `@@`, so plain files have a place to go.
+    takes_file: bool,
     found: Vec<(String, Found)>,
     notes: Vec<String>,
     folders: BTreeSet<(u64, u64)>,
@@ -31,8 +33,12 @@ struct Search {
 }
 
 /// At least one seed, in the order of their paths.
-pub(super) fn all(inputs: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<(String, Found)>, SeedError> {
-    let mut search = Search::default();
+pub(super) fn all(
+    inputs: &[PathBuf],
+    takes_file: bool,
+    notes: &mut Vec<String>,
+) -> Result<Vec<(String, Found)>, SeedError> {
+    let mut search = Search { takes_file, ..Search::default() };
     inputs.iter().try_for_each(|input| search.visit(input))?;
     notes.append(&mut search.notes);
     if search.found.is_empty() {
@@ -58,6 +64,13 @@ impl Search {
             return Ok(());
         } else if test_folder::is_test_folder(path) {
             let test = test_folder::read(path)?;
+            (test.size(), Found::Test(test))
+        } else if !self.takes_file && test_folder::is_test_without_arguments(path) {
+            self.notes.push(format!(
+                "{} is one test, and its files/ the working directory; for one seed from each file, name files/ itself",
+                path.display()
+            ));
+            let test = test_folder::read_parts(path)?;
             (test.size(), Found::Test(test))
         } else {
             let names = test_folder::entries(path)?;

@@ -3,6 +3,7 @@
 mod find;
 mod left_out;
 mod named;
+mod opened;
 #[cfg(test)]
 mod tests;
 
@@ -20,10 +21,12 @@ use crate::terminal::{note, printable};
 use crate::test_folder::{Allowance, FolderError};
 use find::Found;
 use named::Copies;
+pub(crate) use opened::provide_files;
 
 /// In an argument, it stands for the file that holds a plain seed, as in AFL++.
 const PLACEHOLDER: &[u8] = b"@@";
 const PLACEHOLDER_FILE: &[u8] = b"input";
+const TYPED_SEED: &str = "the command line";
 /// What varies in a test that is more than one plain file.
 const WHOLE_TEST: Vary = Vary { args: true, stdin: true, files: true, env: false, request: false };
 
@@ -95,7 +98,7 @@ pub(crate) fn load_more(inputs: Vec<PathBuf>, args: &[Vec<u8>], first: &SystemTe
     }
     // The typed arguments were the first seed's own: a test folder brings its own too, and a plain file borrows them.
     let mut seeds = Seeds::default();
-    for (name, found) in find::all(&inputs, &mut seeds.notes)? {
+    for (name, found) in find::all(&inputs, false, &mut seeds.notes)? {
         let test = match found {
             Found::Plain(stdin) => SystemTest { stdin, ..first.clone() },
             Found::Test(test) => test,
@@ -130,7 +133,7 @@ fn as_typed(base: &Path, options: &SeedOptions, support: Copies) -> Result<Seeds
         move_stdin_to_file(&mut test, &name);
         notes.push("there is no -i, so @@ is a file that holds what --stdin gives, or nothing".into());
     }
-    Ok(Seeds { tests: vec![("the command line".into(), test)], support: support.files, vary: WHOLE_TEST, notes })
+    Ok(Seeds { tests: vec![(TYPED_SEED.into(), test)], support: support.files, vary: WHOLE_TEST, notes })
 }
 
 fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Result<Seeds, SeedError> {
@@ -138,11 +141,10 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
     // Nothing is gained by moving what never varies, and a script may need the files beside it.
     let args = support.add_named(base, &options.args, &[], &|_| true, &mut seeds.notes)?;
     seeds.notes.extend(support.left_out.note());
-    let file =
-        args.iter().any(|arg| has_placeholder(arg)).then(|| named::free_name(PLACEHOLDER_FILE, &[&support.files]));
-    let args = fill_placeholders(&args, file.as_deref().unwrap_or_default());
+    let takes_file = args.iter().any(|arg| has_placeholder(arg));
     let stdin = read_stdin(options, &mut Allowance::for_test(Path::new("")))?;
-    for (name, found) in find::all(&options.inputs, &mut seeds.notes)? {
+    for (name, found) in find::all(&options.inputs, takes_file, &mut seeds.notes)? {
+        let file = takes_file.then(|| placeholder_file(&name, &found, &support.files));
         let mut test = match found {
             Found::Plain(_) if file.is_none() && options.stdin.is_some() => return Err(SeedError::TwoStdins),
             Found::Plain(stdin) => {
@@ -154,7 +156,7 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
                 test
             }
         };
-        replace_fixed_arguments(&mut test, &args);
+        replace_fixed_arguments(&mut test, &fill_placeholders(&args, file.as_deref().unwrap_or_default()));
         if let Some(file) = file.as_ref().filter(|&file| test.files.iter().all(|other| other.path != *file)) {
             move_stdin_to_file(&mut test, file);
         }
@@ -164,6 +166,31 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
         seeds.tests.push((name, test));
     }
     Ok(Seeds { support: support.files, ..seeds })
+}
+
+/// What `@@` stands for in one seed. It ends as a plain seed's own name does, since many programs go by that.
+fn placeholder_file(seed: &str, found: &Found, support: &[TestFile]) -> Vec<u8> {
+    let free = |wanted: &[u8]| named::free_name(wanted, &[support]);
+    let Found::Test(test) = found else { return free(&[PLACEHOLDER_FILE, extension(seed).as_bytes()].concat()) };
+    let was_placeholder = |path: &&Vec<u8>| {
+        let ending = extension(str::from_utf8(path).unwrap_or_default());
+        let is_named = |arg: &Vec<u8>| arg.windows(path.len()).any(|bytes| bytes == *path);
+        **path == free(&[PLACEHOLDER_FILE, ending.as_bytes()].concat())
+            && test.args[..test.fixed as usize].iter().any(is_named)
+    };
+    test.files.iter().map(|file| &file.path).find(was_placeholder).cloned().unwrap_or_else(|| free(PLACEHOLDER_FILE))
+}
+
+/// Such as `.png` or `.tar.gz`, or nothing.
+fn extension(path: &str) -> &str {
+    const MAX_LETTERS: usize = 16;
+    let name = path.rsplit('/').next().unwrap_or(path).trim_start_matches('.');
+    let is_ending = |part: &&str| {
+        (1..=MAX_LETTERS).contains(&part.len())
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-_".contains(&byte))
+    };
+    let endings = name.split_once('.').into_iter().flat_map(|(_, rest)| rest.rsplit('.')).take(2).take_while(is_ending);
+    &name[name.len() - endings.map(|part| part.len() + 1).sum::<usize>()..]
 }
 
 /// A command line without arguments replaces nothing, so an output test runs as it did.

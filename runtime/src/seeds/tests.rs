@@ -110,6 +110,34 @@ fn test_folders_follow_the_fixed_arguments() {
 }
 
 #[test]
+fn the_placeholder_ends_as_its_seed_does() {
+    let files =
+        ["s/a.tar.gz:1", "s/b.c d:2", "s/.profile:4", "s/t/args:input.png", "s/t/fixed:1", "s/t/files/input.png:5"];
+    assert_snapshot!(check(&files, "-i s -- -x @@"), @"
+        s/.profile: [-x input] [] <> input:4
+        s/a.tar.gz: [-x input.tar.gz] [] <> input.tar.gz:1
+        s/b.c d: [-x input] [] <> input:2
+        s/t: [-x input.png] [] <> input.png:5
+        vary args stdin files; support
+    ");
+}
+
+#[test]
+fn a_folder_of_files_alone_is_a_working_directory() {
+    let files = ["s/files/a:1", "s/files/b:2"];
+    assert_snapshot!(check(&files, "-i s --"), @"
+        s is one test, and its files/ the working directory; for one seed from each file, name files/ itself
+        s: [] [] <> a:1 b:2
+        vary args stdin files; support
+    ");
+    assert_snapshot!(check(&files, "-i s -- @@"), @"
+        s/files/a: [input] [] <> input:1
+        s/files/b: [input] [] <> input:2
+        vary files; support
+    ");
+}
+
+#[test]
 fn support_files_take_their_names() {
     assert_snapshot!(check(&["d/a", "e/b", "../c", "k=v"], "--with d/a --with d --with e=. --with ../c --with ../c=x/y --with k=v --"), @"
         the command line: [] [] <>

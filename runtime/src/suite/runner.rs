@@ -75,7 +75,7 @@ impl Runner {
         Ok(())
     }
 
-    fn setup_for(&self, conditions: &Conditions) -> Setup {
+    pub(crate) fn setup_for(&self, conditions: &Conditions) -> Setup {
         Setup {
             name: conditions.name.as_deref().map(|name| path_of(name).to_owned()),
             env: conditions.variables.clone().unwrap_or_default(),

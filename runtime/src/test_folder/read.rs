@@ -13,6 +13,11 @@ pub(crate) fn read(folder: &Path) -> Result<SystemTest, FolderError> {
         fs::metadata(folder).map_err(FolderError::read(folder))?;
         return Err(FolderError::NotATest { path: folder.into() });
     }
+    read_parts(folder)
+}
+
+/// Each part that the folder lacks is empty.
+pub(crate) fn read_parts(folder: &Path) -> Result<SystemTest, FolderError> {
     for [one, other] in [["args", "args0"], ["env", "env0"], ["stdin", "stdin.pipe"]] {
         if exists(&folder.join(one)) && exists(&folder.join(other)) {
             return Err(FolderError::BothForms { path: folder.into(), one, other });

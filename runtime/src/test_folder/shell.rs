@@ -5,6 +5,7 @@ use std::{os::unix::ffi::OsStrExt, path::Path};
 use spandrel_core::system_test::{SystemTest, Variable};
 
 use super::assignment;
+use crate::terminal::printable;
 
 const PREAMBLE: &str = r#"#!/bin/sh
 # Runs this test without Spandrel, and so unconfined, on a copy of files/.
@@ -73,6 +74,20 @@ pub(crate) fn run_script(
         Some(port) => (format!("port={port}\n{IS_PORT_FREE}{before}"), format!("{after} >&2 &\n{CLIENT}")),
     };
     [PREAMBLE.as_bytes(), &requirements, before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
+}
+
+/// The variable that tells a guarded script to start.
+pub(crate) const CONSENT: &str = "ALLOW_DENIED";
+
+/// The script, made to name what confinement denied its run, and to stop there unless it is told to go on.
+pub(crate) fn guarded(script: &[u8], denied: &[String]) -> Vec<u8> {
+    let (first_line, rest) = script.split_at(script.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+    let words: Vec<_> = denied.iter().map(|operation| script_word(printable(operation).as_bytes())).collect();
+    let before = format!(
+        "if [ \"${{{CONSENT}-}}\" != 1 ]; then\n    echo 'Confinement denied this run the following, which it will now really do:' >&2\n    printf '  %s\\n' "
+    );
+    let after = format!(" >&2\n    echo 'If that can do no harm, start it with {CONSENT}=1.' >&2\n    exit 2\nfi\n");
+    [first_line, before.as_bytes(), &words.join(&b' '), after.as_bytes(), rest].concat()
 }
 
 /// One line of printable ASCII to show to a user, who may paste it into bash or zsh.

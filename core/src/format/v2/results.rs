@@ -8,6 +8,7 @@ use crate::format::stored::stored;
 use crate::format::v1::{BitSet, Edge, Ending, Expected, Part, Rewrite, SystemTest, Trimming, Verdict};
 
 stored! {
+    struct Denied { job: u64, operations: Vec<String>, alarm: Option<u32> }
     struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
     struct WrittenFile { path: String, state: String, lines: Vec<String> }
     struct Written { files: Vec<WrittenFile>, names_program: bool }

@@ -11,6 +11,7 @@ stored! {
     struct Environment {
         variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
         allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
-        passed_on: Vec<Vec<u8>>, fail_on: Vec<FailOn>, leaks: bool,
+        passed_on: Vec<Vec<u8>>, fail_on: Vec<FailOn>, leaks: bool, allow_read: Vec<Vec<u8>>, allow_list: Vec<Vec<u8>>,
+        reads_are_unlisted: bool,
     }
 }

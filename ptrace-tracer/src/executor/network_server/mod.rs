@@ -20,6 +20,7 @@ use crate::{
     kernel::{Registers, Tid, procfs},
     modules,
     network::Exchange,
+    policy::denial::remedy,
     purpose::{Purpose, RunSpec, START_UP_LIMIT},
     supervisor::{Origin, Trace, supervise},
     target::Target,
@@ -49,7 +50,7 @@ pub(crate) struct Parked {
 /// Where the program listens, after a run that gave it time to start.
 pub(crate) fn listening_address(target: &Target, start_up: &Trace) -> Result<SocketAddr, StartError> {
     start_up.exchange.address.ok_or_else(|| {
-        let denied = start_up.denied.iter().map(|what| format!("; denied: {what}"));
+        let denied = start_up.denied.iter().map(|what| format!("; denied: {what} (see {})", remedy(what).0));
         let message = start_up.ending.iter().map(|&ending| exec::last_words(target, ending)).chain(denied).collect();
         StartError::NotListening { program: target.program.clone(), port: target.rules.port.unwrap_or(0), message }
     })

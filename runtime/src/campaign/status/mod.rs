@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use spandrel_context::Edge;
 use spandrel_core::alarm::AlarmId;
-use spandrel_core::state::{Alarm, Campaign, Counts, Generator};
+use spandrel_core::state::{Alarm, Campaign, Counts, Generator, Origin};
 
 use super::{history, outputs};
 use crate::alarms::Replayed;
+use crate::alarms::denials::with_remedies;
 use crate::exit::Exit;
 use crate::focus;
 use crate::folder::Folder;
@@ -54,6 +55,8 @@ pub(crate) struct Status {
     known: BTreeSet<AlarmId>,
     checked_runs: u64,
     unchecked_tests: u64,
+    /// What was denied to seeds that fail because of it, if they are too many for the campaign to mean much.
+    denied_to_seeds: Vec<String>,
     /// Filled in by a replay.
     pub replayed: BTreeMap<AlarmId, Replayed>,
 }
@@ -102,6 +105,7 @@ impl Status {
         }
         let (seeds_run, seeds) = progress.seeds_run();
         (self.seeds_run, self.seeds) = (self.seeds_run.max(seeds_run), self.seeds.max(seeds));
+        self.add_denials(campaign);
         self.tests += outputs::own_tests(campaign).count() as u64;
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
@@ -128,6 +132,18 @@ impl Status {
         }
     }
 
+    fn add_denials(&mut self, campaign: &Campaign) {
+        let denials = campaign.denials();
+        self.counts
+            .dropped
+            .add("failures that only a denial of ours causes; see `log --kind denied`", denials.dismissed.len() as u64);
+        // The tests of an earlier campaign hold a few mutants that were denied something, and exit as they should then.
+        let seeds = campaign.progress().origins().iter().filter(|origin| matches!(origin, Origin::Seed(_)));
+        if denials.has_failed_a_seed || 2 * denials.seeds.len() >= seeds.count() {
+            self.denied_to_seeds.extend(denials.seeds.values().flatten().cloned());
+        }
+    }
+
     pub(crate) fn exit(&self) -> Exit {
         match (self.first_new_alarm(), self.doubts().is_empty()) {
             (Some(_), _) => Exit::Found,
@@ -151,7 +167,12 @@ impl Status {
 
     fn doubts(&self) -> Vec<String> {
         let mut doubts = Vec::new();
-        if self.counts.runs == 0 {
+        if !self.denied_to_seeds.is_empty() {
+            doubts.push(format!(
+                "seeds fail because confinement denies them this:{}",
+                with_remedies(&self.denied_to_seeds)
+            ));
+        } else if self.counts.runs == 0 {
             doubts.push(
                 "it stopped before any run had ended, so no input was ever read. Give it more time or room".into(),
             );

@@ -79,7 +79,7 @@ impl Triage<'_> {
         Ok(None)
     }
 
-    fn fails_again(&mut self, cut: Option<Cut>, test: &SystemTest, symptom: &Symptom) -> Result<bool> {
+    pub(super) fn fails_again(&mut self, cut: Option<Cut>, test: &SystemTest, symptom: &Symptom) -> Result<bool> {
         let is_same = |seen: &Symptom| seen.is_same_bug(symptom);
         if let Failure::Memory(checker) = symptom.failure {
             return Ok(self.examine(cut, test, checker, is_same)?.symptom.is_some());

@@ -1,5 +1,6 @@
 //! From a run that went wrong to an alarm: shorten it, repeat it, and describe it.
 
+mod denial;
 mod fault;
 mod hang;
 
@@ -27,10 +28,10 @@ struct Triage<'a> {
 impl Worker {
     pub(super) fn triage(&mut self, budget: Budget, suspect: &Suspect) -> Result<()> {
         let mut triage = Triage { worker: self, budget, trials: Vec::new() };
-        let triaged = match suspect.symptom.failure {
-            Failure::Hang => triage.hang(suspect)?,
-            _ => triage.fault(suspect)?,
-        };
+        let triaged = triage.minding_denials(suspect, |triage| match suspect.symptom.failure {
+            Failure::Hang => triage.hang(suspect),
+            _ => triage.fault(suspect),
+        })?;
         let triaged = Triaged { job: budget.job, trials: triage.trials, ..triaged };
         self.report(triaged)
     }

@@ -1,0 +1,43 @@
+//! Telling whether a test fails only because confinement denies it something.
+
+use std::mem::replace;
+
+use anyhow::Result;
+use spandrel_core::events::Denied;
+use spandrel_core::outcome::Ending;
+use spandrel_core::system_test::SystemTest;
+use spandrel_ptrace_tracer::{Setup, Survey, Tracer};
+
+use super::{Budget, Worker};
+use crate::alarms::Checkers;
+use crate::program::{self, recording_limit};
+
+impl Worker {
+    /// Does `work` with a tracer under which what is denied seems to succeed. Such runs may read private files, so
+    /// nothing that they print may be kept.
+    pub(super) fn leniently<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (tracer, checkers) = match self.lenient.take() {
+            Some(lenient) => lenient,
+            None => {
+                (Tracer::start(&Setup { lenient: true, ..program::setup_of(&self.campaign) })?, Checkers::lenient())
+            }
+        };
+        let strict = (replace(&mut self.tracer, tracer), replace(&mut self.checkers, checkers));
+        let result = work(self);
+        self.lenient = Some((replace(&mut self.tracer, strict.0), replace(&mut self.checkers, strict.1)));
+        result
+    }
+
+    /// Reports a seed that would end otherwise if it were denied nothing.
+    pub(super) fn judge_denied_seed(&mut self, budget: Budget, seed: &SystemTest, survey: &Survey) -> Result<()> {
+        if survey.denied.is_empty() || survey.run.ending == (Ending::Exited { code: 0 }) {
+            return Ok(());
+        }
+        let otherwise =
+            self.leniently(|worker| Ok(worker.tracer.run_plain(seed, recording_limit(budget.timeout))?.run.ending))?;
+        if otherwise == survey.run.ending {
+            return Ok(());
+        }
+        self.report(Denied { job: budget.job, operations: survey.denied.clone(), alarm: None })
+    }
+}
