@@ -76,7 +76,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     show("watch", rate(|| Ok(tracer.watch(&test, LIMIT, &watch).map(drop)?))?);
     show("carve", rate(|| Ok(tracer.carve(&test, LIMIT, Start::Entry).map(drop)?))?);
     if tracer.checks_heap() {
-        show("checked", rate(|| Ok(tracer.run_checked(&test, LIMIT, Guard::After).map(drop)?))?);
+        show("checked", rate(|| Ok(tracer.run_checked(&test, LIMIT, Guard::After, &|_| false).map(drop)?))?);
     }
     Ok(())
 }

@@ -92,7 +92,7 @@ fn addresses(tracer: &Tracer) -> Result<String, String> {
 }
 
 fn heap_checks(tracer: &mut Tracer) -> Result<String, String> {
-    match tracer.run_checked(&probe_test(), PROBE_LIMIT, Guard::After) {
+    match tracer.run_checked(&probe_test(), PROBE_LIMIT, Guard::After, &|_| false) {
         Ok(checked) if checked.guarded > 0 => Ok("blocks get guard pages".into()),
         Ok(_) => {
             Err("no block was guarded, so silent heap errors go unseen; set TMPDIR to a folder that is not noexec"

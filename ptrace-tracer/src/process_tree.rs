@@ -5,7 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use spandrel_core::outcome::Stack;
+use spandrel_core::outcome::{Ending, Stack};
+use spandrel_image::Position;
 
 use crate::{
     coverage::{LoopCounters, Placement},
@@ -68,6 +69,15 @@ pub(crate) struct AddressSpace {
     pub executed: Option<usize>,
 }
 
+/// A signal that stands for a failure unless the process survives it.
+#[derive(Clone, Copy)]
+pub(crate) struct Interruption {
+    pub signal: i32,
+    pub at: Position,
+    pub ending: Ending,
+    pub fault_address: Option<u64>,
+}
+
 pub(crate) struct Process {
     pub id: Tid,
     pub parent: Option<Tid>,
@@ -75,12 +85,22 @@ pub(crate) struct Process {
     pub credentials: Credentials,
     /// The last signal that may kill it, and where it was then.
     pub signalled: Option<(i32, Stack)>,
+    /// The latest faults and timers' signals, whose handlers it may still be in.
+    pub interruptions: Vec<Interruption>,
     pub processor_time: Option<Duration>,
 }
 
 impl Process {
     pub(crate) fn new(id: Tid, parent: Option<Tid>, space: AddressSpace) -> Self {
-        Self { id, parent, space, credentials: Credentials::default(), signalled: None, processor_time: None }
+        Self {
+            id,
+            parent,
+            space,
+            credentials: Credentials::default(),
+            signalled: None,
+            interruptions: Vec::new(),
+            processor_time: None,
+        }
     }
 }
 

@@ -5,7 +5,12 @@ use std::time::Duration;
 use spandrel_context::{Edge, Location};
 use spandrel_core::system_test::SystemTest;
 
-use crate::{coverage::Traps, heap::Layout, pause::Pause, recording::Unit};
+use crate::{
+    coverage::Traps,
+    heap::{HeapCheck, Sought},
+    pause::Pause,
+    recording::Unit,
+};
 
 /// For the loader and the libraries' constructors, or for a server to listen.
 pub(crate) const START_UP_LIMIT: Duration = Duration::from_secs(20);
@@ -37,7 +42,11 @@ pub(crate) enum Purpose<'a> {
     LocatePanic(Traps),
     /// Stacks from the later part of the run. Its output is thrown away, so that no cap ends it.
     Sample,
-    CheckHeap(Layout),
+    /// The stacks at which stderr grows past each of these lengths, and at which the program exits.
+    Locate(&'a [u64]),
+    /// The return through which a smashed stack leads to a crash.
+    CheckReturns,
+    CheckHeap(HeapCheck<'a>),
     Carve(Unit),
     /// The values at a unit's start, and how often the goal is taken.
     Watch {
@@ -57,7 +66,7 @@ pub(crate) enum Purpose<'a> {
     ParkAtInput(Pause, &'a Purpose<'a>),
 }
 
-impl Purpose<'_> {
+impl<'a> Purpose<'a> {
     /// The run that most mutants get, and the only one after which a process is reset.
     pub(crate) fn is_ordinary(self) -> bool {
         matches!(self, Self::Cover(Traps::Unlearnt))
@@ -67,11 +76,12 @@ impl Purpose<'_> {
     pub(crate) fn traps(self) -> Option<Traps> {
         match self {
             Self::Cover(traps) | Self::Survey(traps) | Self::LocatePanic(traps) => Some(traps),
-            Self::Carve(_) => Some(Traps::Unlearnt),
+            Self::Carve(_) | Self::Locate(_) => Some(Traps::Unlearnt),
             Self::Watch { goal, .. } => Some(goal.map_or(Traps::Unlearnt, Traps::UnlearntAnd)),
             Self::ParkAtInput(_, purpose) => purpose.traps(),
             Self::Plain
             | Self::Sample
+            | Self::CheckReturns
             | Self::CheckHeap(_)
             | Self::ListModules
             | Self::ListFiles
@@ -80,10 +90,13 @@ impl Purpose<'_> {
         }
     }
 
-    pub(crate) fn heap_layout(self) -> Option<Layout> {
+    pub(crate) fn heap_check(self) -> Option<HeapCheck<'a>> {
         match self {
-            Self::CheckHeap(layout) => Some(layout),
-            Self::ParkAtInput(_, purpose) => purpose.heap_layout(),
+            Self::CheckHeap(check) => Some(check),
+            // The runs that start there may seek any error, so none must lie before it.
+            Self::ParkAtInput(_, purpose) => {
+                purpose.heap_check().map(|check| HeapCheck { sought: Sought::ANY, ..check })
+            }
             _ => None,
         }
     }

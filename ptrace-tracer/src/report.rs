@@ -9,8 +9,14 @@ use spandrel_core::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub ending: Ending,
-    /// Where it was, after a signal or a timeout.
+    /// Where it was, after a signal, a timeout or a cap.
     pub stack: Option<Stack>,
+    /// It came to the memory cap step by step, and not by a few large allocations.
+    pub has_grown: bool,
+    /// It has timed out because a timer of its own has ended it.
+    pub by_own_timer: bool,
+    /// Empty unless the program is a sanitizer build, or `Setup::keeps_stderr` is set.
+    pub stderr: Vec<u8>,
     /// The edges taken that are not yet learnt, sorted.
     pub new_edges: Vec<Edge>,
     /// Read only if there are new edges.
@@ -36,12 +42,21 @@ pub struct Survey {
 pub struct Checked {
     /// Under our allocator, so a crash or a timeout here proves nothing.
     pub ending: Ending,
+    pub stack: Option<Stack>,
     /// A second run has confirmed it.
     pub error: Option<HeapError>,
     pub stderr: Vec<u8>,
     /// How many blocks had guards, and how many had none. Both are 0 if the run neither exits nor has an error.
     pub guarded: u32,
     pub unguarded: u32,
+}
+
+/// Where a run was at some of its moments.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Located {
+    /// For each place in stderr that was asked for and written.
+    pub writes: Vec<Stack>,
+    pub exit: Option<Stack>,
 }
 
 /// The moment of a run at which a unit starts.

@@ -34,6 +34,8 @@ pub struct Setup {
     /// tells what a denial causes. Their output may hold private data.
     pub lenient: bool,
     pub unconfined: bool,
+    /// Each run reports its stderr.
+    pub keeps_stderr: bool,
     /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads
     /// later. It decides the list of modules, so a campaign must always give the same one.
     pub dry_run: Option<SystemTest>,

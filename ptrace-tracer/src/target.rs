@@ -14,6 +14,7 @@ use crate::{
     },
     kernel::ticker::Ticker,
     policy::Rules,
+    sanitizers,
     setup::Setup,
 };
 
@@ -48,14 +49,9 @@ fn with_defaults(given: &[Variable], defaults: &[(&str, &str)]) -> Vec<Variable>
 }
 
 pub(crate) fn plain_variables(setup: &Setup, home: &str, temporary: &str) -> Vec<Variable> {
-    let defaults = [
-        ("HOME", home),
-        ("TMPDIR", temporary),
-        // A finding would otherwise be a plain exit, and the leak check cannot run under ptrace.
-        ("ASAN_OPTIONS", "detect_leaks=0:abort_on_error=1"),
-        ("GOTRACEBACK", "crash"),
-    ];
-    with_defaults(&setup.env, &defaults)
+    let mut variables = with_defaults(&setup.env, &[("HOME", home), ("TMPDIR", temporary), ("GOTRACEBACK", "crash")]);
+    sanitizers::add_options(&mut variables);
+    variables
 }
 
 impl Target {

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use spandrel_context::{Context, Edge, ModuleId, Site, Tally};
 use spandrel_core::{
-    heap_error::Guard,
-    outcome::{Ending, Stack},
+    heap_error::{Allocation, Guard, HeapError},
+    outcome::{Ending, Limit, Stack},
     system_test::SystemTest,
 };
 
@@ -18,8 +18,9 @@ use crate::{
     kernel::procfs,
     modules::{self, Executed},
     purpose::{DRY_RUN_LIMIT, Purpose, RunSpec},
-    recording::{Unit, panic},
-    report::{Checked, Run, Start, Survey, Watch, Watched},
+    recording::{Unit, panic, returns},
+    report::{Checked, Located, Run, Start, Survey, Watch, Watched},
+    sanitizers,
     setup::{Module, Setup},
     supervisor::Trace,
     target::Target,
@@ -37,6 +38,7 @@ pub struct Tracer {
     survey_executor: Option<Executor>,
     target: Target,
     dry_run: Option<SystemTest>,
+    keeps_stderr: bool,
     shortfalls: Tally,
 }
 
@@ -69,6 +71,11 @@ impl Tracer {
         target.rules.confine_reads(start_up.recording.executed.iter().chain(&listed).flat_map(Executed::files))?;
         target.binaries.modules = modules::choose(setup, executed, &mut target.binaries.images)?;
         target.binaries.coverage = Coverage::new(&target.binaries.modules);
+        target.binaries.is_sanitized = sanitizers::are_among(&target.binaries.modules);
+        if target.binaries.is_sanitized && target.binaries.modules.iter().any(sanitizers::can_recover) {
+            sanitizers::ask_to_recover(&mut target.variables);
+            sanitizers::ask_to_recover(&mut target.plain_variables);
+        }
         let at_entry =
             modules::loaded(&target.binaries.modules, &procfs::mappings(tracee.root()).during("look at the program")?);
         target.binaries.has_late_modules = at_entry.len() < target.binaries.modules.len();
@@ -93,6 +100,7 @@ impl Tracer {
             survey_executor: None,
             target,
             dry_run: setup.dry_run.clone(),
+            keeps_stderr: setup.keeps_stderr,
             shortfalls,
         })
     }
@@ -100,6 +108,10 @@ impl Tracer {
     /// Indexed by `ModuleId`.
     pub fn modules(&self) -> &[Module] {
         &self.target.binaries.modules
+    }
+
+    pub fn is_sanitized(&self) -> bool {
+        self.target.binaries.is_sanitized
     }
 
     /// What is lost on this program and machine, by reason. Fixed at the start.
@@ -155,7 +167,7 @@ impl Tracer {
             }
         };
         let mut trace = self.survey_executor.insert(survey_executor).execute(&mut self.target, spec(Traps::Flags))?;
-        if trace.coverage.has_given_up || self.has_panicked(&trace)? {
+        if trace.coverage.has_given_up || self.has_panicked(&trace)? || self.may_be_smashed(&trace) {
             trace = self.execute(spec(Traps::All))?;
         }
         self.describe(trace)
@@ -163,17 +175,25 @@ impl Tracer {
 
     /// The same without edges: a process of its own, with no traps and no variables of ours.
     pub fn run_plain(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
-        let mut trace = self.execute_plain(RunSpec::new(test, timeout, Purpose::Plain))?;
+        let spec = RunSpec::new(test, timeout, Purpose::Plain);
+        let mut trace = self.execute_plain(spec)?;
+        self.blame_wrong_return(&mut trace, spec)?;
         let panic_stack = trace.recording.panic_stack.take();
         trace.take_panic(panic_stack);
         self.describe(trace)
     }
 
-    /// A plain run whose output is thrown away. If it times out, the stacks show where it spent its later part.
-    pub fn run_sampled(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Ending, Vec<Stack>), RunError> {
+    /// A plain run whose output is thrown away. The stacks show where it spent its later part.
+    pub fn run_sampled(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Run, Vec<Stack>), RunError> {
         let mut trace = self.execute_plain(RunSpec::new(test, timeout, Purpose::Sample))?;
         let run = self.conclude(&mut trace);
-        Ok((run.ending, trace.recording.samples.stacks.into_iter().chain(run.stack).collect()))
+        let samples = trace.recording.samples.later_part().into_iter().chain(run.stack.clone()).collect();
+        Ok((run, samples))
+    }
+
+    /// Where the program writes each of these places of its stderr, which are sorted, and where it exits.
+    pub fn locate(&mut self, test: &SystemTest, timeout: Duration, places: &[u64]) -> Result<Located, RunError> {
+        Ok(self.execute_once(RunSpec::new(test, timeout, Purpose::Locate(places)))?.recording.located)
     }
 
     /// False if the program's allocator cannot be replaced, which `shortfalls` explains.
@@ -181,13 +201,36 @@ impl Tracer {
         heap_checker::obstacle(&self.target.binaries.modules).is_none()
     }
 
-    /// A run without edges, in which a misuse of the heap is caught. It needs `checks_heap`.
-    pub fn run_checked(&mut self, test: &SystemTest, timeout: Duration, guard: Guard) -> Result<Checked, RunError> {
+    /// A run without edges, which catches the first misuse of the heap that `passes` does not let by. It needs
+    /// `checks_heap`.
+    pub fn run_checked(
+        &mut self,
+        test: &SystemTest,
+        timeout: Duration,
+        guard: Guard,
+        passes: &dyn Fn(&HeapError) -> bool,
+    ) -> Result<Checked, RunError> {
+        let (checker, target) = self.heap_checker()?;
+        checker.run(target, test, timeout, guard, passes)
+    }
+
+    /// Some of the blocks that nothing points to at exit, from as many places as there are. `None` if the heap is too
+    /// large to be searched. It needs `checks_heap`.
+    pub fn find_leaks(
+        &mut self,
+        test: &SystemTest,
+        timeout: Duration,
+    ) -> Result<(Ending, Option<Vec<Allocation>>), RunError> {
+        let (checker, target) = self.heap_checker()?;
+        checker.find_leaks(target, test, timeout)
+    }
+
+    fn heap_checker(&mut self) -> Result<(&mut HeapChecker, &mut Target), RunError> {
         let checker = match self.heap_checker.take() {
             Some(checker) => checker,
             None => HeapChecker::start(&mut self.target, self.dry_run.as_ref())?,
         };
-        self.heap_checker.insert(checker).run(&mut self.target, test, timeout, guard)
+        Ok((self.heap_checker.insert(checker), &mut self.target))
     }
 
     pub fn carve(
@@ -242,7 +285,27 @@ impl Tracer {
             let again = self.execute_once(RunSpec { purpose: Purpose::LocatePanic(traps), ..spec })?;
             trace.take_panic(again.recording.panic_stack);
         }
+        self.blame_wrong_return(&mut trace, spec)?;
         Ok(trace)
+    }
+
+    fn may_be_smashed(&self, trace: &Trace) -> bool {
+        const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGTRAP];
+        matches!(trace.ending, Some(Ending::Signalled { signal }) if FAULTS.contains(&signal.into()))
+            && trace.stack.as_ref().is_some_and(|stack| returns::may_follow_wrong_return(stack, self.modules()))
+    }
+
+    /// A crash that follows a return through a smashed stack counts as a SIGSEGV at that return, wherever it led.
+    fn blame_wrong_return(&mut self, trace: &mut Trace, spec: RunSpec) -> Result<(), RunError> {
+        if self.may_be_smashed(trace) {
+            let timeout = spec.timeout + DRY_RUN_LIMIT;
+            let again = self.execute_plain(RunSpec { purpose: Purpose::CheckReturns, timeout, ..spec })?;
+            if let Some(frame) = again.recording.returns.last_wrong() {
+                trace.ending = Some(Ending::Signalled { signal: libc::SIGSEGV as u8 });
+                trace.stack = Some(Stack { frames: vec![frame], fault_address: None });
+            }
+        }
+        Ok(())
     }
 
     fn execute_once(&mut self, spec: RunSpec) -> Result<Trace, RunError> {
@@ -269,9 +332,20 @@ impl Tracer {
             .copied()
             .filter(|&edge| !self.target.binaries.coverage.is_learnt(edge))
             .collect();
-        let ending = trace.ending.expect("only a start-up stops at the entry point");
+        let ending = trace.end();
         let stdout = (!new_edges.is_empty()).then(|| self.stdout().ok()).flatten();
-        Run { ending, stack: trace.stack.take(), new_edges, stdout }
+        let wants_stderr = self.keeps_stderr || self.is_sanitized();
+        let stderr = wants_stderr.then(|| self.target.files.streams.stderr().ok()).flatten().unwrap_or_default();
+        let has_grown = ending == Ending::Capped(Limit::Memory) && trace.recording.growth.is_steady();
+        Run {
+            ending,
+            stack: trace.stack.take(),
+            has_grown,
+            by_own_timer: trace.recording.by_own_timer,
+            stderr,
+            new_edges,
+            stdout,
+        }
     }
 
     fn describe(&self, mut trace: Trace) -> Result<Survey, RunError> {

@@ -17,6 +17,26 @@ pub(crate) fn judge(scene: &Scene, case: &str, options: &str) -> Ended {
     scene.spandrel(&format!("run -o {case} {only_the_seed} {options} -- ./faults {case}"))
 }
 
+/// A campaign in `folder` that only judges these seeds. `command` may begin with options.
+pub(crate) fn judge_seeds(scene: &Scene, folder: &str, seeds: &[&str], command: &str) -> Ended {
+    for (index, seed) in seeds.iter().enumerate() {
+        scene.write(&format!("{folder}.seeds/{index:02}"), seed);
+    }
+    scene
+        .spandrel(&format!("run -o {folder} -i {folder}.seeds -j 1 -E 5000 --system none --unit none --json {command}"))
+}
+
+/// Sorted. None of the alarms may be flaky.
+#[track_caller]
+pub(crate) fn summaries(ended: &Ended) -> Vec<String> {
+    let status = ended.json();
+    let alarms = status["alarms"].as_array().unwrap();
+    assert!(alarms.iter().all(|alarm| alarm["flaky"] == false), "{status}");
+    let mut summaries: Vec<_> = alarms.iter().map(|alarm| alarm["summary"].as_str().unwrap().to_owned()).collect();
+    summaries.sort();
+    summaries
+}
+
 /// A file of the one alarm that `status` lists.
 #[track_caller]
 pub(crate) fn alarm_file(scene: &Scene, folder: &str, status: &Value, name: &str) -> String {

@@ -7,10 +7,9 @@ use crate::modules::Mapped;
 use crate::outcome::{Frame, Stack};
 use crate::partition::Key;
 
-const TELLING_FRAMES: usize = 3;
-/// Without symbols, up to this many frames of a linked-in `abort` or panic cannot be recognised.
-const UNNAMED_ABORT_FRAMES: usize = 5;
-const UNNAMED_PANIC_FRAMES: usize = 12;
+/// Without symbols, a linked-in `abort` or panic cannot be recognised, and its cause lies within this many frames.
+const UNNAMED_ABORT_FRAMES: usize = 8;
+const UNNAMED_PANIC_FRAMES: usize = 15;
 /// An outermost frame that is on the stack this often is not the outermost: the stack was too deep to follow.
 const RUNAWAY_REPEATS: usize = 4;
 /// Linux puts stacks above this address.
@@ -30,7 +29,7 @@ const REPORTING_FUNCTIONS: &[&str] = &[
 #[rustfmt::skip]
 const REPORTING_PREFIXES: &[&str] = &[
     "__assert", "__pthread_kill", "__GI_", "__libc_", "__fortify_fail", "__stack_chk_fail", "__chk_fail", "g_assertion_",
-    "__asan", "__ubsan", "__sanitizer", "__interceptor", "__cxa_", "__cxxabiv1::", "__gnu_cxx::__verbose",
+    "__asan", "__ubsan", "__msan", "__sanitizer", "__interceptor", "__cxa_", "__cxxabiv1::", "__gnu_cxx::__verbose",
     "std::terminate", "std::__throw", "std::__glibcxx_assert", "__rust", "std::sys", "std::rt::", "std::panic",
     "std::process::abort", "core::panic", "panic_abort::", "core::option::unwrap_failed", "core::option::expect_failed",
     "core::result::unwrap_failed", "core::slice::index::", "core::str::slice_error", "runtime.",
@@ -74,8 +73,11 @@ pub(super) fn is_exhausted(failure: Failure, stack: &Stack) -> bool {
     failure == Failure::Signal(SIGSEGV) && is_at_stack_end && is_cut_off(stack)
 }
 
-/// Innermost first.
-pub(super) fn telling<'a>(failure: Failure, stack: &'a Stack, build: &Mapped) -> Vec<&'a Frame> {
+/// Given the program's own frames, innermost first: how many of them only fail on behalf of their callers.
+pub type CountHelpers<'a> = &'a dyn Fn(&[&Frame]) -> usize;
+
+/// The helpers and the frame that is to blame, innermost first.
+pub(super) fn telling<'a>(failure: Failure, stack: &'a Stack, build: &Mapped, helpers: CountHelpers) -> Vec<&'a Frame> {
     let mut suspects: Vec<&Frame> = from_panic(&stack.frames).iter().filter(|frame| !is_bystander(frame)).collect();
     if is_exhausted(failure, stack) {
         // An exhausted stack faults at any point of the cycle, so one fixed point of it tells the bug.
@@ -83,19 +85,19 @@ pub(super) fn telling<'a>(failure: Failure, stack: &'a Stack, build: &Mapped) ->
         return cycle.min_by_key(|frame| (&frame.module, frame.offset)).into_iter().collect();
     }
     let is_smashed = stack.frames.iter().any(|frame| frame.function.as_deref() == Some("__stack_chk_fail"));
-    if is_cut_off(stack) || is_smashed {
-        suspects.truncate(1);
-    }
-    let mut folded = without_recursion(&suspects, build);
-    let is_unnamed = folded.first().is_some_and(|frame| frame.function.is_none());
-    let unrecognised = match stack.frames.first().filter(|_| failure == Failure::Signal(SIGABRT) && is_unnamed) {
+    let is_unnamed = suspects.first().is_some_and(|frame| frame.function.is_none());
+    let count = match stack.frames.first().filter(|_| failure == Failure::Signal(SIGABRT) && is_unnamed) {
+        _ if is_smashed => 1,
         Some(top) if !is_bystander(top) => UNNAMED_ABORT_FRAMES,
         // A Rust panic is caught as it writes its message.
         Some(top) if top.function.as_deref().is_some_and(|name| name.ends_with("write")) => UNNAMED_PANIC_FRAMES,
-        _ => 0,
+        _ => helpers(&suspects) + 1,
     };
-    folded.truncate(TELLING_FRAMES + unrecognised);
-    folded
+    if count > 1 && !is_cut_off(stack) {
+        suspects = without_recursion(&suspects, build);
+    }
+    suspects.truncate(count);
+    suspects
 }
 
 /// The stack as it would be had no function been entered twice.

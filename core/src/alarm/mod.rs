@@ -9,9 +9,9 @@ use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 use serde::{Deserialize, Serialize};
 
-pub use frames::{from_panic, is_bystander};
+pub use frames::{CountHelpers, from_panic, is_bystander};
 pub(crate) use known::Rule;
-pub use known::{BadKnownLine, Known};
+pub use known::{BadKnownLine, Known, bare_name};
 
 use crate::heap_error::{Guard, HeapError, Misuse};
 use crate::modules::Mapped;
@@ -105,11 +105,22 @@ impl Failure {
     }
 }
 
+/// As it is typed.
+impl fmt::Display for FailOn {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            FailOn::Stderr(pattern) => write!(formatter, "stderr={pattern}"),
+            FailOn::Status(code) => write!(formatter, "status={code}"),
+            FailOn::MemoryCap => formatter.write_str("memory-cap"),
+        }
+    }
+}
+
 /// A failure as one run showed it. Its ids are stored, so that better grouping never changes an old journal.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Symptom {
     pub id: AlarmId,
-    /// The id that it has when its callers are unknown, as they are deep in a recursion.
+    /// Another id that the bug goes by: that of its address, if `id` is that of its source.
     pub site: AlarmId,
     pub failure: Failure,
     /// Such as "SIGABRT" or "heap overflow (write)".
@@ -133,24 +144,45 @@ impl Symptom {
         Symptom::at(Failure::Memory(Checker::Heap(guard)), misuse_name(error.misuse).into(), stack, build)
     }
 
-    /// `name` is the sanitizer's own, and `frames` lie in its build, of which no map is kept.
-    pub fn of_sanitizer(name: String, frames: Vec<Frame>) -> Symptom {
-        Symptom::at(Failure::Memory(Checker::Oracle), name, Stack { frames, fault_address: None }, &Mapped::default())
-    }
-
     /// The hang that these samples of one run show. Its loop is in the innermost call that none of them has left.
     pub fn of_samples(samples: &[Stack], build: &Mapped) -> Option<Symptom> {
         Some(Symptom::hang(Stack { frames: frames::never_left(samples, build)?, fault_address: None }, build))
     }
 
-    fn at(failure: Failure, name: String, stack: Stack, build: &Mapped) -> Symptom {
-        let telling = frames::telling(failure, &stack, build);
-        let id = |frames: &[&Frame]| {
-            let place = |key: Key, frame: &&Frame| key.then_bytes(frame.module.as_bytes()).then(frame.offset);
-            AlarmId::of(frames.iter().fold(failure.key(), place))
-        };
-        let (id, site) = (id(&telling), id(&telling[..telling.len().min(1)]));
-        Symptom { id, site, failure, name, culprit: telling.first().copied().cloned(), stack }
+    /// It goes by its innermost frame, until it is `grouped`.
+    pub fn at(failure: Failure, name: String, stack: Stack, build: &Mapped) -> Symptom {
+        let unnamed = Symptom { id: AlarmId(0), site: AlarmId(0), failure, name, culprit: None, stack };
+        unnamed.grouped(build, &|_| 0)
+    }
+
+    /// The frames that tell it from other bugs: the place where it happens, whoever has called that. Only a helper,
+    /// such as `die`, passes the blame to its caller.
+    pub fn telling(&self, build: &Mapped, helpers: CountHelpers) -> Vec<&Frame> {
+        match self.failure {
+            Failure::Hang => self.culprit.iter().collect(),
+            failure => frames::telling(failure, &self.stack, build, helpers),
+        }
+    }
+
+    /// With the id that its `telling` frames give.
+    pub fn grouped(self, build: &Mapped, helpers: CountHelpers) -> Symptom {
+        if self.failure == Failure::Hang {
+            return self;
+        }
+        let telling = self.telling(build, helpers);
+        let place = |key: Key, frame: &&Frame| key.then_bytes(frame.module.as_bytes()).then(frame.offset);
+        let (id, culprit) = (AlarmId::of(telling.iter().fold(self.key(), place)), telling.first().copied().cloned());
+        Symptom { id, site: id, culprit, ..self }
+    }
+
+    /// With an id that is the same for every copy that the compiler has made of the code at `source`.
+    pub fn at_source(self, source: &str) -> Symptom {
+        Symptom { id: AlarmId::of(self.key().then_bytes(source.as_bytes())), ..self }
+    }
+
+    fn key(&self) -> Key {
+        let key = self.failure.key();
+        if self.failure == Failure::Complaint { key.then_bytes(self.name.as_bytes()) } else { key }
     }
 
     /// The clock stops a loop at any of its instructions, so only the function counts.
@@ -167,9 +199,7 @@ impl Symptom {
 
     /// Whether this crash, which left `stderr`, can be the consequence of `error` in a checked run of the same test.
     pub fn follows_from(&self, error: &Symptom, stderr: &[u8]) -> bool {
-        let function = |symptom: &Symptom| symptom.culprit.as_ref().and_then(|frame| frame.function.clone());
-        let is_same_place =
-            self.culprit == error.culprit || function(self).is_some_and(|_| function(self) == function(error));
+        let is_same_place = self.is_in_same_function(error);
         let last_line = stderr.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
         let last_line = String::from_utf8_lossy(last_line);
         // A stray read harms nothing, and a program may make one in every run.
@@ -179,6 +209,11 @@ impl Symptom {
             Failure::Signal(SIGSEGV | SIGBUS) => does_harm || is_same_place,
             _ => is_same_place,
         }
+    }
+
+    pub fn is_in_same_function(&self, other: &Symptom) -> bool {
+        let function = |symptom: &Symptom| symptom.culprit.as_ref().and_then(|frame| frame.function.clone());
+        self.culprit == other.culprit || function(self).is_some_and(|_| function(self) == function(other))
     }
 
     pub fn exhausts_stack(&self) -> bool {
@@ -200,11 +235,21 @@ pub struct Alarm {
     pub symptom: Symptom,
     /// The names of each frame from the culprit outwards, inlined functions first. A module stands in for a name.
     pub functions: Vec<Vec<String>>,
+    /// How many of those names tell this bug from others. 0 if an earlier version, with other ids, has raised it.
+    pub telling_names: u8,
+    /// The start of the hash of the file that the culprit lies in.
+    pub build: u32,
     /// Shortened.
     pub test: SystemTest,
     /// Of the test before it was shortened.
     pub origin: Origin,
     pub flaky: bool,
+}
+
+impl Alarm {
+    pub fn build_of([a, b, c, d, ..]: [u8; 32]) -> u32 {
+        u32::from_be_bytes([a, b, c, d])
+    }
 }
 
 fn misuse_name(misuse: Misuse) -> &'static str {

@@ -14,7 +14,9 @@ fn stack(words: &str) -> Stack {
 }
 
 fn signalled(signal: u8, stack: &Stack) -> Symptom {
-    Symptom::of(Ending::Signalled { signal }, Some(stack), &Mapped::default()).unwrap()
+    let helpers = |frames: &[&Frame]| frames.iter().take_while(|one| one.function.as_deref() == Some("die")).count();
+    let build = &Mapped::default();
+    Symptom::of(Ending::Signalled { signal }, Some(stack), build).unwrap().grouped(build, &helpers)
 }
 
 fn same_bug(signal: u8, one: &str, other: &str) -> bool {
@@ -26,7 +28,13 @@ fn code_that_only_reports_does_not_tell_bugs_apart() {
     assert!(same_bug(SIGSEGV, "libc.so.6:1 f:10 main:90", "?:0 libc.so.6:7 f:10 main:90"));
     assert!(same_bug(SIGABRT, "raise:1 abort:2 f:10 main:90", "raise:1 abort:2 __assert_fail:3 f:10 main:90"));
     assert!(!same_bug(SIGABRT, "libc.so.6:1 f:10 main:90", "libc.so.6:1 f:18 main:90"));
-    assert!(!same_bug(SIGABRT, "libc.so.6:1 die:5 f:10 main:90", "libc.so.6:1 die:5 g:20 main:94"));
+}
+
+#[test]
+fn only_the_caller_of_a_helper_tells_bugs_apart() {
+    assert!(same_bug(SIGSEGV, "f:10 g:20 main:90", "f:10 main:94"));
+    assert!(!same_bug(SIGABRT, "libc.so.6:1 die:5 f:10 main:90", "libc.so.6:1 die:5 g:20 main:90"));
+    assert!(same_bug(SIGABRT, "libc.so.6:1 die:5 f:10 main:90", "libc.so.6:1 die:5 f:10 g:20 main:94"));
 }
 
 #[test]
@@ -92,11 +100,19 @@ fn known_alarms_go_by_kind_and_names() {
     let alarm = Alarm {
         symptom: signalled(SIGABRT, &stack("parse:16 load:40 main:90")),
         functions: functions.map(|frame| frame.iter().map(ToString::to_string).collect()).into(),
+        telling_names: 2,
+        build: 0xb1,
         test: Default::default(),
         origin: Origin::Seed(TestIndex(0)),
         flaky: false,
     };
-    assert_eq!(Known::line_for(&alarm), "signal ns::at check");
+    let line = Known::line_for(&alarm);
+    assert_eq!(line, format!("SIGABRT ns::at check @{}/000000b1", alarm.symptom.id));
+    let pinned = Known::parse(line.as_bytes()).unwrap();
+    let elsewhere = Alarm { symptom: signalled(SIGABRT, &stack("parse:32 main:90")), ..alarm.clone() };
+    assert!(
+        pinned.accepts(&alarm) && !pinned.accepts(&elsewhere) && pinned.accepts(&Alarm { build: 0xb2, ..elsewhere })
+    );
     let accepts = |line: &str| Known::parse(format!("# why\r{line}\r\n\n").as_bytes()).unwrap().accepts(&alarm);
     for line in ["signal ns::at parse", "signal parse main # why", "SIGABRT in parse", "SIGABRT in app+0x10"] {
         assert!(accepts(line), "{line}");
@@ -107,5 +123,6 @@ fn known_alarms_go_by_kind_and_names() {
         assert!(!accepts(line), "{line}");
     }
     assert_eq!(Known::parse(b"signal f\ncrash f"), Err(BadKnownLine { number: 2 }));
+    assert_eq!(Known::parse(b"signal f @3fa9"), Err(BadKnownLine { number: 1 }));
     assert_eq!(Known::parse(b"signal"), Err(BadKnownLine { number: 1 }));
 }

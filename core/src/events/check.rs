@@ -105,8 +105,8 @@ pub struct Triaged {
     pub test: SystemTest,
     pub flaky: bool,
     pub report: AlarmReport,
-    /// How many of `functions` tell this bug from others. 0 if that was not recorded.
-    pub telling_frames: u8,
-    /// Another failure of the suspect's test, which this one stood in front of.
+    /// As in `Alarm`.
+    pub telling_names: u8,
+    /// Another failure of the suspect's test, which this one stood in front of. For a cleared suspect, one of `test`.
     pub next: Option<Symptom>,
 }

@@ -24,7 +24,8 @@ const FIRST_HANG_MICROS: u64 = 8_000_000;
 /// Early on, the surveys and checks of a few finds would pass for a stall.
 const MIN_STALL_RUNS: u64 = 500;
 const SAMPLED_MUTANTS: u32 = 16;
-/// Errors before a block are the rarer, so one sampled mutant in this many is checked on that side.
+/// Errors before a block are the rarer, so one sampled mutant in this many is checked on that side. As many are
+/// searched for leaks, if that is asked for.
 const MUTANTS_PER_GUARD_BEFORE: u32 = 4;
 
 /// Estimates, since the clock must not steer a campaign.
@@ -42,13 +43,14 @@ pub fn hang_limit_ms(timeout_ms: u64) -> u64 {
 }
 
 /// That of the run `index` of those that a check has left.
-pub fn checker(check: &Check, index: u32) -> Option<Checker> {
+pub fn checker(campaign: &Campaign, check: &Check, index: u32) -> Option<Checker> {
     match check {
         Check::Kept { left, .. } => left.get(index as usize).copied(),
-        Check::Sample(mutation) => {
-            let is_before = (mutation.next.checked_add(index)? % MUTANTS_PER_GUARD_BEFORE) == 1;
-            Some(Checker::Heap(if is_before { Guard::Before } else { Guard::After }))
-        }
+        Check::Sample(mutation) => Some(match mutation.next.checked_add(index)? % MUTANTS_PER_GUARD_BEFORE {
+            1 => Checker::Heap(Guard::Before),
+            3 if campaign.environment().leaks => Checker::Leaks,
+            _ => Checker::Heap(Guard::After),
+        }),
     }
 }
 

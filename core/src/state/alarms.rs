@@ -5,15 +5,19 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
-use crate::alarm::{Alarm, AlarmId, Failure, Symptom};
+use crate::alarm::{Alarm, AlarmId, Checker, Failure, Symptom};
 use crate::events::{Job, Suspect, Triaged};
 use crate::system_test::SystemTest;
 
 impl Alarm {
     /// The alarm that a triage ends in, if any.
     pub fn of(triaged: &Triaged, origin: Origin) -> Option<Alarm> {
-        let Triaged { symptom, functions, test, flaky, .. } = triaged.clone();
-        Some(Alarm { symptom: symptom?, functions, test, origin, flaky })
+        let Triaged { symptom, functions, test, flaky, telling_names, report, .. } = triaged.clone();
+        let symptom = symptom?;
+        let oracle = report.sanitizer.filter(|_| symptom.failure == Failure::Memory(Checker::Oracle));
+        let hash = oracle.map(|(build, _)| build.hash).or(report.library.map(|(_, hash)| hash));
+        let build = Alarm::build_of(hash.unwrap_or(report.program_hash));
+        Some(Alarm { symptom, functions, telling_names, build, test, origin, flaky })
     }
 }
 
@@ -25,6 +29,8 @@ pub(crate) struct Alarms {
     pub open: BTreeSet<AlarmId>,
     /// Triage has made an alarm of it, under this id or another.
     settled: BTreeSet<AlarmId>,
+    /// Those of `settled` that a seed shows.
+    of_seeds: BTreeSet<AlarmId>,
     /// How often a timeout in this place has proved only slow.
     pub cleared: BTreeMap<AlarmId, u32>,
 }
@@ -80,7 +86,11 @@ impl Campaign {
         };
         let (was, origin) = (suspect.symptom.id, suspect.origin);
         if let Some(next) = &triaged.next {
-            progress.alarms.suspect(&suspect.test, next, origin);
+            let test = if triaged.symptom.is_some() { &suspect.test } else { &triaged.test };
+            progress.alarms.suspect(test, next, origin);
+        }
+        if matches!(origin, Origin::Seed(_)) && triaged.symptom.is_some() {
+            progress.alarms.of_seeds.extend([was, suspect.symptom.site]);
         }
         progress.jobs.open.remove(&triaged.job);
         progress.alarms.open.remove(&was);
@@ -102,6 +112,11 @@ impl Campaign {
     /// Whether `--known` accepts it.
     pub fn is_known(&self, alarm: &Alarm) -> bool {
         self.stretch.known.accepts(alarm)
+    }
+
+    /// Whether it is an alarm that a seed raises, and so may be one that every run raises.
+    pub fn is_of_seed(&self, symptom: &Symptom) -> bool {
+        self.progress.alarms.of_seeds.contains(&symptom.id)
     }
 
     /// Whether triage has already made an alarm of this symptom.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Campaign, FoldError, Origin};
 use crate::alarm::{Checker, Failure};
-use crate::events::{Check, CheckRun, Checked, Job, OracleBuild, TestIndex};
+use crate::events::{Check, CheckRun, Checked, Environment, Job, OracleBuild, TestIndex};
 use crate::outcome::Ending;
 use crate::system_test::SystemTest;
 
@@ -45,8 +45,23 @@ impl Checks {
 impl Campaign {
     /// Those that this stretch has, in the order in which they are asked.
     pub fn checkers(&self) -> Vec<Checker> {
-        let heap = Checker::HEAP.into_iter().filter(|_| self.build.checks_heap);
-        heap.chain(self.stretch.oracle.as_ref().map(|_| Checker::Oracle)).collect()
+        self.heap_checkers().chain(self.stretch.oracle.as_ref().map(|_| Checker::Oracle)).collect()
+    }
+
+    fn heap_checkers(&self) -> impl Iterator<Item = Checker> {
+        let leaks = self.environment.leaks.then_some(Checker::Leaks);
+        Checker::HEAP.into_iter().chain(leaks).filter(|_| self.build.checks_heap)
+    }
+
+    /// What counts as a failure from now on must be looked for in the tests that are kept already.
+    pub(super) fn change_environment(&mut self, environment: &Environment) {
+        if environment.leaks && !self.environment.leaks {
+            self.progress.checks.next_for_heap = 0;
+        }
+        if environment.fail_on != self.environment.fail_on {
+            self.progress.corpus.entries.iter_mut().for_each(|entry| entry.surveyed = false);
+        }
+        self.environment = environment.clone();
     }
 
     /// Another oracle build must see every test. What only the last one could confirm ends with it.
@@ -85,7 +100,7 @@ impl Campaign {
         let heap = self.build.checks_heap.then_some(checks.next_for_heap);
         let oracle = self.stretch.oracle.as_ref().map(|_| checks.next_for_oracle);
         let test = heap.into_iter().chain(oracle).min()?;
-        let mut left = if heap == Some(test) { Checker::HEAP.into() } else { Vec::new() };
+        let mut left = if heap == Some(test) { self.heap_checkers().collect() } else { Vec::new() };
         left.extend((oracle == Some(test)).then_some(Checker::Oracle));
         ((test as usize) < self.progress.tests().len()).then_some((TestIndex(test), left))
     }
@@ -134,7 +149,11 @@ impl Campaign {
             cost.all_blocks += u64::from(run.guarded) + u64::from(run.unguarded);
             cost.timeouts += timed_out;
             dropped.add("checked run: timed out", timed_out);
-            dropped.add("checked run: too many blocks to guard them all", (run.unguarded > 0).into());
+            let shortfall = match run.checker {
+                Checker::Leaks => "checked run: too much memory to search for leaks",
+                _ => "checked run: too many blocks to guard them all",
+            };
+            dropped.add(shortfall, (run.unguarded > 0).into());
         }
     }
 }

@@ -89,7 +89,7 @@ impl Campaign {
         match event {
             Event::Created(created) => self.created = created.clone(),
             Event::Environment(environment) => {
-                self.environment = environment.clone();
+                self.change_environment(environment);
                 self.note_new_environment();
             }
             Event::Started(started) => {

@@ -146,8 +146,10 @@ impl Worker<'_> {
         let count = check.runs_left().min(self.issued.runs);
         let (mut reports, mut runs, mut tests) = (Vec::new(), Vec::new(), Vec::new());
         for index in 0..count {
-            let (test, checker) =
-                (self.campaign.test_to_check(check, index).unwrap(), schedule::checker(check, index).unwrap());
+            let (test, checker) = (
+                self.campaign.test_to_check(check, index).unwrap(),
+                schedule::checker(self.campaign, check, index).unwrap(),
+            );
             runs.push(CheckRun { checker, ending: ending(&test), guarded: 3, unguarded: 0 });
             tests.push(test);
             if index + 1 == count || cutter.one_in(4) {

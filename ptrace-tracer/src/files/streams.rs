@@ -66,6 +66,15 @@ impl Streams {
         self.files[1..].iter().any(|output| output.metadata().is_ok_and(|file| file.len() >= caps::FILE_BYTES))
     }
 
+    /// Of stdout and stderr.
+    pub(crate) fn output_lengths(&self) -> [u64; 2] {
+        [1, 2].map(|index| self.files[index].metadata().map_or(0, |file| file.len()))
+    }
+
+    pub(crate) fn is_stdin_at_start(&self) -> bool {
+        (&self.files[0]).stream_position().is_ok_and(|position| position == 0)
+    }
+
     pub(crate) fn stdout(&self) -> io::Result<Vec<u8>> {
         contents(&self.files[1])
     }

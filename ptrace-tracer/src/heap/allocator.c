@@ -16,6 +16,8 @@
 #define ALIGNMENT 16ul
 #define ARENA 0x300000000000ul
 #define ARENA_BYTES within_limit(1ul << 40, 4)
+#define POOL ((char *)0x310000010000)
+#define BLOCKS ((struct block *)0x318000000000)
 #define LARGEST_BLOCK (1ul << 30)
 #define MAX_BLOCKS within_limit(1ul << 22, 1024)
 /* A guard costs two system calls. After this many, each place and size gets only a few more. */
@@ -26,33 +28,38 @@
 #define POOL_BYTES within_limit(2ul << 30, 4)
 #define LARGEST_POOLED_CLASS 16
 #define POOLED_AND_LIVE 0x6c697665u
+/* Fills the bytes that alignment leaves between a block and its guard. */
+#define PADDING 0xa5
+/* A freed block of up to this size keeps its contents, for a run that goes on past a use of it. */
+#define LARGEST_KEPT (4 * PAGE)
 
 enum { TRACER_CALL = 0x5350 };
-enum event { HELLO, ALLOCATED, FREED, BAD_FREE };
-enum side { NEITHER, AFTER, BEFORE };
+enum event { HELLO, ALLOCATED, FREED, BAD_FREE, PADDING_WRITTEN, NTH_ALLOCATED };
+enum mode { IDLE, AFTER, BEFORE, LEAKS };
 
 struct block {
-    uintptr_t first_guard, address, size, is_freed;
+    uintptr_t first_guard, address, size, is_freed, serial, place;
 };
 
 struct header {
-    uint64_t size;
-    uint32_t class, mark;
+    uint32_t size, serial;
+    uint16_t class, place;
+    uint32_t mark;
 };
 
-/* Blocks are numbered from 1. The tracer writes the first three fields and reads the others. */
+/* Guarded blocks are numbered from 1, and every block has a serial number. The tracer writes the first line of
+   fields and reads the second. */
 static volatile struct {
-    uint64_t side, flush_block, traced_block;
-    struct block *blocks;
-    uint64_t guarded, unguarded;
+    uint64_t mode, flush_block, misaligned_block, traced_block, traced_serial;
+    uint64_t guarded, unguarded, pool_used;
 } state;
 #define EVERY_BLOCK UINT64_MAX
 
 static uintptr_t arena_next = ARENA;
-static char *pool, *pool_next;
+static uint32_t serial;
 static void *pool_free[LARGEST_POOLED_CLASS + 1];
 static uint8_t guarded_at[1 << 16];
-static char is_locked;
+static char is_locked, has_started;
 
 /* The C library may not be ready yet, and its errno must stay as it is. */
 static long call(long number, uintptr_t first, uintptr_t second, long third, long fourth) {
@@ -74,25 +81,24 @@ static uintptr_t within_limit(uintptr_t wanted, uintptr_t parts) {
     return wanted < limit / parts ? wanted : limit / parts & -PAGE;
 }
 
-static void tell(enum event event, uintptr_t address) {
-    call(TRACER_CALL, event, address, 0, 0);
+static long tell(enum event event, uintptr_t address) {
+    return call(TRACER_CALL, event, address, 0, 0);
 }
 
-static void *reserve(uintptr_t address, size_t length, int protection, int flags) {
-    long result = call(SYS_mmap, address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags);
-    if (result < 0)
+static void reserve(uintptr_t address, size_t length, int protection) {
+    if (call(SYS_mmap, address, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE) < 0)
         call(SYS_exit_group, 125, 0, 0, 0);
-    return (void *)result;
 }
 
 static void lock(void) {
     while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
         call(SYS_sched_yield, 0, 0, 0, 0);
-    if (pool)
+    if (has_started)
         return;
-    reserve(ARENA, ARENA_BYTES, PROT_NONE, MAP_FIXED_NOREPLACE);
-    state.blocks = reserve(0, MAX_BLOCKS * sizeof(struct block), PROT_READ | PROT_WRITE, 0);
-    pool = pool_next = reserve(0, POOL_BYTES, PROT_READ | PROT_WRITE, 0);
+    has_started = 1;
+    reserve(ARENA, ARENA_BYTES, PROT_NONE);
+    reserve((uintptr_t)BLOCKS, MAX_BLOCKS * sizeof(struct block), PROT_READ | PROT_WRITE);
+    reserve((uintptr_t)POOL, POOL_BYTES, PROT_READ | PROT_WRITE);
     tell(HELLO, (uintptr_t)&state);
 }
 
@@ -109,7 +115,25 @@ static uintptr_t round_up(uintptr_t value, uintptr_t step) {
     return (value + step - 1) & -step;
 }
 
-static void *allocate_guarded(size_t size, size_t alignment) {
+static void check_padding(const struct block *block) {
+    const unsigned char *byte = (unsigned char *)(block->address + block->size);
+    for (; state.mode == AFTER && !block->is_freed && (uintptr_t)byte % PAGE; byte++)
+        if (*byte != PADDING) {
+            tell(PADDING_WRITTEN, (uintptr_t)byte);
+            return;
+        }
+}
+
+/* The lock is taken if `exit` is called from a signal's handler, or while another thread allocates. */
+__attribute__((destructor)) static void finish(void) {
+    if (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
+        return;
+    for (uint64_t index = 0; index < state.guarded; index++)
+        check_padding(&BLOCKS[index]);
+    unlock();
+}
+
+static void *allocate_guarded(size_t size, size_t alignment, uint16_t place) {
     uint64_t number = state.guarded + 1;
     uintptr_t start = round_up(arena_next + GUARD, alignment), length = round_up(size, PAGE);
     if (number == MAX_BLOCKS || start + length + GUARD > ARENA + ARENA_BYTES ||
@@ -118,8 +142,12 @@ static void *allocate_guarded(size_t size, size_t alignment) {
     /* The size of a type is a multiple of its alignment, so a block that is flush with its guard seldom minds. */
     if (alignment < ALIGNMENT && state.flush_block != EVERY_BLOCK && state.flush_block != number)
         alignment = ALIGNMENT;
-    uintptr_t address = state.side == BEFORE ? start : (start + length - size) & -alignment;
-    state.blocks[number - 1] = (struct block){arena_next, address, size, 0};
+    if (number == state.misaligned_block)
+        alignment = 1;
+    uintptr_t address = state.mode == BEFORE ? start : (start + length - size) & -alignment;
+    for (uintptr_t byte = address + size; state.mode != BEFORE && byte % PAGE; byte++)
+        *(volatile unsigned char *)byte = PADDING;
+    BLOCKS[number - 1] = (struct block){arena_next, address, size, 0, serial, place};
     state.guarded = number;
     arena_next = start + length + GUARD;
     if (number == state.traced_block)
@@ -127,28 +155,34 @@ static void *allocate_guarded(size_t size, size_t alignment) {
     return (void *)address;
 }
 
-static void *allocate_pooled(size_t size) {
+static void *allocate_pooled(size_t size, uint16_t place) {
     uint32_t class = size <= ALIGNMENT ? 4 : 64 - __builtin_clzl(size - 1);
     char *block = pool_free[class];
     if (block) {
         pool_free[class] = *(void **)block;
+        /* Pointers from its earlier life would hide leaks. */
+        if (state.mode == LEAKS)
+            memset(block, 0, 1ul << class);
     } else {
-        block = pool_next + sizeof(struct header);
-        if (block + (1ul << class) > pool + POOL_BYTES)
+        block = POOL + state.pool_used + sizeof(struct header);
+        if (block + (1ul << class) > POOL + POOL_BYTES)
             return NULL;
-        pool_next = block + (1ul << class);
+        state.pool_used = block + (1ul << class) - POOL;
     }
-    ((struct header *)block)[-1] = (struct header){size, class, POOLED_AND_LIVE};
-    state.unguarded += state.side != NEITHER;
+    ((struct header *)block)[-1] = (struct header){size, serial, class, place, POOLED_AND_LIVE};
+    state.unguarded += state.mode == AFTER || state.mode == BEFORE;
     return block;
 }
 
-static int deserves_guard(size_t size, uintptr_t caller) {
-    if (state.side == NEITHER || state.guarded >= MAX_SAMPLED)
+/* A hash of who asks for how much. The depth of the stack tells apart the callers of a wrapper such as xmalloc. */
+static uint16_t place_of(size_t size, uintptr_t caller) {
+    return ((caller << 20 ^ (uintptr_t)__builtin_frame_address(0)) + (size << 44)) * 0x9e3779b97f4a7c15 >> 48;
+}
+
+static int deserves_guard(uint16_t place) {
+    if (state.mode == IDLE || state.mode == LEAKS || state.guarded >= MAX_SAMPLED)
         return 0;
-    /* The depth of the stack tells apart the callers of a wrapper such as xmalloc. */
-    uintptr_t place = (caller << 20 ^ (uintptr_t)__builtin_frame_address(0)) + (size << 44);
-    uint8_t *count = &guarded_at[place * 0x9e3779b97f4a7c15 >> 48];
+    uint8_t *count = &guarded_at[place];
     int is_rare = *count < GUARDED_FOR_EACH_PLACE;
     *count += is_rare;
     return is_rare || state.guarded < FREELY_GUARDED;
@@ -159,7 +193,11 @@ static void *allocate(size_t size, size_t alignment, uintptr_t caller) {
     if (size < LARGEST_BLOCK && alignment < LARGEST_BLOCK) {
         lock();
         int fits_pool = size <= 1ul << LARGEST_POOLED_CLASS && alignment <= ALIGNMENT;
-        block = fits_pool && !deserves_guard(size, caller) ? allocate_pooled(size) : allocate_guarded(size, alignment);
+        uint16_t place = place_of(size, caller);
+        if (++serial >= state.traced_serial && state.traced_serial)
+            state.traced_serial = tell(NTH_ALLOCATED, serial);
+        int is_pooled = fits_pool && !deserves_guard(place);
+        block = is_pooled ? allocate_pooled(size, place) : allocate_guarded(size, alignment, place);
         unlock();
     }
     if (!block)
@@ -168,7 +206,7 @@ static void *allocate(size_t size, size_t alignment, uintptr_t caller) {
 }
 
 static struct header *pooled(void *pointer) {
-    return (uintptr_t)pointer - (uintptr_t)pool < POOL_BYTES ? (struct header *)pointer - 1 : NULL;
+    return (uintptr_t)pointer - (uintptr_t)POOL < POOL_BYTES ? (struct header *)pointer - 1 : NULL;
 }
 
 /* NULL unless the pointer is that of a live guarded block. */
@@ -176,7 +214,7 @@ static struct block *guarded(void *pointer) {
     size_t low = 0, high = state.guarded;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        struct block *block = &state.blocks[middle];
+        struct block *block = &BLOCKS[middle];
         if (block->address == (uintptr_t)pointer)
             return block->is_freed ? NULL : block;
         if (block->address < (uintptr_t)pointer)
@@ -194,11 +232,14 @@ EXPORT void free(void *pointer) {
     struct header *header = pooled(pointer);
     struct block *block = header ? NULL : guarded(pointer);
     if (block) {
+        check_padding(block);
         block->is_freed = 1;
         uintptr_t start = block->address & -PAGE, end = round_up(block->address + block->size, PAGE);
-        if (end > start)
+        if (end - start <= LARGEST_KEPT)
+            call(SYS_mprotect, start, end - start, PROT_NONE, 0);
+        else
             call(SYS_mmap, start, end - start, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED);
-        if ((uint64_t)(block - state.blocks) + 1 == state.traced_block)
+        if ((uint64_t)(block - BLOCKS) + 1 == state.traced_block)
             tell(FREED, block->address);
     } else if (!header) {
         tell(BAD_FREE, (uintptr_t)pointer);

@@ -9,14 +9,17 @@ use spandrel_core::{
 
 use super::{
     instruction,
+    leaks::{self, Roots},
     protocol::{Block, Event, LIBRARY_NAME, Layout, State},
 };
 use crate::{
     binaries::Binaries,
     coverage::Placement,
-    kernel::{Tid, procfs},
+    kernel::{PAGE, Tid, page_start, procfs},
     syscall::{Call, Reply},
 };
+
+const MAX_OPENED_PAGES: u32 = 4096;
 
 /// What is known of one address space's heap.
 #[derive(Clone, Default)]
@@ -25,11 +28,15 @@ pub(crate) struct HeapView {
     /// Of the traced block.
     allocated: Vec<Frame>,
     freed: Vec<Frame>,
+    /// The stacks of the allocations that a search for leaks has asked for.
+    by_serial: Vec<(u64, Vec<Frame>)>,
 }
 
 /// A stopped task, with its heap and what it takes to unwind its stack.
 pub(crate) struct HeapTask<'a> {
     pub tid: Tid,
+    /// `None` unless the run is checked.
+    pub check: Option<HeapCheck<'a>>,
     pub view: &'a mut HeapView,
     pub placements: &'a [Placement],
     pub binaries: &'a mut Binaries,
@@ -40,6 +47,16 @@ impl HeapTask<'_> {
         self.view.state?.block_at(self.tid, address)
     }
 
+    /// Returns the next serial number to be told of, or 0.
+    fn trace_allocation(&mut self, serial: u64) -> u64 {
+        let Some(HeapCheck { sought: Sought::Leaks(serials), .. }) = self.check else { return 0 };
+        if serials.contains(&serial) {
+            let frames = self.program_frames();
+            self.view.by_serial.push((serial, frames));
+        }
+        serials.iter().copied().find(|&next| next > serial).unwrap_or(0)
+    }
+
     fn program_frames(&mut self) -> Vec<Frame> {
         let mut frames = self.binaries.stack(self.tid, self.placements).map_or(Vec::new(), |stack| stack.frames);
         frames.drain(..frames.iter().rposition(|frame| frame.module == LIBRARY_NAME).map_or(0, |last| last + 1));
@@ -47,21 +64,69 @@ impl HeapTask<'_> {
     }
 }
 
+/// What a checked run is to stop at. It goes on past any other error.
+#[derive(Clone, Copy)]
+pub(crate) enum Sought<'a> {
+    /// The first error that `passes` does not let by and that is in none of these blocks.
+    First {
+        passes: &'a dyn Fn(&HeapError) -> bool,
+        blocks: &'a [u64],
+    },
+    Only {
+        misuse: Misuse,
+        block: u64,
+    },
+    /// No error, but the blocks that are lost at exit, and the stacks of those with these serial numbers, in order.
+    Leaks(&'a [u64]),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HeapCheck<'a> {
+    pub layout: Layout,
+    pub sought: Sought<'a>,
+}
+
+impl Sought<'_> {
+    pub(crate) const ANY: Sought<'static> = Sought::First { passes: &|_| false, blocks: &[] };
+}
+
+pub(crate) struct Caught {
+    pub error: HeapError,
+    /// The block's number, or 0 if there is no block.
+    pub block: u64,
+    /// It was noticed afterwards, so its stack is not that of the write.
+    pub is_in_padding: bool,
+}
+
+pub(crate) struct Lost {
+    pub serial: u64,
+    /// Equal for blocks of one size from one place.
+    pub place: u64,
+    pub size: u64,
+    /// Empty unless it was asked for.
+    pub allocated: Vec<Frame>,
+}
+
 #[derive(Default)]
 pub(crate) struct HeapMonitor {
-    /// `None` unless the run is checked.
-    layout: Option<Layout>,
-    /// With the block's number, or 0 if there is no block.
-    pub error: Option<(HeapError, u64)>,
+    pub caught: Option<Caught>,
+    pub lost: Vec<Lost>,
+    /// A process was too large to be searched for leaks.
+    pub has_given_up: bool,
     /// Guarded and unguarded blocks.
     pub counts: [u32; 2],
+    /// The faults that were let by, each as `rip`, `rsp` and the word there, which is cheaper than its stack.
+    passed: Vec<[u64; 3]>,
+    opened_pages: u32,
 }
 
 /// What a checked run's SIGSEGV turns out to be.
 pub(crate) enum Fault {
     HeapError,
-    /// Our misaligned block caused it, and the instruction can now run.
+    /// The instruction can now run: our misaligned block caused the fault, or it is an error that is let by.
     Repaired,
+    /// An error that is let by has gone too far for the rest of the run to mean anything.
+    Runaway,
     NotOurs,
 }
 
@@ -77,13 +142,9 @@ fn misuse_of(block: Block, address: u64, is_write: bool) -> Option<Misuse> {
 }
 
 impl HeapMonitor {
-    pub(crate) fn new(layout: Option<Layout>) -> Self {
-        Self { layout, ..Self::default() }
-    }
-
     pub(crate) fn apply_layout(&self, task: &HeapTask) {
-        if let Some((state, layout)) = task.view.state.zip(self.layout) {
-            state.apply(task.tid, layout);
+        if let Some((state, check)) = task.view.state.zip(task.check) {
+            state.apply(task.tid, check.layout);
         }
     }
 
@@ -93,43 +154,81 @@ impl HeapMonitor {
         }
     }
 
-    fn report(&mut self, task: &mut HeapTask, misuse: Misuse, block: Option<Block>, address: u64) {
-        self.count_blocks(task);
-        let HeapView { allocated, freed, .. } = task.view.clone();
+    /// The task's process is about to exit.
+    pub(crate) fn find_leaks(&mut self, task: &HeapTask, roots: &Roots) {
+        let blocks = task.view.state.and_then(|state| leaks::lost_blocks(task.tid, state, roots));
+        self.has_given_up |= blocks.is_none();
+        self.lost.extend(blocks.into_iter().flatten().map(|Block { serial, place, size, .. }| {
+            let traced = task.view.by_serial.iter().find(|(traced, _)| *traced == serial);
+            Lost { serial, place, size, allocated: traced.map_or(Vec::new(), |(_, frames)| frames.clone()) }
+        }));
+    }
+
+    /// Says whether the run has caught what it seeks.
+    fn report(
+        &mut self,
+        task: &mut HeapTask,
+        misuse: Misuse,
+        block: Option<Block>,
+        address: u64,
+        is_in_padding: bool,
+    ) -> bool {
+        let number = block.map_or(0, |block| block.number);
+        let passes = match task.check.map(|check| check.sought) {
+            Some(Sought::First { passes, blocks }) if !blocks.contains(&number) => Some(passes),
+            Some(Sought::Only { misuse: sought, block }) if (sought, block) == (misuse, number) => None,
+            _ => return false,
+        };
         let allocation = block.map(|block| Allocation {
             size: block.size,
             offset: address.wrapping_sub(block.address) as i64,
-            allocated,
-            freed,
+            allocated: task.view.allocated.clone(),
+            freed: task.view.freed.clone(),
         });
         let error = HeapError { misuse, frames: task.program_frames(), allocation };
-        self.error.get_or_insert((error, block.map_or(0, |block| block.number)));
-    }
-
-    /// Says whether the access is a heap error.
-    fn judge_access(&mut self, task: &mut HeapTask, address: u64, is_write: bool) -> bool {
-        let block = task.block_at(address);
-        let misuse = block.and_then(|block| misuse_of(block, address, is_write));
-        misuse.map(|misuse| self.report(task, misuse, block, address)).is_some()
+        if !is_in_padding && passes.is_some_and(|passes| passes(&error)) {
+            return false;
+        }
+        self.count_blocks(task);
+        self.caught.get_or_insert(Caught { error, block: number, is_in_padding });
+        true
     }
 
     /// For a SIGSEGV from the processor, which gives no address if alignment is the cause.
     pub(crate) fn on_fault(&mut self, task: &mut HeapTask, address: Option<u64>) -> io::Result<Fault> {
-        if self.layout.is_none() {
-            return Ok(Fault::NotOurs);
-        }
+        let Some(check) = task.check else { return Ok(Fault::NotOurs) };
         let (tid, registers) = (task.tid, task.tid.registers()?);
-        Ok(match address {
-            Some(address) if self.judge_access(task, address, instruction::writes(tid, &registers, address)) => {
-                Fault::HeapError
+        let Some(address) = address else {
+            return Ok(if instruction::relax_alignment(tid, registers.rip)? {
+                Fault::Repaired
+            } else {
+                Fault::NotOurs
+            });
+        };
+        let Some(block) = task.block_at(address) else { return Ok(Fault::NotOurs) };
+        let is_write = instruction::writes(tid, &registers, address);
+        let Some(misuse) = misuse_of(block, address, is_write) else { return Ok(Fault::NotOurs) };
+        let place = [registers.rip, registers.rsp, tid.read_word(registers.rsp).unwrap_or(0)];
+        if !self.passed.contains(&place) {
+            if self.report(task, misuse, Some(block), address, false) {
+                return Ok(Fault::HeapError);
             }
-            None if instruction::relax_alignment(tid, registers.rip)? => Fault::Repaired,
-            _ => Fault::NotOurs,
-        })
+            self.passed.extend(matches!(check.sought, Sought::First { blocks: [], .. }).then_some(place));
+        }
+        self.opened_pages += 1;
+        let is_near = (block.address - PAGE..block.address + block.size + PAGE).contains(&address);
+        if !is_near || self.opened_pages > MAX_OPENED_PAGES {
+            return Ok(Fault::Runaway);
+        }
+        // After a stray read, a write is still caught.
+        let access = libc::PROT_READ | if is_write { libc::PROT_WRITE } else { 0 };
+        tid.inject(libc::SYS_mprotect, &[page_start(address), PAGE, access as u64])?;
+        Ok(Fault::Repaired)
     }
 
     pub(crate) fn on_allocator_call(&mut self, task: &mut HeapTask, call: &Call) -> Reply {
         let (tid, address) = (call.tid, call.arguments[1]);
+        let mut has_caught = false;
         match Event::decode(call.arguments[0]) {
             Some(Event::Hello) => {
                 task.view.state = Some(State(address));
@@ -137,15 +236,19 @@ impl HeapMonitor {
             }
             Some(Event::Allocated) => task.view.allocated = task.program_frames(),
             Some(Event::Freed) => task.view.freed = task.program_frames(),
+            Some(Event::NthAllocated) => return Reply::Answer(task.trace_allocation(address) as i64),
+            Some(Event::PaddingWritten) => {
+                has_caught = self.report(task, Misuse::WriteAfter, task.block_at(address), address, true);
+            }
             Some(Event::BadFree) if !is_from_c_library(tid, address) => {
                 let block = task.block_at(address);
                 let is_double = block.is_some_and(|block| block.address == address);
-                self.report(task, if is_double { Misuse::DoubleFree } else { Misuse::InvalidFree }, block, address);
-                return Reply::End(Ending::Signalled { signal: libc::SIGABRT as u8 });
+                let misuse = if is_double { Misuse::DoubleFree } else { Misuse::InvalidFree };
+                has_caught = self.report(task, misuse, block, address, false);
             }
             Some(Event::BadFree) | None => {}
         }
-        Reply::Answer(0)
+        if has_caught { Reply::End(Ending::Signalled { signal: libc::SIGABRT as u8 }) } else { Reply::Answer(0) }
     }
 
     /// For a `read` or `write` on a guarded block: at a guard, the kernel stops short and raises no signal.
@@ -161,7 +264,11 @@ impl HeapMonitor {
         let fills_buffer = matches!(call.number, libc::SYS_read | libc::SYS_pread64);
         let is_short = (1..call.arguments[2] as i64).contains(&result);
         if result == -i64::from(libc::EFAULT) || is_short && (!fills_buffer || has_more_to_read(call, result as u64)) {
-            self.judge_access(task, call.arguments[1] + result.max(0) as u64, fills_buffer);
+            let address = call.arguments[1] + result.max(0) as u64;
+            let block = task.block_at(address);
+            if let Some(misuse) = block.and_then(|block| misuse_of(block, address, fills_buffer)) {
+                self.report(task, misuse, block, address, false);
+            }
         }
     }
 }

@@ -156,6 +156,20 @@ pub(crate) fn activity(tid: Tid) -> Option<Activity> {
     })
 }
 
+/// The size of the private memory that a process may write, whether or not it has done so.
+pub(crate) fn allocated_bytes(process: Tid) -> Option<u64> {
+    Some(fs::read_to_string(process.proc_path("statm")).ok()?.split(' ').nth(5)?.parse::<u64>().ok()? * PAGE)
+}
+
+/// The number and arguments of the system call that a task is blocked in.
+pub(crate) fn blocking_call(tid: Tid) -> Option<(i64, [u64; 6])> {
+    let text = fs::read_to_string(tid.proc_path("syscall")).ok()?;
+    let mut fields = text.split_ascii_whitespace();
+    let number = fields.next()?.parse().ok()?;
+    let arguments: Option<Vec<_>> = fields.take(6).map(|hex| u64::from_str_radix(hex.get(2..)?, 16).ok()).collect();
+    Some((number, arguments?.try_into().ok()?))
+}
+
 pub(crate) fn processor_time(process: Tid) -> Option<Duration> {
     Some(ClockId::pid_cpu_clock_id(Pid::from_raw(process.0)).ok()?.now().ok()?.into())
 }
@@ -169,9 +183,18 @@ fn field(tid: Tid, file: &str, name: &str) -> Option<String> {
     String::from_utf8_lossy(&text).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
+fn lists_signal(tid: Tid, set: &str, signal: i32) -> bool {
+    let mask = field(tid, "status", set).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
 pub(crate) fn catches_signal(tid: Tid, signal: i32) -> bool {
-    let caught = field(tid, "status", "SigCgt:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-    caught.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    lists_signal(tid, "SigCgt:", signal)
+}
+
+/// Whether it catches or ignores it.
+pub(crate) fn handles_signal(tid: Tid, signal: i32) -> bool {
+    catches_signal(tid, signal) || lists_signal(tid, "SigIgn:", signal)
 }
 
 pub(crate) fn file_position(tid: Tid, descriptor: i32) -> Option<u64> {

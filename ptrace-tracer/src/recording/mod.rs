@@ -1,8 +1,10 @@
 //! What is noted of a run besides its edges and its ending.
 
+mod growth;
 mod observer;
 mod opened;
 pub(crate) mod panic;
+pub(crate) mod returns;
 mod samples;
 
 use std::io;
@@ -15,9 +17,12 @@ use crate::{
     error::NotCarved,
     kernel::general_registers,
     modules::Executed,
+    report::Located,
 };
+use growth::Growth;
 pub(crate) use observer::Observer;
 use opened::OpenedFiles;
+use returns::Returns;
 use samples::Samples;
 
 /// Stops a watch from copying a whole address space.
@@ -42,7 +47,11 @@ pub(crate) struct Recording {
     pub opened: OpenedFiles,
     /// That of the first panic.
     pub panic_stack: Option<Stack>,
+    pub located: Located,
     pub samples: Samples,
+    pub growth: Growth,
+    pub by_own_timer: bool,
+    pub returns: Returns,
 }
 
 impl Recording {

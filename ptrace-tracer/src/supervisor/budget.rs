@@ -27,6 +27,7 @@ pub(super) struct Budget {
     pub checks: u32,
     own_processor_time: Option<Duration>,
     syscall_stops: u32,
+    is_extended: bool,
     pub was_blocked: bool,
 }
 
@@ -41,6 +42,7 @@ impl Budget {
             checks: 0,
             own_processor_time: None,
             syscall_stops: 0,
+            is_extended: false,
             was_blocked: false,
         }
     }
@@ -60,8 +62,10 @@ impl Budget {
         }
     }
 
-    pub(super) fn charged(&self) -> Duration {
-        self.charged
+    pub(super) fn extend_once(&mut self, time: Duration) {
+        if !std::mem::replace(&mut self.is_extended, true) {
+            self.excuse(time);
+        }
     }
 
     /// The time since the last check, if the next is due.

@@ -7,6 +7,7 @@ use spandrel_core::outcome::Ending;
 
 use super::{
     budget::Budget,
+    idle::Idleness,
     lifecycle, loading,
     run::{Next, Run},
     signals, syscalls, ticks,
@@ -65,10 +66,11 @@ pub(crate) fn supervise(
         policy: Policy::new(rules),
         coverage: EdgeCollector::new(purpose.traps()),
         recording: Recording { observer, awaited_unit: purpose.unit(), ..Recording::default() },
-        heap: HeapMonitor::new(purpose.heap_layout()),
+        heap: HeapMonitor::default(),
         exchange: Exchange::default(),
         undo: UndoLog::default(),
         budget: Budget::new(if rules.port.is_some() { START_UP_LIMIT } else { spec.timeout }),
+        idleness: Idleness::default(),
         prefix: Prefix::default(),
         stdin_pipe,
         root_ending: None,

@@ -39,7 +39,15 @@ pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
 
 pub(super) fn on_gone(run: &mut Run, tid: Tid, exit: Exit) -> Next {
     let Some(process) = run.tracee.tree.remove(tid) else { return Next::Stay };
+    let is_cut_off_by = |signal| {
+        process.interruptions.first().is_some_and(|last| (last.signal, last.ending) == (signal, Ending::TimedOut))
+    };
     match exit {
+        Exit::Signal(signal) if is_cut_off_by(signal) => {
+            run.final_stack = process.signalled.map(|(_, stack)| stack);
+            run.recording.by_own_timer = true;
+            return Next::End(Ending::TimedOut);
+        }
         // A child that dies of SIGPIPE or SIGTERM is part of a pipeline's ordinary life.
         Exit::Signal(signal) if tid == run.tracee.tree.root || CRASHES.contains(&signal) => {
             run.final_stack = process.signalled.filter(|(last, _)| *last == signal).map(|(_, stack)| stack);

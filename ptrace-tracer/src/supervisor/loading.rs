@@ -26,7 +26,8 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
         tid.write(address, &run.tracee.world.randomness.bytes(16));
     }
     let mut space = AddressSpace { initial_stack: stack.address, ..AddressSpace::default() };
-    let may_need_traps = run.coverage.traps.is_some() && (run.binaries.has_late_modules || runs_the_program(run, tid));
+    let wants_traps = run.coverage.traps.is_some() || matches!(run.spec.purpose, Purpose::CheckReturns);
+    let may_need_traps = wants_traps && (run.binaries.has_late_modules || runs_the_program(run, tid));
     if let Some(address) = stack.value(libc::AT_ENTRY).filter(|_| run.spec.purpose.lists_modules() || may_need_traps) {
         space.entry = Some(Breakpoint { address, beneath: tid.patch(address, INT3)? });
     }
@@ -62,6 +63,9 @@ pub(super) fn on_entry(run: &mut Run, tid: Tid) -> io::Result<Next> {
     }
     if matches!(run.spec.purpose, Purpose::ParkAtEntry) && tid == run.tracee.tree.root {
         return Ok(Next::Park);
+    }
+    if matches!(run.spec.purpose, Purpose::CheckReturns) {
+        run.recording.returns.arm(tid, &run.binaries.modules)?;
     }
     set_traps(run, tid)?;
     Ok(Next::Go)

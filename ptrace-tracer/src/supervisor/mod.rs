@@ -2,6 +2,9 @@
 
 mod budget;
 mod event_loop;
+mod exits;
+mod handlers;
+mod idle;
 mod lifecycle;
 mod loading;
 mod run;

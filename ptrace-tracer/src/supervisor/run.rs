@@ -4,7 +4,7 @@ use std::io;
 
 use spandrel_core::outcome::{Ending, Stack};
 
-use super::budget::Budget;
+use super::{budget::Budget, idle::Idleness};
 use crate::{
     binaries::Binaries,
     carve::Carver,
@@ -22,6 +22,8 @@ use crate::{
     undo::UndoLog,
 };
 
+pub(super) const IDLE_ENDING: Ending = Ending::Exited { code: 0 };
+
 pub(super) struct Run<'a> {
     pub spec: RunSpec<'a>,
     pub files: &'a mut Files,
@@ -35,6 +37,7 @@ pub(super) struct Run<'a> {
     pub exchange: Exchange,
     pub undo: UndoLog<'a>,
     pub budget: Budget,
+    pub idleness: Idleness,
     pub prefix: Prefix,
     pub stdin_pipe: Option<StdinPipe<'a>>,
     /// How the first process has ended, while others go on.
@@ -60,7 +63,8 @@ impl Run<'_> {
 
     pub(super) fn with_heap<T>(&mut self, tid: Tid, action: impl FnOnce(&mut HeapMonitor, &mut HeapTask) -> T) -> T {
         let AddressSpace { heap: view, placements, .. } = self.tracee.tree.space(tid);
-        action(&mut self.heap, &mut HeapTask { tid, view, placements, binaries: self.binaries })
+        let check = self.spec.purpose.heap_check();
+        action(&mut self.heap, &mut HeapTask { tid, check, view, placements, binaries: self.binaries })
     }
 
     /// A server's own time limit starts once it is connected to.
@@ -75,11 +79,19 @@ impl Run<'_> {
             || matches!(self.spec.purpose, Purpose::ListModules) && self.policy.rules.port.is_some()
     }
 
+    /// Whether idle waiting would be its end: it is no server, and has not left its only input unread.
+    pub(super) fn may_idle(&self) -> bool {
+        let test = self.spec.test;
+        let has_only_stdin = test.files.is_empty() && !test.stdin.is_empty() && !test.stdin_is_pipe;
+        self.policy.rules.port.is_none() && !(has_only_stdin && self.files.streams.is_stdin_at_start())
+    }
+
     pub(super) fn sees_every_syscall(&self) -> bool {
         let (purpose, observer) = (self.spec.purpose, self.recording.observer.as_ref());
         self.notes_refusals()
             || matches!(purpose, Purpose::ListFiles)
             || purpose.seeks_panic()
+            || matches!(purpose, Purpose::Locate(_))
             || purpose.pause().is_some()
             || self.tracee.world.randomness.has_open_device
             || observer.is_some_and(Observer::is_recording)

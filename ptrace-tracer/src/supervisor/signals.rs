@@ -2,10 +2,14 @@
 
 use std::io;
 
-use libc::{SIGABRT, SIGBUS, SIGCHLD, SIGCONT, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGURG, SIGWINCH, SIGXFSZ};
+use libc::{
+    SIGABRT, SIGALRM, SIGBUS, SIGCHLD, SIGCONT, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP, SIGURG, SIGVTALRM,
+    SIGWINCH, SIGXCPU, SIGXFSZ,
+};
 use spandrel_core::outcome::{Ending, Limit, Stack};
 
 use super::{
+    handlers,
     run::{Next, Run},
     traps,
 };
@@ -15,6 +19,7 @@ use crate::{
 };
 
 pub(super) const CRASHES: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
+const OF_TIMERS: [i32; 4] = [SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU];
 const HARMLESS: [i32; 4] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH];
 
 /// Offsets in `siginfo_t`. The sender's id and the faulting address share a place.
@@ -42,7 +47,11 @@ pub(super) fn on_signal(run: &mut Run, tid: Tid, signal: i32) -> io::Result<Next
         if code > 0 {
             match run.with_heap(tid, |heap, task| heap.on_fault(task, (code != libc::SI_KERNEL).then_some(address)))? {
                 Fault::HeapError => return Ok(Next::End(Ending::Signalled { signal: SIGSEGV as u8 })),
-                Fault::Repaired => return Ok(Next::Go),
+                Fault::Repaired => {
+                    run.budget.excuse_trap();
+                    return Ok(Next::Go);
+                }
+                Fault::Runaway => return Ok(Next::End(Ending::Capped(Limit::Memory))),
                 Fault::NotOurs => {}
             }
         }
@@ -64,13 +73,23 @@ pub(super) fn on_signal(run: &mut Run, tid: Tid, signal: i32) -> io::Result<Next
     if is_crash && !was_sent {
         leave_trampoline(run, tid)?;
     }
-    if is_crash || !HARMLESS.contains(&signal) && !procfs::catches_signal(tid, signal) {
+    let is_unhandled = !HARMLESS.contains(&signal) && !procfs::handles_signal(tid, signal);
+    // The kernel drops the handler for a fault whose signal is blocked.
+    if let Some(ending) = is_unhandled.then(|| handlers::failure_in_hand(run, tid)).flatten() {
+        return Ok(Next::End(ending));
+    }
+    let is_access = matches!(signal, SIGSEGV | SIGBUS) && !was_sent && code != libc::SI_KERNEL;
+    let fault_address = is_access.then(|| word(&info, SENDER_OR_ADDRESS));
+    if is_crash {
+        handlers::note_fault(run, tid, signal, fault_address)?;
+    } else if code == libc::SI_TIMER || code == libc::SI_KERNEL && OF_TIMERS.contains(&signal) {
+        handlers::note_timer(run, tid, signal)?;
+    }
+    if is_crash || is_unhandled {
         // A handler that reports a crash and raises it again must not hide where it happened.
         let is_repeat =
             was_sent && run.tracee.tree.process(tid).signalled.as_ref().is_some_and(|(last, _)| *last == signal);
         if !is_repeat {
-            let is_access = matches!(signal, SIGSEGV | SIGBUS) && !was_sent && code != libc::SI_KERNEL;
-            let fault_address = is_access.then(|| word(&info, SENDER_OR_ADDRESS));
             run.tracee.tree.process(tid).signalled = Some((signal, Stack { fault_address, ..run.stack(tid)? }));
         }
     }

@@ -4,11 +4,10 @@
 use std::io;
 
 use libc::*;
-use spandrel_core::outcome::{Ending, Limit};
 
 use super::{
-    loading,
-    run::{Next, Run},
+    exits, handlers, loading,
+    run::{IDLE_ENDING, Next, Run},
 };
 use crate::{
     credentials, heap,
@@ -30,6 +29,9 @@ const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 pub(super) fn on_filtered(run: &mut Run, tid: Tid) -> io::Result<Next> {
     let mut registers = tid.registers()?;
     let mut call = Call::new(tid, &registers);
+    if run.idleness.note_call(&call, &run.files.streams) && run.may_idle() {
+        return Ok(Next::End(handlers::failure_in_hand(run, tid).unwrap_or(IDLE_ENDING)));
+    }
     match judge(run, &mut call) {
         Reply::End(ending) => return Ok(Next::End(ending)),
         Reply::Answer(result) => {
@@ -120,7 +122,7 @@ fn judge(run: &mut Run, call: &mut Call) -> Reply {
 fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
     let (policy, World { clock, ids, randomness, file_status, .. }) = (&mut run.policy, &mut run.tracee.world);
     Some(match call.number {
-        SYS_exit_group => exit_group(run, call),
+        SYS_exit_group => exits::exit_group(run, call),
         SYS_open | SYS_openat | SYS_creat => files::open(policy, call, &mut run.files.workdir),
         SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.stat(call, run.files),
         SYS_statx | SYS_getdents64 | SYS_readlink | SYS_readlinkat | SYS_sysinfo => Reply::Amend,
@@ -177,6 +179,14 @@ fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
 }
 
 fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
+    // SIGKILL makes no stop of its own.
+    let sends_kill = match call.number {
+        SYS_kill | SYS_tkill => call.int(1) == SIGKILL,
+        number => number == SYS_tgkill && call.int(2) == SIGKILL,
+    };
+    if let Some(ending) = sends_kill.then(|| handlers::failure_in_hand(run, call.tid)).flatten() {
+        return Reply::End(ending);
+    }
     let (policy, tracee) = (&mut run.policy, &mut *run.tracee);
     if let Some(reply) = policy.rules.is_powerless_root.then(|| privileges::judge(&mut tracee.tree, call)).flatten() {
         return reply;
@@ -278,26 +288,24 @@ fn note_result(run: &mut Run, call: &Call, result: i64) {
     if purpose.seeks_panic() && run.recording.panic_stack.is_none() && panic::prints_message(call) {
         run.recording.panic_stack = run.stack(call.tid).ok();
     }
+    if let Purpose::Locate(places) = purpose {
+        let [_, length] = run.files.streams.output_lengths();
+        let written = places.partition_point(|&place| place < length);
+        if written > run.recording.located.writes.len() {
+            let stack = run.stack(call.tid).unwrap_or_default();
+            run.recording.located.writes.resize(written, stack);
+        }
+    }
     run.prefix.note_result(call, result);
     run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, result));
 }
 
-fn exit_group(run: &mut Run, call: &Call) -> Reply {
-    run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, 0));
-    run.with_heap(call.tid, |heap, task| heap.count_blocks(task));
-    if run.tracee.tree.tasks.len() > 1 || call.tid != run.tracee.tree.root {
-        return Reply::Pass;
-    }
-    // The program may have blocked the signal that tells of a full file.
-    if run.files.streams.is_output_full() {
-        return Reply::End(Ending::Capped(Limit::Output));
-    }
-    run.undo.note_exit(call.tid);
-    Reply::End(Ending::Exited { code: call.arguments[0] as u8 })
-}
-
 fn change_mappings(run: &mut Run, call: &Call) -> Reply {
     if let Some(refusal) = other_calls::limit_memory(call) {
+        if matches!(refusal, Reply::End(_)) {
+            run.recording.growth.note_refused_step();
+            run.final_stack = run.stack(call.tid).ok();
+        }
         return refusal;
     }
     run.undo.note_mapping_change(call);

@@ -1,17 +1,23 @@
 //! The checks made at each tick: time, memory, room on disk, and sleepers to wake.
 
-use std::io;
+use std::{io, time::Duration};
 
 use spandrel_core::outcome::{Ending, Limit};
 
-use super::run::{Next, Run};
+use super::{
+    handlers,
+    run::{IDLE_ENDING, Next, Run},
+};
 use crate::{
     confine::caps,
     kernel::{Tid, procfs},
     purpose::Purpose,
+    sanitizers,
 };
 
 const TICKS_PER_FOLDER_CHECK: u32 = 8;
+/// For a sanitizer to finish its report in.
+const REPORT_TIME: Duration = Duration::from_secs(1);
 
 pub(super) fn check(run: &mut Run) -> Option<Ending> {
     let interval = run.budget.begin_check()?;
@@ -35,7 +41,9 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
             None => {}
         }
     }
+    run.recording.growth.note(run.tracee.tree.processes.iter().map(|process| process.id), resident_bytes);
     if resident_bytes > caps::MEMORY_BYTES {
+        halt(run, busy);
         return Some(Ending::Capped(Limit::Memory));
     }
     let is_folder_due = run.budget.checks.is_multiple_of(TICKS_PER_FOLDER_CHECK) && run.files.workdir.is_changed();
@@ -45,22 +53,50 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
 
     run.budget.charge(&mut run.tracee.tree.processes, interval, busy.is_some());
 
+    if busy.is_some() {
+        run.idleness.note_busy_tick();
+    } else if run.root_ending.is_none()
+        && run.may_idle()
+        && run.idleness.note_blocked_tick(&run.tracee.tree, &mut run.tracee.world.clock, &run.files.streams)
+    {
+        return Some(failure_in_any_hand(run).unwrap_or(IDLE_ENDING));
+    }
     let is_stuck = !wake_sleepers(run, busy.is_none()) && busy.is_none();
     // What a program leaves behind when it exits is waited for only while it works.
     let stays_stuck = std::mem::replace(&mut run.budget.was_blocked, is_stuck) && is_stuck;
     if run.root_ending.is_some() && (stays_stuck || run.budget.is_spent()) {
         return run.root_ending;
     }
+    if run.budget.is_spent()
+        && run.binaries.is_sanitized
+        && run.files.streams.stderr().is_ok_and(|stderr| sanitizers::has_begun_report(&stderr))
+    {
+        run.budget.extend_once(REPORT_TIME);
+    }
     if !run.budget.is_spent() {
-        let is_sampled = matches!(run.spec.purpose, Purpose::Sample) && run.budget.charged() >= run.spec.timeout / 3;
-        if let Some(tid) = busy.filter(|_| is_sampled) {
+        if let Some(tid) = busy.filter(|_| matches!(run.spec.purpose, Purpose::Sample)) {
             run.recording.samples.ask(tid);
         }
         return None;
     }
-    let suspect = busy.or(run.tracee.tree.tasks.last().map(|task| task.tid))?;
-    run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
+    halt(run, busy);
     Some(Ending::TimedOut)
+}
+
+/// Takes the final stack.
+fn halt(run: &mut Run, busy: Option<Tid>) {
+    if let Some(suspect) = busy.or(run.tracee.tree.tasks.last().map(|task| task.tid)) {
+        run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
+    }
+}
+
+/// A crash's handler may wait for a debugger.
+fn failure_in_any_hand(run: &mut Run) -> Option<Ending> {
+    let tree = &run.tracee.tree;
+    let was_interrupted =
+        |id| tree.processes.iter().any(|process| process.id == id && !process.interruptions.is_empty());
+    let tids: Vec<_> = tree.tasks.iter().filter(|task| was_interrupted(task.process)).map(|task| task.tid).collect();
+    tids.into_iter().find_map(|tid| run.tracee.tree.halt(tid).then(|| handlers::failure_in_hand(run, tid)).flatten())
 }
 
 /// Wakes those whose time has really come, or else the earliest if nothing else can run.
@@ -81,7 +117,7 @@ fn wake_sleepers(run: &mut Run, is_idle: bool) -> bool {
 pub(super) fn on_paused(run: &mut Run, tid: Tid) -> io::Result<Next> {
     if run.recording.samples.take_request(tid) {
         let stack = run.stack(tid)?;
-        run.recording.samples.stacks.push(stack);
+        run.recording.samples.add(stack);
     }
     Ok(Next::Go)
 }

@@ -27,6 +27,11 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    /// For a run that was not to be parked.
+    pub(crate) fn end(&self) -> Ending {
+        self.ending.expect("only a start-up stops at the entry point")
+    }
+
     /// `stack` is that of the first panic, if there was one.
     pub(crate) fn take_panic(&mut self, stack: Option<Stack>) {
         if self.ending == Some(panic::ENDING) && stack.is_some() {

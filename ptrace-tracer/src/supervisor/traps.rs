@@ -2,6 +2,8 @@
 
 use std::io;
 
+use spandrel_image::Position;
+
 use super::{
     loading,
     run::{Next, Run},
@@ -26,6 +28,12 @@ pub(super) fn on_trap(run: &mut Run, tid: Tid) -> io::Result<Option<Next>> {
     }
 
     run.undo.note_lasting_change();
+    if run.recording.returns.has_trap(address) {
+        run.budget.excuse_syscall_stop();
+        let at = Position { rip: address, rsp: registers.rsp, rbp: registers.rbp };
+        let frame = || run.binaries.stack_from(tid, &[], at).ok()?.frames.into_iter().next();
+        return run.recording.returns.on_trap(tid, &registers, frame).map(|()| Some(Next::Go));
+    }
     if let Some(turns) = run.binaries.coverage.turns(&space.placements, address) {
         run.budget.excuse_trap();
         run.coverage.on_turns(tid, &mut space.loop_counters, turns);

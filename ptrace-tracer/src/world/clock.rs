@@ -32,7 +32,7 @@ pub(super) fn read_timespec(tid: Tid, address: u64) -> Option<Duration> {
 }
 
 /// How long a call sleeps or waits at most.
-fn time_limit(call: &Call) -> Option<Duration> {
+pub(crate) fn time_limit(call: &Call) -> Option<Duration> {
     let timespec = |index: usize| read_timespec(call.tid, call.arguments[index]);
     let milliseconds = |index: usize| call.int(index).try_into().ok().map(Duration::from_millis);
     match call.number {
@@ -128,6 +128,14 @@ impl Clock {
     /// A fork inherits no timer that sends a signal.
     pub(crate) fn awaits_signal(&self) -> bool {
         self.alarms.iter().any(|((_, timer), _)| !matches!(timer, TimerId::Descriptor(_)))
+    }
+
+    /// For each timer that is set, how long it has left and its period, which is zero if it fires once.
+    pub(crate) fn timers(&mut self) -> impl Iterator<Item = (Duration, Duration)> {
+        self.catch_up();
+        self.alarms
+            .iter()
+            .map(|(_, alarm)| (alarm.really_until.saturating_duration_since(Instant::now()), alarm.period))
     }
 
     pub(super) fn forget_timers(&mut self) {

@@ -38,8 +38,11 @@ fn each_misuse_is_caught_with_its_block() {
             ("free inside", After, InvalidFree, 1),
         ] {
             let test = SystemTest { stdin: vec![b'y'; 80_000], ..with_args(&[way, &size.to_string()]) };
-            let error =
-                tracer.run_checked(&test, LIMIT, guard).unwrap().error.unwrap_or_else(|| panic!("{way} {size}"));
+            let error = tracer
+                .run_checked(&test, LIMIT, guard, &|_| false)
+                .unwrap()
+                .error
+                .unwrap_or_else(|| panic!("{way} {size}"));
             let block = error.allocation.unwrap();
             assert_eq!((error.misuse, block.size as i64, block.offset), (misuse, size, offset), "{way}");
             assert_eq!(
@@ -51,7 +54,7 @@ fn each_misuse_is_caught_with_its_block() {
             assert_eq!(names(&block.freed).starts_with(&["release"]), is_freed, "{way}");
         }
     }
-    let error = tracer.run_checked(&with_args(&["free stack", "8"]), LIMIT, After).unwrap().error.unwrap();
+    let error = tracer.run_checked(&with_args(&["free stack", "8"]), LIMIT, After, &|_| false).unwrap().error.unwrap();
     assert_eq!((error.misuse, error.allocation), (InvalidFree, None));
 }
 
@@ -61,7 +64,7 @@ fn string_functions_that_read_whole_vectors_raise_no_alarm() {
     let mut tracer = program.start();
     for (size, guard) in (1..70).flat_map(|size| [(size, Guard::After), (size, Guard::Before)]) {
         let test = SystemTest { stdin: vec![b'y'; 2 * size], ..with_args(&["none", &size.to_string()]) };
-        let checked = tracer.run_checked(&test, LIMIT, guard).unwrap();
+        let checked = tracer.run_checked(&test, LIMIT, guard, &|_| false).unwrap();
         assert_eq!((checked.ending, checked.error), (Ending::Exited { code: 0 }, None), "{size} {guard:?}");
         assert_ne!(checked.guarded, 0);
     }
@@ -70,7 +73,10 @@ fn string_functions_that_read_whole_vectors_raise_no_alarm() {
 #[test]
 fn a_rare_block_is_still_guarded_after_a_great_many() {
     let program = program();
-    let checked = program.start().run_checked(&with_args(&["write after", "24", "late"]), LIMIT, Guard::After).unwrap();
+    let checked = program
+        .start()
+        .run_checked(&with_args(&["write after", "24", "late"]), LIMIT, Guard::After, &|_| false)
+        .unwrap();
     assert_eq!(checked.error.unwrap().misuse, Misuse::WriteAfter);
     assert!(checked.guarded < 2000 && checked.unguarded > 100_000);
 }
@@ -89,6 +95,7 @@ fn a_program_that_needs_aligned_blocks_gets_them() {
     let mut program = program();
     program.setup.env.push(Variable { name: "NEEDS_ALIGNMENT".into(), value: "1".into() });
     program.setup.dry_run = Some(with_args(&["nothing", "16"]));
-    let checked = program.start().run_checked(&with_args(&["write after", "16"]), LIMIT, Guard::After).unwrap();
+    let checked =
+        program.start().run_checked(&with_args(&["write after", "16"]), LIMIT, Guard::After, &|_| false).unwrap();
     assert_eq!(checked.error.unwrap().misuse, Misuse::WriteAfter);
 }

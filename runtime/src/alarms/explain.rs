@@ -5,6 +5,7 @@ use std::time::Duration;
 use spandrel_core::alarm::Symptom;
 use spandrel_core::heap_error::{HeapError, Misuse};
 use spandrel_core::outcome::{Frame, Stack};
+use spandrel_ptrace_tracer::Run;
 
 use super::Symbols;
 
@@ -24,6 +25,12 @@ pub(crate) fn crash(symptom: &Symptom, stderr: &[u8]) -> Vec<String> {
     }
     let meaning = match symptom.name.as_str() {
         _ if symptom.exhausts_stack() => "its recursion used up the stack",
+        _ if symptom.stack.frames.iter().any(|frame| frame.function.as_deref() == Some("__stack_chk_fail")) => {
+            "the function found its stack overwritten as it returned"
+        }
+        "SIGSEGV" if symptom.stack.frames.len() == 1 && symptom.stack.fault_address.is_none() => {
+            "the function's return address had been overwritten"
+        }
         "SIGABRT" => "it called abort, as a failed assertion does",
         "SIGFPE" => "it divided by zero, or the least integer by -1",
         "SIGILL" | "SIGTRAP" => "it ran into a trap or an invalid instruction",
@@ -33,7 +40,10 @@ pub(crate) fn crash(symptom: &Symptom, stderr: &[u8]) -> Vec<String> {
         let hint = if address < PAGE_BYTES { ", which suggests a null pointer" } else { "" };
         format!("The address was {address:#x}{hint}.")
     });
-    [format!("The program was killed by {}: {meaning}.", symptom.name)].into_iter().chain(address).collect()
+    [format!("The program was ended by {}, or by its handler for that: {meaning}.", symptom.name)]
+        .into_iter()
+        .chain(address)
+        .collect()
 }
 
 pub(super) fn heap_error(error: &HeapError) -> Vec<String> {
@@ -55,14 +65,28 @@ pub(super) fn heap_error(error: &HeapError) -> Vec<String> {
     vec![format!("The program {deed}."), "An ordinary run may show no sign of this.".into()]
 }
 
+pub(super) fn leak(size: u64) -> Vec<String> {
+    vec![
+        format!("When the program exited, nothing pointed to a {size}-byte heap block that it had not freed."),
+        "The stack is that of the block's allocation.".into(),
+    ]
+}
+
 /// By the name that AddressSanitizer gives an error.
 pub(crate) fn is_about_the_heap(name: &str) -> bool {
     name.starts_with("heap-") || name.ends_with("-free")
 }
 
-pub(crate) fn hang(symptom: &Symptom, samples: &[Stack], limit: Duration, symbols: &Symbols) -> Vec<String> {
+/// `run` is the long one, which was given `limit`.
+pub(crate) fn hang(symptom: &Symptom, run: &Run, samples: &[Stack], limit: Duration, symbols: &Symbols) -> Vec<String> {
     let limit = humantime::format_duration(limit);
-    let mut sentences = vec![format!("The program had not ended after {limit}, with its output thrown away.")];
+    let mut sentences = vec![match run {
+        Run { has_grown: true, .. } => {
+            "The program kept allocating, and was stopped when it had 1 GiB of memory.".into()
+        }
+        Run { by_own_timer: true, .. } => "The program was still at work when its own timer ended it.".into(),
+        _ => format!("The program had not ended after {limit}, with its output thrown away."),
+    }];
     let frames = &symptom.stack.frames;
     let Some(index) = frames.iter().position(|frame| Some(frame) == symptom.culprit.as_ref()) else { return sentences };
     let (culprit, callers) = (&frames[index], &frames[index + 1..]);

@@ -1,9 +1,12 @@
-//! Catching errors that raise no signal, and putting failures into words.
+//! Finding the failures in a run, telling one bug from another, and putting them into words.
 
-mod checkers;
+mod blame;
+mod complaints;
 pub(crate) mod denials;
 pub(crate) mod explain;
+mod finding;
 pub(crate) mod options;
+mod oracles;
 mod replayed;
 mod report;
 mod reproduce;
@@ -11,7 +14,8 @@ mod sanitizer;
 mod sanitizer_report;
 mod symbols;
 
-pub(crate) use checkers::{Checkers, Examined};
+pub(crate) use finding::{Finding, is_harmless};
+pub(crate) use oracles::{Observed, Oracles, way_to_see};
 pub(crate) use replayed::Replayed;
 pub(crate) use report::report_text;
 pub(crate) use reproduce::run_script;

@@ -1,4 +1,4 @@
-//! `--oracle-build` and `--known`.
+//! `--fail-on`, `--leaks`, `--oracle-build` and `--known`.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,8 +6,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use clap::Args;
 use serde_json::Value;
-use spandrel_core::alarm::Known;
+use spandrel_core::alarm::{FailOn, Known};
 use spandrel_core::events::{Environment, OracleBuild};
 use spandrel_core::text_file::without_bom;
 use spandrel_image::{Image, ImageError};
@@ -15,8 +16,51 @@ use spandrel_ptrace_tracer::Setup;
 
 use crate::program::{self, bytes_of};
 
+const FAILURES: &str = "What else is a failure";
 const MAX_KNOWN_BYTES: u64 = 4 << 20;
 const SANITIZER_PREFIXES: [&str; 3] = ["__asan_", "__ubsan_handle_", "__msan_"];
+
+#[derive(Args, Debug, Default, PartialEq)]
+pub(crate) struct FailureOptions {
+    /// Count this as a failure: stderr=REGEX, status=N or memory-cap
+    #[arg(long, value_name = "RULE", value_parser = fail_on, help_heading = FAILURES)]
+    fail_on: Vec<FailOn>,
+    /// Count heap blocks that nothing points to at exit as failures
+    #[arg(long, help_heading = FAILURES)]
+    leaks: bool,
+}
+
+impl FailureOptions {
+    pub(crate) fn add_to(&self, environment: &mut Environment) {
+        environment.fail_on.extend(self.fail_on.iter().cloned());
+        environment.fail_on.sort();
+        environment.fail_on.dedup();
+        environment.leaks |= self.leaks;
+    }
+}
+
+fn fail_on(text: &str) -> Result<FailOn, String> {
+    match text.split_once('=') {
+        None if text == "memory-cap" => Ok(FailOn::MemoryCap),
+        Some(("status", code)) => code.parse().map(FailOn::Status).map_err(|_| "a status is a number up to 255".into()),
+        Some(("stderr", pattern)) => match super::complaints::compile(pattern) {
+            Ok(regex) if regex.is_match(b"") => {
+                Err("it matches a run that prints nothing; for any output, write stderr=.".into())
+            }
+            Ok(_) => Ok(FailOn::Stderr(pattern.into())),
+            Err(error) => Err(error.to_string()),
+        },
+        _ => Err("write stderr=REGEX, status=N or memory-cap".into()),
+    }
+}
+
+/// To go on without the search for leaks would pass for having found none.
+pub(crate) fn require_leak_checker(environment: &Environment, checks_heap: bool) -> Result<()> {
+    if environment.leaks && !checks_heap {
+        bail!("--leaks needs a dynamically linked program with the C library's malloc, and so one without a sanitizer");
+    }
+    Ok(())
+}
 
 pub(crate) fn oracle_build(name: &OsStr) -> Result<OracleBuild> {
     let find = || {

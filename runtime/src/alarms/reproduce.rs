@@ -3,10 +3,9 @@
 use std::fmt::Write as _;
 
 use spandrel_core::alarm::{Checker, Failure};
-use spandrel_core::state::{Alarm, Campaign};
+use spandrel_core::state::{Alarm, Campaign, Origin};
 use spandrel_core::system_test::{FileKind, SystemTest, Variable};
 
-use super::sanitizer::{OPTION_VARIABLES, OPTIONS_FOR_PEOPLE};
 use crate::program::{Secrets, path_of};
 use crate::terminal::printable;
 use crate::test_folder::{self, CONSENT, printable_word, shell_command};
@@ -14,17 +13,23 @@ use crate::test_folder::{self, CONSENT, printable_word, shell_command};
 /// A larger test is not spelt out in the command.
 const INLINE_BYTES: usize = 1024;
 const VALGRIND: &str = "valgrind -q --error-exitcode=99";
+const FOR_LEAKS: &str = "--leak-check=full --errors-for-leak-kinds=definite";
+const SANITIZER_VARIABLES: [&str; 3] = ["ASAN_OPTIONS", "UBSAN_OPTIONS", "MSAN_OPTIONS"];
 
 /// The program that shows the failure, and the variables that it needs beside the campaign's.
 pub(super) fn subject<'a>(campaign: &'a Campaign, alarm: &Alarm) -> (&'a [u8], Vec<Variable>) {
+    let failure = alarm.symptom.failure;
     let oracle = campaign.alarm_report(alarm.symptom.id).and_then(|report| report.sanitizer.as_ref());
-    match oracle.filter(|_| alarm.symptom.failure == Failure::Memory(Checker::Oracle)) {
-        Some((build, _)) => {
-            let options = OPTION_VARIABLES.map(|name| Variable { name: name.into(), value: OPTIONS_FOR_PEOPLE.into() });
-            (&build.program, options.into())
-        }
-        None => (&campaign.created().program, Vec::new()),
-    }
+    let program = match oracle.filter(|_| failure == Failure::Memory(Checker::Oracle)) {
+        Some((build, _)) => &build.program,
+        None if failure == Failure::Sanitizer => &campaign.created().program,
+        None => return (&campaign.created().program, Vec::new()),
+    };
+    // To stop at a finding that every run makes would hide this one.
+    let mut earlier = campaign.progress().alarms().iter().take_while(|other| other.symptom.id != alarm.symptom.id);
+    let halts = !earlier.any(|other| other.symptom.failure == failure && matches!(other.origin, Origin::Seed(_)));
+    let options = format!("halt_on_error={}:print_stacktrace=1:detect_leaks=0", u8::from(halts));
+    (program, SANITIZER_VARIABLES.map(|name| Variable { name: name.into(), value: options.clone().into() }).into())
 }
 
 /// `test` is the alarm's, with all that the campaign gave every run.
@@ -41,8 +46,11 @@ pub(crate) fn run_script(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) 
 
 pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
     let (program, options) = subject(campaign, alarm);
-    let is_silent = matches!(alarm.symptom.failure, Failure::Memory(Checker::Heap(_)));
-    let wrapper = if is_silent { format!(" {VALGRIND}") } else { String::new() };
+    let wrapper = match alarm.symptom.failure {
+        Failure::Memory(Checker::Heap(_)) => format!(" {VALGRIND}"),
+        Failure::Memory(Checker::Leaks) => format!(" {VALGRIND} {FOR_LEAKS}"),
+        _ => String::new(),
+    };
     let (mut text, passed_on) = (String::new(), &campaign.environment().passed_on);
     if !passed_on.is_empty() {
         let _ = writeln!(

@@ -1,72 +1,76 @@
-//! Running the oracle build.
+//! The findings of a sanitizer, in the program or in the oracle build.
 
-use std::time::Duration;
+use spandrel_core::alarm::{Failure, Symptom};
+use spandrel_core::events::OracleBuild;
+use spandrel_core::outcome::{Frame, Stack};
+use spandrel_ptrace_tracer::{Module, Setup};
 
-use anyhow::Result;
-use spandrel_core::alarm::{Checker, Symptom};
-use spandrel_core::events::{CheckRun, OracleBuild};
-use spandrel_core::outcome::{Ending, Frame};
-use spandrel_core::system_test::{SystemTest, Variable};
-use spandrel_ptrace_tracer::{Module, Setup, Tracer};
-
-use super::Examined;
+use super::blame::Blame;
+use super::finding::{Finding, UNDEFINED_BEHAVIOUR};
 use super::sanitizer_report::{Place, Report};
 use crate::program::path_of;
 
-/// Stop at the first finding, and leave symbols to us. Crashes and limits on memory are judged on the real build.
-const OPTIONS: &str = "halt_on_error=1:abort_on_error=1:print_stacktrace=1:symbolize=0:color=never:log_path=stderr:\
-    detect_leaks=0:allocator_may_return_null=1:handle_segv=0:handle_sigbus=0:handle_sigfpe=0";
-pub(super) const OPTION_VARIABLES: [&str; 2] = ["ASAN_OPTIONS", "UBSAN_OPTIONS"];
-/// For a person who runs the oracle build.
-pub(super) const OPTIONS_FOR_PEOPLE: &str = "halt_on_error=1:print_stacktrace=1:detect_leaks=0";
+/// UBSan warns of these just before the instruction that then faults, or that another check then objects to.
+const FOREBODINGS: [&str; 6] =
+    ["null pointer", "out of bounds", "insufficient space", "misaligned", "division", "pointer index expression"];
+/// Without line information, this close counts as the same statement.
+const STATEMENT_BYTES: u64 = 128;
 
-/// The campaign's set-up, for the oracle build. The user's own options stay, unless they contradict ours.
-pub(crate) fn setup(mut setup: Setup, build: &OracleBuild) -> Setup {
-    for name in OPTION_VARIABLES {
-        let given = setup.env.iter().position(|variable| variable.name == name.as_bytes());
-        let given = given.map(|index| setup.env.remove(index).value).unwrap_or_default();
-        setup.env.push(Variable { name: name.into(), value: [&given[..], b":", OPTIONS.as_bytes()].concat() });
-    }
+/// The campaign's set-up, for the oracle build.
+pub(crate) fn setup(setup: Setup, build: &OracleBuild) -> Setup {
     Setup { program: path_of(&build.program).into(), cover: Vec::new(), skip: Vec::new(), focus: Vec::new(), ..setup }
 }
 
-pub(super) fn run(oracle: &mut Tracer, test: &SystemTest, limit: Duration) -> Result<Examined> {
-    let plain = oracle.run_plain(test, limit)?;
-    let run = CheckRun { checker: Checker::Oracle, ending: plain.run.ending, guarded: 0, unguarded: 0 };
-    // A program that echoes its input can print anything, so a report counts only if the sanitizer then aborts.
-    let has_aborted = matches!(run.ending, Ending::Signalled { .. });
-    let stderr = String::from_utf8_lossy(&plain.stderr);
-    let Some(report) = has_aborted.then(|| Report::parse(&stderr)).flatten() else {
-        return Ok(Examined::clean(run, Vec::new()));
-    };
-    let [frames, allocated, freed] =
-        [report.frames, report.allocated, report.freed].map(|places| locate(&places, oracle.modules()));
-    Ok(Examined {
-        symptom: Some(Symptom::of_sanitizer(report.name, frames)),
-        explanation: report.explanation,
-        allocated,
-        freed,
-        ..Examined::clean(run, report.text.into())
-    })
-}
-
-/// Without the sanitizer's own frames, which Clang links into the program under the C library's names.
-fn locate(places: &[Place], modules: &[Module]) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    for (name, offset) in places {
-        // A library may be named by the link that the loader followed.
-        let module = modules.iter().find(|module| module.name.starts_with(name.as_str()));
-        let function = module.and_then(|module| module.image.function_name(*offset));
-        let is_intercepted = module.zip(function.as_ref()).is_some_and(|(module, function)| {
-            function.starts_with("operator new")
-                || function.starts_with("operator delete")
-                || module.image.symbol(&format!("__interceptor_{function}")).is_some()
-        });
-        let module = module.map_or(name, |module| &module.name).clone();
-        frames.push(Frame { module, offset: *offset, function });
-        if is_intercepted {
-            frames.clear();
+/// Those that `stderr` reports, in order, and then the run's `ending`. Each bug is there once.
+pub(super) fn findings(stderr: &[u8], failure: Failure, ending: Option<Finding>, blame: &Blame) -> Vec<Finding> {
+    let reported = Report::parse_all(&String::from_utf8_lossy(stderr));
+    let mut findings: Vec<Finding> = Vec::new();
+    for finding in reported.into_iter().filter_map(|report| describe(report, failure, blame)).chain(ending) {
+        if !findings.last().is_some_and(|last| is_sequel(&finding.symptom, last, blame)) {
+            findings.push(finding);
         }
     }
-    frames
+    findings
+}
+
+/// A program that echoes its input can print anything, so a report counts only with a stack that lies in the program.
+fn describe(report: Report, failure: Failure, blame: &Blame) -> Option<Finding> {
+    let [frames, allocated, freed] = [report.frames, report.allocated, report.freed].map(|places| {
+        let mut frames: Vec<Frame> = places.iter().map(|place| locate(place, blame.modules())).collect();
+        blame.mark_interceptors(&mut frames);
+        frames
+    });
+    frames.iter().find(|frame| blame.modules().iter().any(|module| module.name == frame.module))?;
+    let symptom =
+        blame.grouped(Symptom::at(failure, report.name, Stack { frames, fault_address: None }, blame.build()));
+    Some(Finding { symptom, explanation: report.explanation, allocated, freed, words: Some(report.text.into()) })
+}
+
+fn locate((name, offset): &Place, modules: &[Module]) -> Frame {
+    // A library may be named by the link that the loader followed.
+    let module = modules.iter().find(|module| module.name.starts_with(name.as_str()));
+    let function = module.and_then(|module| module.image.function_name(*offset));
+    Frame { module: module.map_or(name, |module| &module.name).clone(), offset: *offset, function }
+}
+
+/// Whether `later` is only what `earlier` has led to: the sanitizer's own abort, or the same access objected to again.
+fn is_sequel(later: &Symptom, earlier: &Finding, blame: &Blame) -> bool {
+    let Some(place) = &earlier.symptom.culprit else { return false };
+    let is_within =
+        |frame: &Frame, bytes: u64| frame.module == place.module && frame.offset.abs_diff(place.offset) <= bytes;
+    let is_foreboding = earlier.symptom.name == UNDEFINED_BEHAVIOUR
+        && FOREBODINGS.iter().any(|words| earlier.explanation[0].contains(words));
+    let is_same_statement = |frame: &Frame| match blame.symbols().line(place) {
+        Some(line) => blame.symbols().line(frame) == Some(line),
+        None => is_within(frame, STATEMENT_BYTES),
+    };
+    let is_again = |frame: &Frame| is_foreboding && is_same_statement(frame);
+    match later.failure {
+        Failure::Hang => false,
+        // Without symbols, the runtime's frames under an abort are not known as its own.
+        Failure::Signal(signal) if i32::from(signal) == libc::SIGABRT => {
+            later.stack.frames.iter().any(|frame| is_within(frame, 1) || is_again(frame))
+        }
+        _ => later.culprit.as_ref().is_some_and(is_again),
+    }
 }

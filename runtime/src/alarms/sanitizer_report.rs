@@ -1,6 +1,9 @@
 //! Reading what a sanitizer prints.
 
+use super::finding::UNDEFINED_BEHAVIOUR;
+
 const REPORT_LINES: usize = 60;
+const MAX_REPORTS: usize = 256;
 
 /// A module's file name and an offset.
 pub(super) type Place = (String, u64);
@@ -16,10 +19,14 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn parse(stderr: &str) -> Option<Report> {
+    pub(super) fn parse_all(stderr: &str) -> Vec<Report> {
         let lines: Vec<&str> = stderr.lines().collect();
-        let (start, (name, headline)) = (0..lines.len()).rev().find_map(|at| Some((at, headline(lines[at])?)))?;
-        let lines: Vec<&str> = lines[start..].iter().copied().take_while(|line| !line.starts_with("Shadow ")).collect();
+        lines.chunk_by(|_, next| headline(next).is_none()).filter_map(Report::parse).take(MAX_REPORTS).collect()
+    }
+
+    fn parse(lines: &[&str]) -> Option<Report> {
+        let (name, headline) = headline(lines.first()?)?;
+        let lines: Vec<&str> = lines.iter().copied().take_while(|line| !line.starts_with("Shadow ")).collect();
         let stack_after = |heading: &str| {
             let rest = lines.iter().skip_while(|line| !line.contains(heading)).skip_while(|line| place(line).is_none());
             rest.map_while(|line| place(line)).collect()
@@ -48,7 +55,7 @@ impl Report {
 /// A short name and a sentence, if a report begins in this line.
 fn headline(line: &str) -> Option<(String, String)> {
     if let Some((_, words)) = line.split_once(": runtime error: ") {
-        return Some(("undefined behaviour".into(), format!("UndefinedBehaviorSanitizer reports: {words}.")));
+        return Some((UNDEFINED_BEHAVIOUR.into(), format!("UndefinedBehaviorSanitizer reports: {words}.")));
     }
     let (_, finding) = line.split_once("==ERROR: ").or_else(|| line.split_once("==WARNING: "))?;
     let (tool, words) = finding.split_once(": ").filter(|(tool, _)| tool.ends_with("Sanitizer"))?;
@@ -76,7 +83,7 @@ mod tests {
             0x6020 is located 0 bytes inside of 3-byte region [0x6020,0x6023)\nfreed by thread T0 here:\n\
             \x20   #0 0x5552  (/app+0x11b8)\n\npreviously allocated by thread T0 here:\n    #0 0x5553  (/app+0x11a0)\n\n\
             SUMMARY: AddressSanitizer: double-free (/lib/libasan.so.8+0xb76a8)\n";
-        let report = Report::parse(stderr).unwrap();
+        let [report] = Report::parse_all(stderr).try_into().unwrap();
         assert_eq!(report.name, "double-free");
         assert_eq!(report.frames, [("libasan.so.8".into(), 0xb76a8), ("app".into(), 0x11c4)]);
         assert_eq!((report.freed, report.allocated), (vec![("app".into(), 0x11b8)], vec![("app".into(), 0x11a0)]));
@@ -85,6 +92,9 @@ mod tests {
 
     #[test]
     fn running_out_of_memory_is_no_finding() {
-        assert_eq!(Report::parse("==7==ERROR: AddressSanitizer: out of memory: allocator is trying to allocate"), None);
+        assert_eq!(
+            Report::parse_all("==7==ERROR: AddressSanitizer: out of memory: allocator is trying to allocate"),
+            []
+        );
     }
 }

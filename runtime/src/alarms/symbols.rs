@@ -27,7 +27,7 @@ impl<'a> Symbols<'a> {
     pub(crate) fn lines(&self, frames: &[Frame]) -> Vec<String> {
         let mut lines = Vec::new();
         for frame in from_panic(frames).iter().take(REPORTED_FRAMES) {
-            for SourceCall { function, line } in self.calls(frame) {
+            for SourceCall { function, line, .. } in self.calls(frame) {
                 let function = function.map(|name| format!(" in {name}")).unwrap_or_default();
                 let line = line.map(|line| format!(" at {}:{}", line.file, line.line)).unwrap_or_default();
                 lines.push(format!("{}+{:#x}{function}{line}", frame.module, frame.offset));
@@ -41,23 +41,35 @@ impl<'a> Symbols<'a> {
         let names = |(frame, calls): (&Frame, Vec<SourceCall>)| -> Vec<String> {
             calls.into_iter().map(|call| call.function.unwrap_or_else(|| frame.module.clone())).collect()
         };
-        self.own_calls(symptom).map(names).take(NAMED_FRAMES).collect()
+        self.own_frames(symptom).map(names).take(NAMED_FRAMES).collect()
     }
 
     /// The culprit, named after the innermost function of the program's own, which may have been inlined there.
     pub(crate) fn innermost_own(&self, symptom: &Symptom) -> Option<Frame> {
-        let (frame, calls) = self.own_calls(symptom).next()?;
+        let (frame, calls) = self.own_frames(symptom).next()?;
         Some(Frame { function: Some(calls.into_iter().next()?.function?), ..frame.clone() })
     }
 
     /// From the culprit outwards, each frame that has calls in the program's own source, with those calls.
-    fn own_calls<'s>(&self, symptom: &'s Symptom) -> impl Iterator<Item = (&'s Frame, Vec<SourceCall>)> {
+    fn own_frames<'s>(&self, symptom: &'s Symptom) -> impl Iterator<Item = (&'s Frame, Vec<SourceCall>)> {
         let frames = symptom.stack.frames.iter().skip_while(move |frame| Some(*frame) != symptom.culprit.as_ref());
-        frames.filter(|frame| !is_bystander(frame)).filter_map(move |frame| {
-            let mut calls = self.calls(frame);
-            calls.retain(|call| !call.line.as_ref().is_some_and(|line| is_toolchain_source(&line.file)));
-            (!calls.is_empty()).then_some((frame, calls))
-        })
+        let own = frames.filter(|frame| !is_bystander(frame)).map(move |frame| (frame, self.own_calls(frame)));
+        own.filter(|(_, calls)| !calls.is_empty())
+    }
+
+    pub(super) fn own_calls(&self, frame: &Frame) -> Vec<SourceCall> {
+        let mut calls = self.calls(frame);
+        calls.retain(|call| !call.line.as_ref().is_some_and(|line| is_toolchain_source(&line.file)));
+        calls
+    }
+
+    /// Names the innermost place in the program's own source, whichever folder it was built in.
+    pub(super) fn own_statement(&self, frame: &Frame) -> Option<String> {
+        let module = self.modules.iter().find(|module| module.name == frame.module)?;
+        let is_own = |call: &SourceCall| call.line.as_ref().is_none_or(|line| !is_toolchain_source(&line.file));
+        let SourceCall { function, line, column } = module.image.source_calls(frame.offset).into_iter().find(is_own)?;
+        let SourceLine { file, line } = line.filter(|line| line.line > 0)?;
+        Some(format!("{} {}:{line}:{}", function?, file.rsplit('/').next()?, column.unwrap_or(0)))
     }
 
     /// The line in the frame's own function, not in one that was inlined there.
@@ -69,8 +81,8 @@ impl<'a> Symbols<'a> {
     fn calls(&self, frame: &Frame) -> Vec<SourceCall> {
         let module = self.modules.iter().find(|module| module.name == frame.module);
         let mut calls = module.map(|module| module.image.source_calls(frame.offset)).unwrap_or_default();
-        let SourceCall { function, line } = calls.pop().unwrap_or_default();
-        calls.push(SourceCall { function: frame.function.clone().or(function), line });
+        let outermost = calls.pop().unwrap_or_default();
+        calls.push(SourceCall { function: frame.function.clone().or(outermost.function), ..outermost });
         calls
     }
 }

@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{Event, Way};
 use spandrel_core::outcome::Ending;
 use spandrel_core::schedule;
 use spandrel_core::state::{Campaign, PastRun};
 use spandrel_ptrace_tracer::Tracer;
 
-use crate::alarms::Checkers;
+use crate::alarms::Oracles;
 use crate::campaign::history;
 use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::folder::Folder;
@@ -79,12 +80,15 @@ impl Recalled {
         tracer.set_clock(self.campaign.created().clock_seconds + self.clock_shift);
         let test = &self.run.test;
         let survey = match (self.way, self.run.ending) {
-            (Way::Checked(checker), _) => {
-                let examined = Checkers::default().run(&mut tracer, &self.campaign, test, checker, self.timeout)?;
-                return Ok(Repeated { ending: examined.run.ending, stdout: tracer.stdout()?, stderr: examined.stderr });
+            (Way::Checked(_), _) => {
+                let passes = |symptom: &Symptom| self.campaign.is_of_seed(symptom);
+                let mut oracles = Oracles::of(&tracer, &self.campaign)?;
+                let seen = oracles.observe(&mut tracer, test, self.way, self.timeout, &passes)?;
+                let stderr = seen.finding.and_then(|finding| finding.words).unwrap_or(seen.stderr);
+                return Ok(Repeated { ending: seen.ending, stdout: tracer.stdout()?, stderr });
             }
             (Way::Patient, _) => {
-                let ending = tracer.run_sampled(test, self.timeout)?.0;
+                let ending = tracer.run_sampled(test, self.timeout)?.0.ending;
                 return Ok(Repeated { ending, stdout: Vec::new(), stderr: Vec::new() });
             }
             (Way::Plain, _) => tracer.run_plain(test, self.timeout)?,

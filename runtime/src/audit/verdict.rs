@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{AlarmId, Checker, Failure};
-use spandrel_core::events::{Environment, Event, OracleBuild, Started};
+use spandrel_core::alarm::{AlarmId, Checker, Failure, Symptom};
+use spandrel_core::events::{Environment, Event, OracleBuild, Started, Way};
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::schedule;
 use spandrel_core::state::{Alarm, Campaign};
@@ -15,7 +15,7 @@ use spandrel_core::system_test::Variable;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::rerun;
-use crate::alarms::{self, Checkers, Replayed};
+use crate::alarms::{self, Observed, Oracles, Replayed};
 use crate::campaign::history;
 use crate::folder::Folder;
 use crate::names::ending_name;
@@ -24,6 +24,8 @@ use crate::program::{self, LOADER_VARIABLES, checked_limit, hang_limit, path_of,
 
 /// A flaky alarm gets this many chances.
 const FLAKY_ATTEMPTS: u32 = 5;
+/// Each other failure that a test shows first costs a run.
+const MAX_PASSED: usize = 16;
 
 /// The options under which an alarm was raised.
 struct Setting {
@@ -42,8 +44,9 @@ pub(crate) fn judge(
     for (index, (setting, ids)) in settings(folder, campaign, alarms)?.into_iter().enumerate() {
         let campaign = as_raised(folder, grants, campaign, &setting)?;
         let mut tracer = if index == 0 { rerun::start(&campaign) } else { program::start(&campaign) }?;
+        let mut oracles = Oracles::of(&tracer, &campaign)?;
         for alarm in alarms.iter().filter(|alarm| ids.contains(&alarm.symptom.id)) {
-            let mut trial = Trial { tracer: &mut tracer, checkers: Checkers::default(), campaign: &campaign, alarm };
+            let mut trial = Trial { tracer: &mut tracer, oracles: &mut oracles, campaign: &campaign, alarm };
             verdicts.insert(alarm.symptom.id, trial.verdict(setting.oracle.as_ref())?);
         }
     }
@@ -109,7 +112,7 @@ fn as_raised<'a>(
 
 struct Trial<'a> {
     tracer: &'a mut Tracer,
-    checkers: Checkers,
+    oracles: &'a mut Oracles,
     campaign: &'a Campaign,
     alarm: &'a Alarm,
 }
@@ -131,8 +134,7 @@ impl Trial<'_> {
         }
         if self.alarm.flaky {
             // It may be flaky because it needs the campaign's own environment.
-            let ending = self.tracer.run(&self.alarm.test, recording_limit(self.timeout()))?.ending;
-            if Failure::of(ending) == Some(self.alarm.symptom.failure) {
+            if self.observe(Way::Ordinary, recording_limit(self.timeout()))?.0 == Some(Replayed::Reproduced) {
                 return Ok(Replayed::Reproduced);
             }
         }
@@ -143,18 +145,45 @@ impl Trial<'_> {
         Duration::from_millis(schedule::timeout_ms(self.campaign))
     }
 
-    fn plainly(&mut self) -> Result<Replayed> {
-        let (test, timeout) = (&self.alarm.test, self.timeout());
-        let mut ending = self.tracer.run_plain(test, recording_limit(timeout))?.run.ending;
-        if matches!(ending, Ending::TimedOut | Ending::Capped(Limit::Output)) {
-            ending = self.tracer.run_sampled(test, hang_limit(timeout))?.0;
+    /// What a run's findings say, if it has any. A crash or a hang is left to its ending unless it is the alarm's.
+    fn observe(&mut self, way: Way, limit: Duration) -> Result<(Option<Replayed>, Ending)> {
+        let (own, campaign) = (&self.alarm.symptom, self.campaign);
+        let (mut passed, mut verdict) = (Vec::new(), None);
+        loop {
+            let passes = |seen: &Symptom| passed.contains(&seen.id);
+            let Observed { finding, ending, .. } =
+                self.oracles.observe(self.tracer, &self.alarm.test, way, limit, &passes)?;
+            let Some(seen) = finding.map(|finding| finding.symptom).filter(|_| passed.len() < MAX_PASSED) else {
+                return Ok((verdict, ending));
+            };
+            let is_ending = matches!(seen.failure, Failure::Signal(_) | Failure::Hang);
+            let is_it = |alarm: &&Alarm| !is_ending && self.oracles.is_raised_as(&seen, &alarm.symptom);
+            match campaign.progress().alarms().iter().find(is_it).filter(|other| other.symptom.id != own.id) {
+                // Another alarm may stand in front of this one.
+                Some(other) if campaign.is_known(other) => {}
+                Some(_) => verdict = Some(Replayed::FailsOtherwise(seen.summary())),
+                None if seen.failure == own.failure => return Ok((Some(Replayed::Reproduced), ending)),
+                None if is_ending => return Ok((verdict, ending)),
+                None => verdict = Some(Replayed::FailsOtherwise(seen.summary())),
+            }
+            passed.push(seen.id);
         }
-        Ok(match ending {
-            _ if Failure::of(ending) == Some(self.alarm.symptom.failure) => Replayed::Reproduced,
+    }
+
+    fn plainly(&mut self) -> Result<Replayed> {
+        let timeout = self.timeout();
+        let (mut verdict, mut ending) = self.observe(Way::Plain, recording_limit(timeout))?;
+        if matches!(ending, Ending::TimedOut | Ending::Capped(Limit::Output)) {
+            let is_hang = self.alarm.symptom.failure == Failure::Hang;
+            let earlier = verdict.filter(|_| !is_hang);
+            (verdict, ending) = self.observe(Way::Patient, hang_limit(timeout))?;
+            verdict = verdict.max(earlier);
+        }
+        Ok(verdict.unwrap_or_else(|| match ending {
             Ending::Exited { .. } => Replayed::Fixed,
             Ending::TimedOut => Replayed::FailsOtherwise("it hangs".into()),
             Ending::Signalled { .. } | Ending::Capped(_) => Replayed::FailsOtherwise(ending_name(ending)),
-        })
+        }))
     }
 
     fn under_own_checker(&mut self, checker: Checker) -> Replayed {
@@ -162,10 +191,10 @@ impl Trial<'_> {
             return Replayed::Unknown("the heap of this build cannot be checked".into());
         }
         let limit = checked_limit(self.timeout()).max(recording_limit(self.timeout()));
-        match self.checkers.run(self.tracer, self.campaign, &self.alarm.test, checker, limit) {
+        match self.observe(Way::Checked(checker), limit) {
             Err(error) => Replayed::Unknown(format!("{error:#}")),
-            Ok(examined) if examined.symptom.is_some() => Replayed::Reproduced,
-            Ok(examined) => match examined.run.ending {
+            Ok((Some(verdict), _)) => verdict,
+            Ok((None, ending)) => match ending {
                 Ending::Exited { .. } => Replayed::Fixed,
                 ending @ Ending::Signalled { .. } => Replayed::FailsOtherwise(ending_name(ending)),
                 ending => Replayed::Unknown(format!("the checked run did not end: {}", ending_name(ending))),
@@ -185,10 +214,8 @@ impl Trial<'_> {
             if !can_tell || Failure::Memory(checker) == self.alarm.symptom.failure {
                 continue;
             }
-            let found = self.checkers.run(self.tracer, campaign, &self.alarm.test, checker, limit)?.symptom;
-            let is_accepted = |id| campaign.progress().alarm(id).is_some_and(|other| campaign.is_known(other));
-            if let Some(symptom) = found.filter(|symptom| !is_accepted(symptom.id)) {
-                return Ok(Replayed::FailsOtherwise(symptom.summary()));
+            if let (Some(verdict), _) = self.observe(Way::Checked(checker), limit)? {
+                return Ok(verdict);
             }
         }
         Ok(Replayed::Fixed)

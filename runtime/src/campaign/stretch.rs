@@ -44,6 +44,7 @@ pub(crate) fn carry_out(
     }
     let (build, guessed) =
         program::inspect(&program::setup(&plan.created, &plan.environment, first_seed), &plan.environment)?;
+    crate::alarms::options::require_leak_checker(&plan.environment, build.checks_heap)?;
     if let Some(oracle) = &plan.started.oracle {
         crate::alarms::options::try_oracle(program::setup(&plan.created, &plan.environment, None), oracle)?;
     }

@@ -8,11 +8,12 @@ use anyhow::{Result, bail};
 use clap::Args;
 use spandrel_core::events::{Created, Environment};
 
+use crate::alarms::options::FailureOptions;
 use crate::exit::Exit;
 use crate::options::{Confinement, GivenVariables, MAX_WORKERS, Parallelism, values};
 use crate::program::{self, bytes_of};
 use crate::suite::results::{self, Checked};
-use crate::suite::{self, Case, Runner, Update, Verdict};
+use crate::suite::{self, Case, FailureRules, Runner, Update, Verdict};
 use crate::terminal;
 use crate::test_folder::{Conditions, Expectation};
 
@@ -55,10 +56,13 @@ pub(crate) struct Arguments {
     env: Vec<OsString>,
     #[command(flatten)]
     confinement: Confinement,
+    #[command(flatten)]
+    failures: FailureOptions,
 }
 
 pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
-    let Arguments { tests, command, update, accept_unstable, all, timeout, jobs, with, env, confinement } = arguments;
+    let Arguments { tests, command, update, accept_unstable, all, timeout, jobs, with, env, confinement, failures } =
+        arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
     let suite = suite::load(&tests, args, with, &GivenVariables::parse(&env)?)?;
@@ -69,7 +73,9 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     confinement.widen(&mut environment)?;
     let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
     let workers = jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize;
-    let mut runner = Runner { setup, timeout, workers, updates: update };
+    failures.add_to(&mut environment);
+    let failure_rules = FailureRules::given(environment).unwrap_or(suite.failure_rules);
+    let mut runner = Runner { setup, failure_rules, timeout, workers, updates: update };
     let first = runner.setup_for(&suite.cases[0].conditions);
     suite::reads::allow(&mut runner.setup, &first, &suite.cases)?;
     let mut checked = Vec::new();
@@ -80,7 +86,7 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
             let conditions = Conditions { name: Some(runner.name_in(case)), ..case.conditions.clone() };
             Expectation::new(now.expected, now.written, conditions).write(&case.folder)?;
         }
-        checked.push(Checked { case, verdict, now: finding.now, update });
+        checked.push(Checked { case, verdict, now: finding.now, failure: finding.failure, update });
     }
     if let Some(Checked { case, .. }) = checked.iter().find(|one| one.now.is_some()) {
         suite::reads::explain_change(&runner.setup_for(&case.conditions), case)?;

@@ -4,13 +4,12 @@ use std::mem::take;
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::{Checker, Symptom};
-use spandrel_core::events::{Check, CheckRun, Checked};
+use spandrel_core::events::{Check, CheckRun, Checked, Way};
 use spandrel_core::schedule;
 use spandrel_core::system_test::SystemTest;
 use spandrel_workers::stop_is_pending;
 
-use super::{Budget, Worker};
-use crate::alarms::Examined;
+use super::{Budget, Worker, is_passed_over};
 use crate::program::checked_limit;
 
 impl Worker {
@@ -18,11 +17,12 @@ impl Worker {
         let count = check.runs_left().min(budget.runs);
         let mut runs = Vec::new();
         for index in 0..count {
-            let subject = self.campaign.test_to_check(check, index).zip(schedule::checker(check, index));
+            let subject =
+                self.campaign.test_to_check(check, index).zip(schedule::checker(&self.campaign, check, index));
             let (test, checker) = subject.context("the job's test is missing")?;
-            let examined = self.examine(&test, checker, budget)?;
-            runs.push(examined.run);
-            let caught = examined.symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
+            let (run, symptom) = self.examine(&test, checker, budget)?;
+            runs.push(run);
+            let caught = symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
             let is_last = index + 1 == count || stop_is_pending();
             if caught.is_some() || is_last || self.report_is_due() {
                 self.report(Checked { job: budget.job, runs: take(&mut runs), caught })?;
@@ -34,8 +34,11 @@ impl Worker {
         Ok(())
     }
 
-    pub(super) fn examine(&mut self, test: &SystemTest, checker: Checker, budget: Budget) -> Result<Examined> {
-        self.checkers.run(&mut self.tracer, &self.campaign, test, checker, checked_limit(budget.timeout))
+    fn examine(&mut self, test: &SystemTest, checker: Checker, budget: Budget) -> Result<(CheckRun, Option<Symptom>)> {
+        let passes = |symptom: &Symptom| is_passed_over(&self.campaign, &self.own_symptoms, test, symptom);
+        let limit = checked_limit(budget.timeout);
+        let observed = self.oracles.observe(&mut self.tracer, test, Way::Checked(checker), limit, &passes)?;
+        Ok((observed.check_run(checker), observed.finding.map(|finding| finding.symptom)))
     }
 
     /// Runs a test under each checker that the campaign has, until one of them objects.
@@ -46,10 +49,10 @@ impl Worker {
     ) -> Result<(Vec<CheckRun>, Option<Symptom>)> {
         let mut runs = Vec::new();
         for checker in self.campaign.checkers().into_iter().take(budget.runs as usize) {
-            let examined = self.examine(test, checker, budget)?;
-            runs.push(examined.run);
-            if examined.symptom.is_some() {
-                return Ok((runs, examined.symptom));
+            let (run, symptom) = self.examine(test, checker, budget)?;
+            runs.push(run);
+            if symptom.is_some() {
+                return Ok((runs, symptom));
             }
         }
         Ok((runs, None))

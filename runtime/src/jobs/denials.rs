@@ -9,22 +9,24 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Setup, Survey, Tracer};
 
 use super::{Budget, Worker};
-use crate::alarms::Checkers;
+use crate::alarms::Oracles;
 use crate::program::{self, recording_limit};
 
 impl Worker {
     /// Does `work` with a tracer under which what is denied seems to succeed. Such runs may read private files, so
     /// nothing that they print may be kept.
     pub(super) fn leniently<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (tracer, checkers) = match self.lenient.take() {
+        let (tracer, oracles) = match self.lenient.take() {
             Some(lenient) => lenient,
             None => {
-                (Tracer::start(&Setup { lenient: true, ..program::setup_of(&self.campaign) })?, Checkers::lenient())
+                let tracer = Tracer::start(&Setup { lenient: true, ..program::setup_of(&self.campaign) })?;
+                let oracles = Oracles::of(&tracer, &self.campaign)?.lenient();
+                (tracer, oracles)
             }
         };
-        let strict = (replace(&mut self.tracer, tracer), replace(&mut self.checkers, checkers));
+        let strict = (replace(&mut self.tracer, tracer), replace(&mut self.oracles, oracles));
         let result = work(self);
-        self.lenient = Some((replace(&mut self.tracer, strict.0), replace(&mut self.checkers, strict.1)));
+        self.lenient = Some((replace(&mut self.tracer, strict.0), replace(&mut self.oracles, strict.1)));
         result
     }
 

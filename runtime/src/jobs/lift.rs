@@ -49,7 +49,7 @@ impl Worker {
         // Only a watch counts a loop's turns, so the run does not report this edge by itself.
         watched.run.new_edges.extend(edge.filter(|edge| watched.goal_reached && edge.bucket > 0));
         let crashed = matches!(Failure::of(ending), Some(Failure::Signal(_)));
-        let mut find = self.find(&test, watched.run);
+        let mut find = self.find(&test, watched.run, budget.timeout)?;
         let (checks, caught) = match ending {
             Ending::Exited { .. } if edge.is_none() => {
                 self.examine_fully(&test, Budget { runs: budget.runs - 1, ..budget })?

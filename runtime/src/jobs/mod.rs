@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use spandrel_context::Goal;
-use spandrel_core::alarm::{AlarmId, Symptom};
+use spandrel_core::alarm::{AlarmId, Failure, Symptom};
 use spandrel_core::events::{Event, Find, Issued, Job, JobId, PageHash};
 use spandrel_core::outcome::Ending;
 use spandrel_core::schedule::{self, Scheduler};
@@ -22,7 +22,7 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Tracer};
 use spandrel_workers::{Link, stop_is_pending};
 
-use crate::alarms::Checkers;
+use crate::alarms::{Oracles, is_harmless};
 use crate::program::{self, OutputFilter, Secrets, Stamps};
 
 /// Message kinds beside the events' own.
@@ -41,8 +41,10 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 /// Does the jobs that arrive over `link` until it closes.
 pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut link: Link) {
     let stamps = Stamps::of(&campaign);
-    let mut worker = match program::start_same_build(&campaign) {
-        Ok(tracer) => Worker::new(campaign, scheduler, tracer, stamps, link),
+    let started =
+        program::start_same_build(&campaign).and_then(|tracer| Ok((Oracles::of(&tracer, &campaign)?, tracer)));
+    let mut worker = match started {
+        Ok((oracles, tracer)) => Worker::new(campaign, scheduler, tracer, stamps, oracles, link),
         Err(error) => return link.report_fatal(&error),
     };
     if let Err(error) = worker.serve() {
@@ -63,9 +65,9 @@ struct Worker {
     scheduler: Scheduler,
     tracer: Tracer,
     stamps: Stamps,
+    oracles: Oracles,
     /// Started when it is first needed.
-    lenient: Option<(Tracer, Checkers)>,
-    checkers: Checkers,
+    lenient: Option<(Tracer, Oracles)>,
     link: Link,
     reported: Instant,
     /// How many of the campaign's edges the tracer has been told of.
@@ -77,14 +79,21 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(campaign: Campaign, scheduler: Scheduler, tracer: Tracer, stamps: Stamps, link: Link) -> Self {
+    fn new(
+        campaign: Campaign,
+        scheduler: Scheduler,
+        tracer: Tracer,
+        stamps: Stamps,
+        oracles: Oracles,
+        link: Link,
+    ) -> Self {
         Self {
             campaign,
             scheduler,
             tracer,
             stamps,
+            oracles,
             lenient: None,
-            checkers: Checkers::default(),
             link,
             reported: Instant::now(),
             edges_learnt: 0,
@@ -159,8 +168,10 @@ impl Worker {
         self.link.heartbeat.beat();
     }
 
-    fn symptom(&self, run: &Run) -> Option<Symptom> {
-        Symptom::of(run.ending, run.stack.as_ref(), self.campaign.build())
+    /// The failure of a run that had `limit`. The tracer's last run may be another afterwards.
+    fn symptom(&mut self, test: &SystemTest, run: &Run, limit: Duration) -> Result<Option<Symptom>> {
+        let passes = |symptom: &Symptom| is_passed_over(&self.campaign, &self.own_symptoms, test, symptom);
+        Ok(self.oracles.judge(&mut self.tracer, test, run, limit, &passes)?.map(|finding| finding.symptom))
     }
 
     /// Whether to report a symptom. It counts as known for the rest of the job.
@@ -169,15 +180,25 @@ impl Worker {
     }
 
     /// What a run adds, if anything. Its edges count as known from here on.
-    fn find(&mut self, test: &SystemTest, run: Run) -> Option<Box<Find>> {
-        let symptom = self.symptom(&run).filter(|symptom| self.is_news(test, symptom));
+    fn find(&mut self, test: &SystemTest, run: Run, limit: Duration) -> Result<Option<Box<Find>>> {
+        let symptom = self.symptom(test, &run, limit)?.filter(|symptom| self.is_news(test, symptom));
         let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
         self.tracer.learn(&new_edges);
         self.own_goals.extend(new_edges.iter().copied().map(Goal::Edge));
         let stdout = run.stdout.filter(|_| !new_edges.is_empty());
         let expected = stdout.map(|stdout| self.expected(run.ending, &OutputFilter::of(&self.campaign).apply(stdout)));
-        (symptom.is_some() || !new_edges.is_empty())
-            .then(|| Box::new(Find { test: test.clone(), new_edges, symptom, expected }))
+        Ok((symptom.is_some() || !new_edges.is_empty())
+            .then(|| Box::new(Find { test: test.clone(), new_edges, symptom, expected })))
+    }
+}
+
+/// Whether to look for another failure behind this one. Damage to memory may be the cause of all that follows it, but
+/// that which a seed does would hide all else in every run.
+fn is_passed_over(campaign: &Campaign, reported: &HashSet<AlarmId>, test: &SystemTest, symptom: &Symptom) -> bool {
+    match symptom.failure {
+        Failure::Signal(_) | Failure::Hang => false,
+        _ if is_harmless(symptom) => reported.contains(&symptom.id) || !schedule::is_news(campaign, test, symptom),
+        _ => campaign.is_of_seed(symptom),
     }
 }
 

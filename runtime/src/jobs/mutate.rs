@@ -37,7 +37,7 @@ impl Worker {
                 (test, batch.trimmings) = self.shorten(test, &mut run, Budget { runs: runs_left(&rest), ..budget })?;
                 rest.next += batch.trimmings.len() as u32;
             }
-            batch.find = self.find(&test, run);
+            batch.find = self.find(&test, run, budget.timeout)?;
             let is_large = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum::<usize>() > REPORT_BYTES;
             if batch.find.is_some() || !batch.trimmings.is_empty() || is_large || self.report_is_due() {
                 self.report(take(&mut batch))?;
@@ -65,27 +65,26 @@ impl Worker {
     /// Cuts are tried while the run's new edges still have their traps, so each costs about as much as any run.
     fn shorten(&mut self, test: SystemTest, run: &mut Run, budget: Budget) -> Result<(SystemTest, Vec<Trimming>)> {
         let mut trimmings = Vec::new();
+        let mut is_failing = self.is_new_failure(&test, run, budget)?;
         let test = trim(test, self.campaign.stretch().policy.vary, budget.runs, |cut, shorter| {
             let trial = self.tracer.run(shorter, budget.timeout)?;
             self.heartbeat();
             let is_as_good =
                 trial.ending == run.ending && run.new_edges.iter().all(|edge| trial.new_edges.contains(edge));
             // A cut that makes the program fail is the better find. The edges will be met again.
-            let is_new_failure = |run: &Run| {
-                ran_to_its_end(run.ending)
-                    && self.symptom(run).is_some_and(|symptom| schedule::is_news(&self.campaign, shorter, &symptom))
-            };
-            let kept = if is_new_failure(run) {
-                is_as_good && is_new_failure(&trial)
-            } else {
-                is_as_good || is_new_failure(&trial)
-            };
+            let fails = self.is_new_failure(shorter, &trial, budget)?;
+            let kept = if is_failing { is_as_good && fails } else { is_as_good || fails };
             trimmings.push(Trimming { cut, ending: trial.ending, kept });
             if kept {
-                *run = trial;
+                (*run, is_failing) = (trial, fails);
             }
             anyhow::Ok(kept)
         })?;
         Ok((test, trimmings))
+    }
+
+    fn is_new_failure(&mut self, test: &SystemTest, run: &Run, budget: Budget) -> Result<bool> {
+        let symptom = if ran_to_its_end(run.ending) { self.symptom(test, run, budget.timeout)? } else { None };
+        Ok(symptom.is_some_and(|symptom| schedule::is_news(&self.campaign, test, &symptom)))
     }
 }

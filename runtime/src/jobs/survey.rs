@@ -74,11 +74,12 @@ impl Worker {
         let wrote_to_stderr = !survey.stderr.is_empty();
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
         survey.denied.truncate(DENIED_OPERATIONS);
+        let symptom = self.symptom(test, &survey.run, budget.timeout)?;
         self.report(Surveyed {
             job: budget.job,
             endings,
             micros,
-            symptom: self.symptom(&survey.run),
+            symptom,
             known_edges,
             new_edges,
             read: survey.read,

@@ -120,6 +120,9 @@ pub(crate) struct CampaignOptions {
     known: Option<PathBuf>,
 
     #[command(flatten)]
+    failures: alarms::options::FailureOptions,
+
+    #[command(flatten)]
     pub parallelism: Parallelism,
 }
 
@@ -206,6 +209,7 @@ impl CampaignOptions {
         base.cover.extend(self.cover.iter().cloned());
         base.skip.extend(self.skip.iter().cloned());
         self.confinement.widen(&mut base)?;
+        self.failures.add_to(&mut base);
         base.port = self.connect.or(base.port);
         if !self.focus.is_empty() || self.changed_since.is_some() {
             let changed_since = |revision| crate::focus::changed_since(revision, path_of(&created.program));

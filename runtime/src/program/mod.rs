@@ -87,6 +87,7 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         unconfined: environment.unconfined,
         focus: environment.focus.clone(),
         port: environment.port,
+        keeps_stderr: !environment.fail_on.is_empty(),
         dry_run: first_seed.cloned(),
     }
 }

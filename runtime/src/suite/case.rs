@@ -22,6 +22,8 @@ pub(crate) struct Finding {
     pub is_as_recorded: bool,
     /// Measured only if it differs, or if an update could add to the record.
     pub now: Option<Behaviour>,
+    /// A complaint or a leak.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

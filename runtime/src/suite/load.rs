@@ -10,6 +10,7 @@ use spandrel_core::system_test::TestFile;
 
 use super::behaviour::Behaviour;
 use super::case::Case;
+use super::failures::FailureRules;
 use super::variables;
 use crate::campaign::history;
 use crate::clock::unix_time;
@@ -25,6 +26,8 @@ const MAX_DEPTH: usize = 16;
 pub(crate) struct Suite {
     pub cases: Vec<Case>,
     pub support: Vec<TestFile>,
+    /// Those of the campaign that the tests lie in.
+    pub failure_rules: FailureRules,
 }
 
 /// `args` replace each test's fixed arguments, and `variables` override those that were recorded.
@@ -65,7 +68,11 @@ pub(crate) fn load(
     let recorded_support = campaign.iter().flat_map(|campaign| &campaign.environment().support);
     let absent = |file: &&TestFile| seeds.support.iter().all(|given| given.path != file.path);
     seeds.support.extend(recorded_support.filter(absent).cloned().collect::<Vec<_>>());
-    Ok(Suite { cases, support: seeds.support })
+    Ok(Suite {
+        cases,
+        support: seeds.support,
+        failure_rules: campaign.as_ref().map(FailureRules::of).unwrap_or_default(),
+    })
 }
 
 fn find_tests(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {

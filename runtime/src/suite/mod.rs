@@ -5,6 +5,7 @@ pub(crate) mod candidates;
 mod case;
 pub(crate) mod cover;
 mod diff;
+mod failures;
 mod load;
 pub(crate) mod reads;
 pub(crate) mod results;
@@ -12,5 +13,6 @@ mod runner;
 mod variables;
 
 pub(crate) use case::{Case, Update, Verdict};
+pub(crate) use failures::FailureRules;
 pub(crate) use load::load;
 pub(crate) use runner::Runner;

@@ -8,19 +8,23 @@ use super::behaviour::Behaviour;
 use super::case::{Case, Update, Verdict};
 use super::diff::describe_change;
 use crate::exit::Exit;
-use crate::terminal::{self, Colour, Palette, printable_path};
+use crate::terminal::{self, Colour, Palette, printable, printable_path};
 use crate::test_folder::shell_command;
 
 pub(crate) struct Checked<'a> {
     pub case: &'a Case,
     pub verdict: Verdict,
     pub now: Option<Behaviour>,
+    pub failure: Option<String>,
     /// `None` without `--update`.
     pub update: Option<Update>,
 }
 
 /// A suite in which nothing could be compared has not passed.
 pub(crate) fn exit(checked: &[Checked], update: bool) -> Exit {
+    if failures(checked).next().is_some() {
+        return Exit::Found;
+    }
     if update {
         return if refused(checked).next().is_some() { Exit::Found } else { Exit::NothingFound };
     }
@@ -43,6 +47,10 @@ fn refused<'a>(checked: &'a [Checked]) -> impl Iterator<Item = (&'a Case, &'stat
         Update::RefusedForOutput => Some((one.case, "its output now varies; if that is meant, add --accept-unstable")),
         Update::Needless | Update::Made => None,
     })
+}
+
+fn failures<'a>(checked: &'a [Checked]) -> impl Iterator<Item = (&'a Case, &'a str)> {
+    checked.iter().filter_map(|one| Some((one.case, one.failure.as_deref()?)))
 }
 
 fn updated(checked: &[Checked]) -> usize {
@@ -98,6 +106,9 @@ pub(crate) fn summary(checked: &[Checked], update: bool) -> String {
     if updated(checked) > 0 {
         text += &format!("\nupdated   {}", updated(checked));
     }
+    for (case, failure) in failures(checked) {
+        text += &format!("\nfailed    {}: {}", printable_path(&case.folder), printable(failure));
+    }
     for (case, reason) in refused(checked) {
         text += &format!("\nnot updated: {}: {reason}", printable_path(&case.folder));
     }
@@ -115,6 +126,9 @@ pub(crate) fn to_json(checked: &[Checked]) -> Value {
     document["updated"] = json!(updated(checked));
     document["not_updated"] = json!(refused(checked).count());
     document["files_not_compared"] = json!(without_files(checked));
+    document["failures"] = failures(checked)
+        .map(|(case, summary)| json!({ "test": case.folder.to_string_lossy(), "summary": summary }))
+        .collect();
     document["changes"] =
         changes(checked).map(|(case, diff)| json!({ "test": case.folder.to_string_lossy(), "diff": diff })).collect();
     document

@@ -9,6 +9,7 @@ use spandrel_workers::{Channel, WorkerProcess};
 
 use super::behaviour::{Behaviour, Observer};
 use super::case::{Case, Finding};
+use super::failures::{FailureRules, FailureSearch};
 use crate::program::{OutputFilter, Secrets, bytes_of, path_of};
 use crate::terminal::ProgressLine;
 use crate::test_folder::Conditions;
@@ -19,6 +20,7 @@ const FAILED: u16 = 1;
 pub(crate) struct Runner {
     /// Each case's conditions are added to it.
     pub setup: Setup,
+    pub failure_rules: FailureRules,
     pub timeout: Duration,
     pub workers: usize,
     /// Also measure the tests of which not everything is compared, since this build may allow more.
@@ -61,14 +63,19 @@ impl Runner {
     }
 
     fn serve<'a>(&self, cases: impl Iterator<Item = &'a Case>, channel: &mut Channel) -> Result<()> {
-        let mut started: Option<(&Conditions, Tracer)> = None;
+        let mut started: Option<(&Conditions, Tracer, FailureSearch)> = None;
         for case in cases {
-            started.take_if(|(conditions, _)| **conditions != case.conditions);
-            let (_, tracer) = match &mut started {
+            started.take_if(|(conditions, ..)| **conditions != case.conditions);
+            let (_, tracer, failures) = match &mut started {
                 Some(started) => started,
-                None => started.insert((&case.conditions, Tracer::start(&self.setup_for(&case.conditions))?)),
+                None => {
+                    let tracer = Tracer::start(&self.setup_for(&case.conditions))?;
+                    let failures = FailureSearch::new(&self.failure_rules, &tracer)?;
+                    started.insert((&case.conditions, tracer, failures))
+                }
             };
             let finding = self.judge(tracer, case).with_context(|| format!("cannot run {}", case.folder.display()))?;
+            let finding = Finding { failure: failures.run(tracer, &case.test, self.timeout)?, ..finding };
             channel.send(FINDING, &spandrel_workers::encode(&finding));
             channel.flush();
         }
@@ -81,6 +88,7 @@ impl Runner {
             env: conditions.variables.clone().unwrap_or_default(),
             clock_seconds: conditions.clock_seconds.unwrap_or_default(),
             port: conditions.port,
+            keeps_stderr: !self.failure_rules.environment.fail_on.is_empty(),
             ..self.setup.clone()
         }
     }
@@ -94,7 +102,7 @@ impl Runner {
         let (recorded, conditions) = (case.recorded.as_ref(), &case.conditions);
         let may_gain = self.updates && recorded.is_some_and(|one| one.varies() || one.written.is_none());
         if recorded.is_some_and(Behaviour::ending_varies) && !may_gain {
-            return Ok(Finding { is_as_recorded: true, now: None });
+            return Ok(Finding { is_as_recorded: true, now: None, failure: None });
         }
         let secrets = Secrets::new(conditions.variables.as_deref().unwrap_or_default(), &conditions.passed_on);
         let mut observer = Observer {
@@ -108,6 +116,6 @@ impl Runner {
         let output = observer.run()?;
         let is_as_recorded = recorded.is_some_and(|one| one.allows(&output));
         let now = (!is_as_recorded || may_gain).then(|| observer.repeat(output)).transpose()?;
-        Ok(Finding { is_as_recorded, now })
+        Ok(Finding { is_as_recorded, now, failure: None })
     }
 }

@@ -29,10 +29,7 @@ impl Image {
                 own(address).filter(|_| instruction.mnemonic() == Mnemonic::Lea).map(Callee::Own).or(imported(address))
             }
             0 => None,
-            target => own(target).map(Callee::Own).or_else(|| {
-                let jump = self.instructions(target, STUB_BYTES).find(Instruction::is_jmp_near_indirect)?;
-                imported(jump.ip_rel_memory_address())
-            }),
+            target => own(target).map(Callee::Own).or_else(|| imported(self.slot_of_stub(target)?)),
         };
         let mut calls = Vec::new();
         for function in &code.functions {
@@ -43,5 +40,9 @@ impl Image {
         calls.sort();
         calls.dedup();
         calls
+    }
+
+    pub(crate) fn slot_of_stub(&self, stub: u64) -> Option<u64> {
+        Some(self.instructions(stub, STUB_BYTES).find(Instruction::is_jmp_near_indirect)?.ip_rel_memory_address())
     }
 }

@@ -32,6 +32,7 @@ impl SourceLine {
 pub struct SourceCall {
     pub function: Option<String>,
     pub line: Option<SourceLine>,
+    pub column: Option<u32>,
 }
 
 impl Image {
@@ -68,6 +69,7 @@ impl Image {
         let Ok(mut frames) = loader.find_frames(offset) else { return Vec::new() };
         let describe = |frame: addr2line::Frame<_>| SourceCall {
             function: frame.function.and_then(|name| Some(readable(&name.raw_name().ok()?))),
+            column: frame.location.as_ref().and_then(|location| location.column),
             line: frame.location.and_then(SourceLine::of),
         };
         std::iter::from_fn(|| frames.next().ok()?).map(describe).collect()

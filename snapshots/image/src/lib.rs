@@ -11,6 +11,7 @@ mod go;
 mod image;
 mod name_pattern;
 mod pointers;
+mod roles;
 pub mod signature;
 mod symbol_table;
 mod symbols;
@@ -22,8 +23,9 @@ pub use code_map::{Branch, CodeMap, Function};
 pub use debug_file::{SourceCall, SourceLine};
 pub use image::{Image, ImageError, Segment};
 pub use name_pattern::NamePattern;
+pub use roles::Roles;
 pub use symbol_table::Symbol;
 pub use symbols::Import;
-pub use unwind::Unwinder;
+pub use unwind::{Position, Unwinder};
 
 type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;

@@ -12,8 +12,18 @@ use framehop::{
 
 use crate::Image;
 
-/// Endless recursion gives stacks of any depth, and their top tells them apart.
-const MAX_FRAMES: usize = 64;
+/// The start of `mov $15, %rax; syscall`, to which a signal's handler returns.
+const SIGNAL_RETURN: u64 = 0x0f00_0000_0fc0_c748;
+/// The offsets of `rbp`, `rsp` and `rip` in the `ucontext_t` that lies above that return address.
+const SAVED_REGISTERS: [u64; 3] = [120, 160, 168];
+
+/// The registers that unwinding starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub rip: u64,
+    pub rsp: u64,
+    pub rbp: u64,
+}
 
 #[derive(Clone)]
 struct Section {
@@ -37,6 +47,9 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
+    /// Endless recursion gives stacks of any depth, and their top tells them apart.
+    pub const MAX_FRAMES: usize = 64;
+
     pub fn new() -> Self {
         Self::default()
     }
@@ -75,8 +88,23 @@ impl Unwinder {
     }
 
     /// Addresses, innermost first: `rip`, then for each caller the last byte of its call instruction.
-    pub fn stack(&self, rip: u64, rsp: u64, rbp: u64, mut read_u64: impl FnMut(u64) -> Option<u64>) -> Vec<u64> {
-        let mut stack = vec![rip];
+    pub fn stack(&self, rip: u64, rsp: u64, rbp: u64, read_u64: impl FnMut(u64) -> Option<u64>) -> Vec<u64> {
+        let callers = self.callers(Position { rip, rsp, rbp }, read_u64);
+        [rip].into_iter().chain(callers.iter().map(|caller| caller.rip - 1)).collect()
+    }
+
+    /// Where the task was when a signal came, if it is now in that signal's handler.
+    pub fn interrupted(&self, now: Position, mut read_u64: impl FnMut(u64) -> Option<u64>) -> Option<Position> {
+        let callers = self.callers(now, &mut read_u64);
+        let context = callers.iter().find(|caller| read_u64(caller.rip) == Some(SIGNAL_RETURN))?.rsp;
+        let [rbp, rsp, rip] = SAVED_REGISTERS.map(|offset| read_u64(context.wrapping_add(offset)));
+        Some(Position { rip: rip?, rsp: rsp?, rbp: rbp? })
+    }
+
+    /// Where each caller goes on.
+    fn callers(&self, start: Position, mut read_u64: impl FnMut(u64) -> Option<u64>) -> Vec<Position> {
+        let Position { rip, rsp, rbp } = start;
+        let mut callers = Vec::new();
         let mut frame = FrameAddress::from_instruction_pointer(rip);
         let mut registers = UnwindRegsX86_64::new(rip, rsp, rbp);
         // After a call through a bad pointer, the return address is still on top of the stack.
@@ -85,18 +113,18 @@ impl Unwinder {
         {
             frame = caller;
             registers = UnwindRegsX86_64::new(caller.address(), rsp.wrapping_add(8), rbp);
-            stack.push(caller.address_for_lookup());
+            callers.push(Position { rip: caller.address(), rsp: registers.sp(), rbp });
         }
         let mut cache = CacheX86_64::new();
         let mut read = |address| read_u64(address).ok_or(());
-        while stack.len() < MAX_FRAMES
+        while callers.len() + 1 < Self::MAX_FRAMES
             && let Ok(Some(address)) = self.tables.unwind_frame(frame, &mut registers, &mut cache, &mut read)
             && let Some(caller) = self.caller(address)
         {
             frame = caller;
-            stack.push(caller.address_for_lookup());
+            callers.push(Position { rip: address, rsp: registers.sp(), rbp: registers.bp() });
         }
-        stack
+        callers
     }
 
     /// A smashed stack holds input where return addresses were; that must not tell one crash from another.

@@ -32,5 +32,5 @@ superseded! {
     struct Triaged {
         job: u64, trials: Vec<Trial>, symptom: Option<Symptom>, functions: Vec<Vec<String>>, test: SystemTest,
         flaky: bool, report: AlarmReport,
-    } + { telling_frames: 0, next: None }
+    } + { telling_names: 0, next: None }
 }

@@ -17,7 +17,7 @@ stored! {
     struct Trial { cut: Option<Cut>, unshortened: bool, way: Way, limit_ms: u64, ending: Ending, same_failure: bool }
     struct Triaged {
         job: u64, trials: Vec<Trial>, symptom: Option<Symptom>, functions: Vec<Vec<String>>, test: SystemTest,
-        flaky: bool, report: AlarmReport, telling_frames: u8, next: Option<Symptom>,
+        flaky: bool, report: AlarmReport, telling_names: u8, next: Option<Symptom>,
     }
     struct Suspect { test: SystemTest, symptom: Symptom, origin: Origin }
 }

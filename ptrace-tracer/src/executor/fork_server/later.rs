@@ -15,7 +15,7 @@ use super::{
 use crate::{
     coverage::Traps,
     hash::HashMap,
-    heap::Layout,
+    heap::{Layout, Sought},
     kernel::{Registers, Tid, core_sharing::SharedCore, general_registers, procfs},
     pause::{Hidden, Pause},
     purpose::{Purpose, RunSpec},
@@ -51,7 +51,11 @@ struct Circumstances {
 impl Circumstances {
     fn of(target: &Target, spec: &RunSpec, hidden: Hidden) -> Self {
         let workdir_generation = if hidden == Hidden::Stdin { target.files.workdir.generation } else { 0 };
-        Self { clock_seconds: target.clock_seconds, heap: spec.purpose.heap_layout(), workdir_generation }
+        Self {
+            clock_seconds: target.clock_seconds,
+            heap: spec.purpose.heap_check().map(|check| check.layout),
+            workdir_generation,
+        }
     }
 }
 
@@ -96,7 +100,8 @@ impl LaterPoints {
     pub(super) fn may_serve(spec: &RunSpec) -> bool {
         let is_blind = match spec.purpose {
             Purpose::Cover(traps) | Purpose::Survey(traps) => traps != Traps::All,
-            purpose => matches!(purpose, Purpose::CheckHeap(_)),
+            Purpose::CheckHeap(check) => !matches!(check.sought, Sought::Leaks([_, ..])),
+            _ => false,
         };
         is_blind && !spec.test.stdin_is_pipe
     }

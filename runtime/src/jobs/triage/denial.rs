@@ -3,10 +3,10 @@
 use anyhow::Result;
 use spandrel_core::alarm::{Failure, Symptom};
 use spandrel_core::events::{Denied, Suspect, Triaged};
-use spandrel_core::outcome::Ending;
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
+use super::hang::is_endless;
 use crate::program::{hang_limit, recording_limit};
 
 /// A failure that does not come every time must not pass for one that the denial causes.
@@ -57,10 +57,8 @@ impl Triage<'_> {
         }
         let budget = self.budget;
         for _ in 0..ATTEMPTS {
-            let persists = self
-                .worker
-                .leniently(|worker| Triage { worker, budget, trials: Vec::new() }.still_fails(test, symptom))?;
-            if persists || !(Triage { worker: self.worker, budget, trials: Vec::new() }).still_fails(test, symptom)? {
+            let persists = self.worker.leniently(|worker| Triage::new(worker, budget).still_fails(test, symptom))?;
+            if persists || !Triage::new(self.worker, budget).still_fails(test, symptom)? {
                 return Ok(false);
             }
         }
@@ -72,8 +70,8 @@ impl Triage<'_> {
         if symptom.failure != Failure::Hang {
             return self.fails_again(None, test, symptom);
         }
-        let ending = self.worker.tracer.run_sampled(test, hang_limit(self.budget.timeout) / HANG_DIVISOR)?.0;
+        let run = self.worker.tracer.run_sampled(test, hang_limit(self.budget.timeout) / HANG_DIVISOR)?.0;
         self.worker.heartbeat();
-        Ok(ending == Ending::TimedOut)
+        Ok(is_endless(&run))
     }
 }

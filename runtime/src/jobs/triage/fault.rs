@@ -1,16 +1,18 @@
-//! Triage of a crash, or of an error that a checker caught.
+//! Triage of a failure that a run of ordinary length shows.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use spandrel_core::alarm::{Checker, Failure, Symptom};
 use spandrel_core::events::{OracleBuild, Suspect, Triaged, Way};
+use spandrel_core::outcome::Ending;
 use spandrel_core::shrink::{Cut, shrink};
+use spandrel_core::state::Origin;
 use spandrel_core::system_test::SystemTest;
 
 use super::Triage;
-use crate::alarms::{Examined, explain};
-use crate::program::{checked_limit, recording_limit};
+use crate::alarms::{Finding, explain, is_harmless, way_to_see};
+use crate::program::{checked_limit, hang_limit, recording_limit};
 
 /// Runs of the shortened test, before the last one.
 const REPEATS: u32 = 3;
@@ -18,6 +20,8 @@ const REPEATS: u32 = 3;
 const RUNS_AFTER_CUTS: u32 = REPEATS + 2;
 /// Slow programs get fewer cuts: this is the time that the cuts could take if every one ran to its limit.
 const SHRINK_ALLOWANCE: Duration = Duration::from_secs(400);
+/// For a test that fails only after more than the ordinary limit.
+const SLOW_CUTS: u32 = 8;
 /// A test this short exhausts the stack by endless recursion, not by its length.
 const SHALLOW_TEST_BYTES: usize = 256;
 
@@ -27,32 +31,55 @@ impl Triage<'_> {
         if matches!(suspect.symptom.failure, Failure::Signal(_))
             && self.worker.campaign.is_last_attempt(self.budget.job)
         {
-            return self.conclude_crash(&suspect.symptom, suspect.test.clone());
+            return self.describe(&suspect.symptom, suspect.test.clone());
         }
+        let (way, limit) = self.way_for(suspect.symptom.failure);
+        let is_passed = |seen: &Symptom, is_passed| is_passed || seen.is_same_bug(&suspect.symptom);
+        let behind = self.observe(None, &suspect.test, (way, limit), is_passed)?;
+        self.is_slow = way == Way::Ordinary
+            && behind.ending == Ending::TimedOut
+            && !self.fails_again(None, &suspect.test, &suspect.symptom)?;
+        let goes_on = is_harmless(&suspect.symptom) || matches!(suspect.origin, Origin::Seed(_));
+        let is_crash = matches!(suspect.symptom.failure, Failure::Signal(_));
+        let next = behind.finding.filter(|_| goes_on && !is_crash && !self.is_slow).map(|finding| finding.symptom);
+
         let symptom = self.cause(suspect)?.unwrap_or_else(|| suspect.symptom.clone());
-        if self.worker.campaign.progress().alarms().iter().any(|raised| raised.symptom.is_same_bug(&symptom)) {
-            return Ok(self.conclude(&symptom, suspect.test.clone(), &[]));
-        }
-        let affordable = SHRINK_ALLOWANCE.div_duration_f64(self.budget.timeout) as u32;
-        let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.worker.campaign.stretch().policy.vary);
-        let test = shrink(suspect.test.clone(), vary, cuts.min(affordable), |cut, test| {
-            self.fails_again(Some(cut), test, &symptom)
-        })?;
+        let triaged = match self.repeat(&symptom, &suspect.test) {
+            Some(repeat) => repeat,
+            None => self.shorten_and_confirm(&suspect.test, &symptom)?,
+        };
+        Ok(Triaged { next, ..triaged })
+    }
+
+    fn way_for(&self, failure: Failure) -> (Way, Duration) {
+        let (way, timeout) = (way_to_see(failure), self.budget.timeout);
+        let limit = if way == Way::Ordinary { timeout * 2 } else { checked_limit(timeout) };
+        (way, if self.is_slow { hang_limit(timeout) } else { limit })
+    }
+
+    fn plain_way(&self) -> (Way, Duration) {
+        (Way::Plain, if self.is_slow { hang_limit(self.budget.timeout) } else { recording_limit(self.budget.timeout) })
+    }
+
+    fn shorten_and_confirm(&mut self, found: &SystemTest, symptom: &Symptom) -> Result<Triaged> {
+        let affordable =
+            if self.is_slow { SLOW_CUTS } else { SHRINK_ALLOWANCE.div_duration_f64(self.budget.timeout) as u32 };
+        let (cuts, vary) = (self.cuts_left(RUNS_AFTER_CUTS), self.campaign().stretch().policy.vary);
+        let test =
+            shrink(found.clone(), vary, cuts.min(affordable), |cut, test| self.fails_again(Some(cut), test, symptom))?;
         // Cuts stop where the input only just fills the stack. With fewer variables or other addresses it would not.
         let is_marginal = symptom.exhausts_stack() && test.size() > SHALLOW_TEST_BYTES;
-        let (test, cut_trials) = (if is_marginal { suspect.test.clone() } else { test }, self.trials.len());
+        let (test, cut_trials) = (if is_marginal { found.clone() } else { test }, self.trials.len());
         let mut is_flaky = false;
         for _ in 0..REPEATS {
-            is_flaky |= !self.fails_again(None, &test, &symptom)?;
+            is_flaky |= !self.fails_again(None, &test, symptom)?;
         }
-        let mut triaged = match symptom.failure {
-            Failure::Memory(checker) => self.conclude_error(symptom, test, checker)?,
-            _ => self.conclude_crash(&symptom, test)?,
-        };
+        let mut triaged = self.describe(symptom, test)?;
         triaged.flaky |= is_flaky;
-        if triaged.report.sanitizer.is_none() && self.worker.campaign.stretch().oracle.is_some() {
-            let second_opinion = self.examine(None, &triaged.test, Checker::Oracle, |_| true)?;
-            triaged.report.sanitizer = self.sanitizer_words(&second_opinion);
+        if triaged.report.sanitizer.is_none() && self.campaign().stretch().oracle.is_some() {
+            let way = self.way_for(Failure::Memory(Checker::Oracle));
+            let second_opinion = self.observe(None, &triaged.test, way, |_, _| false)?.finding;
+            triaged.report.sanitizer = second_opinion.and_then(|finding| self.oracle_words(finding.words));
         }
         self.trials[cut_trials..].iter_mut().for_each(|trial| trial.unshortened = is_marginal);
         Ok(triaged)
@@ -60,93 +87,94 @@ impl Triage<'_> {
 
     /// The memory error behind a suspect. One overflow crashes in many places, and a sanitizer would name it anew.
     fn cause(&mut self, Suspect { test, symptom, .. }: &Suspect) -> Result<Option<Symptom>> {
-        let mut checkers = self.worker.campaign.checkers();
-        let mut stderr = Vec::new();
+        let mut checkers = self.campaign().checkers();
+        checkers.retain(|checker| *checker != Checker::Leaks);
         match symptom.failure {
-            Failure::Signal(_) if !checkers.is_empty() => stderr = self.run_plain(test, symptom)?.1,
+            Failure::Signal(_) if !checkers.is_empty() => {
+                let stderr =
+                    self.observe(None, test, self.plain_way(), |seen, _| seen.failure != symptom.failure)?.stderr;
+                for checker in checkers {
+                    if let Some(error) = self.error_behind_crash(test, symptom, &stderr, checker)? {
+                        return Ok(Some(error));
+                    }
+                }
+            }
             Failure::Memory(Checker::Oracle) if explain::is_about_the_heap(&symptom.name) => {
-                checkers.retain(|checker| *checker != Checker::Oracle);
+                for checker in checkers.into_iter().filter(|checker| *checker != Checker::Oracle) {
+                    if let Some(error) = self.first_error(test, checker)?.0 {
+                        return Ok(Some(error));
+                    }
+                }
             }
-            _ => return Ok(None),
-        }
-        let is_crash = matches!(symptom.failure, Failure::Signal(_));
-        let explains = |error: &Symptom| !is_crash || symptom.follows_from(error, &stderr);
-        for checker in checkers {
-            if let Some(error) = self.examine(None, test, checker, explains)?.symptom {
-                return Ok(Some(error));
-            }
+            _ => {}
         }
         Ok(None)
     }
 
-    pub(super) fn fails_again(&mut self, cut: Option<Cut>, test: &SystemTest, symptom: &Symptom) -> Result<bool> {
-        let is_same = |seen: &Symptom| seen.is_same_bug(symptom);
-        if let Failure::Memory(checker) = symptom.failure {
-            return Ok(self.examine(cut, test, checker, is_same)?.symptom.is_some());
+    /// An error that the seeds make too comes last. Says whether it is such a one.
+    fn first_error(&mut self, test: &SystemTest, checker: Checker) -> Result<(Option<Symptom>, bool)> {
+        let way = self.way_for(Failure::Memory(checker));
+        let first = self.observe(None, test, way, |_, _| false)?.finding.map(|finding| finding.symptom);
+        if !first.as_ref().is_some_and(|first| self.campaign().is_of_seed(first)) {
+            return Ok((first, false));
         }
-        let limit = self.budget.timeout * 2;
-        let run = self.worker.tracer.run(test, limit)?;
-        let same_failure = self.worker.symptom(&run).as_ref().is_some_and(is_same);
-        Ok(self.record(cut, Way::Ordinary, limit, run.ending, same_failure))
+        let later = self.observe(None, test, way, |seen, is_passed| is_passed && !is_harmless(seen))?.finding;
+        Ok(later.map_or((first, true), |finding| (Some(finding.symptom), false)))
     }
 
-    /// A checked run, with its symptom only if that is wanted.
-    fn examine(
+    fn error_behind_crash(
         &mut self,
-        cut: Option<Cut>,
         test: &SystemTest,
+        crash: &Symptom,
+        stderr: &[u8],
         checker: Checker,
-        is_wanted: impl Fn(&Symptom) -> bool,
-    ) -> Result<Examined> {
-        let mut examined = self.worker.examine(test, checker, self.budget)?;
-        examined.symptom = examined.symptom.filter(is_wanted);
-        let limit = checked_limit(self.budget.timeout);
-        self.record(cut, Way::Checked(checker), limit, examined.run.ending, examined.symptom.is_some());
-        Ok(examined)
-    }
-
-    /// The symptom if it is the same signal, and stderr.
-    fn run_plain(&mut self, test: &SystemTest, symptom: &Symptom) -> Result<(Option<Symptom>, Vec<u8>)> {
-        let limit = recording_limit(self.budget.timeout);
-        let plain = self.worker.tracer.run_plain(test, limit)?;
-        // Without our environment the C library picks other routines, so only the signal is compared.
-        let seen = self.worker.symptom(&plain.run).filter(|seen| seen.failure == symptom.failure);
-        self.record(None, Way::Plain, limit, plain.run.ending, seen.is_some());
-        Ok((seen, plain.stderr))
-    }
-
-    fn conclude_crash(&mut self, symptom: &Symptom, test: SystemTest) -> Result<Triaged> {
-        let (seen, stderr) = self.run_plain(&test, symptom)?;
-        let flaky = seen.is_none();
-        let symptom = latest(symptom, seen);
-        let mut triaged = Triaged { flaky, ..self.conclude(&symptom, test, &stderr) };
-        triaged.report.explanation = explain::crash(&symptom, &stderr);
-        Ok(triaged)
-    }
-
-    fn conclude_error(&mut self, symptom: Symptom, test: SystemTest, checker: Checker) -> Result<Triaged> {
-        let last = self.examine(None, &test, checker, |seen| seen.is_same_bug(&symptom))?;
-        let symptom = latest(&symptom, last.symptom.clone());
-        let stderr = if checker == Checker::Oracle { &[][..] } else { &last.stderr };
-        let mut triaged = Triaged { flaky: last.symptom.is_none(), ..self.conclude(&symptom, test, stderr) };
-        if last.symptom.is_some() {
-            let symbols = self.symbols(&symptom);
-            triaged.report.allocated = symbols.lines(&last.allocated);
-            triaged.report.freed = symbols.lines(&last.freed);
-            triaged.report.sanitizer = self.sanitizer_words(&last);
-            triaged.report.explanation = last.explanation;
+    ) -> Result<Option<Symptom>> {
+        let (error, is_of_seed) = self.first_error(test, checker)?;
+        let Some(error) = error.filter(|error| crash.follows_from(error, stderr)) else { return Ok(None) };
+        if !is_of_seed && crash.is_in_same_function(&error) {
+            return Ok(Some(error));
         }
+        if checker == Checker::Oracle {
+            return Ok(Some(error).filter(|_| !is_of_seed));
+        }
+        // The heap checker keeps an error from doing harm, so a crash that still comes has another cause.
+        let harmless = self.observe(None, test, self.way_for(error.failure), |_, _| true)?;
+        Ok(Some(error).filter(|_| !harmless.crash.is_some_and(|again| again.is_same_bug(crash))))
+    }
+
+    pub(super) fn fails_again(&mut self, cut: Option<Cut>, test: &SystemTest, symptom: &Symptom) -> Result<bool> {
+        let observed = self.observe(cut, test, self.way_for(symptom.failure), |seen, _| !seen.is_same_bug(symptom))?;
+        Ok(observed.finding.is_some_and(|finding| finding.symptom.is_same_bug(symptom)))
+    }
+
+    /// From a last run, which is a plain one unless it takes a checker.
+    fn describe(&mut self, first: &Symptom, test: SystemTest) -> Result<Triaged> {
+        let is_crash = matches!(first.failure, Failure::Signal(_));
+        let way =
+            Some(self.way_for(first.failure)).filter(|(way, _)| *way != Way::Ordinary).unwrap_or(self.plain_way());
+        // Without our environment the C library picks other routines, so of a crash only the signal is compared.
+        let is_it = |seen: &Symptom| seen.is_same_bug(first) || is_crash && seen.failure == first.failure;
+        let last = self.observe(None, &test, way, |seen, _| !is_it(seen))?;
+        let flaky = last.finding.is_none();
+        let Some(Finding { symptom, explanation, allocated, freed, words }) =
+            last.finding.filter(|finding| finding.symptom.is_same_bug(first))
+        else {
+            let mut triaged = Triaged { flaky, ..self.conclude(first, test, &last.stderr) };
+            triaged.report.explanation = if is_crash { explain::crash(first, &last.stderr) } else { Vec::new() };
+            return Ok(triaged);
+        };
+        let (by_oracle, own_words) =
+            if first.failure == Failure::Memory(Checker::Oracle) { (words, None) } else { (None, words) };
+        let symptom = Symptom { id: first.id, site: first.site, ..symptom };
+        let mut triaged = self.conclude(&symptom, test, own_words.as_ref().unwrap_or(&last.stderr));
+        triaged.report.explanation = if is_crash { explain::crash(&symptom, &last.stderr) } else { explanation };
+        triaged.report.allocated = self.symbols(&symptom).lines(&allocated);
+        triaged.report.freed = self.symbols(&symptom).lines(&freed);
+        triaged.report.sanitizer = self.oracle_words(by_oracle);
         Ok(triaged)
     }
 
-    fn sanitizer_words(&self, examined: &Examined) -> Option<(OracleBuild, Vec<u8>)> {
-        let objects = examined.run.checker == Checker::Oracle && examined.symptom.is_some();
-        Some((self.worker.campaign.stretch().oracle.clone().filter(|_| objects)?, examined.stderr.clone()))
+    fn oracle_words(&self, words: Option<Vec<u8>>) -> Option<(OracleBuild, Vec<u8>)> {
+        self.campaign().stretch().oracle.clone().zip(words)
     }
-}
-
-/// The symptom as the shortened test shows it, under the id that the campaign knows.
-fn latest(first: &Symptom, last: Option<Symptom>) -> Symptom {
-    let last = last.filter(|last| last.is_same_bug(first));
-    last.map_or_else(|| first.clone(), |last| Symptom { id: first.id, site: first.site, ..last })
 }

@@ -1,14 +1,15 @@
-//! Triage of a run that timed out or filled its output.
+//! Triage of a run that timed out, filled its output, or grew to the memory cap.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{Failure, Symptom};
+use spandrel_core::alarm::{FailOn, Failure, Symptom};
 use spandrel_core::events::{Suspect, Triaged, Way};
 use spandrel_core::outcome::{Ending, Stack};
 use spandrel_core::shrink::{Cut, shrink_while};
 use spandrel_core::state::Origin;
 use spandrel_core::system_test::SystemTest;
+use spandrel_ptrace_tracer::Run;
 
 use super::Triage;
 use crate::alarms::explain;
@@ -25,20 +26,25 @@ const SLOW_CUTS_TIME: Duration = Duration::from_secs(1);
 const MIN_SLOW_CUTS: u32 = 8;
 /// The others have a bound too, since shortening tends to tests that end just within the limit.
 const CUTS_PER_SLOW_CUT: u32 = 4;
-const RUNS_AFTER_CUTS: u32 = 4;
+const RUNS_AFTER_CUTS: u32 = 6;
 
 impl Triage<'_> {
     /// Shortening comes first. A test that asks for much work then asks for just over the ordinary limit, and is
     /// cleared by a short run, whereas an endless one stays endless.
     pub(super) fn hang(&mut self, suspect: &Suspect) -> Result<Triaged> {
         let glance = (self.budget.timeout * GLANCE_FACTOR).min(hang_limit(self.budget.timeout) / REHEARSAL_DIVISOR);
-        if self.samples(&suspect.test, glance)?.is_none() {
-            return Ok(Triaged::default());
+        let (run, _) = self.sample(&suspect.test, glance)?;
+        if !is_endless(&run) {
+            return Ok(self
+                .late_failure(&suspect.test, run.ending, hang_limit(self.budget.timeout))?
+                .unwrap_or_default());
         }
         let shorter = self.shorten(suspect)?;
         let mut confirmed = self.confirm(&shorter)?;
         // The user has asked about this very test, so it must not be cleared for a shorter one.
-        if confirmed.is_none() && matches!(suspect.origin, Origin::Seed(_)) && shorter != suspect.test {
+        let is_asked_about = matches!(suspect.origin, Origin::Seed(_))
+            || self.campaign().environment().fail_on.contains(&FailOn::MemoryCap);
+        if confirmed.is_none() && is_asked_about && shorter != suspect.test {
             let earlier = self.trials.len();
             confirmed = self.confirm(&suspect.test)?;
             self.trials[earlier..].iter_mut().for_each(|trial| trial.unshortened = true);
@@ -60,7 +66,7 @@ impl Triage<'_> {
                 return Ok(None);
             }
             let run = self.worker.tracer.run(test, limit)?;
-            let hang = self.worker.symptom(&run).filter(|symptom| symptom.failure == Failure::Hang);
+            let hang = self.worker.oracles.by_ending(&run).filter(|symptom| symptom.failure == Failure::Hang);
             slow_cuts -= u32::from(hang.is_some());
             // A cut must not turn it into a hang that is reported already.
             let is_same = hang.is_some_and(|hang| !self.worker.campaign.is_settled(&hang));
@@ -71,26 +77,46 @@ impl Triage<'_> {
     /// The alarm, unless the test ends within a much longer limit.
     fn confirm(&mut self, test: &SystemTest) -> Result<Option<Triaged>> {
         let limit = hang_limit(self.budget.timeout);
-        let Some(early) = self.samples(test, limit / REHEARSAL_DIVISOR)? else { return Ok(None) };
-        let build = self.worker.campaign.build();
-        let raised = self.worker.campaign.progress().alarms();
-        if let Some(repeat) =
-            Symptom::of_samples(&early, build).filter(|seen| raised.iter().any(|alarm| alarm.symptom.is_same_bug(seen)))
-        {
-            return Ok(Some(self.conclude(&repeat, test.clone(), &[])));
+        let (rehearsal, early) = self.sample(test, limit / REHEARSAL_DIVISOR)?;
+        if !is_endless(&rehearsal) {
+            return self.late_failure(test, rehearsal.ending, limit);
         }
-        let Some(samples) = self.samples(test, limit)? else { return Ok(None) };
-        let build = self.worker.campaign.build();
+        if let Some(repeat) =
+            Symptom::of_samples(&early, self.campaign().build()).and_then(|seen| self.repeat(&seen, test))
+        {
+            return Ok(Some(repeat));
+        }
+        let (run, samples) = self.sample(test, limit)?;
+        if !is_endless(&run) {
+            return self.late_failure(test, run.ending, limit);
+        }
+        let build = self.campaign().build();
         let unplaced = || Symptom::of(Ending::TimedOut, None, build);
         let Some(symptom) = Symptom::of_samples(&samples, build).or_else(unplaced) else { return Ok(None) };
         let mut triaged = self.conclude(&symptom, test.clone(), &[]);
-        triaged.report.explanation = explain::hang(&symptom, &samples, limit, &self.symbols(&symptom));
+        triaged.report.explanation = explain::hang(&symptom, &run, &samples, limit, &self.symbols(&symptom));
         Ok(Some(triaged))
     }
 
-    /// Stacks from the run's later part, unless it ends within `limit`.
-    fn samples(&mut self, test: &SystemTest, limit: Duration) -> Result<Option<Vec<Stack>>> {
-        let (ending, samples) = self.worker.tracer.run_sampled(test, limit)?;
-        Ok(self.record(None, Way::Patient, limit, ending, ending == Ending::TimedOut).then_some(samples))
+    /// A test that is only slow may yet fail in another way, after the time that an ordinary run gets.
+    fn late_failure(&mut self, test: &SystemTest, ending: Ending, limit: Duration) -> Result<Option<Triaged>> {
+        let judges_exits = self.worker.tracer.is_sanitized() || !self.campaign().environment().fail_on.is_empty();
+        if Failure::of(ending).is_none() && !judges_exits {
+            return Ok(None);
+        }
+        let passes = |seen: &Symptom, is_passed| is_passed || seen.failure == Failure::Hang;
+        let finding = self.observe(None, test, (Way::Ordinary, limit), passes)?.finding;
+        Ok(finding.map(|finding| Triaged { next: Some(finding.symptom), test: test.clone(), ..Triaged::default() }))
     }
+
+    /// With stacks from the run's later part.
+    fn sample(&mut self, test: &SystemTest, limit: Duration) -> Result<(Run, Vec<Stack>)> {
+        let (run, samples) = self.worker.tracer.run_sampled(test, limit)?;
+        self.record(None, Way::Patient, limit, run.ending, is_endless(&run));
+        Ok((run, samples))
+    }
+}
+
+pub(super) fn is_endless(run: &Run) -> bool {
+    run.ending == Ending::TimedOut || run.has_grown
 }

@@ -4,17 +4,19 @@ mod denial;
 mod fault;
 mod hang;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{Failure, Symptom};
+use spandrel_core::alarm::{Alarm, Failure, Symptom};
 use spandrel_core::events::{AlarmReport, Suspect, Triaged, Trial, Way};
 use spandrel_core::outcome::Ending;
 use spandrel_core::shrink::Cut;
+use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 
-use super::{Budget, Worker};
-use crate::alarms::Symbols;
+use super::{Budget, Worker, is_passed_over};
+use crate::alarms::{Observed, Symbols};
 
 const STDERR_BYTES: usize = 4096;
 
@@ -23,11 +25,13 @@ struct Triage<'a> {
     worker: &'a mut Worker,
     budget: Budget,
     trials: Vec<Trial>,
+    /// The suspect fails only after more than the ordinary limit.
+    is_slow: bool,
 }
 
 impl Worker {
     pub(super) fn triage(&mut self, budget: Budget, suspect: &Suspect) -> Result<()> {
-        let mut triage = Triage { worker: self, budget, trials: Vec::new() };
+        let mut triage = Triage::new(self, budget);
         let triaged = triage.minding_denials(suspect, |triage| match suspect.symptom.failure {
             Failure::Hang => triage.hang(suspect),
             _ => triage.fault(suspect),
@@ -37,7 +41,11 @@ impl Worker {
     }
 }
 
-impl Triage<'_> {
+impl<'a> Triage<'a> {
+    fn new(worker: &'a mut Worker, budget: Budget) -> Self {
+        Self { worker, budget, trials: Vec::new(), is_slow: false }
+    }
+
     /// Returns `same_failure`.
     fn record(&mut self, cut: Option<Cut>, way: Way, limit: Duration, ending: Ending, same_failure: bool) -> bool {
         self.trials.push(Trial {
@@ -52,13 +60,39 @@ impl Triage<'_> {
         same_failure
     }
 
+    /// Makes a run and records it. `passes` is told whether a search would pass a symptom over.
+    fn observe(
+        &mut self,
+        cut: Option<Cut>,
+        test: &SystemTest,
+        (way, limit): (Way, Duration),
+        passes: impl Fn(&Symptom, bool) -> bool,
+    ) -> Result<Observed> {
+        let Worker { campaign, oracles, tracer, .. } = &mut *self.worker;
+        let passes = |seen: &Symptom| passes(seen, is_passed_over(campaign, &HashSet::new(), test, seen));
+        let observed = oracles.observe(tracer, test, way, limit, &passes)?;
+        self.record(cut, way, limit, observed.ending, observed.finding.is_some());
+        Ok(observed)
+    }
+
+    fn campaign(&self) -> &Campaign {
+        &self.worker.campaign
+    }
+
+    /// The verdict that a suspect is a bug which has been raised before, if it is.
+    fn repeat(&self, symptom: &Symptom, test: &SystemTest) -> Option<Triaged> {
+        let mut raised = self.campaign().progress().alarms().iter().map(|alarm| &alarm.symptom);
+        let raised = raised.find(|raised| self.worker.oracles.is_raised_as(symptom, raised))?;
+        Some(Triaged { symptom: Some(raised.clone()), test: test.clone(), ..Triaged::default() })
+    }
+
     /// The runs that may go to cuts, if `spared` are still needed afterwards.
     fn cuts_left(&self, spared: u32) -> u32 {
         self.budget.runs.saturating_sub(self.trials.len() as u32 + spared)
     }
 
     fn symbols(&self, symptom: &Symptom) -> Symbols<'_> {
-        self.worker.checkers.symbols(&self.worker.tracer, symptom.failure)
+        self.worker.oracles.symbols(symptom.failure)
     }
 
     /// What every alarm says. The caller adds what it knows of its own kind.
@@ -73,10 +107,7 @@ impl Triage<'_> {
             library: library.map(|module| (crate::program::bytes_of(&module.path), module.hash)),
             ..AlarmReport::default()
         };
-        let functions = symbols.functions(symptom);
-        // A loop passes through all that was inlined into it, so a hang keeps the name of the whole function.
-        let own = symbols.innermost_own(symptom).filter(|_| symptom.failure != Failure::Hang);
-        let named = Symptom { culprit: own.or_else(|| symptom.culprit.clone()), ..symptom.clone() };
-        Triaged { symptom: Some(named), functions, test, report, ..Triaged::default() }
+        let Alarm { symptom, functions, telling_names, .. } = self.worker.oracles.as_alarm(symptom, &test);
+        Triaged { symptom: Some(symptom), functions, telling_names, test, report, ..Triaged::default() }
     }
 }

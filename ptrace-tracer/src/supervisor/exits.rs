@@ -1,0 +1,74 @@
+//! A process that is about to exit.
+
+use std::{fs, thread, time::Duration};
+
+use spandrel_core::outcome::{Ending, Limit};
+
+use super::{handlers, run::Run};
+use crate::{
+    heap::{HeapCheck, Roots, Sought},
+    kernel::{Registers, Tid, general_registers},
+    purpose::Purpose,
+    syscall::{Call, Reply},
+};
+
+pub(super) fn exit_group(run: &mut Run, call: &Call) -> Reply {
+    run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, 0));
+    run.with_heap(call.tid, |heap, task| heap.count_blocks(task));
+    if let Some(ending) = handlers::failure_in_hand(run, call.tid) {
+        return Reply::End(ending);
+    }
+    match run.spec.purpose {
+        Purpose::Locate(_) if run.tracee.root() == run.tracee.tree.task(call.tid).process => {
+            run.recording.located.exit = run.stack(call.tid).ok();
+        }
+        Purpose::CheckHeap(HeapCheck { sought: Sought::Leaks(_), .. }) => {
+            if let Some(roots) = owns_the_heap(run, call.tid).then(|| roots(run, call.tid)).flatten() {
+                run.with_heap(call.tid, |heap, task| heap.find_leaks(task, &roots));
+            }
+        }
+        _ => {}
+    }
+    if run.tracee.tree.tasks.len() > 1 || call.tid != run.tracee.tree.root {
+        return Reply::Pass;
+    }
+    // The program may have blocked the signal that tells of a full file.
+    if run.files.streams.is_output_full() {
+        return Reply::End(Ending::Capped(Limit::Output));
+    }
+    run.undo.note_exit(call.tid);
+    Reply::End(Ending::Exited { code: call.arguments[0] as u8 })
+}
+
+/// A wrapper's leaks are not the program's, and a fork lacks the threads that point to its parent's blocks.
+fn owns_the_heap(run: &mut Run, tid: Tid) -> bool {
+    let program = &run.binaries.modules[0].path;
+    let runs_it = |tid: Tid| fs::read_link(tid.proc_path("exe")).is_ok_and(|path| path == *program);
+    runs_it(tid) && !run.tracee.tree.process(tid).parent.is_some_and(runs_it)
+}
+
+/// Stops the process's other threads too.
+fn roots(run: &mut Run, tid: Tid) -> Option<Roots> {
+    let process = run.tracee.tree.task(tid).process;
+    let others = run.tracee.tree.tasks.iter().filter(|task| task.process == process && task.tid != tid);
+    let mut threads: Vec<_> = others.filter_map(|task| halted_registers(task.tid)).collect();
+    // Once `main` has returned, only the C library is on the stack, over what is left of the program's old frames.
+    let frames = run.stack(tid).ok()?.frames;
+    let has_returned =
+        tid == process && frames.len() > 2 && frames.iter().rev().skip(1).all(|frame| frame.module.starts_with("libc"));
+    let own = tid.registers().ok()?;
+    threads.extend((!has_returned).then_some(own));
+    let stack_top = match tid == process {
+        true if has_returned => run.tracee.tree.space(tid).initial_stack,
+        true => own.rsp,
+        false => 0,
+    };
+    Some(Roots { registers: threads.iter().flat_map(general_registers).collect(), stack_top })
+}
+
+/// Its stop is left for the supervisor's loop to see.
+fn halted_registers(tid: Tid) -> Option<Registers> {
+    const ATTEMPTS: u32 = 2000;
+    tid.interrupt().ok()?;
+    (0..ATTEMPTS).find_map(|_| tid.registers().inspect_err(|_| thread::sleep(Duration::from_micros(100))).ok())
+}

@@ -1,0 +1,78 @@
+//! `--fail-on` and `--leaks` in a check: failures that change nothing which a test has recorded.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use spandrel_core::alarm::{AlarmId, Checker, Failure, Known, Symptom};
+use spandrel_core::events::{Environment, Mapped, Way};
+use spandrel_core::state::Campaign;
+use spandrel_core::system_test::SystemTest;
+use spandrel_ptrace_tracer::Tracer;
+
+use crate::alarms::Oracles;
+use crate::alarms::options::require_leak_checker;
+
+#[derive(Default)]
+pub(crate) struct FailureRules {
+    /// Its `fail_on` and `leaks` are the rules.
+    pub environment: Environment,
+    accepted: Known,
+    /// They were typed, and not taken from the campaign.
+    are_given: bool,
+}
+
+impl FailureRules {
+    pub(crate) fn given(environment: Environment) -> Option<Self> {
+        (environment.leaks || !environment.fail_on.is_empty()).then(|| Self {
+            environment,
+            are_given: true,
+            ..Self::default()
+        })
+    }
+
+    /// What the campaign has raised is no change.
+    pub(super) fn of(campaign: &Campaign) -> Self {
+        let accepted = Known::of(campaign.progress().alarms());
+        Self { environment: campaign.environment().clone(), accepted, are_given: false }
+    }
+}
+
+/// For one tracer.
+pub(super) struct FailureSearch<'a> {
+    rules: &'a FailureRules,
+    oracles: Oracles,
+    ways: Vec<Way>,
+    accepted: Vec<AlarmId>,
+}
+
+impl<'a> FailureSearch<'a> {
+    pub(super) fn new(rules: &'a FailureRules, tracer: &Tracer) -> Result<Self> {
+        let environment = &rules.environment;
+        if rules.are_given {
+            require_leak_checker(environment, tracer.checks_heap())?;
+        }
+        let complaints = (!environment.fail_on.is_empty()).then_some(Way::Ordinary);
+        let leaks = (environment.leaks && tracer.checks_heap()).then_some(Way::Checked(Checker::Leaks));
+        let (oracles, ways) =
+            (Oracles::new(tracer, environment, Mapped::default())?, complaints.into_iter().chain(leaks).collect());
+        Ok(Self { rules, oracles, ways, accepted: Vec::new() })
+    }
+
+    /// The summary of the test's first failure.
+    pub(super) fn run(&mut self, tracer: &mut Tracer, test: &SystemTest, limit: Duration) -> Result<Option<String>> {
+        for &way in &self.ways {
+            loop {
+                let passes = |seen: &Symptom| {
+                    !matches!(seen.failure, Failure::Complaint | Failure::Memory(_)) || self.accepted.contains(&seen.id)
+                };
+                let Some(finding) = self.oracles.observe(tracer, test, way, limit, &passes)?.finding else { break };
+                let alarm = self.oracles.as_alarm(&finding.symptom, test);
+                if !self.rules.accepted.accepts(&alarm) {
+                    return Ok(Some(alarm.symptom.summary()));
+                }
+                self.accepted.push(finding.symptom.id);
+            }
+        }
+        Ok(None)
+    }
+}
