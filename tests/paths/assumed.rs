@@ -28,6 +28,7 @@ fn variables_that_are_read_before_they_are_written() {
         ("written_first", 0, &[]),
         ("thread_local_", 0, &["thread-local"]),
         ("of_library", 0, &["`optind`"]),
+        ("of_library -- -static", 0, &["`optind`"]),
     ]);
 }
 
@@ -62,6 +63,11 @@ fn memory_that_is_allocated_or_not_initialised() {
         ("fresh_block", 0, &["no allocation fails", "assumed.c:41 has one fixed value"]),
         ("unset", 0, &["assumed.c:42 has one fixed value"]),
         ("padded", 0, &[]),
+        ("copied --string text=3", 0, &[]),
+        ("copied_by_hand --string text=3", 0, &[]),
+        ("duplicated --string text=2", 0, &["no allocation fails"]),
+        ("printed", 0, &[]),
+        ("unterminated --string text=3", 0, &["uninitialised"]),
         ("reads_out --out result", 0, &["`result` starts as zeros"]),
         ("fills_out --out result", 0, &[]),
     ]);

@@ -13,8 +13,9 @@ const MAX_NOTED: usize = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reliance {
-    /// The instruction at `at` has read an unwritten byte. For a summary, that is where the machine was when asked.
-    Unwritten { at: u64, address: u64 },
+    /// The instruction at `at` has read an unwritten byte in an access of `size` bytes. For a summary or a driver the
+    /// size is 0, and `at` is where the machine was when it was asked.
+    Unwritten { at: u64, address: u64, size: u8 },
     /// It has accessed memory at an index that depends on variables, and outside every declared object.
     Unbounded { at: u64, address: u64 },
     /// The address of the declared object that starts here was masked or divided.
@@ -57,21 +58,21 @@ impl Machine<'_> {
 
     /// What was noted since the last call.
     pub fn take_reliances(&mut self) -> Vec<Reliance> {
-        self.attribute_unwritten_reads(self.rip());
+        self.attribute_unwritten_reads(self.rip(), 0);
         std::mem::take(&mut self.log.reliances)
     }
 
     /// After the instruction at `at` has accessed `bytes`. Those are noted once, so that later reads are quick.
     pub(crate) fn note_unwritten_access(&mut self, at: u64, bytes: Range<u64>) {
         if !self.memory.unwritten_reads.is_empty() {
-            self.attribute_unwritten_reads(at);
+            self.attribute_unwritten_reads(at, (bytes.end - bytes.start) as u8);
             self.memory.set_unwritten(bytes, false);
         }
     }
 
-    fn attribute_unwritten_reads(&mut self, at: u64) {
+    fn attribute_unwritten_reads(&mut self, at: u64, size: u8) {
         for address in std::mem::take(&mut self.memory.unwritten_reads) {
-            self.note(Reliance::Unwritten { at, address });
+            self.note(Reliance::Unwritten { at, address, size });
         }
     }
 

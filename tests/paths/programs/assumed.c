@@ -60,3 +60,9 @@ int dispatch(int i) {
 int bus_read(unsigned char *buffer, int count);
 int reads_two(void) { unsigned char bytes[2] = {0}; bus_read(bytes, 2); if (bytes[1] == 7) return 1; return 0; }
 int reads_one(void) { unsigned char byte; bus_read(&byte, 1); if (byte == 7) return 1; return 0; }
+
+int copied(const char *text) { char own[16]; strcpy(own, text); return strlen(own); }
+int copied_by_hand(const char *text) { char own[16], *to = own; while ((*to++ = *text++)) {} return strlen(own); }
+int duplicated(const char *text) { return strlen(strdup(text)); }
+int printed(int x) { char own[16]; snprintf(own, sizeof own, "%d", x & 1); return strlen(own); }
+int unterminated(const char *text) { char own[16]; memcpy(own, text, 2); return strlen(own); }

@@ -96,7 +96,7 @@ impl Call<'_, '_> {
         limit: u64,
         end: impl Fn(&[u8]) -> Option<usize>,
     ) -> Summary<Text> {
-        let (mut bytes, mut ended) = (Vec::new(), false);
+        let (mut bytes, mut ended, mut met_unwritten) = (Vec::new(), false, false);
         while !ended && (bytes.len() as u64) < limit {
             let done = bytes.len();
             if done as u64 >= MAX_TEXT {
@@ -105,11 +105,17 @@ impl Call<'_, '_> {
             let next = address.wrapping_add(done as u64);
             let stretch = (PAGE_SIZE - next as usize % PAGE_SIZE).min(done.max(32)) as u64;
             bytes.resize(done + stretch.min(limit - done as u64) as usize, 0);
-            self.machine.read_bytes(next, &mut bytes[done..])?;
+            let (read, is_unwritten) = self.machine.unnoted(|machine| machine.read_bytes(next, &mut bytes[done..]));
+            read?;
+            met_unwritten |= is_unwritten;
             if let Some(end) = end(&bytes[done..]) {
                 bytes.truncate(done + end);
                 ended = true;
             }
+        }
+        // The stretches reach past the end, and only the text itself counts as read.
+        if met_unwritten {
+            self.machine.read_bytes(address, &mut vec![0; bytes.len() + usize::from(ended)])?;
         }
         self.charge(bytes.len() as u64);
         let symbolic = self.machine.is_symbolic(address..address + bytes.len() as u64 + u64::from(ended));

@@ -132,17 +132,16 @@ impl Walker<'_> {
 
     fn key(&mut self, reliance: Reliance) -> Option<Key> {
         match reliance {
-            Reliance::Unwritten { at, address } => match self.assumptions.globals.holding(address) {
+            Reliance::Unwritten { at, address, size } => match self.assumptions.globals.holding(address) {
                 Some(index) => {
-                    // The C library keeps its own there too.
-                    let is_thread_local = self.assumptions.globals.all[index].assumption == Assumption::ThreadLocals;
-                    (!is_thread_local || self.placement.is_described(at)).then_some(Key::Global(index))
+                    let counts = !self.assumptions.globals.all[index].may_be_of_libc || self.placement.is_described(at);
+                    counts.then_some(Key::Global(index))
                 }
                 None if arena::OBJECTS.contains(&address) => {
                     let object = self.machine.object_at(address).filter(|_| !self.state.judging)?.start;
                     Some(Key::Out { object })
                 }
-                None if self.state.heap.is_zeroed(address) => None,
+                None if self.state.heap.is_zeroed(address) || self.is_read_ahead(at, address, size) => None,
                 None => Some(Key::Uninitialised { offset: self.user_offset(at) }),
             },
             Reliance::Unbounded { at, address } => {
@@ -151,6 +150,21 @@ impl Walker<'_> {
             }
             _ => Some(Key::Address(reliance)),
         }
+    }
+
+    /// Whether a string function has only looked at a byte that cannot change its result.
+    fn is_read_ahead(&mut self, at: u64, address: u64, size: u8) -> bool {
+        if size > 0 {
+            // The C library's own code reads whole words.
+            return size >= 8 && !self.placement.is_described(at);
+        }
+        // A summary merges what it copies with what was there, and scans on past a NUL that is an input.
+        let before = self.machine.unnoted(|machine| machine.read(address.wrapping_sub(1), 1)).0;
+        let is_nul = before.ok().filter(|byte| byte.is_symbolic()).map(|byte| {
+            let byte = self.machine.expr(byte, 8);
+            self.machine.exprs_mut().is_zero(byte)
+        });
+        !self.machine.is_untouched(address..address + 1) || is_nul.is_some_and(|it| self.machine.path().contains(&it))
     }
 
     fn assumption(&mut self, key: Key) -> Option<Assumption> {

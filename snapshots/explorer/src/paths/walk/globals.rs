@@ -15,6 +15,8 @@ pub(super) struct Global {
     pub(super) bytes: Range<u64>,
     /// What a read of it assumes.
     pub(super) assumption: Assumption,
+    /// It may be the C library's own, and then counts only if the user's code reads it.
+    pub(super) may_be_of_libc: bool,
 }
 
 pub(super) struct Globals {
@@ -41,7 +43,7 @@ impl Globals {
             }
             let value = number(types.get(ty), &context.read(start, (bytes.end - start).min(8) as usize));
             let can_be_input = can_be_input && !types.is_const(ty);
-            globals.add(bytes, Assumption::Variable { name: name.into(), value, can_be_input });
+            globals.add(bytes, Assumption::Variable { name: name.into(), value, can_be_input }, false);
         };
         for variable in declarations.variables.iter().filter(|it| !inputs.contains(&(placement.bias + it.offset))) {
             add_typed(placement.bias + variable.offset, &variable.name, variable.ty, true);
@@ -51,27 +53,28 @@ impl Globals {
                 add_typed(import.address, &external.name, external.ty, false);
             }
         }
-        // Those of files without debug information. In a static program, most would be the C library's own.
-        let mut symbols: Vec<_> = image.symbols().filter(|_| context.modules.len() > 1).collect();
+        // Those of files without debug information.
+        let is_static = context.modules.len() == 1;
+        let mut symbols: Vec<_> = image.symbols().collect();
         symbols.sort_by_key(|(name, _)| (name.starts_with('_'), *name));
         for (name, symbol) in symbols {
             let start = placement.bias + symbol.offset;
             if is_writable(start) && !STREAMS.contains(&name) && declarations.variable_at(symbol.offset).is_none() {
                 let assumption = Assumption::Variable { name: name.into(), value: None, can_be_input: false };
-                globals.add(start..start.saturating_add(symbol.size), assumption);
+                globals.add(start..start.saturating_add(symbol.size), assumption, is_static);
             }
         }
         for module in context.modules.iter().filter(|module| module.covered && module.id != placement.id) {
             for region in
                 context.regions.iter().filter(|it| it.writable && (module.start..module.end).contains(&it.start))
             {
-                globals.add_around(region.start..region.end, &Assumption::LibraryVariables);
+                globals.add_around(region.start..region.end, &Assumption::LibraryVariables, false);
             }
         }
         // They lie just below the thread pointer.
         let thread = context.registers.fs_base;
         if let Some(region) = context.region(thread).filter(|_| image.has_thread_locals()) {
-            globals.add_around(region.start..thread, &Assumption::ThreadLocals);
+            globals.add_around(region.start..thread, &Assumption::ThreadLocals, true);
         }
         globals
     }
@@ -83,21 +86,21 @@ impl Globals {
     }
 
     /// Unless some of its bytes have a name already.
-    fn add(&mut self, bytes: Range<u64>, assumption: Assumption) {
+    fn add(&mut self, bytes: Range<u64>, assumption: Assumption, may_be_of_libc: bool) {
         let index = self.all.partition_point(|global| global.bytes.end <= bytes.start);
         if !bytes.is_empty() && self.all.get(index).is_none_or(|next| bytes.end <= next.bytes.start) {
-            self.all.insert(index, Global { bytes, assumption });
+            self.all.insert(index, Global { bytes, assumption, may_be_of_libc });
         }
     }
 
     /// Adds the parts of `bytes` that have no name yet.
-    fn add_around(&mut self, mut bytes: Range<u64>, assumption: &Assumption) {
+    fn add_around(&mut self, mut bytes: Range<u64>, assumption: &Assumption, may_be_of_libc: bool) {
         let named = self.all.iter().map(|global| global.bytes.clone());
         for named in named.filter(|it| it.start < bytes.end && bytes.start < it.end).collect::<Vec<_>>() {
-            self.add(bytes.start..named.start, assumption.clone());
+            self.add(bytes.start..named.start, assumption.clone(), may_be_of_libc);
             bytes.start = named.end;
         }
-        self.add(bytes, assumption.clone());
+        self.add(bytes, assumption.clone(), may_be_of_libc);
     }
 }
 
