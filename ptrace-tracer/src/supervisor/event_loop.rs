@@ -73,6 +73,7 @@ pub(crate) fn supervise(
         idleness: Idleness::default(),
         prefix: Prefix::default(),
         stdin_pipe,
+        awaits_exec: matches!(origin, Origin::Exec),
         root_ending: None,
         final_stack: None,
     };

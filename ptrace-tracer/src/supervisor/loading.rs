@@ -19,6 +19,7 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
         run.tracee.tree.remove(former);
     }
     *run.tracee.tree.task(tid) = Task::new(tid, tid);
+    run.awaits_exec = false;
 
     let stack = InitialStack::read(tid, tid.registers()?.rsp)?;
     stack.hide_vdso(tid);

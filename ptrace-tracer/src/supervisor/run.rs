@@ -40,6 +40,8 @@ pub(super) struct Run<'a> {
     pub idleness: Idleness,
     pub prefix: Prefix,
     pub stdin_pipe: Option<StdinPipe<'a>>,
+    /// The first process is still a copy of ours.
+    pub awaits_exec: bool,
     /// How the first process has ended, while others go on.
     pub root_ending: Option<Ending>,
     /// Where the run was when a signal or a limit ended it.

@@ -41,6 +41,8 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
             None => {}
         }
     }
+    // Until then its memory is ours, which a large corpus makes larger than the cap.
+    let resident_bytes = if run.awaits_exec { 0 } else { resident_bytes };
     run.recording.growth.note(run.tracee.tree.processes.iter().map(|process| process.id), resident_bytes);
     if resident_bytes > caps::MEMORY_BYTES {
         halt(run, busy);
