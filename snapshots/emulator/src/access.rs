@@ -86,6 +86,11 @@ impl Machine<'_> {
         self.memory.map(range, None);
     }
 
+    /// A run that needs more of the program's memory than this ends as unsupported.
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.memory.max_frames = bytes / spandrel_context::PAGE_SIZE;
+    }
+
     /// The addresses of all pages that any run has read, written or executed, sorted.
     pub fn touched_pages(&self) -> Vec<u64> {
         self.memory.touched_pages()

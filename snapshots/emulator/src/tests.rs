@@ -131,3 +131,32 @@ fn avx_512_is_refused_by_name() {
     assert!(matches!(machine.run(BUDGET), Stop::Unsupported { at: CODE, what: Unsupported::Instruction(_) }));
     assert_eq!(machine.take_tally().iter().collect::<Vec<_>>(), [("unknown instruction vpaddd", 1)]);
 }
+
+#[test]
+fn a_run_that_touches_page_after_page_ends_at_the_limit_on_memory() {
+    const IMAGE: u64 = 1 << 30;
+    // again: mov [rdi], al; add rdi, 4096; dec ecx; jnz again; ret
+    let code = [0x88, 0x07, 0x48, 0x81, 0xc7, 0x00, 0x10, 0x00, 0x00, 0xff, 0xc9, 0x75, 0xf3, 0xc3];
+    let stop_after = |rows: u64, is_symbolic: bool| {
+        let mut context = context(&code, &[(Gpr::Rdi, IMAGE), (Gpr::Rcx, rows)]);
+        context.regions.push(Region {
+            start: IMAGE,
+            end: 2 * IMAGE,
+            readable: true,
+            writable: true,
+            executable: false,
+        });
+        let mut machine = Machine::new(&context);
+        machine.limit_memory(100 * PAGE_SIZE);
+        if is_symbolic {
+            let variable = machine.exprs_mut().new_var(8);
+            let colour = machine.exprs().var(variable);
+            let colour = machine.word(colour);
+            machine.set_register(Gpr::Rax, colour);
+        }
+        machine.run(BUDGET)
+    };
+    let too_much = Stop::Unsupported { at: CODE, what: Unsupported::TooMuch("memory") };
+    assert_eq!([stop_after(90, false), stop_after(110, false)], [Stop::Returned, too_much.clone()]);
+    assert_eq!([stop_after(10, true), stop_after(30, true)], [Stop::Returned, too_much]);
+}

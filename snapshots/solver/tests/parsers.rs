@@ -141,3 +141,26 @@ fn z3_keeps_to_its_limit() {
     let solution = Solver::new().solve(&input.exprs, &[], goal, &input.hint, Budget::QUICK);
     assert_eq!((solution.answer, solution.layer), (Answer::Unknown, Layer::Z3));
 }
+
+/// As in a decoder, each condition looks up a state that all the bytes before it have made.
+#[test]
+fn a_long_chain_of_lookups_has_a_bounded_cost_and_transcript() {
+    let mut exprs = Exprs::new();
+    let table: Vec<u8> = (0..=255u8).map(|index| index.wrapping_mul(167).wrapping_add(13)).collect();
+    let (table, mut state, mut path) = (exprs.table(&table, 1), exprs.constant(0, 8), Vec::new());
+    let variables: Vec<_> = (0..600).map(|_| exprs.new_var(8)).collect();
+    let hint = Model::from(vec![0; variables.len()]);
+    for variable in variables {
+        let mixed = exprs.binary(Op::Xor, state, exprs.var(variable));
+        let index = exprs.zext(mixed, 64);
+        state = exprs.select(table, index);
+        path.push(exprs.binary_const(Op::Eq, state, exprs.eval(state, &hint)));
+    }
+    let (last, mut solver) = (path.pop().unwrap(), Solver::new());
+    let goal = exprs.not(last);
+    assert!(solver.take_in(&exprs, &path[..10], 100_000));
+    assert!(!solver.take_in(&exprs, &path, 100_000));
+    let solution = solver.solve(&exprs, &path, goal, &hint, Budget { steps: 30_000, z3: 0 });
+    let (text, _) = solver.transcript(&exprs, &path, goal, &solution);
+    assert!(text.starts_with("; this query is longer"), "{} bytes", text.len());
+}

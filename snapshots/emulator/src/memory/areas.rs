@@ -114,7 +114,7 @@ impl Memory<'_> {
         }
         let removed = self.remove_frames(&range);
         let forgotten = self.log.save_areas(&self.areas, range.clone(), removed);
-        self.spare_frames.extend(forgotten);
+        self.release_frames(forgotten);
         let (areas, inside) = self.areas.isolate(&range);
         let fresh = protection.map(|protection| Area { start: range.start, end: range.end, protection, carved: false });
         areas.splice(inside, fresh);

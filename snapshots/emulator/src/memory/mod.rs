@@ -24,6 +24,8 @@ const LINE: usize = 64;
 const LINES: usize = PAGE_SIZE / LINE;
 /// 512 MiB of touched memory.
 const MAX_FRAMES: usize = 1 << 17;
+/// The cells of a page that holds symbolic bytes take as much room as this many frames.
+const FRAMES_PER_SHADOW: usize = PAGE_SIZE * size_of::<Cell>() / size_of::<Frame>();
 const RECENT_PAGES: usize = 1024;
 
 /// A symbolic byte: one byte of an expression. The concrete byte beside it may be stale.
@@ -77,6 +79,9 @@ pub(crate) struct Memory<'a> {
     areas: Areas,
     frames: Vec<Frame>,
     spare_frames: Vec<usize>,
+    /// How many frames have cells.
+    shadows: usize,
+    pub(crate) max_frames: usize,
     /// By page number.
     table: HashMap<u64, usize, FxBuildHasher>,
     touched: HashSet<u64, FxBuildHasher>,
@@ -117,6 +122,8 @@ impl<'a> Memory<'a> {
             areas: Areas::new(context),
             frames: Vec::new(),
             spare_frames: Vec::new(),
+            shadows: 0,
+            max_frames: MAX_FRAMES,
             table: HashMap::default(),
             touched: HashSet::default(),
             readable: Box::new([NO_PAGE; RECENT_PAGES]),
@@ -163,6 +170,7 @@ impl<'a> Memory<'a> {
         let Some((expr, count)) = symbolic else { return Ok(()) };
         for (start, piece) in pieces(address, count.into()) {
             let frame = self.frame_to_write(start)?;
+            self.shadows += usize::from(self.frames[frame].cells.is_empty());
             let frame = self.frame_to_mark(frame);
             let first = start as usize % PAGE_SIZE;
             frame.cells.resize(PAGE_SIZE, Cell { expr, byte: 0 });
@@ -242,6 +250,13 @@ impl<'a> Memory<'a> {
         pages
     }
 
+    fn release_frames(&mut self, frames: Vec<usize>) {
+        for &frame in &frames {
+            self.shadows -= usize::from(!std::mem::take(&mut self.frames[frame].cells).is_empty());
+        }
+        self.spare_frames.extend(frames);
+    }
+
     /// In no particular order.
     fn frames_in(&self, range: &Range<u64>) -> smallvec::SmallVec<[usize; 4]> {
         let pages = range.start / PAGE..range.end.div_ceil(PAGE);
@@ -301,7 +316,7 @@ impl<'a> Memory<'a> {
         if let Some(&frame) = self.table.get(&page) {
             return Ok(frame);
         }
-        if self.spare_frames.is_empty() && self.frames.len() == MAX_FRAMES {
+        if self.frames.len() - self.spare_frames.len() + self.shadows * FRAMES_PER_SHADOW >= self.max_frames {
             self.exhausted = true;
             return Err(AccessError { address });
         }

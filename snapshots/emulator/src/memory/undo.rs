@@ -85,7 +85,7 @@ impl Memory<'_> {
                 }
                 Entry::Areas { areas, range, removed } => {
                     let newer = self.remove_frames(&range);
-                    self.spare_frames.extend(newer);
+                    self.release_frames(newer);
                     self.table.extend(removed.into_iter().map(|frame| (self.frames[frame].page, frame)));
                     self.areas = areas;
                 }

@@ -30,6 +30,8 @@ pub(crate) use variables::{Number, Variables};
 
 /// A part is never grown past this, unless it was longer to begin with.
 pub(crate) const MAX_GROWN_BYTES: usize = 16 << 10;
+/// Every worker has a machine, and a loop that touches each row of an image gets through pages faster than budgets see.
+const MAX_MEMORY_BYTES: usize = 96 << 20;
 /// The work of translating an instruction, which a machine does once.
 const TRANSLATION_WORK: u64 = 20;
 
@@ -70,6 +72,7 @@ impl<'a> Unit<'a> {
     pub(crate) fn new(context: &'a Context, request: &Request<'a>, limit: u64, random: &mut Random) -> Self {
         let (test, exact) = (request.test, matches!(request.mapping, Mapping::Exact));
         let mut machine = Machine::new(context);
+        machine.limit_memory(MAX_MEMORY_BYTES);
         let mut summaries = Summaries::install(&mut machine, Precision::Guided);
         machine.map(install::SCRATCH);
         provide_files(&mut machine, test);
