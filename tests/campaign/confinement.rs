@@ -101,7 +101,9 @@ fn a_bug_beside_a_denial_is_an_alarm_whose_script_waits_to_be_told() {
 
 #[test]
 fn a_file_that_is_opened_by_a_fixed_name_is_copied_in() {
-    let scene = scene(r#"show(".hidden"); fscanf(fopen("app.conf", "r"), "%998s", line); return show(line);"#);
+    let scene = scene(
+        r#"show(".hidden"); show("no\xfftext"); fscanf(fopen("app.conf", "r"), "%998s", line); return show(line);"#,
+    );
     scene.write("app.conf", "rules.txt");
     scene.write("rules.txt", "wanted");
     scene.write(".hidden", "hunter2");

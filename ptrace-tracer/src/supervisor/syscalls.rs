@@ -64,7 +64,6 @@ pub(super) fn on_syscall(run: &mut Run, tid: Tid) -> io::Result<Next> {
         return if tid.is_entering_syscall()? { on_entry(run, Call::new(tid, &registers)) } else { Ok(Next::Go) };
     };
     run.tracee.tree.task(tid).is_spawning = false;
-    call.release_buffers();
     let original = registers.rax as i64;
     let mut result = original;
     if call.is_amended && locks::is_operation(&call) {
@@ -79,6 +78,8 @@ pub(super) fn on_syscall(run: &mut Run, tid: Tid) -> io::Result<Next> {
         }
         note_result(run, &call, result);
     }
+    // Until here the paths that the kernel got may be needed.
+    call.release_buffers();
     if result != original || call.passed != call.arguments {
         registers.rax = result as u64;
         set_arguments(&mut registers, call.arguments);

@@ -194,6 +194,8 @@ static void moves(void) {
     assert(mkdir("a", 0700) == 0 && mkdir("b", 0700) == 0 && creat("a/file", 0600) >= 0);
     assert(rename("a/file", "moved") == 0 && link("moved", "b/linked") == 0 && rename("b/", "a/b") == 0);
     assert(renameat2(AT_FDCWD, "moved", open("a", O_RDONLY), "b/linked", RENAME_NOREPLACE) < 0 && errno == EEXIST);
+    char whole[256];
+    assert(rename("moved", strcat(getcwd(whole, 200), "/a/far")) == 0 && rename(whole, "moved") == 0);
     assert(access("a/b/linked", F_OK) == 0 && access("a/file", F_OK) < 0);
 }
 

@@ -6,14 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use spandrel_core::events::{Environment, Expected, Origin, Stability};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Vary};
 use spandrel_ptrace_tracer::{FileFinder, FileUse, Setup};
 
 use super::inspect::in_child;
-use super::{bytes_of, setup_of};
+use super::{bytes_of, path_of, setup_of};
 use spandrel_workers::stop_is_pending;
 
 /// Later seeds are not looked at.
@@ -39,7 +38,7 @@ impl Author {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(crate) struct Reads {
     /// The code that the first test loads. A tracer that is given that test finds it for itself.
     pub code: BTreeSet<PathBuf>,
@@ -56,11 +55,15 @@ impl Reads {
         tests: impl IntoIterator<Item = (&'a SystemTest, Author)>,
         timeout: Duration,
     ) -> Result<Self> {
-        in_child(|| {
+        let sets = in_child(|| {
             let mut reads = Self::default();
             let _ = reads.find(setup, tests.into_iter().take(MAX_SEEDS), timeout);
-            Ok(reads)
-        })
+            // A path would travel as text, which not every path is.
+            Ok([reads.code, reads.files, reads.listed, reads.missing]
+                .map(|paths| Vec::from_iter(paths.into_iter().map(bytes_of))))
+        })?;
+        let [code, files, listed, missing] = sets.map(|paths| paths.iter().map(|path| path_of(path).into()).collect());
+        Ok(Self { code, files, listed, missing })
     }
 
     fn find<'a>(
