@@ -23,11 +23,15 @@ fn callers_make_no_second_alarm_and_helpers_hide_none() {
     for level in ["-O0", "-O2"] {
         let scene = Scene::new();
         scene.compile("callers.c", &format!("{level} -g -w -fno-stack-protector"));
-        let mut found = summaries(&alarms_of(&scene, "out", "diaxy1234st", "").exits(1));
+        let mut found = summaries(&alarms_of(&scene, "out", "diaxy1234stf", "").exits(1));
         found.iter_mut().for_each(|summary| summary.truncate(summary.find('.').unwrap_or(summary.len())));
         let aborts = ["asserts", "die", "die", "require", "require"].map(|name| format!("SIGABRT in {name}"));
         let faults = ["smash", "smash_too", "store", "twice", "twice"].map(|name| format!("SIGSEGV in {name}"));
-        assert_eq!(found, [&aborts[..], &["SIGFPE in divide".into()], &faults].concat(), "{level}");
+        assert_eq!(
+            found,
+            [&aborts[..], &["SIGFPE in divide".into()], &faults, &["use after free (read) in dangles".into()]].concat(),
+            "{level}"
+        );
     }
 }
 

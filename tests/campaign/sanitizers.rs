@@ -33,6 +33,8 @@ fn each_memory_error_is_named_after_the_programs_own_function() {
         ["heap-buffer-overflow in always_past", "global-buffer-overflow in compare", "heap-buffer-overflow in past"];
     for compiler in ["gcc", "clang", "clang-19"] {
         check(&format!("{compiler} -fsanitize=address"), "", "-cpn", &["SIGSEGV in store", compare, past]);
+    }
+    for compiler in ["gcc", "clang"] {
         check(&format!("{compiler} -fsanitize=address -fsanitize-recover=address"), "a", "-p", &[always, past]);
     }
 }

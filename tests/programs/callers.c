@@ -52,6 +52,20 @@ FUNCTION void requires(int bug) {
     sink = 5;
 }
 
+FUNCTION volatile char *dangling(void) {
+    char *block = malloc(8);
+    free(block);
+    sink = 9;
+    return block;
+}
+
+FUNCTION void dangles(int way) {
+    volatile char *block = dangling();
+    if (way == 'a') sink = block[0];
+    if (way == 'b') sink = block[1] + 1;
+    if (way == 'c') sink = block[2] + 2;
+}
+
 /* The return address becomes one at which nothing is mapped, one of data, or none that a processor takes. */
 #define SMASH(name)                                                                            \
     FUNCTION void name(int way) {                                                              \
@@ -65,6 +79,7 @@ INLINED void reach(int way, int bug) {
     if (bug == 'd') divide();
     if (bug == 'i') store();
     if (bug == 'a') asserts();
+    if (bug == 'f') dangles(way);
     if (bug == 's') smash(way);
     if (bug == 't') smash_too(way);
     twice(bug), dies(bug), dies_too(bug), requires(bug);

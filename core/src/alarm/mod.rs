@@ -175,7 +175,7 @@ impl Symptom {
         Symptom { id, site: id, culprit, ..self }
     }
 
-    /// With an id that is the same for every copy that the compiler has made of the code at `source`.
+    /// With an id that all failures with this `source` share, such as the copies that the compiler has made of a statement.
     pub fn at_source(self, source: &str) -> Symptom {
         Symptom { id: AlarmId::of(self.key().then_bytes(source.as_bytes())), ..self }
     }

@@ -174,6 +174,10 @@ pub(crate) fn processor_time(process: Tid) -> Option<Duration> {
     Some(ClockId::pid_cpu_clock_id(Pid::from_raw(process.0)).ok()?.now().ok()?.into())
 }
 
+pub(crate) fn thread_processor_time(thread: Tid) -> Option<Duration> {
+    fs::read_to_string(thread.proc_path("schedstat")).ok()?.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+}
+
 pub(crate) fn own_processor_time() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }

@@ -62,6 +62,10 @@ impl Budget {
         }
     }
 
+    pub(super) fn charged(&self) -> Duration {
+        self.charged
+    }
+
     pub(super) fn extend_once(&mut self, time: Duration) {
         if !std::mem::replace(&mut self.is_extended, true) {
             self.excuse(time);

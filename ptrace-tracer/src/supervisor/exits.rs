@@ -15,7 +15,8 @@ use crate::{
 pub(super) fn exit_group(run: &mut Run, call: &Call) -> Reply {
     run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, 0));
     run.with_heap(call.tid, |heap, task| heap.count_blocks(task));
-    if let Some(ending) = handlers::failure_in_hand(run, call.tid) {
+    if let Some(ending) = handlers::failure_in_hand(run, call.tid).or_else(|| handlers::hang_cut_off_by(run, call.tid))
+    {
         return Reply::End(ending);
     }
     match run.spec.purpose {

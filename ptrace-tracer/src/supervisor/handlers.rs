@@ -1,7 +1,7 @@
 //! A handler that ends the process does not undo the fault, or the hang, that called it.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
-use std::io;
+use std::{io, time::Duration};
 
 use libc::*;
 use spandrel_core::outcome::{Ending, Stack};
@@ -9,11 +9,14 @@ use spandrel_image::Position;
 
 use super::run::Run;
 use crate::{
-    kernel::{Registers, Tid},
+    kernel::{Registers, Tid, procfs},
     process_tree::Interruption,
 };
 
 const REMEMBERED: usize = 8;
+/// A watchdog has let a run work for at least this long, and has itself used at most one part in this many of that.
+const WATCHED_TIME: Duration = Duration::from_millis(200);
+const WATCHDOG_SHARE: u32 = 20;
 
 pub(super) fn note_fault(run: &mut Run, tid: Tid, signal: i32, fault_address: Option<u64>) -> io::Result<()> {
     note(run, tid, &tid.registers()?, signal, Ending::Signalled { signal: signal as u8 }, fault_address);
@@ -61,4 +64,18 @@ pub(super) fn failure_in_hand(run: &mut Run, tid: Tid) -> Option<Ending> {
     run.final_stack = Some(Stack { fault_address: first.fault_address, ..stack });
     run.recording.by_own_timer = first.ending == Ending::TimedOut;
     Some(first.ending)
+}
+
+/// For a thread that is about to exit its process: a hang, if it has only slept while another is still at work.
+pub(super) fn hang_cut_off_by(run: &mut Run, tid: Tid) -> Option<Ending> {
+    let (process, worked) = (run.tracee.tree.task(tid).process, run.budget.charged());
+    if tid == process || worked < WATCHED_TIME || !run.idleness.has_waited_for_time(tid) {
+        return None;
+    }
+    procfs::thread_processor_time(tid).filter(|own| *own <= worked / WATCHDOG_SHARE)?;
+    let mut others = run.tracee.tree.tasks.iter().filter(|task| task.tid != tid && task.asleep.is_none());
+    let busy = others.find(|task| procfs::activity(task.tid).is_some_and(|activity| !activity.is_blocked))?.tid;
+    run.final_stack = run.tracee.tree.halt(busy).then(|| run.stack(busy).ok()).flatten();
+    run.recording.by_own_timer = true;
+    Some(Ending::TimedOut)
 }

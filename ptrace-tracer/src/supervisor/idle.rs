@@ -68,6 +68,10 @@ impl Idleness {
         self.sleeps >= FRUITLESS_SLEEPS
     }
 
+    pub(super) fn has_waited_for_time(&self, tid: Tid) -> bool {
+        self.limits.iter().any(|(waiter, limit)| *waiter == tid && *limit > TICK)
+    }
+
     pub(super) fn note_busy_tick(&mut self) {
         self.time /= 2;
     }

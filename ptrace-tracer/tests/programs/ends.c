@@ -11,13 +11,14 @@
 
 static char block[1 << 20];
 static jmp_buf recovery;
+static volatile long turns;
 
 __attribute__((noipa)) void fault(volatile int *pointer) {
     *pointer = 1;
 }
 
 __attribute__((noipa)) void spin(void) {
-    for (;;) {}
+    for (;;) turns++;
 }
 
 __attribute__((noipa)) int recurse(volatile int depth) {
@@ -26,6 +27,11 @@ __attribute__((noipa)) int recurse(volatile int depth) {
 
 static void *idle(void *nothing) {
     for (;;) pause();
+}
+
+static void *watch(void *nothing) {
+    while (turns < 2000000000) usleep(50000);
+    _exit(7);
 }
 
 static void leave(int signal) { _exit(7); }
@@ -55,6 +61,7 @@ int main(int count, char **arguments) {
     if (!strcmp(way, "lock")) pthread_create(&thread, NULL, idle, NULL), pthread_mutex_lock(&lock), pthread_mutex_lock(&lock);
     if (!strcmp(way, "block")) pipe(ends), read(ends[0], block, 1);
     if (!strcmp(way, "watchdog")) signal(SIGALRM, leave), ualarm(20000, 0), spin();
+    if (!strcmp(way, "watching thread")) pthread_create(&thread, NULL, watch, NULL), spin();
     if (!strcmp(way, "alarm")) ualarm(20000, 0), spin();
     if (!strcmp(way, "handle")) signal(SIGSEGV, leave), fault((int *)16);
     if (!strcmp(way, "handle aside")) handle_on_own_stack(give_up), fault((int *)16);

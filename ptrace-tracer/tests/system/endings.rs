@@ -70,6 +70,7 @@ fn a_handler_that_ends_the_process_hides_neither_a_fault_nor_a_hang() {
         ("handle by kill", fault),
         ("handle by waiting", fault),
         ("watchdog", (Ending::TimedOut, "spin")),
+        ("watching thread", (Ending::TimedOut, "spin")),
         ("alarm", (Ending::TimedOut, "spin")),
     ] {
         // On a loaded machine the timer may fire before the loop has begun.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use spandrel_core::alarm::{Checker, FailOn, Failure, Symptom, bare_name};
+use spandrel_core::alarm::{Checker, FailOn, Failure, Symptom, bare_name, is_bystander};
 use spandrel_core::events::Mapped;
 use spandrel_core::outcome::Frame;
 use spandrel_image::Roles;
@@ -106,6 +106,17 @@ impl Blame {
             Some(statement) => symptom.at_source(&statement),
             None => symptom,
         }
+    }
+
+    /// A dangling pointer is one bug wherever it is used, so it goes by how its block was freed. A destructor frees
+    /// for many, so its caller counts too.
+    pub(super) fn by_release(&self, symptom: Symptom, freed: &[Frame]) -> Symptom {
+        let own: Vec<&Frame> = freed.iter().filter(|frame| !is_bystander(frame)).collect();
+        if own.is_empty() || Act::of(&symptom) != Act::Faulting {
+            return symptom;
+        }
+        let telling = own.iter().take(self.helpers(Act::Freeing, &own) + 2);
+        symptom.at_source(&telling.map(|frame| format!("{}+{:#x} ", frame.module, frame.offset)).collect::<String>())
     }
 
     /// How many of the names that `--known` goes by tell this bug from others.

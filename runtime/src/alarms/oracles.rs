@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use spandrel_core::alarm::{Alarm, Checker, Failure, Symptom};
 use spandrel_core::events::{CheckRun, Environment, Mapped, Origin, TestIndex, Way};
 use spandrel_core::heap_error::{Allocation, Guard, HeapError};
-use spandrel_core::outcome::{Ending, Stack};
+use spandrel_core::outcome::{Ending, Frame, Stack};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Module, Run, Setup, Tracer};
@@ -190,6 +190,11 @@ impl Oracles {
     /// Under the id that its alarm has. That takes debug information, which is too slow to read for every run.
     fn identified(&self, symptom: &Symptom) -> Symptom {
         self.blame(symptom.failure).at_source(symptom.clone())
+    }
+
+    /// For an alarm's symptom, whose block was `freed` there, if it is a use after free.
+    pub(crate) fn by_release(&self, symptom: Symptom, freed: &[Frame]) -> Symptom {
+        self.blame(symptom.failure).by_release(symptom, freed)
     }
 
     /// Whether an alarm is of this bug, also if an earlier version gave it its id.

@@ -171,6 +171,7 @@ impl Triage<'_> {
         triaged.report.allocated = self.symbols(&symptom).lines(&allocated);
         triaged.report.freed = self.symbols(&symptom).lines(&freed);
         triaged.report.sanitizer = self.oracle_words(by_oracle);
+        triaged.symptom = triaged.symptom.map(|symptom| self.worker.oracles.by_release(symptom, &freed));
         Ok(triaged)
     }
 
