@@ -5,16 +5,12 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::format::v1::limits;
-use crate::partition::{Key, mix};
+use crate::format::v1::{chunks::first_chunk_length, limits};
+use crate::partition::Key;
 use crate::system_test::SystemTest;
 
 /// So much of each content stays in place.
 const HEAD_BYTES: usize = limits::DONOR_BYTES;
-const MIN_CHUNK_BYTES: usize = 1 << 10;
-const MAX_CHUNK_BYTES: usize = 32 << 10;
-/// A chunk ends where so many bits of a rolling hash are zero: after 4 KiB more on average.
-const BOUNDARY_BITS: u32 = 12;
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TestStore {
@@ -28,17 +24,6 @@ pub(crate) struct TestStore {
 
 fn contents(test: &mut SystemTest) -> impl Iterator<Item = &mut Vec<u8>> {
     [&mut test.stdin, &mut test.request].into_iter().chain(test.files.iter_mut().map(|file| &mut file.bytes))
-}
-
-/// It depends on the last 64 bytes alone, so the chunks after an insertion are the same as before.
-fn first_chunk_length(bytes: &[u8]) -> usize {
-    let mut hash = 0u64;
-    let ends_chunk = |(index, &byte): (usize, &u8)| {
-        hash = (hash << 1).wrapping_add(mix(u64::from(byte) + 1));
-        index >= MIN_CHUNK_BYTES && hash.leading_zeros() >= BOUNDARY_BITS
-    };
-    let longest = bytes.len().min(MAX_CHUNK_BYTES);
-    bytes[..longest].iter().enumerate().position(ends_chunk).unwrap_or(longest)
 }
 
 impl TestStore {

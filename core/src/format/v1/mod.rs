@@ -3,6 +3,7 @@
 //! The order of a type's fields and variants is its layout. What they mean is told at the live types.
 
 mod alarms;
+pub(crate) mod chunks;
 mod code;
 mod edits;
 pub mod grammar;

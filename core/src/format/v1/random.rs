@@ -1,7 +1,7 @@
 //! The one source of randomness. Journals name seeds rather than values, so this generator is part of the format.
 
 /// SplitMix64's finaliser.
-const fn mix(mut value: u64) -> u64 {
+pub(super) const fn mix(mut value: u64) -> u64 {
     value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     value ^ (value >> 31)
