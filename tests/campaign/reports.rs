@@ -192,7 +192,9 @@ int main() {
     };
     n += c == 'q' && getchar() == 'x'
         ? unused(n) : 2;
-    return n == 1;
+    if (c == 'z')
+        goto late;
+    return n == 1; late: if (getchar() == 'y') puts("late");
 }
 "#,
     );
@@ -212,6 +214,8 @@ int main() {
             let is_hit = |line| rows("DA:").find(|row| row.0 == line).expect("a count for the line").1 == "1";
             for (line, rest) in rows("BRDA:") {
                 assert_eq!(is_hit(line), !rest.ends_with('-'), "{level}, line {line}: {text}");
+                let is_taken = rows("BRDA:").any(|row| row.0 == line && row.1.ends_with(",1"));
+                assert_eq!(is_hit(line), is_taken, "{level}, line {line}: {text}");
             }
             for (start, _) in rows("FN:") {
                 let end = rows("FN:").map(|row| row.0).filter(|&next| next > start).min().unwrap_or(u32::MAX);

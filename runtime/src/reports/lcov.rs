@@ -86,10 +86,13 @@ fn add_module(code: &Code, module: &ModuleInfo, files: &mut BTreeMap<String, Sou
 }
 
 impl SourceFile {
-    /// lcov 2 takes a function to last until the next one starts, and to be hit exactly if one of those lines is.
+    /// lcov 2 refuses a line that is hit while no way of its jumps is, so those jumps are left out.
+    ///
+    /// It takes a function to last until the next one starts, and to be hit exactly if one of those lines is.
     /// That needs help only where one is written inside another, as a lambda is. One that would take hit lines from
     /// the function around it is left out.
     fn reconcile(&mut self) {
+        self.branches.retain(|line, jumps| !self.lines[line] || jumps.as_flattened().contains(&true));
         let mut starts: BTreeMap<u32, bool> = BTreeMap::new();
         for function in self.functions.values() {
             *starts.entry(function.first_line).or_default() |= function.is_hit;
