@@ -27,6 +27,10 @@ fn variables_that_are_read_before_they_are_written() {
         ("written_on_one_path", 0, &["`written`"]),
         ("written_first", 0, &[]),
         ("thread_local_", 0, &["thread-local"]),
+        ("old_error", 0, &["`errno`"]),
+        ("new_error", 0, &[]),
+        ("stream_error", 0, &["`ferror`"]),
+        ("first_token", 0, &[]),
         ("of_library", 0, &["`optind`"]),
         ("of_library -- -static", 0, &["`optind`"]),
     ]);
@@ -38,7 +42,10 @@ fn volatiles_and_devices() {
         ("read_twice --global status", 0, &["`status`, though volatile"]),
         ("written_then_read", 0, &["`status`, though volatile"]),
         ("member --array uart=1", 0, &["`uart`, though volatile"]),
-        ("device", 1, &["no device register"]),
+        ("device", 1, &["no device register", "volatile at"]),
+        ("by_macro --array p=1", 0, &["volatile at"]),
+        ("by_typedef --array p=1", 0, &["volatile at"]),
+        ("fenced --array p=1", 0, &[]),
     ]);
 }
 
@@ -62,6 +69,8 @@ fn memory_that_is_allocated_or_not_initialised() {
         ("allocates", 0, &["no allocation fails"]),
         ("fresh_block", 0, &["no allocation fails", "assumed.c:41 has one fixed value"]),
         ("unset", 0, &["assumed.c:42 has one fixed value"]),
+        ("variable_length --range i=0..0", 0, &[]),
+        ("variable_length --range i=1..1", 0, &["uninitialised"]),
         ("padded", 0, &[]),
         ("copied --string text=3", 0, &[]),
         ("copied_by_hand --string text=3", 0, &[]),
@@ -78,6 +87,14 @@ fn addresses_and_shapes() {
     check(&[
         ("alignment --array p=8", 0, &["alignment"]),
         ("alignment --depth 1", 0, &["alignment"]),
+        ("when_hot --array p=8", 0, &["alignment"]),
+        ("remainder_ --array p=8", 0, &["alignment"]),
+        ("low_byte --array p=8", 0, &["alignment"]),
+        ("shifted --array p=8", 0, &["alignment"]),
+        ("either --array p=8 --array q=8", 0, &["alignment", "alignment"]),
+        ("is_password --depth 1", 0, &["one fixed address"]),
+        ("distance --array p=8 --array q=8", 0, &["`p` lies below `q`"]),
+        ("is_at_end --array p=256", 0, &[]),
         ("null --array p=1", 0, &["`p` is not NULL"]),
         ("null --depth 1", 0, &[]),
         ("overlap --array to=1 --array from=1", 0, &["`to` lies below `from`"]),

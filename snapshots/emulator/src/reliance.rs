@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use spandrel_context::PAGE_SIZE;
+
 use crate::{
-    Machine, Word,
-    ir::{Flags, Kind, Op, Rare},
-    word::mask,
+    Machine,
+    ir::{Flags, Kind, Op, Rare, Slot},
 };
 
 /// A driver takes them often, and a loop repeats them.
@@ -18,12 +19,29 @@ pub enum Reliance {
     Unwritten { at: u64, address: u64, size: u8 },
     /// It has accessed memory at an index that depends on variables, and outside every declared object.
     Unbounded { at: u64, address: u64 },
-    /// The address of the declared object that starts here was masked or divided.
-    Alignment { object: u64 },
+    /// The address of the declared object that starts here was used as a number, or compared with one.
+    FixedAddress { object: u64 },
     /// It was compared with 0.
     NotNull { object: u64 },
-    /// It was compared with an address in another object.
+    /// It was compared with, or taken from, an address in another object.
     Apart { objects: [u64; 2] },
+}
+
+impl Op {
+    /// The slots in which an address would give the operation more than a place to point to.
+    pub(crate) fn revealing_slots(&self) -> impl Iterator<Item = Slot> {
+        use Rare::*;
+        let reveals = match self.kind {
+            Kind::Move => self.width < 32,
+            Kind::SignExtend => self.detail < 32,
+            Kind::Xor | Kind::Or => self.a != self.b,
+            Kind::Sub | Kind::And | Kind::Mul | Kind::Shl | Kind::Shr | Kind::Sar | Kind::Field => true,
+            Kind::Rare(RotateLeft | MulHigh | SignedMulHigh | Quotient | Remainder | TrailingZeros | Ones) => true,
+            Kind::SetFlags(Flags::Sub) => self.width == 64,
+            _ => false,
+        };
+        [self.a, self.b].into_iter().filter(move |&slot| reveals && slot != Slot::ZERO)
+    }
 }
 
 impl Machine<'_> {
@@ -51,7 +69,7 @@ impl Machine<'_> {
     }
 
     /// From now on, notes what covered code learns from the addresses of the declared objects in this range, and
-    /// each `Reliance::Unbounded`. Compiled code notes no use of an address, so a block is seen only until it is hot.
+    /// each `Reliance::Unbounded`. Call it before the first run, since compiled code holds the range.
     pub fn watch_addresses(&mut self, range: Range<u64>) {
         self.log.watched_addresses = range;
     }
@@ -76,42 +94,50 @@ impl Machine<'_> {
         }
     }
 
-    /// Operation `index` is about to work on `a` and `b`.
-    #[inline(always)]
-    pub(crate) fn note_address_use(&mut self, op: &Op, index: u32, a: u64, b: u64) {
-        if self.log.watched_addresses.contains(&a) {
-            self.classify_address_use(op, index, a, b.wrapping_add(op.imm) & mask(op.width));
+    /// Operation `index` is next.
+    #[inline(never)]
+    pub(crate) fn note_address_use(&mut self, ops: &[Op], index: usize) {
+        let op = &ops[index];
+        for slot in op.revealing_slots() {
+            let word = self.cpu.get(slot);
+            let address = match word.expr {
+                // An input byte may have been loaded over the low end of an address.
+                Some(_) if op.width < 32 || op.kind == Kind::SignExtend => continue,
+                // A choice among addresses, of which the model has taken NULL.
+                Some(expr) if word.bits == 0 => self.symbols.exprs.range(expr).1 as u64,
+                _ => word.bits,
+            };
+            if self.log.watched_addresses.contains(&address)
+                && self.code.origins[index].covered
+                && !is_partly_overwritten(&ops[..index], slot)
+                && let Some(reliance) = self.classify_address_use(op, slot, address)
+            {
+                self.note(reliance);
+            }
         }
     }
 
-    /// The same where `a` may be a choice among addresses, of which the model may have taken NULL.
-    #[inline]
-    pub(crate) fn note_symbolic_address_use(&mut self, op: &Op, index: u32, a: Word, b: u64) {
-        match a.expr {
-            _ if self.log.watched_addresses.is_empty() => {}
-            // An input byte may have been loaded over the low end of an address.
-            Some(_) if op.width < 32 => {}
-            Some(expr) if a.bits == 0 => self.note_address_use(op, index, self.symbols.exprs.range(expr).1 as u64, b),
-            _ => self.note_address_use(op, index, a.bits, b),
-        }
-    }
-
-    #[cold]
-    fn classify_address_use(&mut self, op: &Op, index: u32, address: u64, other: u64) {
+    fn classify_address_use(&self, op: &Op, slot: Slot, address: u64) -> Option<Reliance> {
         // A pointer may be just behind its object.
         let object_of = |address: u64| Some(self.objects.holding(address).or(self.objects.holding(address - 1))?.start);
-        let Some(object) = object_of(address).filter(|_| self.code.origins[index as usize].covered) else { return };
-        let reliance = match op.kind {
-            Kind::And | Kind::Rare(Rare::Remainder) => Reliance::Alignment { object },
-            Kind::SetFlags(Flags::Sub) if op.width < 64 => return,
-            Kind::SetFlags(Flags::Sub) if other == 0 && address == object => Reliance::NotNull { object },
-            Kind::SetFlags(Flags::Sub) if self.log.watched_addresses.contains(&other) => match object_of(other) {
-                Some(other) if other != object => Reliance::Apart { objects: [object.min(other), object.max(other)] },
-                _ => return,
-            },
-            _ => return,
-        };
-        self.note(reliance);
+        let object = object_of(address)?;
+        if !matches!(op.kind, Kind::Sub | Kind::SetFlags(_)) {
+            return Some(Reliance::FixedAddress { object });
+        }
+        let [a, b] = [op.a, op.b].map(|slot| self.cpu.bits[slot.index()]);
+        let other = if slot == op.a { b.wrapping_add(op.imm) } else { a };
+        if self.log.watched_addresses.contains(&other) {
+            let other = object_of(other).filter(|&other| other != object)?;
+            return Some(Reliance::Apart { objects: [object.min(other), object.max(other)] });
+        }
+        match op.kind {
+            // A step back within the object.
+            Kind::Sub if slot == op.a => None,
+            Kind::Sub => Some(Reliance::FixedAddress { object }),
+            _ if other == 0 => (address == object).then_some(Reliance::NotNull { object }),
+            // No object lies in the first page or the last.
+            _ => ((other as i64).unsigned_abs() >= PAGE_SIZE as u64).then_some(Reliance::FixedAddress { object }),
+        }
     }
 
     pub(crate) fn note_unbounded_access(&mut self, at: u64, address: u64) {
@@ -125,4 +151,11 @@ impl Machine<'_> {
             self.log.reliances.push(reliance);
         }
     }
+}
+
+/// Whether the block that `ops` end in has put something into a part of the slot, as `sete al` does. The rest may then
+/// be left over from an address.
+fn is_partly_overwritten(ops: &[Op], slot: Slot) -> bool {
+    let mut earlier = ops.iter().rev().take_while(|op| op.kind != Kind::Enter);
+    earlier.find(|op| op.dst == slot).is_some_and(|op| op.kind == Kind::Insert)
 }

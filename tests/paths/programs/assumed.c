@@ -66,3 +66,27 @@ int copied_by_hand(const char *text) { char own[16], *to = own; while ((*to++ = 
 int duplicated(const char *text) { return strlen(strdup(text)); }
 int printed(int x) { char own[16]; snprintf(own, sizeof own, "%d", x & 1); return strlen(own); }
 int unterminated(const char *text) { char own[16]; memcpy(own, text, 2); return strlen(own); }
+
+#include <errno.h>
+int old_error(void) { if (errno == EINTR) return 1; return 0; }
+int new_error(void) { errno = 0; if (errno == EINTR) return 1; return 0; }
+int stream_error(void) { if (ferror(stdout)) return 1; return 0; }
+int first_token(void) { char text[] = "a,b"; strtok(text, ","); if (strtok(NULL, ",")) return 1; return 0; }
+
+#define READ_ONCE(x) (*(const volatile __typeof__(x) *)&(x))
+typedef volatile int shared_int;
+int by_macro(int *p) { if (READ_ONCE(*p) != READ_ONCE(*p)) return 1; return 0; }
+static int changes(shared_int *p) { int first = *p; if (first != *p) return 1; return 0; }
+int by_typedef(int *p) { return changes(p); }
+int fenced(int *p) { __asm__ volatile("" : "+m"(*p)); return *p; }
+
+int when_hot(const uint8_t *p) { for (uintptr_t i = 0; i < 1000; i++) alignment((void *)i); return alignment(p); }
+int remainder_(const char *p) { if ((uintptr_t)p % 12 == 4) return 1; return 0; }
+int low_byte(const char *p) { if ((uint8_t)(uintptr_t)p & 1) return 1; return 0; }
+int shifted(const char *p) { if ((uintptr_t)p << 62) return 1; return 0; }
+int either(const char *p, const char *q) { if (((uintptr_t)p | (uintptr_t)q) & 3) return 1; return 0; }
+int is_password(const char *p) { if (p == password) return 1; return 0; }
+int distance(const char *p, const char *q) { if (q - p == 4) return 1; return 0; }
+int is_at_end(const char *p) { const char *end = p + 256, *at = p; return at == end; }
+
+int variable_length(int i) { int n = 2; char own[n]; own[0] = 1; if (i) return own[1]; return own[0]; }

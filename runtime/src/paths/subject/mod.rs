@@ -8,8 +8,10 @@ mod flags;
 mod inject;
 mod link;
 mod padding;
+mod reach;
 mod stubs;
 mod unseen_calls;
+mod volatiles;
 
 use std::ffi::OsString;
 use std::fs;
@@ -88,6 +90,15 @@ impl Subject {
             found => found?,
         };
         caveats.errors.extend(errors_of_debug_information(function, options, &declarations, &units, &image));
+        let mut volatile_lines = volatiles::Lines::new();
+        for unit in units.iter().filter(|unit| !unit.is_assembly()) {
+            volatile_lines.extend(volatiles::pointer_lines(&compiler, unit)?);
+        }
+        if !volatile_lines.is_empty() {
+            let stubs: Vec<&str> = options.stubs.iter().map(|stub| stub.name.as_str()).collect();
+            let functions = reach::reachable(function, &stubs, &declarations, &image);
+            caveats.assumed.extend(volatiles::assumptions(&volatile_lines, &functions, &image));
+        }
         let is_own = |unit: &Unit| unit.source == function.unit;
         let unit = units.iter().find(|unit| is_own(unit)).cloned().unwrap_or_else(|| Unit {
             source: function.unit.clone(),

@@ -6,13 +6,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use iced_x86::FlowControl;
 use object::{Object, ObjectSection, ObjectSymbol};
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Function};
 
 use super::caveats::Caveats;
 use super::compiler::{Compiler, Unit};
+use super::reach::reachable;
 
 /// `object` is what `unit` has compiled to. If that lost calls of a stub that is a built-in function, it is compiled
 /// again with a flag that keeps them.
@@ -76,25 +76,6 @@ pub(super) fn holder_of_copy<'a>(
     let holds_copy = |function: &&Function| {
         (function.is_clone && function.name == name) || function.inlined_calls.iter().any(|callee| callee == name)
     };
-    let any = declarations.functions.iter().find(holds_copy)?;
-    // A library calls its own exported functions as if it imported them.
-    let imports: BTreeSet<String> = image.imports().into_iter().map(|import| import.name).collect();
-    let exported = declarations.functions.iter().filter(|function| imports.contains(&function.name));
-    let (mut pending, mut seen) = (exported.chain([start]).collect::<Vec<_>>(), BTreeSet::new());
-    while let Some(function) = pending.pop() {
-        if !seen.insert(function.start) || (!function.is_clone && stubs.contains(&function.name.as_str())) {
-            continue;
-        }
-        if holds_copy(&function) {
-            return Some(function);
-        }
-        let code = function.code.iter().map(|code| (code.start, code.end.saturating_sub(code.start) as usize));
-        for instruction in code.flat_map(|(start, length)| image.instructions(start, length)) {
-            if instruction.flow_control() == FlowControl::IndirectCall {
-                return Some(any);
-            }
-            pending.extend(declarations.function_at(instruction.near_branch_target()));
-        }
-    }
-    None
+    declarations.functions.iter().find(holds_copy)?;
+    reachable(start, stubs, declarations, image).into_iter().find(holds_copy)
 }

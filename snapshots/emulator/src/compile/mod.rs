@@ -7,7 +7,7 @@ mod assembler;
 mod calls;
 mod operations;
 
-use std::arch::asm;
+use std::{arch::asm, ops::Range};
 
 use crate::{Machine, ir::Op, native::Scratch};
 use assembler::{Assembler, SLOTS_BIAS};
@@ -43,7 +43,7 @@ impl Compiler {
     }
 
     /// The address of each waiting block's code. `None` if the system gives no room.
-    fn compile(&mut self, ops: &[Op]) -> Option<Vec<u64>> {
+    fn compile(&mut self, ops: &[Op], watched: &Range<u64>) -> Option<Vec<u64>> {
         if self.pages.is_none() {
             let mut pages = Scratch::new(CODE_BYTES).ok()?;
             self.exit = pages.next_address();
@@ -54,7 +54,7 @@ impl Compiler {
         let mut assembler = Assembler::new(pages.next_address(), self.exit);
         let assemble = |&enter: &u32| {
             let start = assembler.next_address();
-            assembler.block(&ops[enter as usize + 1..], enter + 1);
+            assembler.block(&ops[enter as usize + 1..], enter + 1, watched);
             start
         };
         let starts = self.waiting.iter().map(assemble).collect();
@@ -85,7 +85,7 @@ impl Machine<'_> {
 
     #[cold]
     fn compile_batch(&mut self) {
-        let starts = self.compiler.compile(&self.code.ops);
+        let starts = self.compiler.compile(&self.code.ops, &self.log.watched_addresses);
         for (index, enter) in self.compiler.waiting.drain(..).enumerate() {
             let heat = &mut self.code.heat[self.code.ops[enter as usize].block()];
             heat.is_waiting = false;

@@ -1,6 +1,6 @@
 //! The machine code of each operation.
 
-use std::mem::offset_of;
+use std::{mem::offset_of, ops::Range};
 
 use iced_x86::{
     Code::{self, *},
@@ -28,9 +28,12 @@ fn size_class(width: u8) -> usize {
 
 impl Assembler {
     /// Up to the first operation that leaves for good. Every block has one.
-    pub(super) fn block(&mut self, ops: &[Op], first: u32) {
+    pub(super) fn block(&mut self, ops: &[Op], first: u32, watched: &Range<u64>) {
         let mut flags = Option::None;
         for (index, op) in (first..).zip(ops) {
+            if !watched.is_empty() {
+                op.revealing_slots().for_each(|slot| self.hand_back_if_within(index, slot, watched));
+            }
             match op.kind {
                 Kind::Load | Kind::Store => self.access(op, index),
                 Kind::SetFlags(kind) => {
@@ -72,6 +75,15 @@ impl Assembler {
             }
         }
         unreachable!("a block ends with a jump");
+    }
+
+    /// Only the interpreter notes what is learnt from an address.
+    fn hand_back_if_within(&mut self, index: u32, slot: Slot, range: &Range<u64>) {
+        self.get(RAX, slot, range.start.wrapping_neg());
+        self.constant(RCX, range.end - range.start);
+        self.constant(OP, index.into());
+        self.emit(Instruction::with2(Cmp_r64_rm64, RAX, RCX));
+        self.return_if(Condition::CARRY);
     }
 
     /// Into rax.

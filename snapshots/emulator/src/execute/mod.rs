@@ -45,7 +45,12 @@ impl Machine<'_> {
     fn run_quickly<const TAINTED: bool>(&mut self, mut next: u32, limit: u64) -> u32 {
         // Held apart, so that the compiler knows that no store changes them.
         let ops = std::mem::take(&mut self.code.ops);
-        while let Some(after) = self.quick::<TAINTED>(&ops[next as usize], next, limit) {
+        let watches_addresses = !self.log.watched_addresses.is_empty();
+        loop {
+            if watches_addresses {
+                self.note_address_use(&ops, next as usize);
+            }
+            let Some(after) = self.quick::<TAINTED>(&ops[next as usize], next, limit) else { break };
             next = after;
         }
         self.code.ops = ops;
@@ -73,11 +78,7 @@ impl Machine<'_> {
             Kind::Move => compute!(Kind::Move),
             Kind::Add => compute!(Kind::Add),
             Kind::Sub => compute!(Kind::Sub),
-            Kind::And => {
-                let result = compute!(Kind::And);
-                self.note_address_use(op, index, a, b);
-                result
-            }
+            Kind::And => compute!(Kind::And),
             Kind::Or => compute!(Kind::Or),
             Kind::Xor => compute!(Kind::Xor),
             Kind::Mul => compute!(Kind::Mul),
@@ -89,11 +90,7 @@ impl Machine<'_> {
             Kind::Field => compute!(Kind::Field),
             Kind::Insert => compute!(Kind::Insert),
             Kind::Select => compute!(Kind::Select),
-            Kind::Rare(operation) => {
-                let result = compute!(Kind::Rare(operation));
-                self.note_address_use(op, index, a, b);
-                result
-            }
+            Kind::Rare(operation) => compute!(Kind::Rare(operation)),
             Kind::Lanes(operation) => compute!(Kind::Lanes(operation)),
             Kind::Float(operation) => compute!(Kind::Float(operation)),
             Kind::Load => {
@@ -124,7 +121,6 @@ impl Machine<'_> {
                         cpu.exprs[slot.index()] = None;
                     }
                 }
-                self.note_address_use(op, index, a, b);
                 if self.watch.comparisons && op.is_recorded() {
                     self.record_comparison(index);
                 }

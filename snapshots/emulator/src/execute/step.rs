@@ -28,7 +28,6 @@ impl Machine<'_> {
             self.back_off(op, index);
         }
         let [a, b, c] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
-        self.note_symbolic_address_use(op, index, a, b.bits);
         match op.kind {
             Kind::Load | Kind::Store => self.access(op, index, reported)?,
             Kind::SetFlags(flags) => {

@@ -28,7 +28,7 @@ pub enum Assumption {
     Apart {
         names: [String; 2],
     },
-    Alignment {
+    FixedAddress {
         name: String,
     },
     Depth(u32),
@@ -42,6 +42,8 @@ pub enum Assumption {
     AllocationSucceeds,
     OutputSucceeds,
     ProcessId,
+    /// A function of the C library whose answer comes from the state of the process.
+    FixedAnswer(&'static str),
     Outside(Outside),
     StubFillsOne {
         stub: String,
@@ -97,13 +99,14 @@ impl fmt::Display for Assumption {
             Self::OutIsZeros { name } => write!(f, "`{name}` starts as zeros; --array makes it an input"),
             Self::NotNull { name } => write!(f, "`{name}` is not NULL; --depth, in place of its shape, lets it be"),
             Self::Apart { names: [one, other] } => write!(f, "`{one}` lies below `{other}`, and they do not overlap"),
-            Self::Alignment { name } => write!(f, "the address of `{name}` has one fixed alignment"),
+            Self::FixedAddress { name } => write!(f, "`{name}` has one fixed address and alignment"),
             Self::Depth(depth) => write!(f, "no pointer leads to a further object beyond --depth {depth}"),
             Self::InBounds { place } => write!(f, "the index{place} stays within its object, whose size is unknown"),
             Self::NoDevice { place } => write!(f, "no device register is at the address that is accessed{place}"),
             Self::AllocationSucceeds => write!(f, "no allocation fails"),
             Self::OutputSucceeds => write!(f, "no output fails"),
             Self::ProcessId => write!(f, "the process has one fixed id"),
+            Self::FixedAnswer(name) => write!(f, "`{name}` answers as it does in a new process"),
             Self::Outside(Outside::Clock) => write!(f, "the clock shows one fixed time"),
             Self::Outside(Outside::Randomness) => write!(f, "random numbers, as from `rand`, are always the same"),
             Self::Outside(Outside::Environment) => {

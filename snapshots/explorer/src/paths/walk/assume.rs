@@ -178,7 +178,9 @@ impl Walker<'_> {
             Key::Out { object } => Assumption::OutIsZeros { name: input(object)?.name.clone() },
             Key::Unbounded { at } if code::reads_jump_table(self.image, at - self.placement.bias) => return None,
             Key::Unbounded { at } => Assumption::InBounds { place: self.near(at) },
-            Key::Address(Reliance::Alignment { object }) => Assumption::Alignment { name: input(object)?.name.clone() },
+            Key::Address(Reliance::FixedAddress { object }) => {
+                Assumption::FixedAddress { name: input(object)?.name.clone() }
+            }
             Key::Address(Reliance::NotNull { object }) => {
                 Assumption::NotNull { name: input(object).filter(|it| has_shape(it))?.name.clone() }
             }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
+use spandrel_context::Gpr;
 use spandrel_emulator::Machine;
 use spandrel_image::Image;
 use spandrel_image::signature::{FrameBase, Function, Type, TypeId, Types};
@@ -34,11 +35,49 @@ pub(super) fn reads_jump_table(image: &Image, offset: u64) -> bool {
     flows.find(|&flow| flow != FlowControl::Next) == Some(FlowControl::IndirectBranch)
 }
 
+fn users_instructions(plan: &Plan, image: &Image) -> impl Iterator<Item = Instruction> {
+    let ranges = plan.declarations.functions.iter().flat_map(|function| &function.code);
+    ranges.flat_map(|code| image.instructions(code.start, code.end.saturating_sub(code.start) as usize))
+}
+
+/// How an instruction makes room for `alloca` or an array of variable length.
+#[derive(Clone, Copy)]
+pub(super) enum StackGrowth {
+    By(Gpr),
+    To(Gpr),
+}
+
+impl StackGrowth {
+    pub(super) fn find(plan: &Plan, image: &Image) -> impl Iterator<Item = (u64, Self)> {
+        use Gpr::*;
+        const REGISTERS: [Gpr; 16] = [Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15];
+        let code = users_instructions(plan, image);
+        code.filter(|it| it.op0_register() == Register::RSP && it.op1_register().is_gpr64()).filter_map(|it| {
+            let register = REGISTERS[it.op1_register().number()];
+            match it.mnemonic() {
+                Mnemonic::Sub => Some((it.ip(), Self::By(register))),
+                Mnemonic::Mov => Some((it.ip(), Self::To(register))),
+                _ => None,
+            }
+        })
+    }
+
+    /// Just before the instruction.
+    pub(super) fn declare(self, machine: &mut Machine) {
+        let old = machine.stack_pointer();
+        let new = match self {
+            Self::By(register) => old.wrapping_sub(machine.register(register).bits),
+            Self::To(register) => machine.register(register).bits,
+        };
+        if arena::STACK.contains(&old) {
+            machine.mark_unwritten(new.max(arena::STACK.start)..old);
+        }
+    }
+}
+
 /// The instructions that ask the processor for something that is no input.
 pub(super) fn outside_reads(plan: &Plan, image: &Image) -> impl Iterator<Item = (u64, Outside)> {
-    let ranges = plan.declarations.functions.iter().flat_map(|function| &function.code);
-    let code = ranges.flat_map(|code| image.instructions(code.start, code.end.saturating_sub(code.start) as usize));
-    code.filter_map(|instruction| {
+    users_instructions(plan, image).filter_map(|instruction| {
         let source = match instruction.mnemonic() {
             Mnemonic::Rdtsc | Mnemonic::Rdtscp => Outside::Clock,
             Mnemonic::Rdrand | Mnemonic::Rdseed => Outside::Randomness,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use iced_x86::{Decoder, DecoderOptions};
 use spandrel_context::Context;
 use spandrel_image::Image;
 use spandrel_image::signature::{Type, TypeId};
@@ -71,6 +72,13 @@ impl Globals {
                 globals.add_around(region.start..region.end, &Assumption::LibraryVariables, false);
             }
         }
+        if let Some(start) = errno_address(placement, context) {
+            globals.add(
+                start..start + 4,
+                Assumption::Variable { name: "errno".into(), value: None, can_be_input: false },
+                true,
+            );
+        }
         // They lie just below the thread pointer.
         let thread = context.registers.fs_base;
         if let Some(region) = context.region(thread).filter(|_| image.has_thread_locals()) {
@@ -102,6 +110,16 @@ impl Globals {
         }
         self.add(bytes, assumption.clone(), may_be_of_libc);
     }
+}
+
+/// `__errno_location` loads its distance from the thread pointer.
+fn errno_address(placement: &Placement, context: &Context) -> Option<u64> {
+    const CODE_BYTES: usize = 32;
+    let function = placement.imports.iter().find(|import| import.name == "__errno_location")?.address;
+    let code = context.read(function, CODE_BYTES);
+    let mut instructions = Decoder::with_ip(64, &code, function, DecoderOptions::NONE).into_iter();
+    let slot = instructions.find(|it| it.is_ip_rel_memory_operand())?.ip_rel_memory_address();
+    Some(context.registers.fs_base.wrapping_add(u64::from_le_bytes(context.read(slot, 8).try_into().ok()?)))
 }
 
 fn number(ty: &Type, bytes: &[u8]) -> Option<i128> {

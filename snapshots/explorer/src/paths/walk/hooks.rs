@@ -4,7 +4,7 @@ use spandrel_context::{Context, FaultKind};
 use spandrel_emulator::summaries::Effect;
 use spandrel_image::Image;
 
-use super::code::{self, Frame};
+use super::code::{self, Frame, StackGrowth};
 use super::library::Routine;
 use super::{End, Event, Handled, Walker, open};
 use crate::FastMap;
@@ -18,6 +18,7 @@ pub(super) enum Hook {
     Library(Routine),
     /// The entry of the function with this frame.
     Frame(usize),
+    StackGrowth(StackGrowth),
     /// An instruction of the user's that reads it.
     Outside(Outside),
 }
@@ -31,13 +32,14 @@ pub(super) fn find(
     context: &Context,
 ) -> FastMap<u64, Hook> {
     let mut hooks = FastMap::default();
+    hooks.extend(StackGrowth::find(plan, image).map(|(at, growth)| (placement.bias + at, Hook::StackGrowth(growth))));
     hooks.extend(frames.iter().enumerate().map(|(index, frame)| (placement.bias + frame.entry, Hook::Frame(index))));
     hooks.extend(code::outside_reads(plan, image).map(|(at, source)| (placement.bias + at, Hook::Outside(source))));
     // A static program imports nothing.
     let linked_in = image.symbols().filter(|(_, symbol)| !symbol.is_ifunc && context.modules.len() == 1);
     for (name, symbol) in linked_in.filter(|(_, symbol)| !placement.is_described(placement.bias + symbol.offset)) {
-        let routine =
-            Routine::named(name).filter(|it| matches!(it, Routine::Seed | Routine::Random | Routine::Outside(_)));
+        let routine = Routine::named(name)
+            .filter(|it| matches!(it, Routine::Seed | Routine::Random | Routine::Outside(_) | Routine::Stateful(_)));
         hooks.extend(routine.map(|known| (placement.bias + symbol.offset, Hook::Library(known))));
     }
     for routine in context.routines.iter().chain(&placement.imports) {
@@ -66,6 +68,7 @@ impl Walker<'_> {
             Some(Hook::OutOfBounds) => return Err(self.crash(FaultKind::Bounds, address)),
             Some(Hook::Outside(source)) => self.read_outside(source),
             Some(Hook::Frame(index)) => self.frames[index].declare(&mut self.machine),
+            Some(Hook::StackGrowth(growth)) => growth.declare(&mut self.machine),
             Some(Hook::Library(routine)) if self.library_call(routine)? => return Ok(()),
             Some(Hook::Library(_)) | None => {}
         }

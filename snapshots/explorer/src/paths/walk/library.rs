@@ -10,6 +10,10 @@ use crate::paths::{Assumption, Outside, arena};
 
 /// The longest text whose length is worked out here. The real code takes longer ones.
 const MAX_TEXT: u64 = 4096;
+/// They answer from what earlier code or the system has left in the process, with no system call that shows it.
+const STATEFUL: &str = "strtok ferror feof ferror_unlocked feof_unlocked fegetround fegetenv fetestexcept setlocale \
+    localeconv getauxval getpagesize sysconf pthread_self pthread_getspecific dlerror signal __sysv_signal sigaction \
+    sigprocmask pthread_sigmask sleep usleep nanosleep clock_nanosleep getopt getopt_long";
 
 #[derive(Clone, Copy)]
 pub(super) enum Routine {
@@ -34,6 +38,7 @@ pub(super) enum Routine {
     Seed,
     Random,
     Outside(Outside),
+    Stateful(&'static str),
 }
 
 /// The argument with this index counts bytes.
@@ -88,7 +93,7 @@ impl Routine {
             "srand" | "srandom" | "srand48" => Self::Seed,
             "rand" | "random" | "drand48" | "lrand48" | "mrand48" => Self::Random,
             "getenv" | "secure_getenv" => Self::Outside(Outside::Environment),
-            _ => return None,
+            _ => Self::Stateful(STATEFUL.split(' ').find(|&known| known == name)?),
         })
     }
 }
@@ -119,6 +124,18 @@ impl Walker<'_> {
             Routine::Exit => return Err(Event::End(End::Exited)),
             Routine::AllocateAligned => {
                 self.assume(Assumption::AllocationSucceeds);
+                None
+            }
+            // With a string to start on it forgets the last one.
+            Routine::Stateful("strtok") if self.state.has_tokens || self.machine.register(Gpr::Rdi).bits != 0 => {
+                self.state.has_tokens = true;
+                None
+            }
+            Routine::Stateful(name) => {
+                let return_address = self.machine.read(self.machine.stack_pointer(), 8);
+                if return_address.is_ok_and(|address| self.placement.is_described(address.bits)) {
+                    self.assume(Assumption::FixedAnswer(name));
+                }
                 None
             }
             Routine::Seed => {

@@ -59,6 +59,8 @@ struct State {
     turns: Turns,
     /// The code has seeded `rand` and its kin, which then depend on nothing else.
     is_seeded: bool,
+    /// It has given `strtok` a string.
+    has_tokens: bool,
     /// A precondition or an oracle is running.
     judging: bool,
 }

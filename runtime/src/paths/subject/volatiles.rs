@@ -1,0 +1,65 @@
+//! Accesses that only a cast or a pointer makes volatile. Neither machine code nor debug information shows those, so
+//! they are looked for in the preprocessed source.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::Result;
+use spandrel_image::Image;
+use spandrel_image::signature::Function;
+
+use super::compiler::{Compiler, Unit};
+use super::reach::instructions;
+
+/// A file's name without its folder, and a line in it.
+pub(super) type Lines = BTreeSet<(OsString, u32)>;
+
+/// The lines of `unit` and its headers that spell a pointer to something volatile.
+pub(super) fn pointer_lines(compiler: &Compiler, unit: &Unit) -> Result<Lines> {
+    let text = compiler.compile(unit, &unit.source, &["-E", "-w", "-x", "c"].map(OsStr::new))?;
+    Ok(scan(&String::from_utf8_lossy(&text)))
+}
+
+/// One for each of those lines at which `functions` have code.
+pub(super) fn assumptions(lines: &Lines, functions: &[&Function], image: &Image) -> BTreeSet<String> {
+    let code = functions.iter().flat_map(|function| instructions(function, image));
+    code.filter_map(|instruction| image.source_line(instruction.ip()))
+        .filter(|place| lines.contains(&(file_name(&place.file), place.line)))
+        .map(|place| {
+            format!("what is reached as volatile at {}:{} changes only when the code writes it", place.file, place.line)
+        })
+        .collect()
+}
+
+fn file_name(path: &str) -> OsString {
+    Path::new(path).file_name().unwrap_or_default().into()
+}
+
+fn scan(text: &str) -> Lines {
+    let (mut found, mut file, mut number) = (Lines::new(), OsString::new(), 0);
+    let mut volatile_names = BTreeSet::from(["volatile", "__volatile", "__volatile__"]);
+    for line in text.lines() {
+        let marker = line.strip_prefix("# ").and_then(|rest| rest.split_once(" \""));
+        if let Some((Ok(next), rest)) = marker.map(|(next, rest)| (next.parse::<u32>(), rest)) {
+            (file, number) = (file_name(rest.rsplit_once('"').map_or(rest, |(path, _)| path)), next);
+            continue;
+        }
+        for clause in line.split([';', '=', '{', '}']) {
+            let is_asm = words(clause).any(|word| word.trim_matches('_') == "asm");
+            let is_volatile = |text| words(text).any(|word| volatile_names.contains(word));
+            let is_pointer = clause.rsplit_once('*').is_some_and(|(target, _)| is_volatile(target));
+            if is_volatile(clause) && words(clause).any(|word| word == "typedef") {
+                volatile_names.extend(words(clause).last());
+            } else if is_pointer && !is_asm {
+                found.insert((file.clone(), number));
+            }
+        }
+        number = number.saturating_add(1);
+    }
+    found
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+}
