@@ -92,18 +92,22 @@ impl PathEnding {
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct Content {
     pub index: u32,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
 pub struct PathTest {
     /// Sorts tests depth first. Tests of one path differ only after its first `path_length` bytes.
+    #[serde(with = "serde_bytes")]
     pub order: Vec<u8>,
     pub path_length: u32,
     /// All input objects, one after the other.
+    #[serde(with = "serde_bytes")]
     pub input: Vec<u8>,
     pub stub_calls: Vec<Content>,
     pub ending: PathEnding,
+    #[serde(with = "serde_bytes")]
     pub result: Vec<u8>,
     /// The objects that the call changed, in order.
     pub changes: Vec<Content>,
