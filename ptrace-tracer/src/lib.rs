@@ -43,5 +43,6 @@ pub use files::changes::Left;
 pub use files::scratch::remove_leftovers;
 pub use policy::denial::remedy;
 pub use report::{Checked, Located, Run, Start, Survey, Watch, Watched};
+pub use sanitizers::Sanitizer;
 pub use setup::{Module, Setup};
 pub use tracer::Tracer;

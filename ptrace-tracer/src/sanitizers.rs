@@ -29,14 +29,42 @@ pub(crate) fn are_among(modules: &[Module]) -> bool {
     modules.iter().any(|module| memmem::find(module.image.data(), b"SAN_OPTIONS").is_some())
 }
 
+#[derive(Clone, Copy)]
+pub enum Sanitizer {
+    Address,
+    Memory,
+    Undefined,
+}
+
+impl Sanitizer {
+    /// Whether the build that has these modules makes this sanitizer's checks.
+    pub fn is_in(self, modules: &[Module]) -> bool {
+        const UNDEFINED: &str = "__ubsan_handle_";
+        let names = |entry: &str| modules.iter().any(|one| memmem::find(one.image.data(), entry.as_bytes()).is_some());
+        match self {
+            Self::Address => names("__asan_init"),
+            Self::Memory => names("__msan_init"),
+            // Clang's other runtimes hold this one, and call its handlers for control flow themselves.
+            Self::Undefined if Self::Address.is_in(modules) || Self::Memory.is_in(modules) => {
+                modules.iter().any(|one| calls(one, |name| name.starts_with(UNDEFINED) && !name.contains("cfi")))
+            }
+            Self::Undefined => names(UNDEFINED),
+        }
+    }
+}
+
 /// Whether AddressSanitizer was asked to recover at compile time, which it does only if it is asked again.
 pub(crate) fn can_recover(module: &Module) -> bool {
+    calls(module, |name| name.starts_with("__asan_report") && name.ends_with(RECOVERING))
+}
+
+/// Whether a covered module calls such a function, be it imported or linked in.
+fn calls(module: &Module, is_wanted: impl Fn(&str) -> bool) -> bool {
     let (image, Some(code)) = (&module.image, &module.code) else { return false };
-    let is_report = |name: &str| name.starts_with("__asan_report") && name.ends_with(RECOVERING);
-    let linked_in: Vec<u64> = image.symbols().filter(|(name, _)| is_report(name)).map(|(_, one)| one.offset).collect();
+    let linked_in: Vec<u64> = image.symbols().filter(|(name, _)| is_wanted(name)).map(|(_, one)| one.offset).collect();
     let is_called =
         |(_, callee): &(u32, Callee)| matches!(callee, Callee::Own(start) if linked_in.contains(&(*start).into()));
-    image.imports().iter().any(|import| is_report(&import.name))
+    image.imports().iter().any(|import| is_wanted(&import.name))
         || !linked_in.is_empty() && image.calls(code).iter().any(is_called)
 }
 

@@ -101,9 +101,35 @@ fn a_grant_follows_its_user_to_new_options_a_new_shard_and_a_salvage() {
     for words in ["out --env MODE=new", "out", "out --shard 1/2", "out --salvage", "out.salvaged"] {
         leaves(&scene, &format!("$SPANDREL resume {words}"), &["program"]).exits(0);
     }
-    let homeless =
-        format!("XDG_STATE_HOME=$PWD/calm $SPANDREL run -o lone {SEEDS_ONLY} --unconfined -i calm -- ./marker");
-    leaves(&scene, &homeless, &["program"]).exits(0).says("will ask again");
+}
+
+#[test]
+fn a_copy_reads_unasked_only_what_its_program_reads_when_given_nothing() {
+    let scene = scene();
+    let settings = scene.path("calm");
+    let body = format!("return !fopen({settings:?}, \"r\") || scanf(\"%998s\", name) == 1 && !fopen(name, \"r\");");
+    scene.write("reader.c", format!("#include <stdio.h>\nchar name[999];\nint main(void) {{ {body} }}"));
+    scene.shell("cc reader.c -o reader; : > modest; echo $PWD/crash > nosy").exits(0);
+    for seed in ["modest", "nosy"] {
+        scene.spandrel(&format!("run -o {seed}.out {SEEDS_ONLY} -i {seed} -- ./reader")).exits(0);
+        scene.shell(&format!("cp -a {seed}.out {seed}.copy")).exits(0);
+    }
+    scene.spandrel("replay modest.copy --run 1").exits(0).says("exit status 0");
+    let refused = scene.spandrel("resume nosy.copy").exits(2).says("/crash");
+    assert!(!refused.stderr.contains("/calm"), "{}", refused.stderr);
+}
+
+#[test]
+fn a_user_without_a_home_resumes_too() {
+    let scene = scene();
+    let homeless = |words: &str| format!("mkdir -p tmp; XDG_STATE_HOME=$PWD/calm TMPDIR=$PWD/tmp $SPANDREL {words}");
+    let run = homeless(&format!("run -o out {SEEDS_ONLY} --allow-write marks -i calm -- ./marker"));
+    leaves(&scene, &run, &["program"]).exits(0);
+    leaves(&scene, &homeless("resume out"), &["program"]).exits(0);
+    leaves(&scene, "TMPDIR=$PWD/tmp $SPANDREL resume out", &[]).exits(2);
+    scene.shell("chmod 777 tmp/spandrel-grants-*").exits(0);
+    leaves(&scene, &homeless("resume out"), &[]).exits(2);
+    leaves(&scene, &run, &["program"]).exits(0).says("will ask again");
 }
 
 #[test]

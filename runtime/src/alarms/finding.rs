@@ -4,6 +4,7 @@ use spandrel_core::alarm::{Checker, Failure, Symptom};
 use spandrel_core::outcome::Frame;
 
 pub(super) const UNDEFINED_BEHAVIOUR: &str = "undefined behaviour";
+pub(super) const UNINITIALISED_USE: &str = "use-of-uninitialized-value";
 
 pub(crate) struct Finding {
     pub symptom: Symptom,
@@ -24,5 +25,5 @@ impl Finding {
 /// Whether it leaves the program's memory as it was, so that a later failure of the run is another bug.
 pub(crate) fn is_harmless(symptom: &Symptom) -> bool {
     matches!(symptom.failure, Failure::Complaint | Failure::Memory(Checker::Leaks))
-        || [UNDEFINED_BEHAVIOUR, "use-of-uninitialized-value"].contains(&symptom.name.as_str())
+        || [UNDEFINED_BEHAVIOUR, UNINITIALISED_USE].contains(&symptom.name.as_str())
 }

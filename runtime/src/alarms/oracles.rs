@@ -36,13 +36,16 @@ pub(crate) struct Observed {
     /// How a run under the heap checker crashed, which is no finding: our allocator may be the cause.
     pub crash: Option<Symptom>,
     pub stderr: Vec<u8>,
-    /// The blocks that got a guard page, and those that went without.
+    /// What confinement denied a plain run.
+    pub denied: Vec<String>,
+    /// The blocks that got a guard page, and those that went without. A heap too large to search for leaks counts as
+    /// one of the latter.
     blocks: [u32; 2],
 }
 
 impl Observed {
     fn new(ending: Ending, finding: Option<Finding>, stderr: Vec<u8>) -> Self {
-        Self { ending, finding, crash: None, stderr, blocks: [0, 0] }
+        Self { ending, finding, crash: None, stderr, denied: Vec::new(), blocks: [0, 0] }
     }
 
     pub(crate) fn check_run(&self, checker: Checker) -> CheckRun {
@@ -115,15 +118,15 @@ impl Oracles {
         limit: Duration,
         passes: Passes,
     ) -> Result<Observed> {
-        let (run, stderr) = match way {
-            Way::Ordinary => (tracer.run(test, limit)?, Vec::new()),
-            Way::Patient => (tracer.run_sampled(test, limit)?.0, Vec::new()),
-            Way::Plain => tracer.run_plain(test, limit).map(|plain| (plain.run, plain.stderr))?,
+        let (run, stderr, denied) = match way {
+            Way::Ordinary => (tracer.run(test, limit)?, Vec::new(), Vec::new()),
+            Way::Patient => (tracer.run_sampled(test, limit)?.0, Vec::new(), Vec::new()),
+            Way::Plain => tracer.run_plain(test, limit).map(|plain| (plain.run, plain.stderr, plain.denied))?,
             Way::Checked(Checker::Heap(guard)) => return self.check_heap(tracer, test, guard, limit, passes),
             Way::Checked(Checker::Leaks) => return self.check_leaks(tracer, test, limit, passes),
             Way::Checked(Checker::Oracle) => return self.ask_oracle_build(test, recording_limit(limit), passes),
         };
-        Ok(Observed::new(run.ending, self.judge(tracer, test, &run, limit, passes)?, stderr))
+        Ok(Observed { denied, ..Observed::new(run.ending, self.judge(tracer, test, &run, limit, passes)?, stderr) })
     }
 
     fn check_heap(
@@ -143,7 +146,7 @@ impl Oracles {
         });
         let crash = self.of_ending(checked.ending, checked.stack.as_ref());
         let blocks = [checked.guarded, checked.unguarded];
-        Ok(Observed { ending: checked.ending, finding, crash, stderr: checked.stderr, blocks })
+        Ok(Observed { crash, blocks, ..Observed::new(checked.ending, finding, checked.stderr) })
     }
 
     fn check_leaks(&self, tracer: &mut Tracer, test: &SystemTest, limit: Duration, passes: Passes) -> Result<Observed> {
@@ -181,6 +184,12 @@ impl Oracles {
     fn blame(&self, failure: Failure) -> &Blame {
         let oracle = self.oracle_build.as_ref().filter(|_| failure == Failure::Memory(Checker::Oracle));
         oracle.map_or(&self.blame, |(_, blame)| blame)
+    }
+
+    /// Whether a sanitizer found this, and the build that is run in its place now lacks that sanitizer.
+    pub(crate) fn lacks_sanitizer_for(&self, symptom: &Symptom) -> bool {
+        matches!(symptom.failure, Failure::Sanitizer | Failure::Memory(Checker::Oracle))
+            && !sanitizer::reporting(&symptom.name).is_in(self.blame(symptom.failure).modules())
     }
 
     pub(crate) fn symbols(&self, failure: Failure) -> Symbols<'_> {

@@ -3,10 +3,10 @@
 use spandrel_core::alarm::{Failure, Symptom};
 use spandrel_core::events::OracleBuild;
 use spandrel_core::outcome::{Frame, Stack};
-use spandrel_ptrace_tracer::{Module, Setup};
+use spandrel_ptrace_tracer::{Module, Sanitizer, Setup};
 
 use super::blame::Blame;
-use super::finding::{Finding, UNDEFINED_BEHAVIOUR};
+use super::finding::{Finding, UNDEFINED_BEHAVIOUR, UNINITIALISED_USE};
 use super::sanitizer_report::{Place, Report};
 use crate::program::path_of;
 
@@ -19,6 +19,15 @@ const STATEMENT_BYTES: u64 = 128;
 /// The campaign's set-up, for the oracle build.
 pub(crate) fn setup(setup: Setup, build: &OracleBuild) -> Setup {
     Setup { program: path_of(&build.program).into(), cover: Vec::new(), skip: Vec::new(), focus: Vec::new(), ..setup }
+}
+
+/// The one that gives a finding this name.
+pub(super) fn reporting(name: &str) -> Sanitizer {
+    match name {
+        UNDEFINED_BEHAVIOUR => Sanitizer::Undefined,
+        UNINITIALISED_USE => Sanitizer::Memory,
+        _ => Sanitizer::Address,
+    }
 }
 
 /// Those that `stderr` reports, in order, and then the run's `ending`. Each bug is there once.

@@ -33,7 +33,7 @@ pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
     // The paths travel in variables, so that neither gdb nor its shell reads them as commands.
     let wrapper = format!("set exec-wrapper \"$SPANDREL_SELF\" {WRAPPER_COMMAND} \"$SPANDREL_BRIEF\" --");
     let mut gdb = Command::new("gdb");
-    gdb.args(["-q", "-ex", &wrapper, "-ex", "run", "-ex", "backtrace"]).arg(path_of(&campaign.created().program));
+    gdb.args(["-q", "-ex", &wrapper, "-ex", "run", "-ex", "backtrace", "--"]).arg(path_of(&campaign.created().program));
     gdb.env("SPANDREL_SELF", std::env::current_exe()?).env("SPANDREL_BRIEF", scratch.path()).env("SHELL", "/bin/sh");
     let mut session = match gdb.spawn() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!("gdb is not in PATH; install it (apt install gdb)"),

@@ -6,25 +6,26 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{AlarmId, Checker, Failure, Symptom};
+use spandrel_core::alarm::{AlarmId, Checker, Failure, Known, Symptom};
 use spandrel_core::events::{Environment, Event, OracleBuild, Started, Way};
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::schedule;
 use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::Variable;
-use spandrel_ptrace_tracer::Tracer;
+use spandrel_ptrace_tracer::{Tracer, remedy};
 
 use super::rerun;
-use crate::alarms::{self, Observed, Oracles, Replayed};
+use crate::alarms::denials::with_remedy;
+use crate::alarms::{self, Finding, Observed, Oracles, Replayed};
 use crate::campaign::history;
 use crate::folder::Folder;
 use crate::names::ending_name;
 use crate::options::GrantOptions;
-use crate::program::{self, LOADER_VARIABLES, checked_limit, hang_limit, path_of, recording_limit};
+use crate::program::{self, checked_limit, chooses_libraries, hang_limit, path_of, recording_limit};
 
 /// A flaky alarm gets this many chances.
 const FLAKY_ATTEMPTS: u32 = 5;
-/// Each other failure that a test shows first costs a run.
+/// Each other failure that a test shows first costs a run. The known ones are not counted.
 const MAX_PASSED: usize = 16;
 
 /// The options under which an alarm was raised.
@@ -33,24 +34,28 @@ struct Setting {
     oracle: Option<OracleBuild>,
 }
 
-/// Runs these alarms of a shard again. `campaign` is its last state, and has been authorized.
+/// Runs these alarms of a shard again. `campaign` is its last state, and has been authorized. Each shard has its own
+/// test for an alarm, so `verdicts` keeps the worst.
 pub(crate) fn judge(
     folder: &Folder,
     grants: &GrantOptions,
     campaign: &Campaign,
     alarms: &[Alarm],
-) -> Result<BTreeMap<AlarmId, Replayed>> {
-    let mut verdicts = BTreeMap::new();
+    verdicts: &mut BTreeMap<AlarmId, Replayed>,
+) -> Result<()> {
     for (index, (setting, ids)) in settings(folder, campaign, alarms)?.into_iter().enumerate() {
         let campaign = as_raised(folder, grants, campaign, &setting)?;
         let mut tracer = if index == 0 { rerun::start(&campaign) } else { program::start(&campaign) }?;
         let mut oracles = Oracles::of(&tracer, &campaign)?;
         for alarm in alarms.iter().filter(|alarm| ids.contains(&alarm.symptom.id)) {
-            let mut trial = Trial { tracer: &mut tracer, oracles: &mut oracles, campaign: &campaign, alarm };
-            verdicts.insert(alarm.symptom.id, trial.verdict(setting.oracle.as_ref())?);
+            let mut trial =
+                Trial { tracer: &mut tracer, oracles: &mut oracles, campaign: &campaign, alarm, setting: &setting };
+            let (id, verdict) = (alarm.symptom.id, trial.verdict()?);
+            let other_shards = verdicts.remove(&id).unwrap_or(Replayed::Fixed);
+            verdicts.insert(id, verdict.max(other_shards));
         }
     }
-    Ok(verdicts)
+    Ok(())
 }
 
 fn settings(folder: &Folder, campaign: &Campaign, alarms: &[Alarm]) -> Result<Vec<(Setting, Vec<AlarmId>)>> {
@@ -83,10 +88,8 @@ fn as_raised<'a>(
 ) -> Result<Cow<'a, Campaign>> {
     let (now, stretch) = (campaign.environment(), campaign.stretch());
     let mut merged = now.clone();
-    let is_todays = |one: &Variable| {
-        LOADER_VARIABLES.iter().chain(&["PATH"]).any(|name| name.as_bytes() == one.name)
-            || now.passed_on.contains(&one.name)
-    };
+    let is_todays =
+        |one: &Variable| chooses_libraries(&one.name) || one.name == b"PATH" || now.passed_on.contains(&one.name);
     merged.variables.retain(is_todays);
     let is_absent = |old: &&Variable| merged.variables.iter().all(|new| new.name != old.name);
     merged.variables.extend(then.variables.iter().filter(is_absent).cloned().collect::<Vec<_>>());
@@ -115,11 +118,11 @@ struct Trial<'a> {
     oracles: &'a mut Oracles,
     campaign: &'a Campaign,
     alarm: &'a Alarm,
+    setting: &'a Setting,
 }
 
 impl Trial<'_> {
-    /// `old_oracle` is the sanitizer build as it was when the alarm was raised.
-    fn verdict(&mut self, old_oracle: Option<&OracleBuild>) -> Result<Replayed> {
+    fn verdict(&mut self) -> Result<Replayed> {
         let mut verdict = Replayed::Fixed;
         for _ in 0..if self.alarm.flaky { FLAKY_ATTEMPTS } else { 1 } {
             if let Failure::Memory(checker) = self.alarm.symptom.failure {
@@ -134,56 +137,89 @@ impl Trial<'_> {
         }
         if self.alarm.flaky {
             // It may be flaky because it needs the campaign's own environment.
-            if self.observe(Way::Ordinary, recording_limit(self.timeout()))?.0 == Some(Replayed::Reproduced) {
+            if self.observe(Way::Ordinary, recording_limit(self.timeout()))?.0 == Replayed::Reproduced {
                 return Ok(Replayed::Reproduced);
             }
         }
-        Ok(verdict.max(self.under_other_checkers(old_oracle)?))
+        if verdict == Replayed::Fixed && self.oracles.lacks_sanitizer_for(&self.alarm.symptom) {
+            verdict = Replayed::Unknown("this build lacks the sanitizer that found it".into());
+        }
+        Ok(verdict.max(self.under_other_checkers()?))
     }
 
     fn timeout(&self) -> Duration {
         Duration::from_millis(schedule::timeout_ms(self.campaign))
     }
 
-    /// What a run's findings say, if it has any. A crash or a hang is left to its ending unless it is the alarm's.
-    fn observe(&mut self, way: Way, limit: Duration) -> Result<(Option<Replayed>, Ending)> {
+    /// What a run's findings say. A crash or a hang is left to its ending unless it is the alarm's.
+    fn observe(&mut self, way: Way, limit: Duration) -> Result<(Replayed, Observed)> {
         let (own, campaign) = (&self.alarm.symptom, self.campaign);
-        let (mut passed, mut verdict) = (Vec::new(), None);
+        let alarms = campaign.progress().alarms();
+        let most_passed = MAX_PASSED + alarms.iter().filter(|alarm| campaign.is_known(alarm)).count();
+        let (mut passed, mut verdict) = (Vec::new(), Replayed::Fixed);
         loop {
             let passes = |seen: &Symptom| passed.contains(&seen.id);
-            let Observed { finding, ending, .. } =
-                self.oracles.observe(self.tracer, &self.alarm.test, way, limit, &passes)?;
-            let Some(seen) = finding.map(|finding| finding.symptom).filter(|_| passed.len() < MAX_PASSED) else {
-                return Ok((verdict, ending));
-            };
+            let mut run = self.oracles.observe(self.tracer, &self.alarm.test, way, limit, &passes)?;
+            let Some(Finding { symptom: seen, .. }) = run.finding.take() else { return Ok((verdict, run)) };
+            if passed.len() == most_passed {
+                return Ok((verdict.max(Replayed::Unknown("too many other failures come first".into())), run));
+            }
             let is_ending = matches!(seen.failure, Failure::Signal(_) | Failure::Hang);
             let is_it = |alarm: &&Alarm| !is_ending && self.oracles.is_raised_as(&seen, &alarm.symptom);
-            match campaign.progress().alarms().iter().find(is_it).filter(|other| other.symptom.id != own.id) {
+            match alarms.iter().find(is_it).filter(|other| other.symptom.id != own.id) {
                 // Another alarm may stand in front of this one.
                 Some(other) if campaign.is_known(other) => {}
-                Some(_) => verdict = Some(Replayed::FailsOtherwise(seen.summary())),
-                None if seen.failure == own.failure => return Ok((Some(Replayed::Reproduced), ending)),
-                None if is_ending => return Ok((verdict, ending)),
-                None => verdict = Some(Replayed::FailsOtherwise(seen.summary())),
+                Some(_) => verdict = Replayed::FailsOtherwise(seen.summary()),
+                None if !is_ending && self.is_another_known(&seen) => {}
+                None if seen.failure == own.failure => return Ok((Replayed::Reproduced, run)),
+                None if is_ending => return Ok((verdict, run)),
+                None => verdict = Replayed::FailsOtherwise(seen.summary()),
             }
             passed.push(seen.id);
         }
     }
 
+    /// By its names, since a rebuild gives it another id.
+    fn is_another_known(&self, seen: &Symptom) -> bool {
+        let seen = self.oracles.as_alarm(seen, &self.alarm.test);
+        self.campaign.is_known(&seen)
+            && !self.campaign.is_known(self.alarm)
+            && !Known::of(std::slice::from_ref(self.alarm)).accepts(&seen)
+    }
+
     fn plainly(&mut self) -> Result<Replayed> {
-        let timeout = self.timeout();
-        let (mut verdict, mut ending) = self.observe(Way::Plain, recording_limit(timeout))?;
+        let (timeout, is_hang) = (self.timeout(), self.alarm.symptom.failure == Failure::Hang);
+        // Only the patient run can tell a hang from a slow run.
+        let but_for_hang = |verdict| if is_hang && verdict == Replayed::Reproduced { Replayed::Fixed } else { verdict };
+        let (mut verdict, mut run) = self.observe(Way::Plain, recording_limit(timeout))?;
+        let mut ending = run.ending;
         if matches!(ending, Ending::TimedOut | Ending::Capped(Limit::Output)) {
-            let is_hang = self.alarm.symptom.failure == Failure::Hang;
-            let earlier = verdict.filter(|_| !is_hang);
-            (verdict, ending) = self.observe(Way::Patient, hang_limit(timeout))?;
-            verdict = verdict.max(earlier);
+            let (late, patient) = self.observe(Way::Patient, hang_limit(timeout))?;
+            (verdict, ending) = (but_for_hang(verdict).max(late), patient.ending);
+            // That run's stderr was thrown away.
+            if verdict == Replayed::Fixed && run.ending == Ending::TimedOut && matches!(ending, Ending::Exited { .. }) {
+                (verdict, run) = self.observe(Way::Plain, hang_limit(timeout))?;
+                verdict = but_for_hang(verdict);
+            }
         }
-        Ok(verdict.unwrap_or_else(|| match ending {
-            Ending::Exited { .. } => Replayed::Fixed,
+        Ok(match ending {
+            _ if verdict != Replayed::Fixed => verdict,
+            Ending::Exited { .. } => self.new_denial(&run.denied).map_or(Replayed::Fixed, |denial| {
+                Replayed::Unknown(format!("it is now denied this: {}", with_remedy(denial)))
+            }),
             Ending::TimedOut => Replayed::FailsOtherwise("it hangs".into()),
             Ending::Signalled { .. } | Ending::Capped(_) => Replayed::FailsOtherwise(ending_name(ending)),
-        }))
+        })
+    }
+
+    /// One that may have stopped the run short of the bug. A fix lets a run go on to other changes that it was never
+    /// allowed, so those count only if a grant has been withdrawn.
+    fn new_denial<'d>(&self, denied: &'d [String]) -> Option<&'d String> {
+        let (then, now) = (&self.setting.environment, self.campaign.environment());
+        let is_narrower = then.unconfined || then.allow_write.iter().any(|path| !now.allow_write.contains(path));
+        let earlier = self.campaign.denials().beside_alarms.get(&self.alarm.symptom.id);
+        let mut new = denied.iter().filter(|denial| earlier.is_none_or(|earlier| !earlier.contains(denial)));
+        new.find(|denial| is_narrower || remedy(denial).0 == "--allow-read")
     }
 
     fn under_own_checker(&mut self, checker: Checker) -> Replayed {
@@ -193,28 +229,32 @@ impl Trial<'_> {
         let limit = checked_limit(self.timeout()).max(recording_limit(self.timeout()));
         match self.observe(Way::Checked(checker), limit) {
             Err(error) => Replayed::Unknown(format!("{error:#}")),
-            Ok((Some(verdict), _)) => verdict,
-            Ok((None, ending)) => match ending {
+            Ok((Replayed::Fixed, run)) => match run.ending {
+                Ending::Exited { .. } if checker == Checker::Leaks && run.check_run(checker).unguarded > 0 => {
+                    Replayed::Unknown("its heap could not be searched for leaks".into())
+                }
                 Ending::Exited { .. } => Replayed::Fixed,
                 ending @ Ending::Signalled { .. } => Replayed::FailsOtherwise(ending_name(ending)),
                 ending => Replayed::Unknown(format!("the checked run did not end: {}", ending_name(ending))),
             },
+            Ok((verdict, _)) => verdict,
         }
     }
 
-    fn under_other_checkers(&mut self, old_oracle: Option<&OracleBuild>) -> Result<Replayed> {
+    fn under_other_checkers(&mut self) -> Result<Replayed> {
         let (campaign, limit) = (self.campaign, checked_limit(self.timeout()));
         // A sanitizer build that was not rebuilt knows nothing of the fix.
         let has_new_oracle = campaign.stretch().oracle.as_ref().is_some_and(|build| {
             let now = alarms::options::oracle_build(path_of(&build.program).as_os_str());
-            now.is_ok_and(|now| old_oracle.is_none_or(|old| old.hash != now.hash))
+            now.is_ok_and(|now| self.setting.oracle.as_ref().is_none_or(|old| old.hash != now.hash))
         });
         for checker in campaign.checkers() {
             let can_tell = if checker == Checker::Oracle { has_new_oracle } else { self.tracer.checks_heap() };
             if !can_tell || Failure::Memory(checker) == self.alarm.symptom.failure {
                 continue;
             }
-            if let (Some(verdict), _) = self.observe(Way::Checked(checker), limit)? {
+            let (verdict, _) = self.observe(Way::Checked(checker), limit)?;
+            if verdict != Replayed::Fixed {
                 return Ok(verdict);
             }
         }

@@ -69,7 +69,8 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     if !update {
         require_expectations(&tests, &suite.cases)?;
     }
-    let mut environment = Environment { support: suite.support, ..Environment::default() };
+    let Environment { allow_read, allow_list, .. } = suite.granted.unwrap_or_default();
+    let mut environment = Environment { support: suite.support, allow_read, allow_list, ..Environment::default() };
     confinement.widen(&mut environment)?;
     let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
     let workers = jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize;

@@ -17,7 +17,7 @@ use crate::options::GrantOptions;
 use crate::program;
 use crate::suite::candidates::{Candidate, candidates_of, needs_runs};
 use crate::suite::cover;
-use crate::terminal::{self, note, printable, printable_path};
+use crate::terminal::{self, note, printable_lines, printable_path};
 use crate::test_folder::shell_command;
 
 pub(crate) const EXAMPLES: &str = "\
@@ -69,15 +69,18 @@ pub(crate) fn run(Arguments { dir, output, grants }: Arguments, json: bool) -> R
     for campaign in &shards {
         let is_due = |index: &usize| candidates[*index].is_of(campaign) && candidates[*index].lacks_written_files();
         let due: Vec<usize> = chosen.iter().copied().filter(is_due).collect();
-        match (!due.is_empty()).then(|| program::start_same_build(campaign)).transpose() {
-            Ok(None) => {}
-            Ok(Some(mut tracer)) => {
-                due.iter().try_for_each(|index| candidates[*index].record_written_files(&mut tracer))?
-            }
+        if due.is_empty() {
+            continue;
+        }
+        // Under less than the campaign was granted, the tests would record something else.
+        let grants = GrantOptions { confinement: grants.confinement.clone(), no_grants: false };
+        let mut authorized = campaign.clone();
+        match grants.authorize(&folder, &mut authorized).and_then(|()| program::start_same_build(&authorized)) {
+            Ok(mut tracer) => due.iter().try_for_each(|index| candidates[*index].record_written_files(&mut tracer))?,
             Err(error) => note(format!(
                 "note: {} tests get no record of written files: {}",
                 due.len(),
-                printable(error.to_string())
+                printable_lines(error.to_string())
             )),
         }
     }

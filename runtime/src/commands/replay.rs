@@ -1,9 +1,10 @@
 //! `spandrel replay`: audit a whole campaign, one alarm or one run.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use spandrel_core::state::{Alarm, Campaign};
@@ -64,11 +65,11 @@ pub(crate) fn run(Arguments { dir, alarm, run, shard, gdb, grants }: Arguments, 
         };
     }
     let Some(name) = alarm else { return everything(&folder, &grants, json) };
-    let (mut campaign, alarm) = find_alarm(&folder, &name.file_name().unwrap_or_default().to_string_lossy())?;
-    grants.authorize(&folder, &mut campaign)?;
+    let mut raised = find_alarm(&folder, &name.file_name().unwrap_or_default().to_string_lossy())?;
+    raised.iter_mut().try_for_each(|(campaign, _)| grants.authorize(&folder, campaign))?;
     match gdb {
-        true => debugger::open(&campaign, &alarm.test).map(|()| Exit::Found),
-        false => one_alarm(&folder, &grants, &campaign, &alarm, json),
+        true => debugger::open(&raised[0].0, &raised[0].1.test).map(|()| Exit::Found),
+        false => one_alarm(&folder, &grants, &raised, json),
     }
 }
 
@@ -97,10 +98,10 @@ fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit
     }
     for (campaign, is_running) in &mut shards {
         let mut unjudged = campaign.progress().alarms().to_vec();
-        unjudged.retain(|alarm| !status.replayed.contains_key(&alarm.symptom.id));
+        unjudged.retain(|alarm| status.replayed.get(&alarm.symptom.id).and_then(Replayed::still_fails) != Some(true));
         if !unjudged.is_empty() {
             grants.authorize(folder, campaign)?;
-            status.replayed.extend(verdict::judge(folder, grants, campaign, &unjudged)?);
+            verdict::judge(folder, grants, campaign, &unjudged, &mut status.replayed)?;
         }
         // An auditor's copy may be read-only, and that is no reason to withhold the verdict.
         if !*is_running && let Err(error) = outputs::restore(folder, campaign, false) {
@@ -114,15 +115,15 @@ fn everything(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit
     Ok(exit_for(status.replayed.iter().map(|(id, verdict)| (verdict, status.is_known(*id)))))
 }
 
-/// The alarm whose id starts with `name`, and the first shard that raised it.
-fn find_alarm(folder: &Folder, name: &str) -> Result<(Campaign, Alarm)> {
-    let (mut ids, mut found) = (Vec::new(), None);
+/// The alarm whose id starts with `name`, as each shard that raised it has it. There is at least one.
+fn find_alarm(folder: &Folder, name: &str) -> Result<Vec<(Campaign, Alarm)>> {
+    let (mut ids, mut found) = (Vec::new(), Vec::new());
     for shard in folder.shards()? {
         let campaign = history::load(folder, shard)?.campaign;
         let alarms = campaign.progress().alarms();
         ids.extend(alarms.iter().map(|alarm| alarm.symptom.id.to_string()));
         let alarm = alarms.iter().find(|alarm| alarm.symptom.id.to_string().starts_with(name)).cloned();
-        found = found.or(alarm.map(|alarm| (campaign, alarm)));
+        found.extend(alarm.map(|alarm| (campaign, alarm)));
     }
     ids.sort();
     ids.dedup();
@@ -130,12 +131,17 @@ fn find_alarm(folder: &Folder, name: &str) -> Result<(Campaign, Alarm)> {
     if ids.iter().filter(|id| id.starts_with(name)).count() > 1 {
         bail!("more than one alarm starts with `{name}`; {known}");
     }
-    found.with_context(|| format!("there is no alarm `{name}`; {known}"))
+    ensure!(!found.is_empty(), "there is no alarm `{name}`; {known}");
+    Ok(found)
 }
 
-fn one_alarm(folder: &Folder, grants: &GrantOptions, campaign: &Campaign, alarm: &Alarm, json: bool) -> Result<Exit> {
+fn one_alarm(folder: &Folder, grants: &GrantOptions, raised: &[(Campaign, Alarm)], json: bool) -> Result<Exit> {
+    let ((campaign, alarm), mut verdicts) = (&raised[0], BTreeMap::new());
     let steps = story::tell(folder, campaign, alarm)?;
-    let replayed = &verdict::judge(folder, grants, campaign, std::slice::from_ref(alarm))?[&alarm.symptom.id];
+    for (campaign, alarm) in raised {
+        verdict::judge(folder, grants, campaign, std::slice::from_ref(alarm), &mut verdicts)?;
+    }
+    let replayed = &verdicts[&alarm.symptom.id];
     let exit = exit_for([(replayed, campaign.is_known(alarm))]);
     let (id, summary) = (alarm.symptom.id, alarm.symptom.summary());
     let command = outputs::command_line(campaign, &alarm.test);

@@ -7,11 +7,14 @@ mod flags;
 mod grant;
 mod store;
 
+use std::cell::LazyCell;
+
 use anyhow::{Result, bail};
 use spandrel_core::events::{Created, Environment, Started, SystemGenerator};
 use spandrel_core::paths::Request;
 
 use crate::folder::Folder;
+use crate::program::reads::Reads;
 use crate::program::{bytes_of, path_of};
 use crate::terminal::{note, printable, printable_path};
 use crate::test_folder::shell_command;
@@ -25,6 +28,8 @@ pub(crate) struct Needs {
     /// What they would be used for. A grant does not outlast an edit of that.
     subject: Key,
     shown_subject: String,
+    /// A campaign's.
+    program: Option<Vec<u8>>,
     grants: Vec<Grant>,
 }
 
@@ -38,7 +43,12 @@ impl Needs {
         subject.add("support", environment.support.iter().flat_map(|file| [&file.path, &file.bytes]));
         subject.add("oracle", started.oracle.iter().map(|build| &build.program));
         let shown_subject = shell_command(path_of(&created.program), &created.args);
-        Self { subject, shown_subject, grants: Grant::of_environment(environment) }
+        Self {
+            subject,
+            shown_subject,
+            program: Some(created.program.clone()),
+            grants: Grant::of_environment(environment),
+        }
     }
 
     pub(crate) fn of_stretch(created: &Created, environment: &Environment, started: &Started) -> Self {
@@ -62,14 +72,26 @@ impl Needs {
         }
         let files: Vec<_> = request.files.iter().map(bytes_of).collect();
         let shown_subject = format!("{} in {}", printable(files.join(&b' ')), printable(&request.directory));
-        Self { subject, shown_subject, grants }
+        Self { subject, shown_subject, program: None, grants }
     }
 
-    /// Fails unless each grant is given now, or was given for this folder before.
+    /// Those that the user has not given for this folder before.
+    pub(crate) fn missing(&self, folder: &Folder) -> impl Iterator<Item = &Grant> {
+        let store = (!self.grants.is_empty()).then(|| Store::of(folder, &self.subject).ok()).flatten();
+        self.grants.iter().filter(move |grant| !store.as_ref().is_some_and(|store| store.holds(grant)))
+    }
+
+    /// Fails unless each grant is given now, or was given for this folder before. What the program reads when it is
+    /// given nothing from the journal, as a version manager reads its settings, needs no grant.
     pub(crate) fn require(&self, folder: &Folder, is_given: impl Fn(&Grant) -> bool) -> Result<()> {
-        let store = Store::of(folder, &self.subject).ok();
-        let is_missing = |grant: &&Grant| !is_given(grant) && !store.as_ref().is_some_and(|store| store.holds(grant));
-        let missing: Vec<_> = self.grants.iter().filter(is_missing).map(Grant::as_typed).collect();
+        let own = LazyCell::new(|| self.program.as_deref().and_then(|it| Reads::of_program_alone(it).ok()));
+        let is_own = |grant: &Grant| match grant {
+            Grant::AllowRead(path) => own.as_ref().is_some_and(|own| own.files.contains(path_of(path))),
+            Grant::AllowList(path) => own.as_ref().is_some_and(|own| own.listed.contains(path_of(path))),
+            _ => false,
+        };
+        let missing = self.missing(folder).filter(|grant| !is_given(grant) && !is_own(grant));
+        let missing: Vec<_> = missing.map(Grant::as_typed).collect();
         if !missing.is_empty() {
             bail!(
                 "the journal in {} asks for what you have not given for this folder:\n  {}\nit would run {}\n\

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
-use spandrel_core::events::{Created, Environment, Mapped};
+use spandrel_core::events::{Created, Environment, Mapped, Origin};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Setup, Tracer};
@@ -29,8 +29,11 @@ pub(crate) use time_limits::{checked_limit, hang_limit, recording_limit};
 /// The only variables of ours that a run gets unasked.
 pub(crate) const INHERITED_VARIABLES: [&str; 3] = ["LANG", LIBRARY_PATH, "PATH"];
 pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-/// They choose the libraries that a program gets.
-pub(crate) const LOADER_VARIABLES: [&str; 3] = [LIBRARY_PATH, "LD_PRELOAD", "LD_AUDIT"];
+
+/// Whether the variable of this name chooses the libraries that a program gets.
+pub(crate) fn chooses_libraries(name: &[u8]) -> bool {
+    [LIBRARY_PATH, "LD_PRELOAD", "LD_AUDIT"].map(str::as_bytes).contains(&name)
+}
 
 pub(crate) fn inherited_variables() -> Vec<Variable> {
     let inherit = |name: &&str| Some(Variable { name: bytes_of(name), value: bytes_of(std::env::var_os(name)?) });
@@ -99,6 +102,11 @@ pub(crate) fn start(campaign: &Campaign) -> Result<Tracer> {
 
 pub(crate) fn setup_of(campaign: &Campaign) -> Setup {
     setup(campaign.created(), campaign.environment(), campaign.progress().tests().next().as_ref())
+}
+
+pub(crate) fn seeds_of(campaign: &Campaign) -> impl Iterator<Item = SystemTest> {
+    let origins = campaign.progress().origins().iter();
+    origins.filter_map(|origin| if let Origin::Seed(index) = origin { campaign.test(*index) } else { None })
 }
 
 /// A tracer whose edges mean what the campaign's do.

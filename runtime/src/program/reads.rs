@@ -6,13 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use spandrel_core::events::{Environment, Expected, Origin, Stability};
+use spandrel_core::events::{Created, Environment, Expected, Stability};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Vary};
 use spandrel_ptrace_tracer::{FileFinder, FileUse, Setup};
 
 use super::inspect::in_child;
-use super::{bytes_of, path_of, setup_of};
+use super::{bytes_of, inherited_variables, path_of, seeds_of, setup, setup_of};
 use spandrel_workers::stop_is_pending;
 
 /// Later seeds are not looked at.
@@ -64,6 +64,13 @@ impl Reads {
         })?;
         let [code, files, listed, missing] = sets.map(|paths| paths.iter().map(|path| path_of(path).into()).collect());
         Ok(Self { code, files, listed, missing })
+    }
+
+    /// With no arguments and no input, and with our own variables.
+    pub(crate) fn of_program_alone(program: &[u8]) -> Result<Self> {
+        let created = Created { program: program.into(), ..Created::default() };
+        let environment = Environment { variables: inherited_variables(), ..Environment::default() };
+        Self::of(&setup(&created, &environment, None), [(&SystemTest::default(), Author::User)], Duration::ZERO)
     }
 
     fn find<'a>(
@@ -144,12 +151,7 @@ fn mentions(test: &SystemTest, path: &Path) -> bool {
 pub(crate) fn environment_of(campaign: &Campaign) -> Result<Environment> {
     let mut environment = campaign.environment().clone();
     if environment.reads_are_unlisted && !environment.unconfined {
-        let progress = campaign.progress();
-        let seeds = progress
-            .origins()
-            .iter()
-            .filter_map(|origin| if let Origin::Seed(seed) = origin { campaign.test(*seed) } else { None });
-        let seeds: Vec<_> = seeds.take(MAX_SEEDS).collect();
+        let seeds: Vec<_> = seeds_of(campaign).take(MAX_SEEDS).collect();
         let timeout = Duration::from_millis(campaign.stretch().timeout_ms.unwrap_or(0)).min(MAX_TIME);
         Reads::of(&setup_of(campaign), seeds.iter().map(|seed| (seed, Author::User)), timeout)?
             .allow_in(&mut environment);

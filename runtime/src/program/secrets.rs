@@ -1,10 +1,11 @@
 //! The values of `--env NAME`. The user never typed them, so they stay out of what is committed or sent to others.
 
-use spandrel_core::events::{Environment, Origin, Triaged};
+use spandrel_core::events::{Environment, Triaged};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Variable, Vary};
 
 use super::search::{contains, replaced};
+use super::seeds_of;
 
 /// A shorter value, such as `1` or `true`, turns up in output by chance.
 const MIN_HIDDEN_BYTES: usize = 6;
@@ -53,12 +54,8 @@ impl Secrets {
             let mut parts = test.varying_parts(Vary::ALL).into_iter().filter_map(|part| test.part(part));
             parts.any(|bytes| contains(bytes, &secret.value))
         };
-        let seeds = || {
-            let origins = campaign.progress().origins().iter();
-            origins.filter_map(|origin| if let Origin::Seed(index) = origin { campaign.test(*index) } else { None })
-        };
         let mut secrets = Self::of(campaign.environment());
-        secrets.0.retain(|secret| holds(test, secret) && !seeds().any(|seed| holds(&seed, secret)));
+        secrets.0.retain(|secret| holds(test, secret) && !seeds_of(campaign).any(|seed| holds(&seed, secret)));
         let mut hidden = (!secrets.0.is_empty()).then(|| test.clone())?;
         for part in test.varying_parts(Vary::ALL) {
             let bytes = hidden.part_mut(part)?;

@@ -9,11 +9,12 @@ mod obstacles;
 pub(crate) mod sarif;
 mod timeline;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use spandrel_context::Edge;
+use spandrel_core::alarm::AlarmId;
 use spandrel_core::events::{Event, Mapped};
 use spandrel_core::state::Campaign;
 
@@ -44,6 +45,7 @@ impl Account {
     pub(crate) fn load(folder: Folder, grants: &GrantOptions) -> Result<Self> {
         let (mut status, mut shards) = (Status::new(&folder), Vec::<Campaign>::new());
         let (mut edges, mut timeline, mut obstacles) = (BTreeSet::new(), Timeline::default(), Obstacles::default());
+        let mut older = BTreeSet::new();
         for shard in folder.shards()? {
             let is_running = spandrel_journal::is_locked(&folder.journal(shard));
             let (mut recorder, mut met) = (Recorder::default(), Obstacles::default());
@@ -57,22 +59,12 @@ impl Account {
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
-            let mut campaign = history.campaign;
+            let campaign = history.campaign;
             status.add(&campaign, is_running);
             if !campaign.has_started() {
                 continue;
             }
-            if older_alarms > 0 {
-                grants.authorize(&folder, &mut campaign)?;
-            }
-            if older_alarms > 0
-                && let Err(error) = run_again(&folder, grants, &campaign, older_alarms, &mut status)
-            {
-                note(format!(
-                    "warning: the alarms of earlier builds were not run again: {}",
-                    printable(error.to_string())
-                ));
-            }
+            older.extend(campaign.progress().alarms()[..older_alarms].iter().map(|alarm| alarm.symptom.id));
             if shards.first().is_none_or(|first| first.build().fingerprint() == campaign.build().fingerprint()) {
                 edges.extend(campaign.progress().edges());
                 timeline.add(recorder, &campaign);
@@ -85,6 +77,7 @@ impl Account {
             "the campaign in {} never began; repeat its `run` command",
             folder.root().display()
         );
+        status.replayed = run_again(&folder, grants, &mut shards, &older)?;
         Ok(Self { folder, status, shards, edges, timeline, obstacles })
     }
 
@@ -106,15 +99,24 @@ impl Account {
 fn run_again(
     folder: &Folder,
     grants: &GrantOptions,
-    campaign: &Campaign,
-    count: usize,
-    status: &mut Status,
-) -> Result<()> {
-    for (id, verdict) in verdict::judge(folder, grants, campaign, &campaign.progress().alarms()[..count])? {
-        let other_shards = status.replayed.remove(&id).unwrap_or(Replayed::Fixed);
-        status.replayed.insert(id, verdict.max(other_shards));
+    shards: &mut [Campaign],
+    older: &BTreeSet<AlarmId>,
+) -> Result<BTreeMap<AlarmId, Replayed>> {
+    let mut verdicts = BTreeMap::new();
+    for campaign in shards {
+        let mut alarms = campaign.progress().alarms().to_vec();
+        alarms.retain(|alarm| older.contains(&alarm.symptom.id));
+        if alarms.is_empty() {
+            continue;
+        }
+        grants.authorize(folder, campaign)?;
+        if let Err(error) = verdict::judge(folder, grants, campaign, &alarms, &mut verdicts) {
+            let error = printable(error.to_string());
+            note(format!("warning: the alarms of earlier builds were not run again: {error}"));
+            return Ok(BTreeMap::new());
+        }
     }
-    Ok(())
+    Ok(verdicts)
 }
 
 /// Bytes as characters that XML and HTML allow. The templates then escape those that would be markup.

@@ -15,7 +15,7 @@ use spandrel_ptrace_tracer::Tracer;
 use super::behaviour::{Behaviour, Observer};
 use crate::campaign::outputs;
 use crate::folder::test_name;
-use crate::program::{self, LOADER_VARIABLES, OutputFilter, Secrets, path_of, recording_limit};
+use crate::program::{self, OutputFilter, Secrets, chooses_libraries, path_of, recording_limit};
 use crate::terminal::note;
 use crate::test_folder::{self, Conditions, Expectation};
 
@@ -67,7 +67,7 @@ impl Candidate<'_> {
         let test = &self.campaign.test(self.index).context("a kept test is missing")?;
         let name = test_name(self.campaign.stretch().policy.shard.index, self.index);
         let mut test = outputs::completed(self.campaign, test, false);
-        test.env.retain(|own| !LOADER_VARIABLES.iter().any(|name| name.as_bytes() == own.name));
+        test.env.retain(|own| !chooses_libraries(&own.name));
         let mut expectation = self.expectation.clone();
         // The suite leaves its campaign behind, and with it the only other record of the clock.
         expectation.conditions.clock_seconds = Some(self.campaign.created().clock_seconds);
@@ -81,15 +81,9 @@ fn is_unmeasured(campaign: &Campaign, test: TestIndex) -> bool {
         && campaign.expected(test).is_none_or(|one| one.stability != Stability::EndingVaries)
 }
 
-/// Whether making a suite may run the program.
+/// Whether no suite can be made without running the program.
 pub(crate) fn needs_runs(campaign: &Campaign) -> bool {
-    let lacks_files = |test| {
-        campaign.written(test).is_none()
-            && campaign.expected(test).is_none_or(|one| one.stability != Stability::EndingVaries)
-    };
-    (0..campaign.progress().tests().len() as u32)
-        .map(TestIndex)
-        .any(|test| is_unmeasured(campaign, test) || lacks_files(test))
+    (0..campaign.progress().tests().len() as u32).any(|test| is_unmeasured(campaign, TestIndex(test)))
 }
 
 /// The tests that the campaign stopped too soon to survey are surveyed now.

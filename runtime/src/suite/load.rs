@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use spandrel_core::events::Environment;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::TestFile;
 
@@ -15,6 +16,7 @@ use super::variables;
 use crate::campaign::history;
 use crate::clock::unix_time;
 use crate::folder::Folder;
+use crate::grants::Needs;
 use crate::options::GivenVariables;
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable};
@@ -28,6 +30,8 @@ pub(crate) struct Suite {
     pub support: Vec<TestFile>,
     /// Those of the campaign that the tests lie in.
     pub failure_rules: FailureRules,
+    /// That campaign's, if this user has given its grants.
+    pub granted: Option<Environment>,
 }
 
 /// `args` replace each test's fixed arguments, and `variables` override those that were recorded.
@@ -43,7 +47,9 @@ pub(crate) fn load(
     let Some(first) = folders.first() else {
         bail!("{} holds no tests; name a campaign's tests/, or a folder from `spandrel minimize`", root.display());
     };
-    let (campaign, first) = (campaign_around(first), test_folder::read(first)?);
+    let (around, first) = (campaign_around(first), test_folder::read(first)?);
+    let granted = around.as_ref().and_then(|(folder, campaign)| granted(folder, campaign));
+    let campaign = around.map(|(_, campaign)| campaign);
     let was_typed = first.args == args || campaign.as_ref().is_some_and(|campaign| campaign.created().args == args);
     if first.fixed == 0 && was_typed {
         // The campaign varied these arguments, so each test already has its own form of them.
@@ -72,6 +78,7 @@ pub(crate) fn load(
         cases,
         support: seeds.support,
         failure_rules: campaign.as_ref().map(FailureRules::of).unwrap_or_default(),
+        granted,
     })
 }
 
@@ -92,9 +99,15 @@ fn find_tests(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()>
 }
 
 /// The campaign in whose `tests/` or `alarms/` a test lies. It has what the folders leave out: large support files.
-fn campaign_around(test: &Path) -> Option<Campaign> {
+fn campaign_around(test: &Path) -> Option<(Folder, Campaign)> {
     let folder = Folder::of_campaign(test.canonicalize().ok()?.parent()?.parent()?).ok()?;
-    Some(history::load(&folder, *folder.shards().ok()?.first()?).ok()?.campaign)
+    let campaign = history::first_started(&folder).ok()?;
+    Some((folder, campaign))
+}
+
+fn granted(folder: &Folder, campaign: &Campaign) -> Option<Environment> {
+    let needs = Needs::of_runs(campaign.created(), campaign.environment(), campaign.stretch());
+    (needs.missing(folder).count() == 0).then(|| campaign.environment().clone())
 }
 
 /// What a test does not record comes from its campaign, else from another test, else from here and now.

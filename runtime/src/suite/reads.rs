@@ -1,6 +1,5 @@
 //! The private files that a suite may read.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,10 +7,6 @@ use spandrel_ptrace_tracer::Setup;
 
 use super::Case;
 use crate::alarms::denials::with_remedies;
-use crate::campaign::history;
-use crate::folder::Folder;
-use crate::grants::Needs;
-use crate::program::path_of;
 use crate::program::reads::{Author, Reads};
 use crate::terminal::note;
 
@@ -29,23 +24,7 @@ pub(crate) fn allow(setup: &mut Setup, conditions: &Setup, cases: &[Case]) -> Re
     let reads = Reads::of(conditions, tests, Duration::ZERO)?;
     setup.allow_read.extend(reads.code.into_iter().chain(reads.files));
     setup.allow_list.extend(reads.listed);
-    if let Some([files, folders]) = cases.first().and_then(granted_to_campaign) {
-        setup.allow_read.extend(files);
-        setup.allow_list.extend(folders);
-    }
     Ok(())
-}
-
-/// What the campaign in whose folder a test lies may read and list, if this user has granted that.
-fn granted_to_campaign(case: &Case) -> Option<[Vec<PathBuf>; 2]> {
-    let folder = Folder::of_campaign(case.folder.canonicalize().ok()?.parent()?.parent()?).ok()?;
-    let campaign = history::first_started(&folder).ok()?;
-    let environment = campaign.environment();
-    Needs::of_runs(campaign.created(), environment, campaign.stretch()).require(&folder, |_| false).ok()?;
-    Some(
-        [&environment.allow_read, &environment.allow_list]
-            .map(|paths| paths.iter().map(|path| path_of(path).into()).collect()),
-    )
 }
 
 /// Says so if a test whose output is new wants to read what it may not.

@@ -8,7 +8,7 @@ use spandrel_core::system_test::Variable;
 
 use super::case::Case;
 use crate::options::GivenVariables;
-use crate::program::{LIBRARY_PATH, LOADER_VARIABLES, bytes_of, inherited_variables, path_of};
+use crate::program::{LIBRARY_PATH, bytes_of, chooses_libraries, inherited_variables, path_of};
 use crate::terminal::{note, printable};
 use crate::test_folder::Conditions;
 
@@ -21,8 +21,8 @@ pub(super) fn complete(cases: &mut [Case], usual: Option<&Conditions>, given: &G
             conditions.passed_on.clone_from(&usual.passed_on);
         }
         let all = conditions.variables.iter().flatten().chain(&test.env);
-        ignored.extend(all.filter(|one| chooses_libraries(one)).map(|one| one.name.clone()));
-        test.env.retain(|own| !chooses_libraries(own) && !has(&given.variables, &own.name));
+        ignored.extend(all.filter(|one| chooses_libraries(&one.name)).map(|one| one.name.clone()));
+        test.env.retain(|own| !chooses_libraries(&own.name) && !has(&given.variables, &own.name));
         let is_recorded = conditions.variables.is_some();
         conditions.keep_needed(recorded.as_ref().map_or(&[][..], |recorded| &recorded.expected.stdout));
 
@@ -53,10 +53,6 @@ pub(super) fn complete(cases: &mut [Case], usual: Option<&Conditions>, given: &G
 
 fn has(variables: &[Variable], name: &[u8]) -> bool {
     variables.iter().any(|one| one.name == name)
-}
-
-fn chooses_libraries(variable: &Variable) -> bool {
-    LOADER_VARIABLES.iter().any(|name| name.as_bytes() == variable.name)
 }
 
 fn passed_on(name: &[u8]) -> Result<Variable> {

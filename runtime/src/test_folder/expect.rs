@@ -15,7 +15,7 @@ use spandrel_core::text_file::{lines, without_bom};
 use super::read::read_variables;
 use super::write::write_file;
 use super::{Allowance, assignment, exists};
-use crate::program::{LOADER_VARIABLES, contains};
+use crate::program::{chooses_libraries, contains};
 use crate::terminal::printable;
 
 const FOLDER: &str = "expect";
@@ -48,7 +48,6 @@ impl Conditions {
 
     /// Drops what leads to the code of one build on one machine. A `PATH` that is part of the output has to stay.
     pub(crate) fn keep_needed(&mut self, stdout: &[u8]) {
-        let chooses_libraries = |name: &[u8]| LOADER_VARIABLES.iter().any(|other| other.as_bytes() == name);
         let is_needed = |one: &Variable| {
             !self.passed_on.contains(&one.name)
                 && !chooses_libraries(&one.name)
