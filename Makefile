@@ -2,7 +2,7 @@ BUILD_PACKAGES := build-essential libz3-dev pkg-config
 TEST_PACKAGES := afl++ clang libclang-rt-dev bubblewrap dwz gdb golang-go jq libxml2-utils python3 sqlite3 z3
 TEST_PACKAGES += chromium clang-19 libclang-rt-19-dev git lcov python3-junitparser python3-sarif-python-om python3-yaml tmux
 SLURM_PACKAGES := slurm-wlm munge iproute2 python3
-BENCH_PACKAGES := afl++ libclang-rt-dev bubblewrap dpkg-dev ed python3-venv
+BENCH_PACKAGES := afl++ clang libclang-rt-dev llvm-dev bubblewrap dpkg-dev ed python3-venv zlib1g-dev
 INSTALL_TEST_PACKAGES := bubblewrap dpkg-dev git man-db
 LINT_PACKAGES := shellcheck python3-venv
 
@@ -12,7 +12,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 LINTERS := $(TARGET)/linters
 SHELL_SCRIPTS = $(shell git grep -lE '^.!/bin/(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.snap')
 
-.PHONY: build demo package test install-test slurm-test bench lint
+.PHONY: build demo package test install-test slurm-test bench bench-commands bench-libraries lint
 
 build:
 	scripts/install-packages $(BUILD_PACKAGES)
@@ -40,10 +40,20 @@ slurm-test:
 	cargo test --locked --workspace --no-run
 	$(AS_ROOT) env PATH="$(abspath $(TARGET))/debug:$$PATH:/usr/sbin" tests/slurm/cluster python3 tests/slurm/test_slurm.py
 
-# Takes about two hours, and goes on where it stopped. See docs/benchmarks.md for BENCH's options.
-bench: build
+# One after the other, also under -j. Each goes on where it stopped. See docs/benchmarks.md for BENCH's options.
+bench:
+	$(MAKE) bench-commands
+	$(MAKE) bench-libraries
+
+# Takes about two hours.
+bench-commands: build
 	scripts/install-packages $(BENCH_PACKAGES)
 	tests/bench/coverage/compare.py --spandrel $(SPANDREL) --builds $(TARGET)/subjects --results $(TARGET)/bench $(BENCH)
+
+# Takes about half an hour.
+bench-libraries: build
+	scripts/install-packages $(BENCH_PACKAGES)
+	tests/bench/libraries/race.py --spandrel $(SPANDREL) --builds $(TARGET)/libraries --results $(TARGET)/bench/libraries $(BENCH)
 
 lint:
 	scripts/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)

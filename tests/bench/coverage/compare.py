@@ -4,17 +4,14 @@
 from __future__ import annotations
 
 import argparse
-import hashlib
-import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
-from multiprocessing import Queue
 from pathlib import Path
 
 import chart
 import contenders
+import driver
 import gaps
 import judge
 import results
@@ -35,9 +32,9 @@ class Bench:
     folder: Path
 
     def build_of(self, tool: str) -> str:
-        return "" if tool == "afl" else hashlib.sha256(self.spandrel.read_bytes()).hexdigest()[:12]
+        return "" if tool == "afl" else results.hash_of(self.spandrel)
 
-    def measure(self, trial: Trial) -> Result:
+    def measure(self, trial: Trial) -> str:
         build = self.build_of(trial.tool)
         harvest = contenders.run(trial, self.builds, self.spandrel, self.folder / "campaigns")
         moments = [*(moment for moment in MOMENTS if moment < trial.seconds), trial.seconds]
@@ -52,15 +49,11 @@ class Bench:
         )
         gaps.save(self.folder, trial, stages[-1])
         result.save(self.folder)
-        return result
+        return f"{result.taken_by(trial.seconds)} branches"
 
     def result_for(self, trials: list[Trial]) -> dict[Trial, Result]:
         kept = results.load(self.folder)
         return {trial: one for trial in trials for one in reversed(kept) if one.serves(trial)}
-
-
-def take_a_core(cores: Queue[int]) -> None:
-    os.sched_setaffinity(0, {cores.get()})
 
 
 def measure_all(bench: Bench, trials: list[Trial], jobs: int) -> bool:
@@ -70,25 +63,7 @@ def measure_all(bench: Bench, trials: list[Trial], jobs: int) -> bool:
     subprocess.run([Path(__file__).with_name("build.sh"), bench.builds], check=True, stdout=sys.stderr)
     if any(trial.tool.startswith("radamsa") for trial in trials):
         contenders.build_radamsa(bench.builds)
-    cores: Queue[int] = Queue()
-    chosen = sorted(os.sched_getaffinity(0))[:jobs]
-    for core in chosen:
-        cores.put(core)
-    minutes = sum(trial.seconds for trial in trials) / len(chosen) / 60
-    print(f"{len(trials)} trials on {len(chosen)} cores: {minutes:.0f} minutes and the judging", file=sys.stderr)
-    failures = 0
-    pool = ProcessPoolExecutor(len(chosen), initializer=take_a_core, initargs=(cores,))
-    try:
-        futures = {pool.submit(bench.measure, trial): trial for trial in trials}
-        for number, future in enumerate(as_completed(futures), 1):
-            trial, error = futures[future], future.exception()
-            failures += error is not None
-            outcome = f"FAILED: {error}" if error else f"{future.result().taken_by(trial.seconds)} branches"
-            name = f"{trial.tool} on {trial.subject}, seed {trial.seed}, {trial.seconds} s"
-            print(f"[{number}/{len(trials)}] {name}: {outcome}", file=sys.stderr)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return failures == 0
+    return driver.side_by_side(bench.measure, trials, jobs)
 
 
 def report(bench: Bench, trials: list[Trial], with_gaps: bool) -> None:
@@ -109,24 +84,10 @@ def report(bench: Bench, trials: list[Trial], with_gaps: bool) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spandrel", type=Path, required=True, help="the binary to measure")
-    parser.add_argument("--builds", type=Path, required=True, help="where the subjects are built")
-    parser.add_argument("--results", type=Path, required=True, help="a folder with one file for each trial")
-    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=SUBJECTS)
-    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="random seeds (default: 1 2 3)")
-    parser.add_argument("--seconds", type=int, default=60, help="of each trial (default: 60)")
     long = "seconds of Spandrel's and AFL++'s trials with the first seed; 0 for no longer ones (default: 300)"
     parser.add_argument("--long", type=int, default=300, help=long)
-    parser.add_argument("--jobs", type=int, default=2, help="trials side by side, each on its own core (default: 2)")
-    parser.add_argument("--report", action="store_true", help="run nothing, and report the results so far")
     parser.add_argument("--gaps", action="store_true", help="list the lines with branches that only other tools take")
-    options = parser.parse_args()
-    if options.seconds < 1 or options.jobs < 1:
-        parser.error("--seconds and --jobs must be at least 1")
-    if not options.spandrel.is_file():
-        parser.error(f"{options.spandrel} does not exist; run make build")
-    return options
+    return driver.parse_options(parser, SUBJECTS, TOOLS)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import sandbox
 from system_tests import SEEDS, SystemTest, seeds_of, split_arguments
@@ -83,16 +84,23 @@ def build_radamsa(builds: Path) -> None:
     subprocess.run(["cc", "-O2", source, library, "-o", builds / "radamsa"], check=True)
 
 
+def status_after(spandrel: Path, options: list[str | Path]) -> dict[str, Any]:
+    """Runs a campaign to its end. Alarms and unjudged failures are results, not errors."""
+    command = [spandrel, "run", "--json", *options]
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if ended.returncode not in (0, 1, 3):
+        raise RuntimeError(f"spandrel failed: {(ended.stderr + ended.stdout)[-2000:].decode(errors='replace')}")
+    status: dict[str, Any] = json.loads(ended.stdout)
+    return status
+
+
 def run_spandrel(trial: Trial, builds: Path, spandrel: Path, out: Path) -> Harvest:
     system = f"exec:exec {shlex.quote(str(builds / 'radamsa'))}" if trial.tool.startswith("radamsa") else "mutate"
-    options = f"run --json -j 1 -s {trial.seed} -V {trial.seconds} --env LC_ALL=C --unit {UNITS[trial.tool]}".split()
+    options = f"-j 1 -s {trial.seed} -V {trial.seconds} --env LC_ALL=C --unit {UNITS[trial.tool]}".split()
     shutil.rmtree(out, ignore_errors=True)
     began = time.time()
     places = ["-i", str(SEEDS / trial.subject), "-o", str(out), "--", str(builds / "plain" / trial.subject)]
-    ended = subprocess.run([spandrel, *options, "--system", system, *places], capture_output=True, check=False)
-    if ended.returncode not in (0, 1, 3):
-        raise RuntimeError(f"spandrel failed: {(ended.stderr + ended.stdout)[-2000:].decode(errors='replace')}")
-    status = json.loads(ended.stdout)
+    status = status_after(spandrel, [*options, "--system", system, *places])
     # A test counts from when its folder is written, up to a second after it was found.
     tests = [(folder.stat().st_mtime - began, SystemTest.load(folder)) for folder in sorted(out.glob("tests/*"))]
     return Harvest(tests, status["runs"], status["lifts"]["tried"], status["lifts"]["effective"])

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
 from contenders import Trial
+
+
+def hash_of(binary: Path) -> str:
+    return hashlib.sha256(binary.read_bytes()).hexdigest()[:12]
+
+
+def write_whole(path: Path, text: str) -> None:
+    """An interrupted write must not pass for a finished trial."""
+    path.with_suffix(".draft").write_text(text)
+    path.with_suffix(".draft").replace(path)
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,7 @@ class Result:
         return is_alike and any(moment == trial.seconds for moment, _ in self.curve)
 
     def save(self, folder: Path) -> None:
-        path = folder / f"{self.trial.name}.json"
-        path.with_suffix(".draft").write_text(json.dumps(asdict(self)))
-        path.with_suffix(".draft").replace(path)
+        write_whole(folder / f"{self.trial.name}.json", json.dumps(asdict(self)))
 
 
 def load(folder: Path) -> list[Result]:
