@@ -2,94 +2,16 @@
 """Figures of whole campaigns on installed programs: speed, the bridge alone, endurance and scaling."""
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-SEEDS = Path(__file__).resolve().parents[1] / "subjects/seeds"
-SCRATCH_FOLDERS = (Path(tempfile.gettempdir()), Path("/dev/shm"))
-MINUTES_IN_A_WEEK = 7 * 24 * 60
-
-
-class Campaign:
-    """A campaign on an installed program, by default from the benchmark's seeds, with a worker on each given core."""
-
-    def __init__(
-        self, spandrel: Path, folder: Path, program: str, cores: set[int], options: str, seeds: Path | None = None
-    ) -> None:
-        self.spandrel, self.folder = spandrel, folder
-        command = [str(spandrel), "run", "--json", "-o", str(folder), "-i", str(seeds or SEEDS / program)]
-        self.process = subprocess.Popen(
-            [*command, *options.split(), "--", *program.split()],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            preexec_fn=lambda: os.sched_setaffinity(0, cores),
-        )
-
-    def status(self) -> dict[str, Any]:
-        status: dict[str, Any] = json.loads(self.process.communicate()[0])
-        if "error" in status:
-            raise SystemExit(status["error"])
-        return status
-
-    def runs_a_second(self) -> float:
-        status = self.status()
-        return float(1000 * status["runs"] / status["elapsed_ms"])
-
-    def events(self, *options: str) -> list[dict[str, Any]]:
-        log = subprocess.run([self.spandrel, "log", self.folder, "--json", *options], capture_output=True, check=True)
-        return [json.loads(line) for line in log.stdout.splitlines()]
-
-    def journal_megabytes(self) -> float:
-        return sum(segment.stat().st_size for segment in self.folder.glob("journal/*/*.segment")) / 1e6
-
-    def coordinator_seconds(self) -> float:
-        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
-
-
-def family(pid: int) -> Iterator[int]:
-    yield pid
-    with suppress(OSError):
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            yield from family(int(child))
-
-
-def megabytes(pid: int) -> float:
-    """Pages that processes share count once over all of them."""
-    with suppress(OSError, IndexError):
-        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024 / 1e6
-    return 0
-
-
-def descriptors(pid: int) -> int:
-    with suppress(OSError):
-        return len(os.listdir(f"/proc/{pid}/fd"))
-    return 0
-
-
-def birth(pid: int) -> str | None:
-    """Tells a process from a later one with its id."""
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[19]
-    return None
-
-
-def temporary_files() -> set[Path]:
-    return {entry for folder in SCRATCH_FOLDERS for entry in folder.iterdir()}
-
-
-def speed(spandrel: Path, out: Path, cores: list[int]) -> None:
-    for program in ("cut", "sed"):
-        options = {out / f"{program}.{seed}": f"--unit none -V 10 -s {seed}" for seed in (1, 2, 3)}
-        rates = [Campaign(spandrel, path, program, {cores[0]}, one).runs_a_second() for path, one in options.items()]
-        print(f"{program}: {statistics.median(rates):.0f} system runs a second on one core, median of 3")
+from endurance import endurance
+from launch import Campaign
+from speed import PROGRAMS, speed
 
 
 def bridge(spandrel: Path, out: Path, cores: list[int]) -> None:
@@ -100,30 +22,6 @@ def bridge(spandrel: Path, out: Path, cores: list[int]) -> None:
             f"{program}: {lifts['effective']} effective lifts of {lifts['tried']}; "
             f"{blocks['covered']} blocks, {blocks['covered'] / blocks['seeds']:.2f} times the seeds'"
         )
-
-
-def endurance(spandrel: Path, out: Path, cores: list[int]) -> None:
-    files_before, began = temporary_files(), time.monotonic()
-    campaign = Campaign(spandrel, out / "sed", "sed", {cores[0]}, "-V 601 -s 1")
-    sizes, peak, coordinator, seen = [0.0], 0.0, 0.0, dict[int, str | None]()
-    print("minute  journal MB  growth  peak memory MB  descriptors")
-    for minute in range(1, 11):
-        while time.monotonic() - began < 60 * minute:
-            time.sleep(0.5)
-            processes = list(family(campaign.process.pid))
-            seen.update({pid: birth(pid) for pid in processes})
-            peak = max(peak, sum(map(megabytes, processes)))
-        sizes.append(campaign.journal_megabytes())
-        coordinator = campaign.coordinator_seconds()
-        held = sum(map(descriptors, family(campaign.process.pid)))
-        print(f"{minute:6} {sizes[-1]:11.1f} {sizes[-1] - sizes[-2]:7.2f} {peak:15.0f} {held:12}", flush=True)
-    status = campaign.status()
-    alive = [pid for pid, born in seen.items() if born and birth(pid) == born]
-    print(
-        f"{status['runs']} runs, {status['blocks']['covered']} blocks; the coordinator took {coordinator:.1f} s of CPU"
-    )
-    print(f"left over: processes {alive}, temporary files {sorted(map(str, temporary_files() - files_before))}")
-    print(f"a week at the rate of the last 3 minutes: {(sizes[-1] - sizes[-4]) / 3 * MINUTES_IN_A_WEEK / 1000:.1f} GB")
 
 
 def scaling(spandrel: Path, out: Path, cores: list[int]) -> None:
@@ -148,20 +46,33 @@ def coordinator(spandrel: Path, out: Path, cores: list[int]) -> None:
         print(f"{workers} workers on one core: {records} records, {1e6 * seconds / records:.0f} µs of its CPU for each")
 
 
-FIGURES: dict[str, Callable[[Path, Path, list[int]], None]] = {
-    figure.__name__: figure for figure in (speed, bridge, endurance, scaling, coordinator)
-}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spandrel", type=Path)
     parser.add_argument("out", type=Path, help="where the campaigns are kept, in a new folder for each figure")
-    parser.add_argument("figures", nargs="+", choices=FIGURES)
+    parser.add_argument("figures", nargs="+", choices=("speed", "bridge", "endurance", "scaling", "coordinator"))
+    group = parser.add_argument_group("speed")
+    group.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    group.add_argument("--seconds", type=int, default=15, help="of each trial (default: 15)")
+    group.add_argument("--against", type=Path, metavar="OLD_BINARY", help="pair each trial with one of this build")
+    group = parser.add_argument_group("endurance")
+    group.add_argument("--minutes", type=float, default=60, help="of the campaign (default: 60)")
     arguments = parser.parse_args()
+    if arguments.seconds <= 0 or arguments.minutes <= 0:
+        parser.error("--seconds and --minutes must be above 0")
+    for binary in (arguments.spandrel, arguments.against):
+        if binary and not binary.is_file():
+            parser.error(f"{binary} does not exist")
+    figures: dict[str, Callable[[Path, Path, list[int]], None]] = {
+        "speed": partial(speed, programs=arguments.programs, seconds=arguments.seconds, against=arguments.against),
+        "bridge": bridge,
+        "endurance": partial(endurance, minutes=arguments.minutes),
+        "scaling": scaling,
+        "coordinator": coordinator,
+    }
     for name in arguments.figures:
         (arguments.out / name).mkdir(parents=True)
-        FIGURES[name](arguments.spandrel.resolve(), arguments.out / name, sorted(os.sched_getaffinity(0)))
+        figures[name](arguments.spandrel.resolve(), arguments.out / name, sorted(os.sched_getaffinity(0)))
 
 
 if __name__ == "__main__":

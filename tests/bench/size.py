@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from campaigns import Campaign, family, megabytes
+from launch import Campaign
+from processes import family, megabytes
 
 # The seed's size, and the options. Without the mutator, a short campaign has many more units to count.
 SETTINGS = {"small": (0, ""), "units": (0, "--system none"), "128K": (128 << 10, ""), "1M": (1 << 20, "")}
