@@ -1,16 +1,33 @@
-//! Compiles the heap checker's library, which the tracer embeds.
+//! Builds the two pieces of code that the tracer puts into tested processes, and embeds.
 
-use std::{env, path::Path, process::Command};
+use std::{env, path::PathBuf, process::Command};
 
-const SOURCE: &str = "src/heap/allocator.c";
+const ALLOCATOR: &str = "src/heap/allocator.c";
+const AGENT: &str = "agent";
+
+fn build(command: &mut Command, name: &str) {
+    let output = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join(name);
+    let status = command.arg("-o").arg(output).status();
+    assert!(status.is_ok_and(|status| status.success()), "cannot build {name} with {command:?}");
+}
 
 fn main() {
-    println!("cargo::rerun-if-changed={SOURCE}");
-    let library = Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")).join("allocator.so");
-    let status = Command::new("cc")
-        .args(["-O2", "-Wall", "-Wextra", "-shared", "-fpic", "-nostdlib", "-fno-builtin", "-fno-stack-protector"])
-        .args(["-fvisibility=hidden", "-Wl,-z,now", SOURCE, "-o"])
-        .arg(library)
-        .status();
-    assert!(status.expect("cannot start cc, which Rust needs to link too").success(), "cc cannot compile {SOURCE}");
+    println!("cargo::rerun-if-changed={ALLOCATOR}");
+    println!("cargo::rerun-if-changed={AGENT}");
+    build(
+        Command::new("cc")
+            .args(["-O2", "-Wall", "-Wextra", "-shared", "-fpic", "-nostdlib", "-fno-builtin", "-fno-stack-protector"])
+            .args(["-fvisibility=hidden", "-Wl,-z,now", ALLOCATOR]),
+        "allocator.so",
+    );
+    // The user's flags stay out: the agent saves only the SSE registers, so it must use no others.
+    build(
+        Command::new(env::var_os("RUSTC").expect("cargo sets it"))
+            .arg(format!("{AGENT}/src/lib.rs"))
+            .args(["--edition=2024", "--crate-type=bin", "--crate-name=agent", "--cfg=feature=\"freestanding\""])
+            .args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Crelocation-model=pie", "-Cdebuginfo=0"])
+            .args(["-Clink-arg=-nostdlib", "-Clink-arg=-static", "-Clink-arg=-no-pie"])
+            .arg(format!("-Clink-arg=-Wl,-T,{AGENT}/image.ld,--oformat=binary,--build-id=none")),
+        "agent.bin",
+    );
 }

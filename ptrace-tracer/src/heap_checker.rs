@@ -15,7 +15,7 @@ use crate::{
     hash::HashMap,
     heap::{Caught, HeapCheck, LIBRARY_NAME, Layout, Lost, Sought},
     purpose::{DRY_RUN_LIMIT, Purpose, RunSpec},
-    report::Checked,
+    report::{Checked, Screened},
     setup::Module,
     target::Target,
 };
@@ -25,6 +25,7 @@ const PRELOAD: &[u8] = b"LD_PRELOAD";
 /// Each costs two more runs.
 const MAX_PASSED_PADDINGS: usize = 4;
 const MAX_TRACED_LEAKS: usize = 64;
+const WITH_CANARIES: Purpose = Purpose::CheckHeap(HeapCheck { layout: Layout::WITH_CANARIES, sought: Sought::Damage });
 
 /// Why the program's allocator cannot be replaced, if it cannot.
 pub(crate) fn obstacle(modules: &[Module]) -> Option<&'static str> {
@@ -113,6 +114,26 @@ impl HeapChecker {
         };
         let stderr = target.files.streams.stderr().during("read the program's stderr")?;
         Ok(Checked { ending: trace.end(), stack: trace.stack, error, stderr, guarded, unguarded })
+    }
+
+    pub(crate) fn screen(
+        &mut self,
+        target: &mut Target,
+        tests: &[SystemTest],
+        verdicts: &mut [Option<Screened>],
+        timeout: Duration,
+    ) -> Result<(), RunError> {
+        self.executor.screen(target, RunSpec::new(&tests[0], timeout, WITH_CANARIES), tests, verdicts)
+    }
+
+    pub(crate) fn run_with_canaries(
+        &mut self,
+        target: &mut Target,
+        test: &SystemTest,
+        timeout: Duration,
+    ) -> Result<(Ending, Option<Guard>), RunError> {
+        let trace = self.executor.execute(target, RunSpec::new(test, timeout, WITH_CANARIES))?;
+        Ok((trace.end(), trace.heap.damaged))
     }
 
     /// A first run tells which blocks are lost, and a second where they were allocated.

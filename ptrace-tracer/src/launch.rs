@@ -16,11 +16,6 @@ use crate::{
     kernel::{Tid, checked},
 };
 
-/// Copies of stdin, stdout and stderr are kept here, out of the program's reach, to reset it after it closes them.
-pub(crate) fn spare_streams() -> [u32; 3] {
-    [0, 1, 2].map(|stream| caps::descriptors() + stream)
-}
-
 /// The exit status of a child that did not get as far as the program.
 pub(crate) const FAILED: u8 = 126;
 
@@ -75,7 +70,7 @@ struct Prepared {
     environment: Vec<*const c_char>,
     filter: Vec<libc::sock_filter>,
     streams: [RawFd; 3],
-    spare_streams: [u32; 3],
+    descriptors: u32,
     ruleset: Option<RawFd>,
     is_traced_by_us: bool,
     /// What the pointers point to.
@@ -101,7 +96,7 @@ impl Launch<'_> {
             },
             streams: self.streams.map(|stream| stream.as_raw_fd()),
             ruleset: self.ruleset.map(|ruleset| ruleset.as_raw_fd()),
-            spare_streams: spare_streams(),
+            descriptors: caps::descriptors(),
             is_traced_by_us,
         }
     }
@@ -173,7 +168,7 @@ impl Prepared {
         self.arrange_descriptors()?;
         syscall!(SYS_chdir, self.folder.as_ptr())?;
         syscall!(SYS_umask, 0o022)?;
-        limit(libc::RLIMIT_NOFILE, self.spare_streams[0].into())?;
+        limit(libc::RLIMIT_NOFILE, self.descriptors.into())?;
         limit(libc::RLIMIT_STACK, caps::STACK_BYTES)?;
         limit(libc::RLIMIT_FSIZE, caps::FILE_BYTES)?;
         // Too small for a core file, and the one value that also stops a dump to a pipe. See core(5).
@@ -188,10 +183,12 @@ impl Prepared {
     fn arrange_descriptors(&self) -> io::Result<()> {
         limit(libc::RLIMIT_NOFILE, u64::MAX)?;
         syscall!(SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)?;
-        for (spare, stream) in self.spare_streams.into_iter().zip(self.streams) {
-            syscall!(SYS_dup2, stream, spare)?;
-        }
-        (0..3).try_for_each(|stream| syscall!(SYS_dup2, self.spare_streams[stream], stream).map(drop))
+        // Any of them may have one of the three numbers, so all move out of the way first.
+        let [stdin, stdout, stderr] = self.streams.map(|stream| syscall!(SYS_fcntl, stream, libc::F_DUPFD_CLOEXEC, 3));
+        [stdin?, stdout?, stderr?]
+            .into_iter()
+            .zip(0..)
+            .try_for_each(|(copy, stream)| syscall!(SYS_dup2, copy, stream).map(drop))
     }
 }
 

@@ -106,7 +106,10 @@ impl Pause {
         let has_part = |part: &[u8]| path.split(|&byte| byte == b'/').any(|found| found == part);
         let is_outside_workdir =
             is_in("/") && !is_in(&format!("{SHOWN_ROOT}/{WORK}")) && !(is_in(SHOWN_ROOT) && has_part(b".."));
-        if ["/dev/null", "/dev/urandom", "/proc/self/exe"].iter().any(|&harmless| path == harmless.as_bytes()) {
+        if ["/dev/null", "/dev/urandom", "/proc/self/exe", "/proc/self/maps"]
+            .iter()
+            .any(|&harmless| path == harmless.as_bytes())
+        {
             return true;
         }
         // These lead to stdin and to things that change.
@@ -132,6 +135,8 @@ impl Pause {
                     || call.arguments[1] == FIOCLEX && is_own(call.int(0))
             }
             SYS_fcntl => [F_GETFD, F_GETFL].contains(&call.int(1)) || call.int(1) == F_SETFD && is_own(call.int(0)),
+            // Rust's runtime asks whether the streams are open. Files are always ready.
+            SYS_poll => call.int(2) == 0,
             SYS_futex => call.int(1) & FUTEX_CMD_MASK == FUTEX_WAKE,
             // They reach nothing. The C library tries them whenever it looks a user up.
             SYS_socket | SYS_connect => is_confined,

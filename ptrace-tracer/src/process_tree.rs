@@ -209,11 +209,6 @@ impl ProcessTree {
         Some(self.processes.remove(index))
     }
 
-    /// Lets the processes live on, for another tree to take over.
-    pub(crate) fn release(mut self) {
-        self.tasks.clear();
-    }
-
     /// Kills all that is left, and waits until it is gone.
     pub(crate) fn end(&mut self) {
         let mut tasks = std::mem::take(&mut self.tasks);

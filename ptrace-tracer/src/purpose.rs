@@ -67,11 +67,6 @@ pub(crate) enum Purpose<'a> {
 }
 
 impl<'a> Purpose<'a> {
-    /// The run that most mutants get, and the only one after which a process is reset.
-    pub(crate) fn is_ordinary(self) -> bool {
-        matches!(self, Self::Cover(Traps::Unlearnt))
-    }
-
     /// `None` leaves the program's code as it is.
     pub(crate) fn traps(self) -> Option<Traps> {
         match self {

@@ -2,6 +2,7 @@
 
 use spandrel_context::{Edge, Location, Part, Site};
 use spandrel_core::{
+    events::{Effort, ForkReason},
     heap_error::HeapError,
     outcome::{Ending, Stack},
 };
@@ -36,6 +37,28 @@ pub struct Survey {
     pub denied: Vec<String>,
     /// The processes and threads that it started.
     pub spawned: u32,
+    pub effort: Effort,
+}
+
+/// What quick runs look for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Screening {
+    /// What `Tracer::run` would show.
+    Coverage,
+    /// What `Tracer::run_with_canaries` would.
+    HeapWrites,
+}
+
+/// What a quick run says of a test.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Screened {
+    /// It exits and shows nothing. There is no stderr unless `Setup::keeps_stderr` is set or it is rechecked.
+    Uneventful {
+        code: u8,
+        stderr: Vec<u8>,
+        is_rechecked: bool,
+    },
+    NeedsFork(ForkReason),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

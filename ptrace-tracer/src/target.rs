@@ -29,6 +29,8 @@ pub(crate) struct Target {
     /// `argv[0]`, if it is not the program's path.
     pub name: Option<PathBuf>,
     pub clock_seconds: u64,
+    /// See `Setup::keeps_stderr`.
+    pub keeps_stderr: bool,
     /// The environment of a plain run.
     pub plain_variables: Vec<Variable>,
     pub variables: Vec<Variable>,
@@ -64,6 +66,7 @@ impl Target {
                 .map_err(|source| StartError::Exec { program: setup.program.clone(), source })?,
             name: setup.name.clone(),
             clock_seconds: setup.clock_seconds,
+            keeps_stderr: setup.keeps_stderr,
             variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
             plain_variables,
             rules: Rules::new(setup, &files.workdir.scratch)?,

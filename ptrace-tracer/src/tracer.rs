@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use spandrel_context::{Context, Edge, ModuleId, Site, Tally};
 use spandrel_core::{
+    events::Effort,
     heap_error::{Allocation, Guard, HeapError},
     outcome::{Ending, Limit, Stack},
     system_test::SystemTest,
@@ -19,7 +20,7 @@ use crate::{
     modules::{self, Executed},
     purpose::{DRY_RUN_LIMIT, Purpose, RunSpec},
     recording::{Unit, panic, returns},
-    report::{Checked, Located, Run, Start, Survey, Watch, Watched},
+    report::{Checked, Located, Run, Screened, Screening, Start, Survey, Watch, Watched},
     sanitizers,
     setup::{Module, Setup},
     supervisor::Trace,
@@ -27,6 +28,8 @@ use crate::{
 };
 
 const FLICKER_REPEATS: usize = 2;
+/// A run with fewer steps is not worth the making of a snapshot, only to see how many that spares.
+const STEPS_WORTH_DIVIDING: u64 = 10_000;
 pub(crate) const RANDOM_ADDRESSES: &str = "addresses are random here, so runs may differ";
 
 /// Runs tests of one program. It belongs to the thread that started it.
@@ -38,7 +41,6 @@ pub struct Tracer {
     survey_executor: Option<Executor>,
     target: Target,
     dry_run: Option<SystemTest>,
-    keeps_stderr: bool,
     shortfalls: Tally,
 }
 
@@ -100,7 +102,6 @@ impl Tracer {
             survey_executor: None,
             target,
             dry_run: setup.dry_run.clone(),
-            keeps_stderr: setup.keeps_stderr,
             shortfalls,
         })
     }
@@ -128,6 +129,27 @@ impl Tracer {
     pub fn run(&mut self, test: &SystemTest, timeout: Duration) -> Result<Run, RunError> {
         let mut trace = self.execute(RunSpec::new(test, timeout, Purpose::Cover(Traps::Unlearnt)))?;
         Ok(self.conclude(&mut trace))
+    }
+
+    /// Makes quick runs. The first test gets a verdict, and so may others that have none. Their files' contents may
+    /// differ, but not their names. No run of it counts as the last.
+    pub fn screen(
+        &mut self,
+        screening: Screening,
+        tests: &[SystemTest],
+        verdicts: &mut [Option<Screened>],
+        timeout: Duration,
+    ) -> Result<(), RunError> {
+        match screening {
+            Screening::Coverage => {
+                let spec = RunSpec::new(&tests[0], timeout, Purpose::Cover(Traps::Unlearnt));
+                self.executor.screen(&mut self.target, spec, tests, verdicts)
+            }
+            Screening::HeapWrites => {
+                let (checker, target) = self.heap_checker()?;
+                checker.screen(target, tests, verdicts, timeout)
+            }
+        }
     }
 
     /// A run and its stdout.
@@ -173,6 +195,17 @@ impl Tracer {
         self.describe(trace)
     }
 
+    /// Tells the steps of a survey's start-up from its later ones. That may take runs of its own.
+    pub fn divide_effort(&mut self, test: &SystemTest, effort: Effort, timeout: Duration) -> Result<Effort, RunError> {
+        let Some(executor) = self.survey_executor.as_mut().filter(|_| effort.later_steps >= STEPS_WORTH_DIVIDING)
+        else {
+            return Ok(effort);
+        };
+        let spec = RunSpec::new(test, timeout, Purpose::Survey(Traps::Flags));
+        let start_up_steps = executor.start_up_steps(&mut self.target, spec)?;
+        Ok(Effort { start_up_steps, later_steps: effort.later_steps.saturating_sub(start_up_steps), ..effort })
+    }
+
     /// The same without edges: a process of its own, with no traps and no variables of ours.
     pub fn run_plain(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
         let spec = RunSpec::new(test, timeout, Purpose::Plain);
@@ -212,6 +245,17 @@ impl Tracer {
     ) -> Result<Checked, RunError> {
         let (checker, target) = self.heap_checker()?;
         checker.run(target, test, timeout, guard, passes)
+    }
+
+    /// A cheap run without edges that tells only whether the heap was written amiss, and then where a guard should
+    /// go to catch that. It needs `checks_heap`.
+    pub fn run_with_canaries(
+        &mut self,
+        test: &SystemTest,
+        timeout: Duration,
+    ) -> Result<(Ending, Option<Guard>), RunError> {
+        let (checker, target) = self.heap_checker()?;
+        checker.run_with_canaries(target, test, timeout)
     }
 
     /// Some of the blocks that nothing points to at exit, from as many places as there are. `None` if the heap is too
@@ -334,7 +378,7 @@ impl Tracer {
             .collect();
         let ending = trace.end();
         let stdout = (!new_edges.is_empty()).then(|| self.stdout().ok()).flatten();
-        let wants_stderr = self.keeps_stderr || self.is_sanitized();
+        let wants_stderr = self.target.keeps_stderr || self.is_sanitized();
         let stderr = wants_stderr.then(|| self.target.files.streams.stderr().ok()).flatten().unwrap_or_default();
         let has_grown = ending == Ending::Capped(Limit::Memory) && trace.recording.growth.is_steady();
         Run {
@@ -349,7 +393,10 @@ impl Tracer {
     }
 
     fn describe(&self, mut trace: Trace) -> Result<Survey, RunError> {
+        let needs_fork = self.executor.quick_obstacle(&self.target).is_some()
+            || trace.recording.observer.as_ref().is_some_and(|observer| observer.needs_fork);
         Ok(Survey {
+            effort: Effort { start_up_steps: 0, later_steps: trace.steps, needs_fork },
             run: self.conclude(&mut trace),
             edges: trace.coverage.edges,
             read: trace.recording.observer.map_or(Vec::new(), |observer| observer.read.into_iter().collect()),

@@ -5,7 +5,7 @@ use spandrel_context::{
 };
 use spandrel_core::alarm::signal_name;
 use spandrel_core::events::Verdict;
-use spandrel_core::events::{Mapped, Mapping, StopReason};
+use spandrel_core::events::{ForkReason, Mapped, Mapping, StopReason};
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::Generator;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -24,6 +24,23 @@ pub(crate) fn ending_name(ending: Ending) -> String {
         Ending::Capped(Limit::FileSize) => "stopped at the file size cap".into(),
         Ending::Capped(Limit::Processes) => "stopped at the process cap".into(),
     }
+}
+
+pub(crate) fn fork_reason_name(reason: ForkReason) -> String {
+    match reason {
+        ForkReason::NewCoverage => "covers something new",
+        ForkReason::Failure => "fails",
+        ForkReason::Slow => "is slow",
+        ForkReason::Tasks => "starts a thread or a process",
+        ForkReason::Call(number) => return format!("makes system call {number} in a way that cannot be undone"),
+        ForkReason::NoRoom => "needs more memory, files or output than a quick run has",
+        ForkReason::Disagreed => "a fresh process disagreed with a quick run",
+        ForkReason::Damaged => "the snapshot was damaged",
+        ForkReason::Sanitizer => "the program has a sanitizer",
+        ForkReason::StartedAnew => "needs a start or a connection of its own",
+        ForkReason::NoSnapshot => "no snapshot could be taken",
+    }
+    .into()
 }
 
 pub(crate) fn verdict_name(verdict: Verdict) -> &'static str {

@@ -3,7 +3,7 @@
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, Mutation, TestIndex};
+use super::{JobId, Mutation, QuickRuns, TestIndex, Uneventful};
 use crate::alarm::{Checker, Symptom};
 use crate::outcome::Ending;
 use crate::shrink::Cut;
@@ -23,13 +23,15 @@ pub enum Check {
     Kept { test: TestIndex, left: Vec<Checker> },
     /// Mutants of an earlier batch, under the heap checker.
     Sample(Mutation),
+    /// The same, with canaries around their blocks. Only those that write to one get guard pages.
+    Writes(Mutation),
 }
 
 impl Check {
     pub fn runs_left(&self) -> u32 {
         match self {
             Check::Kept { left, .. } => left.len() as u32,
-            Check::Sample(mutation) => mutation.end.saturating_sub(mutation.next),
+            Check::Sample(mutation) | Check::Writes(mutation) => mutation.end.saturating_sub(mutation.next),
         }
     }
 }
@@ -44,10 +46,16 @@ pub struct CheckRun {
 }
 
 /// The next runs of a check. Only the last of them can have caught something new.
-#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Checked {
     pub job: JobId,
+    /// Those that left their canaries alone.
+    pub uneventful: Uneventful,
+    /// The runs after those.
     pub runs: Vec<CheckRun>,
+    /// The check ends this many mutants earlier than planned.
+    pub skipped: u32,
+    pub quick: QuickRuns,
     /// Stored whole, since the fold must not depend on the mutator.
     pub caught: Option<(SystemTest, Symptom)>,
 }
@@ -61,6 +69,8 @@ pub enum Way {
     /// Plain, with its output thrown away and its stack sampled.
     Patient,
     Checked(Checker),
+    /// With canaries around its blocks.
+    Canaries,
 }
 
 /// One run of a triage, on the shortest failing test so far, less `cut`.

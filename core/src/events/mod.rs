@@ -3,6 +3,7 @@
 mod check;
 mod expected;
 mod job;
+mod quick;
 mod result;
 mod setup;
 mod written;
@@ -10,9 +11,10 @@ mod written;
 pub use check::{AlarmReport, Check, CheckRun, Checked, OracleBuild, Triaged, Trial, Way};
 pub use expected::{Expected, Stability};
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, MixIndex, Mutation, Suspect, Unit};
+pub use quick::{ForkReason, QuickRuns, Uneventful};
 pub use result::{
-    Carved, Denied, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed, Trimming,
-    Verdict, Work,
+    Carved, Denied, Effort, Explored, Find, LiftOutcome, Lifted, Mutated, PageHash, Pages, Queried, Rerun, Surveyed,
+    Trimming, Verdict, Work,
 };
 pub use setup::{
     Arrival, Arrived, Created, Environment, MappingChoice, Mix, Notified, OutsideCommand, Policy, Started, StopReason,

@@ -7,7 +7,7 @@ use spandrel_context::{
     Tally,
 };
 
-use super::{CheckRun, Expected, JobId, Written};
+use super::{CheckRun, Expected, JobId, QuickRuns, Uneventful, Written};
 use crate::alarm::{AlarmId, Symptom};
 use crate::bit_set::BitSet;
 use crate::outcome::Ending;
@@ -23,6 +23,16 @@ pub struct Find {
     pub symptom: Option<Symptom>,
     /// Present with new edges, so that a kept test is whole before it is surveyed.
     pub expected: Option<Expected>,
+}
+
+/// What a run takes, counted in steps of the covered code: calls, and turns of loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effort {
+    /// Those that a snapshot spares the tests that differ from it only in their contents.
+    pub start_up_steps: u64,
+    pub later_steps: u64,
+    /// It does something that no quick run can.
+    pub needs_fork: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +57,7 @@ pub struct Surveyed {
     pub expected: Option<Expected>,
     /// `None` if it was not recorded, or the run was cut off.
     pub written: Option<Written>,
+    pub effort: Effort,
 }
 
 /// What confinement denied a job's test. It comes before the job's result.
@@ -70,6 +81,8 @@ pub struct Trimming {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mutated {
     pub job: JobId,
+    pub uneventful: Uneventful,
+    /// Of the runs after those.
     pub endings: Vec<Ending>,
     /// One for each ending if an outside command made the mutants, since no seed can make those again.
     pub rewrites: Vec<Rewrite>,
@@ -78,6 +91,18 @@ pub struct Mutated {
     /// The batch ends this many mutants earlier than planned.
     pub skipped: u32,
     pub find: Option<Box<Find>>,
+    pub quick: QuickRuns,
+}
+
+impl Mutated {
+    pub fn mutants(&self) -> usize {
+        self.uneventful.count() + self.endings.len()
+    }
+
+    /// How many mutants ended in each way. A way may come more than once.
+    pub fn ending_counts(&self) -> impl Iterator<Item = (Ending, u64)> {
+        self.uneventful.and(self.endings.iter().copied())
+    }
 }
 
 /// The first half of a page's BLAKE3 hash.

@@ -3,21 +3,22 @@
 use alloc::vec::Vec;
 use spandrel_context::Goal;
 
-use super::ledger::{COMMAND_WORK, LIFT_WORK, TIMEOUT_WORK};
+use super::alarms::CANARY_SLOWDOWN;
+use super::cost::extra_work;
+use super::ledger::LIFT_WORK;
 use super::proximity::Proximity;
 use super::{Scheduler, hangs};
 use crate::alarm::Failure;
-use crate::events::{Check, Event, Explored, Issued, Job, Lift, LiftOutcome, Mapping, Mutated, TestIndex, Unit};
+use crate::events::{
+    Check, Event, Explored, Issued, Job, Lift, LiftOutcome, Mapping, Mutated, Mutation, TestIndex, Unit,
+};
 use crate::outcome::Ending;
 use crate::state::{Campaign, Effect, FoldError, Generator};
-
-/// The mutants that a parent counts as having had for one that was cut off.
-const ENERGY_PER_CUT_OFF: u64 = 150;
 
 /// What a result's job was about. The fold forgets that as the job ends.
 enum Work {
     Survey(TestIndex),
-    Batch(TestIndex),
+    Batch(Mutation),
     Explore(Unit),
     /// Two spellings of one value are one attempt, which ends with the last.
     Lift {
@@ -33,7 +34,7 @@ impl Work {
     fn of(job: &Job) -> Option<Self> {
         Some(match job {
             Job::Survey(test) => Work::Survey(*test),
-            Job::Mutate(mutation) => Work::Batch(mutation.parent),
+            Job::Mutate(mutation) => Work::Batch(mutation.clone()),
             Job::Explore(unit) => Work::Explore(*unit),
             Job::Lift(Lift { unit: Unit { mapping, .. }, candidates }) => {
                 let (first, later) = candidates.split_first()?;
@@ -57,7 +58,12 @@ impl Scheduler {
         let effects = campaign.apply(event)?;
         let progress = campaign.progress();
         if is_rebuilt {
-            *self = Self { ledger: self.ledger.clone(), hang_ms: self.hang_ms, ..Self::default() };
+            *self = Self {
+                ledger: self.ledger.clone(),
+                hang_ms: self.hang_ms,
+                canary_work: self.canary_work,
+                ..Self::default()
+            };
         }
         self.queue.grow_to(progress.tests().len());
         let new_edges = progress.edges().get(known..).unwrap_or_default();
@@ -75,8 +81,9 @@ impl Scheduler {
                     self.frontier.see(progress.coverage_of(test));
                 }
             }
-            (Event::Mutated(mutated), Some(Work::Batch(parent))) => {
-                self.mutated(mutated, parent);
+            (Event::Mutated(mutated), Some(Work::Batch(batch))) => {
+                let parent = batch.parent;
+                self.mutated(mutated, batch, campaign);
                 self.ledger.credit(Generator::Mutator, new_edges);
                 self.queue[parent].finds += u32::from(!new_edges.is_empty());
             }
@@ -104,9 +111,14 @@ impl Scheduler {
         self.ledger.fade();
         match job {
             Job::Mutate(mutation) => {
-                let runs = mutation.end.saturating_sub(mutation.next);
-                self.queue.spend(mutation.parent, runs.into());
-                self.ledger.begin_batch(runs);
+                let mut work = self.batch_work(campaign, mutation);
+                if mutation.vary != campaign.stretch().policy.vary {
+                    let stats = &mut self.queue[mutation.parent];
+                    work = work.saturating_add(stats.cost.of_snapshot());
+                    stats.content_energy = stats.content_energy.saturating_add(work);
+                }
+                self.queue.spend(mutation.parent, work);
+                self.ledger.begin_batch(work);
                 self.unsampled = Some(mutation.clone());
             }
             Job::Explore(unit) => {
@@ -125,15 +137,29 @@ impl Scheduler {
                 self.ledger.begin_carve(unit.mapping);
             }
             Job::Check(Check::Sample(_)) => self.unsampled = None,
+            Job::Check(Check::Writes(mutation)) => {
+                let work = self.batch_work(campaign, mutation).saturating_mul(CANARY_SLOWDOWN);
+                (self.unchecked, self.canary_work) = (None, self.canary_work.saturating_add(work));
+            }
             _ => {}
         }
     }
 
-    fn mutated(&mut self, mutated: &Mutated, parent: TestIndex) {
-        let is_cut_off = |ending: &&Ending| matches!(ending, Ending::TimedOut | Ending::Capped(_));
-        let cut_offs = mutated.endings.iter().filter(is_cut_off).count() as u64;
-        self.ledger.charge(Generator::Mutator, cut_offs * TIMEOUT_WORK + mutated.rewrites.len() as u64 * COMMAND_WORK);
-        self.queue.spend(parent, cut_offs * ENERGY_PER_CUT_OFF);
+    fn batch_work(&self, campaign: &Campaign, batch: &Mutation) -> u64 {
+        u64::from(batch.end.saturating_sub(batch.next)).saturating_mul(self.mutant_work(campaign, batch))
+    }
+
+    /// `batch` is what was left of it before.
+    fn mutated(&mut self, mutated: &Mutated, batch: Mutation, campaign: &Campaign) {
+        let extra = mutated.ending_counts().map(|(ending, runs)| extra_work(campaign, ending).saturating_mul(runs));
+        let extra = extra.fold(0, u64::saturating_add);
+        self.ledger.charge(Generator::Mutator, extra);
+        self.queue.spend(batch.parent, extra);
+        if campaign.job(mutated.job).is_none() && self.queue[batch.parent].cost.is_quick {
+            let is_cut_off = matches!(mutated.endings.last(), Some(Ending::TimedOut | Ending::Capped(_)));
+            let end = batch.next.saturating_add(mutated.mutants() as u32 - u32::from(is_cut_off));
+            self.unchecked = (end > 0).then_some(Mutation { next: 0, end, ..batch });
+        }
     }
 
     fn explored(&mut self, explored: &Explored, unit: &Unit, campaign: &Campaign) {

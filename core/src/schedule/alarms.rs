@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::ledger::RUN_WORK;
+use super::ledger::WORK_PER_MS;
 use super::{Scheduler, hangs};
 use crate::alarm::{Checker, Failure};
 use crate::events::{Check, Job, Mutation, Suspect};
@@ -13,6 +13,8 @@ use crate::state::{Campaign, CheckCost, Origin};
 const REQUIRED_SHARE: u64 = 8;
 const SAMPLE_SHARE: u64 = 12;
 const STALLED_SAMPLE_SHARE: u64 = 5;
+const CANARY_SHARE: u64 = 4;
+const STALLED_CANARY_SHARE: u64 = 1;
 const HANG_SHARE: u64 = 25;
 const URGENT_HANG_SHARE: u64 = 8;
 /// So that a short campaign checks all that it keeps.
@@ -29,11 +31,12 @@ const SAMPLED_MUTANTS: u32 = 16;
 const MUTANTS_PER_GUARD_BEFORE: u32 = 4;
 
 /// Estimates, since the clock must not steer a campaign.
-const QUICK_RUN_MICROS: u64 = 150;
-const CHECK_MICROS: u64 = 700;
+const CHECK_MICROS: u64 = 850;
 const GUARD_MICROS: u64 = 6;
 const BLOCKS_PER_MICRO: u64 = 4;
 
+/// A run with canaries costs about this many ordinary ones.
+pub(super) const CANARY_SLOWDOWN: u64 = 2;
 /// A checked run is given this many times the limit of an ordinary one.
 pub const CHECK_SLOWDOWN: u32 = 4;
 
@@ -42,7 +45,7 @@ pub fn hang_limit_ms(timeout_ms: u64) -> u64 {
     timeout_ms.saturating_mul(10).max(5000)
 }
 
-/// That of the run `index` of those that a check has left.
+/// That of the run `index` of those that a check has left, unless it depends on the run.
 pub fn checker(campaign: &Campaign, check: &Check, index: u32) -> Option<Checker> {
     match check {
         Check::Kept { left, .. } => left.get(index as usize).copied(),
@@ -51,6 +54,7 @@ pub fn checker(campaign: &Campaign, check: &Check, index: u32) -> Option<Checker
             3 if campaign.environment().leaks => Checker::Leaks,
             _ => Checker::Heap(Guard::After),
         }),
+        Check::Writes(_) => None,
     }
 }
 
@@ -64,13 +68,14 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) ->
     hang(scheduler, campaign, is_idle)
         .or_else(|| kept_test(scheduler, campaign, is_idle))
         .or_else(|| sample(scheduler, campaign))
+        .or_else(|| writes(scheduler, campaign))
 }
 
 fn kept_test(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
     let (test, left) = campaign.unchecked()?;
     let progress = campaign.progress();
     let is_seed = matches!(progress.origins()[test.0 as usize], Origin::Seed(_));
-    let allowance = CHECK_ADVANCE_MICROS + search_micros(scheduler, campaign) / REQUIRED_SHARE;
+    let allowance = CHECK_ADVANCE_MICROS + search_micros(scheduler) / REQUIRED_SHARE;
     let is_due = is_idle || is_seed || check_micros(campaign, progress.checks.required) <= allowance;
     is_due.then_some(Job::Check(Check::Kept { test, left }))
 }
@@ -80,8 +85,14 @@ fn sample(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     let batch = scheduler.unsampled.as_ref().filter(|_| campaign.build().checks_heap)?;
     let end = batch.end.min(batch.next.saturating_add(SAMPLED_MUTANTS));
     let share = if has_stalled(campaign) { STALLED_SAMPLE_SHARE } else { SAMPLE_SHARE };
-    let is_due = check_micros(campaign, checks.sampled) <= search_micros(scheduler, campaign) / share;
+    let is_due = check_micros(campaign, checks.sampled) <= search_micros(scheduler) / share;
     is_due.then(|| Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
+}
+
+fn writes(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
+    let batch = scheduler.unchecked.as_ref().filter(|_| campaign.build().checks_heap)?;
+    let share = if has_stalled(campaign) { STALLED_CANARY_SHARE } else { CANARY_SHARE };
+    (scheduler.canary_work <= scheduler.ledger.total_work() / share).then(|| Job::Check(Check::Writes(batch.clone())))
 }
 
 fn hang(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
@@ -97,8 +108,8 @@ fn hang(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job
     let is_urgent = campaign.stretch().until_alarm || has_stalled(campaign);
     let advance_ms = one_hang_ms.saturating_mul(raised.min(FREE_HANGS - 1)).saturating_add(one_hang_ms / 2);
     let (advance_ms, share) = if is_urgent { (advance_ms, URGENT_HANG_SHARE) } else { (0, HANG_SHARE) };
-    let is_due = (is_urgent || search_micros(scheduler, campaign) >= FIRST_HANG_MICROS)
-        && scheduler.hang_ms <= advance_ms.saturating_add(search_micros(scheduler, campaign) / 1000 / share);
+    let is_due = (is_urgent || search_micros(scheduler) >= FIRST_HANG_MICROS)
+        && scheduler.hang_ms <= advance_ms.saturating_add(search_micros(scheduler) / 1000 / share);
     likeliest_hang(campaign, |suspect| is_idle || is_due || matches!(suspect.origin, Origin::Seed(_)))
 }
 
@@ -121,20 +132,12 @@ fn has_stalled(campaign: &Campaign) -> bool {
     last_find.unwrap_or(0) + MIN_STALL_RUNS < progress.counts().runs / 3 * 2
 }
 
-/// What an ordinary run takes, judged by how much the program allocates.
-fn run_micros(campaign: &Campaign) -> u64 {
-    let cost = campaign.progress().checks.required;
-    QUICK_RUN_MICROS + cost.all_blocks / cost.runs.max(1) / BLOCKS_PER_MICRO
-}
-
-fn search_micros(scheduler: &Scheduler, campaign: &Campaign) -> u64 {
-    let progress = campaign.progress();
-    let work = (scheduler.ledger.total_work() / RUN_WORK).saturating_mul(QUICK_RUN_MICROS);
-    work.max(progress.counts().runs.saturating_mul(run_micros(campaign)))
+fn search_micros(scheduler: &Scheduler) -> u64 {
+    scheduler.ledger.total_work() / (WORK_PER_MS / 1000)
 }
 
 fn check_micros(campaign: &Campaign, cost: CheckCost) -> u64 {
     let timeout_micros = super::timeout_ms(campaign).saturating_mul(1000 * u64::from(CHECK_SLOWDOWN));
-    let runs = cost.runs * (CHECK_MICROS + run_micros(campaign)) + cost.guarded_blocks * GUARD_MICROS;
+    let runs = cost.runs * CHECK_MICROS + cost.all_blocks / BLOCKS_PER_MICRO + cost.guarded_blocks * GUARD_MICROS;
     runs.saturating_add(cost.timeouts.saturating_mul(timeout_micros))
 }

@@ -6,14 +6,15 @@ use super::ledger::{Ledger, RUN_WORK};
 use super::{Scheduler, parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
 use crate::state::{Campaign, Generator};
+use crate::system_test::Vary;
 
 /// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
-const SHORTEST_BATCH: u64 = 64;
-const LONGEST_BATCH: u64 = 1024;
-const RUNS_PER_DRY_BATCH: u64 = 4;
-/// A run that had to be cut off costs as much as many others, and its siblings tend to be as slow. So its batch ends
-/// this much earlier.
-pub const MUTANTS_PER_CUT_OFF: u32 = 32;
+const SHORTEST_BATCH: u64 = 64 * RUN_WORK;
+const LONGEST_BATCH: u64 = 16_384 * RUN_WORK;
+const WORK_PER_DRY_BATCH: u64 = 4 * RUN_WORK;
+const FEWEST_MUTANTS: u64 = 8;
+/// A batch that needs a snapshot of its own is this many times as long as the making of that.
+const BATCH_PER_SNAPSHOT: u64 = 2;
 /// The shares that go by recent yield. Each generator's floor comes on top.
 const EARNED_SHARES: u128 = 1000;
 /// Keeps one lucky job from looking like a rate.
@@ -77,17 +78,33 @@ fn usage(ledger: &Ledger) -> [u128; Generator::ALL.len()] {
 fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u64) -> Option<Job> {
     let progress = campaign.progress();
     let dry_batches = scheduler.ledger.account(Generator::Mutator).dry_jobs;
-    Some(Job::Mutate(Mutation {
+    let (stats, unread) = (&scheduler.queue[parent], &progress.corpus.entries[parent.0 as usize].unread);
+    let mut vary = campaign.stretch().policy.vary;
+    let mut work = (SHORTEST_BATCH + WORK_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH);
+    let contents = Vary { args: false, env: false, ..vary };
+    let reads_contents =
+        || progress.donors()[parent.0 as usize].varying_parts(contents).iter().any(|part| !unread.contains(part));
+    // Half of the work then goes to the mutants that can start from the parent's own snapshot.
+    if vary != contents
+        && stats.cost.is_mostly_start_up()
+        && stats.content_energy <= stats.energy / 2
+        && reads_contents()
+    {
+        (vary, work) = (contents, work.max(BATCH_PER_SNAPSHOT * stats.cost.of_snapshot()));
+    }
+    let mut batch = Mutation {
         mix: Some(campaign.mix()?.0),
         parent,
         donors: progress.tests().len() as u32,
         tokens: progress.tokens().len() as u32,
-        vary: campaign.stretch().policy.vary,
-        unread: progress.corpus.entries[parent.0 as usize].unread.clone(),
+        vary,
+        unread: unread.clone(),
         seed,
         next: 0,
-        end: (SHORTEST_BATCH + RUNS_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH) as u32,
-    }))
+        end: 0,
+    };
+    batch.end = (work / scheduler.mutant_work(campaign, &batch)).clamp(FEWEST_MUTANTS, u32::MAX.into()) as u32;
+    Some(Job::Mutate(batch))
 }
 
 #[cfg(test)]

@@ -7,9 +7,10 @@ use crate::events::Mapping;
 use crate::state::Generator;
 
 /// One unit of work is about the time of one instruction of a unit's run. The others are measured against that.
+pub(super) const WORK_PER_MS: u64 = 66_000;
+/// A short run in a fresh process.
 pub(super) const RUN_WORK: u64 = 10_000;
 pub(super) const LIFT_WORK: u64 = 12 * RUN_WORK;
-pub(super) const TIMEOUT_WORK: u64 = 150 * RUN_WORK;
 /// Starting an outside mutator.
 pub(super) const COMMAND_WORK: u64 = 15 * RUN_WORK;
 /// The stops at a find's new edges, and its survey.
@@ -52,9 +53,9 @@ impl Ledger {
         account.work = account.work.saturating_add(work);
     }
 
-    pub(super) fn begin_batch(&mut self, runs: u32) {
+    pub(super) fn begin_batch(&mut self, work: u64) {
         self.accounts[Generator::Mutator as usize].dry_jobs += 1;
-        self.charge(Generator::Mutator, u64::from(runs) * RUN_WORK);
+        self.charge(Generator::Mutator, work);
     }
 
     pub(super) fn begin_carve(&mut self, mapping: Mapping) {

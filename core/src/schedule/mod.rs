@@ -5,6 +5,7 @@ mod accounts;
 mod alarms;
 mod backoff;
 mod carves;
+mod cost;
 mod focus;
 mod frontier;
 mod generators;
@@ -16,7 +17,6 @@ mod queue;
 mod units;
 
 pub use alarms::{CHECK_SLOWDOWN, checker, hang_limit_ms};
-pub use generators::MUTANTS_PER_CUT_OFF;
 pub use hangs::is_news;
 
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,9 @@ pub struct Scheduler {
     next_share: Option<Unit>,
     /// The latest batch of mutants, until the heap checker has sampled it.
     unsampled: Option<Mutation>,
+    /// The latest that has ended, until it has been run with canaries, and the work of all such runs.
+    unchecked: Option<Mutation>,
+    canary_work: u64,
     /// An estimate of what the triage of hangs has taken.
     hang_ms: u64,
 }

@@ -1,25 +1,24 @@
 //! Which test to mutate.
 
 use super::Scheduler;
+use super::ledger::RUN_WORK;
 use super::queue::TestStats;
 use super::units::early_seeds;
 use crate::events::TestIndex;
 use crate::state::{Campaign, Entry};
 
 /// What a new test counts as having had, so that one of little merit waits behind a good one's second batch.
-const HEAD_START: u64 = 64;
+const HEAD_START: u64 = 64 * RUN_WORK;
 /// Seeds are what real inputs look like, and many bugs lie one careful edit from them. So the early seeds get one part
-/// in this many of all mutants, until each has had so many.
+/// in this many of the work, until each has had so much.
 const SEED_SHARE: u64 = 8;
-const MUTANTS_OWED_TO_A_SEED: u64 = 4096;
-/// A test that costs this much runs at about half the speed of an empty one.
-const HALVING_COST: u64 = 2048;
+const WORK_OWED_TO_A_SEED: u64 = 4096 * RUN_WORK;
 
-/// The test that is furthest behind its fair share of mutants. A new test has had none, and so comes soon.
+/// The test that is furthest behind its fair share of the work. A new test has had none, and so comes soon.
 pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
     let claim = |&(test, entry): &(TestIndex, &Entry)| {
         let stats = &scheduler.queue[test];
-        let claim = (merit(entry, stats) << 32) / (stats.energy + HEAD_START) / (1 + stats.cost / HALVING_COST);
+        let claim = (merit(entry, stats) << 52) / stats.energy.saturating_add(HEAD_START);
         claim * scheduler.proximity.boost(test)
     };
     neglected_seed(scheduler, campaign).or_else(|| Some(campaign.progress().corpus.indexed().max_by_key(claim)?.0))
@@ -30,8 +29,8 @@ fn neglected_seed(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestInde
     let seeds = || early_seeds(campaign).filter(|seed| !campaign.progress().corpus.entries[seed.0 as usize].fails);
     let energy = |seed: TestIndex| scheduler.queue[seed].energy;
     let seed = seeds().min_by_key(|seed| energy(*seed))?;
-    let is_behind = SEED_SHARE * seeds().map(energy).sum::<u64>() < scheduler.queue.total_energy();
-    (campaign.build().focus.functions.is_empty() && energy(seed) < MUTANTS_OWED_TO_A_SEED && is_behind).then_some(seed)
+    let is_behind = seeds().map(energy).fold(0, u64::saturating_add) < scheduler.queue.total_energy() / SEED_SHARE;
+    (campaign.build().focus.functions.is_empty() && energy(seed) < WORK_OWED_TO_A_SEED && is_behind).then_some(seed)
 }
 
 /// Tests that are the cheapest way to some edge get most of the work, and more if their mutants have paid.

@@ -3,28 +3,26 @@
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 use serde::{Deserialize, Serialize};
-use spandrel_context::Edge;
 
+use super::cost::Cost;
 use crate::events::{Surveyed, TestIndex};
 use crate::state::Progress;
 
-/// Starting a process costs about as much as reading this many bytes.
-const BASE_COST: u64 = 256;
-const OUTPUT_BYTES_PER_COST: u64 = 8;
-/// Turns are counted only so far, and a loop that gets there has often gone on for much longer.
-const LONG_LOOP_COST: u64 = 256;
-const SPAWN_COST: u64 = 8192;
+/// A longer test is a worse parent, since fewer of its edits hit what matters.
+const WEIGHT_PER_BYTE: u64 = 4;
 /// So a test that fails is the cheapest only for edges that no other takes.
 const FAILING_COST_FACTOR: u64 = 256;
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct TestStats {
-    /// A stand-in for running time, in bytes read, that is the same on every machine.
-    pub cost: u64,
+    pub cost: Cost,
+    /// Its cost and its size in one number, by which tests are cheaper or dearer.
+    pub weight: u64,
     /// The edges that no cheaper test is known to take. Turns of loops do not count.
     pub top_rated_for: u32,
-    /// The mutants that it has been given. One that was cut off counts as many.
+    /// The work that its mutants have been given, and the part of it in batches that vary only contents.
     pub energy: u64,
+    pub content_energy: u64,
     pub finds: u32,
     pub exact_rounds: u8,
     /// The last round is under way, or left nothing to try.
@@ -59,8 +57,8 @@ impl Queue {
     }
 
     pub(super) fn spend(&mut self, test: TestIndex, energy: u64) {
-        self[test].energy += energy;
-        self.total_energy += energy;
+        self[test].energy = self[test].energy.saturating_add(energy);
+        self.total_energy = self.total_energy.saturating_add(energy);
     }
 
     pub(super) fn total_energy(&self) -> u64 {
@@ -73,13 +71,16 @@ impl Queue {
 
     /// Makes a test that has just been surveyed the holder of those of its edges for which it is the cheapest.
     pub(super) fn rate(&mut self, test: TestIndex, surveyed: &Surveyed, progress: &Progress) {
-        let cost = cost_of(test, surveyed, progress);
-        self[test].cost = cost;
+        let size = progress.corpus.entries[test.0 as usize].size;
+        let cost = Cost::of(surveyed, size, progress.coverage_of(test).iter().count() as u64);
+        let weight =
+            (cost.run + size * WEIGHT_PER_BYTE) * if surveyed.symptom.is_some() { FAILING_COST_FACTOR } else { 1 };
+        (self[test].cost, self[test].weight) = (cost, weight);
         self.top_rated.resize(progress.edges().len(), None);
         let numbers = progress.coverage_of(test).iter().map(|number| number as usize);
         for number in numbers.filter(|number| progress.edges()[*number].bucket == 0) {
             match self.top_rated[number].map(|holder| &mut self[holder]) {
-                Some(holder) if holder.cost <= cost => continue,
+                Some(holder) if holder.weight <= weight => continue,
                 Some(holder) => holder.top_rated_for -= 1,
                 None => {}
             }
@@ -87,15 +88,4 @@ impl Queue {
             self[test].top_rated_for += 1;
         }
     }
-}
-
-fn cost_of(test: TestIndex, surveyed: &Surveyed, progress: &Progress) -> u64 {
-    // Those of the seeds are the price of any valid input.
-    let is_long_loop = |&number: &u32| {
-        progress.edges()[number as usize].bucket == Edge::LAST_BUCKET && !progress.coverage.by_seeds.contains(number)
-    };
-    let long_loops = progress.coverage_of(test).iter().filter(is_long_loop).count() as u64;
-    let bytes = progress.corpus.entries[test.0 as usize].size + surveyed.output_bytes / OUTPUT_BYTES_PER_COST;
-    let cost = BASE_COST + bytes + long_loops * LONG_LOOP_COST + u64::from(surveyed.spawned) * SPAWN_COST;
-    if surveyed.symptom.is_some() { cost.saturating_mul(FAILING_COST_FACTOR) } else { cost }
 }

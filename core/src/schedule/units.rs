@@ -129,7 +129,7 @@ pub(super) fn untried_call(
     let finder = || progress.finders(site).iter().rev().find(|test| is_untried(**test)).map(|test| (*test, 0));
     let cheapest = || {
         let untried = progress.corpus.indexed().filter(|(test, _)| is_untried(*test));
-        untried.min_by_key(|(test, _)| scheduler.queue[*test].cost).map(|(test, _)| (test, 0))
+        untried.min_by_key(|(test, _)| scheduler.queue[*test].weight).map(|(test, _)| (test, 0))
     };
     finder().or_else(|| function.later_calls.front().copied()).or_else(cheapest)
 }

@@ -25,6 +25,8 @@ pub(crate) struct Checks {
     /// Of kept tests and lifts, and of samples.
     pub required: CheckCost,
     pub sampled: CheckCost,
+    /// Runs that had canaries alone.
+    pub with_canaries: u64,
 }
 
 impl Checks {
@@ -90,7 +92,9 @@ impl Campaign {
     pub fn test_to_check(&self, check: &Check, index: u32) -> Option<SystemTest> {
         match check {
             Check::Kept { test, .. } => self.test(*test),
-            Check::Sample(mutation) => self.mutant(mutation, mutation.next.checked_add(index)?),
+            Check::Sample(mutation) | Check::Writes(mutation) => {
+                self.mutant(mutation, mutation.next.checked_add(index)?)
+            }
         }
     }
 
@@ -110,7 +114,8 @@ impl Campaign {
         let progress = &self.progress;
         let queued = self.unchecked().map_or(0, |(test, _)| progress.tests().len() - test.0 as usize);
         let begun = progress.jobs.open.values().filter(|job| matches!(job, Job::Check(Check::Kept { .. }))).count();
-        (progress.checks.required.runs + progress.checks.sampled.runs, (queued + begun) as u64)
+        let Checks { required, sampled, with_canaries, .. } = progress.checks;
+        (required.runs + sampled.runs + with_canaries, (queued + begun) as u64)
     }
 
     pub(super) fn checked(&mut self, checked: &Checked) -> Result<(), FoldError> {
@@ -123,12 +128,16 @@ impl Campaign {
                 left.drain(..checked.runs.len().min(left.len()));
                 progress.corpus.origins[test.0 as usize]
             }
-            Check::Sample(mutation) => {
-                mutation.next = mutation.next.saturating_add(checked.runs.len() as u32);
-                Origin::Mutant { parent: mutation.parent, run: progress.counts.runs + checked.runs.len() as u64 }
+            Check::Sample(mutation) | Check::Writes(mutation) => {
+                let runs = checked.uneventful.count() + checked.runs.len();
+                mutation.next = mutation.next.saturating_add(runs as u32);
+                mutation.end = mutation.end.saturating_sub(checked.skipped);
+                Origin::Mutant { parent: mutation.parent, run: progress.counts.runs + runs as u64 }
             }
         };
-        let is_sample = matches!(check, Check::Sample(_));
+        let is_sample = !matches!(check, Check::Kept { .. });
+        progress.checks.with_canaries += checked.uneventful.count() as u64;
+        self.quick_runs.merge(&checked.quick);
         if check.runs_left() == 0 {
             progress.jobs.open.remove(&checked.job);
         }

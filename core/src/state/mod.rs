@@ -25,12 +25,12 @@ pub(crate) use corpus::Entry;
 pub use counts::{Counts, Generator};
 pub use denials::Denials;
 pub use progress::Progress;
-pub use runs::{Batch, PastRun};
+pub use runs::{Batch, PastEnding, PastRun};
 
 use crate::alarm::AlarmId;
 use crate::events::{
-    AlarmReport, Check, Created, Environment, Event, Issued, Job, JobId, Mapped, Mix, MixIndex, Started, StopReason,
-    SystemGenerator, TestIndex,
+    AlarmReport, Check, Created, Environment, Event, Issued, Job, JobId, Mapped, Mix, MixIndex, QuickRuns, Started,
+    StopReason, SystemGenerator, TestIndex,
 };
 use crate::format::UnknownOperator;
 use crate::format::v1::grammar::{Grammar, GrammarError};
@@ -79,6 +79,7 @@ pub struct Campaign {
     untold: BTreeSet<AlarmId>,
     denials: Denials,
     mixes: Vec<Mix>,
+    quick_runs: QuickRuns,
     expectations: expectations::Expectations,
     progress: Progress,
 }
@@ -138,7 +139,10 @@ impl Campaign {
         if *generator != self.stretch.policy.system {
             self.grammar =
                 if let SystemGenerator::Grammar(text) = generator { Some(Grammar::parse(text)?) } else { None };
-            self.progress.jobs.open.retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_))));
+            self.progress
+                .jobs
+                .open
+                .retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_) | Check::Writes(_))));
         }
         Ok(())
     }
@@ -231,6 +235,10 @@ impl Campaign {
 
     pub fn progress(&self) -> &Progress {
         &self.progress
+    }
+
+    pub fn quick_runs(&self) -> &QuickRuns {
+        &self.quick_runs
     }
 
     pub fn alarm_report(&self, alarm: AlarmId) -> Option<&AlarmReport> {

@@ -214,7 +214,9 @@ impl Progress {
             }
             Job::Lift(lift) => drop(self.corpus.entry(lift.unit.test)?),
             Job::Check(check) => {
-                let (Check::Kept { test, .. } | Check::Sample(Mutation { parent: test, .. })) = check;
+                let (Check::Kept { test, .. }
+                | Check::Sample(Mutation { parent: test, .. })
+                | Check::Writes(Mutation { parent: test, .. })) = check;
                 self.corpus.entry(*test)?;
                 self.checks.begin(check);
             }

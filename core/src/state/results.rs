@@ -51,18 +51,23 @@ impl Campaign {
         let Some(Job::Mutate(mutation)) = progress.jobs.open.get_mut(&mutated.job) else {
             return Err(FoldError::NoSuchJob(mutated.job));
         };
-        mutation.next = mutation.next.saturating_add((mutated.endings.len() + mutated.trimmings.len()) as u32);
+        mutation.next = mutation.next.saturating_add((mutated.mutants() + mutated.trimmings.len()) as u32);
         mutation.end = mutation.end.saturating_sub(mutated.skipped);
         let parent = mutation.parent;
         if mutation.next >= mutation.end {
             progress.jobs.open.remove(&mutated.job);
         }
-        let timeouts = mutated.endings.iter().filter(|ending| **ending == Ending::TimedOut).count() as u64;
-        let capped = mutated.endings.iter().filter(|ending| matches!(ending, Ending::Capped(_))).count() as u64;
-        progress.counts.timeouts += timeouts;
-        progress.counts.dropped.add("system run: stopped at a cap on memory, output, file size or processes", capped);
+        for (ending, runs) in mutated.ending_counts() {
+            progress.counts.timeouts += if ending == Ending::TimedOut { runs } else { 0 };
+            let capped = if let Ending::Capped(_) = ending { runs } else { 0 };
+            progress
+                .counts
+                .dropped
+                .add("system run: stopped at a cap on memory, output, file size or processes", capped);
+        }
+        self.quick_runs.merge(&mutated.quick);
         if let Some(find) = &mutated.find {
-            let run = progress.counts.runs + mutated.endings.len() as u64;
+            let run = progress.counts.runs + mutated.mutants() as u64;
             self.keep(find, Origin::Mutant { parent, run }, Generator::Mutator, effects);
         }
         Ok(())

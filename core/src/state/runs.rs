@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Campaign;
-use crate::events::{CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Way};
+use crate::events::{Check, CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Uneventful, Way};
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::{self, lift, random::Random};
 use crate::outcome::Ending;
@@ -12,7 +12,29 @@ use crate::system_test::SystemTest;
 
 pub struct PastRun {
     pub test: SystemTest,
-    pub ending: Ending,
+    pub ending: PastEnding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PastEnding {
+    Known(Ending),
+    /// It is mutant `number` of these, which ended in several ways. To run them all again tells which.
+    Among {
+        mutants: Mutation,
+        number: u32,
+        runs: Uneventful,
+    },
+}
+
+impl PastEnding {
+    /// For run `index` of those that are counted, the first of which is the batch's next.
+    fn among(runs: &Uneventful, batch: &Mutation, index: usize) -> Self {
+        let (end, number) = (batch.next.saturating_add(runs.count() as u32), batch.next.saturating_add(index as u32));
+        match runs.endings[..] {
+            [(ending, _)] => Self::Known(ending),
+            _ => Self::Among { mutants: Mutation { end, ..batch.clone() }, number, runs: runs.clone() },
+        }
+    }
 }
 
 /// What the mutants of one batch share.
@@ -51,10 +73,10 @@ impl Event {
     pub fn run_count(&self) -> usize {
         match self {
             Event::Surveyed(surveyed) => surveyed.endings.len(),
-            Event::Mutated(mutated) => mutated.endings.len() + mutated.trimmings.len(),
+            Event::Mutated(mutated) => mutated.mutants() + mutated.trimmings.len(),
             Event::Explored(explored) => explored.runs.len(),
             Event::Lifted(lifted) => lifted.outcome.run_count(),
-            Event::Checked(checked) => checked.runs.len(),
+            Event::Checked(checked) => checked.uneventful.count() + checked.runs.len(),
             Event::Triaged(triaged) => triaged.trials.len(),
             _ => 0,
         }
@@ -65,7 +87,10 @@ impl Event {
         let checked = |run: &CheckRun| Way::Checked(run.checker);
         match self {
             Event::Triaged(triaged) => triaged.trials.get(index).map(|trial| trial.way),
-            Event::Checked(event) => event.runs.get(index).map(checked),
+            Event::Checked(event) => match index.checked_sub(event.uneventful.count()) {
+                Some(listed) => event.runs.get(listed).map(checked),
+                None => Some(Way::Canaries),
+            },
             Event::Lifted(Lifted { outcome: LiftOutcome::Ran { checks, .. }, .. }) => {
                 index.checked_sub(1).and_then(|index| checks.get(index)).map(checked)
             }
@@ -101,16 +126,21 @@ impl Campaign {
     }
 
     fn batch_run(&self, mutation: &Mutation, mutated: &Mutated, index: usize) -> Option<PastRun> {
-        let Some(&ending) = mutated.endings.get(index) else {
-            let mutant = self.batch_run(mutation, mutated, mutated.endings.len().checked_sub(1)?)?.test;
-            let (last, earlier) = mutated.trimmings.get(..=index - mutated.endings.len())?.split_last()?;
+        if let Some(trimming) = index.checked_sub(mutated.mutants()) {
+            let mutant = self.batch_run(mutation, mutated, mutated.mutants().checked_sub(1)?)?.test;
+            let (last, earlier) = mutated.trimmings.get(..=trimming)?.split_last()?;
             let cuts = earlier.iter().filter(|trimming| trimming.kept).chain([last]);
             let test = cuts.fold(mutant, |test, trimming| trimming.cut.applied_to(&test));
-            return Some(PastRun { test, ending: last.ending });
-        };
-        let test = match mutated.rewrites.get(index) {
+            return Some(PastRun { test, ending: PastEnding::Known(last.ending) });
+        }
+        let listed = index.checked_sub(mutated.uneventful.count());
+        let test = match listed.and_then(|listed| mutated.rewrites.get(listed)) {
             Some(rewrite) => rewrite.applied_to(&self.test(mutation.parent)?),
             None => self.mutant(mutation, mutation.next.checked_add(index as u32)?)?,
+        };
+        let ending = match listed {
+            Some(listed) => PastEnding::Known(mutated.endings[listed]),
+            None => PastEnding::among(&mutated.uneventful, mutation, index),
         };
         Some(PastRun { test, ending })
     }
@@ -130,7 +160,14 @@ impl Campaign {
                 (lift::apply(&self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
             }
             (Event::Checked(checked), Job::Check(check)) => {
-                (self.test_to_check(check, index as u32)?, checked.runs.get(index)?.ending)
+                let test = self.test_to_check(check, index as u32)?;
+                match (index.checked_sub(checked.uneventful.count()), check) {
+                    (Some(listed), _) => (test, checked.runs.get(listed)?.ending),
+                    (None, Check::Writes(batch)) => {
+                        return Some(PastRun { test, ending: PastEnding::among(&checked.uneventful, batch, index) });
+                    }
+                    (None, _) => return None,
+                }
             }
             (Event::Triaged(triaged), Job::Triage(suspect)) => {
                 let trial = triaged.trials.get(index)?;
@@ -140,6 +177,6 @@ impl Campaign {
             }
             _ => return None,
         };
-        Some(PastRun { test, ending })
+        Some(PastRun { test, ending: PastEnding::Known(ending) })
     }
 }

@@ -1,8 +1,8 @@
-//! Assembles seccomp filters. No crate for that can add an address to a length, which `Within` needs.
+//! Assembles seccomp filters. The crates for that can neither test the caller's address nor give rules an order.
 
 use libc::{
-    BPF_ABS, BPF_ADD, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_MISC, BPF_RET, BPF_TAX,
-    BPF_W, BPF_X, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRACE, sock_filter,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
+    SECCOMP_RET_ERRNO, SECCOMP_RET_TRACE, SECCOMP_RET_TRAP, sock_filter,
 };
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
@@ -13,6 +13,8 @@ pub(super) struct Word(u32);
 
 const NUMBER: Word = Word(0);
 const ARCHITECTURE: Word = Word(4);
+pub(super) const CALLER_LOW: Word = Word(8);
+pub(super) const CALLER_HIGH: Word = Word(12);
 
 pub(super) const fn low(argument: u32) -> Word {
     Word(16 + 8 * argument)
@@ -25,13 +27,12 @@ pub(super) const fn high(argument: u32) -> Word {
 #[derive(Clone, Copy)]
 pub(super) enum Test {
     Is(Word, u32),
+    IsNot(Word, u32),
     Below(Word, u32),
     AtLeast(Word, u32),
     Lacks(Word, u32),
     /// The bits of the mask have this value.
     Masked(Word, u32, u32),
-    /// The low halves of arguments 0 and 1, as address and length, lie between these bounds.
-    Within(u32, u32),
 }
 
 /// An instruction whose jump, if any, leaves the rule.
@@ -49,21 +50,13 @@ impl Test {
     fn steps(self) -> Vec<Step> {
         match self {
             Test::Is(word, value) => vec![load(word), Step::LeaveUnless(BPF_JEQ, value)],
+            Test::IsNot(word, value) => vec![load(word), Step::LeaveIf(BPF_JEQ, value)],
             Test::Below(word, value) => vec![load(word), Step::LeaveIf(BPF_JGE, value)],
             Test::AtLeast(word, value) => vec![load(word), Step::LeaveUnless(BPF_JGE, value)],
             Test::Lacks(word, bits) => Test::Masked(word, bits, 0).steps(),
             Test::Masked(word, mask, value) => {
                 vec![load(word), Step::Plain(BPF_ALU | BPF_AND | BPF_K, mask), Step::LeaveUnless(BPF_JEQ, value)]
             }
-            Test::Within(start, end) => vec![
-                load(low(0)),
-                Step::LeaveUnless(BPF_JGE, start),
-                Step::Plain(BPF_MISC | BPF_TAX, 0),
-                load(low(1)),
-                Step::Plain(BPF_ALU | BPF_ADD | BPF_X, 0),
-                Step::LeaveUnless(BPF_JGE | BPF_X, 0),
-                Step::LeaveIf(BPF_JGT, end),
-            ],
         }
     }
 }
@@ -117,6 +110,11 @@ impl Filter {
 
     pub(super) fn otherwise_allow(mut self) -> Vec<sock_filter> {
         self.rule(Vec::new(), SECCOMP_RET_ALLOW);
+        self.0
+    }
+
+    pub(super) fn otherwise_trap(mut self) -> Vec<sock_filter> {
+        self.rule(Vec::new(), SECCOMP_RET_TRAP);
         self.0
     }
 

@@ -18,10 +18,10 @@ pub(crate) const LIVE_TASKS: usize = 128;
 pub(crate) const TOTAL_TASKS: usize = 2048;
 pub(crate) const STACK_BYTES: u64 = 8 << 20;
 
-/// The program's descriptors lie below this number. It leaves room for three of ours under the user's hard limit.
+/// The program's descriptors lie below this number.
 pub(crate) fn descriptors() -> u32 {
     const WANTED: u64 = 1000;
     static LIMIT: LazyLock<u64> =
         LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(_, hard)| hard));
-    WANTED.min(LIMIT.saturating_sub(3)) as u32
+    WANTED.min(*LIMIT) as u32
 }

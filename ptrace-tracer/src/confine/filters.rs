@@ -1,12 +1,12 @@
-//! Which system calls go ahead without a stop. Each of them is harmless outside the process, gives the same answer
-//! in every run, and is undone when a process is reset. All others stop for the tracer.
+//! Which system calls go ahead without a stop. Each of them is harmless outside the process, and gives the same answer
+//! in every run. All others stop for the tracer.
 
 use std::ops::Range;
 
 use libc::*;
 
 use super::{
-    bpf::{Filter, Test, high, low},
+    bpf::{CALLER_HIGH, CALLER_LOW, Filter, Test, high, low},
     caps,
 };
 
@@ -17,9 +17,6 @@ pub(crate) const MARK: u32 = 0x5350_4e44;
 /// The fork server's children are ours, so that we reap them and it gets no SIGCHLD.
 pub(crate) const SERVER_CLONE_FLAGS: u32 = (CLONE_PARENT | SIGCHLD) as u32;
 pub(crate) const OPEN_TO_CHANGE: u32 = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32;
-/// Programs set these signals' actions often, some around each step of their work. Putting all of them back at each
-/// reset costs less than one stop.
-pub(crate) const UNWATCHED_SIGNALS: [i32; 5] = [SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM];
 
 /// These find a lock's owner by the id in its word, which is one that the kernel does not know.
 pub(crate) const PRIORITY_LOCK_OPERATIONS: [i32; 4] =
@@ -36,7 +33,7 @@ const FIRST_UNKNOWN_CALL: u32 = SYS_fchmodat2 as u32 + 1;
 
 #[rustfmt::skip]
 const ALWAYS: &[i64] = &[
-    SYS_lseek, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
+    SYS_close, SYS_lseek, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
     SYS_preadv2, SYS_pwritev2, SYS_sendfile, SYS_splice, SYS_tee, SYS_copy_file_range, SYS_fadvise64, SYS_readahead,
     SYS_ftruncate, SYS_fallocate, SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fstatfs, SYS_fgetxattr,
     SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_eventfd, SYS_eventfd2,
@@ -65,7 +62,6 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
     for (number, limit) in [(SYS_select, 4), (SYS_pselect6, 4), (SYS_ppoll, 2), (SYS_epoll_pwait2, 3)] {
         filter.allow(number, &null(limit));
     }
-    filter.allow(SYS_close, &[Test::Below(low(0), caps::descriptors())]);
     let modest = |length| [Test::Is(high(length), 0), Test::Below(low(length), caps::MEMORY_BYTES as u32)];
     filter.allow(SYS_mmap, &[&modest(1)[..], &[Test::Lacks(low(2), PROT_EXEC as u32)]].concat());
     filter.allow(SYS_mremap, &modest(2));
@@ -78,9 +74,8 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
         filter.allow(SYS_fcntl, &[Test::Is(low(1), command as u32)]);
     }
     filter.allow(SYS_rt_sigaction, &null(1));
-    for signal in UNWATCHED_SIGNALS {
-        filter.allow(SYS_rt_sigaction, &[Test::Is(low(0), signal as u32)]);
-    }
+    filter.stop(SYS_rt_sigaction, &[Test::Is(low(0), SIGTRAP as u32), Test::IsNot(low(5), MARK)]);
+    filter.allow(SYS_rt_sigaction, &[]);
     for operation in PRIORITY_LOCK_OPERATIONS {
         filter.stop(SYS_futex, &[Test::Masked(low(1), FUTEX_CMD_MASK as u32, operation as u32)]);
     }
@@ -89,8 +84,10 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
     filter.allow(SYS_prlimit64, &[&null(2)[..], &[Test::Is(low(0), 0)]].concat());
 
     let marked = Test::Is(low(5), MARK);
-    filter.allow(SYS_close_range, &[marked]);
-    filter.allow(SYS_rt_sigaction, &[marked]);
+    for number in [SYS_close_range, SYS_newfstatat, SYS_faccessat, SYS_readlinkat, SYS_getdents64] {
+        filter.allow(number, &[marked]);
+    }
+    filter.allow(SYS_openat, &[marked, Test::Lacks(low(2), OPEN_TO_CHANGE)]);
     filter.allow(SYS_clone, &[marked, Test::Is(low(0), SERVER_CLONE_FLAGS)]);
     filter.otherwise_stop()
 }
@@ -145,27 +142,16 @@ pub(crate) fn for_changed_credentials() -> Vec<sock_filter> {
     filter.otherwise_allow()
 }
 
-/// Added at the fork point. It stops every call that may change the mappings of that moment, which lie outside
-/// `free`, or shrink its heap.
-pub(crate) fn for_snapshot(free: &Range<u64>, program_break: u64) -> Vec<sock_filter> {
-    // A filter compares 32 bits at a time, so only the last aligned 4 GiB count as free.
-    let start = free.start.max(free.end & !u64::from(u32::MAX));
-    let within_free =
-        [Test::Is(high(0), (free.end >> 32) as u32), Test::Is(high(1), 0), Test::Within(start as u32, free.end as u32)];
+/// Added before a process is left to the agent, whose code is at `agent`. The program's own calls raise SIGSYS.
+pub(crate) fn for_quick_runs(agent: &Range<u64>) -> Vec<sock_filter> {
+    #[rustfmt::skip]
+    const OF_THE_AGENT: &[i64] = &[
+        SYS_mprotect, SYS_rt_sigreturn, SYS_read, SYS_write, SYS_openat, SYS_newfstatat, SYS_close, SYS_mmap,
+        SYS_munmap, SYS_madvise, SYS_pread64, SYS_lseek, SYS_faccessat, SYS_readlinkat, SYS_getdents64, SYS_uname,
+        SYS_getrlimit, SYS_clock_getres, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_sigaltstack, SYS_exit,
+    ];
+    let by_agent = [Test::Is(CALLER_HIGH, (agent.start >> 32) as u32), Test::Below(CALLER_LOW, agent.end as u32)];
     let mut filter = Filter::default();
-    filter.allow(SYS_mmap, &[Test::Lacks(low(3), MAP_FIXED as u32)]);
-    filter.allow(SYS_mremap, &[&within_free[..], &[Test::Lacks(low(3), MREMAP_FIXED as u32)]].concat());
-    filter.stop(SYS_mremap, &[]);
-    filter.allow(SYS_munmap, &[Test::Is(low(5), MARK)]);
-    for number in [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise] {
-        filter.allow(number, &within_free);
-        filter.stop(number, &[]);
-    }
-    filter.allow(SYS_brk, &[Test::Is(high(0), 0), Test::Is(low(0), 0)]);
-    filter.allow(
-        SYS_brk,
-        &[Test::Is(high(0), (program_break >> 32) as u32), Test::AtLeast(low(0), program_break as u32)],
-    );
-    filter.stop(SYS_brk, &[]);
-    filter.otherwise_allow()
+    OF_THE_AGENT.iter().for_each(|&number| filter.allow(number, &by_agent));
+    filter.otherwise_trap()
 }

@@ -151,6 +151,10 @@ impl Arming<'_> {
             self.put(true, probe.end - 4, &jump[1..]);
             let mut out = Trampoline { trampolines: &mut self.armed.trampolines, next: start, distance };
             out.flag(plan.flag_offset(2 * plan.detours.len() + index));
+            // The ABI keeps no flag across a call.
+            if probe.is_call {
+                out.decrement(plan.counter_offset(plan.counters - 1));
+            }
             out.jump(probe.target);
         }
     }
@@ -253,9 +257,13 @@ impl Trampoline<'_> {
 
     fn count(&mut self, counter: u32, turns: u32) {
         self.trampolines[counter as usize..][..COUNTER_BYTES as usize].copy_from_slice(&turns.to_le_bytes());
+        self.decrement(counter);
+        self.extend(&TRAP_IF_ZERO);
+    }
+
+    fn decrement(&mut self, counter: u32) {
         self.extend(&DECREMENT_AT_RIP);
         self.extend(&(counter - (self.next + 4)).to_le_bytes());
-        self.extend(&TRAP_IF_ZERO);
     }
 
     fn copy(&mut self, text: &Text, detour: &Detour, range: Range<u32>) {

@@ -12,7 +12,7 @@ mod plan;
 mod probes;
 mod text;
 
-use std::{io, ops::Range};
+use std::{io, ops::Range, rc::Rc};
 
 use spandrel_context::{Edge, ModuleId};
 
@@ -80,6 +80,24 @@ impl Coverage {
             let covered = self.covered_mut(placement.module).expect("only covered modules are placed");
             Ok(placement.rearm(covered, tid, traps)? || has_changed)
         })
+    }
+
+    /// Whether `rearm` would change nothing.
+    pub(crate) fn is_armed(&mut self, placements: &[Placement], traps: Traps) -> bool {
+        placements.iter().all(|placement| {
+            let covered = self.covered_mut(placement.module).expect("only covered modules are placed");
+            Rc::ptr_eq(&covered.armed(placement.module, traps, placement.armed.distance), &placement.armed)
+        })
+    }
+
+    /// The calls and turns of loops that a process with `Traps::Flags` has counted.
+    pub(crate) fn steps(&self, tid: Tid, placements: &[Placement]) -> u64 {
+        let counters = placements.iter().flat_map(|placement| {
+            let plan = &placement.armed.plan;
+            let bytes = tid.read(placement.data().start, (plan.flag_offset(0) - plan.counter_offset(0)) as usize);
+            bytes.as_chunks().0.to_vec()
+        });
+        counters.map(|left| u64::from(u32::from_le_bytes(left).wrapping_neg())).sum()
     }
 
     pub(crate) fn hit(&self, placements: &[Placement], address: u64, flags: u64) -> Option<Hit> {

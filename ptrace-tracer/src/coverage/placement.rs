@@ -63,15 +63,16 @@ fn write_changes(memory: &File, address: u64, old: &[u8], new: &[u8]) -> io::Res
 }
 
 /// Changes what the counters started from, and keeps the turns that they have counted since.
-fn move_counters(tid: Tid, address: u64, old: &[u8], new: &[u8]) {
+fn move_counters(memory: &File, address: u64, old: &[u8], new: &[u8]) -> io::Result<()> {
     if old == new {
-        return;
+        return Ok(());
     }
+    let mut now = vec![0; old.len()];
+    memory.read_exact_at(&mut now, address)?;
     let values = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect::<Vec<_>>();
     let changes = values(new).into_iter().zip(values(old)).map(|(new, old)| new.wrapping_sub(old));
-    let moved =
-        values(&tid.read(address, old.len())).into_iter().zip(changes).map(|(now, change)| now.wrapping_add(change));
-    tid.write(address, &moved.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+    let moved = values(&now).into_iter().zip(changes).map(|(now, change)| now.wrapping_add(change));
+    memory.write_all_at(&moved.flat_map(u32::to_le_bytes).collect::<Vec<_>>(), address)
 }
 
 impl Placement {
@@ -117,7 +118,7 @@ impl Placement {
         let ((old_code, old_counters), (new_code, new_counters)) =
             (self.armed.trampolines.split_at(data), armed.trampolines.split_at(data));
         write_changes(&memory, self.trampoline_area().start, old_code, new_code)?;
-        move_counters(tid, self.data().start, old_counters, new_counters);
+        move_counters(&memory, self.data().start, old_counters, new_counters)?;
         self.armed = armed;
         Ok(true)
     }

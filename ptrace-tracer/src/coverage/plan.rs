@@ -21,7 +21,9 @@ const COUNTING_BYTES: u32 = 9;
 pub(super) const COUNTER_BYTES: u32 = 4;
 /// The instruction that sets a flag.
 const FLAGGING_BYTES: u32 = 7;
-const PROBE_BYTES: u32 = FLAGGING_BYTES + NEAR_JUMP_BYTES;
+/// The instruction that counts a call.
+const CALL_COUNTING_BYTES: u32 = 6;
+const PROBE_BYTES: u32 = FLAGGING_BYTES + CALL_COUNTING_BYTES + NEAR_JUMP_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
@@ -94,7 +96,8 @@ pub(super) struct Plan {
     pub sole_sources: HashMap<u32, usize>,
     /// For a block whose start lies in a detour's window, that branch.
     pub moved_blocks: HashMap<u32, usize>,
-    counters: u32,
+    /// With flags, the last is that of all calls.
+    pub counters: u32,
     pub flag_plan: Option<FlagPlan>,
 }
 
@@ -138,6 +141,7 @@ impl Plan {
             plan.methods.push(method);
         }
         let has_detour: Vec<_> = plan.methods.iter().map(|method| matches!(method, Method::Detour(_))).collect();
+        plan.counters += u32::from(with_flags);
         plan.flag_plan = with_flags.then(|| FlagPlan::new(text, code, &flow, &has_detour));
         plan
     }

@@ -15,6 +15,7 @@ pub(super) struct Probe {
     pub block: usize,
     pub end: u32,
     pub target: u32,
+    pub is_call: bool,
 }
 
 #[derive(Default)]
@@ -55,7 +56,8 @@ impl FlagPlan {
             let is_probed = text.contains(target as u32)
                 && (instruction.code() == Code::Jmp_rel32_64 || instruction.code() == Code::Call_rel32_64 && is_sure);
             if is_probed {
-                self.probes.push(Probe { block, end: instruction.next_ip32(), target: target as u32 });
+                let is_call = instruction.code() == Code::Call_rel32_64;
+                self.probes.push(Probe { block, end: instruction.next_ip32(), target: target as u32, is_call });
                 self.is_told[block] |= is_sure;
             }
             match instruction.flow_control() {

@@ -5,12 +5,16 @@ mod fork_server;
 pub(crate) mod network_server;
 
 use spandrel_context::Site;
-use spandrel_core::system_test::{SystemTest, Variable};
+use spandrel_core::{
+    events::ForkReason,
+    system_test::{SystemTest, Variable},
+};
 
 use crate::{
     coverage::Traps,
     error::{During, RunError, StartError},
     purpose::RunSpec,
+    report::Screened,
     supervisor::Trace,
     target::Target,
 };
@@ -45,7 +49,7 @@ impl Executor {
         if let Some(reason) = fork_server::obstacle(target, &tracee, &start_up).during("look at the program")? {
             return Ok(Self::Exec { variables, reason });
         }
-        let server = ForkServer::new(target, tracee, &start_up, &variables, traps).during("set up the fork server")?;
+        let server = ForkServer::new(target, tracee, &variables, traps).during("set up the fork server")?;
         Ok(Self::ForkServer { variables, traps, server: Box::new(server) })
     }
 
@@ -81,6 +85,42 @@ impl Executor {
             return self.attempt(target, spec);
         }
         result
+    }
+
+    /// Why no run can be a quick one, if none can.
+    pub(crate) fn quick_obstacle(&self, target: &Target) -> Option<ForkReason> {
+        match self {
+            Self::ForkServer { .. } => target.binaries.is_sanitized.then_some(ForkReason::Sanitizer),
+            Self::Exec { .. } | Self::NetworkServer(_) => Some(ForkReason::StartedAnew),
+        }
+    }
+
+    /// See `Tracer::screen`. The first test is that of `spec`.
+    pub(crate) fn screen(
+        &mut self,
+        target: &mut Target,
+        spec: RunSpec,
+        tests: &[SystemTest],
+        verdicts: &mut [Option<Screened>],
+    ) -> Result<(), RunError> {
+        match (self.quick_obstacle(target), self) {
+            (None, Self::ForkServer { server, .. }) => {
+                target.files.workdir.lay_out(&spec.test.files).during("lay out the test's files")?;
+                // If the fork server is gone, the run in a fresh process starts it again.
+                if server.screen(target, spec, tests, verdicts).is_err() {
+                    verdicts[0] = Some(Screened::NeedsFork(ForkReason::NoSnapshot));
+                }
+            }
+            (obstacle, _) => verdicts.fill(obstacle.map(Screened::NeedsFork)),
+        }
+        Ok(())
+    }
+
+    /// See `Effort::start_up_steps`.
+    pub(crate) fn start_up_steps(&mut self, target: &mut Target, spec: RunSpec) -> Result<u64, RunError> {
+        let Self::ForkServer { server, .. } = self else { return Ok(0) };
+        target.files.prepare(spec.test)?;
+        server.start_up_steps(target, spec).during("run the program")
     }
 
     fn attempt(&mut self, target: &mut Target, spec: RunSpec) -> Result<Trace, RunError> {

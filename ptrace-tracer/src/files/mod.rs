@@ -42,7 +42,7 @@ impl Files {
 pub(crate) struct FreshFiles {
     devices: Vec<u64>,
     /// None of them has changed before this second.
-    since: i64,
+    pub since: i64,
 }
 
 impl FreshFiles {

@@ -1,5 +1,6 @@
 /* Replaces malloc in a checked run. A guarded block has pages of its own between inaccessible ones, and its
-   addresses are never used again. It only sets the traps: the tracer judges each fault. See protocol.rs. */
+   addresses are never used again. It only sets the traps: the tracer judges each fault. With canaries no block has
+   guards, so that a run makes no system call, and it tells only that something was written. See protocol.rs. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdint.h>
@@ -28,14 +29,23 @@
 #define POOL_BYTES within_limit(2ul << 30, 4)
 #define LARGEST_POOLED_CLASS 16
 #define POOLED_AND_LIVE 0x6c697665u
+#define POOLED_AND_FREE 0x66726565u
+#define WATCHED 0xb7a3c5d9u
+#define QUARANTINED 0xc9e1b5f3u
+/* A watched block has this much of a canary after it, and as much of a freed one is filled. */
+#define SHORTEST_CANARY 16
+#define LONGEST_CANARY 64
+#define LONGEST_POISON 512
+/* A freed block is used again after this many others have been freed. */
+#define QUARANTINE_BLOCKS 256
 /* Fills the bytes that alignment leaves between a block and its guard. */
 #define PADDING 0xa5
 /* A freed block of up to this size keeps its contents, for a run that goes on past a use of it. */
 #define LARGEST_KEPT (4 * PAGE)
 
 enum { TRACER_CALL = 0x5350 };
-enum event { HELLO, ALLOCATED, FREED, BAD_FREE, PADDING_WRITTEN, NTH_ALLOCATED };
-enum mode { IDLE, AFTER, BEFORE, LEAKS };
+enum event { HELLO, ALLOCATED, FREED, BAD_FREE, PADDING_WRITTEN, NTH_ALLOCATED, DAMAGED_AFTER, DAMAGED_BEFORE };
+enum mode { IDLE, AFTER, BEFORE, LEAKS, CANARIES };
 
 struct block {
     uintptr_t first_guard, address, size, is_freed, serial, place;
@@ -58,6 +68,8 @@ static volatile struct {
 static uintptr_t arena_next = ARENA;
 static uint32_t serial;
 static void *pool_free[LARGEST_POOLED_CLASS + 1];
+static struct header *quarantine[QUARANTINE_BLOCKS];
+static unsigned quarantined;
 static uint8_t guarded_at[1 << 16];
 static char is_locked, has_started;
 
@@ -124,12 +136,57 @@ static void check_padding(const struct block *block) {
         }
 }
 
+/* The bytes of a watched or quarantined block that hold the pattern. */
+static size_t watched_part(struct header *header, unsigned char **start) {
+    int is_live = header->mark == WATCHED;
+    size_t length = is_live ? (1ul << header->class) - header->size : header->size;
+    size_t longest = is_live ? LONGEST_CANARY : LONGEST_POISON;
+    *start = (unsigned char *)(header + 1) + (is_live ? header->size : 0);
+    return length < longest ? length : longest;
+}
+
+static void watch(struct header *header, uint32_t mark) {
+    unsigned char *start;
+    header->mark = mark;
+    size_t length = watched_part(header, &start);
+    memset(start, PADDING, length);
+}
+
+static int is_header_whole(const struct header *header) {
+    uint32_t mark = header->mark;
+    int is_plain = mark == POOLED_AND_LIVE || mark == POOLED_AND_FREE;
+    int is_watched = (mark == WATCHED || mark == QUARANTINED) && header->place == (uint16_t)WATCHED;
+    return (is_plain || is_watched) && header->class >= 4 && header->class < 32 && header->size <= 1ul << header->class;
+}
+
+/* The tracer ends the run at any damage. */
+static void check_canary(struct header *header) {
+    unsigned char *start;
+    if (!is_header_whole(header)) {
+        tell(DAMAGED_BEFORE, 0);
+    } else if (header->mark == WATCHED || header->mark == QUARANTINED) {
+        size_t length = watched_part(header, &start);
+        if (length && (*start != PADDING || memcmp(start, start + 1, length - 1)))
+            tell(DAMAGED_AFTER, 0);
+    }
+}
+
+static void check_all_canaries(void) {
+    for (char *next = POOL; next < POOL + state.pool_used;) {
+        struct header *header = (struct header *)next;
+        check_canary(header);
+        next += sizeof *header + (1ul << (header->class & 31));
+    }
+}
+
 /* The lock is taken if `exit` is called from a signal's handler, or while another thread allocates. */
 __attribute__((destructor)) static void finish(void) {
     if (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
         return;
     for (uint64_t index = 0; index < state.guarded; index++)
         check_padding(&BLOCKS[index]);
+    if (state.mode == CANARIES)
+        check_all_canaries();
     unlock();
 }
 
@@ -155,9 +212,12 @@ static void *allocate_guarded(size_t size, size_t alignment, uint16_t place) {
     return (void *)address;
 }
 
-static void *allocate_pooled(size_t size, uint16_t place) {
-    uint32_t class = size <= ALIGNMENT ? 4 : 64 - __builtin_clzl(size - 1);
-    char *block = pool_free[class];
+static uint32_t class_of(size_t size) {
+    return size <= ALIGNMENT ? 4 : 64 - __builtin_clzl(size - 1);
+}
+
+static void *allocate_pooled(size_t size, uint32_t class, int may_reuse, uint16_t place) {
+    char *block = may_reuse ? pool_free[class] : NULL;
     if (block) {
         pool_free[class] = *(void **)block;
         /* Pointers from its earlier life would hide leaks. */
@@ -172,6 +232,39 @@ static void *allocate_pooled(size_t size, uint16_t place) {
     ((struct header *)block)[-1] = (struct header){size, serial, class, place, POOLED_AND_LIVE};
     state.unguarded += state.mode == AFTER || state.mode == BEFORE;
     return block;
+}
+
+static void *allocate_watched(size_t size, size_t alignment) {
+    /* Fillers of 32 bytes, and one of 48 if need be, bring the next block to its alignment. */
+    for (uintptr_t next; (next = (uintptr_t)POOL + state.pool_used + sizeof(struct header)) % alignment;)
+        if (!allocate_pooled(0, next % 32 ? 5 : 4, 0, 0))
+            return NULL;
+    uint32_t class = class_of(size + SHORTEST_CANARY);
+    struct header *block = allocate_pooled(size, class, class <= LARGEST_POOLED_CLASS && alignment <= ALIGNMENT, (uint16_t)WATCHED);
+    if (block)
+        watch(block - 1, WATCHED);
+    return block;
+}
+
+static void release_pooled(struct header *header) {
+    header->mark = POOLED_AND_FREE;
+    if (header->class <= LARGEST_POOLED_CLASS) {
+        *(void **)(header + 1) = pool_free[header->class];
+        pool_free[header->class] = header + 1;
+    }
+}
+
+static void free_watched(struct header *header) {
+    check_canary(header);
+    if (header->mark != WATCHED)
+        tell(DAMAGED_AFTER, 0);
+    watch(header, QUARANTINED);
+    struct header **oldest = &quarantine[quarantined++ % QUARANTINE_BLOCKS];
+    if (*oldest) {
+        check_canary(*oldest);
+        release_pooled(*oldest);
+    }
+    *oldest = header;
 }
 
 /* A hash of who asks for how much. The depth of the stack tells apart the callers of a wrapper such as xmalloc. */
@@ -196,8 +289,12 @@ static void *allocate(size_t size, size_t alignment, uintptr_t caller) {
         uint16_t place = place_of(size, caller);
         if (++serial >= state.traced_serial && state.traced_serial)
             state.traced_serial = tell(NTH_ALLOCATED, serial);
-        int is_pooled = fits_pool && !deserves_guard(place);
-        block = is_pooled ? allocate_pooled(size, place) : allocate_guarded(size, alignment, place);
+        if (state.mode == CANARIES && alignment <= LARGEST_KEPT)
+            block = allocate_watched(size, alignment);
+        else if (fits_pool && !deserves_guard(place))
+            block = allocate_pooled(size, class_of(size), 1, place);
+        else
+            block = allocate_guarded(size, alignment, place);
         unlock();
     }
     if (!block)
@@ -243,10 +340,10 @@ EXPORT void free(void *pointer) {
             tell(FREED, block->address);
     } else if (!header) {
         tell(BAD_FREE, (uintptr_t)pointer);
-    } else if (header->mark == POOLED_AND_LIVE && header->class <= LARGEST_POOLED_CLASS) {
-        header->mark = 0;
-        *(void **)pointer = pool_free[header->class];
-        pool_free[header->class] = pointer;
+    } else if (header->mark == POOLED_AND_LIVE) {
+        release_pooled(header);
+    } else if (state.mode == CANARIES) {
+        free_watched(header);
     }
     unlock();
 }
@@ -263,13 +360,19 @@ EXPORT void *malloc(size_t size) {
 
 EXPORT void *calloc(size_t count, size_t size) {
     void *block = allocate(__builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size, 1, CALLER);
-    return pooled(block) ? memset(block, 0, size) : block;
+    /* A larger block has never been used. */
+    return pooled(block) && size <= 1ul << LARGEST_POOLED_CLASS ? memset(block, 0, size) : block;
 }
 
 EXPORT void *realloc(void *old, size_t size) {
     struct header *header = pooled(old);
-    if (header && size && size <= 1ul << header->class) {
+    int is_watched = header && header->mark == WATCHED;
+    if (header && size && size < LARGEST_BLOCK && size + is_watched * SHORTEST_CANARY <= 1ul << header->class) {
+        if (is_watched)
+            check_canary(header);
         header->size = size;
+        if (is_watched)
+            watch(header, WATCHED);
         return old;
     }
     size_t old_size = malloc_usable_size(old);

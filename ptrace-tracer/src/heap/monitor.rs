@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use spandrel_core::{
-    heap_error::{Allocation, HeapError, Misuse},
+    heap_error::{Allocation, Guard, HeapError, Misuse},
     outcome::{Ending, Frame},
 };
 
@@ -30,6 +30,12 @@ pub(crate) struct HeapView {
     freed: Vec<Frame>,
     /// The stacks of the allocations that a search for leaks has asked for.
     by_serial: Vec<(u64, Vec<Frame>)>,
+}
+
+impl HeapView {
+    pub(crate) fn apply(&self, tid: Tid, layout: Layout) {
+        self.state.iter().for_each(|state| state.apply(tid, layout));
+    }
 }
 
 /// A stopped task, with its heap and what it takes to unwind its stack.
@@ -78,6 +84,8 @@ pub(crate) enum Sought<'a> {
     },
     /// No error, but the blocks that are lost at exit, and the stacks of those with these serial numbers, in order.
     Leaks(&'a [u64]),
+    /// Any sign of a bad write or free, and nothing about it.
+    Damage,
 }
 
 #[derive(Clone, Copy)]
@@ -111,6 +119,8 @@ pub(crate) struct Lost {
 pub(crate) struct HeapMonitor {
     pub caught: Option<Caught>,
     pub lost: Vec<Lost>,
+    /// The side on which a guard would catch what has been done to a canary.
+    pub damaged: Option<Guard>,
     /// A process was too large to be searched for leaks.
     pub has_given_up: bool,
     /// Guarded and unguarded blocks.
@@ -143,9 +153,7 @@ fn misuse_of(block: Block, address: u64, is_write: bool) -> Option<Misuse> {
 
 impl HeapMonitor {
     pub(crate) fn apply_layout(&self, task: &HeapTask) {
-        if let Some((state, check)) = task.view.state.zip(task.check) {
-            state.apply(task.tid, check.layout);
-        }
+        task.check.iter().for_each(|check| task.view.apply(task.tid, check.layout));
     }
 
     pub(crate) fn count_blocks(&mut self, task: &HeapTask) {
@@ -176,6 +184,10 @@ impl HeapMonitor {
         let number = block.map_or(0, |block| block.number);
         let passes = match task.check.map(|check| check.sought) {
             Some(Sought::First { passes, blocks }) if !blocks.contains(&number) => Some(passes),
+            Some(Sought::Damage) => {
+                self.damaged = Some(Guard::After);
+                return true;
+            }
             Some(Sought::Only { misuse: sought, block }) if (sought, block) == (misuse, number) => None,
             _ => return false,
         };
@@ -240,6 +252,8 @@ impl HeapMonitor {
             Some(Event::PaddingWritten) => {
                 has_caught = self.report(task, Misuse::WriteAfter, task.block_at(address), address, true);
             }
+            Some(Event::DamagedAfter) => (self.damaged, has_caught) = (Some(Guard::After), true),
+            Some(Event::DamagedBefore) => (self.damaged, has_caught) = (Some(Guard::Before), true),
             Some(Event::BadFree) if !is_from_c_library(tid, address) => {
                 let block = task.block_at(address);
                 let is_double = block.is_some_and(|block| block.address == address);

@@ -30,12 +30,17 @@ pub(super) enum Event {
     PaddingWritten,
     /// It has a serial number for an address, and is answered with the next one to tell of.
     NthAllocated,
+    /// A canary or a freed block has been written, or a block freed twice.
+    DamagedAfter,
+    DamagedBefore,
 }
 
 impl Event {
     pub(super) fn decode(number: u64) -> Option<Self> {
         use Event::*;
-        [Hello, Allocated, Freed, BadFree, PaddingWritten, NthAllocated].get(number as usize).copied()
+        [Hello, Allocated, Freed, BadFree, PaddingWritten, NthAllocated, DamagedAfter, DamagedBefore]
+            .get(number as usize)
+            .copied()
     }
 }
 
@@ -61,6 +66,10 @@ fn mode(guard: Guard) -> u64 {
 }
 
 impl Layout {
+    /// Without guards.
+    pub(crate) const WITH_CANARIES: Self =
+        Self { mode: 4, flush_block: 0, misaligned_block: 0, traced_block: 0, traced_serial: 0 };
+
     pub(crate) fn searching(guard: Guard, is_flush: bool) -> Self {
         Self { mode: mode(guard), flush_block: if is_flush { EVERY_BLOCK } else { 0 }, ..Self::default() }
     }

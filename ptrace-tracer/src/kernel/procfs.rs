@@ -12,7 +12,7 @@ use std::{
 
 use nix::{time::ClockId, unistd::Pid};
 
-use super::{PAGE, Tid, page_start, word};
+use super::{PAGE, Tid, word};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
@@ -88,13 +88,6 @@ impl PageMap {
         File::open(tid.proc_path("pagemap")).map(Self)
     }
 
-    /// Tries it on a writable address: some sandboxes offer the file but leave it blank.
-    pub(crate) fn shows_writes(&self, address: u64, tid: Tid) -> bool {
-        let page = page_start(address);
-        tid.write(address, &tid.read(address, 1))
-            && self.entries(&(page..page + PAGE)).is_ok_and(|mut entries| entries.all(PageEntry::may_be_written))
-    }
-
     /// An entry for each page.
     pub(crate) fn entries(&self, range: &Range<u64>) -> io::Result<impl Iterator<Item = PageEntry> + use<>> {
         let mut entries = vec![0; ((range.end - range.start) / PAGE * 8) as usize];
@@ -111,16 +104,10 @@ impl PageEntry {
     const PRESENT: u64 = 1 << 63;
     const SWAPPED: u64 = 1 << 62;
     const OF_A_FILE: u64 = 1 << 61;
-    const EXCLUSIVE: u64 = 1 << 56;
 
     /// The other pages still hold zeros or their file's bytes.
     pub(crate) fn is_own(self) -> bool {
         self.0 & (Self::PRESENT | Self::SWAPPED) != 0 && self.0 & Self::OF_A_FILE == 0
-    }
-
-    /// A page that was written after a fork is no longer shared with the parent.
-    pub(crate) fn may_be_written(self) -> bool {
-        self.is_own() && self.0 & (Self::EXCLUSIVE | Self::SWAPPED) != 0
     }
 }
 

@@ -5,7 +5,6 @@
 use std::{
     fs::File,
     io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
     os::unix::fs::FileExt,
     path::PathBuf,
 };
@@ -89,6 +88,10 @@ impl Tid {
         unsafe { self.request(request, 0, signal as usize) }.map(drop)
     }
 
+    pub(crate) fn detach(self) -> io::Result<()> {
+        Ok(ptrace::detach(self.pid(), None)?)
+    }
+
     pub(crate) fn interrupt(self) -> io::Result<()> {
         Ok(ptrace::interrupt(self.pid())?)
     }
@@ -118,12 +121,6 @@ impl Tid {
         Ok(state)
     }
 
-    pub(crate) fn set_vector_state(self, state: &[u8]) -> io::Result<()> {
-        let mut buffer = libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
-        // SAFETY: the kernel reads at most `iov_len` bytes of `state`, and writes only to `buffer`.
-        unsafe { self.request(libc::PTRACE_SETREGSET, NT_X86_XSTATE, &raw mut buffer as usize) }.map(drop)
-    }
-
     /// The task that the last event was about.
     pub(crate) fn event_task(self) -> io::Result<Tid> {
         Ok(Tid(ptrace::getevent(self.pid())? as i32))
@@ -147,15 +144,6 @@ impl Tid {
     pub(crate) fn set_signal_info(self, info: &SignalInfo) -> io::Result<()> {
         // SAFETY: `info` has the size of a `siginfo_t`.
         unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, info.as_ptr() as usize) }.map(drop)
-    }
-
-    pub(crate) fn has_pending_signal(self) -> io::Result<bool> {
-        let first = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: 1 };
-        let mut info = MaybeUninit::<SignalInfo>::uninit();
-        // SAFETY: `first` asks for one `siginfo_t`, for which `info` has room.
-        let count =
-            unsafe { self.request(libc::PTRACE_PEEKSIGINFO, &raw const first as usize, info.as_mut_ptr() as usize) }?;
-        Ok(count > 0)
     }
 
     pub(crate) fn signal_mask(self) -> io::Result<u64> {

@@ -11,7 +11,6 @@ use spandrel_context::{MemoryWrite, OpenFile, Part, Piece, Syscall};
 use spandrel_core::system_test::{FileKind, SystemTest};
 
 use crate::{
-    confine::caps,
     files::{
         streams::{FileId, file_id},
         workdir::Workdir,
@@ -29,6 +28,8 @@ pub(crate) struct Observer {
     /// How much has been read from each input that has no position of its own: a pipe or a connection.
     consumed: BTreeMap<Part, u64>,
     pub read: BTreeSet<Part>,
+    /// Since its first read of input, which every snapshot lies before, it has made a call that no quick run can.
+    pub needs_fork: bool,
     recorded_thread: Option<Tid>,
     recorded_bytes: usize,
     pub record: Vec<Syscall>,
@@ -50,6 +51,7 @@ impl Observer {
             inputs: [(stdin, Part::Stdin)].into_iter().chain(files).collect(),
             consumed: test.stdin_is_pipe.then_some((Part::Stdin, 0)).into_iter().collect(),
             read: BTreeSet::new(),
+            needs_fork: false,
             recorded_thread: None,
             recorded_bytes: 0,
             record: Vec::new(),
@@ -83,13 +85,12 @@ impl Observer {
     }
 
     pub(super) fn open_files(&self, tid: Tid) -> io::Result<Vec<OpenFile>> {
-        let programs =
-            procfs::descriptors(tid)?.into_iter().filter(|&descriptor| descriptor < caps::descriptors() as i32);
-        Ok(programs.filter_map(|descriptor| self.open_file(tid, descriptor)).collect())
+        Ok(procfs::descriptors(tid)?.into_iter().filter_map(|descriptor| self.open_file(tid, descriptor)).collect())
     }
 
     pub(crate) fn observe(&mut self, test: &SystemTest, call: &Call, result: i64) {
         let origin = u64::try_from(result).ok().and_then(|result| self.note_read(call, result));
+        self.needs_fork |= !self.read.is_empty() && !spandrel_agent::serves(call.number as u64);
         if self.recorded_thread == Some(call.tid) {
             self.record(test, call, result, origin);
         }

@@ -4,7 +4,8 @@ use spandrel_core::outcome::Ending;
 
 use crate::syscall::Call;
 
-pub(crate) const ENDING: Ending = Ending::Exited { code: 101 };
+pub(crate) const STATUS: u8 = 101;
+pub(crate) const ENDING: Ending = Ending::Exited { code: STATUS };
 const MESSAGE: &[u8] = b" panicked at ";
 const BYTES_SEARCHED: u64 = 1024;
 

@@ -1,6 +1,6 @@
 //! From the start of a run to its end.
 
-use std::{io, ops::Range};
+use std::io;
 
 use spandrel_context::Edge;
 use spandrel_core::outcome::Ending;
@@ -26,7 +26,6 @@ use crate::{
     recording::{Observer, Recording},
     target::Target,
     tracee::Tracee,
-    undo::UndoLog,
 };
 
 /// Where a run's first process comes from.
@@ -34,12 +33,7 @@ pub(crate) enum Origin<'a> {
     /// It is on its way to `execve`.
     Exec,
     /// It is a stopped copy of a fork point, which has taken these edges and met these denials.
-    Fork {
-        edges: &'a [Edge],
-        denied: &'a [String],
-        /// The mappings that a reset relies on, if one may follow.
-        resettable: Option<&'a [Range<u64>]>,
-    },
+    Fork { edges: &'a [Edge], denied: &'a [String] },
     /// It is a stopped copy of a listening server, to which we have connected.
     Listening(Exchange),
 }
@@ -68,7 +62,6 @@ pub(crate) fn supervise(
         recording: Recording { observer, awaited_unit: purpose.unit(), ..Recording::default() },
         heap: HeapMonitor::default(),
         exchange: Exchange::default(),
-        undo: UndoLog::default(),
         budget: Budget::new(if rules.port.is_some() { START_UP_LIMIT } else { spec.timeout }),
         idleness: Idleness::default(),
         prefix: Prefix::default(),
@@ -83,34 +76,26 @@ pub(crate) fn supervise(
     ticker.stop()?;
     let ending = ending?;
     run.exchange.close(&spec.test.request, &run.files.streams)?;
+    let mut steps = 0;
     if run.coverage.traps == Some(Traps::Flags) && ending.is_some() {
         let root = run.tracee.root();
         run.coverage.has_given_up |= !run.tracee.tree.has(root)
             || !run.binaries.coverage.read_flags(root, &run.tracee.space().placements, &mut run.coverage.edges);
+        if !run.coverage.has_given_up {
+            steps = run.binaries.coverage.steps(root, &run.tracee.space().placements);
+        }
     }
     let spawned = (run.tracee.world.ids.tasks_born() - born_before) as u32;
-    let Run { final_stack: stack, policy, coverage, recording, heap, exchange, undo, prefix, .. } = run;
-    Ok(Trace {
-        ending,
-        stack,
-        spawned,
-        denied: policy.denied,
-        coverage,
-        recording,
-        heap,
-        exchange,
-        changes: undo.changes,
-        prefix,
-    })
+    let Run { final_stack: stack, policy, coverage, recording, heap, exchange, prefix, .. } = run;
+    Ok(Trace { ending, stack, spawned, denied: policy.denied, coverage, recording, heap, exchange, steps, prefix })
 }
 
-fn begin<'a>(run: &mut Run<'a>, origin: Origin<'a>) -> io::Result<()> {
+fn begin(run: &mut Run, origin: Origin) -> io::Result<()> {
     match origin {
         Origin::Exec => return Ok(()),
-        Origin::Fork { edges, denied, resettable } => {
+        Origin::Fork { edges, denied } => {
             run.coverage.edges = edges.to_vec();
             run.policy.denied = denied.to_vec();
-            run.undo = UndoLog::new(resettable);
         }
         Origin::Listening(exchange) => run.connect(exchange),
     }
@@ -155,9 +140,6 @@ fn on_stop(run: &mut Run, tid: Tid, stop: Stop) -> io::Result<Next> {
     if !run.tracee.tree.has(tid) {
         run.tracee.tree.set_aside(tid);
         return Ok(Next::Stay);
-    }
-    if !matches!(stop, Stop::Filtered | Stop::Syscall | Stop::Signal(libc::SIGTRAP | libc::SIGSEGV)) {
-        run.undo.note_lasting_change();
     }
     let next = match stop {
         Stop::Gone(exit) => lifecycle::on_gone(run, tid, exit),

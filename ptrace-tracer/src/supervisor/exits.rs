@@ -37,7 +37,6 @@ pub(super) fn exit_group(run: &mut Run, call: &Call) -> Reply {
     if run.files.streams.is_output_full() {
         return Reply::End(Ending::Capped(Limit::Output));
     }
-    run.undo.note_exit(call.tid);
     Reply::End(Ending::Exited { code: call.arguments[0] as u8 })
 }
 

@@ -100,7 +100,6 @@ pub(super) fn on_code_mapped(run: &mut Run, tid: Tid, address: u64) -> io::Resul
 /// Puts traps into the modules of this process that have none yet.
 pub(super) fn set_traps(run: &mut Run, tid: Tid) -> io::Result<()> {
     let Some(traps) = run.coverage.traps else { return Ok(()) };
-    run.undo.note_lasting_change();
     let loaded = modules::loaded(&run.binaries.modules, &procfs::mappings(tid)?);
     let space = run.tracee.tree.space(tid);
     for module in &loaded {

@@ -19,7 +19,6 @@ use crate::{
     purpose::{Purpose, RunSpec},
     recording::{Observer, Recording},
     tracee::Tracee,
-    undo::UndoLog,
 };
 
 pub(super) const IDLE_ENDING: Ending = Ending::Exited { code: 0 };
@@ -35,7 +34,6 @@ pub(super) struct Run<'a> {
     pub recording: Recording,
     pub heap: HeapMonitor,
     pub exchange: Exchange,
-    pub undo: UndoLog<'a>,
     pub budget: Budget,
     pub idleness: Idleness,
     pub prefix: Prefix,

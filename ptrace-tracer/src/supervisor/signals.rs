@@ -56,7 +56,6 @@ pub(super) fn on_signal(run: &mut Run, tid: Tid, signal: i32) -> io::Result<Next
             }
         }
     }
-    run.undo.note_lasting_change();
     if signal == SIGXFSZ {
         let limit = if run.files.streams.is_output_full() { Limit::Output } else { Limit::FileSize };
         run.final_stack = Some(run.stack(tid)?);

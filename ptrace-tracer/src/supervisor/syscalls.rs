@@ -112,21 +112,20 @@ fn judge(run: &mut Run, call: &mut Call) -> Reply {
     {
         return reply;
     }
-    if let Some(reply) = sockets::judge(&mut run.policy, &run.exchange, call).or_else(|| judge_undoable(run, call)) {
-        return reply;
-    }
-    run.undo.note_lasting_change();
-    judge_lasting(run, call)
+    sockets::judge(&mut run.policy, &run.exchange, call)
+        .or_else(|| judge_within_process(run, call))
+        .unwrap_or_else(|| judge_among_processes(run, call))
 }
 
-/// Calls after which the process can still be reset, unless their handler says otherwise.
-fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
+/// Calls on files, memory, time and the like.
+fn judge_within_process(run: &mut Run, call: &mut Call) -> Option<Reply> {
     let (policy, World { clock, ids, randomness, file_status, .. }) = (&mut run.policy, &mut run.tracee.world);
     Some(match call.number {
         SYS_exit_group => exits::exit_group(run, call),
         SYS_open | SYS_openat | SYS_creat => files::open(policy, call, &mut run.files.workdir),
         SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => file_status.stat(call, run.files),
-        SYS_statx | SYS_getdents64 | SYS_readlink | SYS_readlinkat | SYS_sysinfo => Reply::Amend,
+        SYS_statx | SYS_getdents64 | SYS_readlink | SYS_readlinkat => Reply::Amend,
+        SYS_sysinfo => machine::system_info().map_or(Reply::Pass, |info| call.answer_with(0, &info, 0)),
         SYS_getcwd => paths::current_folder(call, &run.tracee.view(call.tid, &run.files.workdir.scratch)),
         SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_statfs | SYS_getxattr | SYS_lgetxattr | SYS_listxattr
         | SYS_llistxattr | SYS_capget | SYS_getitimer => Reply::Pass,
@@ -154,7 +153,7 @@ fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
         heap::TRACER_CALL => run.with_heap(call.tid, |heap, task| heap.on_allocator_call(task, call)),
         SYS_sync | SYS_syncfs => Reply::Answer(0),
 
-        SYS_mmap | SYS_mremap | SYS_munmap | SYS_mprotect | SYS_madvise => change_mappings(run, call),
+        SYS_mmap | SYS_mremap | SYS_madvise => change_mappings(run, call),
         SYS_rt_sigaction => set_signal_action(run, call),
 
         SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_times | SYS_getrusage => clock.tell_time(call),
@@ -179,7 +178,8 @@ fn judge_undoable(run: &mut Run, call: &mut Call) -> Option<Reply> {
     })
 }
 
-fn judge_lasting(run: &mut Run, call: &mut Call) -> Reply {
+/// Calls on tasks, signals and timers, and all the rest.
+fn judge_among_processes(run: &mut Run, call: &mut Call) -> Reply {
     // SIGKILL makes no stop of its own.
     let sends_kill = match call.number {
         SYS_kill | SYS_tkill => call.int(1) == SIGKILL,
@@ -244,7 +244,6 @@ fn amend(run: &mut Run, call: &Call, result: i64) -> io::Result<i64> {
             None => file_status.amend_entries(call, result, run.files, run.spec.purpose.carves()),
         },
         _ if call.deadline.is_some() => clock.after_wait(call, result),
-        SYS_sysinfo => machine::amend_system_info(call, result),
         SYS_mmap => loading::on_code_mapped(run, call.tid, result as u64)?,
         SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 => {
             run.with_heap(call.tid, |heap, task| heap.after_transfer(task, call, result));
@@ -309,7 +308,6 @@ fn change_mappings(run: &mut Run, call: &Call) -> Reply {
         }
         return refusal;
     }
-    run.undo.note_mapping_change(call);
     let maps_code = call.number == SYS_mmap && call.int(2) & PROT_EXEC != 0 && call.int(3) & MAP_ANONYMOUS == 0;
     if maps_code && (run.spec.purpose.lists_modules() || run.binaries.has_late_modules) {
         Reply::Amend
@@ -320,9 +318,7 @@ fn change_mappings(run: &mut Run, call: &Call) -> Reply {
 
 fn set_signal_action(run: &mut Run, call: &Call) -> Reply {
     const ACTION_BYTES: usize = 32;
-    let signal = call.int(0);
-    run.undo.note_signal_action(signal);
-    if signal == SIGTRAP {
+    if call.int(0) == SIGTRAP {
         let has_lasting_handler =
             |action: &Vec<u8>| word(action, 0) > SIG_IGN as u64 && word(action, 8) as i32 & SA_RESETHAND == 0;
         let action = call.tid.read_exact(call.arguments[1], ACTION_BYTES);

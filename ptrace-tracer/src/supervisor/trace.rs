@@ -8,7 +8,6 @@ use crate::{
     network::Exchange,
     pause::Prefix,
     recording::{Recording, panic},
-    undo::Changes,
 };
 
 pub(crate) struct Trace {
@@ -22,7 +21,8 @@ pub(crate) struct Trace {
     pub recording: Recording,
     pub heap: HeapMonitor,
     pub exchange: Exchange,
-    pub changes: Changes,
+    /// Calls and turns of loops, which only `Traps::Flags` counts.
+    pub steps: u64,
     pub prefix: Prefix,
 }
 

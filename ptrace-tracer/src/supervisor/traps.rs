@@ -27,7 +27,6 @@ pub(super) fn on_trap(run: &mut Run, tid: Tid) -> io::Result<Option<Next>> {
         return loading::on_entry(run, tid).map(Some);
     }
 
-    run.undo.note_lasting_change();
     if run.recording.returns.has_trap(address) {
         run.budget.excuse_syscall_stop();
         let at = Position { rip: address, rsp: registers.rsp, rbp: registers.rbp };

@@ -16,8 +16,8 @@ use crate::{
 };
 
 /// Each reading moves the clock, so that a loop which waits for it ends.
-const CLOCK_STEP: Duration = Duration::from_micros(100);
-pub(super) const UPTIME: Duration = Duration::from_secs(1000);
+pub(crate) const CLOCK_STEP: Duration = Duration::from_micros(100);
+pub(crate) const UPTIME: Duration = Duration::from_secs(1000);
 /// A longer sleep ends no sooner, and the clock cannot overflow.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1 << 32);
 
@@ -98,6 +98,10 @@ impl Clock {
     pub(super) fn read(&mut self) -> Duration {
         self.catch_up();
         self.elapsed += CLOCK_STEP;
+        self.elapsed
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
         self.elapsed
     }
 

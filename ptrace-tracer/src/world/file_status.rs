@@ -11,12 +11,12 @@ use crate::{
 };
 
 /// After those of stdin, stdout and stderr.
-const FIRST_INODE: u64 = 4;
+pub(crate) const FIRST_INODE: u64 = 4;
 /// The minor number of the device that fresh files seem to be on. The kernel hands these out from the low end.
-const SHOWN_DEVICE: u32 = 0xff;
+pub(crate) const SHOWN_DEVICE: u32 = 0xff;
 
 /// 1 January 2020. The run's own clock here would make each buffered stream differ from one campaign to the next.
-const FRESH_FILE_SECONDS: u64 = 1_577_836_800;
+pub(crate) const FRESH_FILE_SECONDS: u64 = 1_577_836_800;
 
 struct Shown {
     inode: u64,
@@ -27,7 +27,7 @@ struct Shown {
 #[derive(Clone, Default)]
 pub(crate) struct FileStatus {
     /// Fresh files, in the order that the run first looked at them.
-    inodes: Vec<FileId>,
+    pub inodes: Vec<FileId>,
     /// Modification times that the run has set, in seconds and nanoseconds.
     times: Vec<(FileId, [u64; 2])>,
 }

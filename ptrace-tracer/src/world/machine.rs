@@ -1,12 +1,12 @@
 //! The machine as a run sees it: idle, and with one core.
 
-use std::mem::offset_of;
+use std::{io, mem::offset_of};
 
 use libc::{EINVAL, sysinfo};
 
 use super::clock::UPTIME;
 use crate::{
-    kernel::{set_word, word},
+    kernel::set_word,
     syscall::{Call, Reply, refuse},
 };
 
@@ -23,14 +23,11 @@ pub(crate) fn tell_processor(call: &Call) -> Reply {
 }
 
 /// Keeps the machine's size, and hides how busy it is.
-pub(crate) fn amend_system_info(call: &Call, result: i64) {
-    if let Some(real) = call.tid.read_exact(call.arguments[0], size_of::<sysinfo>()).filter(|_| result == 0) {
-        let mut shown = vec![0; real.len()];
-        let total = word(&real, offset_of!(sysinfo, totalram));
-        set_word(&mut shown, offset_of!(sysinfo, uptime), UPTIME.as_secs());
-        set_word(&mut shown, offset_of!(sysinfo, totalram), total);
-        set_word(&mut shown, offset_of!(sysinfo, freeram), total / 2);
-        set_word(&mut shown, offset_of!(sysinfo, mem_unit), 1);
-        call.tid.write(call.arguments[0], &shown);
-    }
+pub(crate) fn system_info() -> io::Result<Vec<u8>> {
+    let (mut shown, total) = (vec![0; size_of::<sysinfo>()], nix::sys::sysinfo::sysinfo()?.ram_total());
+    set_word(&mut shown, offset_of!(sysinfo, uptime), UPTIME.as_secs());
+    set_word(&mut shown, offset_of!(sysinfo, totalram), total);
+    set_word(&mut shown, offset_of!(sysinfo, freeram), total / 2);
+    set_word(&mut shown, offset_of!(sysinfo, mem_unit), 1);
+    Ok(shown)
 }

@@ -1,7 +1,7 @@
 //! What a run is told in place of the things that would differ each time.
 
 pub(crate) mod clock;
-mod file_status;
+pub(crate) mod file_status;
 pub(crate) mod ids;
 pub(crate) mod locks;
 pub(crate) mod machine;

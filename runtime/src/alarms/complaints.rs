@@ -51,6 +51,10 @@ impl Complaints {
         Ok(Self { rules, patterns, script_places, support })
     }
 
+    pub(super) fn apply_to(&self, code: u8, stderr: &[u8]) -> bool {
+        self.rules.contains(&FailOn::Status(code)) || self.patterns.iter().any(|(_, pattern)| pattern.is_match(stderr))
+    }
+
     /// A status or a cap counts only if stderr has not told of the failure already. This may run the test again.
     pub(super) fn findings(
         &self,

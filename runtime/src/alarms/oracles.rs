@@ -100,6 +100,11 @@ impl Oracles {
         Ok(findings.into_iter().find(|finding| !passes(&finding.symptom)))
     }
 
+    /// Whether a run that exits in this way has a finding.
+    pub(crate) fn complains_of(&self, code: u8, stderr: &[u8]) -> bool {
+        self.complaints.apply_to(code, stderr)
+    }
+
     /// A crash, or what may be a hang.
     pub(crate) fn by_ending(&self, run: &Run) -> Option<Symptom> {
         self.of_ending(if run.has_grown { Ending::TimedOut } else { run.ending }, run.stack.as_ref())
@@ -122,6 +127,7 @@ impl Oracles {
             Way::Ordinary => (tracer.run(test, limit)?, Vec::new(), Vec::new()),
             Way::Patient => (tracer.run_sampled(test, limit)?.0, Vec::new(), Vec::new()),
             Way::Plain => tracer.run_plain(test, limit).map(|plain| (plain.run, plain.stderr, plain.denied))?,
+            Way::Canaries => return Ok(Observed::new(tracer.run_with_canaries(test, limit)?.0, None, Vec::new())),
             Way::Checked(Checker::Heap(guard)) => return self.check_heap(tracer, test, guard, limit, passes),
             Way::Checked(Checker::Leaks) => return self.check_leaks(tracer, test, limit, passes),
             Way::Checked(Checker::Oracle) => return self.ask_oracle_build(test, recording_limit(limit), passes),

@@ -9,7 +9,7 @@ use spandrel_core::alarm::Checker;
 use spandrel_core::events::Verdict;
 use spandrel_core::events::{
     Arrival, Check, CheckRun, Event, Find, Issued, Job, Lift, LiftOutcome, Lifted, Mapping, Started, SystemGenerator,
-    TestIndex, Unit,
+    TestIndex, Uneventful, Unit,
 };
 use spandrel_core::heap_error::Guard;
 use spandrel_core::outcome::Ending;
@@ -121,14 +121,18 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         Event::Issued(issued) => issued_fields(before, issued),
         Event::Surveyed(surveyed) => json!({
             "test": if let Some(Job::Survey(test)) = job { Some(test.0) } else { None },
-            "endings": ending_counts(surveyed.endings.iter().copied()),
+            "endings": ending_counts(surveyed.endings.iter().map(|&ending| (ending, 1))),
             "edges": surveyed.known_edges.iter().count() + surveyed.new_edges.len(),
             "new_edges": surveyed.new_edges.len(),
             "micros": surveyed.micros,
+            "start_up_steps": json_integer(surveyed.effort.start_up_steps),
+            "later_steps": json_integer(surveyed.effort.later_steps),
             "denied": (!surveyed.denied.is_empty()).then_some(&surveyed.denied),
         }),
         Event::Mutated(mutated) => json!({
-            "endings": ending_counts(mutated.endings.iter().copied().chain(mutated.trimmings.iter().map(|one| one.ending))),
+            "endings": ending_counts(mutated.ending_counts().chain(mutated.trimmings.iter().map(|one| (one.ending, 1)))),
+            "digest": digest(&mutated.uneventful),
+            "quick_runs": (mutated.quick.runs > 0).then_some(mutated.quick.runs),
             "inputs": (!mutated.rewrites.is_empty())
                 .then(|| Value::from_iter(mutated.rewrites.iter().map(|rewrite| printable(&rewrite.bytes)))),
             "shortening_runs": (!mutated.trimmings.is_empty()).then_some(mutated.trimmings.len()),
@@ -154,7 +158,9 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         Event::Checked(checked) => json!({
             "test": if let Some(Job::Check(Check::Kept { test, .. })) = job { Some(test.0) } else { None },
             "checkers": checker_names(&checked.runs),
-            "endings": ending_counts(checked.runs.iter().map(|run| run.ending)),
+            "endings": ending_counts(checked.uneventful.and(checked.runs.iter().map(|run| run.ending))),
+            "digest": digest(&checked.uneventful),
+            "quick_runs": (checked.quick.runs > 0).then_some(checked.quick.runs),
             "failure": checked.caught.as_ref().map(|(_, symptom)| symptom.summary()),
         }),
         Event::Triaged(triaged) => json!({
@@ -201,6 +207,7 @@ fn issued_fields(before: &Campaign, issued: &Issued) -> Value {
         Some(Job::Lift(lift)) => ("lift", unit_fields(before, &lift.unit)),
         Some(Job::Check(Check::Kept { test, .. })) => ("check", json!({ "test": test.0 })),
         Some(Job::Check(Check::Sample(batch))) => ("sample", json!({ "test": batch.parent.0 })),
+        Some(Job::Check(Check::Writes(batch))) => ("canaries", json!({ "test": batch.parent.0 })),
         Some(Job::Triage(suspect)) => ("triage", json!({ "suspect": suspect.symptom.summary() })),
         None => return fields,
     };
@@ -272,12 +279,16 @@ fn tally_fields(tally: &Tally) -> Option<Value> {
     (!tally.is_empty()).then(|| tally.iter().map(|(reason, count)| (reason, json_integer(count))).collect())
 }
 
-fn ending_counts(endings: impl Iterator<Item = Ending>) -> Value {
+fn digest(runs: &Uneventful) -> Option<String> {
+    (runs.count() > 0).then(|| format!("{:016x}", runs.digest))
+}
+
+fn ending_counts(endings: impl Iterator<Item = (Ending, u64)>) -> Value {
     let mut counts: Vec<(Ending, u64)> = Vec::new();
-    for ending in endings {
+    for (ending, runs) in endings {
         match counts.iter_mut().find(|(known, _)| *known == ending) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((ending, 1)),
+            Some((_, count)) => *count += runs,
+            None => counts.push((ending, runs)),
         }
     }
     counts.into_iter().map(|(ending, count)| (ending_name(ending), count)).collect()

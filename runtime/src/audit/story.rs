@@ -101,7 +101,7 @@ fn step_at(
             };
             Some((vec![heading], arrived.test.clone()))
         }
-        (Origin::Mutant { parent, run }, Event::Mutated(mutated)) if is_last_of(mutated.endings.len(), run) => {
+        (Origin::Mutant { parent, run }, Event::Mutated(mutated)) if is_last_of(mutated.mutants(), run) => {
             let mutant = &mutated.find.as_ref()?.test;
             let what = changes(&before.test(parent)?, mutant).join("; ");
             let how = match &before.stretch().policy.system {
@@ -112,7 +112,7 @@ fn step_at(
             let shortened = if mutated.trimmings.iter().any(|trimming| trimming.kept) { ", shortened" } else { "" };
             Some((vec![format!("run {run}: {how} {}{shortened}: {what}", test_name(shard, parent))], mutant.clone()))
         }
-        (Origin::Mutant { parent, run }, Event::Checked(checked)) if is_last_of(checked.runs.len(), run) => {
+        (Origin::Mutant { parent, run }, Event::Checked(checked)) if is_last_of(event.run_count(), run) => {
             let (mutant, _) = checked.caught.as_ref()?;
             let what = changes(&before.test(parent)?, mutant).join("; ");
             Some((vec![format!("run {run}: checked mutation of {}: {what}", test_name(shard, parent))], mutant.clone()))

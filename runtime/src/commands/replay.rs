@@ -173,9 +173,11 @@ fn one_alarm(folder: &Folder, grants: &GrantOptions, raised: &[(Campaign, Alarm)
 
 fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> {
     let (test, again) = (&recalled.run.test, recalled.repeat()?);
-    let (then, now) = (ending_name(recalled.run.ending), ending_name(again.ending));
+    let journaled = recalled.journaled()?;
+    let then = Vec::from_iter(journaled.iter().map(|ending| ending_name(*ending))).join(" or ");
+    let now = ending_name(again.ending);
     let command = outputs::command_line(&recalled.campaign, test);
-    let same = recalled.run.ending == again.ending;
+    let same = if journaled.contains(&again.ending) { (journaled.len() == 1).then_some(true) } else { Some(false) };
     if json {
         terminal::result(json!({
             "run": number,
@@ -198,9 +200,12 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
             terminal::result(format!("  {name}: {}", excerpt(bytes, EXCERPT_BYTES)));
         }
         terminal::result(match same {
-            true => format!("it ends the same: {now}"),
-            false => format!("it ends differently: {now}, where the journal has {then}"),
+            Some(true) => format!("it ends the same: {now}"),
+            Some(false) => format!("it ends differently: {now}, where the journal has {then}"),
+            None => format!(
+                "it ends with {now}, where the journal has {then}: it or another run of its batch ends differently"
+            ),
         });
     }
-    Ok(if same { Exit::NothingFound } else { Exit::Found })
+    Ok(same.map_or(Exit::Inconclusive, |same| if same { Exit::NothingFound } else { Exit::Found }))
 }

@@ -4,34 +4,79 @@ use std::mem::take;
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::{Checker, Symptom};
-use spandrel_core::events::{Check, CheckRun, Checked, Way};
+use spandrel_core::events::{Check, CheckRun, Checked, Mutation, Way};
+use spandrel_core::heap_error::Guard;
+use spandrel_core::outcome::Ending;
 use spandrel_core::schedule;
 use spandrel_core::system_test::SystemTest;
-use spandrel_workers::stop_is_pending;
+use spandrel_ptrace_tracer::Screening;
 
+use super::mutate::count_verdict;
+use super::pace::Pace;
 use super::{Budget, Worker, is_passed_over};
-use crate::program::checked_limit;
+use crate::program::{Screener, checked_limit};
+
+/// A check with canaries keeps to its work, so each run with guards takes the place of this much of it.
+const GUARDED_RUN_MS: u32 = 3;
 
 impl Worker {
     pub(super) fn check(&mut self, budget: Budget, check: &Check) -> Result<()> {
-        let count = check.runs_left().min(budget.runs);
-        let mut runs = Vec::new();
-        for index in 0..count {
+        if let Check::Writes(mutants) = check {
+            return self.check_writes(budget, mutants);
+        }
+        let (mut runs, mut pace) = (Vec::new(), Pace::new());
+        for index in 0..check.runs_left().min(budget.runs) {
+            if pace.must_stop(&self.link) {
+                break;
+            }
             let subject =
                 self.campaign.test_to_check(check, index).zip(schedule::checker(&self.campaign, check, index));
             let (test, checker) = subject.context("the job's test is missing")?;
             let (run, symptom) = self.examine(&test, checker, budget)?;
             runs.push(run);
             let caught = symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
-            let is_last = index + 1 == count || stop_is_pending();
-            if caught.is_some() || is_last || self.report_is_due() {
-                self.report(Checked { job: budget.job, runs: take(&mut runs), caught })?;
-            }
-            if is_last {
-                break;
+            if caught.is_some() || pace.is_report_due(self.reported) {
+                self.report(Checked { job: budget.job, runs: take(&mut runs), caught, ..Checked::default() })?;
             }
         }
-        Ok(())
+        if runs.is_empty() { Ok(()) } else { self.report(Checked { job: budget.job, runs, ..Checked::default() }) }
+    }
+
+    /// Canaries only tell that something is amiss. The run with guards that follows is the one that counts.
+    fn check_writes(&mut self, budget: Budget, mutants: &Mutation) -> Result<()> {
+        let (allowed_end, limit) = (mutants.next.saturating_add(budget.runs), checked_limit(budget.timeout));
+        let source = self.campaign.batch(mutants).context("the job's test is missing")?;
+        let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutants);
+        let (mut screener, mut pace) = (Screener::new(Screening::HeapWrites, per_ms, limit), Pace::new());
+        let (mut rest, mut checked) = (mutants.next..mutants.end, Checked { job: budget.job, ..Checked::default() });
+        while rest.start < rest.end.min(allowed_end) && !pace.must_stop(&self.link) {
+            let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");
+            let (test, verdict) = screener.take(&mut self.tracer, rest.start..rest.end.min(allowed_end), make)?;
+            let (ending, damaged) = match count_verdict(verdict, &mut checked.quick) {
+                Some(ending) => (ending, None),
+                None => self.tracer.run_with_canaries(&test, limit)?,
+            };
+            let number = rest.next().expect("it is not empty");
+            let mut skipped = self.scheduler.mutants_displaced(&self.campaign, mutants, ending);
+            // The use of a pointer from a freed block, which holds a pattern, is a crash.
+            match damaged.or(matches!(ending, Ending::Signalled { .. }).then_some(Guard::After)) {
+                None => checked.uneventful.add(number, ending),
+                Some(guard) => {
+                    let (run, symptom) = self.examine(&test, Checker::Heap(guard), budget)?;
+                    checked.runs.push(run);
+                    checked.caught =
+                        symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
+                    skipped = skipped.saturating_add(per_ms.saturating_mul(GUARDED_RUN_MS));
+                }
+            }
+            skipped = skipped.min(rest.end - rest.start);
+            (rest.end, checked.skipped) = (rest.end - skipped, checked.skipped + skipped);
+            if !checked.runs.is_empty() || pace.is_report_due(self.reported) {
+                self.report(take(&mut checked))?;
+                checked.job = budget.job;
+            }
+        }
+        if checked.uneventful.count() == 0 { Ok(()) } else { self.report(checked) }
     }
 
     fn examine(&mut self, test: &SystemTest, checker: Checker, budget: Budget) -> Result<(CheckRun, Option<Symptom>)> {

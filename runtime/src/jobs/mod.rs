@@ -5,6 +5,7 @@ mod denials;
 mod explore;
 mod lift;
 mod mutate;
+mod pace;
 mod survey;
 mod triage;
 
@@ -34,9 +35,6 @@ pub(crate) mod message {
     /// The path of a file of the program that is no longer the one that the worker started.
     pub(crate) const FILE_REPLACED: u16 = 0xff02;
 }
-
-/// The coordinator hears from a busy worker this often, so a kill loses no more work than this.
-const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Does the jobs that arrive over `link` until it closes.
 pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut link: Link) {
@@ -157,10 +155,6 @@ impl Worker {
         self.reported = Instant::now();
         self.heartbeat();
         Ok(self.link.channel.flush_blocking()?)
-    }
-
-    fn report_is_due(&self) -> bool {
-        self.reported.elapsed() >= REPORT_INTERVAL
     }
 
     /// For jobs that report only at their end.

@@ -3,19 +3,20 @@
 use std::mem::take;
 
 use anyhow::{Context, Result};
-use spandrel_core::events::{Mutated, Mutation, SystemGenerator, Trimming};
+use spandrel_core::events::{ForkReason, Mutated, Mutation, OutsideCommand, QuickRuns, SystemGenerator, Trimming};
 use spandrel_core::outcome::Ending;
 use spandrel_core::random::Random;
 use spandrel_core::rewrite::{Rewrite, Slot};
-use spandrel_core::schedule::{self, MUTANTS_PER_CUT_OFF};
+use spandrel_core::schedule;
 use spandrel_core::state::Batch;
 use spandrel_core::system_test::SystemTest;
 use spandrel_core::trim::trim;
-use spandrel_ptrace_tracer::Run;
-use spandrel_workers::stop_is_pending;
+use spandrel_ptrace_tracer::{Run, Screened, Screening};
 
+use super::pace::Pace;
 use super::{Budget, Worker, ran_to_its_end};
 use crate::generators::command;
+use crate::program::Screener;
 
 /// An outside command's output is reported once there is this much of it.
 const REPORT_BYTES: usize = 1 << 20;
@@ -23,52 +24,104 @@ const REPORT_BYTES: usize = 1 << 20;
 impl Worker {
     pub(super) fn mutate(&mut self, budget: Budget, mutation: &Mutation) -> Result<()> {
         let allowed_end = mutation.next.saturating_add(budget.runs);
-        let runs_left = |rest: &Mutation| rest.end.min(allowed_end).saturating_sub(rest.next);
+        let numbers = |rest: &Mutation| rest.next..rest.end.min(allowed_end);
         let source = self.campaign.batch(mutation).context("the job's test is missing")?;
+        let outside = match &self.campaign.stretch().policy.system {
+            SystemGenerator::Command(outside) => Some(outside.clone()),
+            _ => None,
+        };
+        let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutation);
+        let (mut screener, mut pace) = (Screener::new(Screening::Coverage, per_ms, budget.timeout), Pace::new());
         let (mut rest, mut batch) = (mutation.clone(), Mutated { job: budget.job, ..Mutated::default() });
-        while runs_left(&rest) > 0 && !stop_is_pending() {
-            let Some(mut test) = self.generate(&source, &rest, &mut batch.rewrites)? else { break };
-            let mut run = self.tracer.run(&test, budget.timeout)?;
-            batch.endings.push(run.ending);
-            let skipped = if ran_to_its_end(run.ending) { 0 } else { MUTANTS_PER_CUT_OFF };
-            (rest.next, rest.end) = (rest.next + 1, rest.end.saturating_sub(skipped));
-            batch.skipped += skipped;
-            if !run.new_edges.is_empty() && matches!(run.ending, Ending::Exited { .. }) {
-                (test, batch.trimmings) = self.shorten(test, &mut run, Budget { runs: runs_left(&rest), ..budget })?;
-                rest.next += batch.trimmings.len() as u32;
+        while !numbers(&rest).is_empty() && !pace.must_stop(&self.link) {
+            let number = rest.next;
+            let (mut test, quick_ending) = match &outside {
+                Some(outside) => {
+                    let Some(rewrite) = self.rewrite(outside, &source, &rest)? else { break };
+                    (batch.rewrites.push_mut(rewrite).applied_to(source.parent()), None)
+                }
+                None => {
+                    let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");
+                    let (test, verdict) = screener.take(&mut self.tracer, numbers(&rest), make)?;
+                    (test, self.quick_ending(verdict, &mut batch.quick))
+                }
+            };
+            rest.next += 1;
+            if let Some(ending) = quick_ending {
+                batch.uneventful.add(number, ending);
+            } else {
+                let mut run = self.tracer.run(&test, budget.timeout)?;
+                let ending = run.ending;
+                let skipped =
+                    self.scheduler.mutants_displaced(&self.campaign, mutation, ending).min(rest.end - rest.next);
+                (rest.end, batch.skipped) = (rest.end - skipped, batch.skipped + skipped);
+                if !run.new_edges.is_empty() && matches!(ending, Ending::Exited { .. }) {
+                    let budget = Budget { runs: numbers(&rest).len() as u32, ..budget };
+                    (test, batch.trimmings) = self.shorten(test, &mut run, budget)?;
+                    rest.next += batch.trimmings.len() as u32;
+                }
+                batch.find = self.find(&test, run, budget.timeout)?;
+                if batch.find.is_some() {
+                    screener.note_learning();
+                }
+                // A run that was cut off may end otherwise in a replay, so it must not be part of a digest.
+                if outside.is_some() || batch.find.is_some() || !batch.trimmings.is_empty() || !ran_to_its_end(ending) {
+                    batch.endings.push(ending);
+                } else {
+                    batch.uneventful.add(number, ending);
+                }
             }
-            batch.find = self.find(&test, run, budget.timeout)?;
-            let is_large = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum::<usize>() > REPORT_BYTES;
-            if batch.find.is_some() || !batch.trimmings.is_empty() || is_large || self.report_is_due() {
+            let is_complete = match outside {
+                Some(_) => {
+                    let bytes: usize = batch.rewrites.iter().map(|rewrite| rewrite.bytes.len()).sum();
+                    bytes > REPORT_BYTES || batch.find.is_some() || !batch.trimmings.is_empty()
+                }
+                None => !batch.endings.is_empty(),
+            };
+            if is_complete || pace.is_report_due(self.reported) {
                 self.report(take(&mut batch))?;
                 batch.job = budget.job;
             }
         }
-        if batch.endings.is_empty() { Ok(()) } else { self.report(batch) }
+        if batch.mutants() == 0 { Ok(()) } else { self.report(batch) }
     }
 
-    /// `None` if a stop was asked for while an outside command was at work.
-    fn generate(&mut self, batch: &Batch, mutation: &Mutation, kept: &mut Vec<Rewrite>) -> Result<Option<SystemTest>> {
-        let SystemGenerator::Command(outside) = self.campaign.stretch().policy.system.clone() else {
-            return batch.mutant(&self.campaign, mutation.next).context("the batch's donors are missing").map(Some);
-        };
-        let parent = batch.parent();
-        let slots = Slot::all(parent, mutation.vary, &mutation.unread);
+    /// How the test ends, if that needs no fresh process. It is counted either way.
+    fn quick_ending(&self, verdict: Screened, quick: &mut QuickRuns) -> Option<Ending> {
+        count_verdict(
+            match verdict {
+                Screened::Uneventful { code, stderr, .. } if self.oracles.complains_of(code, &stderr) => {
+                    Screened::NeedsFork(ForkReason::Failure)
+                }
+                verdict => verdict,
+            },
+            quick,
+        )
+    }
+
+    /// `None` if a stop was asked for while the command was at work.
+    fn rewrite(&mut self, outside: &OutsideCommand, batch: &Batch, mutation: &Mutation) -> Result<Option<Rewrite>> {
+        let slots = Slot::all(batch.parent(), mutation.vary, &mutation.unread);
         let random = &mut Random::new(mutation.seed, mutation.next.into());
-        let rewrite = command::rewrite(&outside, parent, &slots, random, || self.heartbeat())
-            .inspect_err(|error| self.link.report_fatal(error))?;
-        let test = rewrite.as_ref().map(|rewrite| rewrite.applied_to(parent));
-        kept.extend(rewrite);
-        Ok(test)
+        command::rewrite(outside, batch.parent(), &slots, random, || self.heartbeat())
+            .inspect_err(|error| self.link.report_fatal(error))
     }
 
-    /// Cuts are tried while the run's new edges still have their traps, so each costs about as much as any run.
+    /// Cuts are tried while the run's new edges still have their traps, so one that loses them all needs no fork.
     fn shorten(&mut self, test: SystemTest, run: &mut Run, budget: Budget) -> Result<(SystemTest, Vec<Trimming>)> {
         let mut trimmings = Vec::new();
         let mut is_failing = self.is_new_failure(&test, run, budget)?;
         let test = trim(test, self.campaign.stretch().policy.vary, budget.runs, |cut, shorter| {
-            let trial = self.tracer.run(shorter, budget.timeout)?;
             self.heartbeat();
+            let mut verdict = [None];
+            self.tracer.screen(Screening::Coverage, std::slice::from_ref(shorter), &mut verdict, budget.timeout)?;
+            if let Some(ending) =
+                verdict[0].take().and_then(|verdict| self.quick_ending(verdict, &mut QuickRuns::default()))
+            {
+                trimmings.push(Trimming { cut, ending, kept: false });
+                return Ok(false);
+            }
+            let trial = self.tracer.run(shorter, budget.timeout)?;
             let is_as_good =
                 trial.ending == run.ending && run.new_edges.iter().all(|edge| trial.new_edges.contains(edge));
             // A cut that makes the program fail is the better find. The edges will be met again.
@@ -86,5 +139,19 @@ impl Worker {
     fn is_new_failure(&mut self, test: &SystemTest, run: &Run, budget: Budget) -> Result<bool> {
         let symptom = if ran_to_its_end(run.ending) { self.symptom(test, run, budget.timeout)? } else { None };
         Ok(symptom.is_some_and(|symptom| schedule::is_news(&self.campaign, test, &symptom)))
+    }
+}
+
+/// How the test ends, if that needs no fresh process.
+pub(super) fn count_verdict(verdict: Screened, quick: &mut QuickRuns) -> Option<Ending> {
+    match verdict {
+        Screened::Uneventful { code, is_rechecked, .. } => {
+            (quick.runs, quick.rechecked) = (quick.runs + 1, quick.rechecked + u64::from(is_rechecked));
+            Some(Ending::Exited { code })
+        }
+        Screened::NeedsFork(reason) => {
+            quick.add_forked(reason, 1);
+            None
+        }
     }
 }

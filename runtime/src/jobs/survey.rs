@@ -75,7 +75,9 @@ impl Worker {
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
         survey.denied.truncate(DENIED_OPERATIONS);
         let symptom = self.symptom(test, &survey.run, budget.timeout)?;
+        let effort = self.tracer.divide_effort(test, survey.effort, recording_limit(budget.timeout))?;
         self.report(Surveyed {
+            effort,
             job: budget.job,
             endings,
             micros,

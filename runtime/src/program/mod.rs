@@ -3,6 +3,7 @@
 mod inspect;
 mod output;
 pub(crate) mod reads;
+mod screener;
 mod search;
 mod secrets;
 mod stamps;
@@ -21,6 +22,7 @@ use spandrel_ptrace_tracer::{Setup, Tracer};
 
 pub(crate) use inspect::inspect;
 pub(crate) use output::{Output, OutputFilter};
+pub(crate) use screener::Screener;
 pub(crate) use search::contains;
 pub(crate) use secrets::Secrets;
 pub(crate) use stamps::Stamps;

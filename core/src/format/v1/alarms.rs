@@ -27,6 +27,7 @@ superseded! {
     struct Symptom { id: u32, site: u32, failure: Failure, name: String, culprit: Option<Frame>, stack: Stack }
     struct CheckRun { checker: Checker, ending: Ending, guarded: u32, unguarded: u32 }
     struct Checked { job: u64, runs: Vec<CheckRun>, caught: Option<(SystemTest, Symptom)> }
+        + { uneventful: Default::default(), skipped: 0, quick: Default::default() }
     enum Way { Ordinary, Plain, Patient, Checked(checker: Checker) }
     struct Trial { cut: Option<Cut>, unshortened: bool, way: Way, limit_ms: u64, ending: Ending, same_failure: bool }
     struct Triaged {

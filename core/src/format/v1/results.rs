@@ -45,7 +45,7 @@ superseded! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
-    } + { written: None }
+    } + { written: None, effort: Default::default() }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
     }
@@ -74,6 +74,7 @@ impl IntoLive<live::Mutated> for Mutated {
             rewrites: self.rewrites.into_live(),
             trimmings: self.trimmings.into_live(),
             find: self.find.into_live(),
+            ..live::Mutated::default()
         }
     }
 }

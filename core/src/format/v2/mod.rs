@@ -3,7 +3,9 @@
 mod alarms;
 mod jobs;
 pub(super) mod paths;
+mod quick;
 mod results;
 mod setup;
 
+pub(crate) use quick::run_digest;
 pub(super) use {alarms::*, jobs::*, results::*, setup::*};

@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 
 use super::alarms::{CheckRun, Symptom};
+use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
 use crate::format::v1::{BitSet, Edge, Ending, Expected, Part, Rewrite, SystemTest, Trimming, Verdict};
@@ -12,17 +13,18 @@ stored! {
     struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
     struct WrittenFile { path: String, state: String, lines: Vec<String> }
     struct Written { files: Vec<WrittenFile>, names_program: bool }
+    struct Effort { start_up_steps: u64, later_steps: u64, needs_fork: bool }
     struct Surveyed {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
-        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>,
+        stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>, effort: Effort,
     }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
     }
     struct Lifted { job: u64, outcome: LiftOutcome }
     struct Mutated {
-        job: u64, endings: Vec<Ending>, rewrites: Vec<Rewrite>, trimmings: Vec<Trimming>, skipped: u32,
-        find: Option<Box<Find>>,
+        job: u64, uneventful: Uneventful, endings: Vec<Ending>, rewrites: Vec<Rewrite>, trimmings: Vec<Trimming>,
+        skipped: u32, find: Option<Box<Find>>, quick: QuickRuns,
     }
 }

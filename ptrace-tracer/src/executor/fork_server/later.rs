@@ -10,7 +10,7 @@ use spandrel_core::system_test::SystemTest;
 
 use super::{
     arguments::ArgumentArea,
-    point::{ForkPoint, Patch, holds_shared_things},
+    point::{ForkPoint, holds_shared_things},
 };
 use crate::{
     coverage::Traps,
@@ -19,6 +19,7 @@ use crate::{
     kernel::{Registers, Tid, core_sharing::SharedCore, general_registers, procfs},
     pause::{Hidden, Pause},
     purpose::{Purpose, RunSpec},
+    quick::Patch,
     supervisor::Trace,
     target::Target,
     tracee::Tracee,
@@ -106,21 +107,42 @@ impl LaterPoints {
         is_blind && !spec.test.stdin_is_pipe
     }
 
-    /// The latest point that fits.
-    pub(super) fn find(&mut self, target: &Target, spec: &RunSpec) -> Option<(Hidden, &mut ForkPoint)> {
+    /// The place of the latest point that fits. It holds until a point is added or used.
+    pub(super) fn find(&self, target: &Target, spec: &RunSpec) -> Option<usize> {
         let fitting = self.points.iter().enumerate().filter(|(_, (seen, _))| seen.matches(target, spec));
-        let (index, _) = fitting.max_by_key(|(_, (seen, _))| seen.hidden)?;
-        self.points[index..].rotate_left(1);
-        self.points.last_mut().map(|(seen, point)| (seen.hidden, point))
+        fitting.max_by_key(|(_, (seen, _))| seen.hidden).map(|(place, _)| place)
     }
 
-    /// Forgets the point that `find` gave last.
-    pub(super) fn discard(&mut self) {
+    pub(super) fn find_exactly(&self, target: &Target, spec: &RunSpec, hidden: Hidden) -> Option<usize> {
+        self.points.iter().position(|(seen, _)| seen.hidden == hidden && seen.matches(target, spec))
+    }
+
+    pub(super) fn hidden(&self, place: usize) -> Hidden {
+        self.points[place].0.hidden
+    }
+
+    pub(super) fn point(&mut self, place: usize) -> &mut ForkPoint {
+        &mut self.points[place].1
+    }
+
+    pub(super) fn use_point(&mut self, place: usize) -> &mut ForkPoint {
+        self.points[place..].rotate_left(1);
+        self.point(self.points.len() - 1)
+    }
+
+    pub(super) fn discard_last_used(&mut self) {
         self.points.pop();
     }
 
-    /// Counts a run from a point that hid `used` towards each point that would have been later.
-    pub(super) fn note_run(&mut self, target: &Target, spec: &RunSpec, used: Option<Hidden>, time: Duration) {
+    /// Counts runs from a point that hid `used` towards each point that would have been later.
+    pub(super) fn note_runs(
+        &mut self,
+        target: &Target,
+        spec: &RunSpec,
+        used: Option<Hidden>,
+        runs: u32,
+        time: Duration,
+    ) {
         if self.demands.len() > MAX_DEMANDS {
             self.demands.clear();
         }
@@ -130,7 +152,7 @@ impl LaterPoints {
             }
             let fingerprint = fingerprint(target, spec, hidden);
             let demand = self.demands.entry(fingerprint).or_default();
-            (demand.runs, demand.time) = (demand.runs + 1, demand.time + time);
+            (demand.runs, demand.time) = (demand.runs.saturating_add(runs), demand.time + time);
             let runs = RUNS_BEFORE_PARKING << demand.attempts.min(16);
             // A point for particular arguments is used less, and often lies hardly any later.
             let time =
@@ -186,7 +208,7 @@ impl Parking<'_> {
         let pause = Pause { hidden: self.hidden, slots, last_call };
         let spec = RunSpec { purpose: Purpose::ParkAtInput(pause, &self.spec.purpose), ..self.spec };
         let (trace, tracee) = self.entry.run(self.target, spec, self.patches, self.core)?;
-        Ok(tracee.filter(|_| trace.ending.is_none()).map(|tracee| (trace, tracee)))
+        Ok(trace.ending.is_none().then_some((trace, tracee)))
     }
 
     fn park(mut self) -> io::Result<Option<ForkPoint>> {
@@ -214,9 +236,8 @@ impl Parking<'_> {
         if has_met_traps || holds_shared_things(tracee.root())? {
             return Ok(None);
         }
-        let (registers, signal_actions) =
-            (tracee.root().registers()?, self.entry.signal_actions | trace.changes.signal_actions);
-        let mut point = ForkPoint::park(tracee, registers, signal_actions, self.spec.purpose.traps())?;
+        let registers = tracee.root().registers()?;
+        let mut point = ForkPoint::park(tracee, registers)?;
         (point.edges, point.denied) = (trace.coverage.edges, trace.denied);
         Ok(Some(point))
     }

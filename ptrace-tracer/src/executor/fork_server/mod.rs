@@ -3,32 +3,37 @@
 mod arguments;
 mod later;
 mod point;
-mod reset;
-mod stub;
+mod screening;
 
 use std::{io, time::Instant};
 
-use spandrel_core::system_test::Variable;
+use spandrel_core::system_test::{SystemTest, Variable};
 
 use crate::{
     coverage::{Traps, map_code_near},
-    kernel::{Registers, core_sharing::CoreSharing, procfs},
+    kernel::{
+        Registers,
+        core_sharing::{CoreSharing, SharedCore},
+        procfs,
+    },
     modules,
     pause::Hidden,
     purpose::RunSpec,
+    quick::{Patch, Sites},
     supervisor::Trace,
     target::Target,
     tracee::Tracee,
 };
 use arguments::ArgumentArea;
 use later::{LaterPoints, Parking};
-use point::{ForkPoint, holds_shared_things};
+use point::{ForkPoint, STUB_BYTES, holds_shared_things};
 
 pub(crate) struct ForkServer {
     later: LaterPoints,
     entry: ForkPoint,
     area: ArgumentArea,
     cores: CoreSharing,
+    sites: Sites,
 }
 
 /// Why copies of this process would not be like runs of their own, if they would not.
@@ -51,7 +56,6 @@ impl ForkServer {
     pub(crate) fn new(
         target: &mut Target,
         mut tracee: Tracee,
-        start_up: &Trace,
         variables: &[Variable],
         traps: Option<Traps>,
     ) -> io::Result<Self> {
@@ -65,10 +69,10 @@ impl ForkServer {
                 space.placements.extend(target.binaries.coverage.place(tid, module.id, module.bias, traps)?);
             }
         }
-        space.stub_address = map_code_near(tid, registers.rip, stub::BYTES)?;
+        space.stub_address = map_code_near(tid, registers.rip, STUB_BYTES)?;
         let registers = Registers { rsp: area.stack_pointer(), ..registers };
-        let entry = ForkPoint::park(tracee, registers, start_up.changes.signal_actions, traps)?;
-        Ok(Self { later: LaterPoints::default(), entry, area, cores: CoreSharing::new() })
+        let entry = ForkPoint::park(tracee, registers)?;
+        Ok(Self { later: LaterPoints::default(), entry, area, cores: CoreSharing::new(), sites: Sites::default() })
     }
 
     pub(crate) fn is_alive(&self) -> bool {
@@ -82,46 +86,62 @@ impl ForkServer {
 
     /// The target must be prepared for the test. `None` if that needs an `execve` of its own.
     pub(crate) fn run(&mut self, target: &mut Target, spec: RunSpec) -> io::Result<Option<Trace>> {
-        let (mut began, core) = (Instant::now(), self.cores.begin_run());
-        let text = self.area.in_slots(spec.test);
-        let may_start_later = LaterPoints::may_serve(&spec) && text.is_some();
-        let from_entry = |area: &ArgumentArea, with_text: bool| {
-            let mut patches = area.tables(spec.test, text.is_some())?;
-            patches.extend(text.clone().filter(|_| with_text));
-            Some(patches)
+        let core = self.cores.begin_run();
+        self.park_if_due(target, spec, &core)?;
+        let (began, place) = (Instant::now(), self.place(target, &spec));
+        let hidden = place.map(|place| self.later.hidden(place));
+        let Some(patches) = self.patches(spec.test, hidden) else { return Ok(None) };
+        let point = match place {
+            Some(place) => self.later.use_point(place),
+            None => &mut self.entry,
         };
-
-        if let Some(hidden) = may_start_later.then(|| self.later.take_due(target, &spec)).flatten()
-            && let Some(patches) = from_entry(&self.area, hidden != Hidden::Everything)
-        {
-            let Self { later, entry, area, .. } = self;
-            later.add(Parking { target, entry, area, patches: &patches, core: &core, spec, hidden })?;
-            target.files.streams.reset(&spec.test.stdin)?;
-            began = Instant::now();
-        }
-        let later = may_start_later.then(|| self.later.find(target, &spec)).flatten();
-        let used = later.as_ref().map(|(hidden, _)| *hidden);
-        let trace = match later {
-            Some((hidden, point)) => {
-                let patches = if hidden == Hidden::Everything { text.as_slice() } else { &[] };
-                match point.run(target, spec, patches, &core) {
-                    Err(_) if !point.is_alive() => {
-                        self.later.discard();
-                        drop(core);
-                        target.files.prepare(spec.test).map_err(io::Error::other)?;
-                        return self.run(target, spec);
-                    }
-                    result => result?.0,
-                }
+        let trace = match point.run(target, spec, &patches, &core) {
+            Err(_) if place.is_some() && !point.is_alive() => {
+                self.later.discard_last_used();
+                drop(core);
+                target.files.prepare(spec.test).map_err(io::Error::other)?;
+                return self.run(target, spec);
             }
-            None => {
-                let Some(patches) = from_entry(&self.area, true) else { return Ok(None) };
-                self.entry.run(target, spec, &patches, &core)?.0
-            }
+            result => result?.0,
         };
-        if may_start_later {
-            self.later.note_run(target, &spec, used, began.elapsed());
+        if self.may_start_later(&spec) {
+            self.later.note_runs(target, &spec, hidden, 1, began.elapsed());
         }
         Ok(Some(trace))
+    }
+
+    fn may_start_later(&self, spec: &RunSpec) -> bool {
+        LaterPoints::may_serve(spec) && self.area.fits_slots(spec.test)
+    }
+
+    /// Among the later points, that from which the run starts. `None` is the entry point.
+    fn place(&self, target: &Target, spec: &RunSpec) -> Option<usize> {
+        self.may_start_later(spec).then(|| self.later.find(target, spec)).flatten()
+    }
+
+    fn point(&mut self, place: Option<usize>) -> &mut ForkPoint {
+        place.map_or(&mut self.entry, |place| self.later.point(place))
+    }
+
+    /// What a copy of a point that hides so much lacks of the test. `None` if it needs an `execve` of its own.
+    fn patches(&self, test: &SystemTest, hidden: Option<Hidden>) -> Option<Vec<Patch>> {
+        match hidden {
+            None => Some(self.area.tables(test)?.into_iter().chain(self.area.in_slots(test)).collect()),
+            Some(Hidden::Everything) => Some(Vec::from_iter(self.area.in_slots(test))),
+            Some(Hidden::StdinAndFiles | Hidden::Stdin) => Some(Vec::new()),
+        }
+    }
+
+    fn park_if_due(&mut self, target: &mut Target, spec: RunSpec, core: &SharedCore) -> io::Result<()> {
+        let due = self.may_start_later(&spec).then(|| self.later.take_due(target, &spec)).flatten();
+        due.map_or(Ok(()), |hidden| self.park(target, spec, hidden, core))
+    }
+
+    fn park(&mut self, target: &mut Target, spec: RunSpec, hidden: Hidden, core: &SharedCore) -> io::Result<()> {
+        let patches =
+            if hidden == Hidden::Everything { self.area.tables(spec.test) } else { self.patches(spec.test, None) };
+        let (Some(patches), Self { later, entry, area, .. }) = (patches, self) else { return Ok(()) };
+        later.add(Parking { target, entry, area, patches: &patches, core, spec, hidden })?;
+        target.files.streams.reset(&spec.test.stdin)
     }
 }

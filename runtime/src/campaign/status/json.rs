@@ -23,6 +23,12 @@ impl Status {
             "state": self.state_name(),
             "digest": self.digest(),
             "runs": json_integer(counts.runs),
+            "quick": {
+                "runs": json_integer(self.quick.runs),
+                "share": self.quick_share(),
+                "rechecked": json_integer(self.quick.rechecked),
+                "forked": Value::from_iter(self.forked_runs().into_iter().map(|(reason, runs)| (reason, json_integer(runs)))),
+            },
             "unit_runs": json_integer(counts.unit_runs),
             "contexts": counts.contexts,
             "queries": json_integer(counts.queries),

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use spandrel_context::Edge;
 use spandrel_core::alarm::AlarmId;
+use spandrel_core::events::QuickRuns;
 use spandrel_core::state::{Alarm, Campaign, Counts, Generator, Origin};
 
 use super::{history, outputs};
@@ -17,7 +18,10 @@ use crate::alarms::denials::with_remedies;
 use crate::exit::Exit;
 use crate::focus;
 use crate::folder::Folder;
+use crate::names::fork_reason_name;
 pub(crate) use json::alarm_json;
+
+const OTHER_RUNS: &str = "surveys, lifts, guarded checks, shortening, triage and outside mutators";
 
 /// Of several shards, the latest in this order speaks for all.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +40,7 @@ pub(crate) struct Status {
     digests: Vec<[u8; 32]>,
     elapsed_ms: u64,
     counts: Counts,
+    quick: QuickRuns,
     suspects: usize,
     /// A shard that is still running answers for its own failures.
     unjudged: usize,
@@ -98,6 +103,7 @@ impl Status {
         self.digests.push(campaign.digest());
         self.elapsed_ms = self.elapsed_ms.max(campaign.elapsed_ms());
         self.counts.merge(progress.counts());
+        self.quick.merge(campaign.quick_runs());
         self.suspects += progress.suspects();
         if !is_running {
             self.unjudged += progress.suspects();
@@ -190,6 +196,20 @@ impl Status {
             doubts.push(format!("tests that were set aside unchecked: {}; a resume tries again", self.tests_set_aside));
         }
         doubts
+    }
+
+    fn quick_share(&self) -> f64 {
+        self.quick.runs as f64 / self.counts.runs.max(1) as f64
+    }
+
+    /// All the runs that were not quick ones, by reason.
+    fn forked_runs(&self) -> Vec<(String, u64)> {
+        let mut forked =
+            Vec::from_iter(self.quick.forked.iter().map(|&(reason, runs)| (fork_reason_name(reason), runs)));
+        let named = forked.iter().fold(self.quick.runs, |sum, (_, runs)| sum.saturating_add(*runs));
+        forked.push((OTHER_RUNS.into(), self.counts.runs.saturating_sub(named)));
+        forked.retain(|(_, runs)| *runs > 0);
+        forked
     }
 
     fn has_work_left(&self) -> bool {

@@ -24,6 +24,14 @@ impl Status {
         for (verdict, count) in &self.counts.verdicts {
             let _ = writeln!(text, "          {count:>8}  {}", verdict_name(*verdict));
         }
+        let (percent, rechecked) = (100.0 * self.quick_share(), self.quick.rechecked);
+        let _ = writeln!(
+            text,
+            "quick     {percent:.1}% of the system runs; {rechecked} of those were checked in a fresh process"
+        );
+        for (index, (reason, count)) in self.forked_runs().into_iter().enumerate() {
+            let _ = writeln!(text, "{:9} {count:>8}  {reason}", if index == 0 { "the rest" } else { "" });
+        }
         for (index, (reason, count)) in self.counts.dropped.iter().enumerate() {
             let _ = writeln!(text, "{:9} {count:>8}  {}", if index == 0 { "given up" } else { "" }, printable(reason));
         }

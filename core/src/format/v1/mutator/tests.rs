@@ -105,7 +105,7 @@ fn one_step_reaches_each_kind_of_change() {
         assert!(has_args(args), "{args}");
     }
     assert!(children.iter().flat_map(|child| &child.args).any(|arg| arg.starts_with(b"--colour=") && arg.len() > 9));
-    for stdin in ["print [x]\nlet x = (1 + 20) * 3\n", "borrowed line\nlet x", "while x = (", "(1 - 20)"] {
+    for stdin in ["print [x]\nlet x = (1 + 20) * 3\n", "borrowed line\nlet x", "while x = (", "(1 + 21)"] {
         let holds = |child: &SystemTest| child.stdin.windows(stdin.len()).any(|window| window == stdin.as_bytes());
         assert!(children.iter().any(holds), "{stdin}");
     }

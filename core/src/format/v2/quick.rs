@@ -1,0 +1,27 @@
+//! Runs that are counted and not listed.
+
+use alloc::vec::Vec;
+
+use crate::format::live;
+use crate::format::stored::stored;
+use crate::format::v1::{Ending, random::Random};
+
+stored! {
+    struct Uneventful { endings: Vec<(Ending, u32)>, digest: u64 }
+    enum ForkReason {
+        NewCoverage, Failure, Slow, Tasks, Call(number: u16), NoRoom, Disagreed, Damaged, Sanitizer, StartedAnew,
+        NoSnapshot,
+    }
+    struct QuickRuns { runs: u64, rechecked: u64, forked: Vec<(ForkReason, u64)> }
+}
+
+/// What one run adds to the digest of uneventful ones.
+pub(crate) fn run_digest(mutant: u32, ending: live::Ending) -> u64 {
+    let code = match ending {
+        live::Ending::Exited { code } => code.into(),
+        live::Ending::Signalled { signal } => 256 + u64::from(signal),
+        live::Ending::TimedOut => 512,
+        live::Ending::Capped(_) => 513,
+    };
+    Random::new(code, mutant.into()).bits()
+}

@@ -1,0 +1,197 @@
+//! The program's table of descriptors.
+
+use super::Files;
+use crate::{
+    linux::{Answer, EBADF, EINVAL, ENOTTY, Failure, NO_ROOM, UNSUPPORTED, load, number, require, syscall},
+    memory::Memory,
+};
+
+const MAX_DESCRIPTORS: usize = 32;
+
+pub(super) const O_ACCMODE: u64 = 3;
+pub(super) const O_WRONLY: u64 = 1;
+pub(super) const O_RDWR: u64 = 2;
+pub(super) const O_APPEND: u64 = 0o2000;
+pub(super) const O_NONBLOCK: u64 = 0o4000;
+pub(super) const O_LARGEFILE: u64 = 0o100000;
+pub(super) const O_DIRECTORY: u64 = 0o200000;
+pub(super) const O_NOFOLLOW: u64 = 0o400000;
+pub(super) const O_CLOEXEC: u64 = 0o2000000;
+
+/// What is open. The numbers are among the files in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Memory(usize),
+    Pipe(usize),
+    Null,
+    Random,
+    /// A descriptor of the kernel's, for a file or a folder.
+    Real(u64),
+}
+
+/// Duplicates share one.
+#[derive(Clone, Copy)]
+pub(super) struct Opened {
+    pub kind: Kind,
+    pub flags: u64,
+    pub position: u64,
+    descriptors: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Descriptor {
+    /// Among those opened, from 1. 0 is closed.
+    opened: u8,
+    closes_on_exec: bool,
+}
+
+const CLOSED: Descriptor = Descriptor { opened: 0, closes_on_exec: false };
+
+pub(super) struct Descriptors {
+    table: [Descriptor; MAX_DESCRIPTORS],
+    opened: [Opened; MAX_DESCRIPTORS],
+}
+
+impl Descriptors {
+    pub(super) const fn new() -> Self {
+        Self {
+            table: [CLOSED; _],
+            opened: [Opened { kind: Kind::Memory(0), flags: 0, position: 0, descriptors: 0 }; _],
+        }
+    }
+
+    fn entry(&mut self, descriptor: u64) -> Result<&mut Descriptor, Failure> {
+        self.table.get_mut(descriptor as u32 as usize).filter(|entry| entry.opened != 0).ok_or(Failure::Errno(EBADF))
+    }
+
+    pub(super) fn get(&mut self, descriptor: u64) -> Result<&mut Opened, Failure> {
+        let opened = self.entry(descriptor)?.opened;
+        Ok(&mut self.opened[usize::from(opened) - 1])
+    }
+
+    pub(super) fn lowest_free(&self, from: u64) -> Result<usize, Failure> {
+        (from as u32 as usize..MAX_DESCRIPTORS).find(|&index| self.table[index].opened == 0).ok_or(NO_ROOM)
+    }
+
+    pub(super) fn open(&mut self, kind: Kind, flags: u64) -> Answer {
+        let descriptor = self.lowest_free(0)?;
+        let index = self.opened.iter().position(|opened| opened.descriptors == 0).ok_or(NO_ROOM)?;
+        let large = if matches!(kind, Kind::Pipe(_)) { 0 } else { O_LARGEFILE };
+        let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECTORY | O_NOFOLLOW) | large;
+        self.opened[index] = Opened { kind, flags: shown, position: 0, descriptors: 1 };
+        self.table[descriptor] = Descriptor { opened: index as u8 + 1, closes_on_exec: flags & O_CLOEXEC != 0 };
+        Ok(descriptor as u64)
+    }
+
+    fn close(&mut self, descriptor: u64) -> Answer {
+        let opened = self.get(descriptor)?;
+        opened.descriptors -= 1;
+        if let (Kind::Real(real), 0) = (opened.kind, opened.descriptors) {
+            let _ = syscall(number::CLOSE, [real]);
+        }
+        *self.entry(descriptor)? = CLOSED;
+        Ok(0)
+    }
+
+    pub(super) fn close_all(&mut self) {
+        for descriptor in 0..MAX_DESCRIPTORS as u64 {
+            let _ = self.close(descriptor);
+        }
+    }
+
+    fn duplicate(&mut self, old: u64, new: u64, closes_on_exec: bool) -> Answer {
+        let (opened, new) = (self.entry(old)?.opened, u64::from(new as u32));
+        if new >= MAX_DESCRIPTORS as u64 {
+            return Err(NO_ROOM);
+        }
+        if old as u32 != new as u32 {
+            self.get(old)?.descriptors += 1;
+            let _ = self.close(new);
+            self.table[new as usize] = Descriptor { opened, closes_on_exec };
+        }
+        Ok(new)
+    }
+}
+
+impl Files {
+    pub(crate) fn close(&mut self, descriptor: u64) -> Answer {
+        self.descriptors.close(descriptor)
+    }
+
+    pub(crate) fn duplicate_onto(&mut self, old: u64, new: u64, flags: u64) -> Answer {
+        self.descriptors.duplicate(old, new, flags & O_CLOEXEC != 0)
+    }
+
+    /// For a call that does nothing to a file that is not a pipe.
+    pub(crate) fn ignore_hint(&mut self, descriptor: u64) -> Answer {
+        require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_))).map(|()| 0)
+    }
+
+    /// `fcntl`.
+    pub(crate) fn control(&mut self, descriptor: u64, command: u32, argument: u64) -> Answer {
+        const DUPLICATE: u32 = 0;
+        const GET_DESCRIPTOR_FLAGS: u32 = 1;
+        const SET_DESCRIPTOR_FLAGS: u32 = 2;
+        const GET_FLAGS: u32 = 3;
+        const SET_FLAGS: u32 = 4;
+        const LOCK: u32 = 6;
+        const WAIT_FOR_LOCK: u32 = 7;
+        const DUPLICATE_TO_CLOSE_ON_EXEC: u32 = 1030;
+        let descriptors = &mut self.descriptors;
+        let opened = descriptors.get(descriptor)?;
+        match command {
+            DUPLICATE | DUPLICATE_TO_CLOSE_ON_EXEC => {
+                descriptors.duplicate(descriptor, descriptors.lowest_free(argument)? as u64, command != DUPLICATE)
+            }
+            GET_DESCRIPTOR_FLAGS => Ok(descriptors.entry(descriptor)?.closes_on_exec.into()),
+            SET_DESCRIPTOR_FLAGS => {
+                descriptors.entry(descriptor)?.closes_on_exec = argument & 1 == 1;
+                Ok(0)
+            }
+            GET_FLAGS => Ok(opened.flags),
+            SET_FLAGS => {
+                opened.flags = opened.flags & !(O_APPEND | O_NONBLOCK) | argument & (O_APPEND | O_NONBLOCK);
+                Ok(0)
+            }
+            // No one else has these files.
+            LOCK | WAIT_FOR_LOCK if matches!(opened.kind, Kind::Memory(_)) && opened.flags & O_ACCMODE == O_RDWR => {
+                Ok(0)
+            }
+            _ => Err(UNSUPPORTED),
+        }
+    }
+
+    /// `ioctl`.
+    pub(crate) fn control_device(&mut self, descriptor: u64, request: u32) -> Answer {
+        const TERMINAL_QUESTIONS: [u32; 4] = [0x5401, 0x802c_542a, 0x5413, 0x540f];
+        const KEEP_ON_EXEC: u32 = 0x5450;
+        const CLOSE_ON_EXEC: u32 = 0x5451;
+        let kind = self.descriptors.get(descriptor)?.kind;
+        if matches!(request, KEEP_ON_EXEC | CLOSE_ON_EXEC) {
+            self.descriptors.entry(descriptor)?.closes_on_exec = request == CLOSE_ON_EXEC;
+            return Ok(0);
+        }
+        require(TERMINAL_QUESTIONS.contains(&request))?;
+        Err(Failure::Errno(if kind == Kind::Random { EINVAL } else { ENOTTY }))
+    }
+
+    /// Files are always ready. A time limit would move the clock.
+    pub(crate) fn poll(&mut self, memory: &mut Memory, list: u64, count: u32, milliseconds: i32) -> Answer {
+        const READY: u16 = 0x145;
+        const INVALID: u16 = 0x20;
+        require(milliseconds <= 0 && count as usize <= MAX_DESCRIPTORS)?;
+        let mut ready = 0;
+        for entry in (0..count).map(|index| list.wrapping_add(8 * u64::from(index))) {
+            let (descriptor, wanted) = (load(entry) as i32, (load(entry) >> 32) as u16);
+            let events = match self.descriptors.get(descriptor as u64).map(|opened| opened.kind) {
+                _ if descriptor < 0 => 0,
+                Ok(Kind::Pipe(_) | Kind::Random) => return Err(UNSUPPORTED),
+                Ok(_) => wanted & READY,
+                Err(_) => INVALID,
+            };
+            memory.put(entry + 6, &[events])?;
+            ready += u64::from(events != 0);
+        }
+        require(ready > 0 || milliseconds == 0).map(|()| ready)
+    }
+}

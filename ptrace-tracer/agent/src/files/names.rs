@@ -1,0 +1,190 @@
+//! The calls that take a path. The names of the files in memory hide those of the real working directory.
+
+use super::{
+    Files,
+    contents::File,
+    descriptors::{Kind, O_ACCMODE, O_APPEND, O_CLOEXEC, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK},
+    path::{Path, Place, locate},
+    status::{FOLDER, REGULAR},
+};
+use crate::{
+    linux::{
+        AT_FDCWD, Answer, EACCES, EEXIST, EINVAL, ENOENT, ENOTDIR, Failure, UNSUPPORTED, number, require, syscall,
+    },
+    memory::Memory,
+    protocol::FileId,
+    reader::Bytes,
+};
+
+const O_CREAT: u64 = 0o100;
+const O_EXCL: u64 = 0o200;
+const O_NOCTTY: u64 = 0o400;
+const O_TRUNC: u64 = 0o1000;
+const KNOWN_FLAGS: u64 = O_ACCMODE
+    | O_CREAT
+    | O_EXCL
+    | O_NOCTTY
+    | O_TRUNC
+    | O_APPEND
+    | O_NONBLOCK
+    | O_LARGEFILE
+    | O_DIRECTORY
+    | O_NOFOLLOW
+    | O_CLOEXEC;
+/// Well below the tracer's cap.
+const MAX_CREATIONS: u32 = 1000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    pub path: Path,
+    /// `None` once it is removed.
+    pub file: Option<usize>,
+}
+
+/// What a path names.
+pub(super) enum Found {
+    Memory(usize),
+    /// The kernel knows. The flag says that it lies in the run's own folders.
+    Real(Path, bool),
+    Device(Kind),
+}
+
+impl Files {
+    fn name_index(&self, path: &Path) -> Option<usize> {
+        self.names.iter().position(|name| name.path.text() == path.text())
+    }
+
+    fn look_up(&self, place: &Place) -> Result<Found, Failure> {
+        Ok(match place {
+            Place::Own(path) => match self.name_index(path) {
+                Some(name) => Found::Memory(self.names[name].file.ok_or(Failure::Errno(ENOENT))?),
+                None => Found::Real(*path, true),
+            },
+            Place::Machine(path) => Found::Real(*path, false),
+            Place::Null => Found::Device(Kind::Null),
+            Place::Random => Found::Device(Kind::Random),
+        })
+    }
+
+    pub(super) fn find(&self, from: u64, path: u64) -> Result<Found, Failure> {
+        self.look_up(&locate(&self.folder, from, path)?)
+    }
+
+    /// The entry for a name that may be given to another file, made if need be. Real files cannot be replaced.
+    fn changeable_name(&mut self, place: &Place) -> Result<usize, Failure> {
+        let Place::Own(path) = place else { return Err(UNSUPPORTED) };
+        if let Some(name) = self.name_index(path) {
+            return Ok(name);
+        }
+        match self.real_status(AT_FDCWD, path, 0) {
+            Err(Failure::Errno(ENOENT)) => {}
+            other => return Err(other.err().unwrap_or(UNSUPPORTED)),
+        }
+        if let Some(parent) = path.parent() {
+            require(parent.text() != b"../" && parent.text() != path.text())?;
+            self.real_status(AT_FDCWD, &parent, 0)?;
+        }
+        Ok(self.names.push(Name { path: *path, file: None })?)
+    }
+
+    pub(crate) fn open(&mut self, from: u64, path: u64, flags: u64, mode: u64) -> Answer {
+        let (flags, place) = (u64::from(flags as u32), locate(&self.folder, from, path)?);
+        let writes = flags & O_ACCMODE != 0;
+        require(flags & !KNOWN_FLAGS == 0 && flags & O_ACCMODE != O_ACCMODE && (writes || flags & O_TRUNC == 0))?;
+        self.descriptors.lowest_free(0)?;
+        self.creations += u32::from(flags & O_CREAT != 0);
+        require(self.creations < MAX_CREATIONS && (flags & O_DIRECTORY == 0 || !writes && flags & O_CREAT == 0))?;
+        let kind = match self.look_up(&place) {
+            Ok(Found::Memory(_) | Found::Device(_)) if flags & O_DIRECTORY != 0 => return Err(Failure::Errno(ENOTDIR)),
+            Ok(Found::Memory(_) | Found::Device(_)) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => {
+                return Err(Failure::Errno(EEXIST));
+            }
+            Ok(Found::Memory(file)) => {
+                require(self.files[file].mode & 0o600 == 0o600)?;
+                if flags & O_TRUNC != 0 {
+                    self.files[file].data.length = 0;
+                }
+                Kind::Memory(file)
+            }
+            Ok(Found::Device(kind)) => require(kind == Kind::Null || !writes).map(|()| kind)?,
+            _ if flags & O_CREAT != 0 => self.create(&place, mode)?,
+            Ok(Found::Real(path, _)) if writes => return self.real_status(AT_FDCWD, &path, 0).and(Err(UNSUPPORTED)),
+            Ok(Found::Real(path, is_own)) => self.open_real(&path, is_own, flags)?,
+            Err(failure) => return Err(failure),
+        };
+        self.descriptors.open(kind, flags)
+    }
+
+    fn create(&mut self, place: &Place, mode: u64) -> Result<Kind, Failure> {
+        let name = self.changeable_name(place)?;
+        let id = FileId { device: 0, inode: self.files.len() as u64 };
+        let file = self.files.push(File::new(id, REGULAR | mode & 0o7777 & !self.creation_mask, 1, Bytes::NONE))?;
+        self.names[name].file = Some(file);
+        Ok(Kind::Memory(file))
+    }
+
+    fn open_real(&mut self, path: &Path, is_own: bool, flags: u64) -> Result<Kind, Failure> {
+        let real = self.ask_kernel(number::OPENAT, [AT_FDCWD, path.address(), flags | O_NONBLOCK, 0])?;
+        let is_ordinary = self
+            .descriptor_status(real)
+            .is_ok_and(|status| [REGULAR, FOLDER].contains(&status.kind()) && self.is_fresh(&status) == is_own);
+        if !is_ordinary {
+            syscall(number::CLOSE, [real])?;
+        }
+        require(is_ordinary).map(|()| Kind::Real(real))
+    }
+
+    /// Takes a name from its file.
+    fn remove_name(&mut self, name: usize) -> Result<usize, Failure> {
+        let file = self.names[name].file.take().ok_or(Failure::Errno(ENOENT))?;
+        self.files[file].links = 0;
+        Ok(file)
+    }
+
+    pub(crate) fn unlink(&mut self, from: u64, path: u64, flags: u64) -> Answer {
+        require(flags as u32 == 0)?;
+        let name = self.changeable_name(&locate(&self.folder, from, path)?)?;
+        self.remove_name(name).map(|_| 0)
+    }
+
+    /// Each of the two is a descriptor and a path.
+    pub(crate) fn rename(&mut self, old: [u64; 2], new: [u64; 2]) -> Answer {
+        let old = self.changeable_name(&locate(&self.folder, old[0], old[1])?)?;
+        let new = self.changeable_name(&locate(&self.folder, new[0], new[1])?)?;
+        let file = self.remove_name(old)?;
+        let _ = self.remove_name(new);
+        (self.names[new].file, self.files[file].links) = (Some(file), 1);
+        Ok(0)
+    }
+
+    pub(crate) fn access(&mut self, from: u64, path: u64, wanted: u64) -> Answer {
+        require(wanted as u32 <= 7)?;
+        let mode = match self.find(from, path)? {
+            Found::Memory(file) => self.files[file].mode,
+            Found::Device(_) => 0o600,
+            Found::Real(path, _) => return self.ask_kernel(number::FACCESSAT, [AT_FDCWD, path.address(), wanted, 0]),
+        };
+        if (wanted & 7) << 6 & !mode == 0 { Ok(0) } else { Err(Failure::Errno(EACCES)) }
+    }
+
+    pub(crate) fn read_link(&mut self, memory: &mut Memory, from: u64, path: u64, buffer: Bytes) -> Answer {
+        let Found::Real(path, _) = self.find(from, path)? else { return Err(Failure::Errno(EINVAL)) };
+        memory.prepare_write(buffer.address, u64::from(buffer.length as u32))?;
+        self.ask_kernel(number::READLINKAT, [AT_FDCWD, path.address(), buffer.address, buffer.length])
+    }
+
+    /// The run's own folders would lack the files in memory.
+    pub(crate) fn list(&mut self, memory: &mut Memory, descriptor: u64, buffer: Bytes) -> Answer {
+        let Kind::Real(real) = self.descriptors.get(descriptor)?.kind else { return Err(Failure::Errno(ENOTDIR)) };
+        require(!self.is_fresh(&self.descriptor_status(real)?))?;
+        memory.prepare_write(buffer.address, u64::from(buffer.length as u32))?;
+        self.ask_kernel(number::GETDENTS, [real, buffer.address, buffer.length, 0])
+    }
+
+    pub(crate) fn current_folder(&self, memory: &mut Memory, buffer: Bytes) -> Answer {
+        let length = self.folder.text().len() as u64 + 1;
+        require(length <= buffer.length)?;
+        memory.write(buffer.address, self.folder.address(), length)?;
+        Ok(length)
+    }
+}

@@ -1,0 +1,165 @@
+//! What the tracer and the agent share: a file that the agent maps, and two pipes by which they take turns.
+//!
+//! Everything in the file is 64-bit words. A list is its count and then its items. Bytes are their count and then
+//! themselves, padded to a whole word.
+
+use core::ops::Range;
+
+pub const CODE: Range<u64> = 0x2f00_0000_0000..0x2f00_0004_0000;
+pub const DATA: Range<u64> = 0x2f00_0010_0000..0x2f00_0c00_0000;
+/// Where the shared file is mapped. The agent can only read the request.
+pub const SHARED: u64 = 0x2f00_8000_0000;
+/// All that is the agent's.
+pub const OWN_MEMORY: Range<u64> = CODE.start..0x2f01_0000_0000;
+
+/// Where the process goes, once, with a `Setup` as its request.
+pub const START: u64 = CODE.start;
+/// Where a system call goes in place of the kernel, with its return address in `rcx`.
+pub const HOOK: u64 = CODE.start + 16;
+
+/// The places in the shared file. The first word is the serial number of a run that is to be given up.
+pub const OVERDUE: u64 = 0;
+pub const REQUEST: Range<u64> = 8..17 << 20;
+/// The serial number of the run that is under way.
+pub const PROGRESS: u64 = REQUEST.end;
+pub const REPLY: u64 = PROGRESS + 8;
+pub const OUTCOMES: u64 = REPLY + Reply::BYTES;
+/// The streams that were to be kept, one after another.
+pub const OUTPUT: Range<u64> = REQUEST.end + (64 << 10)..REQUEST.end + (2 << 20);
+pub const SHARED_BYTES: u64 = OUTPUT.end;
+
+pub const MAX_RUNS: usize = 1024;
+pub const MAX_TEST_FILES: usize = 16;
+pub const MAX_PATH_BYTES: usize = 255;
+pub const MAX_REGIONS: usize = 1024;
+pub const MAX_GAPS: usize = 64;
+pub const MAX_SEEN_FILES: usize = 64;
+pub const MAX_WRITABLE_BYTES: u64 = 8 << 30;
+pub const RANDOM_BYTES: usize = 4096;
+/// Sent with `OVERDUE`. It is SIGURG.
+pub const OVERDUE_SIGNAL: i32 = 23;
+
+/// A fixed number of words.
+pub trait Record: Sized {
+    const BYTES: u64;
+    fn write(&self, put: impl FnMut(u64));
+    fn read(next: impl FnMut() -> u64) -> Self;
+}
+
+macro_rules! records {
+    ($($(#[$note:meta])* $name:ident { $($(#[$field_note:meta])* $field:ident,)* })*) => {$(
+        $(#[$note])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        pub struct $name { $($(#[$field_note])* pub $field: u64,)* }
+
+        impl $name {
+            pub const ZERO: Self = Self { $($field: 0,)* };
+        }
+
+        impl Record for $name {
+            const BYTES: u64 = size_of::<Self>() as u64;
+
+            fn write(&self, mut put: impl FnMut(u64)) {
+                $(put(self.$field);)*
+            }
+
+            fn read(mut next: impl FnMut() -> u64) -> Self {
+                Self { $($field: next(),)* }
+            }
+        }
+    )*};
+}
+
+records! {
+    /// After it come the registers, the facts, lists of regions, gaps and files seen, and as bytes the working
+    /// directory, the system's description and the coming random bytes.
+    Setup {
+        wake_pipe,
+        done_pipe,
+        /// Lets a call that changes nothing past the program's filter.
+        mark,
+        program_break,
+        break_limit,
+        /// How much the break and the mappings may grow by.
+        memory_cap,
+    }
+    /// In the order in which they are popped.
+    Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, rflags, rsp, rip, }
+    /// The world as the snapshot has seen it. Times are in nanoseconds unless they say otherwise.
+    Facts {
+        elapsed,
+        clock_step,
+        uptime,
+        process_id,
+        user,
+        group,
+        stream_mode,
+        /// The device, first inode and date that the run's own files show.
+        shown_device,
+        first_inode,
+        file_seconds,
+        /// How to tell those files.
+        scratch_device,
+        fresh_since_seconds,
+        file_cap,
+    }
+    /// A private mapping of the snapshot, or with no protection a gap between such.
+    Region { start, end, protection, }
+    FileId { device, inode, }
+
+    /// After it come a list of the tests' files, each a `TestFile` and its name, and then the runs.
+    Batch {
+        first_serial,
+        runs,
+        clock_seconds,
+        /// The tracer has written to the snapshot since the last batch.
+        is_snapshot_changed,
+    }
+    TestFile { device, inode, mode, }
+    /// After it come its patches, each an address and bytes, and then the bytes of stdin and of each file.
+    Run { patches, stdin_is_pipe, keeps_stdout, keeps_stderr, }
+
+    /// A batch ends early with a run that is overdue.
+    Reply {
+        runs,
+        /// The address past a `syscall` instruction that had to be trapped, or 0, and the call's number.
+        trapped_site,
+        trapped_call,
+    }
+    Outcome {
+        /// 0 if the run has exited, and else a `Decline`.
+        decline,
+        /// The exit status, a call's number or a trap's address.
+        detail,
+        /// Of the streams that were kept.
+        stdout_bytes,
+        stderr_bytes,
+        seal,
+    }
+}
+
+impl Outcome {
+    /// A check against stray writes by the program.
+    pub fn seal_for(&self, serial: u64) -> u64 {
+        [self.decline, self.detail, self.stdout_bytes, self.stderr_bytes, serial]
+            .into_iter()
+            .fold(SHARED, |seal, word| (seal.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+/// Why a run was given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decline {
+    Trap = 1,
+    Fault,
+    Overdue,
+    Call,
+    /// It needs more memory, files or output than the agent has room for.
+    NoRoom,
+}
+
+impl Decline {
+    pub fn decode(word: u64) -> Option<Self> {
+        [Self::Trap, Self::Fault, Self::Overdue, Self::Call, Self::NoRoom].into_iter().find(|one| *one as u64 == word)
+    }
+}

@@ -1,0 +1,14 @@
+//! Quick runs: many tests in one process, which the agent puts back to its snapshot after each.
+//!
+//! They only screen. All that one can say is that a test takes no unlearnt edge and exits with some status.
+
+mod process;
+mod request;
+mod screen;
+mod sites;
+mod snapshot;
+
+pub(crate) use process::{QuickEnd, QuickProcess};
+pub(crate) use request::{MAX_REQUEST_BYTES, Patch, QuickRun, obstacle};
+pub(crate) use screen::Screen;
+pub(crate) use sites::Sites;
