@@ -1,10 +1,13 @@
 //! Prints how many system runs a second the tracer makes of one test, next to plain `fork` and `execve`.
 //!
-//!     taskset -c 0 cargo run --release -p spandrel-ptrace-tracer --example run_rate -- STDIN_FILE PROGRAM [ARG...]
+//!     taskset -c 0 cargo run --release -p spandrel-ptrace-tracer --example run_rate -- INPUT PROGRAM [ARG...]
+//!
+//! The input is the program's stdin, and the file that `@@` stands for.
 
 use std::{
     env,
     error::Error,
+    ffi::OsStr,
     fs::{self, File},
     os::unix::ffi::OsStringExt,
     process::{Command, Stdio},
@@ -13,13 +16,14 @@ use std::{
 
 use spandrel_core::{
     heap_error::Guard,
-    system_test::{SystemTest, Variable},
+    system_test::{FileKind, SystemTest, TestFile, Variable},
 };
-use spandrel_ptrace_tracer::{Setup, Start, Tracer, Watch};
+use spandrel_ptrace_tracer::{Screened, Screening, Setup, Start, Tracer, Watch};
 
 const LIMIT: Duration = Duration::from_secs(5);
 const ROUND: Duration = Duration::from_millis(20);
 const ROUNDS: usize = 25;
+const BATCH: usize = 256;
 
 /// The best of many short rounds, which other work on the machine disturbs least.
 fn rate(mut run: impl FnMut() -> Result<(), Box<dyn Error>>) -> Result<f64, Box<dyn Error>> {
@@ -35,14 +39,34 @@ fn rate(mut run: impl FnMut() -> Result<(), Box<dyn Error>>) -> Result<f64, Box<
     Ok(best)
 }
 
+/// As a campaign does it: those that a quick run cannot settle get a fresh process.
+fn screen_all(tracer: &mut Tracer, tests: &[SystemTest]) -> Result<(), Box<dyn Error>> {
+    let mut verdicts = vec![None; tests.len()];
+    for (index, test) in tests.iter().enumerate() {
+        if verdicts[index].is_none() {
+            tracer.screen(Screening::Coverage, &tests[index..], &mut verdicts[index..], LIMIT)?;
+        }
+        if let Some(Screened::NeedsFork(_)) = verdicts[index] {
+            let run = tracer.run(test, LIMIT)?;
+            tracer.learn(&run.new_edges);
+        }
+    }
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let words: Vec<_> = env::args_os().skip(1).collect();
     let [stdin, program, args @ ..] = &words[..] else {
-        return Err("usage: run_rate STDIN_FILE PROGRAM [ARG...]".into());
+        return Err("usage: run_rate INPUT PROGRAM [ARG...]".into());
     };
+    let with_input =
+        |path: &OsStr| Vec::from_iter(args.iter().map(|arg| if arg == "@@" { path } else { arg }.to_owned()));
+    let bytes = fs::read(stdin)?;
+    let file = TestFile { path: "input".into(), kind: FileKind::Plain, bytes: bytes.clone() };
     let test = SystemTest {
-        args: args.iter().cloned().map(OsStringExt::into_vec).collect(),
-        stdin: fs::read(stdin)?,
+        args: with_input("input".as_ref()).into_iter().map(OsStringExt::into_vec).collect(),
+        files: Vec::from_iter(args.contains(&"@@".into()).then_some(file)),
+        stdin: bytes,
         ..SystemTest::default()
     };
     let env = env::var_os("LANG")
@@ -61,7 +85,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let plain = rate(|| {
         Command::new(program)
-            .args(args)
+            .args(with_input(stdin))
             .stdin(File::open(stdin)?)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -70,6 +94,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     })?;
     let show = |name: &str, rate: f64| println!("{name:>10}: {rate:6.0} a second, {:.2} times plain", rate / plain);
     show("plain", plain);
+    let tests = vec![test.clone(); BATCH];
+    show("quick", BATCH as f64 * rate(|| screen_all(&mut tracer, &tests))?);
     show("run", rate(|| Ok(tracer.run(&test, LIMIT).map(drop)?))?);
     show("survey", rate(|| Ok(tracer.survey(&test, LIMIT).map(drop)?))?);
     let watch = Watch { start: Start::Entry, probes: Vec::new(), goal: survey.edges.first().copied() };

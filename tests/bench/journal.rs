@@ -66,13 +66,13 @@ fn bytes_for_a_run(events: &[Event], folder: &Path) -> Result<()> {
                 append(&mut writer, event)?;
             }
             Event::Mutated(mutated) => {
-                runs += mutated.endings.len();
+                runs += mutated.mutants();
                 append(&mut writer, &Mutated { find: None, ..mutated.clone() }.into())?;
             }
             _ => {}
         }
     }
-    println!("an uneventful run: {:.2} bytes, over {runs} runs", writer.size() as f64 / runs as f64);
+    println!("an uneventful run: {:.3} bytes, over {runs} runs", writer.size() as f64 / runs as f64);
     Ok(())
 }
 
@@ -89,10 +89,9 @@ fn lengthen(events: &[Event], records: usize, folder: &Path) -> Result<()> {
     for job in (next_id..).map(JobId).take(records.saturating_sub(events.len()) / 2) {
         let batch = Job::Mutate(Mutation { seed: job.0, next: 0, end: 128, ..mutation.clone() });
         append(&mut writer, &Issued { id: job, job: Some(batch), runs: 128, ..model.clone() }.into())?;
-        append(
-            &mut writer,
-            &Mutated { job, endings: vec![Ending::Exited { code: 0 }; 128], ..Mutated::default() }.into(),
-        )?;
+        let mut mutated = Mutated { job, ..Mutated::default() };
+        (0..128).for_each(|number| mutated.uneventful.add(number, Ending::Exited { code: 0 }));
+        append(&mut writer, &mutated.into())?;
     }
     append(&mut writer, &Stopped { reason: StopReason::Time }.into())?;
     Ok(writer.sync()?)

@@ -20,6 +20,7 @@ mod hidden_failures;
 mod live;
 mod manual;
 mod past_runs;
+mod quick_runs;
 mod recipe;
 mod reports;
 mod resume;

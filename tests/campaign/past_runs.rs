@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::Value;
 use spandrel_core::events::Event;
 use spandrel_core::outcome::{Ending, Limit};
-use spandrel_core::state::{Campaign, PastRun};
+use spandrel_core::state::{Campaign, PastEnding, PastRun};
 use spandrel_core::system_test::FileKind;
 use spandrel_journal::{Access, Reader};
 
@@ -44,6 +44,8 @@ fn hash(PastRun { test, ending }: &PastRun) -> String {
         }
     }
     field("request", &test.request);
+    // Only runs that were made since are counted and not listed, and those are not compared.
+    let PastEnding::Known(ending) = ending else { return String::new() };
     match *ending {
         Ending::Exited { code } => field("exited", &[code]),
         Ending::Signalled { signal } => field("signalled", &[signal]),

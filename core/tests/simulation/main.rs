@@ -5,12 +5,12 @@ mod world;
 use std::collections::{BTreeMap, VecDeque};
 
 use spandrel_core::events::{
-    Arrival, Arrived, Event, Issued, Job, JobId, Lost, MappingChoice, Policy, Started, SystemGenerator,
+    Arrival, Arrived, Event, Issued, Job, JobId, Lost, MappingChoice, Policy, Started, SystemGenerator, Uneventful,
 };
 use spandrel_core::partition::Shard;
 use spandrel_core::random::Random;
 use spandrel_core::schedule::{Phase, Scheduler};
-use spandrel_core::state::Campaign;
+use spandrel_core::state::{Campaign, PastEnding};
 use spandrel_core::system_test::{SystemTest, Vary};
 
 use world::Report;
@@ -120,7 +120,20 @@ impl Simulation {
             assert_eq!(event.run_count(), tests.len());
             for (index, test) in tests.iter().enumerate() {
                 let recalled = campaign.past_run(event, index).unwrap();
-                assert_eq!((&recalled.test, recalled.ending), (test, world::ending(test)), "seed {seed}");
+                assert_eq!(&recalled.test, test, "seed {seed}");
+                match recalled.ending {
+                    PastEnding::Known(ending) => assert_eq!(ending, world::ending(test), "seed {seed}"),
+                    PastEnding::Among { mutants, number, runs } if number == mutants.next => {
+                        let mut again = Uneventful::default();
+                        for number in mutants.next..mutants.end {
+                            again.add(number, world::ending(&campaign.mutant(&mutants, number).unwrap()));
+                        }
+                        assert_eq!(again.digest, runs.digest, "seed {seed}");
+                    }
+                    PastEnding::Among { mutants, number, .. } => {
+                        assert_eq!(campaign.mutant(&mutants, number).as_ref(), Some(test), "seed {seed}");
+                    }
+                }
             }
             runs += tests.len() as u64;
             campaign.apply(event).unwrap();

@@ -1,12 +1,15 @@
 //! A toy program, and a worker that does jobs on it without a process.
 
+use std::mem::take;
+
 use spandrel_context::{
     Assignment, Candidate, Edge, Encoding, Finder, Goal, Location, ModuleId, Parameter, Part, Piece, Site, Value,
 };
 use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{
-    Check, CheckRun, Checked, Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted, Mapped,
-    Mapping, ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Verdict, Way, Work,
+    Check, CheckRun, Checked, Effort, Event, Explored, Find, FunctionInfo, Issued, Job, Lift, LiftOutcome, Lifted,
+    Mapped, Mapping, ModuleInfo, Mutated, Mutation, Rerun, Surveyed, TestIndex, Triaged, Trial, Unit, Verdict, Way,
+    Work,
 };
 use spandrel_core::outcome::Ending;
 use spandrel_core::random::Random;
@@ -118,25 +121,25 @@ impl Worker<'_> {
             stderr: Vec::new(),
             denied: Vec::new(),
             expected: None,
+            // As dear as a fresh process, so that a few runs make many jobs.
+            effort: Effort { start_up_steps: 0, later_steps: 10_000, needs_fork: false },
         };
         (surveyed.into(), vec![test.clone()])
     }
 
     fn mutate(&mut self, mutation: &Mutation, cutter: &mut Random) -> Vec<Report> {
         let end = mutation.end.min(mutation.next + self.issued.runs);
-        let (mut reports, mut tests) = (Vec::new(), Vec::new());
+        let (mut reports, mut tests, mut mutated) = (Vec::new(), Vec::new(), Mutated::default());
         for number in mutation.next..end {
             let test = self.campaign.mutant(mutation, number).unwrap();
-            let find = self.find(&test);
+            mutated.find = self.find(&test);
+            match mutated.find {
+                Some(_) => mutated.endings.push(ending(&test)),
+                None => mutated.uneventful.add(number, ending(&test)),
+            }
             tests.push(test);
-            if find.is_some() || number + 1 == end || cutter.one_in(30) {
-                let mutated = Mutated {
-                    job: self.issued.id,
-                    endings: tests.iter().map(ending).collect(),
-                    find,
-                    ..Mutated::default()
-                };
-                reports.push((mutated.into(), std::mem::take(&mut tests)));
+            if mutated.find.is_some() || number + 1 == end || cutter.one_in(30) {
+                reports.push((Mutated { job: self.issued.id, ..take(&mut mutated) }.into(), take(&mut tests)));
             }
         }
         reports
@@ -144,17 +147,18 @@ impl Worker<'_> {
 
     fn check(&self, check: &Check, cutter: &mut Random) -> Vec<Report> {
         let count = check.runs_left().min(self.issued.runs);
-        let (mut reports, mut runs, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut reports, mut checked, mut tests) = (Vec::new(), Checked::default(), Vec::new());
         for index in 0..count {
-            let (test, checker) = (
-                self.campaign.test_to_check(check, index).unwrap(),
-                schedule::checker(self.campaign, check, index).unwrap(),
-            );
-            runs.push(CheckRun { checker, ending: ending(&test), guarded: 3, unguarded: 0 });
+            let test = self.campaign.test_to_check(check, index).unwrap();
+            if let Check::Writes(mutants) = check {
+                checked.uneventful.add(mutants.next + index, ending(&test));
+            } else {
+                let checker = schedule::checker(self.campaign, check, index).unwrap();
+                checked.runs.push(CheckRun { checker, ending: ending(&test), guarded: 3, unguarded: 0 });
+            }
             tests.push(test);
             if index + 1 == count || cutter.one_in(4) {
-                let checked = Checked { job: self.issued.id, runs: std::mem::take(&mut runs), caught: None };
-                reports.push((checked.into(), std::mem::take(&mut tests)));
+                reports.push((Checked { job: self.issued.id, ..take(&mut checked) }.into(), take(&mut tests)));
             }
         }
         reports

@@ -1,4 +1,4 @@
-/* Prints the state of its process, and then spoils the parts that its argument names. */
+/* Prints the state of its process on both streams, and then spoils the parts that its argument names. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
@@ -20,21 +20,25 @@ __attribute__((noipa)) static int swap_deep_stack(int value) {
     return old;
 }
 
+#define show(...) (used += sprintf(state + used, __VA_ARGS__))
+
 int main(int count, char **arguments) {
     const char *spoil = count > 1 ? arguments[1] : "";
     struct sigaction action, interrupt;
     sigset_t mask;
     stack_t stack;
+    char state[256];
+    int used = 0;
     sigaction(SIGUSR1, NULL, &action);
     sigaction(SIGINT, NULL, &interrupt);
     sigprocmask(0, NULL, &mask);
     sigaltstack(NULL, &stack);
     char *heap = sbrk(4096), *mapped = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    printf("%d %d %d %d %p %d %p\n", data[0]++, zeros[200 << 12], per_thread, swap_deep_stack(0), heap, *heap, mapped);
-    printf("%p %d %d %x ", (void *)action.sa_handler, sigismember(&mask, SIGUSR2), stack.ss_flags, _mm_getcsr());
-    printf("%p ", (void *)interrupt.sa_handler);
-    printf("%d %x %d %d\n", dup(0), fcntl(1, F_GETFL), getchar(), access("file", F_OK));
-    fflush(stdout);
+    show("%d %d %d %d %p %d %p\n", data[0]++, zeros[200 << 12], per_thread, swap_deep_stack(0), heap, *heap, mapped);
+    show("%p %d %d %x ", (void *)action.sa_handler, sigismember(&mask, SIGUSR2), stack.ss_flags, _mm_getcsr());
+    show("%p ", (void *)interrupt.sa_handler);
+    show("%d %x %d %d\n", dup(0), fcntl(1, F_GETFL), getchar(), access("file", F_OK));
+    write(1, state, used), write(2, state, used);
 
     for (; *spoil; spoil++) {
         switch (*spoil) {

@@ -4,12 +4,26 @@ use std::{path::Path, process::Command};
 
 use spandrel_context::{Edge, Gpr, Part};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
-use spandrel_ptrace_tracer::{Setup, Start, Tracer};
+use spandrel_ptrace_tracer::{Screened, Screening, Setup, Start, Tracer};
 
-use crate::support::{LIMIT, Program, file, function, succeed, with_args};
+use crate::support::{LIMIT, Program, file, function, screen, succeed, with_args};
 
 const INNOCENT: &[u8; 8] = b"innocent";
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
+
+/// Those that no quick run can serve.
+const FORKED: [&str; 10] = [
+    "forks",
+    "daemonises",
+    "shell_script",
+    "env",
+    "libtool",
+    "threads",
+    "sanitized",
+    "go",
+    "leaves_files",
+    "loads_code",
+];
 
 fn try_habit(habit: &str) {
     let folder = tempfile::tempdir().unwrap();
@@ -38,6 +52,12 @@ fn try_habit(habit: &str) {
         let again = tracer.run(&innocent, LIMIT).unwrap();
         assert_eq!((again.ending, again.new_edges), (Ending::Exited { code: 0 }, Vec::new()));
     }
+
+    let tests = [innocent.clone(), magic.clone(), innocent.clone()];
+    let verdicts = screen(&mut tracer, Screening::Coverage, &tests, LIMIT);
+    let is_quick = |verdict: &Screened| matches!(verdict, Screened::Uneventful { code: 0, .. });
+    let may_be_quick = !FORKED.contains(&habit);
+    assert_eq!(Vec::from_iter(verdicts.iter().map(is_quick)), [may_be_quick, false, may_be_quick], "{verdicts:?}");
 
     let context = tracer.carve(&innocent, LIMIT, Start::Call { function: check, call: 0 }).unwrap().1.unwrap();
     assert_eq!(context.read(context.register(argument), 8), INNOCENT);

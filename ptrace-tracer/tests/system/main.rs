@@ -9,5 +9,6 @@ mod heap;
 mod installed;
 mod later_forks;
 mod ordinary;
+mod quick_runs;
 mod repeatable;
 mod support;

@@ -11,7 +11,7 @@ use std::{
 
 use spandrel_context::{ModuleId, Site};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
-use spandrel_ptrace_tracer::{Setup, Tracer};
+use spandrel_ptrace_tracer::{Screened, Screening, Setup, Tracer};
 use tempfile::TempDir;
 
 /// For runs that end by themselves.
@@ -54,6 +54,20 @@ pub(crate) fn with_args(args: &[&str]) -> SystemTest {
 
 pub(crate) fn file(path: &str, bytes: &[u8]) -> TestFile {
     TestFile { path: path.into(), kind: FileKind::Plain, bytes: bytes.into() }
+}
+
+/// What quick runs say of each test.
+pub(crate) fn screen(
+    tracer: &mut Tracer,
+    screening: Screening,
+    tests: &[SystemTest],
+    limit: Duration,
+) -> Vec<Screened> {
+    let mut verdicts = vec![None; tests.len()];
+    while let Some(first) = verdicts.iter().position(Option::is_none) {
+        tracer.screen(screening, &tests[first..], &mut verdicts[first..], limit).unwrap();
+    }
+    verdicts.into_iter().flatten().collect()
 }
 
 pub(crate) fn function(tracer: &Tracer, name: &str) -> Site {

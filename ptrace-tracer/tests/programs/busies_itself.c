@@ -1,0 +1,67 @@
+/* Takes each byte of its input for an order about files or memory, and tells on stderr what came of it. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char *names[] = {"input", "made", "./other", "missing/file"};
+static char *block;
+static size_t size;
+
+static long resize(size_t wanted) {
+    block = realloc(block, wanted);
+    long sum = size ? block[0] : 0;
+    memset(block, wanted, size = wanted);
+    return sum;
+}
+
+static long map_and_sum(int descriptor) {
+    int flags = MAP_PRIVATE | (descriptor < 0 ? MAP_ANONYMOUS : 0);
+    char *bytes = mmap(NULL, 4096, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+    struct stat status;
+    if (bytes == MAP_FAILED || (descriptor >= 0 && (fstat(descriptor, &status) || !status.st_size)))
+        return -1;
+    return bytes[0]++ + bytes[4095]++;
+}
+
+static long obey(int order, int choice, int *descriptor) {
+    static const int ways[] = {O_RDONLY, O_RDWR | O_CREAT, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_APPEND};
+    const char *name = names[choice % 4];
+    char bytes[8] = {0};
+    struct stat status;
+    switch (order) {
+    case 0: case 1: return *descriptor = open(name, ways[choice / 4], 0600);
+    case 2: return read(*descriptor, bytes, choice % 8) + bytes[0] + bytes[3];
+    case 3: return write(*descriptor, "some more letters", choice);
+    case 4: return lseek(*descriptor, choice, choice % 3);
+    case 5: return close(*descriptor);
+    case 6: return stat(name, &status) ? -1 : status.st_size + status.st_mode;
+    case 7: return unlink(name);
+    case 8: return rename(name, names[choice / 4]);
+    case 9: return ftruncate(*descriptor, choice);
+    case 10: return *descriptor = dup(*descriptor);
+    case 11: return resize(1 + (100 << choice));
+    case 12: return map_and_sum(choice % 2 ? *descriptor : -1);
+    case 13: return getrandom(bytes, choice % 8, 0) + bytes[0];
+    case 14: return time(NULL) + getpid() + umask(choice);
+    default: return pread(0, bytes, 1, choice) + bytes[0];
+    }
+}
+
+int main(int count, char **arguments) {
+    int descriptor = -1, turns = 0;
+    fprintf(stderr, "%s:", arguments[count - 1]);
+    for (int byte; (byte = getchar()) != EOF; turns++) {
+        errno = 0;
+        long result = obey(byte % 16, byte / 16, &descriptor);
+        fprintf(stderr, " %d=%ld/%d", byte % 16, result, result < 0 ? errno : 0);
+    }
+    return turns;
+}
