@@ -45,6 +45,7 @@ fn on_descriptors(number: u64) -> Option<Handler> {
         18 => |it, [to, from, length, offset, ..]| it.files.write(to, bytes(from, length), Some(offset)),
         20 => |it, [to, list, count, ..]| each_buffer(list, count, |buffer| it.files.write(to, buffer, None)),
         3 => |it, [descriptor, ..]| it.files.close(descriptor),
+        436 => |it, [first, last, flags, ..]| it.files.close_range(first as u32, last as u32, flags as u32),
         5 => |it, [descriptor, to, ..]| it.files.stat(&mut it.memory, descriptor, None, 0, to),
         7 => |it, [list, count, limit, ..]| it.files.poll(&mut it.memory, list, count as u32, limit as i32),
         8 => |it, [descriptor, offset, whence, ..]| it.files.seek(descriptor, offset, whence as u32),

@@ -12,7 +12,7 @@ use crate::{
     batch::{Agent, End},
     calls,
     linux::{Failure, UNSUPPORTED, address_of, give_up, load_byte, number, syscall},
-    protocol::{CODE, Decline, HOOK, OVERDUE_SIGNAL, Registers},
+    protocol::{CODE, DATA, Decline, HOOK, OVERDUE_SIGNAL, OWN_MEMORY, Registers},
     signals::{Action, SET_MASK, Stack},
 };
 
@@ -186,6 +186,14 @@ struct Context {
     rip: u64,
 }
 
+impl Context {
+    /// A program that is caught with such a pointer has most likely been writing through it.
+    fn points_at_agent(&self) -> bool {
+        let mut registers = self.r8_to_rbx.iter().chain([&self.rdx, &self.rax, &self.rcx]);
+        registers.any(|value| (DATA.start..=OWN_MEMORY.end).contains(value))
+    }
+}
+
 extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &mut Context) {
     const SENT_BY_KERNEL: i32 = 0x80;
     let decline = |decline, detail| end_run(End::Declined(decline, detail));
@@ -194,6 +202,8 @@ extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &mut Context) {
         return;
     } else if is_in_agent {
         decline(Decline::Fault, 0);
+    } else if context.points_at_agent() {
+        give_up();
     }
     // SAFETY: the signal has interrupted the program.
     let agent = unsafe { agent() };

@@ -106,7 +106,7 @@ impl Screen {
         for end in &ends {
             match *end {
                 QuickEnd::Exited { .. } => self.declines = 0,
-                QuickEnd::Declined(ForkReason::NewCoverage | ForkReason::Failure) => {}
+                QuickEnd::Declined(ForkReason::NewCoverage) => {}
                 QuickEnd::Declined(_) => self.declines += 1,
             }
         }

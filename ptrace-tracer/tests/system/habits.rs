@@ -1,6 +1,6 @@
 //! Behind each habit, the check is covered and carved, and its magic value is a crash.
 
-use std::{path::Path, process::Command};
+use std::{path::Path, process::Command, slice::from_ref};
 
 use spandrel_context::{Edge, Gpr, Part};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
@@ -12,18 +12,10 @@ const INNOCENT: &[u8; 8] = b"innocent";
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
 
 /// Those that no quick run can serve.
-const FORKED: [&str; 10] = [
-    "forks",
-    "daemonises",
-    "shell_script",
-    "env",
-    "libtool",
-    "threads",
-    "sanitized",
-    "go",
-    "leaves_files",
-    "loads_code",
-];
+const FORKED: &str = "forks daemonises shell_script env libtool threads sanitized go leaves_files loads_code fills_up \
+                      handles_segv handles_trap sleeps";
+/// The start-up of a static or a Rust program is not quick, so those must first earn a later snapshot.
+const PATIENCE_RUNS: usize = 10_000;
 
 fn try_habit(habit: &str) {
     let folder = tempfile::tempdir().unwrap();
@@ -53,10 +45,16 @@ fn try_habit(habit: &str) {
         assert_eq!((again.ending, again.new_edges), (Ending::Exited { code: 0 }, Vec::new()));
     }
 
-    let tests = [innocent.clone(), magic.clone(), innocent.clone()];
-    let verdicts = screen(&mut tracer, Screening::Coverage, &tests, LIMIT);
+    let may_be_quick = !FORKED.split_whitespace().any(|forked| forked == habit);
     let is_quick = |verdict: &Screened| matches!(verdict, Screened::Uneventful { code: 0, .. });
-    let may_be_quick = !FORKED.contains(&habit);
+    for _ in 0..PATIENCE_RUNS {
+        if !may_be_quick || is_quick(&screen(&mut tracer, Screening::Coverage, from_ref(&innocent), LIMIT)[0]) {
+            break;
+        }
+        tracer.run(&innocent, LIMIT).unwrap();
+    }
+    let verdicts =
+        screen(&mut tracer, Screening::Coverage, &[innocent.clone(), magic.clone(), innocent.clone()], LIMIT);
     assert_eq!(Vec::from_iter(verdicts.iter().map(is_quick)), [may_be_quick, false, may_be_quick], "{verdicts:?}");
 
     let context = tracer.carve(&innocent, LIMIT, Start::Call { function: check, call: 0 }).unwrap().1.unwrap();

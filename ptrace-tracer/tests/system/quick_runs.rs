@@ -106,8 +106,7 @@ fn a_program_that_overwrites_the_agent_costs_only_its_snapshot() {
                 assert_eq!(Some(code), expected, "page {page}");
             }
         }
-        // The damage may show only now, and then for the last time.
-        assert_eq!(verdict(&mut tracer, b"-\x05").or_else(|_| verdict(&mut tracer, b"-\x05")), Ok(5), "page {page}");
+        assert_eq!(verdict(&mut tracer, b"-\x05"), Ok(5), "page {page}");
     }
 }
 

@@ -6,7 +6,8 @@ use crate::{
     memory::Memory,
 };
 
-const MAX_DESCRIPTORS: usize = 32;
+const MAX_DESCRIPTORS: usize = 256;
+const MAX_OPENED: usize = 64;
 
 pub(super) const O_ACCMODE: u64 = 3;
 pub(super) const O_WRONLY: u64 = 1;
@@ -49,7 +50,9 @@ const CLOSED: Descriptor = Descriptor { opened: 0, closes_on_exec: false };
 
 pub(super) struct Descriptors {
     table: [Descriptor; MAX_DESCRIPTORS],
-    opened: [Opened; MAX_DESCRIPTORS],
+    opened: [Opened; MAX_OPENED],
+    /// None from here on is open.
+    end: usize,
 }
 
 impl Descriptors {
@@ -57,6 +60,7 @@ impl Descriptors {
         Self {
             table: [CLOSED; _],
             opened: [Opened { kind: Kind::Memory(0), flags: 0, position: 0, descriptors: 0 }; _],
+            end: 0,
         }
     }
 
@@ -79,8 +83,12 @@ impl Descriptors {
         let large = if matches!(kind, Kind::Pipe(_)) { 0 } else { O_LARGEFILE };
         let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECTORY | O_NOFOLLOW) | large;
         self.opened[index] = Opened { kind, flags: shown, position: 0, descriptors: 1 };
-        self.table[descriptor] = Descriptor { opened: index as u8 + 1, closes_on_exec: flags & O_CLOEXEC != 0 };
+        self.set(descriptor, Descriptor { opened: index as u8 + 1, closes_on_exec: flags & O_CLOEXEC != 0 });
         Ok(descriptor as u64)
+    }
+
+    fn set(&mut self, number: usize, descriptor: Descriptor) {
+        (self.table[number], self.end) = (descriptor, self.end.max(number + 1));
     }
 
     fn close(&mut self, descriptor: u64) -> Answer {
@@ -93,10 +101,15 @@ impl Descriptors {
         Ok(0)
     }
 
-    pub(super) fn close_all(&mut self) {
-        for descriptor in 0..MAX_DESCRIPTORS as u64 {
-            let _ = self.close(descriptor);
+    fn close_range(&mut self, first: u32, last: u32) {
+        for descriptor in (first..=last).take(self.end.saturating_sub(first as usize)) {
+            let _ = self.close(descriptor.into());
         }
+    }
+
+    pub(super) fn close_all(&mut self) {
+        self.close_range(0, u32::MAX);
+        self.end = 0;
     }
 
     fn duplicate(&mut self, old: u64, new: u64, closes_on_exec: bool) -> Answer {
@@ -107,7 +120,7 @@ impl Descriptors {
         if old as u32 != new as u32 {
             self.get(old)?.descriptors += 1;
             let _ = self.close(new);
-            self.table[new as usize] = Descriptor { opened, closes_on_exec };
+            self.set(new as usize, Descriptor { opened, closes_on_exec });
         }
         Ok(new)
     }
@@ -116,6 +129,10 @@ impl Descriptors {
 impl Files {
     pub(crate) fn close(&mut self, descriptor: u64) -> Answer {
         self.descriptors.close(descriptor)
+    }
+
+    pub(crate) fn close_range(&mut self, first: u32, last: u32, flags: u32) -> Answer {
+        require(first <= last && flags == 0).map(|()| self.descriptors.close_range(first, last)).map(|()| 0)
     }
 
     pub(crate) fn duplicate_onto(&mut self, old: u64, new: u64, flags: u64) -> Answer {

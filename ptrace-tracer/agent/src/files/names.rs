@@ -61,6 +61,7 @@ impl Files {
                 None => Found::Real(*path, true),
             },
             Place::Machine(path) => Found::Real(*path, false),
+            Place::Stdin => return Err(UNSUPPORTED),
             Place::Null => Found::Device(Kind::Null),
             Place::Random => Found::Device(Kind::Random),
         })
@@ -94,6 +95,11 @@ impl Files {
         self.descriptors.lowest_free(0)?;
         self.creations += u32::from(flags & O_CREAT != 0);
         require(self.creations < MAX_CREATIONS && (flags & O_DIRECTORY == 0 || !writes && flags & O_CREAT == 0))?;
+        if matches!(place, Place::Stdin) {
+            let kind = self.descriptors.get(0).map_err(|_| UNSUPPORTED)?.kind;
+            require(kind == Kind::Memory(0) && flags & !(O_LARGEFILE | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) == 0)?;
+            return self.descriptors.open(kind, flags);
+        }
         let kind = match self.look_up(&place) {
             Ok(Found::Memory(_) | Found::Device(_)) if flags & O_DIRECTORY != 0 => return Err(Failure::Errno(ENOTDIR)),
             Ok(Found::Memory(_) | Found::Device(_)) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => {

@@ -18,6 +18,8 @@ pub(super) enum Place {
     /// Into the run's own folders. The path is relative to the working directory, and is the only name for its file.
     Own(Path),
     Machine(Path),
+    /// A link to what descriptor 0 has open.
+    Stdin,
     Null,
     Random,
 }
@@ -77,6 +79,7 @@ pub(super) fn locate(folder: &Path, from: u64, address: u64) -> Result<Place, Fa
     let has_part = |text: &[u8], parts: &[&[u8]]| text.split(|&byte| byte == b'/').any(|part| parts.contains(&part));
     let (start, mut rest): (&[u8], _) = match text {
         [] => return Err(Failure::Errno(ENOENT)),
+        b"/dev/stdin" | b"/dev/fd/0" | b"/proc/self/fd/0" => return Ok(Place::Stdin),
         b"/dev/null" => return Ok(Place::Null),
         b"/dev/urandom" | b"/dev/random" => return Ok(Place::Random),
         b"/proc/self/exe" => return Ok(Place::Machine(path)),
