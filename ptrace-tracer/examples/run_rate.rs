@@ -65,7 +65,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let file = TestFile { path: "input".into(), kind: FileKind::Plain, bytes: bytes.clone() };
     let test = SystemTest {
         args: with_input("input".as_ref()).into_iter().map(OsStringExt::into_vec).collect(),
-        files: Vec::from_iter(args.contains(&"@@".into()).then_some(file)),
+        files: Vec::from_iter(args.contains(&"@@".into()).then(|| file.clone())),
         stdin: bytes,
         ..SystemTest::default()
     };
@@ -94,8 +94,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     })?;
     let show = |name: &str, rate: f64| println!("{name:>10}: {rate:6.0} a second, {:.2} times plain", rate / plain);
     show("plain", plain);
-    let tests = vec![test.clone(); BATCH];
-    show("quick", BATCH as f64 * rate(|| screen_all(&mut tracer, &tests))?);
+    // Tests that all had the same files would get a snapshot past the reading of those.
+    let (mut tests, mut serial) = (vec![test.clone(); BATCH], 0u64);
+    tests.iter_mut().for_each(|test| test.files.push(TestFile { path: "unread".into(), ..file.clone() }));
+    let mut quick = || {
+        for unread in tests.iter_mut().filter_map(|test| test.files.last_mut()) {
+            serial += 1;
+            unread.bytes.splice(.., serial.to_le_bytes());
+        }
+        screen_all(&mut tracer, &tests)
+    };
+    show("quick", BATCH as f64 * rate(&mut quick)?);
     show("run", rate(|| Ok(tracer.run(&test, LIMIT).map(drop)?))?);
     show("survey", rate(|| Ok(tracer.survey(&test, LIMIT).map(drop)?))?);
     let watch = Watch { start: Start::Entry, probes: Vec::new(), goal: survey.edges.first().copied() };

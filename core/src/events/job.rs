@@ -29,6 +29,8 @@ pub struct Mutation {
     pub vary: Vary,
     /// Content that the parent's run never read.
     pub unread: Vec<Part>,
+    /// No edit takes a part past this many bytes.
+    pub longest: u32,
     pub seed: u64,
     /// The mutants still to run are `next..end`. A run that shortens a find takes the place of one.
     pub next: u32,

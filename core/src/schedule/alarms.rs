@@ -11,14 +11,14 @@ use crate::state::{Campaign, CheckCost, Origin};
 
 /// Each may cost one part in this many of what the search has cost.
 const REQUIRED_SHARE: u64 = 8;
-const SAMPLE_SHARE: u64 = 12;
-const STALLED_SAMPLE_SHARE: u64 = 5;
+const SAMPLE_SHARE: u64 = 24;
+const STALLED_SAMPLE_SHARE: u64 = 8;
 const CANARY_SHARE: u64 = 4;
 const STALLED_CANARY_SHARE: u64 = 1;
 const HANG_SHARE: u64 = 25;
 const URGENT_HANG_SHARE: u64 = 8;
 /// So that a short campaign checks all that it keeps.
-const CHECK_ADVANCE_MICROS: u64 = 3_000_000;
+const CHECK_ADVANCE_MICROS: u64 = 1_000_000;
 /// The first hangs are confirmed whatever the share. More than these are an interpreter's.
 const FREE_HANGS: u64 = 3;
 /// A hang takes seconds to confirm, and the search's first seconds are its best.
@@ -31,8 +31,8 @@ const SAMPLED_MUTANTS: u32 = 16;
 const MUTANTS_PER_GUARD_BEFORE: u32 = 4;
 
 /// Estimates, since the clock must not steer a campaign.
-const CHECK_MICROS: u64 = 850;
-const GUARD_MICROS: u64 = 6;
+const CHECK_MICROS: u64 = 1200;
+const GUARD_MICROS: u64 = 13;
 const BLOCKS_PER_MICRO: u64 = 4;
 
 /// A run with canaries costs about this many ordinary ones.

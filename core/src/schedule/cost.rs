@@ -11,7 +11,10 @@ use crate::system_test::Vary;
 
 /// Making a mutant, and putting the process back after it.
 const QUICK_RUN_WORK: u64 = 300;
+const STEPS_PER_WORK: u64 = 2;
 const BYTES_PER_WORK: u64 = 32;
+/// What the rare long mutants add to the mean.
+const LONG_MUTANT_WORK: u64 = 900;
 const SPAWN_WORK: u64 = 4 * RUN_WORK;
 /// A fresh process, and its stack.
 const FAILURE_WORK: u64 = 3 * RUN_WORK;
@@ -39,9 +42,9 @@ impl Cost {
         let is_quick = !effort.needs_fork && surveyed.spawned == 0;
         let process = if is_quick { QUICK_RUN_WORK } else { RUN_WORK + u64::from(surveyed.spawned) * SPAWN_WORK };
         let bytes = size.saturating_add(surveyed.output_bytes) / BYTES_PER_WORK;
-        let bounded = |steps: u64| steps.min(u32::MAX.into());
-        let run = process + bounded(effort.later_steps) + bounded(bytes) + edges / 8;
-        Self { start_up: bounded(effort.start_up_steps), run, is_quick }
+        let bounded = |work: u64| work.min(u32::MAX.into());
+        let run = process + bounded(effort.later_steps / STEPS_PER_WORK) + bounded(bytes) + edges / 8;
+        Self { start_up: bounded(effort.start_up_steps / STEPS_PER_WORK), run, is_quick }
     }
 
     pub(super) fn of_mutant(self, vary: Vary) -> u64 {
@@ -70,7 +73,9 @@ pub(super) fn extra_work(campaign: &Campaign, ending: Ending) -> u64 {
 impl Scheduler {
     pub(super) fn mutant_work(&self, campaign: &Campaign, batch: &Mutation) -> u64 {
         let is_outside = matches!(campaign.stretch().policy.system, SystemGenerator::Command(_));
-        self.queue[batch.parent].cost.of_mutant(batch.vary) + if is_outside { COMMAND_WORK } else { 0 }
+        let cost = self.queue[batch.parent].cost;
+        let for_length = if cost.is_quick && batch.longest == u32::MAX { LONG_MUTANT_WORK } else { 0 };
+        cost.of_mutant(batch.vary) + if is_outside { COMMAND_WORK } else { for_length }
     }
 
     /// How many of a batch's mutants take about a millisecond, and at least 1.

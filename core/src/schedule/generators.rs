@@ -15,6 +15,10 @@ const WORK_PER_DRY_BATCH: u64 = 4 * RUN_WORK;
 const FEWEST_MUTANTS: u64 = 8;
 /// A batch that needs a snapshot of its own is this many times as long as the making of that.
 const BATCH_PER_SNAPSHOT: u64 = 2;
+/// A few long mutants would take most of the time of quick runs, so only one batch in this many has them. The others'
+/// parts grow to twice the parent's size and this many bytes.
+const BATCHES_PER_LONG_ONE: u64 = 8;
+const SMALL_GROWTH_BYTES: u64 = 320;
 /// The shares that go by recent yield. Each generator's floor comes on top.
 const EARNED_SHARES: u128 = 1000;
 /// Keeps one lucky job from looking like a rate.
@@ -92,7 +96,10 @@ fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u6
     {
         (vary, work) = (contents, work.max(BATCH_PER_SNAPSHOT * stats.cost.of_snapshot()));
     }
+    let size = progress.corpus.entries[parent.0 as usize].size;
+    let is_short = stats.cost.is_quick && !seed.is_multiple_of(BATCHES_PER_LONG_ONE);
     let mut batch = Mutation {
+        longest: if is_short { (2 * size + SMALL_GROWTH_BYTES) as u32 } else { u32::MAX },
         mix: Some(campaign.mix()?.0),
         parent,
         donors: progress.tests().len() as u32,

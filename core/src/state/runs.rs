@@ -57,6 +57,7 @@ impl Batch {
             tokens: campaign.progress.tokens().get(..mutation.tokens as usize)?,
             vary: mutation.vary,
             unread: &mutation.unread,
+            longest: mutation.longest,
         };
         let random = &mut Random::new(mutation.seed, number.into());
         let Some(grammar) = &campaign.grammar else { return Some(mutator.mutate(parent, &sources, random)) };

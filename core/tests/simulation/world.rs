@@ -122,7 +122,7 @@ impl Worker<'_> {
             denied: Vec::new(),
             expected: None,
             // As dear as a fresh process, so that a few runs make many jobs.
-            effort: Effort { start_up_steps: 0, later_steps: 10_000, needs_fork: false },
+            effort: Effort { start_up_steps: 0, later_steps: 20_000, needs_fork: false },
         };
         (surveyed.into(), vec![test.clone()])
     }

@@ -56,7 +56,8 @@ fn on_descriptors(number: u64) -> Option<Handler> {
         292 => |it, [old, new, flags, ..]| require(old != new).and_then(|()| it.files.duplicate_onto(old, new, flags)),
         72 => |it, [descriptor, command, argument, ..]| it.files.control(descriptor, command as u32, argument),
         // fsync, fdatasync, fadvise64
-        74 | 75 | 221 => |it, [descriptor, ..]| it.files.ignore_hint(descriptor),
+        74 | 75 => |it, [descriptor, ..]| it.files.sync(descriptor),
+        221 => |it, [descriptor, ..]| it.files.advise(descriptor),
         77 => |it, [descriptor, length, ..]| it.files.truncate(descriptor, length),
         91 => |it, [descriptor, mode, ..]| it.files.change_mode(descriptor, mode),
         217 => |it, [descriptor, to, length, ..]| it.files.list(&mut it.memory, descriptor, bytes(to, length)),

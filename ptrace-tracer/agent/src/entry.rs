@@ -19,6 +19,8 @@ use crate::{
 const STACK_BYTES: usize = 128 << 10;
 /// The x87, SSE, AVX and AVX-512 registers.
 const VECTOR_PARTS: u32 = 0xe7;
+/// The kernel leaves the flags in `r11`. We leave these, and no pointer of ours.
+const USUAL_FLAGS: u32 = 0x246;
 
 const SIGTRAP: i32 = 5;
 const SIGSEGV: i32 = 11;
@@ -70,6 +72,7 @@ unsafe extern "C" fn spandrel_agent_start() {
         ".irp register, rdi, rsi, rdx, r10, r8, r9, rcx, rsp",
         "pop \\register",
         ".endr",
+        "mov r11d, {usual_flags}",
         "jmp rcx",
         "2:",
         "mov eax, {vector_parts}",
@@ -82,6 +85,7 @@ unsafe extern "C" fn spandrel_agent_start() {
         stack_bytes = const STACK_BYTES,
         vector_parts = const VECTOR_PARTS,
         vector_state = sym VECTOR_STATE,
+        usual_flags = const USUAL_FLAGS,
         on_call = sym on_call,
         start = sym start,
     )

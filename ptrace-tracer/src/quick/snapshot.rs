@@ -10,8 +10,8 @@ use std::{
 use libc::*;
 use nix::sys::resource::{Resource, getrlimit};
 use spandrel_agent::protocol::{
-    self, CODE, DATA, Facts, FileId, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, MAX_WRITABLE_BYTES, PROGRESS, RANDOM_BYTES,
-    REQUEST, Region, SHARED, SHARED_BYTES, START, Setup,
+    self, CODE, DATA, Facts, FileId, HOOK, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, MAX_WRITABLE_BYTES, PROGRESS,
+    RANDOM_BYTES, REQUEST, Region, SHARED, SHARED_BYTES, START, Setup,
 };
 
 use super::request::Request;
@@ -22,7 +22,7 @@ use crate::{
     },
     files::scratch::{SHOWN_ROOT, WORK},
     kernel::{
-        PAGE, Registers, Tid,
+        PAGE, Registers, SYSCALL, Tid,
         procfs::{self, Mapping},
     },
     launch::FILTER_FLAGS,
@@ -104,6 +104,12 @@ fn facts(target: &Target, world: &World) -> io::Result<Facts> {
     })
 }
 
+/// Most snapshots lie at a system call, past the instruction that a jump to the agent would replace.
+fn through_hook(tid: Tid, registers: Registers) -> Registers {
+    let is_at_call = tid.read(registers.rip, SYSCALL.len()) == SYSCALL;
+    if is_at_call { Registers { rcx: registers.rip + SYSCALL.len() as u64, rip: HOOK, ..registers } } else { registers }
+}
+
 /// Also returns the agent's ends of the two pipes.
 fn connect(tid: Tid) -> io::Result<(Channel, [u64; 2])> {
     tid.inject(SYS_close_range, &[0, u32::MAX.into(), 0, 0, 0, MARK.into()])?;
@@ -152,7 +158,7 @@ pub(super) fn start_agent(target: &Target, tid: Tid, world: &World) -> io::Resul
     let (mark, memory_cap) = (MARK.into(), caps::MEMORY_BYTES);
     request.record(&Setup { wake_pipe, done_pipe, mark, program_break, break_limit, memory_cap });
     let Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, eflags, rsp, rip, .. } =
-        registers;
+        through_hook(tid, registers);
     #[rustfmt::skip]
     request.record(&protocol::Registers {
         rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, rflags: eflags, rsp, rip,

@@ -76,7 +76,7 @@ impl Worker {
         let (donors, tokens) = (progress.donors(), progress.tokens());
         let request = Request {
             test,
-            sources: Sources { donors, tokens, vary, unread: &[] },
+            sources: Sources { donors, tokens, vary, unread: &[], longest: u32::MAX },
             mapping,
             solve: unit.symbolic,
             fuzz: unit.fuzz,

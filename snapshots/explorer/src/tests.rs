@@ -41,7 +41,13 @@ fn explore_with(change: impl FnOnce(&mut Request)) -> Exploration {
     let piece = Piece { part: Part::Stdin, offset: 0, length: INPUT.len() as u32 };
     let mut request = Request {
         test: &SystemTest { stdin: INPUT.into(), ..SystemTest::default() },
-        sources: Sources { donors: &[], tokens: &[], vary: Vary { stdin: true, ..Vary::default() }, unread: &[] },
+        sources: Sources {
+            donors: &[],
+            tokens: &[],
+            vary: Vary { stdin: true, ..Vary::default() },
+            unread: &[],
+            longest: u32::MAX,
+        },
         mapping: Mapping::Match(&[Parameter { location: Location::Memory(BUFFER), piece, encoding: Encoding::Bytes }]),
         solve: true,
         fuzz: false,

@@ -2,7 +2,7 @@
 
 use super::Files;
 use crate::{
-    linux::{Answer, EBADF, EINVAL, ENOTTY, Failure, NO_ROOM, UNSUPPORTED, load, number, require, syscall},
+    linux::{Answer, EBADF, EINVAL, ENOTTY, ESPIPE, Failure, NO_ROOM, UNSUPPORTED, load, number, require, syscall},
     memory::Memory,
 };
 
@@ -139,9 +139,16 @@ impl Files {
         self.descriptors.duplicate(old, new, flags & O_CLOEXEC != 0)
     }
 
-    /// For a call that does nothing to a file that is not a pipe.
-    pub(crate) fn ignore_hint(&mut self, descriptor: u64) -> Answer {
+    pub(crate) fn sync(&mut self, descriptor: u64) -> Answer {
         require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_))).map(|()| 0)
+    }
+
+    pub(crate) fn advise(&mut self, descriptor: u64) -> Answer {
+        if matches!(self.descriptors.get(descriptor)?.kind, Kind::Pipe(_)) {
+            Err(Failure::Errno(ESPIPE))
+        } else {
+            Ok(0)
+        }
     }
 
     /// `fcntl`.

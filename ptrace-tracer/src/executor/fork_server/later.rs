@@ -3,9 +3,10 @@
 //! They are a cache. A run from one is the same as from the entry point, but spares it the loading of a locale,
 //! the start of an interpreter or the compiling of a pattern.
 
-use std::{hash::BuildHasher, io, time::Duration};
+use std::{hash::BuildHasher, io, ops::Range, time::Duration};
 
 use rustc_hash::FxBuildHasher;
+use spandrel_agent::protocol::MAX_WRITABLE_BYTES;
 use spandrel_core::system_test::SystemTest;
 
 use super::{
@@ -16,7 +17,12 @@ use crate::{
     coverage::Traps,
     hash::HashMap,
     heap::{Layout, Sought},
-    kernel::{Registers, Tid, core_sharing::SharedCore, general_registers, procfs},
+    kernel::{
+        Registers, Tid,
+        core_sharing::SharedCore,
+        general_registers,
+        procfs::{self, PageMap},
+    },
     pause::{Hidden, Pause},
     purpose::{Purpose, RunSpec},
     quick::Patch,
@@ -219,7 +225,7 @@ impl Parking<'_> {
         if let Some(first_look) = prefix.first_look_at_size().filter(|&look| wanted.is_none_or(|call| look < call)) {
             let last_call = wanted.unwrap_or(usize::MAX);
             match (self.pause(last_call, size)?, self.pause(last_call, other_size)?) {
-                (Some(one), Some(other)) if are_alike(one.1.root(), other.1.root())? => {
+                (Some(one), Some(other)) if are_alike(one.1.root(), other.1.root()).unwrap_or(false) => {
                     (paused, reached) = (one, wanted)
                 }
                 _ => wanted = prefix.last_fork_point(first_look),
@@ -245,17 +251,29 @@ impl Parking<'_> {
 
 /// Whether two stopped processes have the same registers and memory, apart from the dead part of the stack.
 fn are_alike(one: Tid, other: Tid) -> io::Result<bool> {
-    const MAX_COMPARED_BYTES: u64 = 256 << 20;
     let words = |registers: Registers| (general_registers(&registers), registers.rip);
     let writable = |tid| -> io::Result<Vec<_>> {
         Ok(procfs::mappings(tid)?.into_iter().filter(|mapping| mapping.writable).map(|mapping| mapping.range).collect())
     };
     let (registers, ranges) = (one.registers()?, writable(one)?);
-    Ok(words(registers) == words(other.registers()?)
-        && ranges == writable(other)?
-        && ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= MAX_COMPARED_BYTES
-        && ranges.iter().all(|range| {
-            let start = if range.contains(&registers.rsp) { registers.rsp } else { range.start };
-            one.read(start, (range.end - start) as usize) == other.read(start, (range.end - start) as usize)
-        }))
+    if words(registers) != words(other.registers()?)
+        || ranges != writable(other)?
+        || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > MAX_WRITABLE_BYTES
+    {
+        return Ok(false);
+    }
+    let (pages, other_pages) = (PageMap::open(one)?, PageMap::open(other)?);
+    for range in ranges {
+        let entries = pages.entries(&range)?.zip(other_pages.entries(&range)?);
+        let are_used = Vec::from_iter(entries.map(|(one, other)| one.is_own() || other.is_own()));
+        let live = if range.contains(&registers.rsp) { registers.rsp } else { range.start };
+        let differs = |(pages, is_used): (Range<u64>, bool)| {
+            let (start, length) = (pages.start.max(live), pages.end.saturating_sub(pages.start.max(live)) as usize);
+            is_used && one.read(start, length) != other.read(start, length)
+        };
+        if procfs::page_runs(range.start, &are_used).any(differs) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -43,6 +43,8 @@ pub struct Sources<'a> {
     pub vary: Vary,
     /// Content that the parent's run never read.
     pub unread: &'a [Part],
+    /// No edit takes a part past this many bytes.
+    pub longest: u32,
 }
 
 #[derive(Clone, Copy)]

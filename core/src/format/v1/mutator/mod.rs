@@ -92,6 +92,7 @@ impl Mutator {
         let Some(bytes) = test.part_mut(part) else { return };
         let is_string = matches!(part, Part::Arg(_) | Part::Env(_));
         let limit = if is_string { MAX_GROWN_STRING_BYTES } else { MAX_GROWN_CONTENT_BYTES };
+        let limit = limit.min(material.sources.longest as usize);
         // One wrong byte often ends a parse, so short stacks are the rule; a longer part can take more.
         let doublings = (bytes.len() / 4 + 2).ilog2().min(5) as usize;
         let ceiling = 1 + random.below(doublings + 1);

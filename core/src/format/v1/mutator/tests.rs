@@ -41,8 +41,8 @@ fn descend(
         for seed in &donors {
             let (mut random, mut parent) = (Random::new(1, lineage), seed.clone());
             let sources = match lineage % 4 {
-                3 => Sources { donors: &[], tokens: &[], vary, unread: &[] },
-                _ => Sources { donors: &donors, tokens: &tokens, vary, unread: &[] },
+                3 => Sources { donors: &[], tokens: &[], vary, unread: &[], longest: u32::MAX },
+                _ => Sources { donors: &donors, tokens: &tokens, vary, unread: &[], longest: u32::MAX },
             };
             for _ in 0..generations {
                 let child = mutator.mutate(&parent, &sources, &mut random);
@@ -81,7 +81,7 @@ fn growth_is_bounded() {
     });
     let full = SystemTest { stdin: vec![b'7'; MAX_TEST_BYTES], ..SystemTest::default() };
     for stream in 0..8 {
-        let sources = Sources { donors: &[], tokens: &[], vary: EVERYTHING, unread: &[] };
+        let sources = Sources { donors: &[], tokens: &[], vary: EVERYTHING, unread: &[], longest: u32::MAX };
         assert!(Mutator::default().mutate(&full, &sources, &mut Random::new(1, stream)).size() <= MAX_TEST_BYTES);
     }
 }
@@ -140,4 +140,13 @@ fn a_mix_decides_the_operators_and_their_words() {
     assert!(changed > 30, "{changed}");
     let unknown = crate::events::Mix { operators: vec![(9999, 1)], ..default_mix() };
     assert_eq!(Mutator::new(&unknown).unwrap_err(), crate::format::UnknownOperator(9999));
+}
+
+#[test]
+fn a_part_grows_up_to_the_batchs_limit_and_no_further() {
+    let parent = SystemTest { stdin: "one two three".into(), ..SystemTest::default() };
+    let vary = Vary { stdin: true, ..Vary::default() };
+    let (sources, mutator) = (Sources { donors: &[], tokens: &[], vary, unread: &[], longest: 40 }, Mutator::default());
+    let lengths = (0..5000).map(|number| mutator.mutate(&parent, &sources, &mut Random::new(1, number)).stdin.len());
+    assert_eq!(lengths.max(), Some(40));
 }
