@@ -190,7 +190,10 @@ impl Tracer {
         };
         let mut trace = self.survey_executor.insert(survey_executor).execute(&mut self.target, spec(Traps::Flags))?;
         if trace.coverage.has_given_up || self.has_panicked(&trace)? || self.may_be_smashed(&trace) {
+            // It has met a signal, a second task or a panic, as no quick run may.
+            let effort = Effort { start_up_steps: 0, later_steps: trace.steps, needs_fork: true };
             trace = self.execute(spec(Traps::All))?;
+            return Ok(Survey { effort, ..self.describe(trace)? });
         }
         self.describe(trace)
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use spandrel_core::events::Event;
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::{Campaign, PastEnding, PastRun};
-use spandrel_core::system_test::FileKind;
+use spandrel_core::system_test::{FileKind, SystemTest};
 use spandrel_journal::{Access, Reader};
 
 use crate::support::{Ended, SPANDREL, Scene, fixture, number};
@@ -23,7 +23,7 @@ fn frozen(name: &str) -> PathBuf {
 }
 
 /// Of the whole input and the ending. The bytes that are hashed are frozen with the journals; the types are not.
-fn hash(PastRun { test, ending }: &PastRun) -> String {
+fn hash(test: &SystemTest, ending: Ending) -> String {
     let mut hasher = blake3::Hasher::new();
     let mut field = |name: &str, bytes: &[u8]| {
         hasher.update(format!("{name} {}\n", bytes.len()).as_bytes()).update(bytes);
@@ -44,9 +44,7 @@ fn hash(PastRun { test, ending }: &PastRun) -> String {
         }
     }
     field("request", &test.request);
-    // Only runs that were made since are counted and not listed, and those are not compared.
-    let PastEnding::Known(ending) = ending else { return String::new() };
-    match *ending {
+    match ending {
         Ending::Exited { code } => field("exited", &[code]),
         Ending::Signalled { signal } => field("signalled", &[signal]),
         Ending::TimedOut => field("timed out", b""),
@@ -58,14 +56,20 @@ fn hash(PastRun { test, ending }: &PastRun) -> String {
     hasher.finalize().to_hex()[..HASH_DIGITS].into()
 }
 
-fn hashes_of_runs(folder: &Path) -> Vec<String> {
+/// For each run, a hash for each ending that the journal allows. A released journal allows one.
+fn hashes_of_runs(folder: &Path) -> Vec<Vec<String>> {
     let mut reader = Reader::open(&folder.join("journal/0"), Access::Read).unwrap();
     let (mut campaign, mut hashes) = (Campaign::default(), Vec::new());
     while let Some(record) = reader.next().unwrap() {
         let event = Event::decode(record.kind, record.payload).unwrap();
         for index in 0..event.run_count() {
             let run = campaign.past_run(&event, index);
-            hashes.push(hash(&run.unwrap_or_else(|| panic!("run {} cannot be made again", hashes.len() + 1))));
+            let PastRun { test, ending } =
+                run.unwrap_or_else(|| panic!("run {} cannot be made again", hashes.len() + 1));
+            hashes.push(match ending {
+                PastEnding::Known(ending) => vec![hash(&test, ending)],
+                PastEnding::Among { runs, .. } => runs.endings.iter().map(|&(ending, _)| hash(&test, ending)).collect(),
+            });
         }
         campaign.apply(&event).unwrap();
     }
@@ -99,7 +103,7 @@ impl Thawed {
         let then = fs::read_to_string(then).unwrap();
         assert_ne!(then, "");
         for (index, then) in then.lines().enumerate() {
-            assert_eq!(now.get(index).map(String::as_str), Some(then), "run {} of {model}", index + 1);
+            assert!(now[index].iter().any(|now| now == then), "run {} of {model}", index + 1);
         }
         now.len()
     }

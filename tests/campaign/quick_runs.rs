@@ -1,6 +1,6 @@
 //! Most mutants need no process of their own, and each can still be accounted for.
 
-use crate::support::{Scene, fixture, number};
+use crate::support::{Ended, Scene, fixture, number};
 
 #[test]
 fn status_gives_their_share_and_the_reasons_for_the_rest() {
@@ -31,16 +31,36 @@ fn a_program_with_threads_is_forked_and_status_says_why() {
     assert!(quick["forked"].as_object().unwrap().keys().any(|reason| reason.contains("thread")), "{quick}");
 }
 
-/// The one byte that does harm takes no branch, and too few mutants have it for a sample with guard pages to meet it.
+/// A campaign of mutants alone on a program whose `main` is `body`. One first byte in 256 makes `rare` 1, with no branch.
+fn mutate(body: &str, flags: &str, options: &str) -> (Scene, Ended) {
+    let scene = Scene::new();
+    let rare = "volatile int index = (getchar() * 7 + 3) & 255, rare = (index + 1) >> 8;";
+    scene.write("rare.c", format!("#include <stdio.h>\n#include <stdlib.h>\nint main(void) {{ {rare} {body} }}"));
+    scene.write("seeds/one", "a");
+    scene.shell(&format!("cc -O1 {flags} rare.c -o rare")).exits(0);
+    let limits = "-j 1 -s 1 -t 10s --unit none --until-alarm -E 2000000";
+    let ended = scene.spandrel(&format!("run -o out {limits} {options} -i seeds -- ./rare"));
+    (scene, ended.exits(1))
+}
+
 #[test]
 fn a_rare_write_past_a_block_is_caught_by_its_canary() {
-    let scene = Scene::new();
-    let source = "#include <stdio.h>\n#include <stdlib.h>\n\
-        int main(void) { volatile char *table = malloc(255); table[(getchar() * 7 + 3) & 255] = 1; }";
-    scene.write("rare.c", source);
-    scene.write("seeds/one", "a");
-    scene.shell("cc -O1 rare.c -o rare").exits(0);
-    let command = "run -o out -j 1 -s 1 -t 10s --unit none --until-alarm -E 2000000 -i seeds -- ./rare";
-    scene.spandrel(command).exits(1).says("heap");
-    assert!(scene.log("out", "check").iter().any(|check| number(&check["quick_runs"]) > 0));
+    let (scene, ended) = mutate("((volatile char *)malloc(255))[index] = 1;", "", "");
+    ended.says("heap");
+    let caught = scene.log("out", "check").into_iter().find(|check| check["failure"].is_string()).unwrap();
+    assert!(number(&caught["quick_runs"]) > 0, "{caught}");
+}
+
+#[test]
+fn a_failure_that_takes_no_branch_and_raises_no_signal_is_not_uneventful() {
+    mutate("return 3 * rare;", "", "--fail-on status=3").1.says("status=3 in");
+    mutate("fprintf(stderr, \"BUG%d\", rare);", "", "--fail-on stderr=BUG1").1.says("stderr=BUG1 in");
+    mutate("static void *volatile kept[2]; kept[rare] = malloc(1); kept[1] = 0;", "", "--leaks").1.says("leak in");
+}
+
+#[test]
+fn a_sanitizer_that_recovers_is_heard_in_every_mutant() {
+    let (scene, ended) = mutate("volatile int sum = 2147483647 + rare;", "-fsanitize=undefined", "");
+    ended.says("overflow");
+    assert_eq!(scene.status("out")["quick"]["runs"], 0);
 }

@@ -47,4 +47,15 @@ fn a_value_that_the_solver_copies_into_a_test_is_not_shared() {
     scene.shell(&format!("{SET}; $SPANDREL run -o out {options} -i seeds -- ./p")).exits(1);
     scene.shell("grep madeup4242 out/alarms/*/stdin").exits(0);
     assert_hidden(&scene, "");
+    scene.shell("rm -r suite; TOKEN=another-one $SPANDREL resume out -E 600 --env TOKEN").exits(1);
+    assert_hidden(&scene, "");
+}
+
+#[test]
+fn a_long_value_that_a_report_cuts_short_is_hidden_too() {
+    let scene = scene("fprintf(stderr, \"BUG %s\\n\", token);");
+    let options = "-j 1 -E 500 --system none --unit none --fail-on stderr=BUG --env TOKEN";
+    scene.shell(&format!("{SET}$(seq -s- 2000); $SPANDREL run -o out {options} -i seeds -- ./p")).exits(1);
+    assert_hidden(&scene, "");
+    scene.shell("grep -F 'BUG ${TOKEN}' out/alarms/*/report.txt; ! grep -e -30-31- out/alarms/*/report.txt").exits(0);
 }

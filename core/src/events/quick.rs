@@ -3,7 +3,6 @@
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
-use crate::format::run_digest;
 use crate::outcome::Ending;
 
 /// Runs of consecutive mutants that found nothing.
@@ -16,15 +15,6 @@ pub struct Uneventful {
 }
 
 impl Uneventful {
-    /// `number` is the mutant's in its batch.
-    pub fn add(&mut self, number: u32, ending: Ending) {
-        self.digest = self.digest.wrapping_add(run_digest(number, ending));
-        match self.endings.iter_mut().find(|(known, _)| *known == ending) {
-            Some((_, count)) => *count += 1,
-            None => self.endings.push((ending, 1)),
-        }
-    }
-
     pub fn count(&self) -> usize {
         self.endings.iter().map(|(_, count)| *count as usize).sum()
     }

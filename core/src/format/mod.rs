@@ -19,7 +19,6 @@ use rkyv::util::AlignedVec;
 
 pub use operators::{Operator, UnknownOperator};
 pub use v1::paths::options_text;
-pub(crate) use v2::run_digest;
 
 use crate::events::{Arrived, Event};
 use crate::paths::Record;

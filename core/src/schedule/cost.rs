@@ -18,6 +18,8 @@ const LONG_MUTANT_WORK: u64 = 900;
 const SPAWN_WORK: u64 = 4 * RUN_WORK;
 /// A fresh process, and its stack.
 const FAILURE_WORK: u64 = 3 * RUN_WORK;
+/// To fill the output or a file, or to start all the processes that are allowed.
+const CAPPED_WORK: u64 = 200 * RUN_WORK;
 /// A snapshot of its own takes a test this many start-ups.
 const START_UPS_PER_SNAPSHOT: u64 = 4;
 
@@ -66,7 +68,8 @@ pub(super) fn extra_work(campaign: &Campaign, ending: Ending) -> u64 {
     match ending {
         Ending::Exited { .. } => 0,
         Ending::Signalled { .. } | Ending::Capped(Limit::Memory) => FAILURE_WORK,
-        Ending::TimedOut | Ending::Capped(_) => timeout_ms(campaign).saturating_mul(WORK_PER_MS),
+        Ending::Capped(_) => CAPPED_WORK,
+        Ending::TimedOut => timeout_ms(campaign).saturating_mul(WORK_PER_MS),
     }
 }
 

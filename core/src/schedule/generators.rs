@@ -13,6 +13,10 @@ const SHORTEST_BATCH: u64 = 64 * RUN_WORK;
 const LONGEST_BATCH: u64 = 16_384 * RUN_WORK;
 const WORK_PER_DRY_BATCH: u64 = 4 * RUN_WORK;
 const FEWEST_MUTANTS: u64 = 8;
+/// A batch has at most this many mutants, and one more for each so many runs before it. So a campaign of few runs has
+/// room for its other jobs.
+const FIRST_MUTANTS: u64 = 64;
+const RUNS_PER_MUTANT: u64 = 8;
 /// A batch that needs a snapshot of its own is this many times as long as the making of that.
 const BATCH_PER_SNAPSHOT: u64 = 2;
 /// A few long mutants would take most of the time of quick runs, so only one batch in this many has them. The others'
@@ -110,7 +114,8 @@ fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u6
         next: 0,
         end: 0,
     };
-    batch.end = (work / scheduler.mutant_work(campaign, &batch)).clamp(FEWEST_MUTANTS, u32::MAX.into()) as u32;
+    let most = (FIRST_MUTANTS + progress.counts().runs / RUNS_PER_MUTANT).min(u32::MAX.into());
+    batch.end = (work / scheduler.mutant_work(campaign, &batch)).clamp(FEWEST_MUTANTS, most) as u32;
     Some(Job::Mutate(batch))
 }
 

@@ -137,6 +137,8 @@ impl Campaign {
         };
         let is_sample = !matches!(check, Check::Kept { .. });
         progress.checks.with_canaries += checked.uneventful.count() as u64;
+        let timeouts = checked.uneventful.endings.iter().filter(|(ending, _)| *ending == Ending::TimedOut);
+        progress.counts.dropped.add("checked run: timed out", timeouts.map(|(_, runs)| u64::from(*runs)).sum());
         self.quick_runs.merge(&checked.quick);
         if check.runs_left() == 0 {
             progress.jobs.open.remove(&checked.job);

@@ -36,6 +36,7 @@ use crate::format::UnknownOperator;
 use crate::format::v1::grammar::{Grammar, GrammarError};
 use crate::format::v1::{limits, mutator::Mutator};
 use crate::strikes::Strikes;
+use crate::system_test::Variable;
 
 /// An event that cannot follow the ones before it. No journal that Spandrel wrote holds one.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,6 +64,8 @@ pub enum Effect {
 pub struct Campaign {
     created: Created,
     environment: Environment,
+    /// Of `--env NAME`, in any stretch.
+    values_passed_on: Vec<Variable>,
     build: Mapped,
     stretch: Started,
     /// The stretch's, parsed.
@@ -92,6 +95,10 @@ impl Campaign {
             Event::Environment(environment) => {
                 self.change_environment(environment);
                 self.note_new_environment();
+                let passed_on = environment.variables.iter().filter(|one| environment.passed_on.contains(&one.name));
+                self.values_passed_on.extend(passed_on.cloned());
+                self.values_passed_on.sort();
+                self.values_passed_on.dedup();
             }
             Event::Started(started) => {
                 self.change_generator(&started.policy.system)?;
@@ -204,6 +211,10 @@ impl Campaign {
 
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    pub fn values_passed_on(&self) -> &[Variable] {
+        &self.values_passed_on
     }
 
     pub fn build(&self) -> &Mapped {

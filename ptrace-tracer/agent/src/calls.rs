@@ -99,7 +99,7 @@ fn on_memory(number: u64) -> Option<Handler> {
         9 => Process::map,
         10 => |it, [address, length, protection, ..]| it.memory.protect(address, length, protection),
         11 => |it, [address, length, ..]| it.memory.unmap(address, length),
-        12 => |it, [wanted, ..]| it.memory.mappings.move_break(wanted),
+        12 => |it, [wanted, ..]| it.memory.move_break(wanted),
         25 => |it, [address, length, new_length, flags, ..]| it.memory.remap(address, length, new_length, flags),
         28 => |it, [address, length, advice, ..]| it.memory.advise(address, length, advice),
         _ => return None,

@@ -161,19 +161,22 @@ impl QuickProcess {
 
     /// Until the agent hands the turn back.
     fn wait(&mut self, limit: Duration) -> io::Result<()> {
-        let mut watched: Option<(Vec<u8>, Duration, Instant)> = None;
+        let mut watched: Option<(u64, Duration, Instant)> = None;
         loop {
             if poll(&mut [PollFd::new(self.channel.done.as_fd(), PollFlags::POLLIN)], WATCH_INTERVAL_MS) == Ok(1) {
                 return self.channel.done.read_exact(&mut [0]);
             }
-            let (serial, used) = (self.read(PROGRESS, 8)?, procfs::processor_time(self.id()).ok_or_else(damaged)?);
-            match &watched {
-                Some((same, used_before, since)) if *same == serial => {
-                    let spent = used.saturating_sub(*used_before);
+            let serial = word(&self.read(PROGRESS, 8)?, 0);
+            let used = procfs::processor_time(self.id()).ok_or_else(damaged)?;
+            match watched {
+                // Otherwise a program that keeps writing there would never be overdue.
+                Some((earlier, ..)) if !(earlier..self.next_serial).contains(&serial) => return Err(damaged()),
+                Some((same, used_before, since)) if same == serial => {
+                    let spent = used.saturating_sub(used_before);
                     if spent > limit + GRACE || since.elapsed() > limit + WALL_GRACE {
                         return Err(io::ErrorKind::TimedOut.into());
                     } else if spent >= limit && self.id().is_ours() {
-                        self.channel.shared.write_all_at(&serial, OVERDUE)?;
+                        self.channel.shared.write_all_at(&serial.to_le_bytes(), OVERDUE)?;
                         self.id().signal(OVERDUE_SIGNAL);
                     }
                 }

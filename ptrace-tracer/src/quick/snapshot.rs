@@ -147,8 +147,7 @@ pub(super) fn start_agent(target: &Target, tid: Tid, world: &World) -> io::Resul
     }
     let (gaps, program_break) = (gaps(tid, &mappings)?, tid.inject(SYS_brk, &[0])?);
     let above_break = mappings.iter().map(|mapping| mapping.range.start).find(|&start| start >= program_break);
-    let has_room = above_break.is_none_or(|start| start - program_break > caps::MEMORY_BYTES);
-    let break_limit = program_break + if has_room { caps::MEMORY_BYTES } else { 0 };
+    let break_limit = above_break.map_or(u64::MAX, |start| start - PAGE);
 
     map_private(tid, CODE, PROT_READ | PROT_EXEC)?;
     map_private(tid, DATA, READ_WRITE)?;

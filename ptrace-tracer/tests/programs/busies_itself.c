@@ -31,6 +31,16 @@ static long map_and_sum(int descriptor) {
     return bytes[0]++ + bytes[4095]++;
 }
 
+/* The start-up has filled the top of the heap, so the break can go below the snapshot's. */
+static char *top;
+
+static long move_break(int pages) {
+    if (block || sbrk(0) + pages * 4096 < (void *)top - 16 * 4096)
+        return 0;
+    char *end = (char *)sbrk(pages * 4096) + pages * 4096;
+    return end - top + end[-1]++;
+}
+
 static long obey(int order, int choice, int *descriptor) {
     static const int ways[] = {O_RDONLY, O_RDWR | O_CREAT, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_APPEND};
     const char *name = names[choice % 4];
@@ -46,17 +56,19 @@ static long obey(int order, int choice, int *descriptor) {
     case 7: return unlink(name);
     case 8: return rename(name, names[choice / 4]);
     case 9: return ftruncate(*descriptor, choice);
-    case 10: return *descriptor = dup(*descriptor);
+    case 10: return choice < 4 ? *descriptor = dup(*descriptor) : move_break(choice - 10);
     case 11: return resize(1 + (100 << choice));
     case 12: return map_and_sum(choice % 2 ? *descriptor : -1);
     case 13: return getrandom(bytes, choice % 8, 0) + bytes[0];
-    case 14: return time(NULL) + getpid() + umask(choice);
+    case 14: return choice < 2 ? write(1, top, 1 << 24) : time(NULL) + getpid() + umask(choice);
     default: return pread(0, bytes, 1, choice) + bytes[0];
     }
 }
 
 int main(int count, char **arguments) {
     int descriptor = -1, turns = 0;
+    setvbuf(stdin, NULL, _IONBF, 0);
+    top = (char *)memset(sbrk(20 * 4096), 7, 20 * 4096) + 20 * 4096;
     fprintf(stderr, "%s:", arguments[count - 1]);
     for (int byte; (byte = getchar()) != EOF; turns++) {
         errno = 0;

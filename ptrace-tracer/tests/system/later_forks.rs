@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, fs};
 
+use spandrel_context::Part;
 use spandrel_core::{
     random::Random,
     system_test::{SystemTest, Variable},
 };
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
-use crate::support::{LIMIT, Program, with_args};
+use crate::support::{LIMIT, Program, file, with_args};
 
 const PATIENCE_RUNS: usize = 100_000;
 
@@ -102,4 +103,15 @@ fn an_installed_program_covers_the_same_from_wherever_it_starts() {
         unseen.len() as u64 <= crowded && unseen.iter().all(|edge| !edge.is_block() && edge.bucket == 0),
         "{unseen:?}"
     );
+}
+
+#[test]
+fn every_survey_tells_of_a_file_that_is_read_before_stdin() {
+    let mut tracer = Tracer::start(&Setup { program: "/usr/bin/sed".into(), ..Setup::default() }).unwrap();
+    for run in 0..300 {
+        let (stdin, files) = (run.to_string().into(), vec![file("script", b"s/1/2/")]);
+        let test = SystemTest { stdin, files, ..with_args(&["-f", "script"]) };
+        let read = tracer.survey(&test, LIMIT).unwrap().read;
+        assert!(read.contains(&Part::File(0)) && read.contains(&Part::Stdin), "survey {run}: {read:?}");
+    }
 }

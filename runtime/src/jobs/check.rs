@@ -1,6 +1,6 @@
 //! Running tests under a checker, to catch errors that raise no signal.
 
-use std::mem::take;
+use std::mem::{replace, take};
 
 use anyhow::{Context, Result};
 use spandrel_core::alarm::{Checker, Symptom};
@@ -13,7 +13,7 @@ use spandrel_ptrace_tracer::Screening;
 
 use super::mutate::count_verdict;
 use super::pace::Pace;
-use super::{Budget, Worker, is_passed_over};
+use super::{Budget, Worker, is_passed_over, ran_to_its_end};
 use crate::program::{Screener, checked_limit};
 
 /// A check with canaries keeps to its work, so each run with guards takes the place of this much of it.
@@ -58,12 +58,23 @@ impl Worker {
             };
             let number = rest.next().expect("it is not empty");
             let mut skipped = self.scheduler.mutants_displaced(&self.campaign, mutants, ending);
+            // A run that was cut off may end otherwise in a replay, so it shares its digest with no other.
+            let is_cut_off = !ran_to_its_end(ending);
+            if is_cut_off && checked.uneventful.count() > 0 {
+                self.report(replace(&mut checked, Checked { job: budget.job, ..Checked::default() }))?;
+            }
             // The use of a pointer from a freed block, which holds a pattern, is a crash.
-            match damaged.or(matches!(ending, Ending::Signalled { .. }).then_some(Guard::After)) {
+            let has_crashed = matches!(ending, Ending::Signalled { .. });
+            match damaged.or(has_crashed.then_some(Guard::After)) {
                 None => checked.uneventful.add(number, ending),
                 Some(guard) => {
-                    let (run, symptom) = self.examine(&test, Checker::Heap(guard), budget)?;
+                    let (run, mut symptom) = self.examine(&test, Checker::Heap(guard), budget)?;
                     checked.runs.push(run);
+                    // If a shortening has taken its place in the batch, this mutant has never had an ordinary run.
+                    if has_crashed && symptom.is_none() {
+                        let run = self.tracer.run(&test, budget.timeout)?;
+                        symptom = self.symptom(&test, &run, budget.timeout)?;
+                    }
                     checked.caught =
                         symptom.filter(|symptom| self.is_news(&test, symptom)).map(|symptom| (test, symptom));
                     skipped = skipped.saturating_add(per_ms.saturating_mul(GUARDED_RUN_MS));
@@ -71,9 +82,8 @@ impl Worker {
             }
             skipped = skipped.min(rest.end - rest.start);
             (rest.end, checked.skipped) = (rest.end - skipped, checked.skipped + skipped);
-            if !checked.runs.is_empty() || pace.is_report_due(self.reported) {
-                self.report(take(&mut checked))?;
-                checked.job = budget.job;
+            if is_cut_off || !checked.runs.is_empty() || pace.is_report_due(self.reported) {
+                self.report(replace(&mut checked, Checked { job: budget.job, ..Checked::default() }))?;
             }
         }
         if checked.uneventful.count() == 0 { Ok(()) } else { self.report(checked) }

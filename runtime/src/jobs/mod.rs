@@ -147,9 +147,9 @@ impl Worker {
         }
         let mut event = event.into();
         if let Event::Triaged(triaged) = &mut event {
-            Secrets::of(self.campaign.environment()).hide_in_alarm(triaged);
+            Secrets::of(&self.campaign).hide_in_alarm(triaged);
         } else if let Event::Denied(denied) = &mut event {
-            Secrets::of(self.campaign.environment()).hide_in_texts(&mut denied.operations);
+            Secrets::of(&self.campaign).hide_in_texts(&mut denied.operations);
         }
         self.link.channel.send(event.kind(), &event.encode());
         self.reported = Instant::now();

@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use anyhow::{Context, Result};
+use spandrel_core::alarm::Symptom;
 use spandrel_core::events::{ForkReason, Mutated, Mutation, OutsideCommand, QuickRuns, SystemGenerator, Trimming};
 use spandrel_core::outcome::Ending;
 use spandrel_core::random::Random;
@@ -138,7 +139,8 @@ impl Worker {
 
     fn is_new_failure(&mut self, test: &SystemTest, run: &Run, budget: Budget) -> Result<bool> {
         let symptom = if ran_to_its_end(run.ending) { self.symptom(test, run, budget.timeout)? } else { None };
-        Ok(symptom.is_some_and(|symptom| schedule::is_news(&self.campaign, test, &symptom)))
+        let is_unreported = |symptom: &Symptom| !self.own_symptoms.contains(&symptom.id);
+        Ok(symptom.filter(is_unreported).is_some_and(|symptom| schedule::is_news(&self.campaign, test, &symptom)))
     }
 }
 

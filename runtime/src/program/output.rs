@@ -34,7 +34,7 @@ pub(crate) struct OutputFilter {
 impl OutputFilter {
     pub(crate) fn of(campaign: &Campaign) -> Self {
         let program = &campaign.created().program;
-        Self { program: program.clone(), name: program.clone(), secrets: Secrets::of(campaign.environment()) }
+        Self { program: program.clone(), name: program.clone(), secrets: Secrets::of(campaign) }
     }
 
     pub(crate) fn apply(&self, bytes: Vec<u8>) -> Vec<u8> {

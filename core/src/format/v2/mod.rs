@@ -7,5 +7,4 @@ mod quick;
 mod results;
 mod setup;
 
-pub(crate) use quick::run_digest;
 pub(super) use {alarms::*, jobs::*, results::*, setup::*};

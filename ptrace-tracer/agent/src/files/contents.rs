@@ -1,7 +1,7 @@
 //! A file in memory.
 
 use crate::{
-    linux::{Failure, NO_ROOM, address_of_mut, copy, zero},
+    linux::{Failure, NO_ROOM, PAGE, address_of_mut, copy, load, page_start, require, zero},
     protocol::FileId,
     reader::Bytes,
 };
@@ -31,14 +31,17 @@ pub(super) struct File {
     pub data: Bytes,
     /// Otherwise only its length is true.
     pub is_kept: bool,
+    /// The mapping is a copy, which a change would not reach.
+    pub is_mapped: bool,
 }
 
 impl File {
     pub(super) fn new(id: FileId, mode: u64, links: u64, data: Bytes) -> Self {
-        Self { id, mode, links, data, is_kept: true }
+        Self { id, mode, links, data, is_kept: true, is_mapped: false }
     }
 
     pub(super) fn resize(&mut self, buffer: u64, length: u64, cap: u64) -> Result<(), Failure> {
+        require(!self.is_mapped)?;
         if length >= if self.is_kept { cap.min(BUFFER_BYTES as u64) } else { cap } {
             return Err(NO_ROOM);
         }
@@ -57,6 +60,11 @@ impl File {
         self.resize(buffer, self.data.length.max(position.saturating_add(bytes.length)), cap)?;
         if self.is_kept {
             copy(buffer + position, bytes.address, bytes.length);
+        } else {
+            // A buffer that the kernel could not read must fault.
+            for page in (page_start(bytes.address)..bytes.address + bytes.length).step_by(PAGE as usize) {
+                load(page);
+            }
         }
         Ok(())
     }

@@ -73,13 +73,17 @@ impl Descriptors {
         Ok(&mut self.opened[usize::from(opened) - 1])
     }
 
-    pub(super) fn lowest_free(&self, from: u64) -> Result<usize, Failure> {
+    fn lowest_free(&self, from: u64) -> Result<usize, Failure> {
         (from as u32 as usize..MAX_DESCRIPTORS).find(|&index| self.table[index].opened == 0).ok_or(NO_ROOM)
     }
 
+    /// The next descriptor, and its place among those opened.
+    pub(super) fn free_places(&self) -> Result<(usize, usize), Failure> {
+        Ok((self.lowest_free(0)?, self.opened.iter().position(|opened| opened.descriptors == 0).ok_or(NO_ROOM)?))
+    }
+
     pub(super) fn open(&mut self, kind: Kind, flags: u64) -> Answer {
-        let descriptor = self.lowest_free(0)?;
-        let index = self.opened.iter().position(|opened| opened.descriptors == 0).ok_or(NO_ROOM)?;
+        let (descriptor, index) = self.free_places()?;
         let large = if matches!(kind, Kind::Pipe(_)) { 0 } else { O_LARGEFILE };
         let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECTORY | O_NOFOLLOW) | large;
         self.opened[index] = Opened { kind, flags: shown, position: 0, descriptors: 1 };

@@ -92,7 +92,7 @@ impl Files {
         let (flags, place) = (u64::from(flags as u32), locate(&self.folder, from, path)?);
         let writes = flags & O_ACCMODE != 0;
         require(flags & !KNOWN_FLAGS == 0 && flags & O_ACCMODE != O_ACCMODE && (writes || flags & O_TRUNC == 0))?;
-        self.descriptors.lowest_free(0)?;
+        self.descriptors.free_places()?;
         self.creations += u32::from(flags & O_CREAT != 0);
         require(self.creations < MAX_CREATIONS && (flags & O_DIRECTORY == 0 || !writes && flags & O_CREAT == 0))?;
         if matches!(place, Place::Stdin) {
@@ -108,6 +108,7 @@ impl Files {
             Ok(Found::Memory(file)) => {
                 require(self.files[file].mode & 0o600 == 0o600)?;
                 if flags & O_TRUNC != 0 {
+                    require(!self.files[file].is_mapped)?;
                     self.files[file].data.length = 0;
                 }
                 Kind::Memory(file)

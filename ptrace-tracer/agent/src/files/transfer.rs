@@ -108,6 +108,7 @@ impl Files {
         match opened.kind {
             Kind::Memory(file) => {
                 let bytes = self.files[file].bytes_at(offset, page_end(length))?;
+                self.files[file].is_mapped = true;
                 memory.map(length, protection, |address| {
                     copy(address, bytes.address, bytes.length);
                     bytes.length

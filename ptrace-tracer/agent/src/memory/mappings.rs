@@ -8,8 +8,8 @@ use core::ops::Range;
 use super::pages::clear_page;
 use crate::{
     linux::{
-        Answer, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, NO_ROOM, PAGE, READ_WRITE, give_up, number, overlap,
-        page_end, protect, syscall,
+        Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, NO_ROOM, PAGE, READ_WRITE, give_up, number, overlap, page_end,
+        protect, syscall,
     },
     list::List,
     protocol::{MAX_GAPS, Region, Setup},
@@ -72,26 +72,31 @@ impl Mappings {
 
     fn check_room(&self, more: u64) -> Result<(), Failure> {
         let mapped: u64 = self.mappings.iter().map(|mapping| mapping.end - mapping.start).sum();
-        let total = more.saturating_add(mapped + (self.program_break - self.first_break));
+        let total = more.saturating_add(mapped + self.program_break.saturating_sub(self.first_break));
         if total < self.cap { Ok(()) } else { Err(NO_ROOM) }
     }
 
-    /// The break never goes below the snapshot's, which an allocator takes in its stride.
-    pub(crate) fn move_break(&mut self, wanted: u64) -> Answer {
-        if wanted >= self.first_break {
-            let (old, new) = (page_end(self.program_break), page_end(wanted));
-            if new > old {
-                self.check_room(new - old)?;
-                if wanted > self.break_limit {
-                    return Ok(self.program_break);
-                }
-                provide(old..new)?;
-            } else {
-                take_back(Mapping { start: new, end: old, is_plain: true });
-            }
-            self.program_break = wanted;
+    pub(super) fn program_break(&self) -> u64 {
+        self.program_break
+    }
+
+    /// The end of the snapshot's pages that lie below such a break.
+    pub(super) fn snapshot_end(&self, program_break: u64) -> u64 {
+        page_end(program_break.min(self.first_break))
+    }
+
+    /// Sees only to the pages above the snapshot's.
+    pub(super) fn move_break(&mut self, wanted: u64) -> Result<(), Failure> {
+        let [old, new] = [self.program_break, wanted].map(|end| page_end(end.max(self.first_break)));
+        if new <= old {
+            take_back(Mapping { start: new, end: old, is_plain: true });
+        } else if wanted > self.break_limit {
+            return Err(NO_ROOM);
+        } else {
+            self.check_room(new - old).and_then(|()| provide(old..new))?;
         }
-        Ok(self.program_break)
+        self.program_break = wanted;
+        Ok(())
     }
 
     fn first_in(&self, range: &Range<u64>) -> Option<usize> {

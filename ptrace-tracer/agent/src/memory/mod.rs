@@ -62,6 +62,20 @@ impl Memory {
         Ok(0)
     }
 
+    pub(crate) fn move_break(&mut self, wanted: u64) -> Answer {
+        let present = self.mappings.program_break();
+        let [old, new] = [present, wanted].map(|end| self.mappings.snapshot_end(end));
+        if new < old {
+            if !self.pages.holds(&(new..old)) {
+                return Ok(present);
+            }
+            self.pages.unmap(new..old)?;
+        } else if new > old {
+            self.pages.map_zeros(old..new)?;
+        }
+        self.mappings.move_break(wanted).map(|()| wanted)
+    }
+
     pub(crate) fn unmap(&mut self, address: u64, length: u64) -> Answer {
         let range = whole_pages(address, length)?;
         if !self.mappings.unmap(range.clone())? {

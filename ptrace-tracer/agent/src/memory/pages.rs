@@ -219,6 +219,18 @@ impl Pages {
         Ok(())
     }
 
+    /// For the low end of what this run has unmapped there.
+    pub(super) fn map_zeros(&mut self, range: Range<u64>) -> Result<(), Decline> {
+        while let Some(index) = self.unmapped.iter().position(|&(start, end)| overlap(&(start..end), &range)) {
+            self.unmapped[index].0 = range.end;
+            if self.unmapped[index].1 <= range.end {
+                self.unmapped.swap_remove(index);
+            }
+        }
+        self.map_again(range.clone());
+        self.open(range.clone()).map(|_| zero(range))
+    }
+
     fn map_again(&mut self, range: Range<u64>) {
         for &(Region { start, end, protection }, first) in &self.regions[self.regions_in(&range)] {
             let (mut address, end) = (range.start.max(start), range.end.min(end));

@@ -153,7 +153,13 @@ impl LaterPoints {
             self.demands.clear();
         }
         for hidden in [Hidden::Everything, Hidden::StdinAndFiles, Hidden::Stdin] {
-            if Some(hidden) <= used || hidden == Hidden::StdinAndFiles && spec.test.files.is_empty() {
+            let is_unfit = match hidden {
+                Hidden::Everything => false,
+                Hidden::StdinAndFiles => spec.test.files.is_empty(),
+                // A survey must see which files are read.
+                Hidden::Stdin => !spec.test.files.is_empty() && spec.purpose.observes(),
+            };
+            if Some(hidden) <= used || is_unfit {
                 continue;
             }
             let fingerprint = fingerprint(target, spec, hidden);

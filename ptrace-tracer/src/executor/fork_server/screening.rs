@@ -116,6 +116,10 @@ fn screen_from(
         (runs[sampled].keeps_stdout, runs[sampled].keeps_stderr) = (true, true);
     }
     let ends = point.screen.run(target, sites, runs, spec.timeout);
+    // What has too much output to be checked is not believed.
+    if is_recheck_due && matches!(ends.get(sampled), Some(QuickEnd::Declined(ForkReason::NoRoom))) {
+        return Ok(vec![Screened::NeedsFork(ForkReason::NoRoom); ends.len()]);
+    }
     let mut rechecked = None;
     if let Some(QuickEnd::Exited { code, stdout, stderr }) = ends.get(sampled).filter(|_| is_recheck_due) {
         let (began, quick) = (Instant::now(), (Ending::Exited { code: *code }, false, stdout.clone(), stderr.clone()));

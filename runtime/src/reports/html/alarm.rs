@@ -36,7 +36,7 @@ pub(super) fn cards<'a>(account: &'a Account, sources: &mut Sources) -> Vec<Alar
         let told = (index < MAX_STORIES && hidden.is_none())
             .then(|| story::tell(&account.folder, raised.campaign, raised.alarm));
         let steps = told.transpose().unwrap_or_else(|error| Some(vec![vec![error.to_string()]])).unwrap_or_default();
-        let secrets = Secrets::of(raised.campaign.environment());
+        let secrets = Secrets::of(raised.campaign);
         let shown = |line: &String| markup_text(secrets.hide(line.as_bytes().to_vec()));
         let step = |step: &story::Step| Some((shown(step.first()?), step[1..].iter().map(shown).collect()));
         AlarmCard {
