@@ -41,6 +41,8 @@ pub(crate) struct Prefix {
     /// The indices of those that tell the size of stdin.
     looks_at_size: Vec<usize>,
     open_descriptors: usize,
+    /// One of them has named something in the working directory.
+    pub has_seen_workdir: bool,
 }
 
 impl Prefix {
@@ -69,6 +71,15 @@ impl Prefix {
     }
 }
 
+fn has_part(path: &[u8], part: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').any(|found| found == part)
+}
+
+fn may_be_in_workdir(path: &[u8]) -> bool {
+    let is_in = |folder: &str| path.starts_with(folder.as_bytes());
+    !is_in("/") || is_in(&format!("{SHOWN_ROOT}/{WORK}")) || is_in(SHOWN_ROOT) && has_part(path, b"..")
+}
+
 impl Pause {
     fn hides(&self, address: u64) -> bool {
         self.slots.is_some_and(|(start, end)| (start..end).contains(&address))
@@ -87,6 +98,8 @@ impl Pause {
     pub(crate) fn stops_before(&self, call: &Call, prefix: &mut Prefix, is_confined: bool) -> io::Result<bool> {
         let index = prefix.is_fork_point.len();
         if index < self.last_call && self.lets_pass(call, is_confined) {
+            prefix.has_seen_workdir |=
+                call.stat_descriptor().is_none() && call.path().is_some_and(|path| may_be_in_workdir(&path));
             prefix.is_fork_point.push(prefix.open_descriptors == 0);
             prefix.looks_at_size.extend((call.stat_descriptor() == Some(STDIN_FILENO)).then_some(index));
             return Ok(false);
@@ -102,10 +115,6 @@ impl Pause {
 
     fn may_name(&self, call: &Call) -> bool {
         let Some(path) = call.path() else { return false };
-        let is_in = |folder: &str| path.starts_with(folder.as_bytes());
-        let has_part = |part: &[u8]| path.split(|&byte| byte == b'/').any(|found| found == part);
-        let is_outside_workdir =
-            is_in("/") && !is_in(&format!("{SHOWN_ROOT}/{WORK}")) && !(is_in(SHOWN_ROOT) && has_part(b".."));
         if ["/dev/null", "/dev/urandom", "/proc/self/exe", "/proc/self/maps"]
             .iter()
             .any(|&harmless| path == harmless.as_bytes())
@@ -113,7 +122,9 @@ impl Pause {
             return true;
         }
         // These lead to stdin and to things that change.
-        !has_part(b"proc") && !has_part(b"dev") && (self.hidden == Hidden::Stdin || is_outside_workdir)
+        !has_part(&path, b"proc")
+            && !has_part(&path, b"dev")
+            && (self.hidden == Hidden::Stdin || !may_be_in_workdir(&path))
     }
 
     fn lets_pass(&self, call: &Call, is_confined: bool) -> bool {

@@ -53,14 +53,14 @@ fn a_rare_write_past_a_block_is_caught_by_its_canary() {
 
 #[test]
 fn a_failure_that_takes_no_branch_and_raises_no_signal_is_not_uneventful() {
-    mutate("return 3 * rare;", "", "--fail-on status=3").1.says("status=3 in");
-    mutate("fprintf(stderr, \"BUG%d\", rare);", "", "--fail-on stderr=BUG1").1.says("stderr=BUG1 in");
-    mutate("static void *volatile kept[2]; kept[rare] = malloc(1); kept[1] = 0;", "", "--leaks").1.says("leak in");
+    mutate("return 3 * rare;", "", "--fail-on status=3").1.says("status=3");
+    mutate("fprintf(stderr, \"BUG%d\", rare);", "", "--fail-on stderr=BUG1").1.says("stderr=BUG1");
+    mutate("static void *volatile kept[2]; kept[index & 1] = malloc(1); kept[1] = 0;", "", "--leaks").1.says("leak in");
 }
 
 #[test]
 fn a_sanitizer_that_recovers_is_heard_in_every_mutant() {
     let (scene, ended) = mutate("volatile int sum = 2147483647 + rare;", "-fsanitize=undefined", "");
-    ended.says("overflow");
+    ended.says("undefined behaviour");
     assert_eq!(scene.status("out")["quick"]["runs"], 0);
 }

@@ -45,24 +45,19 @@ struct Seen {
     hidden: Hidden,
     test: SystemTest,
     circumstances: Circumstances,
+    /// If it has looked into the working directory. Files that are made again are other files to it.
+    workdir_generation: Option<u64>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Circumstances {
     clock_seconds: u64,
     heap: Option<Layout>,
-    /// Files that are made again are other files to a process that has looked at them.
-    workdir_generation: u64,
 }
 
 impl Circumstances {
-    fn of(target: &Target, spec: &RunSpec, hidden: Hidden) -> Self {
-        let workdir_generation = if hidden == Hidden::Stdin { target.files.workdir.generation } else { 0 };
-        Self {
-            clock_seconds: target.clock_seconds,
-            heap: spec.purpose.heap_check().map(|check| check.layout),
-            workdir_generation,
-        }
+    fn of(target: &Target, spec: &RunSpec) -> Self {
+        Self { clock_seconds: target.clock_seconds, heap: spec.purpose.heap_check().map(|check| check.layout) }
     }
 }
 
@@ -72,7 +67,8 @@ impl Seen {
         seen.args.len() == test.args.len()
             && (self.hidden == Hidden::Everything || seen.args == test.args)
             && seen.env == test.env
-            && self.circumstances == Circumstances::of(target, spec, self.hidden)
+            && self.circumstances == Circumstances::of(target, spec)
+            && self.workdir_generation.is_none_or(|generation| generation == target.files.workdir.generation)
             && (self.hidden != Hidden::Stdin || seen.files == test.files)
     }
 }
@@ -83,7 +79,8 @@ fn fingerprint(target: &Target, spec: &RunSpec, hidden: Hidden) -> u64 {
     let text = (hidden != Hidden::Everything).then_some(args);
     let values: Vec<_> = env.iter().map(|variable| &variable.value).collect();
     let contents: Vec<_> = files.iter().filter(|_| hidden == Hidden::Stdin).map(|file| &file.bytes).collect();
-    FxBuildHasher.hash_one((hidden, args.len(), text, values, contents, Circumstances::of(target, spec, hidden)))
+    let generation = (hidden == Hidden::Stdin).then_some(target.files.workdir.generation);
+    FxBuildHasher.hash_one((hidden, args.len(), text, values, contents, generation, Circumstances::of(target, spec)))
 }
 
 #[derive(Default)]
@@ -184,8 +181,8 @@ impl LaterPoints {
 
     pub(super) fn add(&mut self, parking: Parking) -> io::Result<()> {
         let Parking { spec, hidden, .. } = parking;
-        let circumstances = Circumstances::of(parking.target, &spec, hidden);
-        if let Some(point) = parking.park()? {
+        let circumstances = Circumstances::of(parking.target, &spec);
+        if let Some((point, workdir_generation)) = parking.park()? {
             let resident_bytes =
                 |points: &[(Seen, ForkPoint)]| points.iter().map(|(_, point)| point.resident_bytes).sum::<u64>();
             while self.points.len() >= MAX_POINTS || resident_bytes(&self.points) > MAX_RESIDENT_BYTES {
@@ -194,7 +191,7 @@ impl LaterPoints {
             let files = if hidden == Hidden::Stdin { spec.test.files.clone() } else { Vec::new() };
             let test =
                 SystemTest { args: spec.test.args.clone(), env: spec.test.env.clone(), files, ..SystemTest::default() };
-            self.points.push((Seen { hidden, test, circumstances }, point));
+            self.points.push((Seen { hidden, test, circumstances, workdir_generation }, point));
         }
         Ok(())
     }
@@ -223,7 +220,8 @@ impl Parking<'_> {
         Ok(trace.ending.is_none().then_some((trace, tracee)))
     }
 
-    fn park(mut self) -> io::Result<Option<ForkPoint>> {
+    /// With its `Seen::workdir_generation`.
+    fn park(mut self) -> io::Result<Option<(ForkPoint, Option<u64>)>> {
         let [size, other_size] = TRIAL_SIZES;
         let Some(mut paused) = self.pause(usize::MAX, size)? else { return Ok(None) };
         let prefix = std::mem::take(&mut paused.0.prefix);
@@ -251,7 +249,7 @@ impl Parking<'_> {
         let registers = tracee.root().registers()?;
         let mut point = ForkPoint::park(tracee, registers)?;
         (point.edges, point.denied) = (trace.coverage.edges, trace.denied);
-        Ok(Some(point))
+        Ok(Some((point, prefix.has_seen_workdir.then_some(self.target.files.workdir.generation))))
     }
 }
 
