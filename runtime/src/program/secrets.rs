@@ -44,7 +44,9 @@ impl Secrets {
             let (mut shown, mut hidden_until) = (Vec::new(), 0);
             for (at, &byte) in bytes.iter().enumerate() {
                 if bytes.get(at..at + length).is_some_and(|piece| pieces.contains(piece)) {
-                    shown.extend((at >= hidden_until).then(|| stand_in(one)).unwrap_or_default());
+                    if at >= hidden_until {
+                        shown.extend(stand_in(one));
+                    }
                     hidden_until = at + length;
                 } else if at >= hidden_until {
                     shown.push(byte);

@@ -42,6 +42,7 @@ pub(super) struct Name {
 }
 
 /// What a path names.
+#[expect(clippy::large_enum_variant, reason = "the agent has no heap")]
 pub(super) enum Found {
     Memory(usize),
     /// The kernel knows. The flag says that it lies in the run's own folders.
