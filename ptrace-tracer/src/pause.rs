@@ -41,7 +41,7 @@ pub(crate) struct Prefix {
     /// The indices of those that tell the size of stdin.
     looks_at_size: Vec<usize>,
     open_descriptors: usize,
-    /// One of them has named something in the working directory.
+    /// One of them has found something in the working directory.
     pub has_seen_workdir: bool,
 }
 
@@ -63,6 +63,9 @@ impl Prefix {
     }
 
     pub(crate) fn note_result(&mut self, call: &Call, result: i64) {
+        let names_own_file =
+            || call.stat_descriptor().is_none() && call.path().is_some_and(|path| may_be_in_workdir(&path));
+        self.has_seen_workdir |= !self.is_fork_point.is_empty() && result >= 0 && names_own_file();
         match call.number {
             SYS_open | SYS_openat | SYS_socket if result >= 0 => self.open_descriptors += 1,
             SYS_close if result == 0 => self.open_descriptors = self.open_descriptors.saturating_sub(1),
@@ -98,8 +101,6 @@ impl Pause {
     pub(crate) fn stops_before(&self, call: &Call, prefix: &mut Prefix, is_confined: bool) -> io::Result<bool> {
         let index = prefix.is_fork_point.len();
         if index < self.last_call && self.lets_pass(call, is_confined) {
-            prefix.has_seen_workdir |=
-                call.stat_descriptor().is_none() && call.path().is_some_and(|path| may_be_in_workdir(&path));
             prefix.is_fork_point.push(prefix.open_descriptors == 0);
             prefix.looks_at_size.extend((call.stat_descriptor() == Some(STDIN_FILENO)).then_some(index));
             return Ok(false);
