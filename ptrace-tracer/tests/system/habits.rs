@@ -11,10 +11,10 @@ use crate::support::{LIMIT, Program, file, function, screen, succeed, with_args}
 const INNOCENT: &[u8; 8] = b"innocent";
 const MAGIC: [u8; 8] = 0x21c0_ffee_5ca1_ab1e_u64.to_le_bytes();
 
-/// Those that no quick run can serve.
-const FORKED: &str = "forks daemonises shell_script env libtool threads sanitized go leaves_files loads_code fills_up \
+/// Those that quick runs need not serve.
+const FORKED: &str = "forks daemonises shell_script env libtool threads sanitized go leaves_files fills_up \
                       handles_segv handles_trap sleeps";
-/// The start-up of a static or a Rust program is not quick, so those must first earn a later snapshot.
+/// A start-up that is static, in Rust or loads code is not quick, so those must first earn a later snapshot.
 const PATIENCE_RUNS: usize = 10_000;
 
 fn try_habit(habit: &str) {
@@ -55,7 +55,8 @@ fn try_habit(habit: &str) {
     }
     let verdicts =
         screen(&mut tracer, Screening::Coverage, &[innocent.clone(), magic.clone(), innocent.clone()], LIMIT);
-    assert_eq!(Vec::from_iter(verdicts.iter().map(is_quick)), [may_be_quick, false, may_be_quick], "{verdicts:?}");
+    assert!(matches!(verdicts[1], Screened::NeedsFork(_)), "{verdicts:?}");
+    assert!(!may_be_quick || is_quick(&verdicts[0]) && is_quick(&verdicts[2]), "{verdicts:?}");
 
     let context = tracer.carve(&innocent, LIMIT, Start::Call { function: check, call: 0 }).unwrap().1.unwrap();
     assert_eq!(context.read(context.register(argument), 8), INNOCENT);
