@@ -6,6 +6,10 @@ use crate::{
     reader::Bytes,
 };
 
+/// Kinds of file, as in a mode.
+pub(super) const REGULAR: u64 = 0o100000;
+pub(super) const FOLDER: u64 = 0o40000;
+
 pub(super) const MAX_FILES: usize = 32;
 const BUFFER_BYTES: usize = 1 << 20;
 

@@ -2,10 +2,9 @@
 
 use super::{
     Files,
-    contents::File,
+    contents::{FOLDER, File, REGULAR},
     descriptors::{Kind, O_ACCMODE, O_APPEND, O_CLOEXEC, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK},
     path::{Path, Place, locate},
-    status::{FOLDER, REGULAR},
 };
 use crate::{
     linux::{

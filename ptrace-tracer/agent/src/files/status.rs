@@ -1,14 +1,12 @@
 //! `stat` and its kin, with the numbers and dates that the tracer shows.
 
-use super::{Files, descriptors::Kind, names::Found, path::Path};
+use super::{Files, contents::REGULAR, descriptors::Kind, names::Found, path::Path};
 use crate::{
     linux::{AT_FDCWD, Answer, Failure, PAGE, UNSUPPORTED, address_of_mut, load_byte, number, require},
     memory::Memory,
     protocol::FileId,
 };
 
-pub(super) const REGULAR: u64 = 0o100000;
-pub(super) const FOLDER: u64 = 0o40000;
 const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
 const AT_EMPTY_PATH: u64 = 0x1000;
 
