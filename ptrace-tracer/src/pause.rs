@@ -65,7 +65,7 @@ impl Prefix {
     pub(crate) fn note_result(&mut self, call: &Call, result: i64) {
         let names_own_file =
             || call.stat_descriptor().is_none() && call.path().is_some_and(|path| may_be_in_workdir(&path));
-        self.has_seen_workdir |= !self.is_fork_point.is_empty() && result >= 0 && names_own_file();
+        self.has_seen_workdir |= result >= 0 && names_own_file();
         match call.number {
             SYS_open | SYS_openat | SYS_socket if result >= 0 => self.open_descriptors += 1,
             SYS_close if result == 0 => self.open_descriptors = self.open_descriptors.saturating_sub(1),

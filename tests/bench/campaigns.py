@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from endurance import endurance
-from launch import Campaign
+from launch import SEEDS, Campaign
 from speed import PROGRAMS, speed
 
 
@@ -24,16 +24,18 @@ def bridge(spandrel: Path, out: Path, cores: list[int]) -> None:
         )
 
 
-def scaling(spandrel: Path, out: Path, cores: list[int]) -> None:
-    ratios = []
-    for seed in (1, 2, 3):
-        options = f"-V 20 -s {seed}"
-        apart = [Campaign(spandrel, out / f"{seed}.{core}", "sed", {core}, options) for core in cores[:2]]
-        independent = sum(campaign.runs_a_second() for campaign in apart)
-        together = Campaign(spandrel, out / str(seed), "sed", set(cores[:2]), options).runs_a_second()
-        print(f"seed {seed}: two workers {together:.0f} runs a second, two campaigns {independent:.0f}", flush=True)
-        ratios.append(together / independent)
-    print(f"two workers reach {statistics.median(ratios):.0%} of two campaigns, median of 3")
+def scaling(spandrel: Path, out: Path, cores: list[int], programs: list[str], seconds: int) -> None:
+    for program in programs:
+        words, options = PROGRAMS[program]
+        start = partial(Campaign, spandrel, program=f"/usr/bin/{program} {words}", seeds=SEEDS / program)
+        ratios = []
+        for seed in (1, 2, 3):
+            name, given = f"{program}.{seed}", f"-V {seconds} -s {seed} {options}"
+            apart = [start(out / f"{name}.{core}", cores={core}, options=given) for core in cores[:2]]
+            independent = sum(campaign.runs_a_second() for campaign in apart)
+            ratios.append(start(out / name, cores=set(cores[:2]), options=given).runs_a_second() / independent)
+        each = ", ".join(f"{ratio:.0%}" for ratio in ratios)
+        print(f"{program}: two workers reach {statistics.median(ratios):.0%} of two campaigns, of {each}", flush=True)
 
 
 def coordinator(spandrel: Path, out: Path, cores: list[int]) -> None:
@@ -51,7 +53,7 @@ def main() -> None:
     parser.add_argument("spandrel", type=Path)
     parser.add_argument("out", type=Path, help="where the campaigns are kept, in a new folder for each figure")
     parser.add_argument("figures", nargs="+", choices=("speed", "bridge", "endurance", "scaling", "coordinator"))
-    group = parser.add_argument_group("speed")
+    group = parser.add_argument_group("speed and scaling")
     group.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     group.add_argument("--seconds", type=int, default=15, help="of each trial (default: 15)")
     group.add_argument("--against", type=Path, metavar="OLD_BINARY", help="pair each trial with one of this build")
@@ -67,7 +69,7 @@ def main() -> None:
         "speed": partial(speed, programs=arguments.programs, seconds=arguments.seconds, against=arguments.against),
         "bridge": bridge,
         "endurance": partial(endurance, minutes=arguments.minutes),
-        "scaling": scaling,
+        "scaling": partial(scaling, programs=arguments.programs, seconds=arguments.seconds),
         "coordinator": coordinator,
     }
     for name in arguments.figures:

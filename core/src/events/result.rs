@@ -127,6 +127,9 @@ pub struct Carved {
     pub strings: Vec<(Part, u64)>,
     pub files: Vec<OpenFile>,
     pub syscalls: Vec<Syscall>,
+    /// Writes that every context repeats, such as a mapped locale, by their call and their place in it. Their bytes
+    /// are among the `Pages`, and not in `syscalls`.
+    pub long_writes: Vec<((u32, u32), PageHash)>,
     pub parameters: Vec<Parameter>,
 }
 

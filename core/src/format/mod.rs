@@ -92,7 +92,7 @@ kinds!(Event {
     Surveyed "survey": 41 v2::Surveyed, formerly 8 v1::Surveyed;
     Mutated "mutations": 33 v2::Mutated, formerly 9 v1::Mutated;
     Pages "pages": 10 v1::Pages;
-    Carved "context": 11 v1::Carved;
+    Carved "context": 45 v2::Carved, formerly 11 v1::Carved;
     Queried "query": 12 v1::Queried;
     Explored "exploration": 13 v1::Explored;
     Lifted "lift": 42 v2::Lifted, formerly 14 v1::Lifted;

@@ -12,6 +12,8 @@ use crate::system_test::Vary;
 const SHORTEST_BATCH: u64 = 64 * RUN_WORK;
 const LONGEST_BATCH: u64 = 16_384 * RUN_WORK;
 const WORK_PER_DRY_BATCH: u64 = 4 * RUN_WORK;
+/// However rich the finds, the number of batches grows only with the logarithm of the work, up to the longest.
+const WORK_SO_FAR_PER_BATCH: u64 = 1024;
 const FEWEST_MUTANTS: u64 = 8;
 /// A batch has at most this many mutants, and one more for each so many runs before it. So a campaign of few runs has
 /// room for its other jobs.
@@ -85,10 +87,11 @@ fn usage(ledger: &Ledger) -> [u128; Generator::ALL.len()] {
 
 fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u64) -> Option<Job> {
     let progress = campaign.progress();
-    let dry_batches = scheduler.ledger.account(Generator::Mutator).dry_jobs;
+    let account = scheduler.ledger.account(Generator::Mutator);
     let (stats, unread) = (&scheduler.queue[parent], &progress.corpus.entries[parent.0 as usize].unread);
     let mut vary = campaign.stretch().policy.vary;
-    let mut work = (SHORTEST_BATCH + WORK_PER_DRY_BATCH * dry_batches).min(LONGEST_BATCH);
+    let for_drought = SHORTEST_BATCH + WORK_PER_DRY_BATCH * account.dry_jobs;
+    let mut work = for_drought.max(account.work / WORK_SO_FAR_PER_BATCH).min(LONGEST_BATCH);
     let contents = Vary { args: false, env: false, ..vary };
     let reads_contents =
         || progress.donors()[parent.0 as usize].varying_parts(contents).iter().any(|part| !unread.contains(part));

@@ -296,7 +296,9 @@ fn note_result(run: &mut Run, call: &Call, result: i64) {
             run.recording.located.writes.resize(written, stack);
         }
     }
-    run.prefix.note_result(call, result);
+    if matches!(purpose, Purpose::ParkAtInput(..)) {
+        run.prefix.note_result(call, result);
+    }
     run.recording.observer.iter_mut().for_each(|observer| observer.observe(run.spec.test, call, result));
 }
 

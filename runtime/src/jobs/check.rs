@@ -13,6 +13,7 @@ use spandrel_ptrace_tracer::Screening;
 
 use super::mutate::count_verdict;
 use super::pace::Pace;
+use super::walk::Walk;
 use super::{Budget, Worker, is_passed_over, ran_to_its_end};
 use crate::program::{Screener, checked_limit};
 
@@ -44,19 +45,19 @@ impl Worker {
 
     /// Canaries only tell that something is amiss. The run with guards that follows is the one that counts.
     fn check_writes(&mut self, budget: Budget, mutants: &Mutation) -> Result<()> {
-        let (allowed_end, limit) = (mutants.next.saturating_add(budget.runs), checked_limit(budget.timeout));
+        let limit = checked_limit(budget.timeout);
         let source = self.campaign.batch(mutants).context("the job's test is missing")?;
         let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutants);
-        let (mut screener, mut pace) = (Screener::new(Screening::HeapWrites, per_ms, limit), Pace::new());
-        let (mut rest, mut checked) = (mutants.next..mutants.end, Checked { job: budget.job, ..Checked::default() });
-        while rest.start < rest.end.min(allowed_end) && !pace.must_stop(&self.link) {
+        let mut screener = Screener::new(Screening::HeapWrites, per_ms, limit);
+        let (mut walk, mut checked) = (Walk::new(mutants, budget), Checked { job: budget.job, ..Checked::default() });
+        while let Some(numbers) = walk.step(&self.link) {
+            let number = numbers.start;
             let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");
-            let (test, verdict) = screener.take(&mut self.tracer, rest.start..rest.end.min(allowed_end), make)?;
+            let (test, verdict) = screener.take(&mut self.tracer, numbers, make)?;
             let (ending, damaged) = match count_verdict(verdict, &mut checked.quick) {
                 Some(ending) => (ending, None),
                 None => self.tracer.run_with_canaries(&test, limit)?,
             };
-            let number = rest.next().expect("it is not empty");
             let mut skipped = self.scheduler.mutants_displaced(&self.campaign, mutants, ending);
             // A run that was cut off may end otherwise in a replay, so it shares its digest with no other.
             let is_cut_off = !ran_to_its_end(ending);
@@ -80,9 +81,8 @@ impl Worker {
                     skipped = skipped.saturating_add(per_ms.saturating_mul(GUARDED_RUN_MS));
                 }
             }
-            skipped = skipped.min(rest.end - rest.start);
-            (rest.end, checked.skipped) = (rest.end - skipped, checked.skipped + skipped);
-            if is_cut_off || !checked.runs.is_empty() || pace.is_report_due(self.reported) {
+            checked.skipped += walk.cut(skipped);
+            if is_cut_off || !checked.runs.is_empty() || walk.pace.is_report_due(self.reported) {
                 self.report(replace(&mut checked, Checked { job: budget.job, ..Checked::default() }))?;
             }
         }

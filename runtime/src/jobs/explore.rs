@@ -19,6 +19,8 @@ const EXACT_PATIENCE: u64 = 1_500_000;
 const PATIENCE_GROWTH_PER_EFFORT: u64 = 3;
 /// How many of the functions that cannot be carved for one reason `status` names. `log` has them all.
 const MAX_NAMED_FAILURES: usize = 8;
+/// A system call's write of this many bytes is journaled once, as a page is.
+const LONG_WRITE: usize = 256;
 
 pub(super) fn start_of(mapping: Mapping) -> Start {
     match mapping {
@@ -93,6 +95,9 @@ impl Worker {
         let began = std::time::Instant::now();
         let found = explorer::explore(&context, &request);
         explored.micros = began.elapsed().as_micros() as u64;
+        if unit.effort > 0 {
+            release_free_memory();
+        }
         explored.carved = true;
         explored.parameters = parameters.len() as u32;
         explored.unit_runs = found.unit_runs;
@@ -162,18 +167,25 @@ impl Worker {
         mut touched: Vec<u64>,
     ) -> Result<()> {
         touched.sort_unstable();
-        let (mut pages, mut new_pages) = (Vec::new(), Vec::new());
-        for page in context.pages.iter().filter(|page| touched.binary_search(&page.address).is_ok()) {
-            let hash: PageHash = *blake3::hash(&page.bytes[..]).as_bytes().first_chunk().expect("a hash has 32 bytes");
-            pages.push((page.address, hash));
-            if self.pages_sent.insert(hash) {
-                new_pages.push((hash, page.bytes.to_vec()));
+        let Context { registers, regions, pages, program_break, modules, routines, strings, files, mut syscalls } =
+            context;
+        let mut new_pages = Vec::new();
+        let mut store = |bytes: &[u8]| {
+            let hash: PageHash = *blake3::hash(bytes).as_bytes().first_chunk().expect("a hash has 32 bytes");
+            new_pages.extend(self.pages_sent.insert(hash).then(|| (hash, bytes.to_vec())));
+            hash
+        };
+        let pages = pages.iter().filter(|page| touched.binary_search(&page.address).is_ok());
+        let pages = pages.map(|page| (page.address, store(&page.bytes[..]))).collect();
+        let mut long_writes = Vec::new();
+        for (call, syscall) in (0..).zip(&mut syscalls) {
+            for (index, write) in (0..).zip(&mut syscall.writes).filter(|(_, write)| write.bytes.len() >= LONG_WRITE) {
+                long_writes.push(((call, index), store(&std::mem::take(&mut write.bytes))));
             }
         }
         if !new_pages.is_empty() {
             self.report(Pages { pages: new_pages })?;
         }
-        let Context { registers, regions, program_break, modules, routines, strings, files, syscalls, .. } = context;
         self.report(Carved {
             job: budget.job,
             registers: Box::new(registers),
@@ -185,7 +197,14 @@ impl Worker {
             strings,
             files,
             syscalls,
+            long_writes,
             parameters,
         })
     }
+}
+
+/// A long exploration frees up to 100 MB, which the allocator would keep for the rest of the campaign.
+fn release_free_memory() {
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
 }

@@ -8,6 +8,7 @@ mod mutate;
 mod pace;
 mod survey;
 mod triage;
+mod walk;
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};

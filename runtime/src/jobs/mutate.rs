@@ -14,7 +14,7 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_core::trim::trim;
 use spandrel_ptrace_tracer::{Run, Screened, Screening};
 
-use super::pace::Pace;
+use super::walk::Walk;
 use super::{Budget, Worker, ran_to_its_end};
 use crate::generators::command;
 use crate::program::Screener;
@@ -24,42 +24,37 @@ const REPORT_BYTES: usize = 1 << 20;
 
 impl Worker {
     pub(super) fn mutate(&mut self, budget: Budget, mutation: &Mutation) -> Result<()> {
-        let allowed_end = mutation.next.saturating_add(budget.runs);
-        let numbers = |rest: &Mutation| rest.next..rest.end.min(allowed_end);
         let source = self.campaign.batch(mutation).context("the job's test is missing")?;
         let outside = match &self.campaign.stretch().policy.system {
             SystemGenerator::Command(outside) => Some(outside.clone()),
             _ => None,
         };
         let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutation);
-        let (mut screener, mut pace) = (Screener::new(Screening::Coverage, per_ms, budget.timeout), Pace::new());
-        let (mut rest, mut batch) = (mutation.clone(), Mutated { job: budget.job, ..Mutated::default() });
-        while !numbers(&rest).is_empty() && !pace.must_stop(&self.link) {
-            let number = rest.next;
+        let mut screener = Screener::new(Screening::Coverage, per_ms, budget.timeout);
+        let (mut walk, mut batch) = (Walk::new(mutation, budget), Mutated { job: budget.job, ..Mutated::default() });
+        while let Some(numbers) = walk.step(&self.link) {
+            let number = numbers.start;
             let (mut test, quick_ending) = match &outside {
                 Some(outside) => {
-                    let Some(rewrite) = self.rewrite(outside, &source, &rest)? else { break };
+                    let Some(rewrite) = self.rewrite(outside, &source, mutation, number)? else { break };
                     (batch.rewrites.push_mut(rewrite).applied_to(source.parent()), None)
                 }
                 None => {
                     let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");
-                    let (test, verdict) = screener.take(&mut self.tracer, numbers(&rest), make)?;
+                    let (test, verdict) = screener.take(&mut self.tracer, numbers, make)?;
                     (test, self.quick_ending(verdict, &mut batch.quick))
                 }
             };
-            rest.next += 1;
             if let Some(ending) = quick_ending {
                 batch.uneventful.add(number, ending);
             } else {
                 let mut run = self.tracer.run(&test, budget.timeout)?;
                 let ending = run.ending;
-                let skipped =
-                    self.scheduler.mutants_displaced(&self.campaign, mutation, ending).min(rest.end - rest.next);
-                (rest.end, batch.skipped) = (rest.end - skipped, batch.skipped + skipped);
+                batch.skipped += walk.cut(self.scheduler.mutants_displaced(&self.campaign, mutation, ending));
                 if !run.new_edges.is_empty() && matches!(ending, Ending::Exited { .. }) {
-                    let budget = Budget { runs: numbers(&rest).len() as u32, ..budget };
+                    let budget = Budget { runs: walk.ahead().len() as u32, ..budget };
                     (test, batch.trimmings) = self.shorten(test, &mut run, budget)?;
-                    rest.next += batch.trimmings.len() as u32;
+                    walk.pass_over(batch.trimmings.len() as u32);
                 }
                 batch.find = self.find(&test, run, budget.timeout)?;
                 if batch.find.is_some() {
@@ -79,7 +74,7 @@ impl Worker {
                 }
                 None => !batch.endings.is_empty(),
             };
-            if is_complete || pace.is_report_due(self.reported) {
+            if is_complete || walk.pace.is_report_due(self.reported) {
                 self.report(take(&mut batch))?;
                 batch.job = budget.job;
             }
@@ -101,9 +96,15 @@ impl Worker {
     }
 
     /// `None` if a stop was asked for while the command was at work.
-    fn rewrite(&mut self, outside: &OutsideCommand, batch: &Batch, mutation: &Mutation) -> Result<Option<Rewrite>> {
+    fn rewrite(
+        &mut self,
+        outside: &OutsideCommand,
+        batch: &Batch,
+        mutation: &Mutation,
+        number: u32,
+    ) -> Result<Option<Rewrite>> {
         let slots = Slot::all(batch.parent(), mutation.vary, &mutation.unread);
-        let random = &mut Random::new(mutation.seed, mutation.next.into());
+        let random = &mut Random::new(mutation.seed, number.into());
         command::rewrite(outside, batch.parent(), &slots, random, || self.heartbeat())
             .inspect_err(|error| self.link.report_fatal(error))
     }

@@ -18,17 +18,16 @@ const TELLING_BYTES: usize = 12;
 pub(crate) struct Secrets(Vec<Variable>);
 
 impl Secrets {
-    pub(crate) fn new(variables: &[Variable], passed_on: &[Vec<u8>]) -> Self {
-        let is_secret = |one: &&Variable| passed_on.contains(&one.name) && one.value.len() >= MIN_HIDDEN_BYTES;
-        let mut secrets: Vec<_> = variables.iter().filter(is_secret).cloned().collect();
+    pub(crate) fn new<'a>(passed_on: impl IntoIterator<Item = &'a Variable>) -> Self {
+        let is_long = |one: &&Variable| one.value.len() >= MIN_HIDDEN_BYTES;
+        let mut secrets: Vec<_> = passed_on.into_iter().filter(is_long).cloned().collect();
         secrets.sort_by_key(|one| std::cmp::Reverse(one.value.len()));
         Self(secrets)
     }
 
     /// Also the values that the variables had in earlier stretches.
     pub(crate) fn of(campaign: &Campaign) -> Self {
-        let values = campaign.values_passed_on();
-        Self::new(values, &Vec::from_iter(values.iter().map(|one| one.name.clone())))
+        Self::new(campaign.values_passed_on())
     }
 
     /// With `${NAME}` in the place of each value.

@@ -111,7 +111,6 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
             let first = || Expected::of(ending, stdout, &created.program, campaign.room_for_stdout());
             expected = Some(expected.unwrap_or_else(first).weakened_by(ending, stdout));
             edges = survey.edges;
-            edges.retain(|edge| progress.edge_number(*edge).is_some());
         }
         let expectation =
             expected.map(|one| Expectation::new(one, campaign.written(index).cloned(), Conditions::of(campaign)));

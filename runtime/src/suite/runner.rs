@@ -104,7 +104,8 @@ impl Runner {
         if recorded.is_some_and(Behaviour::ending_varies) && !may_gain {
             return Ok(Finding { is_as_recorded: true, now: None, failure: None });
         }
-        let secrets = Secrets::new(conditions.variables.as_deref().unwrap_or_default(), &conditions.passed_on);
+        let variables = conditions.variables.iter().flatten();
+        let secrets = Secrets::new(variables.filter(|one| conditions.passed_on.contains(&one.name)));
         let mut observer = Observer {
             tracer,
             filter: OutputFilter { program: bytes_of(&self.setup.program), name: self.name_in(case), secrets },

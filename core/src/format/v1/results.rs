@@ -19,11 +19,6 @@ stored! {
     struct BitSet { words: Vec<u64> }
     struct Trimming { cut: Cut, ending: Ending, kept: bool }
     struct Pages { pages: Vec<([u8; 16], Vec<u8>)> }
-    struct Carved {
-        job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,
-        modules: Vec<LoadedModule>, routines: Vec<Routine>, strings: Vec<(Part, u64)>, files: Vec<OpenFile>,
-        syscalls: Vec<Syscall>, parameters: Vec<Parameter>,
-    }
     enum Layer { Simplifier, Cache, ByteSets, Inversion, Backtracking, Z3 }
     enum Answer { Satisfiable, Infeasible, Unknown }
     struct Query { goal: Goal, layer: Layer, answer: Answer, text: Option<String>, model: Vec<(String, u64)> }
@@ -40,6 +35,11 @@ stored! {
 }
 
 superseded! {
+    struct Carved {
+        job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,
+        modules: Vec<LoadedModule>, routines: Vec<Routine>, strings: Vec<(Part, u64)>, files: Vec<OpenFile>,
+        syscalls: Vec<Syscall>, parameters: Vec<Parameter>,
+    } + { long_writes: Vec::new() }
     struct Find { test: SystemTest, new_edges: Vec<Edge>, symptom: Option<Symptom>, expected: Option<Expected> }
     struct Surveyed {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,

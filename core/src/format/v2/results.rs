@@ -6,7 +6,10 @@ use super::alarms::{CheckRun, Symptom};
 use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{BitSet, Edge, Ending, Expected, Part, Rewrite, SystemTest, Trimming, Verdict};
+use crate::format::v1::{
+    BitSet, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers, Rewrite, Routine,
+    Syscall, SystemTest, Trimming, Verdict,
+};
 
 stored! {
     struct Denied { job: u64, operations: Vec<String>, alarm: Option<u32> }
@@ -18,6 +21,11 @@ stored! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>, effort: Effort,
+    }
+    struct Carved {
+        job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,
+        modules: Vec<LoadedModule>, routines: Vec<Routine>, strings: Vec<(Part, u64)>, files: Vec<OpenFile>,
+        syscalls: Vec<Syscall>, long_writes: Vec<((u32, u32), [u8; 16])>, parameters: Vec<Parameter>,
     }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
