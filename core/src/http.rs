@@ -1,6 +1,5 @@
 //! What a lift must know of HTTP: a form's values are encoded.
 
-use alloc::{format, vec::Vec};
 use core::ops::Range;
 
 use crate::format::v1::lift::lengths;
@@ -25,16 +24,10 @@ pub(crate) fn is_in_form_field(request: &[u8], piece: Range<usize>) -> bool {
         && (is_in_query() == Some(true) || is_in_body() == Some(true))
 }
 
-pub(crate) fn percent_encoded(text: &[u8]) -> Vec<u8> {
-    let spelling = |&byte: &u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-        true => [byte].to_vec(),
-        false => format!("%{byte:02X}").into_bytes(),
-    };
-    text.iter().flat_map(spelling).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use alloc::format;
+
     use super::*;
 
     #[test]

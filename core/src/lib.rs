@@ -6,6 +6,7 @@
 extern crate alloc;
 
 pub mod alarm;
+pub mod anatomy;
 mod bit_set;
 pub mod dictionary;
 pub mod events;
@@ -30,3 +31,4 @@ pub mod text_file;
 pub mod trim;
 
 pub use format::v1::{grammar, random};
+pub use format::v2::structure;

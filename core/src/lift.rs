@@ -5,6 +5,7 @@ use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, V
 
 pub use crate::format::v1::lift::{apply, spelling};
 
+use crate::anatomy::Codec;
 use crate::events::Verdict;
 use crate::http;
 use crate::system_test::SystemTest;
@@ -18,7 +19,9 @@ pub fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Ass
         let is_field = part == Part::Request
             && parameter.location != Location::Input
             && http::is_in_form_field(&test.request, offset as usize..offset as usize + length as usize);
-        let encoded = is_field.then(|| http::percent_encoded(bytes)).filter(|encoded| encoded != bytes)?;
+        let encoded = is_field
+            .then(|| Codec::Percent { plus_is_blank: true }.encode(bytes).0)
+            .filter(|encoded| encoded != bytes)?;
         // The call will not hold these bytes, so there is nothing to look for there.
         let parameter = Parameter { location: Location::Input, ..*parameter };
         Some(Assignment { parameter, value: Value::Bytes(encoded) })

@@ -53,6 +53,11 @@ const WEIGHTS: &[(Operator, u16)] = &[
     (InsertNewLine, 5),
     (EchoOperand, 2),
     (ChangeLineEnd, 1),
+    (DeleteNode, 2),
+    (RepeatNode, 2),
+    (SwapNodes, 1),
+    (ReplaceWithBorrowedNode, 4),
+    (InsertBorrowedNode, 5),
 ];
 
 const WORDS: &[(WordList, &[&[u8]])] = &[

@@ -134,7 +134,7 @@ pub(crate) fn goal_name(build: &Mapped, goal: Goal) -> String {
     }
 }
 
-fn part_name(test: &SystemTest, part: Part) -> String {
+pub(crate) fn part_name(test: &SystemTest, part: Part) -> String {
     let named = |name: Option<&Vec<u8>>| name.map(printable).unwrap_or_default();
     match part {
         Part::Arg(index) => format!("argv[{}]", u64::from(index) + 1),

@@ -163,6 +163,8 @@ fn the_solver_is_asked_for_each_kind_of_fault() {
         ("length", "caxy", "SIGSEGV"),
         ("allocation", "5\n", "heap overflow (write)"),
         ("jump", "7\n", "SIGSEGV"),
+        ("converted", "1.5\n", "SIGFPE"),
+        ("frame", "plain old bytes\n", "SIG"),
     ] {
         let scene = scene_with(&format!("faults/{program}.c"), "", stdin);
         let summary = first_alarm(&scene, program, "-j 1 --unit symbolic");

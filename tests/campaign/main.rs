@@ -2,6 +2,7 @@
 
 mod alarm_reports;
 mod alarms;
+mod anatomy;
 mod audit;
 mod bad_input;
 mod bridge;

@@ -26,6 +26,8 @@ pub struct Mutation {
     /// How many tests and tokens there were to draw on.
     pub donors: u32,
     pub tokens: u32,
+    /// How many anatomies there were, of which one is the parent's. With 0 the edits follow none.
+    pub anatomies: u32,
     pub vary: Vary,
     /// Content that the parent's run never read.
     pub unread: Vec<Part>,
@@ -56,6 +58,13 @@ pub struct Unit {
     /// Of the branches of a unit that is too large for one job.
     pub share: Shard,
     pub seed: u64,
+}
+
+impl Unit {
+    /// It only learns the anatomy of its test, and of some others with the same context.
+    pub fn only_dissects(&self) -> bool {
+        !self.symbolic && !self.fuzz
+    }
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]

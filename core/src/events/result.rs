@@ -9,7 +9,9 @@ use spandrel_context::{
 
 use super::{CheckRun, Expected, JobId, QuickRuns, Uneventful, Written};
 use crate::alarm::{AlarmId, Symptom};
+use crate::anatomy::Anatomy;
 use crate::bit_set::BitSet;
+use crate::origin::TestIndex;
 use crate::outcome::Ending;
 use crate::rewrite::Rewrite;
 use crate::shrink::Cut;
@@ -171,6 +173,7 @@ pub struct Explored {
     /// What the solver tried in vain.
     pub resisted: Vec<spandrel_context::Attempt>,
     pub tokens: Vec<Vec<u8>>,
+    pub anatomies: Vec<(TestIndex, Anatomy)>,
     pub dropped: Tally,
 }
 

@@ -3,6 +3,7 @@
 pub(super) use spandrel_context::*;
 
 pub(super) use crate::alarm::*;
+pub(super) use crate::anatomy::*;
 pub(super) use crate::events::*;
 pub(super) use crate::focus::*;
 pub(super) use crate::heap_error::*;

@@ -12,7 +12,7 @@ mod live;
 mod operators;
 mod stored;
 pub(crate) mod v1;
-mod v2;
+pub(crate) mod v2;
 
 use alloc::vec::Vec;
 use rkyv::util::AlignedVec;
@@ -94,7 +94,7 @@ kinds!(Event {
     Pages "pages": 10 v1::Pages;
     Carved "context": 45 v2::Carved, formerly 11 v1::Carved;
     Queried "query": 12 v1::Queried;
-    Explored "exploration": 13 v1::Explored;
+    Explored "exploration": 46 v2::Explored, formerly 13 v1::Explored;
     Lifted "lift": 42 v2::Lifted, formerly 14 v1::Lifted;
     Triaged "alarm": 43 v2::Triaged, formerly 15 v1::Triaged;
     Lost "lost": 16 v1::Lost;

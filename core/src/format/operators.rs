@@ -2,22 +2,33 @@
 //! new number, and the default mix takes it up.
 
 use super::v1::mutator::{Mutator, Operation, arguments, bytes, text};
-use crate::events::Mix;
+use super::v1::{mutator::Sources, random::Random};
+use super::v2::structure::{StructureMutator, nodes};
+use crate::anatomy::Anatomy;
+use crate::events::{Mix, TestIndex};
+use crate::system_test::SystemTest;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("operator {0} of the mutator is unknown to this version of Spandrel; use a newer one")]
 pub struct UnknownOperator(pub u16);
 
+enum Family {
+    Plain(Operation),
+    Nodes(nodes::Edit),
+}
+
 macro_rules! operators {
-    ($($number:literal $name:ident $family:ident($edit:path),)*) => {
+    ($($number:literal $name:ident $family:ident($edit:path),)* ; $($node_number:literal $node_name:ident $node_edit:path,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Operator {
             $($name = $number,)*
+            $($node_name = $node_number,)*
         }
 
-        fn operation(number: u16) -> Result<Operation, UnknownOperator> {
+        fn family(number: u16) -> Result<Family, UnknownOperator> {
             match number {
-                $($number => Ok(Operation::$family($edit)),)*
+                $($number => Ok(Family::Plain(Operation::$family($edit))),)*
+                $($node_number => Ok(Family::Nodes($node_edit)),)*
                 _ => Err(UnknownOperator(number)),
             }
         }
@@ -67,14 +78,40 @@ operators! {
     40 InsertStatement Text(text::insert_statement),
     41 EchoOperand Text(text::echo_operand),
     42 ChangeLineEnd Text(text::change_line_end),
+    ;
+    43 DeleteNode nodes::delete,
+    44 RepeatNode nodes::repeat,
+    45 SwapNodes nodes::swap,
+    46 ReplaceWithBorrowedNode nodes::replace_with_borrowed,
+    47 InsertBorrowedNode nodes::insert_borrowed,
 }
 
 impl Mutator {
     pub fn new(mix: &Mix) -> Result<Self, UnknownOperator> {
         let mut mutator = Self::with_words(mix.words.clone());
         for &(number, weight) in &mix.operators {
-            mutator.add(operation(number)?, weight.into());
+            if let Family::Plain(operation) = family(number)? {
+                mutator.add(operation, weight.into());
+            }
         }
         Ok(mutator)
+    }
+}
+
+impl StructureMutator {
+    /// `others` name tests among the sources' donors.
+    pub fn new(
+        mix: &Mix,
+        parent: (&SystemTest, &Anatomy),
+        others: &[(TestIndex, Anatomy)],
+        sources: &Sources,
+        seed: u64,
+    ) -> Self {
+        let edits = mix.operators.iter().filter_map(|&(number, weight)| match family(number) {
+            Ok(Family::Nodes(edit)) => Some((weight.into(), edit)),
+            _ => None,
+        });
+        // No mutant has this stream.
+        Self::with_edits(edits.collect(), parent, others, sources, &mut Random::new(seed, u64::MAX))
     }
 }

@@ -5,7 +5,7 @@ use spandrel_context::Goal;
 
 use super::alarms::CANARY_SLOWDOWN;
 use super::cost::extra_work;
-use super::ledger::LIFT_WORK;
+use super::ledger::{Earner, LIFT_WORK};
 use super::proximity::Proximity;
 use super::{Scheduler, hangs};
 use crate::alarm::Failure;
@@ -23,7 +23,7 @@ enum Work {
     /// Two spellings of one value are one attempt, which ends with the last.
     Lift {
         mapping: Mapping,
-        generator: Generator,
+        earner: Earner,
         goal: Goal,
         ends_attempt: bool,
     },
@@ -38,9 +38,9 @@ impl Work {
             Job::Explore(unit) => Work::Explore(*unit),
             Job::Lift(Lift { unit: Unit { mapping, .. }, candidates }) => {
                 let (first, later) = candidates.split_first()?;
-                let generator = Generator::behind(first.finder, *mapping);
+                let earner = Generator::behind(first.finder, *mapping).into();
                 let ends_attempt = later.first().is_none_or(|next| next.goal != first.goal);
-                Work::Lift { mapping: *mapping, generator, goal: first.goal, ends_attempt }
+                Work::Lift { mapping: *mapping, earner, goal: first.goal, ends_attempt }
             }
             Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
             Job::Triage(_) | Job::Check(_) => return None,
@@ -82,19 +82,19 @@ impl Scheduler {
                 }
             }
             (Event::Mutated(mutated), Some(Work::Batch(batch))) => {
-                let parent = batch.parent;
+                let (parent, earner) = (batch.parent, Earner::of(&batch));
                 self.mutated(mutated, batch, campaign);
-                self.ledger.credit(Generator::Mutator, new_edges);
+                self.ledger.credit(earner, new_edges);
                 self.queue[parent].finds += u32::from(!new_edges.is_empty());
             }
             (Event::Explored(explored), Some(Work::Explore(unit))) => self.explored(explored, &unit, campaign),
-            (Event::Lifted(lifted), Some(Work::Lift { mapping, generator, goal, ends_attempt })) => {
+            (Event::Lifted(lifted), Some(Work::Lift { mapping, earner, goal, ends_attempt })) => {
                 let has_run = matches!(lifted.outcome, LiftOutcome::Ran { .. });
                 if lifted.outcome == LiftOutcome::Unliftable || has_run && ends_attempt && !progress.has_reached(goal) {
                     self.backoff.miss(goal, mapping);
                 }
-                self.ledger.charge(generator, u64::from(has_run) * LIFT_WORK);
-                self.ledger.credit(generator, new_edges);
+                self.ledger.charge(earner, u64::from(has_run) * LIFT_WORK);
+                self.ledger.credit(earner, new_edges);
                 if progress.counts().effective_lifts > effective_lifts {
                     self.reward(mapping);
                 }
@@ -118,8 +118,12 @@ impl Scheduler {
                     stats.content_energy = stats.content_energy.saturating_add(work);
                 }
                 self.queue.spend(mutation.parent, work);
-                self.ledger.begin_batch(work);
+                self.ledger.begin_batch(Earner::of(mutation), work);
                 self.unsampled = Some(mutation.clone());
+            }
+            Job::Explore(unit) if unit.only_dissects() => {
+                self.queue[unit.test].is_dissected = true;
+                self.ledger.begin_dissection();
             }
             Job::Explore(unit) => {
                 match unit.mapping {
@@ -153,7 +157,7 @@ impl Scheduler {
     fn mutated(&mut self, mutated: &Mutated, batch: Mutation, campaign: &Campaign) {
         let extra = mutated.ending_counts().map(|(ending, runs)| extra_work(campaign, ending).saturating_mul(runs));
         let extra = extra.fold(0, u64::saturating_add);
-        self.ledger.charge(Generator::Mutator, extra);
+        self.ledger.charge(Earner::of(&batch), extra);
         self.queue.spend(batch.parent, extra);
         if campaign.job(mutated.job).is_none() && self.queue[batch.parent].cost.is_quick {
             let is_cut_off = matches!(mutated.endings.last(), Some(Ending::TimedOut | Ending::Capped(_)));
@@ -163,8 +167,15 @@ impl Scheduler {
     }
 
     fn explored(&mut self, explored: &Explored, unit: &Unit, campaign: &Campaign) {
-        self.ledger.charge(Generator::solver(unit.mapping), explored.work.symbolic);
-        self.ledger.charge(Generator::UnitFuzzer, explored.work.fuzz);
+        for (test, anatomy) in &explored.anatomies {
+            let stats = &mut self.queue[*test];
+            (stats.is_dissected, stats.has_structure) = (true, stats.has_structure || !anatomy.views.is_empty());
+        }
+        if unit.only_dissects() {
+            return self.ledger.charge(Earner::Structure, explored.work.symbolic);
+        }
+        self.ledger.charge(Earner::solver(unit.mapping), explored.work.symbolic);
+        self.ledger.charge(Earner::UnitFuzzer, explored.work.fuzz);
         self.backoff.add(&explored.resisted, unit.mapping);
         match unit.mapping {
             Mapping::Match { function, call } => {

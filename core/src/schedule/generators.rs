@@ -1,11 +1,10 @@
 //! Shares the work among the generators by what each has lately earned.
 
-use alloc::vec::Vec;
-
-use super::ledger::{Ledger, RUN_WORK};
+use super::ledger::{Earner, Ledger, RUN_WORK};
 use super::{Scheduler, parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
-use crate::state::{Campaign, Generator};
+use crate::partition::Shard;
+use crate::state::Campaign;
 use crate::system_test::Vary;
 
 /// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
@@ -31,40 +30,51 @@ const EARNED_SHARES: u128 = 1000;
 const PRIOR_WORK: u64 = 1000 * RUN_WORK;
 
 /// The shares that a generator keeps while it finds nothing.
-fn floor(generator: Generator) -> u128 {
-    match generator {
-        Generator::Mutator => 500,
-        Generator::MatchSolver => 40,
-        Generator::ExactSolver => 120,
-        Generator::UnitFuzzer => 20,
+fn floor(earner: Earner) -> u128 {
+    match earner {
+        Earner::Mutator => 400,
+        Earner::Structure => 150,
+        Earner::MatchSolver => 40,
+        Earner::ExactSolver => 120,
+        Earner::UnitFuzzer => 20,
     }
 }
 
 pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Option<Job> {
     let policy = &campaign.stretch().policy;
     let usage = usage(&scheduler.ledger);
-    let mut order: Vec<Generator> = [Generator::Mutator, Generator::MatchSolver, Generator::ExactSolver].into();
-    order.sort_by_key(|generator| usage[*generator as usize]);
+    let mut order = [Earner::Mutator, Earner::Structure, Earner::MatchSolver, Earner::ExactSolver];
+    order.sort_by_key(|earner| usage[*earner as usize]);
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
     let may_match = carves && policy.mapping != MappingChoice::Exact;
     let may_follow = carves && policy.mapping != MappingChoice::Match;
     if let Some(unit) = scheduler.next_share.filter(|_| may_follow && policy.symbolic) {
         return Some(Job::Explore(Unit { seed, fuzz: unit.fuzz && policy.fuzz, ..unit }));
     }
-    order.into_iter().find_map(|generator| {
-        let (test, mapping, effort) = match generator {
-            Generator::Mutator if policy.system != SystemGenerator::None => {
-                return batch(scheduler, campaign, parents::choose(scheduler, campaign)?, seed);
+    order.into_iter().find_map(|earner| {
+        let (test, mapping, effort) = match earner {
+            Earner::Mutator if policy.system != SystemGenerator::None => {
+                return batch(scheduler, campaign, parents::choose(scheduler, campaign)?, earner, seed);
             }
-            Generator::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
+            Earner::Structure if may_follow && policy.system == SystemGenerator::Mutator => {
+                let test = parents::choose_structured(scheduler, campaign)?;
+                let (mapping, share) = (Mapping::Exact, Shard::ALONE);
+                return match scheduler.queue[test].has_structure {
+                    true => batch(scheduler, campaign, test, earner, seed),
+                    false => {
+                        Some(Job::Explore(Unit { test, mapping, symbolic: false, fuzz: false, effort: 0, share, seed }))
+                    }
+                };
+            }
+            Earner::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
-            Generator::ExactSolver if may_follow => may_match
+            Earner::ExactSolver if may_follow => may_match
                 .then(|| units::new_function(scheduler, campaign))
                 .flatten()
                 .or_else(|| units::next_whole_run(scheduler, campaign))?,
             _ => return None,
         };
-        let fuzzer_is_due = usage[Generator::UnitFuzzer as usize] <= usage[generator as usize]
+        let fuzzer_is_due = usage[Earner::UnitFuzzer as usize] <= usage[earner as usize]
             || mapping == Mapping::Exact && units::is_early_seed(campaign, test);
         let fuzz = policy.fuzz && (fuzzer_is_due || !policy.symbolic);
         let share = units::first_share(campaign, effort);
@@ -73,21 +83,21 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
 }
 
 /// How much of its share each generator has used. The one that has used least goes next.
-fn usage(ledger: &Ledger) -> [u128; Generator::ALL.len()] {
-    let accounts = Generator::ALL.map(|generator| ledger.account(generator));
+fn usage(ledger: &Ledger) -> [u128; Earner::ALL.len()] {
+    let accounts = Earner::ALL.map(|earner| ledger.account(earner));
     let rates = accounts.map(|account| {
         (u128::from(account.recent_gain) << 40) / u128::from(account.recent_work.saturating_add(PRIOR_WORK))
     });
     let all_rates = rates.iter().sum::<u128>().max(1);
-    Generator::ALL.map(|generator| {
-        let shares = floor(generator) + EARNED_SHARES * rates[generator as usize] / all_rates;
-        u128::from(accounts[generator as usize].recent_work) / shares
+    Earner::ALL.map(|earner| {
+        let shares = floor(earner) + EARNED_SHARES * rates[earner as usize] / all_rates;
+        u128::from(accounts[earner as usize].recent_work) / shares
     })
 }
 
-fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u64) -> Option<Job> {
+fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, earner: Earner, seed: u64) -> Option<Job> {
     let progress = campaign.progress();
-    let account = scheduler.ledger.account(Generator::Mutator);
+    let account = scheduler.ledger.account(earner);
     let (stats, unread) = (&scheduler.queue[parent], &progress.corpus.entries[parent.0 as usize].unread);
     let mut vary = campaign.stretch().policy.vary;
     let for_drought = SHORTEST_BATCH + WORK_PER_DRY_BATCH * account.dry_jobs;
@@ -111,6 +121,7 @@ fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, seed: u6
         parent,
         donors: progress.tests().len() as u32,
         tokens: progress.tokens().len() as u32,
+        anatomies: if earner == Earner::Structure { progress.anatomies().all().len() as u32 } else { 0 },
         vary,
         unread: unread.clone(),
         seed,
@@ -129,11 +140,11 @@ mod tests {
     use super::*;
 
     /// The part of 2,000 equal jobs that each generator gets, in percent, if only `finder`'s find anything.
-    fn percents(finder: Option<Generator>) -> [usize; Generator::ALL.len()] {
-        let (mut ledger, mut jobs) = (Ledger::default(), [0; Generator::ALL.len()]);
+    fn percents(finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
+        let (mut ledger, mut jobs) = (Ledger::default(), [0; Earner::ALL.len()]);
         for _ in 0..2000 {
             ledger.fade();
-            let next = Generator::ALL.into_iter().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
+            let next = Earner::ALL.into_iter().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
             ledger.charge(next, 200 * RUN_WORK);
             ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
             jobs[next as usize] += 1;
@@ -142,9 +153,9 @@ mod tests {
     }
 
     #[test]
-    fn the_work_goes_where_it_pays_and_no_generator_starves() {
+    fn the_work_goes_where_it_pays_and_no_earner_starves() {
         let dry = percents(None);
-        for finder in Generator::ALL {
+        for finder in Earner::ALL {
             let paid = percents(Some(finder));
             assert!(paid[finder as usize] > 50.max(dry[finder as usize]), "{finder:?}: {paid:?}");
             assert!(paid.iter().all(|&percent| percent > 0), "{finder:?}: {paid:?}");

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use spandrel_context::Edge;
 
-use crate::events::Mapping;
+use crate::events::{Mapping, Mutation};
 use crate::state::Generator;
 
 /// One unit of work is about the time of one instruction of a unit's run. The others are measured against that.
@@ -24,6 +24,40 @@ const MEMORY_WORK: u64 = 30_000 * RUN_WORK;
 /// Gains are scaled so that halving fades them slowly.
 const GAIN_PER_EDGE: u64 = 256;
 
+/// Who has an account. The mutator has two, since following anatomies pays on some programs and not on others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Earner {
+    Mutator,
+    Structure,
+    MatchSolver,
+    ExactSolver,
+    UnitFuzzer,
+}
+
+impl Earner {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Mutator, Self::Structure, Self::MatchSolver, Self::ExactSolver, Self::UnitFuzzer];
+
+    pub(super) fn of(batch: &Mutation) -> Self {
+        if batch.anatomies > 0 { Self::Structure } else { Self::Mutator }
+    }
+
+    pub(super) fn solver(mapping: Mapping) -> Self {
+        Generator::solver(mapping).into()
+    }
+}
+
+impl From<Generator> for Earner {
+    fn from(generator: Generator) -> Self {
+        match generator {
+            Generator::Mutator => Self::Mutator,
+            Generator::MatchSolver => Self::MatchSolver,
+            Generator::ExactSolver => Self::ExactSolver,
+            Generator::UnitFuzzer => Self::UnitFuzzer,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Account {
     pub recent_work: u64,
@@ -35,52 +69,56 @@ pub(super) struct Account {
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Ledger {
-    accounts: [Account; Generator::ALL.len()],
+    accounts: [Account; Earner::ALL.len()],
 }
 
 impl Ledger {
-    pub(super) fn account(&self, generator: Generator) -> Account {
-        self.accounts[generator as usize]
+    pub(super) fn account(&self, earner: Earner) -> Account {
+        self.accounts[earner as usize]
     }
 
     pub(super) fn total_work(&self) -> u64 {
         self.accounts.iter().fold(0, |sum, account| sum.saturating_add(account.work))
     }
 
-    pub(super) fn charge(&mut self, generator: Generator, work: u64) {
-        let account = &mut self.accounts[generator as usize];
+    pub(super) fn charge(&mut self, earner: Earner, work: u64) {
+        let account = &mut self.accounts[earner as usize];
         account.recent_work = account.recent_work.saturating_add(work);
         account.work = account.work.saturating_add(work);
     }
 
-    pub(super) fn begin_batch(&mut self, work: u64) {
-        self.accounts[Generator::Mutator as usize].dry_jobs += 1;
-        self.charge(Generator::Mutator, work);
+    pub(super) fn begin_batch(&mut self, earner: Earner, work: u64) {
+        self.accounts[earner as usize].dry_jobs += 1;
+        self.charge(earner, work);
     }
 
     pub(super) fn begin_carve(&mut self, mapping: Mapping) {
-        let generator = Generator::solver(mapping);
-        let dry_jobs = &mut self.accounts[generator as usize].dry_jobs;
+        let earner = Earner::solver(mapping);
+        let dry_jobs = &mut self.accounts[earner as usize].dry_jobs;
         *dry_jobs += 1;
         let price = (1 + *dry_jobs / DRY_CARVES_PER_PRICE).min(MAX_CARVE_PRICE);
-        self.charge(generator, price * CARVE_WORK);
+        self.charge(earner, price * CARVE_WORK);
+    }
+
+    pub(super) fn begin_dissection(&mut self) {
+        self.charge(Earner::Structure, CARVE_WORK);
     }
 
     pub(super) fn reward_carve(&mut self, mapping: Mapping) {
-        self.accounts[Generator::solver(mapping) as usize].dry_jobs /= 2;
+        self.accounts[Earner::solver(mapping) as usize].dry_jobs /= 2;
     }
 
-    pub(super) fn credit(&mut self, generator: Generator, new_edges: &[Edge]) {
+    pub(super) fn credit(&mut self, earner: Earner, new_edges: &[Edge]) {
         // The rest are only more turns of a loop.
         let branches = new_edges.iter().filter(|edge| edge.bucket == 0).count() as u64;
         let is_find = u64::from(!new_edges.is_empty());
-        let account = &mut self.accounts[generator as usize];
+        let account = &mut self.accounts[earner as usize];
         // A find that opens a whole feature is luck as much as merit, so large ones count for less.
         account.recent_gain += branches.isqrt() * GAIN_PER_EDGE + is_find * GAIN_PER_EDGE / 8;
-        if generator == Generator::Mutator && branches > 0 {
+        if matches!(earner, Earner::Mutator | Earner::Structure) && branches > 0 {
             account.dry_jobs = 0;
         }
-        self.charge(generator, is_find * FIND_WORK);
+        self.charge(earner, is_find * FIND_WORK);
     }
 
     /// Called only as a new job begins, since how results are cut into events must not matter.

@@ -1,5 +1,7 @@
 //! Which test to mutate.
 
+use alloc::vec::Vec;
+
 use super::Scheduler;
 use super::ledger::RUN_WORK;
 use super::queue::TestStats;
@@ -16,12 +18,31 @@ const WORK_OWED_TO_A_SEED: u64 = 4096 * RUN_WORK;
 
 /// The test that is furthest behind its fair share of the work. A new test has had none, and so comes soon.
 pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
-    let claim = |&(test, entry): &(TestIndex, &Entry)| {
+    neglected_seed(scheduler, campaign).or_else(|| Some(claims(scheduler, campaign).max()?.1))
+}
+
+/// The same among those that have a structure to follow, or may turn out to have one.
+pub(super) fn choose_structured(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
+    let may_serve = |test: TestIndex| scheduler.queue[test].has_structure || !scheduler.queue[test].is_dissected;
+    (neglected_seed(scheduler, campaign).filter(|seed| may_serve(*seed)))
+        .or_else(|| Some(claims(scheduler, campaign).filter(|(_, test)| may_serve(*test)).max()?.1))
+}
+
+impl Scheduler {
+    /// The tests that lack an anatomy, with those first that will soonest be parents.
+    pub fn undissected(&self, campaign: &Campaign) -> Vec<TestIndex> {
+        let mut claims: Vec<_> = claims(self, campaign).filter(|(_, test)| !self.queue[*test].is_dissected).collect();
+        claims.sort_unstable();
+        claims.into_iter().rev().map(|(_, test)| test).collect()
+    }
+}
+
+fn claims(scheduler: &Scheduler, campaign: &Campaign) -> impl Iterator<Item = (u64, TestIndex)> {
+    campaign.progress().corpus.indexed().map(|(test, entry)| {
         let stats = &scheduler.queue[test];
         let claim = (merit(entry, stats) << 52) / stats.energy.saturating_add(HEAD_START);
-        claim * scheduler.proximity.boost(test)
-    };
-    neglected_seed(scheduler, campaign).or_else(|| Some(campaign.progress().corpus.indexed().max_by_key(claim)?.0))
+        (claim * scheduler.proximity.boost(test), test)
+    })
 }
 
 /// A focus says better where the mutants should go.

@@ -27,6 +27,9 @@ pub(super) struct TestStats {
     pub exact_rounds: u8,
     /// The last round is under way, or left nothing to try.
     pub exact_settled: bool,
+    /// Its anatomy has been asked for; and has been found.
+    pub is_dissected: bool,
+    pub has_structure: bool,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 //! which nothing here can see, so tuning cannot break an old journal.
 
 mod alarms;
+mod anatomies;
 mod checks;
 mod corpus;
 mod counts;

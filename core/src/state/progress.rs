@@ -7,6 +7,7 @@ use spandrel_context::{Edge, Goal, Site};
 
 use super::FoldError;
 use super::alarms::Alarms;
+use super::anatomies::Anatomies;
 use super::checks::Checks;
 use super::corpus::Corpus;
 use super::counts::{Counts, Generator};
@@ -30,6 +31,7 @@ pub struct Progress {
     pub(super) edges_by_generator: [u64; Generator::ALL.len()],
     tokens: Vec<Vec<u8>>,
     distinct_tokens: BTreeSet<Vec<u8>>,
+    pub(super) anatomies: Anatomies,
     pub(crate) faults_reached: BTreeSet<Goal>,
 }
 
@@ -66,6 +68,10 @@ impl Progress {
 
     pub fn has_room_for(&self, test: &SystemTest) -> bool {
         self.corpus.tests.bytes() + test.size() as u64 <= limits::CORPUS_BYTES
+    }
+
+    pub fn anatomies(&self) -> &Anatomies {
+        &self.anatomies
     }
 
     pub fn tokens(&self) -> &[Vec<u8>] {

@@ -85,6 +85,10 @@ impl Campaign {
         counts.input_used |= explored.queries > 0;
         counts.dropped.merge(&explored.dropped);
         progress.learn_tokens(&explored.tokens);
+        for (test, anatomy) in &explored.anatomies {
+            progress.corpus.entry(*test)?;
+            progress.anatomies.add(*test, anatomy);
+        }
         self.assigned.remove(&explored.job);
         progress.jobs.open.remove(&explored.job);
         if !explored.candidates.is_empty() {

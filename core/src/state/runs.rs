@@ -6,6 +6,7 @@ use super::Campaign;
 use crate::events::{Check, CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Uneventful, Way};
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::{self, lift, random::Random};
+use crate::format::v2::structure::StructureMutator;
 use crate::outcome::Ending;
 use crate::rewrite::{Rewrite, Slot};
 use crate::system_test::SystemTest;
@@ -42,6 +43,7 @@ pub struct Batch {
     mutation: Mutation,
     parent: SystemTest,
     mutator: Mutator,
+    structure: Option<StructureMutator>,
 }
 
 impl Batch {
@@ -51,16 +53,14 @@ impl Batch {
 
     /// Mutant `number`, or that sentence of the grammar.
     pub fn mutant(&self, campaign: &Campaign, number: u32) -> Option<SystemTest> {
-        let Self { mutation, parent, mutator } = self;
-        let sources = Sources {
-            donors: campaign.progress.donors().get(..mutation.donors as usize)?,
-            tokens: campaign.progress.tokens().get(..mutation.tokens as usize)?,
-            vary: mutation.vary,
-            unread: &mutation.unread,
-            longest: mutation.longest,
+        let Self { mutation, parent, mutator, structure } = self;
+        let (sources, random) = (campaign.sources(mutation)?, &mut Random::new(mutation.seed, number.into()));
+        let Some(grammar) = &campaign.grammar else {
+            return Some(match structure {
+                Some(structure) => structure.mutate(mutator, parent, &sources, random),
+                None => mutator.mutate(parent, &sources, random),
+            });
         };
-        let random = &mut Random::new(mutation.seed, number.into());
-        let Some(grammar) = &campaign.grammar else { return Some(mutator.mutate(parent, &sources, random)) };
         let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
         Some(slot.map_or_else(
             || parent.clone(),
@@ -114,11 +114,29 @@ impl Campaign {
 
     /// `None` if it names what the campaign lacks.
     pub fn batch(&self, mutation: &Mutation) -> Option<Batch> {
-        let mutator = match mutation.mix {
-            Some(index) => Mutator::new(self.mixes.get(index.0 as usize)?),
-            None => Mutator::new(&v1::mix::mix()),
+        let mix = match mutation.mix {
+            Some(index) => self.mixes.get(index.0 as usize)?,
+            None => &v1::mix::mix(),
         };
-        Some(Batch { mutation: mutation.clone(), parent: self.test(mutation.parent)?, mutator: mutator.ok()? })
+        let (parent, anatomies) = (self.test(mutation.parent)?, self.progress.anatomies());
+        let structure = match anatomies.all().get(..mutation.anatomies as usize)? {
+            [] => None,
+            others => {
+                let parent = (&parent, anatomies.of(mutation.parent)?);
+                Some(StructureMutator::new(mix, parent, others, &self.sources(mutation)?, mutation.seed))
+            }
+        };
+        Some(Batch { mutation: mutation.clone(), parent, mutator: Mutator::new(mix).ok()?, structure })
+    }
+
+    fn sources<'a>(&'a self, mutation: &'a Mutation) -> Option<Sources<'a>> {
+        Some(Sources {
+            donors: self.progress.donors().get(..mutation.donors as usize)?,
+            tokens: self.progress.tokens().get(..mutation.tokens as usize)?,
+            vary: mutation.vary,
+            unread: &mutation.unread,
+            longest: mutation.longest,
+        })
     }
 
     /// For one mutant alone: `batch` is the cheaper way to many.

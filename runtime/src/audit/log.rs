@@ -15,6 +15,7 @@ use spandrel_core::heap_error::Guard;
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 
+use super::anatomy::anatomy_fields;
 use crate::campaign::history::{self, Moment};
 use crate::folder::Folder;
 use crate::names::{
@@ -152,6 +153,9 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "candidates": explored.candidates.len(),
             "work": json_integer(explored.work.symbolic.saturating_add(explored.work.fuzz)),
             "tokens": (!explored.tokens.is_empty()).then(|| texts(&explored.tokens)),
+            "anatomies": (!explored.anatomies.is_empty()).then(|| {
+                Value::from_iter(explored.anatomies.iter().map(|(test, anatomy)| anatomy_fields(before, *test, anatomy)))
+            }),
             "dropped": tally_fields(&explored.dropped),
         }),
         Event::Lifted(lifted) => lift_fields(before, job, lifted),
@@ -202,7 +206,11 @@ fn issued_fields(before: &Campaign, issued: &Issued) -> Value {
     let mut fields = json!({ "job": issued.id.0, "coverage": issued.coverage, "timeout_ms": issued.timeout_ms });
     let (work, details) = match issued.job.as_ref().or(before.job(issued.id)) {
         Some(Job::Survey(TestIndex(test))) => ("survey", json!({ "test": test })),
-        Some(Job::Mutate(batch)) => ("mutate", json!({ "test": batch.parent.0, "seed": json_integer(batch.seed) })),
+        Some(Job::Mutate(batch)) => {
+            let follows = (batch.anatomies > 0).then_some(true);
+            ("mutate", json!({ "test": batch.parent.0, "seed": json_integer(batch.seed), "follows_anatomy": follows }))
+        }
+        Some(Job::Explore(unit)) if unit.only_dissects() => ("dissect", json!({ "test": unit.test.0 })),
         Some(Job::Explore(unit)) => ("explore", unit_fields(before, unit)),
         Some(Job::Lift(lift)) => ("lift", unit_fields(before, &lift.unit)),
         Some(Job::Check(Check::Kept { test, .. })) => ("check", json!({ "test": test.0 })),

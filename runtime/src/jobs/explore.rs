@@ -16,7 +16,11 @@ use crate::program::recording_limit;
 /// How long a generator goes on without a find at the least effort, in units of about one emulated instruction.
 const MATCH_PATIENCE: u64 = 400_000;
 const EXACT_PATIENCE: u64 = 1_500_000;
+/// A whole run reads all of a large input before it gets to the last bytes.
+const PATIENCE_PER_BYTE: u64 = 16;
 const PATIENCE_GROWTH_PER_EFFORT: u64 = 3;
+/// How many more tests one carve may serve to dissect.
+const DISSECTED_WITH_ONE: usize = 15;
 /// How many of the functions that cannot be carved for one reason `status` names. `log` has them all.
 const MAX_NAMED_FAILURES: usize = 8;
 /// A system call's write of this many bytes is journaled once, as a page is.
@@ -72,7 +76,7 @@ impl Worker {
         };
         let (mapping, patience) = match unit.mapping {
             Mapping::Match { .. } => (explorer::Mapping::Match(&parameters), MATCH_PATIENCE),
-            Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE),
+            Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE + PATIENCE_PER_BYTE * test.size() as u64),
         };
         let progress = self.campaign.progress();
         let (donors, tokens) = (progress.donors(), progress.tokens());
@@ -80,6 +84,7 @@ impl Worker {
             test,
             sources: Sources { donors, tokens, vary, unread: &[], longest: u32::MAX },
             mapping,
+            anatomy: progress.anatomies().of(unit.test),
             solve: unit.symbolic,
             fuzz: unit.fuzz,
             is_wanted: &|goal| self.scheduler.wants(&self.campaign, goal, unit.mapping) && self.is_measured(goal),
@@ -93,22 +98,40 @@ impl Worker {
             seed: unit.seed,
         };
         let began = std::time::Instant::now();
-        let found = explorer::explore(&context, &request);
+        let mut dissected = vec![unit.test];
+        let found = if unit.only_dissects() {
+            // The context knows only its own test's files.
+            let paths = |test: &SystemTest| Vec::from_iter(test.files.iter().map(|file| file.path.clone()));
+            let others = self.scheduler.undissected(&self.campaign).into_iter().take(DISSECTED_WITH_ONE);
+            let others = others.filter_map(|index| Some((index, self.campaign.test(index)?)));
+            let others = others.filter(|(_, other)| paths(other) == paths(test)).map(|(index, other)| {
+                dissected.push(index);
+                other
+            });
+            explorer::dissect(&context, &request, others)
+        } else {
+            explorer::explore(&context, &request)
+        };
         explored.micros = began.elapsed().as_micros() as u64;
         if unit.effort > 0 {
             release_free_memory();
+        }
+        let anatomies = dissected.into_iter().zip(found.anatomies);
+        explored.anatomies = anatomies.filter(|(test, _)| progress.anatomies().of(*test).is_none()).collect();
+        explored.work = Work { symbolic: found.solving_work, fuzz: found.fuzzing_work };
+        explored.dropped.merge(&found.tally);
+        if unit.only_dissects() {
+            return Ok(());
         }
         explored.carved = true;
         explored.parameters = parameters.len() as u32;
         explored.unit_runs = found.unit_runs;
         explored.queries = found.queries.len() as u64;
-        explored.work = Work { symbolic: found.solving_work, fuzz: found.fuzzing_work };
         // The fuzzer never runs out of things to try.
         explored.cut_short = found.cut_short || self.campaign.stretch().policy.fuzz;
         explored.candidates = found.candidates;
         explored.resisted = found.resisted;
         explored.tokens = found.tokens.into_iter().filter(|token| !tokens.contains(token)).collect();
-        explored.dropped.merge(&found.tally);
         self.report_context(budget, context, parameters, found.touched)?;
         if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: budget.job, queries: found.queries }) }
     }

@@ -65,6 +65,10 @@ pub(super) fn function_name(module: &ModuleInfo, start: u32) -> String {
 }
 
 impl Code<'_> {
+    pub(super) fn blocks(&self) -> &[u32] {
+        &self.map.blocks
+    }
+
     pub(super) fn is_entered(&self, block: u32) -> bool {
         self.edges.contains(&Edge::block(Site { module: self.id, offset: block }))
     }

@@ -1,6 +1,7 @@
 //! A campaign's results in the forms that people and other tools read, from its journals and its program alone.
 
 mod alarms;
+mod behind;
 mod code;
 pub(crate) mod html;
 pub(crate) mod junit;

@@ -12,6 +12,7 @@ mod finding;
 mod parameter;
 mod path;
 mod registers;
+mod span;
 
 pub use code::{Edge, ModuleId, Site};
 pub use context::{Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall};
@@ -19,3 +20,4 @@ pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Qu
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 pub use path::{Content, PathEnding, PathOptions, PathTest, Shape, StubOption, Task, ValueRange};
 pub use registers::{Gpr, Registers};
+pub use span::{Notation, Span};

@@ -64,6 +64,9 @@ impl Machine<'_> {
     }
 
     pub fn write_bytes(&mut self, address: u64, bytes: &[u8]) -> Result<(), AccessError> {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.forget(address, bytes.len());
+        }
         self.memory.write_concrete(address, bytes)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use spandrel_context::{Context, Gpr, Tally};
-use spandrel_expr::{ExprId, Exprs, Model};
+use spandrel_expr::{ExprId, Exprs, Model, Op};
 
 use crate::{
     Stop, Watch, Word,
@@ -11,14 +11,19 @@ use crate::{
     code::Code,
     compile::Compiler,
     cpu::{Cpu, Position},
+    dependence::Tracker,
     kernel::Kernel,
     memory::Memory,
     native::Native,
     objects::Objects,
     observe::Log,
     snapshot::Saved,
+    sought::Sought,
     symbolic::Symbols,
 };
+
+/// The work of one comparison in a test of membership.
+const MEMBER_WORK: u64 = 8;
 
 /// One thread of a process. Keep a machine for many runs: it caches decoded code and the pages it has touched.
 pub struct Machine<'a> {
@@ -38,6 +43,8 @@ pub struct Machine<'a> {
     pub(crate) snapshots: Vec<Saved>,
     pub(crate) snapshots_taken: u64,
     pub(crate) native: Native,
+    pub(crate) tracker: Option<Box<Tracker>>,
+    pub(crate) sought: Vec<Sought>,
     pub(crate) tally: Tally,
     pub(crate) given_up: u64,
     pub(crate) work: u64,
@@ -62,6 +69,8 @@ impl<'a> Machine<'a> {
             snapshots: Vec::new(),
             snapshots_taken: 0,
             native: Native::default(),
+            tracker: None,
+            sought: Vec::new(),
             tally: Tally::default(),
             given_up: 0,
             work: 0,
@@ -133,6 +142,16 @@ impl<'a> Machine<'a> {
         if self.symbols.constant_of(condition).is_none() {
             self.path.push(condition);
         }
+    }
+
+    /// Holds a byte to a set, which the model must have it in. Gives the condition that it is outside.
+    pub fn assume_member(&mut self, byte: ExprId, set: &[u8]) -> ExprId {
+        let exprs = &mut self.symbols.exprs;
+        let tests: Vec<ExprId> = set.iter().map(|&member| exprs.binary_const(Op::Eq, byte, member.into())).collect();
+        let any = exprs.any(&tests);
+        self.work += MEMBER_WORK * set.len() as u64;
+        self.assume(any);
+        self.symbols.exprs.not(any)
     }
 
     /// The word's bits. If it is symbolic, the path now holds it to them, and the tally counts that under `reason`.

@@ -53,6 +53,7 @@ pub(crate) struct Log {
     pub(crate) reliances: Vec<Reliance>,
     /// How often each operation has had symbolic operands, while the machine backs off in loops.
     pub(crate) symbolic_turns: Option<hashbrown::HashMap<u32, u32, rustc_hash::FxBuildHasher>>,
+    pub(crate) checksums: Vec<u64>,
     /// Each instruction with each value that it has read from constant data, while those are counted.
     table_values: Option<hashbrown::HashSet<(u64, u64), rustc_hash::FxBuildHasher>>,
     comparisons: Vec<Comparison>,

@@ -1,6 +1,6 @@
 //! What an exploration has reached so far, and the candidates that it has for the lifter.
 
-use spandrel_context::{Assignment, Attempt, Candidate, Edge, Finder, Goal};
+use spandrel_context::{Attempt, Candidate, Edge, Finder, Goal};
 use spandrel_core::lift;
 use spandrel_core::partition::Shard;
 
@@ -24,18 +24,11 @@ pub(crate) enum Progress {
 }
 
 struct Find {
-    change: Change,
+    edits: Edits,
+    /// If it is still to be shortened: the wanted edges that it must keep taking.
+    news: Option<Vec<Edge>>,
     goal: Goal,
     finder: Finder,
-}
-
-enum Change {
-    Final(Vec<Assignment>),
-    /// Still to be shortened, as far as it keeps taking the wanted edges in `news`.
-    Long {
-        edits: Edits,
-        news: Vec<Edge>,
-    },
 }
 
 pub(crate) struct Findings<'a> {
@@ -117,32 +110,26 @@ impl<'a> Findings<'a> {
     }
 
     pub(crate) fn add_candidate(&mut self, unit: &Unit, edits: &Edits, run: &Run, goal: Goal, finder: Finder) {
+        if unit.assignments(edits).is_empty() {
+            return;
+        }
         // A fault's test is shortened when it becomes an alarm.
-        let change = if matches!(goal, Goal::Edge(_)) && is_long(edits) {
+        let news = (matches!(goal, Goal::Edge(_)) && is_long(edits)).then(|| {
             let edges = run.edges.iter().map(|(edge, _)| *edge);
-            let news = edges.filter(|&edge| (self.request.is_wanted)(Goal::Edge(edge))).collect();
-            Change::Long { edits: edits.clone(), news }
-        } else {
-            let assignments = unit.assignments(edits);
-            if assignments.is_empty() {
-                return;
-            }
-            Change::Final(assignments)
-        };
-        self.finds.push(Find { change, goal, finder });
+            edges.filter(|&edge| (self.request.is_wanted)(Goal::Edge(edge))).collect()
+        });
+        self.finds.push(Find { edits: edits.clone(), news, goal, finder });
         self.interesting.extend(self.may_go_on(run).then(|| edits.clone()));
     }
 
     /// Makes candidates of the finds so far. That takes runs, so it waits until a generator has ended.
     pub(crate) fn make_candidates(&mut self, unit: &mut Unit) {
-        for Find { change, goal, finder } in std::mem::take(&mut self.finds) {
-            let assignments = match change {
-                Change::Final(assignments) => assignments,
-                Change::Long { edits, news } => {
-                    let edits = shorten(unit, edits, &news, Budget::most(self.request.patience) / 2);
-                    unit.assignments(&edits)
-                }
-            };
+        let limit = Budget::most(self.request.patience) / 2;
+        for Find { mut edits, news, goal, finder } in std::mem::take(&mut self.finds) {
+            if let Some(news) = news {
+                edits = shorten(unit, edits, &news, limit);
+            }
+            let assignments = unit.repaired_assignments(&edits, limit);
             // The second spelling is run only if the first misses the goal.
             let encoded = lift::for_form(self.request.test, &assignments);
             let spellings = [assignments].into_iter().chain(encoded);

@@ -1,7 +1,7 @@
 //! The branches that a run passed whose other way would be news.
 
 use spandrel_context::{Context, Edge, Goal};
-use spandrel_emulator::{Jump, Machine};
+use spandrel_emulator::Machine;
 
 use crate::FastMap;
 
@@ -31,7 +31,7 @@ impl Frontier {
         let mut in_order = Vec::new();
         for (index, &jump) in machine.jump_log().iter().enumerate().filter(|(_, jump)| !jump.symbolic) {
             let (goal, visits) = visits.entry((jump.at, jump.taken)).or_insert_with(|| {
-                (other_way(machine.context(), jump).map(Goal::Edge).filter(|&goal| is_wanted(goal)), 0)
+                (other_way(machine.context(), jump.at, jump.taken).map(Goal::Edge).filter(|&goal| is_wanted(goal)), 0)
             });
             *visits += 1;
             if let Some(goal) = goal.filter(|_| *visits <= MAX_VISITS) {
@@ -58,14 +58,14 @@ pub(crate) fn edge(context: &Context, from: Option<u64>, to: u64) -> Option<Edge
 }
 
 /// The way that a conditional jump did not go.
-fn other_way(context: &Context, jump: Jump) -> Option<Edge> {
-    let code = context.read(jump.at, 8);
+pub(crate) fn other_way(context: &Context, at: u64, taken: bool) -> Option<Edge> {
+    let code = context.read(at, 8);
     let prefixes = code.iter().take_while(|byte| matches!(byte, 0x2e | 0x3e | 0xf2)).count();
     let (length, distance) = match code[prefixes..] {
         [0x70..=0x7f, distance, ..] => (2, i64::from(distance as i8)),
         [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, i64::from(i32::from_le_bytes([a, b, c, d]))),
         _ => return None,
     };
-    let next = jump.at + prefixes as u64 + length;
-    edge(context, Some(jump.at), if jump.taken { next } else { next.wrapping_add_signed(distance) })
+    let next = at + prefixes as u64 + length;
+    edge(context, Some(at), if taken { next } else { next.wrapping_add_signed(distance) })
 }

@@ -1,6 +1,7 @@
 //! What an exploration is asked, and what it answers.
 
 use spandrel_context::{Attempt, Candidate, Edge, Goal, Parameter, Part, Query, Tally};
+use spandrel_core::anatomy::Anatomy;
 use spandrel_core::mutate::Sources;
 use spandrel_core::partition::Shard;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -33,6 +34,8 @@ pub struct Request<'a> {
     /// What varies, and what the fuzzer may draw on.
     pub sources: Sources<'a>,
     pub mapping: Mapping<'a>,
+    /// That of the test, if it is known. Exact mapping learns it anew.
+    pub anatomy: Option<&'a Anatomy>,
     pub solve: bool,
     pub fuzz: bool,
     /// Whether a system run that reached this goal would be news.
@@ -55,6 +58,8 @@ pub struct Exploration {
     /// Each reaches a wanted goal that no earlier one reaches.
     pub candidates: Vec<Candidate>,
     pub queries: Vec<Query>,
+    /// Those that were learned: the test's, and then those of the others that were asked for.
+    pub anatomies: Vec<Anatomy>,
     /// The attempts on goals that were never reached, sorted.
     pub resisted: Vec<Attempt>,
     pub unit_runs: u64,

@@ -49,6 +49,7 @@ fn explore_with(change: impl FnOnce(&mut Request)) -> Exploration {
             longest: u32::MAX,
         },
         mapping: Mapping::Match(&[Parameter { location: Location::Memory(BUFFER), piece, encoding: Encoding::Bytes }]),
+        anatomy: None,
         solve: true,
         fuzz: false,
         is_wanted: &|goal| matches!(goal, Goal::Edge(edge) if !edge.is_block()),

@@ -51,6 +51,18 @@ impl IntoLive<live::Mutation> for Mutation {
     fn into_live(self) -> live::Mutation {
         let Self { version: _, parent, donors, tokens, vary, unread, seed, next, end } = self;
         let (parent, vary, unread) = (parent.into_live(), vary.into_live(), unread.into_live());
-        live::Mutation { mix: None, parent, donors, tokens, vary, unread, longest: u32::MAX, seed, next, end }
+        live::Mutation {
+            mix: None,
+            parent,
+            donors,
+            tokens,
+            anatomies: 0,
+            vary,
+            unread,
+            longest: u32::MAX,
+            seed,
+            next,
+            end,
+        }
     }
 }

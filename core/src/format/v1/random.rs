@@ -36,7 +36,7 @@ impl Random {
         items.get(self.below(items.len()))
     }
 
-    pub(super) fn weighted<T: Copy>(&mut self, choices: &[(usize, T)]) -> Option<T> {
+    pub(in crate::format) fn weighted<T: Copy>(&mut self, choices: &[(usize, T)]) -> Option<T> {
         let mut left = self.below(choices.iter().map(|(weight, _)| weight).sum());
         choices.iter().find_map(|&(weight, choice)| match left.checked_sub(weight) {
             Some(rest) => {

@@ -10,8 +10,8 @@ use crate::format::v1::{Lift, Part, Unit, Vary};
 stored! {
     struct Mix { operators: Vec<(u16, u16)>, words: Vec<Vec<Vec<u8>>> }
     struct Mutation {
-        mix: Option<u32>, parent: u32, donors: u32, tokens: u32, vary: Vary, unread: Vec<Part>, longest: u32,
-        seed: u64, next: u32, end: u32,
+        mix: Option<u32>, parent: u32, donors: u32, tokens: u32, anatomies: u32, vary: Vary, unread: Vec<Part>,
+        longest: u32, seed: u64, next: u32, end: u32,
     }
     enum Check { Kept { test: u32, left: Vec<Checker> }, Sample(mutation: Mutation), Writes(mutation: Mutation) }
     enum Job {

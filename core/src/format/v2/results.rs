@@ -3,12 +3,13 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 
 use super::alarms::{CheckRun, Symptom};
+use super::anatomy::Anatomy;
 use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
 use crate::format::v1::{
-    BitSet, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers, Rewrite, Routine,
-    Syscall, SystemTest, Trimming, Verdict,
+    Attempt, BitSet, Candidate, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers,
+    Rerun, Rewrite, Routine, Syscall, SystemTest, Tally, Trimming, Verdict, Work,
 };
 
 stored! {
@@ -26,6 +27,11 @@ stored! {
         job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,
         modules: Vec<LoadedModule>, routines: Vec<Routine>, strings: Vec<(Part, u64)>, files: Vec<OpenFile>,
         syscalls: Vec<Syscall>, long_writes: Vec<((u32, u32), [u8; 16])>, parameters: Vec<Parameter>,
+    }
+    struct Explored {
+        job: u64, runs: Vec<Rerun>, carved: bool, parameters: u32, unit_runs: u64, queries: u64, work: Work,
+        micros: u64, cut_short: bool, candidates: Vec<Candidate>, resisted: Vec<Attempt>, tokens: Vec<Vec<u8>>,
+        anatomies: Vec<(u32, Anatomy)>, dropped: Tally,
     }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,

@@ -8,6 +8,7 @@ use spandrel_core::events::{FunctionInfo, ModuleInfo};
 
 use super::listing::{Listing, OpenBranch};
 use super::sources::Sources;
+use crate::reports::behind::{MOST_COUNTED, Unentered};
 use crate::reports::code::{Code, function_name};
 use crate::reports::obstacles::Obstacle;
 use crate::reports::{Account, markup_text};
@@ -16,14 +17,40 @@ use crate::terminal::percent;
 /// These keep the page of a large program quick to open. Every open branch is shown whatever they leave out.
 const MAX_LISTED_ROWS: usize = 80_000;
 const MAX_UNENTERED_FUNCTIONS: usize = 3000;
+const GATES: usize = 20;
 
 pub(super) struct Functions {
     pub shown: Vec<Function>,
     pub left_out: usize,
+    /// The open branches with the most code behind them.
+    pub gates: Vec<Gate>,
     /// Each with its covered blocks and all its blocks.
     pub modules: Vec<(String, u64, u64)>,
     /// Why a module's code cannot be shown.
     pub warnings: Vec<String>,
+}
+
+pub(super) struct Gate {
+    pub blocks: u32,
+    pub function: String,
+    pub place: String,
+    pub obstacle: Obstacle,
+    pub detail: &'static str,
+}
+
+impl Gate {
+    fn new(code: &Code, entry: &Entry, branch: &OpenBranch, blocks: u32) -> Self {
+        let place = match code.line(branch.edge.from.into()) {
+            Some(place) => format!("{}:{}", place.file.rsplit('/').next().unwrap_or_default(), place.line),
+            None => format!("{}+{:#x}", entry.module.name, branch.edge.from),
+        };
+        let function = markup_text(function_name(entry.module, entry.info.start));
+        Self { blocks, function, place: markup_text(place), obstacle: branch.obstacle, detail: branch.detail }
+    }
+
+    pub(super) fn is_capped(&self) -> bool {
+        self.blocks >= MOST_COUNTED
+    }
 }
 
 pub(super) struct Function {
@@ -66,10 +93,15 @@ impl Functions {
         entries.sort_by_key(|entry| (entry.covered == 0, entry.id, Reverse(entry.info.blocks - entry.covered)));
         let kept = entries.partition_point(|entry| entry.covered > 0) + MAX_UNENTERED_FUNCTIONS;
         let (mut shown, mut room) = (Vec::new(), MAX_LISTED_ROWS);
+        let (mut gates, mut unentered) = (Vec::new(), BTreeMap::new());
         for entry in entries.iter().take(kept) {
             let code = codes.get(&entry.id);
             let open = code.map(|code| open_branches(account, code, entry.info)).unwrap_or_default();
             let obstacles = open.iter().map(|branch| branch.obstacle).collect();
+            for (code, branch) in code.into_iter().flat_map(|code| open.iter().map(move |branch| (code, branch))) {
+                let unentered = unentered.entry(entry.id).or_insert_with(|| Unentered::of(code, entry.module));
+                gates.push((unentered.behind(branch.edge.to), code, entry, *branch));
+            }
             // Most of a library is code that this program has no use for.
             let code = code.filter(|_| entry.id.0 == 0 || entry.covered > 0);
             let listing = code.map(|code| Listing::of(code, entry.module, entry.info, open, sources, &mut room));
@@ -85,6 +117,9 @@ impl Functions {
             });
         }
         shown.sort_by_key(|function| (function.id, Reverse(function.blocks - function.covered)));
+        gates.sort_by_key(|(blocks, ..)| Reverse(*blocks));
+        let gates = gates.iter().take_while(|(blocks, ..)| *blocks > 0).take(GATES);
+        let gates = gates.map(|(blocks, code, entry, branch)| Gate::new(code, entry, branch, *blocks)).collect();
         let sum =
             |id, of: fn(&Entry) -> u32| entries.iter().filter(|one| one.id == id).map(|one| u64::from(of(one))).sum();
         let totals = |(id, module): (_, &ModuleInfo)| {
@@ -94,6 +129,7 @@ impl Functions {
             left_out: entries.len() - shown.len(),
             modules: account.covered_modules().map(totals).collect(),
             shown,
+            gates,
             warnings,
         }
     }

@@ -16,6 +16,7 @@ use crate::reports::obstacles::Obstacle;
 const CONTEXT_LINES: u32 = 3;
 
 /// A way that a branch has never gone, although it has gone the other.
+#[derive(Clone, Copy)]
 pub(super) struct OpenBranch {
     pub edge: Edge,
     /// It has always fallen through.

@@ -3,6 +3,7 @@
 use crate::{
     Machine, Word,
     ir::{Kind, Op},
+    word::mask,
 };
 
 /// How often in one run an operation may mix several variables, and how often it may work on one.
@@ -15,6 +16,19 @@ impl Machine<'_> {
     /// Starts the counts anew. While this is on, `path` is no longer the exact condition for coming here.
     pub fn back_off_in_loops(&mut self, on: bool) {
         self.log.symbolic_turns = on.then(Default::default);
+    }
+
+    /// From now on, a comparison that finds one of these values to be right puts no condition on the path. The driver
+    /// will repair the checksum for whatever the variables become.
+    pub fn skip_checksums(&mut self, values: Vec<u64>) {
+        self.log.checksums = values;
+    }
+
+    pub(super) fn compares_checksum(&self, operands: [Word; 2], width: u8) -> bool {
+        let [left, right] = operands.map(|word| word.bits & mask(width));
+        let is_sum = |word: &Word| word.expr.is_some_and(|expr| self.symbols.exprs.only_var(expr).is_none());
+        let is_known = |value: &u64| [left, !left & mask(width)].contains(value);
+        left == right && self.log.checksums.iter().any(is_known) && operands.iter().any(is_sum)
     }
 
     #[inline]

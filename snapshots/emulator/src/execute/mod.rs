@@ -12,6 +12,9 @@ use crate::{
     ir::{Kind, Op, Slot},
 };
 
+/// What following the input, or seeking a text, adds to the work of an instruction.
+const WATCHING_WORK: u64 = 2;
+
 impl Machine<'_> {
     pub(crate) fn execute(&mut self, limit: u64) -> Stop {
         let Err(stop) = self.execute_until_stopped(limit);
@@ -32,11 +35,32 @@ impl Machine<'_> {
             }
             Position::Deciding(op) => self.step(op, true, limit)?,
         };
+        while self.tracker.is_some() || self.is_seeking() {
+            next = self.step_watched(next, limit)?;
+        }
         loop {
             let run = if self.cpu.tainted.is_empty() { Self::run_quickly::<false> } else { Self::run_quickly::<true> };
             let rest = run(self, next, limit);
             next = self.step(rest, false, limit)?;
         }
+    }
+
+    /// One operation, and never compiled code, so that every value and every write is seen.
+    #[inline]
+    fn step_watched(&mut self, index: u32, limit: u64) -> Result<u32, Stop> {
+        let op = &{ self.code.ops[index as usize] };
+        if op.kind == Kind::Enter && !self.stops_at(op, limit) {
+            self.enter(op);
+            self.work += WATCHING_WORK * u64::from(op.width);
+            return Ok(index + 1);
+        }
+        let inputs = [op.a, op.b, op.c].map(|slot| self.cpu.bits[slot.index()]);
+        let next = self.quick::<true>(op, index, limit).map_or_else(|| self.step(index, false, limit), Ok)?;
+        self.track(op, index, inputs);
+        if op.kind == Kind::Store {
+            self.note_write(pure::address(op, inputs[0], inputs[1]), (op.width / 8).into());
+        }
+        Ok(next)
     }
 
     /// Runs from operation `next`, and gives the first one that needs `step`.

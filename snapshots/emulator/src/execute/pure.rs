@@ -35,7 +35,7 @@ pub(crate) fn apply(kind: Kind, op: &Op, a: u64, b: u64, c: u64) -> u64 {
 }
 
 #[inline(always)]
-pub(super) fn address(op: &Op, base: u64, index: u64) -> u64 {
+pub(crate) fn address(op: &Op, base: u64, index: u64) -> u64 {
     base.wrapping_add(index << (op.detail & 63)).wrapping_add(op.imm)
 }
 

@@ -33,7 +33,9 @@ impl Machine<'_> {
             Kind::SetFlags(flags) => {
                 let second = self.symbols.offset(b, op.imm, op.width);
                 (self.cpu.flags, self.cpu.flags_width) = (flags, op.width);
-                for (slot, word) in Slot::FLAGS.into_iter().zip([a, second, c]) {
+                let is_skipped = self.compares_checksum([a, second], op.width);
+                let inputs = [a, second, c].map(|word| if is_skipped { Word::concrete(word.bits) } else { word });
+                for (slot, word) in Slot::FLAGS.into_iter().zip(inputs) {
                     self.cpu.set(slot, word);
                 }
                 if self.watch.comparisons && op.is_recorded() {

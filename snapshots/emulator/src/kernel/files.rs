@@ -124,6 +124,7 @@ impl Machine<'_> {
 
     fn seek_file(&mut self, file: File) -> Outcome {
         self.keep_in_step(SYS_lseek);
+        self.track_seek();
         let origin = match (self.take(2) as i32, file.object) {
             _ if !file.seekable => return Err(Failure::Errno(ESPIPE)),
             (SEEK_CUR, _) => file.position,

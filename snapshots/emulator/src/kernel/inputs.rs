@@ -101,6 +101,8 @@ impl Machine<'_> {
             let bits = content.bytes[offset].into();
             self.memory.write(address + (offset - start) as u64, 1, bits, Some((expr, 1)))?;
         }
+        self.track_delivery(part, (start..end).into(), address, length);
+        self.note_write(address, end - start);
         Ok((end - start) as u64)
     }
 }

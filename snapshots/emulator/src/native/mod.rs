@@ -237,6 +237,9 @@ impl Machine<'_> {
             self.cpu.set_rflags(state.rflags);
         }
         self.cpu.x87 = state.x87;
+        if let Some(tracker) = &mut self.tracker {
+            tracker.mix(prepared.reads, (address.bits, if prepared.reads_memory { size } else { 0 }), prepared.writes);
+        }
         Ok(())
     }
 }

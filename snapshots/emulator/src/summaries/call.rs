@@ -118,6 +118,7 @@ impl Call<'_, '_> {
             self.machine.read_bytes(address, &mut vec![0; bytes.len() + usize::from(ended)])?;
         }
         self.charge(bytes.len() as u64);
+        self.machine.track_scan(address, bytes.len());
         let symbolic = self.machine.is_symbolic(address..address + bytes.len() as u64 + u64::from(ended));
         Ok(Text { address, bytes, symbolic })
     }

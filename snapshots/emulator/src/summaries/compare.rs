@@ -29,6 +29,9 @@ impl Call<'_, '_> {
         let (left, right) = (self.number_at(0)?, self.number_at(1)?);
         let mut read = |address| if how.string { self.string(address, limit) } else { self.memory(address, limit) };
         let (left, right) = (read(left)?, read(right)?);
+        if !how.string {
+            self.machine.track_equality([(left.address, &left.bytes), (right.address, &right.bytes)]);
+        }
         let fold = |text: &Text, index: usize| {
             let byte = text.bytes.get(index).copied().unwrap_or(0);
             i32::from(if how.folded { byte.to_ascii_lowercase() } else { byte })

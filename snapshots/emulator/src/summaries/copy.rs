@@ -107,10 +107,11 @@ impl Call<'_, '_> {
             }
         }
         self.machine.work += MOVE_WORK * symbolic.len() as u64;
-        self.machine.write_bytes(to, &text.bytes)?;
+        self.machine.copy_bytes(to, from, &text.bytes)?;
         for (index, byte) in symbolic {
             self.machine.write(to + index, 1, byte)?;
         }
+        self.machine.note_write(to, text.bytes.len());
         Ok(())
     }
 

@@ -22,6 +22,7 @@ use call::{Call, Refusal};
 use compare::Comparing;
 use heap::{Allocating, Pending};
 use number::NumberVars;
+pub use number::Spelling;
 use search::Sought;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +60,7 @@ pub enum Note {
     /// The call compared `compared` bytes from the variable `first` with the start of `text`, a run of printable bytes.
     Stored { first: VarId, compared: usize, text: Vec<u8> },
     /// The result is the new variable `value`, which stands for the number that `had` spells.
-    Number { first: VarId, had: Vec<u8>, base: u32, signed: bool, value: VarId },
+    Number { first: VarId, had: Vec<u8>, spelling: Spelling, value: VarId },
     /// The call measured a text whose first byte is the variable `first`.
     Length { first: VarId, length: usize },
     /// Every option that a call of `getopt` knows, followed by `=` if it takes a value.
@@ -102,6 +103,7 @@ enum Routine {
     Number {
         signed: bool,
     },
+    Float,
     Options {
         long: bool,
     },
@@ -147,6 +149,7 @@ impl Routine {
             }
             "strtol" | "strtoll" | "__strtol_internal" | "__isoc23_strtol" => Self::Number { signed: true },
             "strtoul" | "strtoull" | "__strtoul_internal" | "__isoc23_strtoul" => Self::Number { signed: false },
+            "strtod" | "__strtod_internal" => Self::Float,
             "getopt" | "__posix_getopt" => Self::Options { long: false },
             "getopt_long" | "getopt_long_only" => Self::Options { long: true },
             "mbrtowc" => Self::Widen,
@@ -210,6 +213,7 @@ impl Summaries {
             Routine::Fill => call.fill(),
             Routine::CopyString { returns_end, bounded } => call.copy_string(returns_end, bounded),
             Routine::Number { signed } => call.number(signed, &mut self.numbers),
+            Routine::Float => call.float(&mut self.numbers),
             Routine::Options { long } => call.options(long).and(Err(Refusal::RealCode)),
             Routine::Widen => call.widen(),
             Routine::Translate => call.translate(),
@@ -226,6 +230,8 @@ impl Summaries {
             Routine::Abort => return Effect::Fault { kind: FaultKind::Abort, at },
             Routine::Exit => return Effect::Exited { code: call.word(0).bits as u8 },
         };
+        let reads = matches!(self.routines[index].1, Routine::Compare(_) | Routine::Find(_) | Routine::FindText { .. });
+        machine.track_result(reads && result.is_ok());
         match result.and_then(|result| Ok(machine.return_to_caller(Some(result))?)) {
             // After a bad address the real code runs too, and faults where the process would.
             Ok(()) | Err(Refusal::RealCode | Refusal::Diverted) => Effect::RunOn,

@@ -1,4 +1,4 @@
-//! `strtol` and its kin, which `atoi` and `scanf` call too.
+//! `strtol`, `strtod` and their kin, which `atoi` and `scanf` call too.
 //!
 //! A sum over the digits could never reach a number with more of them. So in a guided search the result is a variable
 //! of its own, and the driver spells its new value.
@@ -16,28 +16,49 @@ use crate::Word;
 /// A longer number is left to the real code.
 const MAX_SPELLING: usize = 80;
 
-/// The variable for each text that was read as a number, by its first byte, its length and the base.
-pub(super) type NumberVars = BTreeMap<(VarId, usize, u32), VarId>;
+/// The variable for each text that was read as a number, by its first byte, its length and its spelling.
+pub(super) type NumberVars = BTreeMap<(VarId, usize, Spelling), VarId>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spelling {
+    Integer {
+        base: u32,
+        signed: bool,
+    },
+    /// The variable holds the bits of a `double`.
+    Float,
+}
 
 struct Parsed {
     /// The sign and digits, but no blanks or prefix.
     start: usize,
     end: usize,
-    base: u32,
+    spelling: Spelling,
     value: u64,
 }
 
 impl Call<'_, '_> {
     pub(super) fn number(&mut self, signed: bool, numbers: &mut NumberVars) -> Summary {
+        let base = self.number_at(2)? as u32;
+        self.parsed(numbers, |text| parse(text, base, signed))
+    }
+
+    pub(super) fn float(&mut self, numbers: &mut NumberVars) -> Summary {
+        let value = self.parsed(numbers, parse_float)?;
+        self.machine.set_float_register(0, value);
+        Ok(Word::default())
+    }
+
+    fn parsed(&mut self, numbers: &mut NumberVars, parse: impl Fn(&[u8]) -> Option<Parsed>) -> Summary {
         if self.exact {
             return Err(Refusal::RealCode);
         }
-        let (address, end_pointer, base) = (self.number_at(0)?, self.number_at(1)?, self.number_at(2)? as u32);
+        let (address, end_pointer) = (self.number_at(0)?, self.number_at(1)?);
         let text = self.string(address, MAX_SPELLING as u64)?;
         if !text.symbolic {
             return Err(Refusal::RealCode);
         }
-        let Some(Parsed { start, end, base, value }) = parse(&text.bytes, base, signed) else {
+        let Some(Parsed { start, end, spelling, value }) = parse(&text.bytes) else {
             let had = text.bytes.iter().copied().take_while(u8::is_ascii_alphanumeric).collect();
             let first = self.variable_at(address);
             self.note(Note::Word { first, had, word: b"1".to_vec() });
@@ -51,9 +72,10 @@ impl Call<'_, '_> {
         for word in [&b"x"[..], b"99999999999999999999"] {
             self.note(Note::Word { first: Some(first), had: had.clone(), word: word.to_vec() });
         }
-        let variable = *numbers.entry((first, had.len(), base)).or_insert_with(|| self.machine.exprs_mut().new_var(64));
+        let variable =
+            *numbers.entry((first, had.len(), spelling)).or_insert_with(|| self.machine.exprs_mut().new_var(64));
         self.machine.model_mut().set(variable, value);
-        self.note(Note::Number { first, had, base, signed, value: variable });
+        self.note(Note::Number { first, had, spelling, value: variable });
         let result = self.machine.exprs().var(variable);
         Ok(self.machine.word(result))
     }
@@ -80,5 +102,20 @@ fn parse(text: &[u8], base: u32, signed: bool) -> Option<Parsed> {
         return None;
     }
     let value = if negative { magnitude.wrapping_neg() } else { magnitude };
-    Some(Parsed { start: if has_prefix { digits } else { sign }, end, base, value })
+    Some(Parsed {
+        start: if has_prefix { digits } else { sign },
+        end,
+        spelling: Spelling::Integer { base, signed },
+        value,
+    })
+}
+
+/// Only decimal numbers with a point, if any, that the real code reads in the same way and without setting `errno`.
+fn parse_float(text: &[u8]) -> Option<Parsed> {
+    let start = text.iter().position(|byte| !matches!(byte, b' ' | b'\t'..=b'\r'))?;
+    let end = start + text[start..].iter().take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
+    let value: f64 = str::from_utf8(&text[start..end]).ok()?.parse().ok()?;
+    let is_zero = !text[start..end].iter().any(|byte| (b'1'..=b'9').contains(byte));
+    let is_plain = end < MAX_SPELLING && !matches!(text[end..], [b'x' | b'X', ..]) && (value.is_normal() || is_zero);
+    is_plain.then_some(Parsed { start, end, spelling: Spelling::Float, value: value.to_bits() })
 }

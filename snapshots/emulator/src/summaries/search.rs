@@ -1,7 +1,7 @@
 //! `strlen`, `strchr`, `strspn`, `strstr` and their kin.
 
 use memchr::{memchr, memchr2, memmem, memrchr};
-use spandrel_expr::ExprId;
+use spandrel_expr::{ExprId, Op};
 
 use super::{
     Note,
@@ -67,12 +67,30 @@ impl Call<'_, '_> {
                 return self.find_exactly(sought, address, limit, wanted);
             } else if needle.is_symbolic() && !text.symbolic {
                 let set = if counted { self.memory(address, limit.min(256)) } else { self.string(address, 256) }?;
+                if set.bytes.contains(&value) {
+                    self.hold_to_members(wanted, &set.bytes);
+                    let is_last = matches!(sought, Sought::LastInString | Sought::LastInMemory);
+                    return Ok(self.position_in(&set, wanted, is_last));
+                }
                 self.offer_members(wanted, value, &set.bytes);
             } else {
                 self.offer_place(&text, wanted, found)?;
             }
         }
         Ok(Word::concrete(found.unwrap_or(missing)))
+    }
+
+    /// The address of a symbolic byte in a constant set of at most 256, which the path holds it to.
+    fn position_in(&mut self, set: &Text, byte: ExprId, is_last: bool) -> Word {
+        let find = |byte| if is_last { memrchr(byte, &set.bytes) } else { memchr(byte, &set.bytes) };
+        let positions: Vec<u8> = (0..=u8::MAX).map(|byte| find(byte).unwrap_or(0) as u8).collect();
+        self.charge(8 * positions.len() as u64);
+        let exprs = self.machine.exprs_mut();
+        let table = exprs.table(&positions, 1);
+        let position = exprs.select(table, byte);
+        let position = exprs.zext(position, 64);
+        let address = exprs.binary_const(Op::Add, position, set.address.into());
+        self.machine.word(address)
     }
 
     fn find_exactly(&mut self, sought: Sought, address: u64, limit: u64, needle: ExprId) -> Summary {
@@ -104,15 +122,18 @@ impl Call<'_, '_> {
         for (_, &test) in members.iter().zip(&tests).filter(|(member, _)| **member != value).take(MAX_CHOICES) {
             self.note(Note::Choice(test));
         }
+        if members.contains(&value) {
+            return self.hold_to_members(byte, &members);
+        }
         let exprs = self.machine.exprs_mut();
         let any = exprs.any(&tests);
         let none = exprs.not(any);
-        if members.contains(&value) {
-            self.note(Note::Choice(none));
-            self.machine.assume(any);
-        } else {
-            self.machine.assume(none);
-        }
+        self.machine.assume(none);
+    }
+
+    fn hold_to_members(&mut self, byte: ExprId, set: &[u8]) {
+        let none = self.machine.assume_member(byte, set);
+        self.note(Note::Choice(none));
     }
 
     /// A byte is looked for in symbolic text: it could be missing where it is, or be there where it is not.

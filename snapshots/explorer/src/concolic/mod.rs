@@ -124,7 +124,7 @@ pub(crate) fn explore<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>, rand
         vain_work: 0,
     };
     search.adopt(trace, &run);
-    search.findings.exploration.cut_short = search.make_moves() || run.ran_out;
+    search.findings.exploration.cut_short |= search.make_moves() || run.ran_out;
 }
 
 impl Search<'_, '_> {

@@ -58,10 +58,14 @@ impl Search<'_, '_> {
                 return None;
             }
         }
-        let mut progress = edits.clone().and_then(|edits| self.try_input(edits, aim, Source::Solver(&asked)));
-        if let Some(edits) = edits.filter(|_| is_overflow && !matches!(progress, Some(Progress::Goal(_)))) {
-            // A length may be cut down to what the input holds.
-            progress = self.try_input(lengths::with_long_files(self.unit, &edits), aim, Source::Solver(&asked));
+        let fitted = edits.as_ref().and_then(|edits| self.unit.fitted_to_lengths(&self.traces[node].edits, edits));
+        // A length may be cut down to what the input holds.
+        let lengthened = edits.as_ref().filter(|_| is_overflow).map(|edits| lengths::with_long_files(self.unit, edits));
+        let mut progress = None;
+        for edits in [fitted, edits, lengthened].into_iter().flatten() {
+            if !matches!(progress, Some(Progress::Goal(_))) {
+                progress = progress.max(self.try_input(edits, aim, Source::Solver(&asked)));
+            }
         }
         if aim.is_none() && progress < Some(Progress::OtherEdge) {
             *self.detours.entry((at, goal)).or_default() += 1;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use spandrel_context::{Context, FaultKind, Goal, Part};
-use spandrel_emulator::summaries::Note;
+use spandrel_emulator::summaries::{Note, Spelling};
 use spandrel_emulator::{Check, Hazard, Machine, Stop};
 use spandrel_expr::{ExprId, Model, Op, VarId};
 
@@ -77,11 +77,11 @@ pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) 
     });
     unit.tally.add("explorer: branches beyond the most that one run keeps", recorder.dropped);
     let mut numbers = std::mem::take(&mut run.numbers);
-    for (first, had, base, signed, variable) in recorder.numbers {
+    for (first, had, spelling, variable) in recorder.numbers {
         if let Some((part, start)) = unit.variables.origin(first)
             && unit.content(&edits, part).get(start..start + had.len()) == Some(&had)
         {
-            numbers.push(Number { variable, part, range: start..start + had.len(), base, signed });
+            numbers.push(Number { variable, part, range: start..start + had.len(), spelling });
         }
     }
     let (path, model) = (unit.machine.path().to_vec(), unit.machine.model().clone());
@@ -99,7 +99,7 @@ struct Recorder {
     forks: Vec<Fork>,
     dropped: u64,
     visits: FastMap<u64, u32>,
-    numbers: Vec<(VarId, Vec<u8>, u32, bool, VarId)>,
+    numbers: Vec<(VarId, Vec<u8>, Spelling, VarId)>,
     options: Vec<Vec<u8>>,
     words: Vec<Vec<u8>>,
     stored: Vec<Stored>,
@@ -201,7 +201,7 @@ impl Recorder {
                     self.stored.push(stored);
                 }
             }
-            Note::Number { first, had, base, signed, value } => self.numbers.push((first, had, base, signed, value)),
+            Note::Number { first, had, spelling, value } => self.numbers.push((first, had, spelling, value)),
             Note::Options(options) => self.options = options,
         }
     }

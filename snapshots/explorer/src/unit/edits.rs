@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use spandrel_context::Part;
 
+use crate::mapping::common_prefix;
+
 /// `bytes` take the place of `removed` original bytes at `offset`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Edit {
@@ -91,6 +93,10 @@ impl Edits {
         self.list.splice(merged, [Edit { part, offset, removed, bytes }]);
     }
 
+    pub(super) fn forget(&mut self, part: Part) {
+        self.list.drain(self.indices(part));
+    }
+
     pub(crate) fn with(&self, part: Part, range: Range<usize>, bytes: &[u8]) -> Self {
         let mut edits = self.clone();
         edits.replace(part, range, bytes);
@@ -121,6 +127,14 @@ impl Edits {
         }
         offset.wrapping_add_signed(shift)
     }
+}
+
+/// The least range of `old` whose replacement gives `new`, and that replacement.
+pub(super) fn difference<'n>(old: &[u8], new: &'n [u8]) -> (Range<usize>, &'n [u8]) {
+    let front = common_prefix(old, new);
+    let backwards = old[front..].iter().rev().zip(new[front..].iter().rev());
+    let back = backwards.take_while(|(old, new)| old == new).count();
+    (front..old.len() - back, &new[front..new.len() - back])
 }
 
 #[cfg(test)]

@@ -3,23 +3,21 @@
 use std::ops::Range;
 
 use spandrel_context::{Encoding, Gpr, Location, PAGE_SIZE, Part};
+use spandrel_emulator::summaries::Spelling;
 use spandrel_emulator::{AccessError, Machine, Word};
 
 use super::layout::{self, Place, range_of};
-use super::{Edits, Number, Unit};
+use super::{Edits, Number, Unit, stretches};
 use crate::mapping::parse_decimal;
 
 /// Strings that have outgrown their place go here, far from where Linux puts anything.
 pub(super) const SCRATCH: Range<u64> = 0x2000_0000_0000..0x2000_0100_0000;
-/// A part of up to twice this many bytes is all variables. Of a longer one, its start and one more stretch are.
-const SYMBOLIC_STRETCH: usize = 384;
-
 /// One part with its edits made.
 pub(super) struct Content {
-    part: Part,
+    pub(super) part: Part,
     pub(super) bytes: Vec<u8>,
     /// By offset. An argument has one more, for its NUL. Empty in a concrete run.
-    variables: Vec<(usize, Word)>,
+    pub(super) variables: Vec<(usize, Word)>,
 }
 
 impl Content {
@@ -49,13 +47,24 @@ pub(super) fn make_writable(machine: &mut Machine, place: &Place) {
 }
 
 impl Unit<'_> {
-    /// Gives the numbers that became variables.
-    pub(super) fn install(&mut self, edits: &Edits, symbolic: bool) -> Result<Vec<Number>, AccessError> {
+    /// Gives the numbers that became variables. `delivered` takes the place of a part that is read.
+    pub(super) fn install(
+        &mut self,
+        edits: &Edits,
+        symbolic: bool,
+        delivered: Option<&Content>,
+    ) -> Result<Vec<Number>, AccessError> {
         let mut numbers = Vec::new();
         self.scratch = SCRATCH.start;
         for position in 0..self.sources.len() {
             let source = &mut self.sources[position];
             let (part, is_read) = (source.input.part, source.is_read_later);
+            if let Some(content) = delivered.filter(|content| content.part == part) {
+                source.was_changed = true;
+                self.machine.bind_bytes(part, &content.bytes);
+                self.machine.bind_variables(part, content.variables.iter().copied());
+                continue;
+            }
             let changed = symbolic || !edits.of(part).is_empty();
             // A binding outlives the run, so one that was changed must be put back.
             let is_rebound = is_read && (std::mem::replace(&mut source.was_changed, changed) || changed);
@@ -82,9 +91,8 @@ impl Unit<'_> {
         let mut variables = Vec::new();
         if symbolic {
             let length = bytes.len() + usize::from(matches!(part, Part::Arg(_) | Part::Env(_)));
-            let focus = self.source(part).map_or(0, |source| source.focus);
-            let second = focus.min(length.saturating_sub(SYMBOLIC_STRETCH)).max(SYMBOLIC_STRETCH);
-            for offset in (0..SYMBOLIC_STRETCH).chain(second..second + SYMBOLIC_STRETCH).filter(|&at| at < length) {
+            let chosen = self.source(part).map_or(&[][..], |source| &source.chosen);
+            for offset in stretches::offsets(chosen, edits, part, length) {
                 let value = bytes.get(offset).copied().unwrap_or(0);
                 variables.push((offset, self.variables.byte(&mut self.machine, part, offset, value)));
             }
@@ -126,7 +134,12 @@ impl Unit<'_> {
                 if let Some(numbers) = numbers {
                     let variable;
                     (variable, word) = self.variables.number(&mut self.machine, part, range.start, value);
-                    numbers.push(Number { variable, part, range, base: 10, signed: true });
+                    numbers.push(Number {
+                        variable,
+                        part,
+                        range,
+                        spelling: Spelling::Integer { base: 10, signed: true },
+                    });
                 }
                 let narrow = self.machine.expr(word, 8 * size);
                 let word = self.machine.word(narrow);

@@ -3,12 +3,16 @@
 mod arguments;
 mod assign;
 mod edits;
+mod follow;
 mod head_start;
 mod install;
 mod layout;
+mod lens;
+mod lookups;
 mod run;
 mod scope;
 mod sequence;
+mod stretches;
 mod variables;
 
 use std::ops::Range;
@@ -19,13 +23,15 @@ use spandrel_core::system_test::{FileKind, SystemTest};
 use spandrel_emulator::summaries::{Precision, Summaries};
 use spandrel_emulator::{Machine, Snapshot};
 
-use crate::mapping::common_prefix;
 use crate::{Input, Mapping, Request};
 use arguments::Arguments;
 pub(crate) use edits::Edits;
+pub(crate) use follow::Followed;
 pub use layout::is_whole_program;
 use layout::{Place, References};
+pub(crate) use lens::Lens;
 pub(crate) use run::{Event, Mode, Run};
+pub(crate) use stretches::SYMBOLIC_BYTES;
 pub(crate) use variables::{Number, Variables};
 
 /// A part is never grown past this, unless it was longer to begin with.
@@ -38,8 +44,8 @@ const TRANSLATION_WORK: u64 = 20;
 /// A part that varies, and how it gets into the unit.
 struct Source<'a> {
     input: Input<'a>,
-    /// Where its second stretch of variables starts.
-    focus: usize,
+    /// The ranges that are variables if it is long, the most wanted first.
+    chosen: Vec<Range<usize>>,
     has_places: bool,
     is_read_later: bool,
     /// Whether the last run had it other than it is.
@@ -56,7 +62,9 @@ pub(crate) struct Unit<'a> {
     test: &'a SystemTest,
     heartbeat: &'a dyn Fn(),
     sources: Vec<Source<'a>>,
+    lens: Option<Lens<'a>>,
     summaries: Summaries,
+    lookups: lookups::Lookups,
     start: Snapshot,
     places: Vec<Place>,
     /// Found when a length first changes.
@@ -92,7 +100,10 @@ impl<'a> Unit<'a> {
         arguments.settle(&mut machine, entry);
         let source = |input: Input<'a>| Source {
             input,
-            focus: layout::focus(context, &places, &input).unwrap_or_else(|| random.below(input.bytes.len())),
+            chosen: stretches::around(
+                layout::focus(context, &places, &input).unwrap_or_else(|| random.below(input.bytes.len())),
+                input.bytes.len(),
+            ),
             has_places: places.iter().any(|place| place.parameter.piece.part == input.part),
             is_read_later: layout::is_read_later(context, input.part) || (exact && matches!(input.part, Part::File(_))),
             was_changed: false,
@@ -108,7 +119,9 @@ impl<'a> Unit<'a> {
             context,
             test,
             heartbeat: request.heartbeat,
+            lens: None,
             summaries,
+            lookups: lookups::Lookups::default(),
             places,
             references: None,
             arguments,
@@ -184,10 +197,8 @@ impl<'a> Unit<'a> {
         for part in parts {
             let (old, Some(new)) = (self.original(part), test.part(part)) else { continue };
             if self.test.part(part) != Some(new) {
-                let front = common_prefix(old, new);
-                let backwards = old[front..].iter().rev().zip(new[front..].iter().rev());
-                let back = backwards.take_while(|(old, new)| old == new).count();
-                edits.replace(part, front..old.len() - back, &new[front..new.len() - back]);
+                let (range, bytes) = edits::difference(old, new);
+                edits.replace(part, range, bytes);
             }
         }
         edits

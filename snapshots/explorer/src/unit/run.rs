@@ -5,6 +5,7 @@ use spandrel_emulator::summaries::{Effect, Note};
 use spandrel_emulator::{Comparison, Machine, Stop, Watch};
 use spandrel_expr::VarId;
 
+use super::install::Content;
 use super::scope::Scope;
 use super::sequence::Sequence;
 use super::{Edits, Number, Unit};
@@ -29,6 +30,17 @@ pub(crate) enum Mode {
     Guarding,
     /// As `Guarding`, and records comparisons.
     Comparing,
+}
+
+impl Mode {
+    fn is_symbolic(self) -> bool {
+        matches!(self, Self::Symbolic | Self::Provoking)
+    }
+
+    fn watch(self) -> Watch {
+        let comparisons = self.is_symbolic() || self == Self::Comparing;
+        Watch { edges: true, comparisons, jump_log: comparisons, checks: self.is_symbolic() }
+    }
 }
 
 pub(crate) enum Event<'e> {
@@ -71,16 +83,33 @@ impl Unit<'_> {
         limit: u64,
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> Run {
-        let (before, symbolic) =
-            (self.machine.work() + self.own_work, matches!(mode, Mode::Symbolic | Mode::Provoking));
+        let before = self.machine.work() + self.own_work;
+        let delivered = self.delivery(edits, mode.is_symbolic(), limit);
+        let repairing = self.machine.work() + self.own_work - before;
+        let run = self.run_on(edits, delivered, mode, limit, observe);
+        if self.machine.take_sightings().contains(&0) {
+            self.tally.add("explorer: a layer was not decoded in a unit run", 1);
+        }
+        Run { work: run.work + repairing, ..run }
+    }
+
+    /// `delivered` takes the place of a part that is read.
+    pub(super) fn run_on(
+        &mut self,
+        edits: &Edits,
+        delivered: Option<Content>,
+        mode: Mode,
+        limit: u64,
+        observe: &mut dyn FnMut(&mut Machine, Event),
+    ) -> Run {
+        let (before, symbolic) = (self.machine.work() + self.own_work, mode.is_symbolic());
         self.machine.restore(self.start);
-        let comparisons = symbolic || mode == Mode::Comparing;
         let is_guarded = self.checks_bounds && matches!(mode, Mode::Provoking | Mode::Guarding | Mode::Comparing);
         self.machine.back_off_in_loops(symbolic);
         self.machine.watch_bounds(is_guarded);
-        self.machine.watch(Watch { edges: true, comparisons, jump_log: comparisons, checks: symbolic });
+        self.machine.watch(mode.watch());
         let (mut run, mut scope) = (Run::default(), Scope::new(Sequence::of(self.context).filter(|_| !self.exact)));
-        match self.install(edits, symbolic) {
+        match self.install(edits, symbolic, delivered.as_ref()) {
             Ok(numbers) => {
                 run.numbers = numbers;
                 match self.execute(mode, limit, &mut scope, observe) {
@@ -138,7 +167,15 @@ impl Unit<'_> {
             }
             match stop {
                 stop @ (Stop::Branch(_) | Stop::Jump { .. } | Stop::Check(_)) => {
-                    if scope.holds_stop(machine, &stop) {
+                    if !scope.holds_stop(machine, &stop) {
+                        continue;
+                    }
+                    let path = machine.path().len();
+                    if let Stop::Branch(branch) = stop
+                        && let Some(fails) = self.lookups.skip(machine, branch, mode.watch())
+                    {
+                        observe(machine, Event::Note { note: Note::Choice(fails), path, at: branch.at });
+                    } else {
                         observe(machine, Event::Stop(&stop));
                     }
                 }

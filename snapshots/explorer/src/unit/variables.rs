@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use spandrel_context::Part;
+use spandrel_emulator::summaries::Spelling;
 use spandrel_emulator::{Machine, Word};
 use spandrel_expr::VarId;
 
@@ -14,18 +15,20 @@ pub(crate) struct Number {
     pub(crate) variable: VarId,
     pub(crate) part: Part,
     pub(crate) range: Range<usize>,
-    pub(crate) base: u32,
-    pub(crate) signed: bool,
+    pub(crate) spelling: Spelling,
 }
 
 impl Number {
     pub(crate) fn spell(&self, value: u64) -> Vec<u8> {
-        let negative = self.signed && (value as i64) < 0;
+        let Spelling::Integer { base, signed } = self.spelling else {
+            return format!("{:?}", f64::from_bits(value)).into_bytes();
+        };
+        let negative = signed && (value as i64) < 0;
         let mut rest = if negative { value.wrapping_neg() } else { value };
         let mut text = Vec::new();
         while rest != 0 || text.is_empty() {
-            text.push(b"0123456789abcdefghijklmnopqrstuvwxyz"[(rest % u64::from(self.base)) as usize]);
-            rest /= u64::from(self.base);
+            text.push(b"0123456789abcdefghijklmnopqrstuvwxyz"[(rest % u64::from(base)) as usize]);
+            rest /= u64::from(base);
         }
         text.extend(negative.then_some(b'-'));
         text.reverse();

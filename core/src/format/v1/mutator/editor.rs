@@ -18,11 +18,14 @@ pub(in crate::format) struct Editor<'a> {
     pub(super) is_text: bool,
     pub(super) material: Material<'a>,
     pub(super) random: &'a mut Random,
+    /// Hears of each range that is replaced, and of its new length.
+    pub(super) replaced: &'a mut dyn FnMut(Range<usize>, usize),
 }
 
 impl<'a> Editor<'a> {
     pub(super) fn replace(&mut self, range: Range<usize>, with: &[u8]) -> Option<()> {
         (self.bytes.len() - range.len() + with.len() <= self.limit).then(|| {
+            (self.replaced)(range.clone(), with.len());
             self.bytes.splice(range, with.iter().copied());
         })
     }

@@ -13,6 +13,7 @@ mod tests;
 pub(in crate::format) mod text;
 
 use alloc::vec::Vec;
+use core::ops::Range;
 use spandrel_context::Part;
 
 pub use material::Sources;
@@ -26,7 +27,7 @@ use material::{MAX_GROWN_STRING_BYTES, Material};
 /// Edits can miss, as when a line is to be deleted from an empty file.
 const MAX_ATTEMPTS: usize = 16;
 /// No edit takes stdin, a file or a request past this. One that is larger already can change but not grow.
-const MAX_GROWN_CONTENT_BYTES: usize = 128 << 10;
+pub(in crate::format) const MAX_GROWN_CONTENT_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 enum Target {
@@ -92,7 +93,38 @@ impl Mutator {
         let Some(bytes) = test.part_mut(part) else { return };
         let is_string = matches!(part, Part::Arg(_) | Part::Env(_));
         let limit = if is_string { MAX_GROWN_STRING_BYTES } else { MAX_GROWN_CONTENT_BYTES };
-        let limit = limit.min(material.sources.longest as usize);
+        self.edit_bytes(
+            bytes,
+            limit.min(material.sources.longest as usize),
+            is_string,
+            material,
+            random,
+            &mut |_, _| {},
+        );
+    }
+
+    /// Edits a piece of content, which may grow by `room`. `replaced` hears of each range that gets a new length.
+    pub(in crate::format) fn edit_window(
+        &self,
+        bytes: &mut Vec<u8>,
+        room: usize,
+        (parent, sources): (&SystemTest, &Sources),
+        random: &mut Random,
+        replaced: &mut dyn FnMut(Range<usize>, usize),
+    ) {
+        let material = Material { parent, sources, words: &self.words };
+        self.edit_bytes(bytes, bytes.len() + room, false, material, random, replaced);
+    }
+
+    fn edit_bytes(
+        &self,
+        bytes: &mut Vec<u8>,
+        limit: usize,
+        is_string: bool,
+        material: Material,
+        random: &mut Random,
+        replaced: &mut dyn FnMut(Range<usize>, usize),
+    ) {
         // One wrong byte often ends a parse, so short stacks are the rule; a longer part can take more.
         let doublings = (bytes.len() / 4 + 2).ilog2().min(5) as usize;
         let ceiling = 1 + random.below(doublings + 1);
@@ -100,7 +132,8 @@ impl Mutator {
         let is_text = spans::is_text(bytes);
         // A stack of careful edits alone keeps the syntax, which a single blind one among them would spoil.
         let careful_in_8 = [if is_text { 8 } else { 2 }, if is_text { 5 } else { 1 }, 1][random.below(3)];
-        let mut editor = Editor { limit: limit.max(bytes.len()), bytes, is_string, is_text, material, random };
+        let mut editor =
+            Editor { limit: limit.max(bytes.len()), bytes, is_string, is_text, material, random, replaced };
         for _ in 0..edits {
             let table = if editor.random.below(8) < careful_in_8 { &self.text } else { &self.bytes };
             if let Some(edit) = editor.random.weighted(table) {

@@ -1,0 +1,183 @@
+//! The bytes of one view under edit. Its fields and nodes move with them.
+
+use alloc::vec::Vec;
+use spandrel_context::{Notation, Span};
+
+use super::numbers::respelled;
+use crate::anatomy::{Field, Node, Relation};
+
+/// A longer field is no number.
+const MAX_FIELD_BYTES: u32 = 32;
+
+#[derive(Clone)]
+pub struct Draft {
+    pub(super) bytes: Vec<u8>,
+    pub(super) fields: Vec<Followed>,
+    pub(super) nodes: Vec<Node>,
+}
+
+/// A field, with what it last held and what its rule gave then.
+#[derive(Clone, Copy)]
+pub(super) struct Followed {
+    pub(super) field: Field,
+    value: u64,
+    measure: u64,
+}
+
+/// What repairs have written.
+#[derive(Default)]
+pub struct Repairs {
+    /// In order. Each span is of the bytes as those before it have left them.
+    pub changes: Vec<(Span, Vec<u8>)>,
+    pub checksums: Vec<u64>,
+}
+
+impl Draft {
+    /// Leaves out what does not lie within `bytes`.
+    pub fn new(bytes: Vec<u8>, fields: &[Field], nodes: &[Node]) -> Self {
+        let fits = |span: Span| bytes.get(span.range()).is_some();
+        let nodes: Vec<Node> = nodes.iter().copied().filter(|node| fits(node.range)).collect();
+        let fields = fields.iter().filter(|field| fits(field.range) && field.place.len() <= MAX_FIELD_BYTES);
+        let fields = fields.filter_map(|&field| {
+            let value = field.notation.read(bytes.get(field.place.range())?)?;
+            Some(Followed { field, value, measure: measure(field, &nodes) })
+        });
+        Self { fields: fields.collect(), nodes, bytes }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// What is put in at the very end of a range belongs to it only if that range holds `host`. Without a host, it
+    /// belongs to the shortest range of a length there.
+    pub fn replace(&mut self, old: Span, with: &[u8], host: Option<Span>) {
+        self.bytes.splice(old.range(), with.iter().copied());
+        self.follow(old, with.len() as u32, host);
+    }
+
+    /// Moves the fields and nodes for a replacement that has been made.
+    pub(super) fn follow(&mut self, old: Span, length: u32, host: Option<Span>) {
+        if old.len() == length {
+            return;
+        }
+        let host = host.unwrap_or_else(|| {
+            let lengths = self.fields.iter().filter(|one| matches!(one.field.relation, Relation::Length { .. }));
+            let around = lengths.map(|one| one.field.range).filter(|range| range.contains(old));
+            around
+                .min_by_key(|range| range.len())
+                .unwrap_or(Span { start: old.start.saturating_sub(1), end: old.end + 1 })
+        });
+        let after = |at: u32| at - old.len() + length;
+        let position = |at: u32| if at >= old.end { after(at) } else { at.min(old.start + length) };
+        let moved = |range: Span| {
+            let is_at_rim = old.is_empty() && [range.start, range.end].contains(&old.start);
+            match range.contains(old) && (!is_at_rim || range.contains(host)) {
+                true => Span { start: range.start, end: after(range.end) },
+                false if range.end <= old.start => range,
+                false => Span { start: position(range.start), end: position(range.end) },
+            }
+        };
+        self.fields.retain_mut(|Followed { field, .. }| {
+            let is_hit = field.place.overlaps(old) && (field.place != old || field.notation.radix().is_none());
+            let start = if field.place == old { old.start } else { position(field.place.start) };
+            field.place = Span { start, end: start + if field.place == old { length } else { field.place.len() } };
+            field.range = moved(field.range);
+            !is_hit
+        });
+        self.nodes.retain_mut(|node| {
+            node.range = moved(node.range);
+            !node.range.is_empty()
+        });
+    }
+
+    /// A copy of a range, with the fields and nodes that lie wholly in it.
+    pub(super) fn excerpt(&self, range: Span) -> Self {
+        let fields =
+            self.fields.iter().filter(|one| range.contains(one.field.place) && range.contains(one.field.range));
+        let nodes = self.nodes.iter().filter(|node| range.contains(node.range));
+        let bytes = self.bytes[range.range()].to_vec();
+        Self { bytes, fields: fields.copied().collect(), nodes: nodes.copied().collect() }
+            .shifted(range.start.wrapping_neg())
+    }
+
+    /// Puts an excerpt in the place of `old`, which is `sibling` or one of its ends.
+    pub(super) fn graft(&mut self, old: Span, excerpt: Self, sibling: Span) {
+        self.fields.retain(|one| !one.field.place.overlaps(old));
+        self.nodes.retain(|node| !old.contains(node.range));
+        // The sibling itself, and what is no larger, must not grow.
+        let own = |range: Span| old.is_empty() && old.start == sibling.start && range == sibling;
+        let (shift, length) = (old.start, excerpt.bytes.len() as u32);
+        let siblings: Vec<Node> = self.nodes.extract_if(.., |node| node.range == sibling).collect();
+        self.replace(old, &excerpt.bytes, Some(sibling));
+        let excerpt = excerpt.shifted(shift);
+        self.fields.extend(excerpt.fields);
+        self.nodes.extend(excerpt.nodes);
+        let after = |node: Node| Node { range: shifted(node.range, if own(node.range) { length } else { 0 }), ..node };
+        self.nodes.extend(siblings.into_iter().map(after));
+    }
+
+    fn shifted(mut self, by: u32) -> Self {
+        for Followed { field, .. } in &mut self.fields {
+            (field.place, field.range) = (shifted(field.place, by), shifted(field.range, by));
+        }
+        self.nodes.iter_mut().for_each(|node| node.range = shifted(node.range, by));
+        self
+    }
+
+    /// Innermost first, and checksums last. A number that was itself changed was meant, and stays.
+    pub fn repair(&mut self) -> Repairs {
+        let mut repairs = Repairs::default();
+        self.fields.sort_by_key(|one| (matches!(one.field.relation, Relation::Checksum(_)), one.field.range.len()));
+        let mut index = 0;
+        while let Some(&Followed { field, value, measure: before }) = self.fields.get(index) {
+            let (old, now) = (&self.bytes[field.place.range()], measure(field, &self.nodes));
+            let new = match field.relation {
+                Relation::Checksum(checksum) => {
+                    let sum = checksum.of(&self.bytes[field.range.range()]);
+                    repairs.checksums.push(sum);
+                    respelled(old, field.notation, sum, field.notation != Notation::Decimal)
+                }
+                _ if now == before || field.notation.read(old) != Some(value) => None,
+                _ => value
+                    .saturating_add(now)
+                    .checked_sub(before)
+                    .and_then(|new| respelled(old, field.notation, new, false)),
+            };
+            if let Some(new) = new {
+                let others = self.fields.len();
+                self.replace(field.place, &new, Some(field.place));
+                repairs.changes.push((field.place, new));
+                // Only fields that overlap each other are lost here, and no order would suit those.
+                if self.fields.len() < others {
+                    break;
+                }
+            }
+            index += 1;
+        }
+        repairs
+    }
+}
+
+fn shifted(span: Span, by: u32) -> Span {
+    Span { start: span.start.wrapping_add(by), end: span.end.wrapping_add(by) }
+}
+
+fn measure(field: Field, nodes: &[Node]) -> u64 {
+    match field.relation {
+        Relation::Length { unit } => (field.range.len() / unit.max(1)).into(),
+        Relation::Offset => field.range.len().into(),
+        Relation::Count { kind } => {
+            let mut elements: Vec<Span> = nodes
+                .iter()
+                .filter(|node| node.kind == kind && field.range.contains(node.range))
+                .map(|node| node.range)
+                .collect();
+            // Those within another are the elements of an inner list.
+            elements.sort_by_key(|range| (range.start, u32::MAX - range.end));
+            elements.dedup_by(|inner, outer| outer.contains(*inner));
+            elements.len() as u64
+        }
+        Relation::Checksum(_) => 0,
+    }
+}

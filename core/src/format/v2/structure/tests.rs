@@ -1,0 +1,173 @@
+use alloc::{vec, vec::Vec};
+use spandrel_context::{Notation, Part, Span};
+
+use super::*;
+use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, View, ViewOf};
+use crate::mutate::{Mutator, Sources, default_mix};
+use crate::random::Random;
+use crate::system_test::{SystemTest, Vary};
+
+const SUM: Checksum = Checksum::Polynomial { bits: 8, multiplier: 1, scale: 1, initial: 0 };
+const BASE64: Codec = Codec::Base64 { is_url_safe: false, is_padded: true, line: 0, has_returns: false };
+
+#[test]
+fn checksums_give_their_published_check_values() {
+    let crc = |bits, polynomial, is_reflected, initial, final_xor| Checksum::Crc {
+        bits,
+        polynomial,
+        is_reflected,
+        initial,
+        final_xor,
+    };
+    let ones = 0xffff_ffff;
+    for (checksum, data, sum) in [
+        (crc(32, 0xedb8_8320, true, ones, ones), &b"123456789"[..], 0xcbf4_3926),
+        (crc(32, 0x82f6_3b78, true, ones, ones), b"123456789", 0xe306_9283),
+        (crc(16, 0x1021, false, 0xffff, 0), b"123456789", 0x29b1),
+        (crc(8, 7, false, 0, 0), b"123456789", 0xf4),
+        (Checksum::ADLER_32, b"Wikipedia", 0x11e6_0398),
+        (Checksum::Fletcher { half_bits: 8, modulus: 255, initial: 0 }, b"abcde", 0xc8f0),
+        (Checksum::Fnv1a { bits: 32 }, b"foobar", 0xbf9c_f968),
+        (Checksum::Fnv1a { bits: 64 }, b"foobar", 0x8594_4171_f739_67e8),
+        (Checksum::Internet, b"\x00\x01\xf2\x03\xf4\xf5\xf6\xf7", 0x220d),
+    ] {
+        assert_eq!(checksum.of(data), sum, "{checksum:?}");
+    }
+}
+
+#[test]
+fn every_codec_decodes_what_it_encodes() {
+    let wrapped = Codec::Base64 { is_url_safe: true, is_padded: false, line: 64, has_returns: true };
+    let codecs = [Codec::Deflate, Codec::Zlib, Codec::Gzip, BASE64, wrapped, Codec::Hex { is_upper: true }];
+    let random = &mut Random::new(1, 0);
+    for codec in codecs.into_iter().chain([Codec::Percent { plus_is_blank: true }]) {
+        for length in [0, 1, 2, 3, 100, 65_535, 65_536, 140_000] {
+            let plain: Vec<u8> = (0..length).map(|_| random.bits() as u8).collect();
+            let (text, _) = codec.encode(&plain);
+            assert!(codec.decode(&text) == Some((plain, text.len())), "{codec:?}, {length} bytes");
+        }
+    }
+}
+
+/// A count, and then records of a decimal length, a colon, that many bytes, and their sum.
+fn records(payloads: &[&[u8]]) -> (Vec<u8>, Vec<Field>, Vec<Node>) {
+    let (mut bytes, mut fields, mut nodes) = (vec![payloads.len() as u8], Vec::new(), Vec::new());
+    for payload in payloads {
+        let start = bytes.len();
+        bytes.extend(alloc::format!("{}:", payload.len()).bytes());
+        let range = Span::from(bytes.len()..bytes.len() + payload.len());
+        let (place, end) = (Span::from(start..bytes.len() - 1), range.end as usize);
+        bytes.extend(payload.iter().chain(&[SUM.of(payload) as u8]));
+        fields.push(Field { place, notation: Notation::Decimal, relation: Relation::Length { unit: 1 }, range });
+        fields.push(Field {
+            place: (end..end + 1).into(),
+            notation: Notation::LittleEndian,
+            relation: Relation::Checksum(SUM),
+            range,
+        });
+        nodes.push(Node { kind: 7, range: (start..end + 1).into() });
+    }
+    let (place, range) = ((0..1).into(), (1..bytes.len()).into());
+    fields.push(Field { place, notation: Notation::LittleEndian, relation: Relation::Count { kind: 7 }, range });
+    (bytes, fields, nodes)
+}
+
+fn parse(bytes: &[u8]) -> Option<Vec<&[u8]>> {
+    let ((&count, mut rest), mut payloads) = (bytes.split_first()?, Vec::new());
+    while !rest.is_empty() {
+        let (digits, after) = rest.split_at(rest.iter().position(|&byte| byte == b':')?);
+        let (payload, after) = after[1..].split_at_checked(str::from_utf8(digits).ok()?.parse().ok()?)?;
+        rest = after.strip_prefix(&[payload.iter().fold(0u8, |sum, &byte| sum.wrapping_add(byte))])?;
+        payloads.push(payload);
+    }
+    (payloads.len() == usize::from(count)).then_some(payloads)
+}
+
+#[test]
+fn an_edit_of_a_payload_leaves_the_records_valid() {
+    let random = &mut Random::new(2, 0);
+    let payloads: [&[u8]; 3] = [b"eight by", b"", b"a longer payload"];
+    for _ in 0..2000 {
+        let (bytes, fields, nodes) = records(&payloads);
+        let (mut draft, which) = (Draft::new(bytes, &fields, &nodes), random.below(3));
+        let start = random.below(payloads[which].len() + 1);
+        let (old, new) =
+            (start..start + random.below(payloads[which].len() - start + 1), vec![b'x'; random.below(120)]);
+        let first = fields[2 * which].range.start as usize;
+        draft.replace((first + old.start..first + old.end).into(), &new, None);
+        draft.repair();
+        let mut expected = payloads.map(<[u8]>::to_vec);
+        expected[which].splice(old, new);
+        assert_eq!(parse(draft.bytes()), Some(expected.iter().map(Vec::as_slice).collect()));
+    }
+}
+
+/// The mutants of records that lie in zlib, in base64, after a key. Only these operators are used.
+fn mutants(keeps: impl Fn(u16) -> bool) -> Vec<Vec<u8>> {
+    let (plain, fields, nodes) = records(&[b"first one", b"second", b"the third"]);
+    let stream = [&b"\x78\x01"[..], &Codec::Zlib.encode(&plain).0].concat();
+    let test = SystemTest { stdin: [&b"key="[..], &BASE64.encode(&stream).0].concat(), ..SystemTest::default() };
+    let bare = |content| View { content, fields: Vec::new(), nodes: Vec::new() };
+    let outer = bare(ViewOf::Layer { outer: 0, range: (4..test.stdin.len()).into(), codec: BASE64 });
+    let content = ViewOf::Layer { outer: 1, range: (2..stream.len()).into(), codec: Codec::Zlib };
+    let anatomy = Anatomy { views: vec![bare(ViewOf::Part(Part::Stdin)), outer, View { content, fields, nodes }] };
+    let vary = Vary { stdin: true, ..Vary::default() };
+    let sources = Sources { donors: &[], tokens: &[], vary, unread: &[], longest: 1000 };
+    let mut mix = default_mix();
+    mix.operators.retain(|(number, _)| keeps(*number));
+    let (plain, mutator) =
+        (Mutator::new(&mix).unwrap(), StructureMutator::new(&mix, (&test, &anatomy), &[], &sources, 1));
+    (0..3000).map(|number| mutator.mutate(&plain, &test, &sources, &mut Random::new(3, number)).stdin).collect()
+}
+
+fn unwrapped(mutant: &[u8]) -> Option<Vec<u8>> {
+    miniz_oxide::inflate::decompress_to_vec_zlib(&data_encoding::BASE64.decode(mutant.strip_prefix(b"key=")?).ok()?)
+        .ok()
+}
+
+#[test]
+fn edits_of_nodes_keep_the_count_and_all_layers_right() {
+    let mut counts = Vec::new();
+    for mutant in mutants(|number| number >= crate::format::Operator::DeleteNode as u16) {
+        counts.push(parse(&unwrapped(&mutant).unwrap()).unwrap().len());
+    }
+    assert!((1..8).all(|count| counts.contains(&count)));
+}
+
+#[test]
+fn ordinary_edits_get_through_two_layers_and_a_checksum() {
+    let is_new = |payload: &&[u8]| ![&b"first one"[..], b"second", b"the third"].contains(payload);
+    let plains = mutants(|_| true).into_iter().filter_map(|mutant| unwrapped(&mutant));
+    assert!(plains.filter(|plain| parse(plain).is_some_and(|payloads| payloads.iter().any(is_new))).count() > 150);
+}
+
+#[test]
+fn an_anatomy_that_does_not_fit_its_test_breaks_nothing() {
+    let random = &mut Random::new(4, 0);
+    for seed in 0..3000 {
+        let mut span = || Span { start: random.below(24) as u32, end: random.below(24) as u32 };
+        let relations =
+            [Relation::Length { unit: 0 }, Relation::Offset, Relation::Count { kind: 0 }, Relation::Checksum(SUM)];
+        let field = |index: usize| Field {
+            place: span(),
+            notation: Notation::ALL[index % 5],
+            relation: relations[index % 4],
+            range: span(),
+        };
+        let fields: Vec<_> = (0..20).map(field).collect();
+        let nodes: Vec<_> = (0..8).map(|_| Node { kind: 0, range: span() }).collect();
+        let layer = ViewOf::Layer { outer: seed % 2, range: span(), codec: Codec::Hex { is_upper: false } };
+        let views = [ViewOf::Part(Part::Stdin), layer].map(|content| View {
+            content,
+            fields: fields.clone(),
+            nodes: nodes.clone(),
+        });
+        let (test, anatomy) = (
+            SystemTest { stdin: b"01234567012345670123".into(), ..SystemTest::default() },
+            Anatomy { views: views.into() },
+        );
+        let sources = Sources { donors: &[], tokens: &[], vary: Vary::ALL, unread: &[], longest: 300 };
+        let mutator = StructureMutator::new(&default_mix(), (&test, &anatomy), &[], &sources, 1);
+        assert_ne!(mutator.mutate(&Mutator::default(), &test, &sources, &mut Random::new(seed.into(), 0)), test);
+    }
+}

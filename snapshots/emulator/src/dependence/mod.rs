@@ -1,0 +1,92 @@
+//! Which bytes of a text each value depends on. That is far cheaper than an expression, so it can cover a large input.
+//!
+//! It is a guide: a span also holds the bytes between those that count, and what a branch decides is not followed.
+
+mod consumption;
+mod flow;
+mod label;
+mod library;
+mod shadow;
+mod uses;
+
+use spandrel_context::{Part, Span};
+
+use crate::{Machine, ir::SLOTS};
+use consumption::Frames;
+pub use consumption::{Consumed, Loop};
+use label::Label;
+pub use label::Number;
+use shadow::Shadow;
+use uses::Recorder;
+pub use uses::{Decision, Equality, Limit, Reach, Transfer};
+
+/// What a run did with the text that was followed.
+#[derive(Debug, Default)]
+pub struct Dependence {
+    pub nodes: Vec<Consumed>,
+    pub loops: Vec<Loop>,
+    pub transfers: Vec<Transfer>,
+    pub reaches: Vec<Reach>,
+    pub limits: Vec<Limit>,
+    pub equalities: Vec<Equality>,
+    pub decisions: Vec<Decision>,
+}
+
+pub(crate) struct Tracker {
+    text: Vec<u8>,
+    /// System calls deliver the text as this part. Without one, it is the first of the machine's sought texts.
+    part: Option<Part>,
+    slots: [Label; SLOTS],
+    memory: Shadow,
+    frames: Frames,
+    uses: Recorder,
+    /// Of the last position that a file was moved to.
+    seek: Label,
+    /// What the summary that is at work has read.
+    scanned: Label,
+}
+
+impl Tracker {
+    fn label_bytes(&mut self, address: u64, span: Span) {
+        for (address, at) in (address..).zip(span.start..span.end.min(self.text.len() as u32)) {
+            self.memory.set(address, Label::of_byte(at));
+        }
+    }
+
+    pub(crate) fn label_sought(&mut self, address: u64, offset: usize) {
+        if self.part.is_none() {
+            self.label_bytes(address, (offset..offset + 1).into());
+        }
+    }
+
+    pub(crate) fn forget(&mut self, address: u64, length: usize) {
+        self.memory.clear(address, length);
+    }
+
+    pub(crate) fn forget_slot(&mut self, slot: usize) {
+        self.slots[slot] = Label::NONE;
+    }
+}
+
+impl Machine<'_> {
+    /// Until `take_dependence`. `text` is what system calls will deliver as `part`, or else the first text that is sought.
+    pub fn follow_text(&mut self, text: &[u8], part: Option<Part>) {
+        self.tracker = Some(Box::new(Tracker {
+            text: text.to_vec(),
+            part,
+            slots: [Label::NONE; SLOTS],
+            memory: Shadow::default(),
+            frames: Frames::new(),
+            uses: Recorder::default(),
+            seek: Label::NONE,
+            scanned: Label::NONE,
+        }));
+    }
+
+    pub fn take_dependence(&mut self) -> Dependence {
+        let Some(tracker) = self.tracker.take() else { return Dependence::default() };
+        self.tally.add("dependence: pages of copies of the input that were not followed", tracker.memory.refused());
+        let (nodes, loops) = tracker.frames.finish();
+        Dependence { nodes, loops, ..tracker.uses.finish() }
+    }
+}

@@ -1,0 +1,99 @@
+//! Which rule a checksum follows. The mutator can repair it only by a rule, since a replay runs no emulator.
+//!
+//! A few common rules are tried as they are. The parameters of any other CRC, or of a sum with a multiplier, show in
+//! what the program works out when one bit of the last bytes is flipped.
+
+use spandrel_core::anatomy::Checksum;
+use spandrel_emulator::Equality;
+
+use crate::FastMap;
+
+/// Each costs four runs: three to find a rule, and one that only tests it.
+const MAX_PROBED_SITES: usize = 6;
+const LEAST_BYTES: u32 = 2;
+const COMMON: [Checksum; 6] = [
+    Checksum::Crc {
+        bits: 32,
+        polynomial: 0xedb8_8320,
+        is_reflected: true,
+        initial: 0xffff_ffff,
+        final_xor: 0xffff_ffff,
+    },
+    Checksum::ADLER_32,
+    Checksum::Fletcher { half_bits: 8, modulus: 255, initial: 0 },
+    Checksum::Fnv1a { bits: 32 },
+    Checksum::Fnv1a { bits: 64 },
+    Checksum::Internet,
+];
+
+pub(super) struct Sample {
+    pub(super) data: Vec<u8>,
+    pub(super) sum: u64,
+}
+
+/// By the comparison's address.
+#[derive(Default)]
+pub(super) struct Checksums(FastMap<u64, Option<Checksum>>);
+
+impl Checksums {
+    /// `probe` flips bits of the byte at a position.
+    pub(super) fn rule(
+        &mut self,
+        check: &Equality,
+        text: &[u8],
+        mut probe: impl FnMut(u32, u8) -> Option<Sample>,
+    ) -> Option<Checksum> {
+        let range =
+            Some(check.range).filter(|range| range.len() >= LEAST_BYTES && !range.overlaps(check.number.place))?;
+        let first = Sample { data: text.get(range.range())?.to_vec(), sum: check.wanted };
+        let fits = |rule: &Checksum, sample: &Sample| rule.of(&sample.data) == sample.sum;
+        let known = self.0.get(&check.at).copied();
+        let common = COMMON.into_iter().filter(|_| check.wanted > u8::MAX.into());
+        let rule = known.flatten().into_iter().chain(common).find(|rule| fits(rule, &first));
+        if rule.is_some() || known.is_some() || self.0.len() >= MAX_PROBED_SITES {
+            return rule;
+        }
+        let rule = (|| {
+            let last = range.end - 1;
+            let samples =
+                [first, probe(last, 0x01)?, probe(last, 0x80)?, probe(last - 1, 0x01)?, probe(range.start, 0x05)?];
+            let own_bits = check.number.notation.radix().map_or(8, u32::ilog2) * check.number.place.len();
+            let widths = [own_bits.clamp(8, 64) as u8, 8, 16, 32, 64].into_iter();
+            widths.flat_map(|bits| guesses(&samples, bits)).find(|rule| samples.iter().all(|sample| fits(rule, sample)))
+        })();
+        self.0.insert(check.at, rule);
+        rule
+    }
+}
+
+/// Whether it is a checksum although no rule fits.
+pub(super) fn is_plausible(check: &Equality) -> bool {
+    let is_telling = check.number.place.len() >= 4 || check.holds && check.wanted > 0;
+    is_telling && check.range.len() > check.number.place.len().max(3)
+}
+
+fn guesses([first, low, high, earlier, _]: &[Sample; 5], bits: u8) -> Vec<Checksum> {
+    let ones = u64::MAX >> (64 - bits);
+    let mut guesses = Vec::new();
+    for (polynomial, is_reflected) in [(first.sum ^ high.sum, true), (first.sum ^ low.sum, false)] {
+        for (initial, final_xor) in [(0, 0), (ones, 0), (ones, ones), (0, ones)] {
+            guesses.push(Checksum::Crc { bits, polynomial, is_reflected, initial, final_xor });
+        }
+    }
+    // What one more in the byte that is this far from the end adds to the sum.
+    let weight = |sample: &Sample, back: usize| {
+        let step = sample.sum.wrapping_sub(first.sum);
+        (if sample.data[sample.data.len() - back] & 1 == 1 { step } else { step.wrapping_neg() }) & ones
+    };
+    let scale = weight(low, 1);
+    let multiplier = weight(earlier, 2).wrapping_mul(inverse(scale)) & ones;
+    let rest = first.sum.wrapping_sub(Checksum::Polynomial { bits, multiplier, scale, initial: 0 }.of(&first.data));
+    let initial = rest.wrapping_mul(inverse(multiplier).wrapping_pow(first.data.len() as u32)) & ones;
+    guesses.insert(0, Checksum::Polynomial { bits, multiplier, scale, initial });
+    guesses
+}
+
+/// Modulo 2^64, if `odd` is odd. Each of Newton's steps doubles the bits that are right.
+fn inverse(odd: u64) -> u64 {
+    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
+}

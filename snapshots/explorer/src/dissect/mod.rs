@@ -1,0 +1,133 @@
+//! Learns a test's anatomy from runs that follow which bytes each value depends on.
+
+mod checksums;
+mod dissection;
+mod layers;
+mod nodes;
+mod sizes;
+
+use spandrel_context::{Part, Span};
+use spandrel_core::anatomy::{Anatomy, Field, Relation, View, ViewOf};
+use spandrel_core::random::Random;
+use spandrel_core::structure::Unfolded;
+use spandrel_core::system_test::{SystemTest, Vary};
+use spandrel_emulator::{Dependence, Equality};
+
+use crate::unit::{Edits, Followed, Unit};
+use crate::{Budget, Request};
+use checksums::{Checksums, Sample};
+pub(crate) use dissection::Dissection;
+
+/// Of one test, layers included.
+const MAX_VIEWS: usize = 8;
+const MAX_FIELDS: usize = 128;
+
+/// Keeps what it learns of the program's checksums from one test to the next.
+pub(crate) struct Dissector {
+    vary: Vary,
+    run_limit: u64,
+    random: Random,
+    checksums: Checksums,
+}
+
+/// The test at hand.
+struct Subject<'s, 'a> {
+    unit: &'s mut Unit<'a>,
+    test: &'s SystemTest,
+    edits: Edits,
+    found: Dissection,
+}
+
+impl Dissector {
+    pub(crate) fn new(request: &Request) -> Self {
+        let (vary, run_limit) = (request.sources.vary, Budget::most(request.patience) / 2);
+        Self { vary, run_limit, random: Random::new(request.seed, 1), checksums: Checksums::default() }
+    }
+
+    pub(crate) fn dissect(&mut self, unit: &mut Unit, test: &SystemTest) -> Dissection {
+        let found = Dissection::of(test, Anatomy::default());
+        let mut subject = Subject { edits: unit.edits_to(test), unit, test, found };
+        for part in test.varying_parts(self.vary) {
+            let bytes = test.part(part).unwrap_or_default();
+            self.add_view(&mut subject, part, ViewOf::Part(part), bytes);
+        }
+        Dissection { unfolded: Unfolded::new(test, &subject.found.anatomy), ..subject.found }
+    }
+
+    fn add_view(&mut self, subject: &mut Subject, part: Part, content: ViewOf, text: &[u8]) {
+        let (index, is_part) = (subject.found.anatomy.views.len(), content == ViewOf::Part(part));
+        if index >= MAX_VIEWS {
+            return subject.unit.tally.add("anatomy: parts and layers beyond the most that a test has", 1);
+        }
+        let whole = (part, subject.test.part(part).unwrap_or_default());
+        let mut dependence = match is_part {
+            true if text.is_empty() || !subject.unit.reads(part) => Dependence::default(),
+            true => subject.unit.follow(&subject.edits, whole, Followed::Part, self.run_limit),
+            false => subject.unit.follow(&subject.edits, whole, Followed::Decoded(text), self.run_limit),
+        };
+        let context = subject.unit.machine.context();
+        let mut fields = sizes::fields(context, &dependence, text);
+        if nodes::align_turns_with_records(&mut dependence, &fields) {
+            fields = sizes::fields(context, &dependence, text);
+        }
+        let mut nodes = nodes::sample(context, &dependence, &fields, text.len(), &mut self.random);
+        let candidates = layers::candidates(text, &fields, &nodes);
+        let layers = layers::confirmed(candidates, |texts| subject.unit.sight(&subject.edits, texts, self.run_limit));
+        let is_in_layer =
+            |span: Span| layers.iter().any(|layer| layer.range.overlaps(span) && !span.contains(layer.range));
+        fields.retain(|field| !is_in_layer(field.place));
+        nodes.retain(|node| !is_in_layer(node.range));
+        fields.truncate(MAX_FIELDS);
+        subject.found.anatomy.views.push(View { content, fields, nodes });
+        let checks = dependence.equalities.iter().filter(|check| !is_in_layer(check.number.place));
+        let unknown = self.add_checksums(subject, part, text, checks.copied().take(MAX_FIELDS).collect());
+        let View { fields, nodes, .. } = &subject.found.anatomy.views[index];
+        let is_bare = fields.is_empty() && nodes.is_empty() && layers.is_empty() && unknown.is_empty();
+        if is_part && is_bare {
+            subject.found.anatomy.views.pop();
+        }
+        subject.found.note(part, (!is_part).then_some(index), dependence.decisions, unknown);
+        for layer in layers {
+            let content = ViewOf::Layer { outer: index as u32, range: layer.range, codec: layer.codec };
+            self.add_view(subject, part, content, &layer.plain);
+        }
+    }
+
+    /// Adds to the last view those that follow a known rule. If there are others, gives the places of all comparisons.
+    fn add_checksums(&mut self, subject: &mut Subject, part: Part, text: &[u8], checks: Vec<Equality>) -> Vec<u64> {
+        let (mut sites, mut has_unknown) = (Vec::new(), false);
+        for check in checks {
+            let rule = self
+                .checksums
+                .rule(&check, text, |at, flipped| subject.probe(part, &check, at, flipped, self.run_limit));
+            let fields = &mut subject.found.anatomy.views.last_mut().expect("the caller has added it").fields;
+            let (place, notation, range) = (check.number.place, check.number.notation, check.range);
+            if rule.is_some() || checksums::is_plausible(&check) {
+                fields.retain(|field| !field.place.overlaps(place));
+                fields.extend(rule.map(|rule| Field { place, notation, relation: Relation::Checksum(rule), range }));
+                has_unknown |= rule.is_none();
+                sites.push(check.at);
+            }
+        }
+        if has_unknown { sites } else { Vec::new() }
+    }
+}
+
+impl Subject<'_, '_> {
+    /// What the program makes of a checksum of the last view when some bits of one byte are flipped.
+    fn probe(&mut self, part: Part, check: &Equality, at: u32, flipped: u8, limit: u64) -> Option<Sample> {
+        let (anatomy, is_read) = (&self.found.anatomy, self.unit.reads(part));
+        let (unfolded, view) = (Unfolded::new(self.test, anatomy), anatomy.views.len() - 1);
+        let mut draft = unfolded.view(view).filter(|_| is_read)?.clone();
+        let byte = draft.bytes().get(at as usize)? ^ flipped;
+        draft.replace(Span { start: at, end: at + 1 }, &[byte], None);
+        draft.repair();
+        let text = draft.bytes().to_vec();
+        let followed =
+            if let ViewOf::Part(_) = anatomy.views[view].content { Followed::Part } else { Followed::Decoded(&text) };
+        let again =
+            self.unit.follow(&self.edits, (part, &unfolded.fold(view, draft).bytes), followed, limit).equalities;
+        let same = again.iter().find(|other| (other.at, other.number.place) == (check.at, check.number.place))?;
+        Some(Sample { data: text.get(check.range.range())?.to_vec(), sum: same.wanted })
+    }
+}
