@@ -108,7 +108,7 @@ impl Worker {
                 dissected.push(index);
                 other
             });
-            explorer::dissect(&context, &request, others)
+            explorer::dissect(&context, &request, progress.anatomies().codecs(), others)
         } else {
             explorer::explore(&context, &request)
         };

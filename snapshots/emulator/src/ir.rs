@@ -43,6 +43,10 @@ impl Slot {
 pub(crate) struct SlotSet(u128);
 
 impl SlotSet {
+    pub(crate) const fn of_range(slots: std::ops::Range<u8>) -> Self {
+        Self((1 << slots.end) - (1 << slots.start))
+    }
+
     pub(crate) fn with(self, slot: Slot) -> Self {
         Self(self.0 | 1 << slot.index())
     }

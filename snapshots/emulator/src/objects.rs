@@ -121,7 +121,7 @@ impl Machine<'_> {
     /// From now on, covered code that reaches these mapped bytes through a pointer ends in a `Bounds` fault.
     /// A `local` redzone lasts as long as a local object would.
     pub fn declare_redzone(&mut self, range: Range<u64>, local: bool) {
-        self.memory.poison(range.clone());
+        self.memory.set_poisoned(range.clone(), true);
         self.redzones.insert(range, local);
     }
 

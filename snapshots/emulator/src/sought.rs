@@ -16,24 +16,27 @@ pub(crate) struct Sought {
     variables: Vec<(usize, Word)>,
     /// How much of its start has been seen.
     seen: usize,
+    /// The lengths of the anchors at its start, and at `seen`.
+    anchors: [usize; 2],
     /// The address of an offset, for each copy. A decoder that works in pieces uses one buffer for several.
     places: Vec<(u64, usize)>,
 }
 
 impl Sought {
-    /// The bytes by which a copy from `offset` on is recognised.
-    fn anchor(&self, offset: usize) -> &[u8] {
+    /// How many bytes a copy from `offset` on is recognised by.
+    fn anchor_length(&self, offset: usize) -> usize {
         let rest = &self.bytes[offset..self.bytes.len().min(offset + MAX_ANCHOR_BYTES)];
         let mut distinct = (0..rest.len()).filter(|&at| !rest[..at].contains(&rest[at]));
-        &rest[..distinct.nth(DISTINCT_BYTES - 1).map_or(rest.len(), |at| ANCHOR_BYTES.max(at + 1).min(rest.len()))]
+        distinct.nth(DISTINCT_BYTES - 1).map_or(rest.len(), |at| ANCHOR_BYTES.max(at + 1).min(rest.len()))
     }
 
     /// The offsets that have arrived, each with its address. `window` lies at `start`, and is new from `fresh` on.
     fn arrivals(&mut self, start: u64, window: &[u8], fresh: usize) -> Vec<(u64, usize)> {
         let (mut arrivals, mut from) = (Vec::new(), fresh);
         self.follow(start, window, from, &mut arrivals);
-        for offset in [self.seen, 0] {
-            let anchor = self.anchor(offset);
+        for later in [true, false].into_iter().skip((self.seen == 0).into()) {
+            let offset = if later { self.seen } else { 0 };
+            let anchor = &self.bytes[offset..offset + self.anchors[usize::from(later)]];
             let earliest = (fresh + 1).saturating_sub(anchor.len());
             let is_telling = anchor.len() >= ANCHOR_BYTES.min(self.bytes.len());
             let Some(at) = is_telling.then(|| position(&window[earliest..], anchor)).flatten() else { continue };
@@ -52,6 +55,7 @@ impl Sought {
     }
 
     fn follow(&mut self, start: u64, window: &[u8], from: usize, arrivals: &mut Vec<(u64, usize)>) {
+        let before = self.seen;
         for &(place, first) in &self.places {
             let addresses = place.max(start + from as u64)
                 ..(start + window.len() as u64).min(place + (self.bytes.len() - first) as u64);
@@ -65,6 +69,9 @@ impl Sought {
                 self.seen = if offset < self.seen + ANCHOR_BYTES { self.seen.max(offset + 1) } else { self.seen };
             }
         }
+        if self.seen > before {
+            self.anchors[1] = self.anchor_length(self.seen);
+        }
     }
 }
 
@@ -76,7 +83,9 @@ impl Machine<'_> {
     /// Until `take_sightings`, bytes of `text` that are written to memory become these words, by offset.
     pub fn seek(&mut self, text: &[u8], variables: Vec<(usize, Word)>) {
         if !text.is_empty() {
-            self.sought.push(Sought { bytes: text.to_vec(), variables, seen: 0, places: Vec::new() });
+            let mut sought = Sought { bytes: text.to_vec(), variables, seen: 0, anchors: [0; 2], places: Vec::new() };
+            sought.anchors = [sought.anchor_length(0); 2];
+            self.sought.push(sought);
         }
     }
 
@@ -95,7 +104,7 @@ impl Machine<'_> {
         if !self.is_seeking() {
             return;
         }
-        let mut window = vec![0; MAX_ANCHOR_BYTES + length];
+        let mut window = smallvec::SmallVec::<[u8; 64]>::from_elem(0, MAX_ANCHOR_BYTES + length);
         let start = address.wrapping_sub(MAX_ANCHOR_BYTES as u64);
         if self.read_bytes(address, &mut window[MAX_ANCHOR_BYTES..]).is_err() {
             return;

@@ -15,6 +15,7 @@ mod tests;
 mod unit;
 
 use spandrel_context::Context;
+use spandrel_core::anatomy::Codec;
 use spandrel_core::random::Random;
 use spandrel_core::system_test::SystemTest;
 
@@ -29,11 +30,17 @@ pub use unit::is_whole_program;
 /// How many of a test's layers one exploration solves in.
 const SOLVED_LAYERS: usize = 2;
 
-/// Learns the anatomy of the request's test, and of as many others as its patience lasts for.
-pub fn dissect(context: &Context, request: &Request, others: impl Iterator<Item = SystemTest>) -> Exploration {
+/// Learns the anatomy of the request's test, and of as many others as its patience lasts for. To look for a layer is
+/// slow, so only encodings like the `codecs` are looked for: it is left to `explore` to meet the first of a kind.
+pub fn dissect(
+    context: &Context,
+    request: &Request,
+    codecs: &[Codec],
+    others: impl Iterator<Item = SystemTest>,
+) -> Exploration {
     let mut random = Random::new(request.seed, 0);
     let mut unit = Unit::new(context, request, Budget::most(request.patience), &mut random);
-    let (mut dissector, mut findings) = (Dissector::new(request), Findings::new(request));
+    let (mut dissector, mut findings) = (Dissector::new(request, Some(codecs)), Findings::new(request));
     findings.exploration.anatomies.push(dissector.dissect(&mut unit, request.test).anatomy);
     let end = unit.work() + request.patience;
     for other in others {
@@ -51,7 +58,7 @@ pub fn explore(context: &Context, request: &Request) -> Exploration {
     let mut random = Random::new(request.seed, 0);
     let mut unit = Unit::new(context, request, Budget::most(request.patience), &mut random);
     let dissection = match request.mapping {
-        Mapping::Exact => Dissector::new(request).dissect(&mut unit, request.test),
+        Mapping::Exact => Dissector::new(request, None).dissect(&mut unit, request.test),
         Mapping::Match(_) => Dissection::of(request.test, request.anatomy.cloned().unwrap_or_default()),
     };
     let solved_layers = if request.solve && unit.exact { SOLVED_LAYERS } else { 0 };

@@ -60,13 +60,23 @@ pub(super) extern "sysv64" fn turn<const TAKEN: bool>(machine: &mut Machine, ind
 
 const TRANSFERS: [Transfer; 3] = [Transfer::Jump, Transfer::Call, Transfer::Return];
 
+/// A call that has no label to pass may still go on to consume input.
+#[inline(always)]
+fn note_call<const TRANSFER: usize>(machine: &mut Machine, index: u32, block: Option<u32>, address: u64) {
+    if TRANSFERS[TRANSFER] == Transfer::Call && machine.tracker.is_some() && block.is_some() {
+        machine.track(&{ machine.code.ops[index as usize] }, index, [address, 0, 0]);
+    }
+}
+
 extern "sysv64" fn follow<const TRANSFER: usize>(machine: &mut Machine, index: u32, link: u64) -> Pair {
     let block = machine.quick_goto(TRANSFERS[TRANSFER], link);
+    note_call::<TRANSFER>(machine, index, block, 0);
     onward(machine, index, block)
 }
 
 extern "sysv64" fn go_to<const TRANSFER: usize>(machine: &mut Machine, index: u32, address: u64) -> Pair {
     let block = machine.quick_goto_address(TRANSFERS[TRANSFER], address);
+    note_call::<TRANSFER>(machine, index, block, address);
     onward(machine, index, block)
 }
 

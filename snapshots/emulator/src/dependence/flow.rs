@@ -16,6 +16,8 @@ use crate::{
 const COPY_BYTES: u32 = 8;
 /// A mask that takes less off a value only aligns it.
 const ALIGNMENT: u64 = 16;
+/// What an operation on a labelled value adds to the work.
+const LABELLED_WORK: u64 = 6;
 
 impl Machine<'_> {
     /// After operation `index`, whose slots `a`, `b` and `c` held `inputs`.
@@ -35,7 +37,11 @@ impl Machine<'_> {
                 }
                 tracker.risk(origin, tracker.slots[op.a.index()]);
             }
-            _ => tracker.pass(op, origin, inputs, &self.cpu),
+            _ => {
+                let is_labelled = [op.a, op.b, op.c].iter().any(|slot| !tracker.slots[slot.index()].is_none());
+                self.work += LABELLED_WORK * u64::from(is_labelled);
+                tracker.pass(op, origin, inputs, &self.cpu);
+            }
         }
     }
 }
@@ -52,10 +58,7 @@ impl Tracker {
                 return self.store(pure::address(op, inputs[0], inputs[1]), size, inputs[2] & mask(op.width), c);
             }
             Kind::SetFlags(_) => {
-                return Slot::FLAGS
-                    .into_iter()
-                    .zip([a, b, c])
-                    .for_each(|(slot, label)| self.slots[slot.index()] = label);
+                return Slot::FLAGS.into_iter().zip([a, b, c]).for_each(|(slot, label)| self.set(slot, label));
             }
             Kind::Test(condition) => self.test(origin, condition, cpu),
             Kind::Branch(condition) => {
@@ -75,7 +78,7 @@ impl Tracker {
             | Kind::NativeIfRounding
             | Kind::Refuse
             | Kind::Trap(_) => return,
-            Kind::Syscall => return [Slot::RAX, Slot::RCX].into_iter().for_each(|slot| self.forget_slot(slot.index())),
+            Kind::Syscall => return [Slot::RAX, Slot::RCX].into_iter().for_each(|slot| self.set(slot, Label::NONE)),
             _ if a.is_none() && b.is_none() && c.is_none() => Label::NONE,
             Kind::Xor | Kind::Sub if op.a == op.b => Label::NONE,
             Kind::Move => b,
@@ -100,7 +103,7 @@ impl Tracker {
             _ => a.plus(b).plus(c).scrambled(),
         };
         let value = if op.kind == Kind::Insert && op.detail == 0 { result & mask(op.width) } else { result };
-        self.slots[op.dst.index()] = if label.is_none() { label } else { label.for_value(value, &self.text) };
+        self.set(op.dst, if label.is_none() { label } else { label.for_value(value, &self.text) });
     }
 
     fn risk(&mut self, origin: Origin, operand: Label) {
@@ -171,7 +174,7 @@ impl Tracker {
     /// For an instruction that the real processor has run.
     pub(crate) fn mix(&mut self, reads: SlotSet, read: (u64, usize), writes: SlotSet) {
         let label = reads.iter().fold(self.memory.sum(read.0, read.1), |sum, slot| sum.plus(self.slots[slot.index()]));
-        writes.iter().for_each(|slot| self.slots[slot.index()] = label.scrambled());
+        writes.iter().for_each(|slot| self.set(slot, label.scrambled()));
     }
 }
 

@@ -3,7 +3,7 @@
 use spandrel_context::{Gpr, Part, Span};
 
 use super::{Tracker, label::Label};
-use crate::{Machine, cpu::Cpu, word::mask};
+use crate::{Machine, cpu::Cpu, ir::Slot, word::mask};
 
 /// A larger read of a fixed size only fills a buffer.
 const BUFFER_BYTES: u64 = 512;
@@ -44,7 +44,7 @@ impl Machine<'_> {
     pub(crate) fn track_result(&mut self, depends: bool) {
         if let Some(tracker) = &mut self.tracker {
             let scanned = std::mem::take(&mut tracker.scanned).scrambled();
-            tracker.slots[Gpr::Rax as usize] = if depends { scanned } else { Label::NONE };
+            tracker.set(Slot::RAX, if depends { scanned } else { Label::NONE });
         }
     }
 

@@ -11,7 +11,10 @@ mod uses;
 
 use spandrel_context::{Part, Span};
 
-use crate::{Machine, ir::SLOTS};
+use crate::{
+    Machine,
+    ir::{SLOTS, Slot, SlotSet},
+};
 use consumption::Frames;
 pub use consumption::{Consumed, Loop};
 use label::Label;
@@ -19,6 +22,9 @@ pub use label::Number;
 use shadow::Shadow;
 use uses::Recorder;
 pub use uses::{Decision, Equality, Limit, Reach, Transfer};
+
+const MAX_WAITING_CHANGES: usize = 1 << 12;
+const TEMPORARIES: SlotSet = SlotSet::of_range(Slot::TEMPORARIES);
 
 /// What a run did with the text that was followed.
 #[derive(Debug, Default)]
@@ -37,6 +43,7 @@ pub(crate) struct Tracker {
     /// System calls deliver the text as this part. Without one, it is the first of the machine's sought texts.
     part: Option<Part>,
     slots: [Label; SLOTS],
+    labelled: SlotSet,
     memory: Shadow,
     frames: Frames,
     uses: Recorder,
@@ -63,18 +70,22 @@ impl Tracker {
         self.memory.clear(address, length);
     }
 
-    pub(crate) fn forget_slot(&mut self, slot: usize) {
-        self.slots[slot] = Label::NONE;
+    #[inline]
+    fn set(&mut self, slot: Slot, label: Label) {
+        self.slots[slot.index()] = label;
+        self.labelled = if label.is_none() { self.labelled.without(slot) } else { self.labelled.with(slot) };
     }
 }
 
 impl Machine<'_> {
     /// Until `take_dependence`. `text` is what system calls will deliver as `part`, or else the first text that is sought.
+    /// The run may have no variables and no redzones.
     pub fn follow_text(&mut self, text: &[u8], part: Option<Part>) {
         self.tracker = Some(Box::new(Tracker {
             text: text.to_vec(),
             part,
             slots: [Label::NONE; SLOTS],
+            labelled: SlotSet::default(),
             memory: Shadow::default(),
             frames: Frames::new(),
             uses: Recorder::default(),
@@ -83,8 +94,29 @@ impl Machine<'_> {
         }));
     }
 
+    /// At the start of a block with these slots: whether compiled code may run it. That code then hands back every
+    /// block that has a labelled slot, and every access to a labelled byte.
+    #[inline]
+    pub(crate) fn may_run_unwatched(&mut self, slots: SlotSet) -> bool {
+        let Some(tracker) = &mut self.tracker else { return false };
+        for slot in tracker.labelled.common(TEMPORARIES).iter() {
+            tracker.set(slot, Label::NONE);
+        }
+        let may_run = !slots.meets(tracker.labelled);
+        if may_run || tracker.memory.changes.len() > MAX_WAITING_CHANGES {
+            self.cpu.tainted = tracker.labelled;
+            tracker
+                .memory
+                .changes
+                .drain(..)
+                .for_each(|(range, is_labelled)| self.memory.set_poisoned(range, is_labelled));
+        }
+        may_run
+    }
+
     pub fn take_dependence(&mut self) -> Dependence {
         let Some(tracker) = self.tracker.take() else { return Dependence::default() };
+        self.memory.clear_poison();
         self.tally.add("dependence: pages of copies of the input that were not followed", tracker.memory.refused());
         let (nodes, loops) = tracker.frames.finish();
         Dependence { nodes, loops, ..tracker.uses.finish() }

@@ -1,5 +1,7 @@
 //! A label for each byte of memory.
 
+use std::ops::Range;
+
 use hashbrown::{HashMap, HashSet};
 use rustc_hash::FxBuildHasher;
 
@@ -13,6 +15,8 @@ const MAX_PAGES: usize = 3072;
 pub(super) struct Shadow {
     pages: HashMap<u64, Box<[Label]>, FxBuildHasher>,
     refused: HashSet<u64, FxBuildHasher>,
+    /// In order, the ranges that have gained labels or lost them since these were last taken.
+    pub(super) changes: Vec<(Range<u64>, bool)>,
 }
 
 impl Shadow {
@@ -28,25 +32,31 @@ impl Shadow {
         pieces(address, length).flat_map(labels).fold(Label::NONE, |sum, &label| sum.plus(label))
     }
 
+    /// `label` must be one.
     #[inline]
     pub(super) fn set(&mut self, address: u64, label: Label) {
-        let (number, has_room) = (address / PAGE as u64, self.pages.len() < MAX_PAGES);
-        match self.pages.get_mut(&number) {
-            Some(page) => page[address as usize % PAGE] = label,
-            None if label.is_none() => {}
-            None if has_room => {
-                self.pages.entry(number).or_insert_with(|| vec![Label::NONE; PAGE].into())[address as usize % PAGE] =
-                    label
+        let number = address / PAGE as u64;
+        if self.pages.len() >= MAX_PAGES && !self.pages.contains_key(&number) {
+            self.refused.insert(number);
+            return;
+        }
+        let page = self.pages.entry(number).or_insert_with(|| vec![Label::NONE; PAGE].into());
+        if std::mem::replace(&mut page[address as usize % PAGE], label).is_none() {
+            match self.changes.last_mut() {
+                Some((last, true)) if last.end == address => last.end += 1,
+                _ => self.changes.push((address..address + 1, true)),
             }
-            None => drop(self.refused.insert(number)),
         }
     }
 
     #[inline]
     pub(super) fn clear(&mut self, address: u64, length: usize) {
-        for (page, range) in pieces(address, length) {
-            if let Some(page) = self.pages.get_mut(&page) {
-                page[range].fill(Label::NONE);
+        for (number, range) in pieces(address, length) {
+            let first = number * PAGE as u64;
+            let labels = self.pages.get_mut(&number).map_or(&mut [][..], |page| &mut page[range.clone()]);
+            if labels.iter().any(|label| !label.is_none()) {
+                labels.fill(Label::NONE);
+                self.changes.push((first + range.start as u64..first + range.end as u64, false));
             }
         }
     }
@@ -67,7 +77,7 @@ impl Shadow {
 
 /// Each page of a range, with the part of it.
 #[inline]
-fn pieces(mut address: u64, mut length: usize) -> impl Iterator<Item = (u64, std::ops::Range<usize>)> {
+fn pieces(mut address: u64, mut length: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
     std::iter::from_fn(move || {
         let (page, start) = (address / PAGE as u64, address as usize % PAGE);
         let size = length.min(PAGE - start);

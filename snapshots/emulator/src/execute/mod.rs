@@ -12,8 +12,8 @@ use crate::{
     ir::{Kind, Op, Slot},
 };
 
-/// What following the input, or seeking a text, adds to the work of an instruction.
-const WATCHING_WORK: u64 = 2;
+/// What seeking a text adds to the work of an instruction.
+const SEEKING_WORK: u64 = 2;
 
 impl Machine<'_> {
     pub(crate) fn execute(&mut self, limit: u64) -> Stop {
@@ -45,13 +45,20 @@ impl Machine<'_> {
         }
     }
 
-    /// One operation, and never compiled code, so that every value and every write is seen.
+    /// One operation, or compiled code if that meets no label and no write needs looking at.
     #[inline]
     fn step_watched(&mut self, index: u32, limit: u64) -> Result<u32, Stop> {
         let op = &{ self.code.ops[index as usize] };
         if op.kind == Kind::Enter && !self.stops_at(op, limit) {
+            let heat = &mut self.code.heat[op.block()];
+            heat.entries = heat.entries.saturating_add(1);
+            let (is_hot, slots) = (heat.entries > self.compiler.hot_entries, heat.slots);
+            if self.is_seeking() {
+                self.work += SEEKING_WORK * u64::from(op.width);
+            } else if is_hot && self.may_run_unwatched(slots) {
+                return Ok(self.run_hot_block(index, limit));
+            }
             self.enter(op);
-            self.work += WATCHING_WORK * u64::from(op.width);
             return Ok(index + 1);
         }
         let inputs = [op.a, op.b, op.c].map(|slot| self.cpu.bits[slot.index()]);

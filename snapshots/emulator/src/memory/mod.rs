@@ -56,7 +56,7 @@ struct Frame {
 struct Line {
     /// A bit for each byte that has a cell.
     symbolic: u64,
-    /// A bit for each byte that has ever been in a redzone. It only sends an access the slow way.
+    /// A bit for each byte that has ever been in a redzone, or has a label. It only sends an access the slow way.
     poisoned: u64,
     /// A bit for each byte whose reading is noted until it is written.
     unwritten: u64,
@@ -209,13 +209,20 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    pub(crate) fn poison(&mut self, range: Range<u64>) {
+    pub(crate) fn set_poisoned(&mut self, range: Range<u64>, is_poisoned: bool) {
         for (start, piece) in pieces(range.start, range.end.saturating_sub(range.start) as usize) {
             if let Ok(frame) = self.frame_to_read(start) {
                 let offset = start as usize % PAGE_SIZE;
-                self.frame_to_mark(frame).lines[offset / LINE].poisoned |= byte_mask(offset, piece.len());
+                let (line, mask) =
+                    (&mut self.frame_to_mark(frame).lines[offset / LINE], byte_mask(offset, piece.len()));
+                line.poisoned = if is_poisoned { line.poisoned | mask } else { line.poisoned & !mask };
             }
         }
+    }
+
+    pub(crate) fn clear_poison(&mut self) {
+        let marked = self.frames.iter_mut().filter(|frame| !frame.is_plain);
+        marked.flat_map(|frame| &mut frame.lines).for_each(|line| line.poisoned = 0);
     }
 
     pub(crate) fn is_symbolic(&self, range: Range<u64>) -> bool {

@@ -21,7 +21,12 @@ pub(super) struct Layer {
 }
 
 /// The likeliest first.
-pub(super) fn candidates(text: &[u8], fields: &[Field], nodes: &[Node]) -> Vec<Layer> {
+pub(super) fn candidates(
+    text: &[u8],
+    fields: &[Field],
+    nodes: &[Node],
+    is_sought: impl Fn(Codec) -> bool,
+) -> Vec<Layer> {
     let borders = fields.iter().flat_map(|field| [field.range.start, field.place.end]);
     let mut borders: Vec<usize> =
         borders.chain(nodes.iter().map(|node| node.range.start)).chain([0]).map(|at| at as usize).collect();
@@ -36,7 +41,7 @@ pub(super) fn candidates(text: &[u8], fields: &[Field], nodes: &[Node]) -> Vec<L
     let mut words: Vec<(Range<usize>, Codec)> =
         percent_words(text).chain(hex_words(text)).chain(base64_words(text)).collect();
     words.sort_by_key(|(range, _)| std::cmp::Reverse(range.len()));
-    let layers = streams.chain(words).filter_map(|(range, codec)| {
+    let layers = streams.chain(words).filter(|(_, codec)| is_sought(*codec)).filter_map(|(range, codec)| {
         let encoded = text.get(range.clone())?;
         let (plain, length) =
             codec.decode(encoded).filter(|(plain, _)| plain.len() >= LEAST_PLAIN_BYTES && plain != encoded)?;

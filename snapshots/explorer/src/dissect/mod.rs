@@ -6,8 +6,10 @@ mod layers;
 mod nodes;
 mod sizes;
 
+use std::mem::discriminant;
+
 use spandrel_context::{Part, Span};
-use spandrel_core::anatomy::{Anatomy, Field, Relation, View, ViewOf};
+use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
 use spandrel_core::random::Random;
 use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -23,7 +25,9 @@ const MAX_VIEWS: usize = 8;
 const MAX_FIELDS: usize = 128;
 
 /// Keeps what it learns of the program's checksums from one test to the next.
-pub(crate) struct Dissector {
+pub(crate) struct Dissector<'c> {
+    /// If given, other kinds of encoding are not looked for.
+    codecs: Option<&'c [Codec]>,
     vary: Vary,
     run_limit: u64,
     random: Random,
@@ -38,10 +42,10 @@ struct Subject<'s, 'a> {
     found: Dissection,
 }
 
-impl Dissector {
-    pub(crate) fn new(request: &Request) -> Self {
+impl<'c> Dissector<'c> {
+    pub(crate) fn new(request: &Request, codecs: Option<&'c [Codec]>) -> Self {
         let (vary, run_limit) = (request.sources.vary, Budget::most(request.patience) / 2);
-        Self { vary, run_limit, random: Random::new(request.seed, 1), checksums: Checksums::default() }
+        Self { codecs, vary, run_limit, random: Random::new(request.seed, 1), checksums: Checksums::default() }
     }
 
     pub(crate) fn dissect(&mut self, unit: &mut Unit, test: &SystemTest) -> Dissection {
@@ -71,7 +75,9 @@ impl Dissector {
             fields = sizes::fields(context, &dependence, text);
         }
         let mut nodes = nodes::sample(context, &dependence, &fields, text.len(), &mut self.random);
-        let candidates = layers::candidates(text, &fields, &nodes);
+        let is_sought =
+            |codec| self.codecs.is_none_or(|known| known.iter().any(|one| discriminant(one) == discriminant(&codec)));
+        let candidates = layers::candidates(text, &fields, &nodes, is_sought);
         let layers = layers::confirmed(candidates, |texts| subject.unit.sight(&subject.edits, texts, self.run_limit));
         let is_in_layer =
             |span: Span| layers.iter().any(|layer| layer.range.overlaps(span) && !span.contains(layer.range));

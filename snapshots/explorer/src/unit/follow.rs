@@ -6,7 +6,7 @@ use spandrel_emulator::Dependence;
 use super::install::Content;
 use super::{Edits, Mode, Unit, layout, stretches};
 
-/// Watching every value makes a run count for this many times the work.
+/// Such a run may count for this many times the work of a plain one.
 const SLOWDOWN: u64 = 3;
 
 #[derive(Clone, Copy)]
