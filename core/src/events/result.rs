@@ -174,6 +174,9 @@ pub struct Explored {
     pub resisted: Vec<spandrel_context::Attempt>,
     pub tokens: Vec<Vec<u8>>,
     pub anatomies: Vec<(TestIndex, Anatomy)>,
+    /// Open branches that gave the solver no condition, each with whether input reaches it all the same. It is only
+    /// reported, and leaves out what its worker has reported before.
+    pub passed: Vec<(Edge, bool)>,
     pub dropped: Tally,
 }
 

@@ -5,7 +5,7 @@ use spandrel_context::Goal;
 
 use super::alarms::CANARY_SLOWDOWN;
 use super::cost::extra_work;
-use super::ledger::{Earner, LIFT_WORK};
+use super::ledger::{CARVE_WORK, Earner, LIFT_WORK};
 use super::proximity::Proximity;
 use super::{Scheduler, hangs};
 use crate::alarm::Failure;
@@ -22,6 +22,7 @@ enum Work {
     Explore(Unit),
     /// Two spellings of one value are one attempt, which ends with the last.
     Lift {
+        test: TestIndex,
         mapping: Mapping,
         earner: Earner,
         goal: Goal,
@@ -36,11 +37,11 @@ impl Work {
             Job::Survey(test) => Work::Survey(*test),
             Job::Mutate(mutation) => Work::Batch(mutation.clone()),
             Job::Explore(unit) => Work::Explore(*unit),
-            Job::Lift(Lift { unit: Unit { mapping, .. }, candidates }) => {
+            Job::Lift(Lift { unit: Unit { test, mapping, .. }, candidates }) => {
                 let (first, later) = candidates.split_first()?;
                 let earner = Generator::behind(first.finder, *mapping).into();
                 let ends_attempt = later.first().is_none_or(|next| next.goal != first.goal);
-                Work::Lift { mapping: *mapping, earner, goal: first.goal, ends_attempt }
+                Work::Lift { test: *test, mapping: *mapping, earner, goal: first.goal, ends_attempt }
             }
             Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
             Job::Triage(_) | Job::Check(_) => return None,
@@ -62,6 +63,7 @@ impl Scheduler {
                 ledger: self.ledger.clone(),
                 hang_ms: self.hang_ms,
                 canary_work: self.canary_work,
+                dissecting_work: self.dissecting_work,
                 ..Self::default()
             };
         }
@@ -88,12 +90,14 @@ impl Scheduler {
                 self.queue[parent].finds += u32::from(!new_edges.is_empty());
             }
             (Event::Explored(explored), Some(Work::Explore(unit))) => self.explored(explored, &unit, campaign),
-            (Event::Lifted(lifted), Some(Work::Lift { mapping, earner, goal, ends_attempt })) => {
+            (Event::Lifted(lifted), Some(Work::Lift { test, mapping, earner, goal, ends_attempt })) => {
                 let has_run = matches!(lifted.outcome, LiftOutcome::Ran { .. });
                 if lifted.outcome == LiftOutcome::Unliftable || has_run && ends_attempt && !progress.has_reached(goal) {
                     self.backoff.miss(goal, mapping);
                 }
-                self.ledger.charge(earner, u64::from(has_run) * LIFT_WORK);
+                if let LiftOutcome::Ran { ending, .. } = lifted.outcome {
+                    self.ledger.charge(earner, LIFT_WORK.saturating_add(self.run_work(campaign, test, ending)));
+                }
                 self.ledger.credit(earner, new_edges);
                 if progress.counts().effective_lifts > effective_lifts {
                     self.reward(mapping);
@@ -123,7 +127,7 @@ impl Scheduler {
             }
             Job::Explore(unit) if unit.only_dissects() => {
                 self.queue[unit.test].is_dissected = true;
-                self.ledger.begin_dissection();
+                self.charge_dissecting(CARVE_WORK);
             }
             Job::Explore(unit) => {
                 match unit.mapping {
@@ -171,10 +175,12 @@ impl Scheduler {
             let stats = &mut self.queue[*test];
             (stats.is_dissected, stats.has_structure) = (true, stats.has_structure || !anatomy.views.is_empty());
         }
+        let runs = explored.runs.iter().map(|run| self.run_work(campaign, unit.test, run.ending));
+        let work = runs.fold(explored.work.symbolic, u64::saturating_add);
         if unit.only_dissects() {
-            return self.ledger.charge(Earner::Structure, explored.work.symbolic);
+            return self.charge_dissecting(work);
         }
-        self.ledger.charge(Earner::solver(unit.mapping), explored.work.symbolic);
+        self.ledger.charge(Earner::solver(unit.mapping), work);
         self.ledger.charge(Earner::UnitFuzzer, explored.work.fuzz);
         self.backoff.add(&explored.resisted, unit.mapping);
         match unit.mapping {
@@ -183,6 +189,11 @@ impl Scheduler {
             }
             Mapping::Exact => self.queue[unit.test].exact_settled &= !explored.cut_short,
         }
+    }
+
+    fn charge_dissecting(&mut self, work: u64) {
+        self.ledger.charge(Earner::Structure, work);
+        self.dissecting_work = self.dissecting_work.saturating_add(work);
     }
 
     fn reward(&mut self, mapping: Mapping) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::{COMMAND_WORK, RUN_WORK, WORK_PER_MS};
 use super::{Scheduler, timeout_ms};
-use crate::events::{Mutation, Surveyed, SystemGenerator};
+use crate::events::{Mutation, Surveyed, SystemGenerator, TestIndex};
 use crate::outcome::{Ending, Limit};
 use crate::state::Campaign;
 use crate::system_test::Vary;
@@ -79,6 +79,12 @@ impl Scheduler {
         let cost = self.queue[batch.parent].cost;
         let for_length = if cost.is_quick && batch.longest == u32::MAX { LONG_MUTANT_WORK } else { 0 };
         cost.of_mutant(batch.vary) + if is_outside { COMMAND_WORK } else { for_length }
+    }
+
+    /// What a run that is much like `test` costs, beyond the making of its process.
+    pub(super) fn run_work(&self, campaign: &Campaign, test: TestIndex, ending: Ending) -> u64 {
+        let cost = self.queue[test].cost;
+        extra_work(campaign, ending).saturating_add(cost.start_up + cost.run)
     }
 
     /// How many of a batch's mutants take about a millisecond, and at least 1.

@@ -15,7 +15,7 @@ pub(super) const LIFT_WORK: u64 = 12 * RUN_WORK;
 pub(super) const COMMAND_WORK: u64 = 15 * RUN_WORK;
 /// The stops at a find's new edges, and its survey.
 const FIND_WORK: u64 = 25 * RUN_WORK;
-const CARVE_WORK: u64 = 50 * RUN_WORK;
+pub(super) const CARVE_WORK: u64 = 50 * RUN_WORK;
 /// A context takes room in the journal, so a carve counts once more for each so many in a row that did not pay.
 const DRY_CARVES_PER_PRICE: u64 = 8;
 const MAX_CARVE_PRICE: u64 = 256;
@@ -98,10 +98,6 @@ impl Ledger {
         *dry_jobs += 1;
         let price = (1 + *dry_jobs / DRY_CARVES_PER_PRICE).min(MAX_CARVE_PRICE);
         self.charge(earner, price * CARVE_WORK);
-    }
-
-    pub(super) fn begin_dissection(&mut self) {
-        self.charge(Earner::Structure, CARVE_WORK);
     }
 
     pub(super) fn reward_carve(&mut self, mapping: Mapping) {

@@ -70,6 +70,8 @@ pub struct Scheduler {
     /// The latest that has ended, until it has been run with canaries, and the work of all such runs.
     unchecked: Option<Mutation>,
     canary_work: u64,
+    /// That of learning anatomies for the mutator.
+    dissecting_work: u64,
     /// An estimate of what the triage of hangs has taken.
     hang_ms: u64,
 }

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Scheduler;
-use super::ledger::RUN_WORK;
+use super::ledger::{Earner, RUN_WORK};
 use super::queue::TestStats;
 use super::units::early_seeds;
 use crate::events::TestIndex;
@@ -16,6 +16,10 @@ const HEAD_START: u64 = 64 * RUN_WORK;
 const SEED_SHARE: u64 = 8;
 const WORK_OWED_TO_A_SEED: u64 = 4096 * RUN_WORK;
 
+/// New tests always have the best claim, so learning their anatomies gets only one part in this many of the work that
+/// goes to following them.
+const DISSECTING_SHARE: u64 = 3;
+
 /// The test that is furthest behind its fair share of the work. A new test has had none, and so comes soon.
 pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
     neglected_seed(scheduler, campaign).or_else(|| Some(claims(scheduler, campaign).max()?.1))
@@ -23,9 +27,14 @@ pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestI
 
 /// The same among those that have a structure to follow, or may turn out to have one.
 pub(super) fn choose_structured(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
-    let may_serve = |test: TestIndex| scheduler.queue[test].has_structure || !scheduler.queue[test].is_dissected;
-    (neglected_seed(scheduler, campaign).filter(|seed| may_serve(*seed)))
-        .or_else(|| Some(claims(scheduler, campaign).filter(|(_, test)| may_serve(*test)).max()?.1))
+    let best = |may_dissect: bool| {
+        let serves =
+            |test: TestIndex| scheduler.queue[test].has_structure || may_dissect && !scheduler.queue[test].is_dissected;
+        (neglected_seed(scheduler, campaign).filter(|seed| serves(*seed)))
+            .or_else(|| Some(claims(scheduler, campaign).filter(|(_, test)| serves(*test)).max()?.1))
+    };
+    let may_dissect = scheduler.dissecting_work <= scheduler.ledger.account(Earner::Structure).work / DISSECTING_SHARE;
+    best(may_dissect).or_else(|| best(true))
 }
 
 impl Scheduler {

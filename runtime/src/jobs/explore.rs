@@ -132,6 +132,7 @@ impl Worker {
         explored.candidates = found.candidates;
         explored.resisted = found.resisted;
         explored.tokens = found.tokens.into_iter().filter(|token| !tokens.contains(token)).collect();
+        explored.passed = found.passed.into_iter().filter(|passed| self.passed_sent.insert(*passed)).collect();
         self.report_context(budget, context, parameters, found.touched)?;
         if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: budget.job, queries: found.queries }) }
     }

@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use spandrel_context::Goal;
+use spandrel_context::{Edge, Goal};
 use spandrel_core::alarm::{AlarmId, Failure, Symptom};
 use spandrel_core::events::{Event, Find, Issued, Job, JobId, PageHash};
 use spandrel_core::outcome::Ending;
@@ -75,6 +75,7 @@ struct Worker {
     own_goals: HashSet<Goal>,
     own_symptoms: HashSet<AlarmId>,
     pages_sent: HashSet<PageHash>,
+    passed_sent: HashSet<(Edge, bool)>,
 }
 
 impl Worker {
@@ -99,6 +100,7 @@ impl Worker {
             own_goals: HashSet::default(),
             own_symptoms: HashSet::default(),
             pages_sent: HashSet::default(),
+            passed_sent: HashSet::default(),
         }
     }
 

@@ -54,8 +54,6 @@ pub(super) struct Obstacles {
     met: BTreeMap<Edge, (Obstacle, &'static str)>,
     /// Functions that the solver has been through, each with whether it ever had a parameter.
     functions: BTreeSet<(Site, bool)>,
-    /// The edges of the tests that it has followed from start to end.
-    followed: BTreeSet<Edge>,
 }
 
 impl Obstacles {
@@ -73,14 +71,13 @@ impl Obstacles {
             }
             (Event::Explored(explored), Some(Job::Explore(unit))) if explored.carved && unit.symbolic => {
                 explored.candidates.iter().for_each(|one| self.meet(one.goal, (Obstacle::LiftFailed, "")));
-                match unit.mapping {
-                    _ if explored.cut_short => {}
-                    Mapping::Match { function, .. } => drop(self.functions.insert((function, explored.parameters > 0))),
-                    Mapping::Exact => {
-                        let progress = before.progress();
-                        let numbers = progress.coverage_of(unit.test).iter();
-                        self.followed.extend(numbers.map(|number| progress.edges()[number as usize]));
-                    }
+                for &(edge, depends) in &explored.passed {
+                    let lost =
+                        (Obstacle::GaveUp, "input reaches it, but through too much work to keep as an expression");
+                    self.meet(Goal::Edge(edge), if depends { lost } else { (Obstacle::Independent, "") });
+                }
+                if let (Mapping::Match { function, .. }, false) = (unit.mapping, explored.cut_short) {
+                    self.functions.insert((function, explored.parameters > 0));
                 }
             }
             (Event::Lifted(lifted), Some(Job::Lift(lift))) => {
@@ -105,16 +102,15 @@ impl Obstacles {
     pub(super) fn merge(&mut self, other: Self) {
         other.met.into_iter().for_each(|(edge, met)| self.meet(Goal::Edge(edge), met));
         self.functions.extend(other.functions);
-        self.followed.extend(other.followed);
     }
 
-    /// What kept runs that took `covered` from taking `open`, the same branch's other way.
-    pub(super) fn before(&self, open: Edge, covered: Edge, build: &Mapped) -> (Obstacle, &'static str) {
+    /// What has kept runs from taking `open`.
+    pub(super) fn before(&self, open: Edge, build: &Mapped) -> (Obstacle, &'static str) {
         let lifted = self.met.get(&Edge::block(open.target())).filter(|met| met.0 == Obstacle::LiftFailed);
         let met = self.met.get(&open).max(lifted).copied();
         let function = build.function_at(open.source()).map(|(start, _)| start);
         let was_explored = |with_input| function.is_some_and(|start| self.functions.contains(&(start, with_input)));
-        met.unwrap_or(match was_explored(true) || self.followed.contains(&covered) {
+        met.unwrap_or(match was_explored(true) {
             true => (Obstacle::Independent, ""),
             false if was_explored(false) => (Obstacle::Independent, "no input was found in what the function is given"),
             false => (Obstacle::Unexplored, ""),

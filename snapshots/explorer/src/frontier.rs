@@ -43,6 +43,15 @@ impl Frontier {
         Self { in_order, by_address }
     }
 
+    /// Sorted, and each once.
+    pub(crate) fn edges(&self) -> impl Iterator<Item = Edge> {
+        let edges = self
+            .in_order
+            .iter()
+            .filter_map(|passed| if let Goal::Edge(edge) = passed.goal { Some(edge) } else { None });
+        edges.collect::<std::collections::BTreeSet<_>>().into_iter()
+    }
+
     /// The first visit of the jump that the comparison at this address decides.
     pub(crate) fn decided_by(&self, comparison: u64) -> Option<MissedEdge> {
         let next = self.by_address.get(self.by_address.partition_point(|passed| passed.at <= comparison))?;

@@ -29,6 +29,8 @@ pub use unit::is_whole_program;
 
 /// How many of a test's layers one exploration solves in.
 const SOLVED_LAYERS: usize = 2;
+/// The first test pays for translating the code, and those after it are several times as cheap.
+const DISSECTING_PATIENCES: u64 = 3;
 
 /// Learns the anatomy of the request's test, and of as many others as its patience lasts for. To look for a layer is
 /// slow, so only encodings like the `codecs` are looked for: it is left to `explore` to meet the first of a kind.
@@ -42,7 +44,7 @@ pub fn dissect(
     let mut unit = Unit::new(context, request, Budget::most(request.patience), &mut random);
     let (mut dissector, mut findings) = (Dissector::new(request, Some(codecs)), Findings::new(request));
     findings.exploration.anatomies.push(dissector.dissect(&mut unit, request.test).anatomy);
-    let end = unit.work() + request.patience;
+    let end = unit.work() + DISSECTING_PATIENCES * request.patience;
     for other in others {
         if unit.work() >= end {
             break;
@@ -78,6 +80,11 @@ pub fn explore(context: &Context, request: &Request) -> Exploration {
             findings.exploration.solving_work = unit.work();
         }
     }
+    let passed = &mut findings.exploration.passed;
+    passed.retain(|_| unit.exact);
+    passed
+        .iter_mut()
+        .for_each(|(edge, depends)| *depends = context.address(edge.source()).is_some_and(|at| dissection.decides(at)));
     if request.fuzz {
         fuzz::explore(&mut unit, &mut findings, &mut random, request.patience, request.sources);
         findings.make_candidates(&mut unit);

@@ -62,6 +62,9 @@ pub struct Exploration {
     pub anatomies: Vec<Anatomy>,
     /// The attempts on goals that were never reached, sorted.
     pub resisted: Vec<Attempt>,
+    /// The wanted edges that a whole run passed by with no condition to solve, each with whether input reaches it
+    /// all the same. Sorted.
+    pub passed: Vec<(Edge, bool)>,
     pub unit_runs: u64,
     pub solving_work: u64,
     pub fuzzing_work: u64,

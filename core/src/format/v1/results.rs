@@ -34,7 +34,7 @@ superseded! {
         job: u64, runs: Vec<Rerun>, carved: bool, parameters: u32, unit_runs: u64, queries: u64, work: Work,
         micros: u64, cut_short: bool, candidates: Vec<Candidate>, resisted: Vec<Attempt>, tokens: Vec<Vec<u8>>,
         dropped: Tally,
-    } + { anatomies: Vec::new() }
+    } + { anatomies: Vec::new(), passed: Vec::new() }
     struct Carved {
         job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,
         modules: Vec<LoadedModule>, routines: Vec<Routine>, strings: Vec<(Part, u64)>, files: Vec<OpenFile>,

@@ -31,7 +31,7 @@ stored! {
     struct Explored {
         job: u64, runs: Vec<Rerun>, carved: bool, parameters: u32, unit_runs: u64, queries: u64, work: Work,
         micros: u64, cut_short: bool, candidates: Vec<Candidate>, resisted: Vec<Attempt>, tokens: Vec<Vec<u8>>,
-        anatomies: Vec<(u32, Anatomy)>, dropped: Tally,
+        anatomies: Vec<(u32, Anatomy)>, passed: Vec<(Edge, bool)>, dropped: Tally,
     }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,

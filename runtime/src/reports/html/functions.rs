@@ -155,8 +155,8 @@ impl Function {
 fn open_branches(account: &Account, code: &Code, function: &FunctionInfo) -> Vec<OpenBranch> {
     let half_covered = code.branches(function).filter(|[taken, fallen]| taken.is_covered != fallen.is_covered);
     let open = half_covered.map(|[taken, fallen]| {
-        let (open, covered) = if taken.is_covered { (fallen, taken) } else { (taken, fallen) };
-        let (obstacle, detail) = account.obstacles.before(open.edge, covered.edge, account.build());
+        let open = if taken.is_covered { fallen } else { taken };
+        let (obstacle, detail) = account.obstacles.before(open.edge, account.build());
         OpenBranch { edge: open.edge, is_jump: !taken.is_covered, obstacle, detail }
     });
     open.collect()

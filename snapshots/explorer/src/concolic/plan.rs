@@ -26,6 +26,7 @@ impl Search<'_, '_> {
         let rank = if self.unit.is_sequence() { Rank::Sought } else { Rank::Guess };
         moves.extend(stored.map(|(edits, text)| Move::new(rank, Action::Say(edits, text), None)));
         if node == 0 {
+            self.findings.exploration.passed = frontier.edges().map(|edge| (edge, false)).collect();
             moves.extend(self.options(node));
             let grown = lengths::grown(self.unit, &Edits::default(), &run.used);
             moves.extend(grown.into_iter().map(|edits| Move::new(Rank::Word, Action::Run(edits), None)));

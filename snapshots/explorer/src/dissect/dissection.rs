@@ -45,6 +45,11 @@ impl Dissection {
         whole.map_or(&[], |reading| &reading.unknown_checksums)
     }
 
+    /// Whether input reaches the branch at this address.
+    pub(crate) fn decides(&self, at: u64) -> bool {
+        self.readings.iter().any(|reading| reading.decisions.binary_search_by_key(&at, |decision| decision.at).is_ok())
+    }
+
     pub(crate) fn lens<'a>(&'a self, test: &'a SystemTest, view: usize) -> Option<Lens<'a>> {
         let (anatomy, unfolded, part) = (&self.anatomy, &self.unfolded, self.anatomy.part_of(view)?);
         Some(Lens { test, anatomy, unfolded, view, part, unknown_checksums: self.unknown_checksums(part) })
