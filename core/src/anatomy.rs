@@ -51,6 +51,9 @@ pub enum Relation {
         kind: u32,
     },
     Checksum(Checksum),
+    /// These two are of the decoding of the layer that has the same range.
+    DecodedLength,
+    DecodedChecksum(Checksum),
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,12 +109,23 @@ pub enum Codec {
     Hex {
         is_upper: bool,
     },
+    /// A bit for each ASCII character that is left as it is, beside letters, digits and `-._~`.
     Percent {
         plus_is_blank: bool,
+        literal: [u64; 2],
     },
 }
 
+impl Codec {
+    /// Whether they differ only in their details.
+    pub fn is_like(self, other: Self) -> bool {
+        core::mem::discriminant(&self) == core::mem::discriminant(&other)
+    }
+}
+
 impl Anatomy {
+    pub const MAX_VIEWS: usize = 8;
+
     /// The part that a view lies in.
     pub fn part_of(&self, mut view: usize) -> Option<Part> {
         loop {

@@ -20,7 +20,7 @@ pub fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Ass
             && parameter.location != Location::Input
             && http::is_in_form_field(&test.request, offset as usize..offset as usize + length as usize);
         let encoded = is_field
-            .then(|| Codec::Percent { plus_is_blank: true }.encode(bytes).0)
+            .then(|| Codec::Percent { plus_is_blank: true, literal: [0; 2] }.encode(bytes).0)
             .filter(|encoded| encoded != bytes)?;
         // The call will not hold these bytes, so there is nothing to look for there.
         let parameter = Parameter { location: Location::Input, ..*parameter };

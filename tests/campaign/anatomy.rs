@@ -27,6 +27,7 @@ fn wrapped(layers: &str) -> Scene {
     scene.compile("wrapped.c", "-O2 -s -lz");
     let encoders = "encoders = dict(r=lambda it: b'REC1' + struct.pack('>I', len(it)) + it + struct.pack('>I', zlib.crc32(it)), \
         z=zlib.compress, d=lambda it: zlib.compress(it)[2:-4], g=lambda it: gzip.compress(it, mtime=0), b=base64.b64encode, \
+        a=lambda it: struct.pack('<III', len(it), zlib.crc32(it), len(zlib.compress(it))) + zlib.compress(it), \
         h=binascii.hexlify, p=lambda it: urllib.parse.quote(it, safe='').encode())";
     write_seed(
         &scene,
@@ -53,6 +54,18 @@ fn a_keyword_and_a_number_are_found_in_a_compressed_record_with_a_length_and_a_c
         [format!("4..8: big-endian length of 8..{end}"), format!("{end}..{}: big-endian CRC-32 of 8..{end}", end + 4)];
     assert_eq!(views[0]["fields"], json!(fields));
     assert_eq!(views[1]["content"], format!("zlib at 10..{end} of view 0"));
+}
+
+#[test]
+fn the_size_and_the_crc_of_what_a_layer_holds_are_repaired() {
+    let fields = views_on_the_way_to_the_abort(&wrapped("a"), "wrapped a")[0]["fields"].to_string();
+    for field in [
+        "0..4: little-endian length of the decoding",
+        "4..8: little-endian CRC-32 of the decoding",
+        "8..12: little-endian length of 1",
+    ] {
+        assert!(fields.contains(field), "{fields}");
+    }
 }
 
 #[test]
@@ -133,6 +146,16 @@ fn mutants_follow_the_anatomy_and_can_be_made_again() {
     for batch in batches.iter().rev().take(3) {
         scene.spandrel(&format!("replay out --run {}", batch["first_run"])).exits(0);
     }
+}
+
+#[test]
+fn a_seed_that_the_mutator_has_had_first_still_gets_its_layers() {
+    let scene = wrapped("b");
+    scene.spandrel("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 3000 --mapping exact -- ./wrapped b");
+    let explorations = scene.log("out", "exploration");
+    let mut anatomies = explorations.iter().filter_map(|one| one["anatomies"].as_array()).flatten();
+    let latest = anatomies.rfind(|anatomy| anatomy["test"] == 0).unwrap();
+    assert!(latest["views"][1]["content"].as_str().unwrap().starts_with("base64"), "{latest:#}");
 }
 
 #[test]

@@ -95,11 +95,24 @@ fn the_page_reads_as_it_should() {
     let script = r"
         const words = (element) => [...element.childNodes].map((node) => node.textContent).join(' ');
         const plain = (element) => words(element).replace(/(0x)?\b[\da-f]*\d[\da-f.,]*/g, 'N').replace(/\s+/g, ' ').trim();
-        const outline = all('h1, h2, .figures .card, .alarm summary, .alarm > p, .alarm h3, #branches tr').map(plain);
+        const outline = all('h1, h2, .figures .card, .alarm summary, .alarm > p, .alarm h3, #branches table:not(#gates) tr').map(plain);
         const draw = all('.function').find((row) => row.querySelector('code').textContent == 'draw');
         const shown = (row) => row.className.padEnd(5) + (row.tagName == 'P' ? '     ^ ' : '') + words(row);
         return [...outline, '', ...[...draw.querySelectorAll('.listing > *')].map(shown)].join('\n');";
     insta::assert_snapshot!(in_browser(&scene, "report.html", script).as_str().unwrap());
+}
+
+#[test]
+fn open_branches_are_ranked_by_the_code_behind_them() {
+    let scene = Scene::new();
+    scene.compile("gated.c", "-g");
+    scene.write("word", "some words");
+    scene.spandrel("run -o out -j 1 -s 1 -t 10s --system none --mapping exact -E 30 -i word -- ./gated").exits(0);
+    scene.spandrel("report out -o report.html").exits(0);
+    let rows = in_browser(&scene, "report.html", "return texts('#gates tr')");
+    let [first, second] = [1, 2].map(|row| rows[row].as_str().unwrap());
+    assert!(first.contains("gated.c:26") && first.contains("solver gave up"), "{rows:#}");
+    assert!(second.contains("gated.c:24") && second.contains("never depends on input"), "{rows:#}");
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn tests_that_never_ran_on_a_new_build_are_minimized_by_what_they_cover_there() 
     let options = "-j 1 --system none --unit none -i seeds";
     scene.spandrel(&format!("run -o out {options} -E 99 -- ./reader")).exits(0);
     scene.compile("reader.c", "-O2");
-    scene.spandrel("resume out -E 1").exits(0);
+    scene.spandrel("resume out -E 1").exits(3);
     let fresh = scene.spandrel(&format!("run --json -o fresh {options} -E 99 -- ./reader")).json();
     let kept = scene.spandrel("minimize out -o suite --json").exits(0).json();
     assert_eq!(kept["blocks"], fresh["blocks"]["covered"]);

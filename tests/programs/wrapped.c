@@ -35,6 +35,18 @@ UNIT static int inflated(const Text *from, Text *to, int window_bits) {
     return inflateEnd(&stream) == Z_OK && is_whole;
 }
 
+/* The size and the CRC of what a zlib stream holds, the stream's own size, and the stream. */
+UNIT static int archived(const Text *from, Text *to) {
+    uint32_t header[3];
+    memcpy(header, from->bytes, sizeof header);
+    uLongf size = ROOM;
+    if (from->size < sizeof header || header[2] > from->size - sizeof header)
+        return 0;
+    if (uncompress(to->bytes, &size, from->bytes + sizeof header, header[2]) != Z_OK || size != header[0])
+        return 0;
+    return crc32(0, to->bytes, to->size = size) == header[1];
+}
+
 UNIT static int digits(const Text *from, Text *to, const char *alphabet, int bits_each) {
     unsigned bits = 0, count = 0;
     for (size_t at = 0; at < from->size && from->bytes[at] != '='; at++) {
@@ -77,6 +89,7 @@ int main(int argc, char **argv) {
     for (const char *layer = argv[argc - 1]; *layer; layer++, text++) {
         const char *base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
         int is_valid = *layer == 'r'   ? record(text, text + 1)
+                       : *layer == 'a' ? archived(text, text + 1)
                        : *layer == 'b' ? digits(text, text + 1, base64, 6)
                        : *layer == 'h' ? digits(text, text + 1, "0123456789abcdef", 4)
                        : *layer == 'p' ? percent(text, text + 1)

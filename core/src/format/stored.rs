@@ -133,7 +133,7 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool, u8, u16, u32, u64, i32, i64, String, [u8; 16], [u8; 32], [u64; 6], [u64; 16], [[u8; 32]; 16]);
+plain!(bool, u8, u16, u32, u64, i32, i64, String, [u8; 16], [u8; 32], [u64; 2], [u64; 6], [u64; 16], [[u8; 32]; 16]);
 
 impl<Stored: IntoLive<Live>, Live> IntoLive<Vec<Live>> for Vec<Stored> {
     fn into_live(self) -> Vec<Live> {

@@ -1,4 +1,4 @@
-//! The anatomies that have been learned. A test keeps its first, since batches are made again from that.
+//! The anatomies that have been learned. A better one is added after the old, since batches are made again from that.
 
 use alloc::{collections::BTreeMap, vec::Vec};
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,9 @@ use crate::events::TestIndex;
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Anatomies {
     in_order: Vec<(TestIndex, Anatomy)>,
+    /// Of the latest of each test.
     places: BTreeMap<TestIndex, usize>,
-    /// Those of their layers, each once.
+    /// One of each kind that their layers have.
     codecs: Vec<Codec>,
 }
 
@@ -30,13 +31,13 @@ impl Anatomies {
     pub(super) fn add(&mut self, test: TestIndex, anatomy: &Anatomy) {
         for view in &anatomy.views {
             match view.content {
-                ViewOf::Layer { codec, .. } if !self.codecs.contains(&codec) => self.codecs.push(codec),
+                ViewOf::Layer { codec, .. } if !self.codecs.iter().any(|known| known.is_like(codec)) => {
+                    self.codecs.push(codec)
+                }
                 _ => {}
             }
         }
-        self.places.entry(test).or_insert_with(|| {
-            self.in_order.push((test, anatomy.clone()));
-            self.in_order.len() - 1
-        });
+        self.places.insert(test, self.in_order.len());
+        self.in_order.push((test, anatomy.clone()));
     }
 }

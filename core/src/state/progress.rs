@@ -243,6 +243,7 @@ impl Progress {
         self.corpus.forget_coverage();
         self.coverage = Coverage::default();
         self.finders.clear();
+        self.anatomies = Anatomies::default();
         self.faults_reached.clear();
         self.checks.restart();
         self.jobs.take_up_again();

@@ -122,7 +122,7 @@ impl Campaign {
         let structure = match anatomies.all().get(..mutation.anatomies as usize)? {
             [] => None,
             others => {
-                let parent = (&parent, anatomies.of(mutation.parent)?);
+                let parent = (&parent, &others.iter().rfind(|(test, _)| *test == mutation.parent)?.1);
                 Some(StructureMutator::new(mix, parent, others, &self.sources(mutation)?, mutation.seed))
             }
         };

@@ -38,15 +38,23 @@ fn field_name(field: &Field) -> String {
         Relation::Length { unit } => format!("length in units of {unit}"),
         Relation::Offset => "offset".into(),
         Relation::Count { .. } => "count".into(),
-        Relation::Checksum(Checksum::Crc { bits, .. }) => format!("CRC-{bits}"),
-        Relation::Checksum(Checksum::Polynomial { multiplier: 1, .. }) => "sum".into(),
-        Relation::Checksum(Checksum::Polynomial { multiplier, .. }) => format!("sum with multiplier {multiplier}"),
-        Relation::Checksum(Checksum::ADLER_32) => "Adler-32".into(),
-        Relation::Checksum(Checksum::Fletcher { .. }) => "Fletcher".into(),
-        Relation::Checksum(Checksum::Fnv1a { .. }) => "FNV-1a".into(),
-        Relation::Checksum(Checksum::Internet) => "internet checksum".into(),
+        Relation::Checksum(checksum) => checksum_name(checksum),
+        Relation::DecodedLength => "length of the decoding".into(),
+        Relation::DecodedChecksum(checksum) => checksum_name(checksum) + " of the decoding",
     };
     format!("{}: {notation} {relation} of {}", place(field.place), place(field.range))
+}
+
+fn checksum_name(checksum: Checksum) -> String {
+    match checksum {
+        Checksum::Crc { bits, .. } => format!("CRC-{bits}"),
+        Checksum::Polynomial { multiplier: 1, .. } => "sum".into(),
+        Checksum::Polynomial { multiplier, .. } => format!("sum with multiplier {multiplier}"),
+        Checksum::ADLER_32 => "Adler-32".into(),
+        Checksum::Fletcher { .. } => "Fletcher".into(),
+        Checksum::Fnv1a { .. } => "FNV-1a".into(),
+        Checksum::Internet => "internet checksum".into(),
+    }
 }
 
 fn codec_name(codec: Codec) -> &'static str {

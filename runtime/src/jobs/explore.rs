@@ -2,7 +2,10 @@
 
 use anyhow::{Context as _, Result};
 use spandrel_context::{Context, Edge, Goal, Parameter};
-use spandrel_core::events::{Carved, Explored, Mapping, MappingChoice, PageHash, Pages, Queried, Rerun, Unit, Work};
+use spandrel_core::anatomy::Anatomy;
+use spandrel_core::events::{
+    Carved, Explored, Mapping, MappingChoice, PageHash, Pages, Queried, Rerun, TestIndex, Unit, Work,
+};
 use spandrel_core::lift;
 use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
@@ -113,11 +116,11 @@ impl Worker {
             explorer::explore(&context, &request)
         };
         explored.micros = began.elapsed().as_micros() as u64;
-        if unit.effort > 0 {
-            release_free_memory();
-        }
         let anatomies = dissected.into_iter().zip(found.anatomies);
-        explored.anatomies = anatomies.filter(|(test, _)| progress.anatomies().of(*test).is_none()).collect();
+        let is_news = |(test, anatomy): &(TestIndex, Anatomy)| {
+            progress.anatomies().of(*test).is_none_or(|known| known.layers().count() < anatomy.layers().count())
+        };
+        explored.anatomies = anatomies.filter(is_news).collect();
         explored.work = Work { symbolic: found.solving_work, fuzz: found.fuzzing_work };
         explored.dropped.merge(&found.tally);
         if unit.only_dissects() {
@@ -225,10 +228,4 @@ impl Worker {
             parameters,
         })
     }
-}
-
-/// A long exploration frees up to 100 MB, which the allocator would keep for the rest of the campaign.
-fn release_free_memory() {
-    // SAFETY: it takes no pointer, and touches only memory that is free.
-    unsafe { libc::malloc_trim(0) };
 }

@@ -27,6 +27,8 @@ use spandrel_workers::{Link, stop_is_pending};
 use crate::alarms::{Oracles, is_harmless};
 use crate::program::{self, OutputFilter, Secrets, Stamps};
 
+const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
+
 /// Message kinds beside the events' own.
 pub(crate) mod message {
     /// The job that was just issued is this worker's.
@@ -105,11 +107,15 @@ impl Worker {
     }
 
     fn serve(&mut self) -> Result<()> {
-        let mut latest = None;
+        let (mut latest, mut released) = (None, Instant::now());
         while let Some(received) = self.link.channel.receive_blocking()? {
             if received.kind == message::ASSIGN {
                 let issued: Issued = latest.take().context("no job has been issued")?;
                 self.perform(&issued)?;
+                if released.elapsed() >= RELEASE_INTERVAL {
+                    released = Instant::now();
+                    release_free_memory();
+                }
                 if stop_is_pending() {
                     self.link.channel.send(message::WOUND_UP, &issued.id.0.to_le_bytes());
                 }
@@ -202,4 +208,10 @@ fn is_passed_over(campaign: &Campaign, reported: &HashSet<AlarmId>, test: &Syste
 /// A run that we cut off is no test: how far it gets varies, and its mutants would be as slow.
 fn ran_to_its_end(ending: Ending) -> bool {
     matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. })
+}
+
+/// A job may free 100 MB, which the allocator would keep for the rest of the campaign.
+fn release_free_memory() {
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
 }

@@ -101,7 +101,7 @@ impl Machine<'_> {
     }
 
     pub(crate) fn note_write(&mut self, address: u64, length: usize) {
-        if !self.is_seeking() {
+        if length == 0 || !self.is_seeking() {
             return;
         }
         let mut window = smallvec::SmallVec::<[u8; 64]>::from_elem(0, MAX_ANCHOR_BYTES + length);

@@ -1,5 +1,7 @@
 //! The branches that a run passed whose other way would be news.
 
+use std::collections::BTreeSet;
+
 use spandrel_context::{Context, Edge, Goal};
 use spandrel_emulator::Machine;
 
@@ -43,13 +45,20 @@ impl Frontier {
         Self { in_order, by_address }
     }
 
-    /// Sorted, and each once.
-    pub(crate) fn edges(&self) -> impl Iterator<Item = Edge> {
-        let edges = self
+    /// Also the wanted ways of the jumps among the `earlier` edges, which the run did not log.
+    pub(crate) fn edges(
+        &self,
+        context: &Context,
+        earlier: &[Edge],
+        mut is_wanted: impl FnMut(Goal) -> bool,
+    ) -> BTreeSet<Edge> {
+        let logged = self
             .in_order
             .iter()
             .filter_map(|passed| if let Goal::Edge(edge) = passed.goal { Some(edge) } else { None });
-        edges.collect::<std::collections::BTreeSet<_>>().into_iter()
+        let jumps = earlier.iter().filter(|edge| !edge.is_block()).filter_map(|edge| context.address(edge.source()));
+        let ways = jumps.flat_map(|at| [true, false].map(|taken| other_way(context, at, taken))).flatten();
+        logged.chain(ways.filter(|&edge| is_wanted(Goal::Edge(edge)))).collect()
     }
 
     /// The first visit of the jump that the comparison at this address decides.

@@ -14,12 +14,15 @@ stored! {
         Polynomial { bits: u8, multiplier: u64, scale: u64, initial: u64 },
         Fletcher { half_bits: u8, modulus: u32, initial: u32 }, Fnv1a { bits: u8 }, Internet,
     }
-    enum Relation { Length { unit: u32 }, Offset, Count { kind: u32 }, Checksum(checksum: Checksum) }
+    enum Relation {
+        Length { unit: u32 }, Offset, Count { kind: u32 }, Checksum(checksum: Checksum), DecodedLength,
+        DecodedChecksum(checksum: Checksum),
+    }
     struct Field { place: Span, notation: Notation, relation: Relation, range: Span }
     struct Node { kind: u32, range: Span }
     enum Codec {
         Deflate, Zlib, Gzip, Base64 { is_url_safe: bool, is_padded: bool, line: u8, has_returns: bool },
-        Hex { is_upper: bool }, Percent { plus_is_blank: bool },
+        Hex { is_upper: bool }, Percent { plus_is_blank: bool, literal: [u64; 2] },
     }
     enum ViewOf { Part(part: Part), Layer { outer: u32, range: Span, codec: Codec } }
     struct View { content: ViewOf, fields: Vec<Field>, nodes: Vec<Node> }

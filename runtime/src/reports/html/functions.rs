@@ -18,6 +18,8 @@ use crate::terminal::percent;
 const MAX_LISTED_ROWS: usize = 80_000;
 const MAX_UNENTERED_FUNCTIONS: usize = 3000;
 const GATES: usize = 20;
+/// More than a message and a return.
+const LEAST_BEHIND_A_GATE: u32 = 4;
 
 pub(super) struct Functions {
     pub shown: Vec<Function>,
@@ -118,7 +120,7 @@ impl Functions {
         }
         shown.sort_by_key(|function| (function.id, Reverse(function.blocks - function.covered)));
         gates.sort_by_key(|(blocks, ..)| Reverse(*blocks));
-        let gates = gates.iter().take_while(|(blocks, ..)| *blocks > 0).take(GATES);
+        let gates = gates.iter().take_while(|(blocks, ..)| *blocks >= LEAST_BEHIND_A_GATE).take(GATES);
         let gates = gates.map(|(blocks, code, entry, branch)| Gate::new(code, entry, branch, *blocks)).collect();
         let sum =
             |id, of: fn(&Entry) -> u32| entries.iter().filter(|one| one.id == id).map(|one| u64::from(of(one))).sum();

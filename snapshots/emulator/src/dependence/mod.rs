@@ -94,15 +94,15 @@ impl Machine<'_> {
         }));
     }
 
-    /// At the start of a block with these slots: whether compiled code may run it. That code then hands back every
-    /// block that has a labelled slot, and every access to a labelled byte.
+    /// At the start of every block: whether compiled code, if it is wanted, may run one with these slots. That code
+    /// then hands back every block that has a labelled slot, and every access to a labelled byte.
     #[inline]
-    pub(crate) fn may_run_unwatched(&mut self, slots: SlotSet) -> bool {
+    pub(crate) fn may_run_unwatched(&mut self, slots: SlotSet, is_wanted: bool) -> bool {
         let Some(tracker) = &mut self.tracker else { return false };
         for slot in tracker.labelled.common(TEMPORARIES).iter() {
             tracker.set(slot, Label::NONE);
         }
-        let may_run = !slots.meets(tracker.labelled);
+        let may_run = is_wanted && !slots.meets(tracker.labelled);
         if may_run || tracker.memory.changes.len() > MAX_WAITING_CHANGES {
             self.cpu.tainted = tracker.labelled;
             tracker

@@ -18,17 +18,26 @@ impl Machine<'_> {
         self.log.symbolic_turns = on.then(Default::default);
     }
 
+    /// Leaves the counts alone for the time of `look`, which must undo what it runs.
+    pub fn without_backing_off<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
+        let turns = self.log.symbolic_turns.take();
+        let seen = look(self);
+        self.log.symbolic_turns = turns;
+        seen
+    }
+
     /// From now on, a comparison that finds one of these values to be right puts no condition on the path. The driver
     /// will repair the checksum for whatever the variables become.
     pub fn skip_checksums(&mut self, values: Vec<u64>) {
-        self.log.checksums = values;
+        self.log.checksums = values.into_iter().filter(|&value| value != 0).collect();
     }
 
     pub(super) fn compares_checksum(&self, operands: [Word; 2], width: u8) -> bool {
         let [left, right] = operands.map(|word| word.bits & mask(width));
         let is_sum = |word: &Word| word.expr.is_some_and(|expr| self.symbols.exprs.only_var(expr).is_none());
         let is_known = |value: &u64| [left, !left & mask(width)].contains(value);
-        left == right && self.log.checksums.iter().any(is_known) && operands.iter().any(is_sum)
+        // Every test of a value is a comparison with zero.
+        left == right && left != 0 && self.log.checksums.iter().any(is_known) && operands.iter().any(is_sum)
     }
 
     #[inline]

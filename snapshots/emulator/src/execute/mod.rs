@@ -53,11 +53,11 @@ impl Machine<'_> {
             let heat = &mut self.code.heat[op.block()];
             heat.entries = heat.entries.saturating_add(1);
             let (is_hot, slots) = (heat.entries > self.compiler.hot_entries, heat.slots);
-            if self.is_seeking() {
-                self.work += SEEKING_WORK * u64::from(op.width);
-            } else if is_hot && self.may_run_unwatched(slots) {
+            let is_seeking = self.is_seeking();
+            if self.may_run_unwatched(slots, is_hot && !is_seeking) {
                 return Ok(self.run_hot_block(index, limit));
             }
+            self.work += SEEKING_WORK * u64::from(op.width) * u64::from(is_seeking);
             self.enter(op);
             return Ok(index + 1);
         }

@@ -67,9 +67,9 @@ impl Call<'_, '_> {
                 return self.find_exactly(sought, address, limit, wanted);
             } else if needle.is_symbolic() && !text.symbolic {
                 let set = if counted { self.memory(address, limit.min(256)) } else { self.string(address, 256) }?;
-                if set.bytes.contains(&value) {
+                let is_last = matches!(sought, Sought::LastInString | Sought::LastInMemory);
+                if set.bytes.contains(&value) && !(is_last && text.bytes.len() > set.bytes.len()) {
                     self.hold_to_members(wanted, &set.bytes);
-                    let is_last = matches!(sought, Sought::LastInString | Sought::LastInMemory);
                     return Ok(self.position_in(&set, wanted, is_last));
                 }
                 self.offer_members(wanted, value, &set.bytes);

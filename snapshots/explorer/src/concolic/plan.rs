@@ -26,7 +26,9 @@ impl Search<'_, '_> {
         let rank = if self.unit.is_sequence() { Rank::Sought } else { Rank::Guess };
         moves.extend(stored.map(|(edits, text)| Move::new(rank, Action::Say(edits, text), None)));
         if node == 0 {
-            self.findings.exploration.passed = frontier.edges().map(|edge| (edge, false)).collect();
+            let (context, earlier) = (self.unit.machine.context(), &self.unit.before_input);
+            let passed = frontier.edges(context, earlier, |goal| self.findings.is_sought(goal));
+            self.findings.exploration.passed = passed.into_iter().map(|edge| (edge, false)).collect();
             moves.extend(self.options(node));
             let grown = lengths::grown(self.unit, &Edits::default(), &run.used);
             moves.extend(grown.into_iter().map(|edits| Move::new(Rank::Word, Action::Run(edits), None)));

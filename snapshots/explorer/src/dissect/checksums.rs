@@ -11,7 +11,7 @@ use crate::FastMap;
 /// Each costs four runs: three to find a rule, and one that only tests it.
 const MAX_PROBED_SITES: usize = 6;
 const LEAST_BYTES: u32 = 2;
-const COMMON: [Checksum; 6] = [
+pub(super) const COMMON: [Checksum; 6] = [
     Checksum::Crc {
         bits: 32,
         polynomial: 0xedb8_8320,

@@ -11,6 +11,9 @@ use crate::findings::Findings;
 use crate::frontier::other_way;
 use crate::unit::{Lens, SYMBOLIC_BYTES, Unit};
 
+/// A layer that holds another and no more than this besides has nothing of its own to solve.
+const WRAPPING_BYTES: usize = 32;
+
 pub(crate) struct Dissection {
     pub(crate) anatomy: Anatomy,
     pub(super) unfolded: Unfolded,
@@ -117,6 +120,3 @@ impl Dissection {
         }
     }
 }
-
-/// A layer that holds another and no more than this besides has nothing of its own to solve.
-const WRAPPING_BYTES: usize = 32;

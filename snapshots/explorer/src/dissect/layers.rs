@@ -7,7 +7,13 @@ use spandrel_core::anatomy::{Codec, Field, Node};
 
 /// Each slows every write of the run that looks for them.
 const MAX_CANDIDATES: usize = 24;
-const MAX_INFLATIONS: usize = 64;
+/// Random bytes have a zlib header in every 2 KB, and its stream soon fails.
+const MAX_HEADERS: usize = 1024;
+const MAX_RAW_STREAMS: usize = 64;
+const MAX_WORDS: usize = 1 << 16;
+/// Of a file name or comment in a gzip header.
+const MAX_NAME_BYTES: usize = 1024;
+const WRAPPED_LINES: std::ops::RangeInclusive<usize> = 32..=128;
 const LEAST_PLAIN_BYTES: usize = 3;
 /// The program may stop decoding early.
 const TELLING_BYTES: usize = 12;
@@ -37,11 +43,13 @@ pub(super) fn candidates(
         .map(|(at, (length, codec))| (at + length, codec));
     let is_binary = str::from_utf8(text).is_err();
     let raw = borders.iter().filter(|_| is_binary).map(|&at| (at, Codec::Deflate));
-    let streams = wrapped.chain(raw).take(MAX_INFLATIONS).map(|(start, codec)| (start..text.len(), codec));
-    let mut words: Vec<(Range<usize>, Codec)> =
-        percent_words(text).chain(hex_words(text)).chain(base64_words(text)).collect();
+    let streams =
+        wrapped.take(MAX_HEADERS).chain(raw.take(MAX_RAW_STREAMS)).map(|(start, codec)| (start..text.len(), codec));
+    let words =
+        percent_words(text).chain(hex_words(text)).chain(base64_words(text)).filter(|(_, codec)| is_sought(*codec));
+    let mut words: Vec<(Range<usize>, Codec)> = words.take(MAX_WORDS).collect();
     words.sort_by_key(|(range, _)| std::cmp::Reverse(range.len()));
-    let layers = streams.chain(words).filter(|(_, codec)| is_sought(*codec)).filter_map(|(range, codec)| {
+    let layers = streams.filter(|(_, codec)| is_sought(*codec)).chain(words).filter_map(|(range, codec)| {
         let encoded = text.get(range.clone())?;
         let (plain, length) =
             codec.decode(encoded).filter(|(plain, _)| plain.len() >= LEAST_PLAIN_BYTES && plain != encoded)?;
@@ -82,7 +90,7 @@ fn stream_header(bytes: &[u8]) -> Option<(usize, Codec)> {
                 length += 2 + usize::from(u16::from_le_bytes(*bytes.get(length..)?.first_chunk()?));
             }
             for _ in TEXTS.iter().filter(|&text| flags & text != 0) {
-                length += 1 + memchr::memchr(0, bytes.get(length..)?)?;
+                length += 1 + bytes.get(length..)?.iter().take(MAX_NAME_BYTES).position(|&byte| byte == 0)?;
             }
             Some((length + usize::from(flags & HEADER_CRC), Codec::Gzip))
         }
@@ -107,7 +115,14 @@ fn runs(text: &[u8], belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = Range
 fn percent_words(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Codec)> {
     let words = runs(text, |byte| byte.is_ascii_graphic() && !b"&=?\";".contains(&byte));
     let words = words.filter(|word| text[word.clone()].contains(&b'%'));
-    words.flat_map(|word| [true, false].map(|plus_is_blank| (word.clone(), Codec::Percent { plus_is_blank })))
+    words.flat_map(|word| {
+        [true, false].map(|plus_is_blank| {
+            let mut literal = [0; 2];
+            let signs = text[word.clone()].iter().filter(|&&byte| byte != b'%' && !(plus_is_blank && byte == b'+'));
+            signs.for_each(|&byte| literal[usize::from(byte / 64)] |= 1 << (byte % 64));
+            (word.clone(), Codec::Percent { plus_is_blank, literal })
+        })
+    })
 }
 
 fn hex_words(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Codec)> {
@@ -147,5 +162,3 @@ fn base64_words(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Codec)> {
     })
     .filter(|(range, _)| 3 * range.len() >= 4 * LEAST_PLAIN_BYTES)
 }
-
-const WRAPPED_LINES: std::ops::RangeInclusive<usize> = 32..=128;

@@ -2,11 +2,10 @@
 
 mod checksums;
 mod dissection;
+mod envelopes;
 mod layers;
 mod nodes;
 mod sizes;
-
-use std::mem::discriminant;
 
 use spandrel_context::{Part, Span};
 use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
@@ -20,8 +19,6 @@ use crate::{Budget, Request};
 use checksums::{Checksums, Sample};
 pub(crate) use dissection::Dissection;
 
-/// Of one test, layers included.
-const MAX_VIEWS: usize = 8;
 const MAX_FIELDS: usize = 128;
 
 /// Keeps what it learns of the program's checksums from one test to the next.
@@ -60,7 +57,7 @@ impl<'c> Dissector<'c> {
 
     fn add_view(&mut self, subject: &mut Subject, part: Part, content: ViewOf, text: &[u8]) {
         let (index, is_part) = (subject.found.anatomy.views.len(), content == ViewOf::Part(part));
-        if index >= MAX_VIEWS {
+        if index >= Anatomy::MAX_VIEWS {
             return subject.unit.tally.add("anatomy: parts and layers beyond the most that a test has", 1);
         }
         let whole = (part, subject.test.part(part).unwrap_or_default());
@@ -75,8 +72,7 @@ impl<'c> Dissector<'c> {
             fields = sizes::fields(context, &dependence, text);
         }
         let mut nodes = nodes::sample(context, &dependence, &fields, text.len(), &mut self.random);
-        let is_sought =
-            |codec| self.codecs.is_none_or(|known| known.iter().any(|one| discriminant(one) == discriminant(&codec)));
+        let is_sought = |codec| self.codecs.is_none_or(|known| known.iter().any(|one| one.is_like(codec)));
         let candidates = layers::candidates(text, &fields, &nodes, is_sought);
         let layers = layers::confirmed(candidates, |texts| subject.unit.sight(&subject.edits, texts, self.run_limit));
         let is_in_layer =
@@ -84,9 +80,14 @@ impl<'c> Dissector<'c> {
         fields.retain(|field| !is_in_layer(field.place));
         nodes.retain(|node| !is_in_layer(node.range));
         fields.truncate(MAX_FIELDS);
+        layers.iter().for_each(|layer| envelopes::add_fields(&mut fields, layer, &dependence, text));
+        let is_of_layer =
+            |place| fields.iter().any(|it| it.place == place && matches!(it.relation, Relation::DecodedChecksum(_)));
+        let checks =
+            dependence.equalities.iter().filter(|it| !is_in_layer(it.number.place) && !is_of_layer(it.number.place));
+        let checks = checks.copied().take(MAX_FIELDS).collect();
         subject.found.anatomy.views.push(View { content, fields, nodes });
-        let checks = dependence.equalities.iter().filter(|check| !is_in_layer(check.number.place));
-        let unknown = self.add_checksums(subject, part, text, checks.copied().take(MAX_FIELDS).collect());
+        let unknown = self.add_checksums(subject, part, text, checks);
         let View { fields, nodes, .. } = &subject.found.anatomy.views[index];
         let is_bare = fields.is_empty() && nodes.is_empty() && layers.is_empty() && unknown.is_empty();
         if is_part && is_bare {

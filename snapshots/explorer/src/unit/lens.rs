@@ -44,6 +44,7 @@ impl<'a> Unit<'a> {
     /// From now on, edits are of `seen`: the test with the view in the place of its part.
     pub(crate) fn look_through(&mut self, lens: Option<Lens<'a>>, seen: &'a SystemTest) {
         (self.lens, self.test) = (lens, seen);
+        self.machine.skip_checksums(Vec::new());
         for source in &mut self.sources {
             (source.input.bytes, source.was_changed) = (seen.part(source.input.part).unwrap_or_default(), true);
         }

@@ -1,15 +1,13 @@
 //! Loops that look a byte up in a table, as a decoder does in its alphabet.
 //!
 //! Left alone, such a loop holds the byte to one letter, and its index is a plain number. So the loop is gone through
-//! once with every letter refused, to see what each turn changes. A run then skips it, and gets those changes as values.
-
-use std::rc::Rc;
+//! with every letter refused, to see what each turn changes. The run then skips it, and gets those changes as values.
 
 use spandrel_context::Gpr;
-use spandrel_emulator::{Branch, Machine, Stop, Watch, Word};
+use spandrel_emulator::{Branch, Machine, Snapshot, Stop, Watch, Word};
 use spandrel_expr::{ExprId, Op};
 
-use crate::FastMap;
+use crate::FastSet;
 
 /// A shorter table is solved as well by its branches.
 const LEAST_LETTERS: usize = 8;
@@ -20,9 +18,10 @@ const MAX_WORDS: usize = 8;
 const FRAME: std::ops::Range<i64> = -128..4096;
 const WORD_BYTES: u8 = 4;
 
-/// By the branch and its first letter. `None` where it is no such loop.
+/// The branches, each with its letter, that have turned out to start no such loop. A table itself cannot be kept,
+/// since one function may be given several.
 #[derive(Default)]
-pub(super) struct Lookups(FastMap<(u64, u8), Option<Rc<Table>>>);
+pub(super) struct Lookups(FastSet<(u64, u8)>);
 
 struct Table {
     letters: Vec<u8>,
@@ -47,17 +46,24 @@ struct Comparison {
 impl Lookups {
     /// If the branch starts a lookup that will succeed, goes to its end. Gives the condition that it would fail.
     pub(super) fn skip(&mut self, machine: &mut Machine, branch: Branch, watch: Watch) -> Option<ExprId> {
-        let first = comparison(machine, branch)?;
-        let table = self.0.entry((branch.at, first.letter)).or_insert_with(|| {
-            let start = machine.snapshot();
-            machine.watch(Watch::default());
-            let table = go_through(machine, branch.at, &first, start);
-            machine.watch(watch);
-            machine.restore(start);
-            machine.release(start);
-            table.map(Rc::new)
-        });
-        let table = table.clone().filter(|table| table.letters.contains(&(machine.word(first.byte).bits as u8)))?;
+        let first = comparison(machine, branch).filter(|first| !self.0.contains(&(branch.at, first.letter)))?;
+        let start = machine.snapshot();
+        machine.watch(Watch::default());
+        let table = machine.without_backing_off(|machine| go_through(machine, branch.at, &first, start));
+        machine.watch(watch);
+        machine.restore(start);
+        machine.release(start);
+        let Some(table) = table else {
+            self.0.insert((branch.at, first.letter));
+            return None;
+        };
+        if !table.letters.contains(&(machine.word(first.byte).bits as u8)) {
+            // The run goes through the loop itself, and each later turn comes here.
+            self.0.extend(
+                table.letters.iter().filter(|&&letter| letter != first.letter).map(|&letter| (branch.at, letter)),
+            );
+            return None;
+        }
         for (spot, by_turn) in &table.changes {
             let by_letter =
                 (0..=u8::MAX).map(|byte| memchr::memchr(byte, &table.letters).map_or(0, |turn| by_turn[turn]));
@@ -87,7 +93,7 @@ fn comparison(machine: &Machine, branch: Branch) -> Option<Comparison> {
     (exprs.range(byte).1 <= u8::MAX.into()).then_some(Comparison { byte, letter, if_equal, otherwise })
 }
 
-fn go_through(machine: &mut Machine, at: u64, first: &Comparison, start: spandrel_emulator::Snapshot) -> Option<Table> {
+fn go_through(machine: &mut Machine, at: u64, first: &Comparison, start: Snapshot) -> Option<Table> {
     let stack = machine.stack_pointer();
     let next_letter = |machine: &mut Machine| {
         machine.jump(first.otherwise);

@@ -17,7 +17,7 @@ mod variables;
 
 use std::ops::Range;
 
-use spandrel_context::{Context, Part, Tally};
+use spandrel_context::{Context, Edge, Part, Tally};
 use spandrel_core::random::Random;
 use spandrel_core::system_test::{FileKind, SystemTest};
 use spandrel_emulator::summaries::{Precision, Summaries};
@@ -58,6 +58,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) tally: Tally,
     pub(crate) runs: u64,
     pub(crate) exact: bool,
+    /// The edges that every run has taken before it starts, with repeats.
+    pub(crate) before_input: Vec<Edge>,
     context: &'a Context,
     test: &'a SystemTest,
     heartbeat: &'a dyn Fn(),
@@ -96,7 +98,7 @@ impl<'a> Unit<'a> {
         // Nothing tells when a string that is in memory from the start is first used.
         let limit = if exact && places.is_empty() { limit } else { 0 };
         let entry = machine.snapshot();
-        head_start::run(&mut machine, &mut summaries, limit);
+        let before_input = head_start::run(&mut machine, &mut summaries, limit);
         arguments.settle(&mut machine, entry);
         let source = |input: Input<'a>| Source {
             input,
@@ -116,6 +118,7 @@ impl<'a> Unit<'a> {
             tally: Tally::default(),
             runs: 0,
             exact,
+            before_input,
             context,
             test,
             heartbeat: request.heartbeat,

@@ -16,6 +16,8 @@ const FUZZING_RUN_ON: u64 = 60;
 /// The work of going back to the start, and of collecting and judging one edge.
 const RESET_WORK: u64 = 150;
 const EDGE_WORK: u64 = 3;
+/// A run on a large input may take longer than a worker may be silent.
+const HEARTBEAT_WORK: u64 = 1 << 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -161,7 +163,7 @@ impl Unit<'_> {
         while machine.work() < end {
             let has_returned = scope.has_returned();
             let sequence = scope.sequence.as_mut().filter(|sequence| has_returned && sequence.awaits_call());
-            let stop = machine.run(if sequence.is_some() { 1 } else { end - machine.work() });
+            let stop = machine.run(if sequence.is_some() { 1 } else { HEARTBEAT_WORK.min(end - machine.work()) });
             if sequence.is_some_and(|sequence| sequence.follow(machine)) {
                 end = if scope.is_in_later_call() { last } else { last.min(machine.work() + run_on) };
             }
@@ -205,7 +207,7 @@ impl Unit<'_> {
                     return End::Done;
                 }
                 Stop::Exited { .. } | Stop::Unsupported { .. } => return End::Done,
-                Stop::OutOfBudget => {}
+                Stop::OutOfBudget => (self.heartbeat)(),
             }
         }
         if scope.has_returned() { End::Done } else { End::OutOfWork }

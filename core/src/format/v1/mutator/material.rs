@@ -7,7 +7,7 @@ use crate::format::v1::random::Random;
 use crate::system_test::{SystemTest, Vary};
 
 /// No edit takes an argument or a variable past this. One that is longer already can change but not grow.
-pub(super) const MAX_GROWN_STRING_BYTES: usize = 8 << 10;
+pub(in crate::format) const MAX_GROWN_STRING_BYTES: usize = 8 << 10;
 
 /// The places in `Mix::words`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

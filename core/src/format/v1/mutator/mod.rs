@@ -22,7 +22,8 @@ pub(crate) use material::WordList;
 use super::{limits, random::Random};
 use crate::system_test::SystemTest;
 use editor::{Edit, Editor};
-use material::{MAX_GROWN_STRING_BYTES, Material};
+pub(in crate::format) use material::MAX_GROWN_STRING_BYTES;
+use material::Material;
 
 /// Edits can miss, as when a line is to be deleted from an empty file.
 const MAX_ATTEMPTS: usize = 16;

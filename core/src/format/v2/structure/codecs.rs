@@ -1,16 +1,15 @@
 //! The general encodings, both ways.
 
-use alloc::{boxed::Box, string::ToString, vec, vec::Vec};
+use alloc::{boxed::Box, vec, vec::Vec};
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding, HEXLOWER_PERMISSIVE, HEXUPPER};
 use miniz_oxide::inflate::TINFLStatus;
 use miniz_oxide::inflate::core::{DecompressorOxide, decompress, inflate_flags};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use percent_encoding::{percent_decode, percent_encode_byte};
 
 use crate::anatomy::{Checksum, Codec};
 
 /// A stream that inflates to more is no layer.
 const MAX_INFLATED_BYTES: usize = 1 << 20;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 impl Codec {
     /// The decoding of the start of `text`, and how long that start is. Only a deflate stream marks its own end.
@@ -25,7 +24,7 @@ impl Codec {
                 base64(is_url_safe, is_padded).decode(&joined).ok()?
             }
             Self::Hex { .. } => HEXLOWER_PERMISSIVE.decode(text).ok()?,
-            Self::Percent { plus_is_blank } => {
+            Self::Percent { plus_is_blank, .. } => {
                 let blanked: Vec<u8> =
                     text.iter().map(|&it| if plus_is_blank && it == b'+' { b' ' } else { it }).collect();
                 percent_decode(&blanked).collect()
@@ -47,7 +46,14 @@ impl Codec {
                 lines.join(if has_returns { &b"\r\n"[..] } else { b"\n" })
             }
             Self::Hex { is_upper } => if is_upper { HEXUPPER } else { HEXLOWER_PERMISSIVE }.encode(plain).into(),
-            Self::Percent { .. } => percent_encode(plain, RESERVED).to_string().into(),
+            Self::Percent { literal, .. } => {
+                let is_chosen =
+                    |byte: u8| literal.get(usize::from(byte / 64)).is_some_and(|bits| bits >> (byte % 64) & 1 == 1);
+                let is_left = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || is_chosen(byte);
+                let spellings =
+                    plain.chunks(1).map(|it| if is_left(it[0]) { it } else { percent_encode_byte(it[0]).as_bytes() });
+                spellings.flatten().copied().collect()
+            }
         };
         (text, None)
     }

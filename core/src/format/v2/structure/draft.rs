@@ -8,6 +8,8 @@ use crate::anatomy::{Field, Node, Relation};
 
 /// A longer field is no number.
 const MAX_FIELD_BYTES: u32 = 32;
+/// Fields that cover each other never settle.
+const MAX_PASSES: usize = 4;
 
 #[derive(Clone)]
 pub struct Draft {
@@ -22,6 +24,8 @@ pub(super) struct Followed {
     pub(super) field: Field,
     value: u64,
     measure: u64,
+    /// What it should say of a layer that has been encoded again.
+    of_layer: Option<u64>,
 }
 
 /// What repairs have written.
@@ -40,7 +44,7 @@ impl Draft {
         let fields = fields.iter().filter(|field| fits(field.range) && field.place.len() <= MAX_FIELD_BYTES);
         let fields = fields.filter_map(|&field| {
             let value = field.notation.read(bytes.get(field.place.range())?)?;
-            Some(Followed { field, value, measure: measure(field, &nodes) })
+            Some(Followed { field, value, measure: measure(field, &nodes), of_layer: None })
         });
         Self { fields: fields.collect(), nodes, bytes }
     }
@@ -54,6 +58,18 @@ impl Draft {
     pub fn replace(&mut self, old: Span, with: &[u8], host: Option<Span>) {
         self.bytes.splice(old.range(), with.iter().copied());
         self.follow(old, with.len() as u32, host);
+    }
+
+    /// Puts `text`, the encoding of `plain`, in the place of a layer.
+    pub(super) fn replace_layer(&mut self, layer: Span, text: &[u8], plain: &[u8]) {
+        for one in self.fields.iter_mut().filter(|one| one.field.range == layer) {
+            one.of_layer = match one.field.relation {
+                Relation::DecodedLength => Some(plain.len() as u64),
+                Relation::DecodedChecksum(checksum) => Some(checksum.of(plain)),
+                _ => None,
+            };
+        }
+        self.replace(layer, text, Some(layer));
     }
 
     /// Moves the fields and nodes for a replacement that has been made.
@@ -79,7 +95,8 @@ impl Draft {
             }
         };
         self.fields.retain_mut(|Followed { field, .. }| {
-            let is_hit = field.place.overlaps(old) && (field.place != old || field.notation.radix().is_none());
+            let is_respelled = field.place == old && field.notation.radix().is_some() && length <= MAX_FIELD_BYTES;
+            let is_hit = field.place.overlaps(old) && !is_respelled;
             let start = if field.place == old { old.start } else { position(field.place.start) };
             field.place = Span { start, end: start + if field.place == old { length } else { field.place.len() } };
             field.range = moved(field.range);
@@ -129,33 +146,48 @@ impl Draft {
     pub fn repair(&mut self) -> Repairs {
         let mut repairs = Repairs::default();
         self.fields.sort_by_key(|one| (matches!(one.field.relation, Relation::Checksum(_)), one.field.range.len()));
-        let mut index = 0;
-        while let Some(&Followed { field, value, measure: before }) = self.fields.get(index) {
-            let (old, now) = (&self.bytes[field.place.range()], measure(field, &self.nodes));
-            let new = match field.relation {
-                Relation::Checksum(checksum) => {
-                    let sum = checksum.of(&self.bytes[field.range.range()]);
-                    repairs.checksums.push(sum);
-                    respelled(old, field.notation, sum, field.notation != Notation::Decimal)
-                }
-                _ if now == before || field.notation.read(old) != Some(value) => None,
-                _ => value
-                    .saturating_add(now)
-                    .checked_sub(before)
-                    .and_then(|new| respelled(old, field.notation, new, false)),
-            };
-            if let Some(new) = new {
-                let others = self.fields.len();
-                self.replace(field.place, &new, Some(field.place));
-                repairs.changes.push((field.place, new));
-                // Only fields that overlap each other are lost here, and no order would suit those.
-                if self.fields.len() < others {
-                    break;
-                }
-            }
-            index += 1;
-        }
+        (0..MAX_PASSES).find(|_| self.repair_each(&mut repairs));
         repairs
+    }
+
+    /// Says whether that has settled them: a repair may undo an earlier one, whose range holds its field.
+    fn repair_each(&mut self, repairs: &mut Repairs) -> bool {
+        let mut is_settled = true;
+        for index in 0..self.fields.len() {
+            // Fields that overlap each other get lost on the way.
+            let Some(&Followed { field, .. }) = self.fields.get(index) else { break };
+            let Some(new) = self.right_spelling(index, repairs) else { continue };
+            let old = &self.bytes[field.place.range()];
+            let is_undone = |earlier: &Followed| {
+                let depends = old.len() != new.len() || matches!(earlier.field.relation, Relation::Checksum(_));
+                depends && earlier.field.range.overlaps(field.place)
+            };
+            is_settled &= *old == new || !self.fields[..index].iter().any(is_undone);
+            self.replace(field.place, &new, Some(field.place));
+            repairs.changes.push((field.place, new));
+        }
+        is_settled
+    }
+
+    fn right_spelling(&mut self, index: usize, repairs: &mut Repairs) -> Option<Vec<u8>> {
+        let Followed { field, value, measure: before, of_layer } = self.fields[index];
+        let old = &self.bytes[field.place.range()];
+        let sum = match field.relation {
+            Relation::Checksum(checksum) => Some(checksum.of(&self.bytes[field.range.range()])),
+            Relation::DecodedChecksum(_) => Some(of_layer?),
+            Relation::DecodedLength => return respelled(old, field.notation, of_layer?, false),
+            _ => None,
+        };
+        if let Some(sum) = sum {
+            repairs.checksums.push(sum);
+            return respelled(old, field.notation, sum, field.notation != Notation::Decimal);
+        }
+        let now = Some(measure(field, &self.nodes))
+            .filter(|&now| now != before && field.notation.read(old) == Some(value))?;
+        let value = value.saturating_add(now).checked_sub(before)?;
+        let spelling = respelled(old, field.notation, value, false)?;
+        self.fields[index] = Followed { field, value, measure: now, of_layer };
+        Some(spelling)
     }
 }
 
@@ -178,6 +210,6 @@ fn measure(field: Field, nodes: &[Node]) -> u64 {
             elements.dedup_by(|inner, outer| outer.contains(*inner));
             elements.len() as u64
         }
-        Relation::Checksum(_) => 0,
+        Relation::Checksum(_) | Relation::DecodedLength | Relation::DecodedChecksum(_) => 0,
     }
 }

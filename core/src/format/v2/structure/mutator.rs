@@ -8,7 +8,7 @@ use super::nodes::{Edit, Grafter};
 use super::unfolded::{Folded, Unfolded};
 use crate::anatomy::{Anatomy, Relation, ViewOf};
 use crate::events::TestIndex;
-use crate::format::v1::mutator::{MAX_GROWN_CONTENT_BYTES, Mutator, Sources};
+use crate::format::v1::mutator::{MAX_GROWN_CONTENT_BYTES, MAX_GROWN_STRING_BYTES, Mutator, Sources};
 use crate::format::v1::{limits, random::Random};
 use crate::system_test::SystemTest;
 
@@ -84,8 +84,8 @@ impl StructureMutator {
             if is_string {
                 bytes.retain(|&byte| byte != 0);
             }
-            let room = if is_string { limits::STRING_BYTES } else { limits::TEST_BYTES };
             let Some(old) = test.part_mut(part) else { break };
+            let room = if is_string { old.len().max(MAX_GROWN_STRING_BYTES) } else { limits::TEST_BYTES };
             if *old != bytes && bytes.len() <= room && parent.size() - old.len() + bytes.len() <= limits::TEST_BYTES {
                 *old = bytes;
                 return test;

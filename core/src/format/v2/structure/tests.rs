@@ -3,6 +3,7 @@ use spandrel_context::{Notation, Part, Span};
 
 use super::*;
 use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, View, ViewOf};
+use crate::events::Mix;
 use crate::mutate::{Mutator, Sources, default_mix};
 use crate::random::Random;
 use crate::system_test::{SystemTest, Vary};
@@ -40,7 +41,7 @@ fn every_codec_decodes_what_it_encodes() {
     let wrapped = Codec::Base64 { is_url_safe: true, is_padded: false, line: 64, has_returns: true };
     let codecs = [Codec::Deflate, Codec::Zlib, Codec::Gzip, BASE64, wrapped, Codec::Hex { is_upper: true }];
     let random = &mut Random::new(1, 0);
-    for codec in codecs.into_iter().chain([Codec::Percent { plus_is_blank: true }]) {
+    for codec in codecs.into_iter().chain([Codec::Percent { plus_is_blank: true, literal: [1 << b'/', 0] }]) {
         for length in [0, 1, 2, 3, 100, 65_535, 65_536, 140_000] {
             let plain: Vec<u8> = (0..length).map(|_| random.bits() as u8).collect();
             let (text, _) = codec.encode(&plain);
@@ -102,8 +103,8 @@ fn an_edit_of_a_payload_leaves_the_records_valid() {
     }
 }
 
-/// The mutants of records that lie in zlib, in base64, after a key. Only these operators are used.
-fn mutants(keeps: impl Fn(u16) -> bool) -> Vec<Vec<u8>> {
+/// The mutants of records that lie in zlib, in base64, after a key.
+fn mutants(mix: Mix) -> Vec<Vec<u8>> {
     let (plain, fields, nodes) = records(&[b"first one", b"second", b"the third"]);
     let stream = [&b"\x78\x01"[..], &Codec::Zlib.encode(&plain).0].concat();
     let test = SystemTest { stdin: [&b"key="[..], &BASE64.encode(&stream).0].concat(), ..SystemTest::default() };
@@ -113,8 +114,6 @@ fn mutants(keeps: impl Fn(u16) -> bool) -> Vec<Vec<u8>> {
     let anatomy = Anatomy { views: vec![bare(ViewOf::Part(Part::Stdin)), outer, View { content, fields, nodes }] };
     let vary = Vary { stdin: true, ..Vary::default() };
     let sources = Sources { donors: &[], tokens: &[], vary, unread: &[], longest: 1000 };
-    let mut mix = default_mix();
-    mix.operators.retain(|(number, _)| keeps(*number));
     let (plain, mutator) =
         (Mutator::new(&mix).unwrap(), StructureMutator::new(&mix, (&test, &anatomy), &[], &sources, 1));
     (0..3000).map(|number| mutator.mutate(&plain, &test, &sources, &mut Random::new(3, number)).stdin).collect()
@@ -127,8 +126,9 @@ fn unwrapped(mutant: &[u8]) -> Option<Vec<u8>> {
 
 #[test]
 fn edits_of_nodes_keep_the_count_and_all_layers_right() {
-    let mut counts = Vec::new();
-    for mutant in mutants(|number| number >= crate::format::Operator::DeleteNode as u16) {
+    let (mut mix, mut counts) = (default_mix(), Vec::new());
+    mix.operators.retain(|(number, _)| *number >= crate::format::Operator::DeleteNode as u16);
+    for mutant in mutants(mix) {
         counts.push(parse(&unwrapped(&mutant).unwrap()).unwrap().len());
     }
     assert!((1..8).all(|count| counts.contains(&count)));
@@ -137,7 +137,7 @@ fn edits_of_nodes_keep_the_count_and_all_layers_right() {
 #[test]
 fn ordinary_edits_get_through_two_layers_and_a_checksum() {
     let is_new = |payload: &&[u8]| ![&b"first one"[..], b"second", b"the third"].contains(payload);
-    let plains = mutants(|_| true).into_iter().filter_map(|mutant| unwrapped(&mutant));
+    let plains = mutants(default_mix()).into_iter().filter_map(|mutant| unwrapped(&mutant));
     assert!(plains.filter(|plain| parse(plain).is_some_and(|payloads| payloads.iter().any(is_new))).count() > 150);
 }
 
@@ -170,4 +170,25 @@ fn an_anatomy_that_does_not_fit_its_test_breaks_nothing() {
         let mutator = StructureMutator::new(&default_mix(), (&test, &anatomy), &[], &sources, 1);
         assert_ne!(mutator.mutate(&Mutator::default(), &test, &sources, &mut Random::new(seed.into(), 0)), test);
     }
+}
+
+#[test]
+fn a_short_checksum_over_the_field_of_a_longer_one_is_right() {
+    let sum = |at: u32, range| Field {
+        place: Span { start: at, end: at + 1 },
+        notation: Notation::LittleEndian,
+        relation: Relation::Checksum(SUM),
+        range,
+    };
+    let mut draft = Draft::new(vec![0, 0, 1, 2, 3, 4, 5], &[sum(0, (1..3).into()), sum(1, (3..7).into())], &[]);
+    draft.repair();
+    assert_eq!(draft.bytes()[..2], [15, 14]);
+}
+
+/// Journals are replayed with this code. To make other mutants, add an operator or a new kind of batch.
+#[test]
+fn the_structure_mutator_is_frozen() {
+    let mut mix = crate::format::v1::mix::mix();
+    mix.operators.extend((43..=47).map(|number| (number, 3)));
+    assert_eq!(&blake3::hash(&mutants(mix).concat()).to_hex()[..16], "ce78461d5eae0fef");
 }

@@ -23,7 +23,7 @@ pub struct Folded {
 impl Unfolded {
     pub fn new(test: &SystemTest, anatomy: &Anatomy) -> Self {
         let mut views: Vec<(ViewOf, Draft)> = Vec::new();
-        for view in &anatomy.views {
+        for view in anatomy.views.iter().take(Anatomy::MAX_VIEWS) {
             let bytes = match view.content {
                 ViewOf::Part(part) => test.part(part).map(<[u8]>::to_vec),
                 ViewOf::Layer { outer, range, codec } => (views.get(outer as usize))
@@ -54,8 +54,8 @@ impl Unfolded {
                 ViewOf::Layer { outer, range, codec } => {
                     let (text, checksum) = codec.encode(&draft.bytes);
                     index = outer as usize;
-                    draft = self.views[index].1.clone();
-                    draft.replace(range, &text, Some(range));
+                    let plain = core::mem::replace(&mut draft, self.views[index].1.clone()).bytes;
+                    draft.replace_layer(range, &text, &plain);
                     checksums.extend(checksum);
                 }
             }
