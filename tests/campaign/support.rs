@@ -78,10 +78,14 @@ impl Scene {
         self.launch(command).wait().exits(0);
     }
 
-    /// Spandrel with these words as its arguments.
+    /// Spandrel with these words as its arguments. A campaign gets a random seed, lest the clock choose one.
     pub(crate) fn command(&self, words: &str) -> Command {
+        let mut words = Vec::from_iter(words.split_whitespace());
+        if words.first() == Some(&"run") && !words.iter().take_while(|&&word| word != "--").any(|&word| word == "-s") {
+            words.splice(1..1, ["-s", "1"]);
+        }
         let mut command = Command::new(SPANDREL);
-        command.args(words.split_whitespace()).env("LANG", "C");
+        command.args(words).env("LANG", "C");
         command
     }
 

@@ -73,7 +73,7 @@ fn seeds_count_against_the_limit_on_the_folder() {
     (0..100).for_each(|index| scene.write(&format!("seeds/{index}"), format!("a:{index}\n")));
     scene.spandrel("run -o out -j 1 -E 9 --max-disk 1M -i seeds -- cat").exits(2).says("--max-disk");
     assert!(!scene.path("out").exists());
-    scene.spandrel("run -o out -j 1 -t 10s -E 9 --max-disk 1M -i seeds/0 -- cat").exits(0);
+    scene.spandrel(&format!("run -o out {ONLY_SEEDS} -t 10s -E 9 --max-disk 1M -i seeds/0 -- cat")).exits(0);
     scene.spandrel("add out seeds").exits(2).says("--max-disk");
     assert_eq!(fs::read_dir(scene.path("out/tests")).unwrap().count(), 1);
 }

@@ -8,7 +8,7 @@ use spandrel_agent::protocol::HOOK;
 
 use crate::{
     coverage::map_code_near,
-    kernel::{INT3, SYSCALL, Tid, procfs},
+    kernel::{INT3, Registers, SYSCALL, Tid, procfs},
 };
 
 const AREA_BYTES: u64 = 128 << 10;
@@ -16,6 +16,8 @@ const SLOT_BYTES: usize = 64;
 /// Code this near to other code can share its area.
 const NEAR_BYTES: u64 = 256 << 20;
 const JUMP_BYTES: u64 = 5;
+/// A site's `syscall`, and room for a `mov eax, number` and a prefix before it.
+const BEFORE: usize = 8;
 const MAX_SITES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +67,23 @@ fn call_to_agent() -> Vec<u8> {
     [&[0x48, 0x8d, 0x0d, 13, 0, 0, 0, 0x49, 0xbb][..], &HOOK.to_le_bytes(), &[0x41, 0xff, 0xe3]].concat()
 }
 
+/// The `mov eax, call` of a site, if that comes just before its `syscall`.
+fn number_load(before: &[u8], call: u32) -> Option<&[u8]> {
+    let [prefix, load @ ..] = before.strip_suffix(&SYSCALL)? else { return None };
+    let is_prefix = prefix & 0xf0 == 0x40;
+    (load.strip_prefix(&[0xb8])? == call.to_le_bytes() && !is_prefix).then_some(load)
+}
+
+/// Where the runs from a snapshot begin. One that lies past a site's `mov` would miss the jump there. At other sites it
+/// must not return from the agent by itself, since their jumps cover the next instruction.
+pub(super) fn through_hook(tid: Tid, registers: Registers) -> Registers {
+    let end = registers.rip + SYSCALL.len() as u64;
+    match number_load(&tid.read(end - BEFORE as u64, BEFORE), registers.rax as u32) {
+        Some(_) => Registers { rcx: end, rip: HOOK, ..registers },
+        None => registers,
+    }
+}
+
 impl Hooks {
     /// The task must be stopped.
     pub(super) fn new(tid: Tid) -> io::Result<Self> {
@@ -107,15 +126,13 @@ impl Hooks {
 
     /// `None` leaves the site to the signal.
     fn rewrite(&mut self, memory: &File, site: &Site) -> Option<()> {
-        const BEFORE: usize = 8;
         let mut code = [0; BEFORE + 16];
         memory.read_exact_at(&mut code, site.end.checked_sub(BEFORE as u64)?).ok()?;
         let (before, after) = code.split_at(BEFORE);
-        let [prefix, load @ ..] = before.strip_suffix(&SYSCALL)? else { return None };
+        before.ends_with(&SYSCALL).then_some(())?;
         let start = site.end - SYSCALL.len() as u64;
-        let is_prefix = prefix & 0xf0 == 0x40;
         let (from, old, slot, mut trampoline, goes_on_at);
-        if load[0] == 0xb8 && load[1..] == site.call.to_le_bytes() && !is_prefix {
+        if let Some(load) = number_load(before, site.call) {
             // The jump replaces `mov eax, number`, and any other way to the `syscall` still finds it.
             (from, old, slot) = (start - JUMP_BYTES, load, self.free_slot(site, |_| true)?);
             (trampoline, goes_on_at) = ([load, &call_to_agent()].concat(), site.end);

@@ -10,11 +10,11 @@ use std::{
 use libc::*;
 use nix::sys::resource::{Resource, getrlimit};
 use spandrel_agent::protocol::{
-    self, CODE, DATA, Facts, FileId, HOOK, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, MAX_WRITABLE_BYTES, PROGRESS,
-    RANDOM_BYTES, REQUEST, Region, SHARED, SHARED_BYTES, START, Setup,
+    self, CODE, DATA, Facts, FileId, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, MAX_WRITABLE_BYTES, PROGRESS, RANDOM_BYTES,
+    REQUEST, Region, SHARED, SHARED_BYTES, START, Setup,
 };
 
-use super::request::Request;
+use super::{request::Request, sites::through_hook};
 use crate::{
     confine::{
         caps,
@@ -22,7 +22,7 @@ use crate::{
     },
     files::scratch::{SHOWN_ROOT, WORK},
     kernel::{
-        PAGE, Registers, SYSCALL, Tid,
+        PAGE, Registers, Tid,
         procfs::{self, Mapping},
     },
     launch::FILTER_FLAGS,
@@ -102,12 +102,6 @@ fn facts(target: &Target, world: &World) -> io::Result<Facts> {
         fresh_since_seconds: fresh.since as u64,
         file_cap: getrlimit(Resource::RLIMIT_FSIZE)?.1.min(caps::FILE_BYTES),
     })
-}
-
-/// Most snapshots lie at a system call, past the instruction that a jump to the agent would replace.
-fn through_hook(tid: Tid, registers: Registers) -> Registers {
-    let is_at_call = tid.read(registers.rip, SYSCALL.len()) == SYSCALL;
-    if is_at_call { Registers { rcx: registers.rip + SYSCALL.len() as u64, rip: HOOK, ..registers } } else { registers }
 }
 
 /// Also returns the agent's ends of the two pipes.

@@ -111,6 +111,15 @@ fn a_program_that_overwrites_the_agent_costs_only_its_snapshot() {
 }
 
 #[test]
+fn a_snapshot_at_a_call_that_is_already_rewritten_meets_no_trap() {
+    let (_program, mut tracer) = misbehaves(&[b"-"]);
+    // So many earn a later fork point, at the program's `read`.
+    for run in 0..10_000 {
+        assert_ne!(verdict(&mut tracer, b"-\x05"), Err(ForkReason::NewCoverage), "run {run}");
+    }
+}
+
+#[test]
 fn results_that_the_program_has_overwritten_are_not_believed() {
     let (_program, mut tracer) = misbehaves(&[b"-", b"s"]);
     assert_eq!(verdict(&mut tracer, b"-\x01"), Ok(1));
