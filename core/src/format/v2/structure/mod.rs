@@ -3,6 +3,7 @@
 
 mod checksums;
 mod codecs;
+mod donors;
 mod draft;
 mod mutator;
 pub(in crate::format) mod nodes;

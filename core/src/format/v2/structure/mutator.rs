@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use spandrel_context::{Part, Span};
 
+use super::donors::Donors;
 use super::draft::Draft;
 use super::nodes::{Edit, Grafter};
 use super::unfolded::{Folded, Unfolded};
@@ -27,28 +28,6 @@ pub struct StructureMutator {
     donors: Donors,
 }
 
-#[derive(Default)]
-pub(in crate::format) struct Donors {
-    views: Vec<Draft>,
-    /// Each node's kind, view and range, sorted.
-    nodes: Vec<(u32, usize, Span)>,
-}
-
-impl Donors {
-    fn add(&mut self, donor: &Unfolded) {
-        for (_, view) in donor.views() {
-            self.nodes.extend(view.nodes.iter().map(|node| (node.kind, self.views.len(), node.range)));
-            self.views.push(view.clone());
-        }
-    }
-
-    pub(super) fn excerpt(&self, kind: u32, random: &mut Random) -> Option<Draft> {
-        let from = self.nodes.partition_point(|node| node.0 < kind);
-        let &(_, view, range) = random.pick(&self.nodes[from..self.nodes.partition_point(|node| node.0 <= kind)])?;
-        Some(self.views[view].excerpt(range))
-    }
-}
-
 impl StructureMutator {
     pub(in crate::format) fn with_edits(
         edits: Vec<(usize, Edit)>,
@@ -57,16 +36,15 @@ impl StructureMutator {
         sources: &Sources,
         random: &mut Random,
     ) -> Self {
-        let (parent, mut donors) = (Unfolded::new(test, anatomy), Donors::default());
+        let parent = Unfolded::new(test, anatomy);
+        let mut donors = Donors::default();
         donors.add(&parent);
         for (other, anatomy) in (0..DONORS).filter_map(|_| random.pick(others)) {
-            sources
-                .donors
-                .get(other.0 as usize)
-                .into_iter()
-                .for_each(|other| donors.add(&Unfolded::new(other, anatomy)));
+            if let Some(other) = sources.donors.get(other.0 as usize) {
+                donors.add(&Unfolded::new(other, anatomy));
+            }
         }
-        donors.nodes.sort_unstable();
+        donors.sort();
         let varying = test.varying_parts(sources.vary);
         let views = parent.views().iter().enumerate();
         let views = views.filter(|(index, _)| anatomy.part_of(*index).is_some_and(|part| varying.contains(&part)));

@@ -2,8 +2,8 @@
 
 use spandrel_context::Span;
 
+use super::donors::Donors;
 use super::draft::Draft;
-use super::mutator::Donors;
 use crate::anatomy::Node;
 use crate::format::v1::random::Random;
 
