@@ -40,7 +40,19 @@ pub struct Mapped {
     pub focus: Focus,
 }
 
+impl ModuleInfo {
+    /// The reference's modules are named like `old/cut`, as no file can be.
+    pub fn is_of_reference(&self) -> bool {
+        self.name.contains('/')
+    }
+}
+
 impl Mapped {
+    /// Those of the program itself. The reference's follow them.
+    pub fn own_modules(&self) -> &[ModuleInfo] {
+        &self.modules[..self.modules.partition_point(|module| !module.is_of_reference())]
+    }
+
     /// The covered function that holds `site`, and where it starts.
     pub fn function_at(&self, site: Site) -> Option<(Site, &FunctionInfo)> {
         let functions = &self.modules.get(site.module.0 as usize)?.functions;

@@ -42,6 +42,7 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
             folder: &work,
             streams: [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
             ruleset: ruleset.as_ref().map(AsFd::as_fd),
+            has_fixed_addresses: true,
         };
         let (step, error) = launch.replace_this_process();
         Ok(explain(&setup.program, step, error))

@@ -28,6 +28,7 @@ pub(crate) struct Launch<'a> {
     pub folder: &'a Path,
     pub streams: [BorrowedFd<'a>; 3],
     pub ruleset: Option<BorrowedFd<'a>>,
+    pub has_fixed_addresses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +74,7 @@ struct Prepared {
     descriptors: u32,
     ruleset: Option<RawFd>,
     is_traced_by_us: bool,
+    has_fixed_addresses: bool,
     /// What the pointers point to.
     _strings: [Vec<CString>; 2],
 }
@@ -98,6 +100,7 @@ impl Launch<'_> {
             ruleset: self.ruleset.map(|ruleset| ruleset.as_raw_fd()),
             descriptors: caps::descriptors(),
             is_traced_by_us,
+            has_fixed_addresses: self.has_fixed_addresses,
         }
     }
 
@@ -174,7 +177,7 @@ impl Prepared {
         // Too small for a core file, and the one value that also stops a dump to a pipe. See core(5).
         limit(libc::RLIMIT_CORE, 1)?;
         // Containers refuse this. The server notices, and reports what is lost.
-        let _ = syscall!(SYS_personality, libc::ADDR_NO_RANDOMIZE);
+        let _ = syscall!(SYS_personality, if self.has_fixed_addresses { libc::ADDR_NO_RANDOMIZE } else { 0 });
         // A huge page costs more to clear than a whole run.
         let _ = syscall!(SYS_prctl, libc::PR_SET_THP_DISABLE, 1);
         syscall!(SYS_prctl, libc::PR_SET_NO_NEW_PRIVS, 1).map(drop)

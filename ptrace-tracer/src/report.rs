@@ -1,11 +1,15 @@
 //! What can be asked of a run, and what it answers.
 
+use std::collections::BTreeMap;
+
 use spandrel_context::{Edge, Location, Part, Site};
 use spandrel_core::{
     events::{Effort, ForkReason},
     heap_error::HeapError,
     outcome::{Ending, Stack},
 };
+
+use crate::files::changes::Left;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
@@ -53,9 +57,12 @@ pub enum Screening {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Screened {
     /// It exits and shows nothing. There is no stderr unless `Setup::keeps_stderr` is set or it is rechecked.
+    /// Its stdout and files take `Setup::keeps_output`.
     Uneventful {
         code: u8,
+        stdout: Vec<u8>,
         stderr: Vec<u8>,
+        written: BTreeMap<Vec<u8>, Left>,
         is_rechecked: bool,
     },
     NeedsFork(ForkReason),

@@ -11,6 +11,8 @@ pub struct Setup {
     pub program: PathBuf,
     /// What the program gets as `argv[0]`, if not its path.
     pub name: Option<PathBuf>,
+    /// They come before each test's own, as `cut` does in `busybox cut`.
+    pub leading_args: Vec<Vec<u8>>,
     /// The environment of every run. HOME and TMPDIR are added unless they are here.
     pub env: Vec<Variable>,
     /// Files that every working directory holds beside the test's own.
@@ -36,6 +38,8 @@ pub struct Setup {
     pub unconfined: bool,
     /// Each run reports its stderr.
     pub keeps_stderr: bool,
+    /// Each quick run reports its stdout, and the files that it has written.
+    pub keeps_output: bool,
     /// A test that is run once at the start, to find the program behind a wrapper and the libraries that it loads
     /// later. It decides the list of modules, so a campaign must always give the same one.
     pub dry_run: Option<SystemTest>,

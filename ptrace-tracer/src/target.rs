@@ -28,9 +28,13 @@ pub(crate) struct Target {
     pub program: PathBuf,
     /// `argv[0]`, if it is not the program's path.
     pub name: Option<PathBuf>,
+    pub leading_args: Vec<Vec<u8>>,
     pub clock_seconds: u64,
+    /// Which world a run that begins with `execve` gets. 0 is the usual one.
+    pub world: u32,
     /// See `Setup::keeps_stderr`.
     pub keeps_stderr: bool,
+    pub keeps_output: bool,
     /// The environment of a plain run.
     pub plain_variables: Vec<Variable>,
     pub variables: Vec<Variable>,
@@ -66,7 +70,10 @@ impl Target {
                 .map_err(|source| StartError::Exec { program: setup.program.clone(), source })?,
             name: setup.name.clone(),
             clock_seconds: setup.clock_seconds,
+            leading_args: setup.leading_args.clone(),
+            world: 0,
             keeps_stderr: setup.keeps_stderr,
+            keeps_output: setup.keeps_output,
             variables: with_defaults(&plain_variables, &[(BIND_NOW, "1"), ("GLIBC_TUNABLES", PLAIN_STRING_FUNCTIONS)]),
             plain_variables,
             rules: Rules::new(setup, &files.workdir.scratch)?,

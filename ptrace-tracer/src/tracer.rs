@@ -219,6 +219,14 @@ impl Tracer {
         self.describe(trace)
     }
 
+    /// A plain run in another world, counted from 1: it has other addresses, random bytes and measured times.
+    pub fn run_elsewhere(&mut self, test: &SystemTest, timeout: Duration, world: u32) -> Result<Survey, RunError> {
+        self.target.world = world;
+        let trace = self.execute_plain(RunSpec::new(test, timeout, Purpose::Plain));
+        self.target.world = 0;
+        self.describe(trace?)
+    }
+
     /// A plain run whose output is thrown away. The stacks show where it spent its later part.
     pub fn run_sampled(&mut self, test: &SystemTest, timeout: Duration) -> Result<(Run, Vec<Stack>), RunError> {
         let mut trace = self.execute_plain(RunSpec::new(test, timeout, Purpose::Sample))?;

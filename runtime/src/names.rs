@@ -38,6 +38,7 @@ pub(crate) fn fork_reason_name(reason: ForkReason) -> String {
         ForkReason::Damaged => "the snapshot was damaged",
         ForkReason::Sanitizer => "the program has a sanitizer",
         ForkReason::StartedAnew => "needs a start or a connection of its own",
+        ForkReason::Differs => "gives another answer than the second program",
         ForkReason::NoSnapshot => "no snapshot could be taken",
     }
     .into()
@@ -126,6 +127,7 @@ pub(crate) fn goal_name(build: &Mapped, goal: Goal) -> String {
             };
             if edge.bucket == 0 { way } else { format!("{way}, {} times", 1u64 << edge.bucket.min(Edge::LAST_BUCKET)) }
         }
+        Goal::Difference(_) => "another answer than the old program's".into(),
         Goal::Fault { kind: FaultKind::Abort, .. } => format!("an abort at {place}"),
         Goal::Fault { kind: FaultKind::Division, .. } => format!("a division fault at {place}"),
         Goal::Fault { kind: FaultKind::Access, .. } => format!("a bad access at {place}"),

@@ -4,17 +4,17 @@
 use alloc::{format, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Failure};
+use super::{Alarm, AlarmId, Difference, Failure};
 use crate::text_file;
 
-const KINDS: [&str; 5] = ["signal", "memory", "hang", "leak", "complaint"];
+const KINDS: [&str; 6] = ["signal", "memory", "hang", "leak", "complaint", "difference"];
 /// For an alarm that does not say how many of its names tell it from others.
 const USUAL_NAMES: usize = 2;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "line {number} names no alarm; write a kind (signal, memory, hang, leak or complaint) and then functions, innermost first, \
-     as in `signal parse_header main`"
+    "line {number} names no alarm; write a kind (signal, memory, hang, leak, complaint or difference) and then functions, \
+     innermost first, as in `signal parse_header main`"
 )]
 pub struct BadKnownLine {
     pub number: usize,
@@ -49,6 +49,11 @@ impl Known {
 
     pub fn accepts(&self, alarm: &Alarm) -> bool {
         self.rules.iter().any(|rule| rule.accepts(alarm))
+    }
+
+    /// Whether a line names the alarm with this id.
+    pub fn pins(&self, id: AlarmId) -> bool {
+        self.rules.iter().any(|rule| rule.pin().is_some_and(|pin| pin.id == id.0))
     }
 
     /// The line that accepts this alarm, and no other.
@@ -90,6 +95,9 @@ fn place(alarm: &Alarm) -> String {
 impl Rule {
     fn parse(line: &str) -> Option<Rule> {
         let line = line.split_once(" #").map_or(line, |(rule, _comment)| rule);
+        if Difference::OPENINGS.iter().any(|opening| line.starts_with(opening)) {
+            return Some(Rule { what: line.trim().into(), functions: Vec::new() });
+        }
         if let Some((what, function)) = line.split_once(" in ") {
             return Some(Rule { what: what.trim().into(), functions: [bare_name(function)].into() });
         }
@@ -101,12 +109,19 @@ impl Rule {
         (!functions.is_empty() && !functions.iter().any(is_broken_pin)).then_some(Rule { what, functions })
     }
 
+    fn pin(&self) -> Option<Pin> {
+        self.functions.last().and_then(|word| Pin::parse(word))
+    }
+
     fn accepts(&self, alarm: &Alarm) -> bool {
         let symptom = &alarm.symptom;
+        if let Some(difference) = symptom.failure.difference().filter(|_| self.functions.is_empty()) {
+            return [symptom.summary(), difference.name()].contains(&self.what);
+        }
         if self.what != symptom.failure.kind() && self.what != symptom.name {
             return false;
         }
-        let pin = self.functions.last().and_then(|word| Pin::parse(word));
+        let pin = self.pin();
         match &pin {
             Some(pin) if [symptom.id.0, symptom.site.0].contains(&pin.id) => return true,
             Some(pin) if pin.build == alarm.build => return false,

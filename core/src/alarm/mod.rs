@@ -1,5 +1,6 @@
 //! Which endings are failures, and when two failures are the same bug.
 
+mod difference;
 mod frames;
 mod known;
 #[cfg(test)]
@@ -9,6 +10,7 @@ use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 use serde::{Deserialize, Serialize};
 
+pub use difference::{Aspect, Counterpart, Difference, Reference};
 pub use frames::{CountHelpers, from_panic, is_bystander};
 pub(crate) use known::Rule;
 pub use known::{BadKnownLine, Known, bare_name};
@@ -67,6 +69,8 @@ pub enum Failure {
     Sanitizer,
     /// A `FailOn` rule applies.
     Complaint,
+    /// Its answer is not that of the `Reference`.
+    Difference(Difference),
 }
 
 /// A way for a run to end that the user counts as a failure.
@@ -96,7 +100,12 @@ impl Failure {
             Failure::Memory(_) | Failure::Sanitizer => "memory",
             Failure::Complaint => "complaint",
             Failure::Hang => "hang",
+            Failure::Difference(_) => "difference",
         }
+    }
+
+    pub fn difference(self) -> Option<Difference> {
+        if let Failure::Difference(difference) = self { Some(difference) } else { None }
     }
 
     fn key(self) -> Key {

@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use super::{JobId, Mutation, QuickRuns, TestIndex, Uneventful};
-use crate::alarm::{Checker, Symptom};
+use crate::alarm::{Checker, Reference, Symptom};
 use crate::outcome::Ending;
 use crate::shrink::Cut;
 use crate::system_test::SystemTest;
@@ -102,6 +102,10 @@ pub struct AlarmReport {
     pub program_hash: [u8; 32],
     /// The library that the failure lies in, if it is one: its path and hash.
     pub library: Option<(Vec<u8>, [u8; 32])>,
+    /// For a difference: the second program as it then was, and its hash.
+    pub reference: Option<(Reference, [u8; 32])>,
+    /// Further evidence, each piece with its title.
+    pub exhibits: Vec<(String, String)>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]

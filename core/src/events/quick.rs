@@ -44,6 +44,7 @@ pub enum ForkReason {
     /// It needs an `execve` or a connection of its own.
     StartedAnew,
     NoSnapshot,
+    Differs,
 }
 
 /// How mutants were run. That depends on the clock and changes no result, so nothing is decided by it.

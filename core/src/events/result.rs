@@ -8,7 +8,7 @@ use spandrel_context::{
 };
 
 use super::{CheckRun, Expected, JobId, QuickRuns, Uneventful, Written};
-use crate::alarm::{AlarmId, Symptom};
+use crate::alarm::{AlarmId, Difference, Symptom};
 use crate::anatomy::Anatomy;
 use crate::bit_set::BitSet;
 use crate::origin::TestIndex;
@@ -60,6 +60,8 @@ pub struct Surveyed {
     /// `None` if it was not recorded, or the run was cut off.
     pub written: Option<Written>,
     pub effort: Effort,
+    /// From the reference's answer, also if that is no news.
+    pub difference: Option<Difference>,
 }
 
 /// What confinement denied a job's test. It comes before the job's result.

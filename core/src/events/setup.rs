@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use spandrel_context::Edge;
 
 use super::OracleBuild;
-use crate::alarm::{AlarmId, FailOn, Known};
+use crate::alarm::{AlarmId, FailOn, Known, Reference};
 use crate::focus::Change;
 use crate::partition::Shard;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
@@ -45,6 +45,7 @@ pub struct Environment {
     pub fail_on: Vec<FailOn>,
     /// Blocks that nothing points to at exit are failures.
     pub leaks: bool,
+    pub reference: Option<Reference>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -93,7 +93,7 @@ kinds!(Event {
     Mutated "mutations": 33 v2::Mutated, formerly 9 v1::Mutated;
     Pages "pages": 10 v1::Pages;
     Carved "context": 45 v2::Carved, formerly 11 v1::Carved;
-    Queried "query": 12 v1::Queried;
+    Queried "query": 47 v2::Queried, formerly 12 v1::Queried;
     Explored "exploration": 46 v2::Explored, formerly 13 v1::Explored;
     Lifted "lift": 42 v2::Lifted, formerly 14 v1::Lifted;
     Triaged "alarm": 43 v2::Triaged, formerly 15 v1::Triaged;

@@ -6,6 +6,7 @@ mod alarms;
 mod backoff;
 mod carves;
 mod cost;
+mod differences;
 mod focus;
 mod frontier;
 mod generators;
@@ -17,6 +18,7 @@ mod queue;
 mod units;
 
 pub use alarms::{CHECK_SLOWDOWN, checker, hang_limit_ms};
+pub use differences::is_difference_due;
 pub use hangs::is_news;
 
 use serde::{Deserialize, Serialize};

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
-use crate::alarm::{Alarm, AlarmId, Checker, Failure, Symptom};
-use crate::events::{Job, Suspect, Triaged};
+use crate::alarm::{Alarm, AlarmId, Checker, Difference, Failure, Symptom};
+use crate::events::{BitSet, Job, Suspect, Triaged};
 use crate::system_test::SystemTest;
 
 impl Alarm {
@@ -33,11 +33,18 @@ pub(crate) struct Alarms {
     of_seeds: BTreeSet<AlarmId>,
     /// How often a timeout in this place has proved only slow.
     pub cleared: BTreeMap<AlarmId, u32>,
+    /// How many differences of each look have been suspects.
+    pub differences_seen: BTreeMap<AlarmId, u32>,
+    /// The ids that those have had.
+    judged_differences: BTreeSet<AlarmId>,
+    /// The count of runs when the latest job began, which a resume in the middle of that leaves as it is.
+    pub runs_before_job: u64,
 }
 
 impl Alarms {
     pub(crate) fn is_settled(&self, symptom: &Symptom) -> bool {
-        self.settled.contains(&symptom.id) || self.raised.iter().any(|alarm| alarm.symptom.is_same_bug(symptom))
+        [&self.settled, &self.judged_differences].iter().any(|ids| ids.contains(&symptom.id))
+            || self.raised.iter().any(|alarm| alarm.symptom.is_same_bug(symptom))
     }
 
     /// Where a symptom would wait. Of the timeouts in one place only the latest does, unless a seed's is there.
@@ -54,12 +61,21 @@ impl Alarms {
     /// Whether the symptom was news.
     pub(crate) fn suspect(&mut self, test: &SystemTest, symptom: &Symptom, origin: Origin) -> bool {
         let Some(place) = self.place_for(symptom) else { return false };
+        if symptom.failure.difference().is_some() {
+            *self.differences_seen.entry(symptom.site).or_default() += 1;
+        }
         let suspect = Suspect { test: test.clone(), symptom: symptom.clone(), origin };
         match self.waiting.get_mut(place) {
             Some(twin) => *twin = suspect,
             None => self.waiting.push(suspect),
         }
         true
+    }
+
+    /// With another build or other rules, a difference that looks like an earlier one may have another cause.
+    pub(crate) fn compare_anew(&mut self) {
+        self.differences_seen.clear();
+        self.judged_differences.clear();
     }
 
     pub(crate) fn begin_triage(&mut self, id: AlarmId) {
@@ -85,6 +101,8 @@ impl Campaign {
             return Err(FoldError::NoSuchJob(triaged.job));
         };
         let (was, origin) = (suspect.symptom.id, suspect.origin);
+        let is_difference = suspect.symptom.failure.difference().is_some();
+        progress.alarms.judged_differences.extend(is_difference.then_some(was));
         if let Some(next) = &triaged.next {
             let test = if triaged.symptom.is_some() { &suspect.test } else { &triaged.test };
             progress.alarms.suspect(test, next, origin);
@@ -99,7 +117,7 @@ impl Campaign {
             *progress.alarms.cleared.entry(was).or_default() += 1;
             return Ok(());
         };
-        progress.alarms.settled.insert(was);
+        progress.alarms.settled.extend((!is_difference).then_some(was));
         let (id, is_known) = (alarm.symptom.id, self.stretch.known.accepts(&alarm));
         if progress.alarms.raise(alarm) {
             self.alarm_reports.insert(id, triaged.report.clone());
@@ -107,6 +125,14 @@ impl Campaign {
             effects.push(Effect::AlarmRaised(id));
         }
         Ok(())
+    }
+
+    /// The kept tests that have been compared and that some program accepts: their coverage, and how they differ.
+    pub fn compared_tests(&self) -> impl Iterator<Item = (&BitSet, Option<Difference>)> {
+        let entries = self.progress.corpus.entries.iter();
+        entries
+            .filter(|entry| entry.is_accepted || entry.difference.is_some())
+            .map(|entry| (&entry.edges, entry.difference))
     }
 
     /// Whether `--known` accepts it.

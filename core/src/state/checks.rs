@@ -60,7 +60,10 @@ impl Campaign {
         if environment.leaks && !self.environment.leaks {
             self.progress.checks.next_for_heap = 0;
         }
-        if environment.fail_on != self.environment.fail_on {
+        if environment.reference != self.environment.reference {
+            self.progress.alarms.compare_anew();
+        }
+        if environment.fail_on != self.environment.fail_on || environment.reference != self.environment.reference {
             self.progress.corpus.entries.iter_mut().for_each(|entry| entry.surveyed = false);
         }
         self.environment = environment.clone();

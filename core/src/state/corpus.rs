@@ -6,6 +6,7 @@ use spandrel_context::Part;
 
 use super::FoldError;
 use super::test_store::TestStore;
+use crate::alarm::Difference;
 use crate::events::{BitSet, Origin, TestIndex};
 use crate::partition::Key;
 use crate::system_test::SystemTest;
@@ -17,6 +18,7 @@ pub(crate) struct Entry {
     pub is_accepted: bool,
     /// It crashes or hangs.
     pub fails: bool,
+    pub difference: Option<Difference>,
     /// Its whole coverage, by edge number.
     pub edges: BitSet,
     /// Content that may vary, and that its run did not read.

@@ -167,7 +167,10 @@ impl Campaign {
 
     fn assign(&mut self, issued: &Issued) -> Result<(), FoldError> {
         match &issued.job {
-            Some(job) => self.progress.open(issued.id, job)?,
+            Some(job) => {
+                self.progress.alarms.runs_before_job = self.progress.counts.runs;
+                self.progress.open(issued.id, job)?;
+            }
             None => drop(self.progress.jobs.job(issued.id)?),
         }
         self.assigned.insert(issued.id, issued.runs);

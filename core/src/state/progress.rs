@@ -153,6 +153,7 @@ impl Progress {
         match goal {
             Goal::Edge(edge) => self.coverage.number(edge).is_some(),
             Goal::Fault { .. } => self.faults_reached.contains(&goal),
+            Goal::Difference(_) => false,
         }
     }
 
@@ -245,6 +246,7 @@ impl Progress {
         self.finders.clear();
         self.anatomies = Anatomies::default();
         self.faults_reached.clear();
+        self.alarms.compare_anew();
         self.checks.restart();
         self.jobs.take_up_again();
         self.jobs.open.retain(|_, job| matches!(job, Job::Triage(_)));

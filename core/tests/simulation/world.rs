@@ -108,6 +108,7 @@ impl Worker<'_> {
         }
         let surveyed = Surveyed {
             written: None,
+            difference: None,
             job: self.issued.id,
             endings: vec![ending(test)],
             micros: None,

@@ -2,13 +2,15 @@
 
 use crate::{
     calls::Process,
-    linux::{Failure, address_of_mut, copy, give_up, load, number, store, store_record, syscall},
+    linux::{Failure, address_of, address_of_mut, copy, give_up, load, number, store, store_record, syscall},
     protocol::{
-        Batch, Decline, OUTCOMES, OUTPUT, OVERDUE, Outcome, PROGRESS, REPLY, Record, Registers, Reply, Run, SHARED,
-        Setup,
+        Batch, Decline, LeftFile, OUTCOMES, OUTPUT, OVERDUE, Outcome, PROGRESS, REPLY, Record, Registers, Reply, Run,
+        SHARED, Setup,
     },
-    reader::Reader,
+    reader::{Bytes, Reader},
 };
+
+const OUTPUT_BYTES: u64 = OUTPUT.end - OUTPUT.start;
 
 /// How a run has ended.
 #[derive(Clone, Copy)]
@@ -25,7 +27,7 @@ pub(crate) struct Agent {
     pub reply: Reply,
     batch: Batch,
     request: Reader,
-    output_bytes: u64,
+    keeps_files: bool,
     /// Otherwise a fault is the agent's own.
     pub is_in_run: bool,
 }
@@ -39,7 +41,7 @@ impl Agent {
             reply: Reply::ZERO,
             batch: Batch::ZERO,
             request: Reader::EMPTY,
-            output_bytes: 0,
+            keeps_files: false,
             is_in_run: false,
         }
     }
@@ -71,7 +73,7 @@ impl Agent {
         if !turn(number::WRITE, self.setup.done_pipe) || !turn(number::READ, self.setup.wake_pipe) {
             give_up();
         }
-        (self.request, self.reply, self.output_bytes) = (Reader::new(), Reply::ZERO, 0);
+        (self.request, self.reply) = (Reader::new(), Reply::ZERO);
         self.batch = self.request.record();
         self.process.world.start_seconds = self.batch.clock_seconds;
         self.process.files.begin_batch(&mut self.request);
@@ -95,7 +97,7 @@ impl Agent {
         files.begin_run(&run, request);
         signals.begin_run();
         world.begin_run();
-        self.is_in_run = true;
+        (self.keeps_files, self.is_in_run) = (run.keeps_files != 0, true);
     }
 
     pub(crate) fn end_run(&mut self, end: End) {
@@ -108,20 +110,39 @@ impl Agent {
         outcome.seal = outcome.seal_for(self.serial());
         store_record(SHARED + OUTCOMES + self.reply.runs * Outcome::BYTES, &outcome);
         self.reply.runs += 1;
-        if matches!(end, End::Declined(Decline::Overdue, _)) {
+        if matches!(end, End::Declined(Decline::Overdue, _)) || self.reply.output_bytes > OUTPUT_BYTES / 2 {
             self.batch.runs = 0;
         }
     }
 
     fn keep_output(&mut self, status: u8) -> Outcome {
-        let streams @ [stdout, stderr] = self.process.files.output();
-        if self.output_bytes + stdout.length + stderr.length > OUTPUT.end - OUTPUT.start {
+        let (files, start) = (&mut self.process.files, self.reply.output_bytes);
+        let mut end = start;
+        let mut keep = |bytes: Bytes| {
+            if bytes.length > 0 && end + bytes.length <= OUTPUT_BYTES {
+                copy(SHARED + OUTPUT.start + end, bytes.address, bytes.length);
+            }
+            end += bytes.length;
+        };
+        let streams @ [stdout, stderr] = files.output();
+        streams.into_iter().for_each(&mut keep);
+        if self.keeps_files {
+            files.visit_changes(|LeftFile { mode, name_bytes, content_bytes }, texts| {
+                let head = [mode, name_bytes, content_bytes];
+                keep(Bytes { address: address_of(&head), length: LeftFile::BYTES });
+                texts.into_iter().for_each(&mut keep);
+            });
+        }
+        if end > OUTPUT_BYTES {
             return Outcome { decline: Decline::NoRoom as u64, ..Outcome::ZERO };
         }
-        for stream in streams.into_iter().filter(|stream| stream.length > 0) {
-            copy(SHARED + OUTPUT.start + self.output_bytes, stream.address, stream.length);
-            self.output_bytes += stream.length;
+        self.reply.output_bytes = end;
+        Outcome {
+            detail: status.into(),
+            stdout_bytes: stdout.length,
+            stderr_bytes: stderr.length,
+            listing_bytes: end - start - stdout.length - stderr.length,
+            ..Outcome::ZERO
         }
-        Outcome { detail: status.into(), stdout_bytes: stdout.length, stderr_bytes: stderr.length, ..Outcome::ZERO }
     }
 }

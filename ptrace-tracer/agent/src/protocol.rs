@@ -24,7 +24,7 @@ pub const REQUEST: Range<u64> = 8..17 << 20;
 pub const PROGRESS: u64 = REQUEST.end;
 pub const REPLY: u64 = PROGRESS + 8;
 pub const OUTCOMES: u64 = REPLY + Reply::BYTES;
-/// The streams that were to be kept, one after another.
+/// The streams and files that were to be kept, one after another.
 pub const OUTPUT: Range<u64> = REQUEST.end + (64 << 10)..REQUEST.end + (2 << 20);
 pub const SHARED_BYTES: u64 = OUTPUT.end;
 
@@ -117,14 +117,15 @@ records! {
     }
     TestFile { device, inode, mode, }
     /// After it come its patches, each an address and bytes, and then the bytes of stdin and of each file.
-    Run { patches, stdin_is_pipe, keeps_stdout, keeps_stderr, }
+    Run { patches, stdin_is_pipe, keeps_stdout, keeps_stderr, keeps_files, }
 
-    /// A batch ends early with a run that is overdue.
+    /// A batch ends early with a run that is overdue, or that fills half of the room for output.
     Reply {
         runs,
         /// The address past a `syscall` instruction that had to be trapped, or 0, and the call's number.
         trapped_site,
         trapped_call,
+        output_bytes,
     }
     Outcome {
         /// 0 if the run has exited, and else a `Decline`.
@@ -134,14 +135,18 @@ records! {
         /// Of the streams that were kept.
         stdout_bytes,
         stderr_bytes,
+        /// Of the `LeftFile`s that follow those.
+        listing_bytes,
         seal,
     }
+    /// After it come its name and its content, with no padding. The mode is 0 if the name has no file.
+    LeftFile { mode, name_bytes, content_bytes, }
 }
 
 impl Outcome {
     /// A check against stray writes by the program.
     pub fn seal_for(&self, serial: u64) -> u64 {
-        [self.decline, self.detail, self.stdout_bytes, self.stderr_bytes, serial]
+        [self.decline, self.detail, self.stdout_bytes, self.stderr_bytes, self.listing_bytes, serial]
             .into_iter()
             .fold(SHARED, |seal, word| (seal.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }

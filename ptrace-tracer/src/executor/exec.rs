@@ -73,15 +73,17 @@ pub(crate) fn run(target: &mut Target, spec: RunSpec, variables: &[Variable]) ->
     let launch = Launch {
         program: &target.program,
         name: target.name.as_deref(),
-        arguments: &test.args,
+        arguments: &[&target.leading_args[..], &test.args].concat(),
         environment: &environment,
         folder: &target.files.workdir.scratch.root().join(WORK),
         streams,
         ruleset: target.rules.landlock.as_ref().map(AsFd::as_fd),
+        has_fixed_addresses: target.world == 0,
     };
     let mut launched = launch.start().during("start a traced process")?;
 
     let mut tracee = Tracee::new(launched.tid);
+    tracee.world.vary(target.world);
     let trace = supervise(target, &mut tracee, spec, Origin::Exec, stdin_pipe).during("follow the program")?;
     if trace.ending != Some(Ending::Exited { code: launch::FAILED }) {
         return Ok((trace, tracee));

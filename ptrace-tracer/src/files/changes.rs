@@ -15,7 +15,7 @@ use super::scratch::{HOME, WORK};
 const MAX_BYTES_READ: u64 = 64 << 20;
 
 /// What a run has left at a path.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Left {
     File {
         bytes: Vec<u8>,
@@ -76,7 +76,7 @@ pub(super) fn changes<'a>(
 }
 
 impl Left {
-    fn is(&self, given: &TestFile) -> bool {
+    pub(crate) fn is(&self, given: &TestFile) -> bool {
         match self {
             Self::File { bytes, is_executable } => {
                 given.kind == if *is_executable { FileKind::Executable } else { FileKind::Plain }

@@ -7,6 +7,7 @@ mod request;
 mod screen;
 mod sites;
 mod snapshot;
+mod written;
 
 pub(crate) use process::{QuickEnd, QuickProcess};
 pub(crate) use request::{MAX_REQUEST_BYTES, Patch, QuickRun, obstacle};

@@ -1,6 +1,7 @@
 //! A process with the agent in it. Whatever it writes is checked before it is used.
 
 use std::{
+    collections::BTreeMap,
     io::{self, Read, Write},
     os::{fd::AsFd, unix::fs::FileExt},
     time::{Duration, Instant},
@@ -10,15 +11,17 @@ use nix::poll::{PollFd, PollFlags, poll};
 use spandrel_agent::protocol::{
     Batch, Decline, OUTCOMES, OUTPUT, OVERDUE, OVERDUE_SIGNAL, Outcome, PROGRESS, REPLY, REQUEST, Record, Reply,
 };
-use spandrel_core::events::ForkReason;
+use spandrel_core::{events::ForkReason, system_test::SystemTest};
 
 use super::{
     request::{QuickRun, Request},
     sites::{Hooks, Sites},
     snapshot::{self, Channel},
+    written,
 };
 use crate::{
     coverage::Traps,
+    files::changes::Left,
     kernel::{Tid, procfs, word},
     recording::panic,
     target::Target,
@@ -37,6 +40,7 @@ pub(crate) enum QuickEnd {
         code: u8,
         stdout: Vec<u8>,
         stderr: Vec<u8>,
+        written: BTreeMap<Vec<u8>, Left>,
     },
     Declined(ForkReason),
 }
@@ -105,18 +109,28 @@ impl QuickProcess {
         let mut words = (0..bytes.len()).step_by(8).map(|offset| word(&bytes, offset));
         let mut next = || words.next().unwrap_or(0);
         let reply = Reply::read(&mut next);
-        if !(1..=batch.runs).contains(&reply.runs) {
+        if !(1..=batch.runs).contains(&reply.runs) || reply.output_bytes > OUTPUT.end - OUTPUT.start {
             return Err(damaged());
         } else if reply.trapped_site != 0 {
             sites.add(reply.trapped_site, reply.trapped_call);
         }
-        let mut output = OUTPUT.start;
-        let serials = batch.first_serial..batch.first_serial + reply.runs;
-        serials.map(|serial| self.end_of(Outcome::read(&mut next), serial, &mut output, sites)).collect()
+        let kept = self.read(OUTPUT.start, reply.output_bytes)?;
+        let (mut output, serials) = (&kept[..], batch.first_serial..batch.first_serial + reply.runs);
+        let end = |(serial, run): (u64, &QuickRun)| {
+            self.end_of(Outcome::read(&mut next), serial, run.test, &mut output, sites)
+        };
+        serials.zip(runs).map(end).collect()
     }
 
-    /// `output` is where the run's kept streams begin, and is moved past them.
-    fn end_of(&mut self, outcome: Outcome, serial: u64, output: &mut u64, sites: &mut Sites) -> io::Result<QuickEnd> {
+    /// `output` begins with what was kept of the run, and is moved past that.
+    fn end_of(
+        &mut self,
+        outcome: Outcome,
+        serial: u64,
+        test: &SystemTest,
+        output: &mut &[u8],
+        sites: &mut Sites,
+    ) -> io::Result<QuickEnd> {
         if outcome.seal != outcome.seal_for(serial) {
             return Err(damaged());
         } else if let Some(decline) = Decline::decode(outcome.decline) {
@@ -125,16 +139,13 @@ impl QuickProcess {
             }
             return Ok(QuickEnd::Declined(reason(decline, outcome.detail)));
         }
-        let mut stream = |length: u64| {
-            let start = *output;
-            *output = start.checked_add(length).filter(|&end| end <= OUTPUT.end).ok_or_else(damaged)?;
-            self.read(start, length)
-        };
+        let mut stream = |length: u64| output.split_off(..length as usize).ok_or_else(damaged);
         let (code, stdout, stderr) =
-            (outcome.detail as u8, stream(outcome.stdout_bytes)?, stream(outcome.stderr_bytes)?);
+            (outcome.detail as u8, stream(outcome.stdout_bytes)?.to_vec(), stream(outcome.stderr_bytes)?.to_vec());
+        let written = written::decode(stream(outcome.listing_bytes)?, test).ok_or_else(damaged)?;
         Ok(match code {
             panic::STATUS => QuickEnd::Declined(ForkReason::Failure),
-            _ => QuickEnd::Exited { code, stdout, stderr },
+            _ => QuickEnd::Exited { code, stdout, stderr, written },
         })
     }
 

@@ -23,6 +23,7 @@ pub(crate) struct QuickRun<'a> {
     pub patches: Vec<Patch>,
     pub keeps_stdout: bool,
     pub keeps_stderr: bool,
+    pub keeps_files: bool,
 }
 
 fn files(test: &SystemTest) -> impl Iterator<Item = &TestFile> {
@@ -76,6 +77,7 @@ impl Request {
                 stdin_is_pipe: run.test.stdin_is_pipe.into(),
                 keeps_stdout: run.keeps_stdout.into(),
                 keeps_stderr: run.keeps_stderr.into(),
+                keeps_files: run.keeps_files.into(),
             });
             for (address, bytes) in &run.patches {
                 request.word(*address);

@@ -73,6 +73,7 @@ fn futex_clock(call: &Call) -> i32 {
 pub(crate) struct Clock {
     /// The time at which the run starts, in seconds since 1970.
     pub start_seconds: u64,
+    pub(super) extra_step: Duration,
     elapsed: Duration,
     /// By the process that has set each.
     alarms: Vec<((Tid, TimerId), Alarm)>,
@@ -97,7 +98,7 @@ struct Alarm {
 impl Clock {
     pub(super) fn read(&mut self) -> Duration {
         self.catch_up();
-        self.elapsed += CLOCK_STEP;
+        self.elapsed += CLOCK_STEP + self.extra_step;
         self.elapsed
     }
 

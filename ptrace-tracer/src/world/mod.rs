@@ -10,6 +10,8 @@ mod randomness;
 mod shared_memory;
 mod timers;
 
+use std::time::Duration;
+
 use crate::kernel::Tid;
 use clock::Clock;
 pub(crate) use file_status::FileStatus;
@@ -17,6 +19,9 @@ use ids::Ids;
 use randomness::Randomness;
 use shared_memory::SharedMemory;
 use timers::Timers;
+
+/// It changes each digit of a time that a program measures.
+const EXTRA_STEP_PER_WORLD: Duration = Duration::from_nanos(123_456_789);
 
 #[derive(Clone)]
 pub(crate) struct World {
@@ -35,9 +40,15 @@ impl World {
             timers: Timers::default(),
             shared_memory: SharedMemory::default(),
             ids: Ids::new(root),
-            randomness: Randomness::new(),
+            randomness: Randomness::new(0),
             file_status: FileStatus::default(),
         }
+    }
+
+    /// Makes a new one the world with this number, whose random bytes and whose clock's pace are its own.
+    pub(crate) fn vary(&mut self, number: u32) {
+        self.randomness = Randomness::new(number.into());
+        self.clock.extra_step = EXTRA_STEP_PER_WORLD * number;
     }
 
     /// The same world, with `root` as its first task.

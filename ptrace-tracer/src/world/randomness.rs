@@ -30,8 +30,8 @@ pub(crate) struct Randomness {
 }
 
 impl Randomness {
-    pub(super) fn new() -> Self {
-        Self { random: Random::new(0, 0), has_open_device: false }
+    pub(super) fn new(seed: u64) -> Self {
+        Self { random: Random::new(seed, 0), has_open_device: false }
     }
 
     pub(crate) fn bytes(&mut self, length: usize) -> Vec<u8> {

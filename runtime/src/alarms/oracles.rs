@@ -25,7 +25,7 @@ pub(crate) fn way_to_see(failure: Failure) -> Way {
     match failure {
         Failure::Memory(checker) => Way::Checked(checker),
         Failure::Hang => Way::Patient,
-        Failure::Signal(_) | Failure::Sanitizer | Failure::Complaint => Way::Ordinary,
+        Failure::Signal(_) | Failure::Sanitizer | Failure::Complaint | Failure::Difference(_) => Way::Ordinary,
     }
 }
 

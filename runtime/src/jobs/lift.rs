@@ -32,7 +32,7 @@ impl Worker {
     fn try_candidate(&mut self, budget: Budget, unit: Unit, candidate: &Candidate) -> Result<LiftOutcome> {
         let edge = match candidate.goal {
             Goal::Edge(edge) => Some(edge),
-            Goal::Fault { .. } => None,
+            Goal::Fault { .. } | Goal::Difference(_) => None,
         };
         if self.campaign.progress().has_reached(candidate.goal) || self.own_goals.contains(&candidate.goal) {
             return Ok(LiftOutcome::Overtaken);

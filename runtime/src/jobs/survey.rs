@@ -78,6 +78,7 @@ impl Worker {
         let effort = self.tracer.divide_effort(test, survey.effort, recording_limit(budget.timeout))?;
         self.report(Surveyed {
             effort,
+            difference: None,
             job: budget.job,
             endings,
             micros,

@@ -80,6 +80,7 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
     Setup {
         program: path_of(&created.program).to_owned(),
         name: None,
+        leading_args: Vec::new(),
         env: environment.variables.clone(),
         support: environment.support.clone(),
         clock_seconds: created.clock_seconds,
@@ -92,7 +93,8 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         unconfined: environment.unconfined,
         focus: environment.focus.clone(),
         port: environment.port,
-        keeps_stderr: !environment.fail_on.is_empty(),
+        keeps_stderr: !environment.fail_on.is_empty() || environment.reference.is_some(),
+        keeps_output: environment.reference.is_some(),
         dry_run: first_seed.cloned(),
     }
 }

@@ -20,14 +20,19 @@ pub enum FaultKind {
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Goal {
     Edge(Edge),
-    Fault { kind: FaultKind, site: Site },
+    Fault {
+        kind: FaultKind,
+        site: Site,
+    },
+    /// The program that starts here gives another answer than the old one.
+    Difference(Site),
 }
 
 impl Goal {
     pub fn site(self) -> Site {
         match self {
             Goal::Edge(edge) => edge.source(),
-            Goal::Fault { site, .. } => site,
+            Goal::Fault { site, .. } | Goal::Difference(site) => site,
         }
     }
 }

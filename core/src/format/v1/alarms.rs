@@ -15,13 +15,13 @@ stored! {
     struct Rule { what: String, functions: Vec<String> }
     struct Known { rules: Vec<Rule> }
     struct OracleBuild { program: Vec<u8>, hash: [u8; 32] }
-    struct AlarmReport {
-        explanation: Vec<String>, stack: Vec<String>, allocated: Vec<String>, freed: Vec<String>, stderr: Vec<u8>,
-        sanitizer: Option<(OracleBuild, Vec<u8>)>, program_hash: [u8; 32], library: Option<(Vec<u8>, [u8; 32])>,
-    }
 }
 
 superseded! {
+    struct AlarmReport {
+        explanation: Vec<String>, stack: Vec<String>, allocated: Vec<String>, freed: Vec<String>, stderr: Vec<u8>,
+        sanitizer: Option<(OracleBuild, Vec<u8>)>, program_hash: [u8; 32], library: Option<(Vec<u8>, [u8; 32])>,
+    } + { reference: None, exhibits: Vec::new() }
     enum Checker { Heap(guard: Guard), Oracle }
     enum Failure { Signal(signal: u8), Memory(checker: Checker), Hang }
     struct Symptom { id: u32, site: u32, failure: Failure, name: String, culprit: Option<Frame>, stack: Stack }

@@ -4,13 +4,12 @@ use alloc::{string::String, vec::Vec};
 
 use super::inputs::{Part, Piece};
 use crate::format::live;
-use crate::format::stored::{FromLive, IntoLive, stored};
+use crate::format::stored::{FromLive, IntoLive, stored, superseded};
 
 stored! {
     struct Site { module: u32, offset: u32 }
     struct Edge { module: u32, to: u32, from: u32, bucket: u8 }
     enum FaultKind { Abort, Division, Access, Bounds, Jump }
-    enum Goal { Edge(edge: Edge), Fault { kind: FaultKind, site: Site } }
     enum Gpr { Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15 }
     struct Registers {
         general: [u64; 16], rip: u64, rflags: u64, fs_base: u64, vector: [[u8; 32]; 16], mxcsr: u32, x87_control: u16,
@@ -29,6 +28,10 @@ stored! {
     struct Parameter { location: Location, piece: Piece, encoding: Encoding }
     enum Value { Bytes(bytes: Vec<u8>), Signed(number: i64), Unsigned(number: u64), Absent }
     struct Assignment { parameter: Parameter, value: Value }
+}
+
+superseded! {
+    enum Goal { Edge(edge: Edge), Fault { kind: FaultKind, site: Site } }
 }
 
 /// A typed index is stored as its number.

@@ -13,8 +13,6 @@ stored! {
     enum Mapping { Match { function: Site, call: u32 }, Exact }
     struct Unit { test: u32, mapping: Mapping, symbolic: bool, fuzz: bool, effort: u8, share: Shard, seed: u64 }
     enum Finder { Query(index: u32), Guess, Fuzzer }
-    struct Candidate { goal: Goal, assignments: Vec<Assignment>, finder: Finder }
-    struct Lift { unit: Unit, candidates: Vec<Candidate> }
     enum Origin {
         Seed(test: u32), Import { shard: u32, test: u32 }, Afl(test: u32), Mutant { parent: u32, run: u64 },
         Lift { parent: u32, run: u64 },
@@ -23,6 +21,8 @@ stored! {
 }
 
 superseded! {
+    struct Candidate { goal: Goal, assignments: Vec<Assignment>, finder: Finder }
+    struct Lift { unit: Unit, candidates: Vec<Candidate> }
     struct Suspect { test: SystemTest, symptom: Symptom, origin: Origin }
     enum Check { Kept { test: u32, left: Vec<Checker> }, Sample(mutation: Mutation) }
     enum Job {

@@ -21,15 +21,15 @@ stored! {
     struct Pages { pages: Vec<([u8; 16], Vec<u8>)> }
     enum Layer { Simplifier, Cache, ByteSets, Inversion, Backtracking, Z3 }
     enum Answer { Satisfiable, Infeasible, Unknown }
-    struct Query { goal: Goal, layer: Layer, answer: Answer, text: Option<String>, model: Vec<(String, u64)> }
-    struct Queried { job: u64, queries: Vec<Query> }
     struct Rerun { assignments: Vec<Assignment>, ending: Ending }
     struct Work { symbolic: u64, fuzz: u64 }
-    struct Attempt { goal: Goal, is_direct: bool }
     enum Verdict { Confirmed, FunctionNotReached, GoalMissed, ValueUnchanged, ValueTransformed, OtherGoal }
 }
 
 superseded! {
+    struct Query { goal: Goal, layer: Layer, answer: Answer, text: Option<String>, model: Vec<(String, u64)> }
+    struct Queried { job: u64, queries: Vec<Query> }
+    struct Attempt { goal: Goal, is_direct: bool }
     struct Explored {
         job: u64, runs: Vec<Rerun>, carved: bool, parameters: u32, unit_runs: u64, queries: u64, work: Work,
         micros: u64, cut_short: bool, candidates: Vec<Candidate>, resisted: Vec<Attempt>, tokens: Vec<Vec<u8>>,
@@ -45,7 +45,7 @@ superseded! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
-    } + { written: None, effort: Default::default() }
+    } + { written: None, effort: Default::default(), difference: None }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
     }

@@ -1,16 +1,28 @@
-//! Failures that sanitizers, the leak checker and `--fail-on` see.
+//! Failures that sanitizers, the leak checker, `--fail-on` and a second program show.
 
 use alloc::{string::String, vec::Vec};
 
 use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{AlarmReport, Cut, Ending, Frame, Guard, Origin, Stack, SystemTest};
+use crate::format::v1::{Cut, Ending, Frame, Guard, OracleBuild, Origin, Stack, SystemTest, Variable};
 
 stored! {
     enum FailOn { Stderr(pattern: String), Status(code: u8), MemoryCap }
     enum Checker { Heap(guard: Guard), Oracle, Leaks }
-    enum Failure { Signal(signal: u8), Memory(checker: Checker), Hang, Sanitizer, Complaint }
+    enum Failure { Signal(signal: u8), Memory(checker: Checker), Hang, Sanitizer, Complaint, Difference(how: Difference) }
+    enum Counterpart { Old, Inverse }
+    enum Aspect { Success, Stdout, Files, Status, Stderr }
+    enum Difference { In(aspect: Aspect), RoundTripChanges, OnlyOldAccepts, OnlyNewAccepts, InverseRefuses }
+    struct Reference {
+        counterpart: Counterpart, program: Vec<u8>, args: Vec<Vec<u8>>, variables: Vec<Variable>, compared: Vec<Aspect>,
+        ignored: Vec<String>,
+    }
+    struct AlarmReport {
+        explanation: Vec<String>, stack: Vec<String>, allocated: Vec<String>, freed: Vec<String>, stderr: Vec<u8>,
+        sanitizer: Option<(OracleBuild, Vec<u8>)>, program_hash: [u8; 32], library: Option<(Vec<u8>, [u8; 32])>,
+        reference: Option<(Reference, [u8; 32])>, exhibits: Vec<(String, String)>,
+    }
     struct Symptom { id: u32, site: u32, failure: Failure, name: String, culprit: Option<Frame>, stack: Stack }
     struct CheckRun { checker: Checker, ending: Ending, guarded: u32, unguarded: u32 }
     struct Checked {

@@ -3,9 +3,10 @@
 use alloc::{boxed::Box, vec::Vec};
 
 use super::alarms::{Checker, Suspect};
+use super::goals::Lift;
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{Lift, Part, Unit, Vary};
+use crate::format::v1::{Part, Unit, Vary};
 
 stored! {
     struct Mix { operators: Vec<(u16, u16)>, words: Vec<Vec<Vec<u8>>> }

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod anatomy;
+mod goals;
 mod jobs;
 pub(super) mod paths;
 mod quick;
@@ -9,4 +10,4 @@ mod results;
 mod setup;
 pub mod structure;
 
-pub(super) use {alarms::*, jobs::*, results::*, setup::*};
+pub(super) use {alarms::*, goals::*, jobs::*, results::*, setup::*};

@@ -10,7 +10,7 @@ stored! {
     struct Uneventful { endings: Vec<(Ending, u32)>, digest: u64 }
     enum ForkReason {
         NewCoverage, Failure, Slow, Tasks, Call(number: u16), NoRoom, Disagreed, Damaged, Sanitizer, StartedAnew,
-        NoSnapshot,
+        NoSnapshot, Differs,
     }
     struct QuickRuns { runs: u64, rechecked: u64, forked: Vec<(ForkReason, u64)> }
 }

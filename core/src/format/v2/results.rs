@@ -2,14 +2,15 @@
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
-use super::alarms::{CheckRun, Symptom};
+use super::alarms::{CheckRun, Difference, Symptom};
 use super::anatomy::Anatomy;
+use super::goals::{Attempt, Candidate};
 use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
 use crate::format::v1::{
-    Attempt, BitSet, Candidate, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers,
-    Rerun, Rewrite, Routine, Syscall, SystemTest, Tally, Trimming, Verdict, Work,
+    BitSet, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers, Rerun, Rewrite,
+    Routine, Syscall, SystemTest, Tally, Trimming, Verdict, Work,
 };
 
 stored! {
@@ -22,6 +23,7 @@ stored! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>, effort: Effort,
+        difference: Option<Difference>,
     }
     struct Carved {
         job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,

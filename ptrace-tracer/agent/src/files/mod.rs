@@ -1,6 +1,7 @@
 //! The program's files. The streams, the test's files and those that a run creates exist only here, in memory. All
 //! others are the machine's, and are only read.
 
+mod changes;
 mod contents;
 mod descriptors;
 mod names;

@@ -6,6 +6,7 @@ use spandrel_core::{events::ForkReason, outcome::Ending, system_test::SystemTest
 
 use super::{ForkServer, point::ForkPoint};
 use crate::{
+    files::Files,
     kernel::core_sharing::SharedCore,
     pause::Hidden,
     purpose::RunSpec,
@@ -54,7 +55,14 @@ impl ForkServer {
             match (quick::obstacle(test), self.patches(test, hidden)) {
                 (None, Some(patches)) if is_laid_out => {
                     bytes += test.size() + patches.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
-                    runs.push(QuickRun { test, patches, keeps_stdout: false, keeps_stderr: target.keeps_stderr });
+                    let Target { keeps_output, keeps_stderr, .. } = *target;
+                    runs.push(QuickRun {
+                        test,
+                        patches,
+                        keeps_stdout: keeps_output,
+                        keeps_stderr,
+                        keeps_files: keeps_output,
+                    });
                     indices.push(index);
                 }
                 (obstacle, _) => *verdict = Some(Screened::NeedsFork(obstacle.unwrap_or(ForkReason::StartedAnew))),
@@ -121,15 +129,18 @@ fn screen_from(
         return Ok(vec![Screened::NeedsFork(ForkReason::NoRoom); ends.len()]);
     }
     let mut rechecked = None;
-    if let Some(QuickEnd::Exited { code, stdout, stderr }) = ends.get(sampled).filter(|_| is_recheck_due) {
-        let (began, quick) = (Instant::now(), (Ending::Exited { code: *code }, false, stdout.clone(), stderr.clone()));
+    if let Some(QuickEnd::Exited { code, stdout, stderr, written }) = ends.get(sampled).filter(|_| is_recheck_due) {
+        let began = Instant::now();
+        let quick = (Ending::Exited { code: *code }, false, stdout.clone(), stderr.clone(), written.clone());
         let QuickRun { test, patches, .. } = &runs[sampled];
         let mut fresh = || -> io::Result<_> {
             target.files.prepare(test).map_err(io::Error::other)?;
             let trace = point.run(target, RunSpec { test, ..spec }, patches, core)?.0;
             let is_eventful = trace.heap.damaged.is_some()
                 || trace.coverage.edges.iter().any(|&edge| !target.binaries.coverage.is_learnt(edge));
-            Ok((trace.end(), is_eventful, target.files.streams.stdout()?, target.files.streams.stderr()?))
+            let Files { streams, workdir, .. } = &target.files;
+            let written = target.keeps_output.then(|| workdir.changes(&test.files, |_| false)).unwrap_or_default();
+            Ok((trace.end(), is_eventful, streams.stdout()?, streams.stderr()?, written))
         };
         let first = fresh()?;
         // Output that differs among fresh processes too is the program's own doing.
@@ -141,8 +152,8 @@ fn screen_from(
         rechecked = Some(sampled);
     }
     let verdict = |(index, end)| match end {
-        QuickEnd::Exited { code, stderr, .. } => {
-            Screened::Uneventful { code, stderr, is_rechecked: Some(index) == rechecked }
+        QuickEnd::Exited { code, stdout, stderr, written } => {
+            Screened::Uneventful { code, stdout, stderr, written, is_rechecked: Some(index) == rechecked }
         }
         QuickEnd::Declined(reason) => Screened::NeedsFork(reason),
     };
