@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use spandrel_context::Goal;
 
-use super::alarms::CANARY_SLOWDOWN;
+use super::alarms::{CANARY_SLOWDOWN, sampling_work};
 use super::cost::extra_work;
 use super::ledger::{CARVE_WORK, Earner, LIFT_WORK};
 use super::proximity::Proximity;
@@ -29,6 +29,7 @@ enum Work {
         ends_attempt: bool,
     },
     Hang,
+    Check(Earner),
 }
 
 impl Work {
@@ -44,6 +45,8 @@ impl Work {
                 Work::Lift { test: *test, mapping: *mapping, earner, goal: first.goal, ends_attempt }
             }
             Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
+            Job::Check(Check::Sample(_)) => Work::Check(Earner::Guards),
+            Job::Check(Check::Writes(_)) => Work::Check(Earner::Canaries),
             Job::Triage(_) | Job::Check(_) => return None,
         })
     }
@@ -56,13 +59,13 @@ impl Scheduler {
         let is_rebuilt = matches!(event, Event::Mapped(build) if build.fingerprint() != campaign.build().fingerprint());
         let (known, effective_lifts) =
             (campaign.progress().edges().len(), campaign.progress().counts().effective_lifts);
+        let sampled = sampling_work(campaign);
         let effects = campaign.apply(event)?;
         let progress = campaign.progress();
         if is_rebuilt {
             *self = Self {
                 ledger: self.ledger.clone(),
                 hang_ms: self.hang_ms,
-                canary_work: self.canary_work,
                 dissecting_work: self.dissecting_work,
                 ..Self::default()
             };
@@ -72,6 +75,9 @@ impl Scheduler {
         for (number, &edge) in (known as u32..).zip(new_edges) {
             self.functions.cover(edge, campaign);
             self.frontier.cover(edge, number);
+            if edge.bucket == 0 {
+                self.depth.note_find();
+            }
         }
         match (event, work) {
             (Event::Mapped(_), _) => self.proximity = Proximity::of_all(campaign),
@@ -103,6 +109,12 @@ impl Scheduler {
                     self.reward(mapping);
                 }
             }
+            (Event::Checked(checked), Some(Work::Check(earner))) => {
+                self.ledger.charge(Earner::Guards, sampling_work(campaign).saturating_sub(sampled));
+                if checked.caught.is_some() {
+                    self.ledger.credit_catch(earner);
+                }
+            }
             (Event::Triaged(triaged), Some(Work::Hang)) => {
                 self.hang_ms = self.hang_ms.saturating_add(hangs::triage_ms(&triaged.trials));
             }
@@ -113,6 +125,7 @@ impl Scheduler {
 
     fn begin(&mut self, job: &Job, campaign: &Campaign) {
         self.ledger.fade();
+        self.depth.advance_to(self.ledger.search_work());
         match job {
             Job::Mutate(mutation) => {
                 let mut work = self.batch_work(campaign, mutation);
@@ -147,7 +160,8 @@ impl Scheduler {
             Job::Check(Check::Sample(_)) => self.unsampled = None,
             Job::Check(Check::Writes(mutation)) => {
                 let work = self.batch_work(campaign, mutation).saturating_mul(CANARY_SLOWDOWN);
-                (self.unchecked, self.canary_work) = (None, self.canary_work.saturating_add(work));
+                self.ledger.charge(Earner::Canaries, work);
+                self.unchecked = None;
             }
             _ => {}
         }

@@ -1,4 +1,5 @@
-//! When to check a test and when to confirm a hang. Each takes a bounded share of the search's work.
+//! When to check a test and when to confirm a hang. Each takes a bounded share of the search's work, but for the checks
+//! of mutants, which compete with the generators.
 
 use alloc::boxed::Box;
 
@@ -11,10 +12,6 @@ use crate::state::{Campaign, CheckCost, Origin};
 
 /// Each may cost one part in this many of what the search has cost.
 const REQUIRED_SHARE: u64 = 8;
-const SAMPLE_SHARE: u64 = 24;
-const STALLED_SAMPLE_SHARE: u64 = 8;
-const CANARY_SHARE: u64 = 4;
-const STALLED_CANARY_SHARE: u64 = 1;
 const HANG_SHARE: u64 = 25;
 const URGENT_HANG_SHARE: u64 = 8;
 /// So that a short campaign checks all that it keeps.
@@ -65,10 +62,7 @@ pub(super) fn waiting_crash(campaign: &Campaign) -> Option<Job> {
 
 /// The check or hang whose turn it is. Shares do not bind when there is nothing else to do.
 pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
-    hang(scheduler, campaign, is_idle)
-        .or_else(|| kept_test(scheduler, campaign, is_idle))
-        .or_else(|| sample(scheduler, campaign))
-        .or_else(|| writes(scheduler, campaign))
+    hang(scheduler, campaign, is_idle).or_else(|| kept_test(scheduler, campaign, is_idle))
 }
 
 fn kept_test(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
@@ -80,19 +74,20 @@ fn kept_test(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Optio
     is_due.then_some(Job::Check(Check::Kept { test, left }))
 }
 
-fn sample(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
-    let checks = &campaign.progress().checks;
+pub(super) fn sample(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     let batch = scheduler.unsampled.as_ref().filter(|_| campaign.build().checks_heap)?;
     let end = batch.end.min(batch.next.saturating_add(SAMPLED_MUTANTS));
-    let share = if has_stalled(campaign) { STALLED_SAMPLE_SHARE } else { SAMPLE_SHARE };
-    let is_due = check_micros(campaign, checks.sampled) <= search_micros(scheduler) / share;
-    is_due.then(|| Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
+    Some(Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
 }
 
-fn writes(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
+pub(super) fn writes(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     let batch = scheduler.unchecked.as_ref().filter(|_| campaign.build().checks_heap)?;
-    let share = if has_stalled(campaign) { STALLED_CANARY_SHARE } else { CANARY_SHARE };
-    (scheduler.canary_work <= scheduler.ledger.total_work() / share).then(|| Job::Check(Check::Writes(batch.clone())))
+    Some(Job::Check(Check::Writes(batch.clone())))
+}
+
+/// That of all samples so far.
+pub(super) fn sampling_work(campaign: &Campaign) -> u64 {
+    check_micros(campaign, campaign.progress().checks.sampled).saturating_mul(WORK_PER_MS / 1000)
 }
 
 fn hang(scheduler: &Scheduler, campaign: &Campaign, is_idle: bool) -> Option<Job> {
@@ -133,7 +128,7 @@ fn has_stalled(campaign: &Campaign) -> bool {
 }
 
 fn search_micros(scheduler: &Scheduler) -> u64 {
-    scheduler.ledger.total_work() / (WORK_PER_MS / 1000)
+    scheduler.ledger.search_work() / (WORK_PER_MS / 1000)
 }
 
 fn check_micros(campaign: &Campaign, cost: CheckCost) -> u64 {

@@ -33,7 +33,7 @@ pub(super) struct Functions(pub BTreeMap<Site, FunctionState>);
 
 impl Functions {
     pub(super) fn cover(&mut self, edge: Edge, campaign: &Campaign) {
-        let Some((start, info)) = campaign.build().callable_with(edge) else { return };
+        let Some((start, info)) = campaign.build().callable_with(edge).filter(|_| !edge.is_choice()) else { return };
         let uncovered = info.blocks.saturating_add(info.branches.saturating_mul(2));
         let function = self.0.entry(start).or_insert_with(|| FunctionState { uncovered, ..Default::default() });
         function.uncovered = function.uncovered.saturating_sub(1);

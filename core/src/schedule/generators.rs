@@ -1,7 +1,7 @@
-//! Shares the work among the generators by what each has lately earned.
+//! Shares the work among the generators and the checks of mutants by what each has lately earned.
 
 use super::ledger::{Earner, Ledger, RUN_WORK};
-use super::{Scheduler, parents, units};
+use super::{Scheduler, alarms, parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
 use crate::partition::Shard;
 use crate::state::Campaign;
@@ -20,9 +20,10 @@ const FIRST_MUTANTS: u64 = 64;
 const RUNS_PER_MUTANT: u64 = 8;
 /// A batch that needs a snapshot of its own is this many times as long as the making of that.
 const BATCH_PER_SNAPSHOT: u64 = 2;
-/// A few long mutants would take most of the time of quick runs, so only one batch in this many has them. The others'
-/// parts grow to twice the parent's size and this many bytes.
+/// A few long mutants would take most of the time of quick runs, so only one batch in this many has them, and
+/// then twice as many at each step of depth. The others' parts grow to twice the parent's size and this many bytes.
 const BATCHES_PER_LONG_ONE: u64 = 8;
+const FEWEST_BATCHES_PER_LONG_ONE: u64 = 2;
 const SMALL_GROWTH_BYTES: u64 = 320;
 /// The shares that go by recent yield. Each generator's floor comes on top.
 const EARNED_SHARES: u128 = 1000;
@@ -37,13 +38,22 @@ fn floor(earner: Earner) -> u128 {
         Earner::MatchSolver => 40,
         Earner::ExactSolver => 120,
         Earner::UnitFuzzer => 20,
+        Earner::Guards => 70,
+        Earner::Canaries => 330,
     }
 }
 
 pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Option<Job> {
     let policy = &campaign.stretch().policy;
     let usage = usage(&scheduler.ledger);
-    let mut order = [Earner::Mutator, Earner::Structure, Earner::MatchSolver, Earner::ExactSolver];
+    let mut order = [
+        Earner::Mutator,
+        Earner::Structure,
+        Earner::MatchSolver,
+        Earner::ExactSolver,
+        Earner::Guards,
+        Earner::Canaries,
+    ];
     order.sort_by_key(|earner| usage[*earner as usize]);
     let carves = (policy.symbolic || policy.fuzz) && !campaign.is_throttled();
     let may_match = carves && policy.mapping != MappingChoice::Exact;
@@ -66,6 +76,8 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
                     }
                 };
             }
+            Earner::Guards => return alarms::sample(scheduler, campaign),
+            Earner::Canaries => return alarms::writes(scheduler, campaign),
             Earner::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
             Earner::ExactSolver if may_follow => may_match
@@ -78,6 +90,7 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
             || mapping == Mapping::Exact && units::is_early_seed(campaign, test);
         let fuzz = policy.fuzz && (fuzzer_is_due || !policy.symbolic);
         let share = units::first_share(campaign, effort);
+        let effort = effort.max(scheduler.depth.steps().min(units::MAX_EFFORT));
         Some(Job::Explore(Unit { test, mapping, symbolic: policy.symbolic, fuzz, effort, share, seed }))
     })
 }
@@ -114,7 +127,8 @@ fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, earner: 
         (vary, work) = (contents, work.max(BATCH_PER_SNAPSHOT * stats.cost.of_snapshot()));
     }
     let size = progress.corpus.entries[parent.0 as usize].size;
-    let is_short = stats.cost.is_quick && !seed.is_multiple_of(BATCHES_PER_LONG_ONE);
+    let per_long_one = (BATCHES_PER_LONG_ONE >> scheduler.depth.steps()).max(FEWEST_BATCHES_PER_LONG_ONE);
+    let is_short = stats.cost.is_quick && !seed.is_multiple_of(per_long_one);
     let mut batch = Mutation {
         longest: if is_short { (2 * size + SMALL_GROWTH_BYTES) as u32 } else { u32::MAX },
         mix: Some(campaign.mix()?.0),
@@ -149,7 +163,7 @@ mod tests {
             ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
             jobs[next as usize] += 1;
         }
-        jobs.map(|count| count / 20)
+        jobs.map(|count: usize| count.div_ceil(20))
     }
 
     #[test]
@@ -157,7 +171,7 @@ mod tests {
         let dry = percents(None);
         for finder in Earner::ALL {
             let paid = percents(Some(finder));
-            assert!(paid[finder as usize] > 50.max(dry[finder as usize]), "{finder:?}: {paid:?}");
+            assert!(paid[finder as usize] > 45.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
             assert!(paid.iter().all(|&percent| percent > 0), "{finder:?}: {paid:?}");
         }
     }

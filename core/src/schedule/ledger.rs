@@ -1,4 +1,4 @@
-//! What each generator has cost and earned, in counted work rather than time.
+//! What each generator and each check of mutants has cost and earned, in counted work rather than time.
 
 use serde::{Deserialize, Serialize};
 use spandrel_context::Edge;
@@ -23,6 +23,7 @@ const MAX_CARVE_PRICE: u64 = 256;
 const MEMORY_WORK: u64 = 30_000 * RUN_WORK;
 /// Gains are scaled so that halving fades them slowly.
 const GAIN_PER_EDGE: u64 = 256;
+const EDGES_PER_CATCH: u64 = 4;
 
 /// Who has an account. The mutator has two, since following anatomies pays on some programs and not on others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,11 +33,21 @@ pub(super) enum Earner {
     MatchSolver,
     ExactSolver,
     UnitFuzzer,
+    /// The checks of mutants, which earn by the errors that they catch.
+    Guards,
+    Canaries,
 }
 
 impl Earner {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Mutator, Self::Structure, Self::MatchSolver, Self::ExactSolver, Self::UnitFuzzer];
+    pub(super) const ALL: [Self; 7] = [
+        Self::Mutator,
+        Self::Structure,
+        Self::MatchSolver,
+        Self::ExactSolver,
+        Self::UnitFuzzer,
+        Self::Guards,
+        Self::Canaries,
+    ];
 
     pub(super) fn of(batch: &Mutation) -> Self {
         if batch.anatomies > 0 { Self::Structure } else { Self::Mutator }
@@ -77,8 +88,9 @@ impl Ledger {
         self.accounts[earner as usize]
     }
 
-    pub(super) fn total_work(&self) -> u64 {
-        self.accounts.iter().fold(0, |sum, account| sum.saturating_add(account.work))
+    /// That of all but the checks.
+    pub(super) fn search_work(&self) -> u64 {
+        self.accounts[..Earner::Guards as usize].iter().fold(0, |sum, account| sum.saturating_add(account.work))
     }
 
     pub(super) fn charge(&mut self, earner: Earner, work: u64) {
@@ -105,7 +117,7 @@ impl Ledger {
     }
 
     pub(super) fn credit(&mut self, earner: Earner, new_edges: &[Edge]) {
-        // The rest are only more turns of a loop.
+        // The rest are only higher counts.
         let branches = new_edges.iter().filter(|edge| edge.bucket == 0).count() as u64;
         let is_find = u64::from(!new_edges.is_empty());
         let account = &mut self.accounts[earner as usize];
@@ -115,6 +127,10 @@ impl Ledger {
             account.dry_jobs = 0;
         }
         self.charge(earner, is_find * FIND_WORK);
+    }
+
+    pub(super) fn credit_catch(&mut self, earner: Earner) {
+        self.accounts[earner as usize].recent_gain += EDGES_PER_CATCH * GAIN_PER_EDGE;
     }
 
     /// Called only as a new job begins, since how results are cut into events must not matter.

@@ -6,6 +6,7 @@ mod alarms;
 mod backoff;
 mod carves;
 mod cost;
+mod depth;
 mod differences;
 mod focus;
 mod frontier;
@@ -65,13 +66,13 @@ pub struct Scheduler {
     frontier: frontier::Frontier,
     proximity: proximity::Proximity,
     backoff: backoff::Backoff,
+    depth: depth::Depth,
     /// Of the round that is being divided among the workers.
     next_share: Option<Unit>,
     /// The latest batch of mutants, until the heap checker has sampled it.
     unsampled: Option<Mutation>,
-    /// The latest that has ended, until it has been run with canaries, and the work of all such runs.
+    /// The latest that has ended, until it has been run with canaries.
     unchecked: Option<Mutation>,
-    canary_work: u64,
     /// That of learning anatomies for the mutator.
     dissecting_work: u64,
     /// An estimate of what the triage of hangs has taken.
@@ -107,6 +108,11 @@ impl Scheduler {
             _ => None,
         })?;
         Some(issue(progress.jobs.next_id, &job, true))
+    }
+
+    /// Whether a run is news for taking any edge more often, and not only for turning a loop more often.
+    pub fn counts_every_edge(&self) -> bool {
+        self.depth.counts_every_edge()
     }
 
     /// Whether a goal is neither reached nor given up.

@@ -13,7 +13,8 @@ use crate::state::{Campaign, Origin};
 /// With more new functions than this, carving each before following a whole run is no longer the cheaper way.
 const FEW_FUNCTIONS: usize = 20;
 const FAVOURED_SEEDS: u32 = 8;
-const MAX_EXACT_ROUNDS: u8 = 4;
+/// A whole run has one round at each effort.
+pub(super) const MAX_EFFORT: u8 = 3;
 /// Each share runs the unit once to find its branches, so many shares would be mostly that.
 const MAX_SHARES: u32 = 8;
 
@@ -75,7 +76,7 @@ pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Opti
     }
     let (queue, tests) = (&scheduler.queue, campaign.progress().tests().len());
     let open = (0..tests as u32).map(TestIndex).filter(|&test| {
-        !queue[test].exact_settled && queue[test].exact_rounds < MAX_EXACT_ROUNDS && is_ours(campaign, test, 0)
+        !queue[test].exact_settled && queue[test].exact_rounds <= MAX_EFFORT && is_ours(campaign, test, 0)
     });
     let mut unseen = vec![0u32; tests];
     for test in scheduler.frontier.unseen().filter_map(|way| queue.top_rated(way)) {
@@ -84,7 +85,9 @@ pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Opti
     let test = open.max_by_key(|&test| {
         let (rounds, news) = (queue[test].exact_rounds, (unseen[test.0 as usize], queue[test].top_rated_for));
         let lead = scheduler.proximity.boost(test) >> (2 * rounds);
-        (lead / 2, Reverse(rounds), is_early_seed(campaign, test), news)
+        // One that only repeats the edges of cheaper tests, or their counts, comes after those have had a second round.
+        let turn = rounds + u8::from(news.1 == 0 && !is_early_seed(campaign, test));
+        (lead / 2, Reverse(turn), is_early_seed(campaign, test), news)
     })?;
     Some((test, Mapping::Exact, queue[test].exact_rounds))
 }

@@ -97,6 +97,7 @@ impl Worker {
             },
             heartbeat: &|| self.heartbeat(),
             patience: patience * PATIENCE_GROWTH_PER_EFFORT.pow(unit.effort.into()),
+            effort: unit.effort,
             share: unit.share,
             seed: unit.seed,
         };

@@ -64,6 +64,10 @@ impl<'a> Findings<'a> {
         self.request.share
     }
 
+    pub(crate) fn effort(&self) -> u8 {
+        self.request.effort
+    }
+
     /// Leaves the goal to another job.
     pub(crate) fn cede(&mut self, goal: Goal) {
         self.open.insert(goal, false);

@@ -48,6 +48,8 @@ pub struct Request<'a> {
     pub heartbeat: &'a dyn Fn(),
     /// A generator gives up after this much work without a find, in units of about one concrete instruction's time.
     pub patience: u64,
+    /// A hard query may take twice the steps for each.
+    pub effort: u8,
     /// The solver leaves alone the branches that other shares own.
     pub share: Shard,
     pub seed: u64,

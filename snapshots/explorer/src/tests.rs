@@ -56,6 +56,7 @@ fn explore_with(change: impl FnOnce(&mut Request)) -> Exploration {
         is_due: &|_| true,
         is_handed_over: &|_| false,
         heartbeat: &|| (),
+        effort: 0,
         patience: 1_000_000,
         share: Shard::ALONE,
         seed: 1,

@@ -14,7 +14,10 @@ const MAX_TIDYING: usize = 48;
 
 /// Every query is first put to the cheap layers alone, so that a hard one cannot hold up the easy ones.
 const CHEAP_BUDGET: Budget = Budget { steps: 30_000, z3: 0 };
-const HARD_BUDGET: Budget = Budget { steps: 400_000, z3: 150_000 };
+
+fn hard_budget(effort: u8) -> Budget {
+    Budget { steps: 400_000 << effort, z3: 150_000 << effort }
+}
 
 /// Whether `condition` can hold under the first `path` constraints of a trace.
 #[derive(Clone, Copy)]
@@ -49,7 +52,7 @@ impl Search<'_, '_> {
         }
         let Question { node, path, condition, goal, is_hard } = question;
         let (trace, exprs) = (&self.traces[node], self.unit.machine.exprs());
-        let budget = if is_hard { HARD_BUDGET } else { CHEAP_BUDGET };
+        let budget = if is_hard { hard_budget(self.findings.effort()) } else { CHEAP_BUDGET };
         let mut solution = match path {
             0 => self.solver.solve_alone(exprs, condition, &trace.model, budget),
             _ => self.solver.solve(exprs, &trace.path[..path], condition, &trace.model, budget),
