@@ -161,7 +161,8 @@ fn without_go_runtime(image: &Image, mut code: CodeMap) -> CodeMap {
     branches.retain(|branch| {
         [branch.at, branch.taken, branch.fallthrough].iter().all(|&place| code.function_index(place).is_some())
     });
-    CodeMap { blocks, branches, ..code }
+    let choices = code.choices.iter().copied().filter(|&choice| code.function_index(choice).is_some()).collect();
+    CodeMap { blocks, branches, choices, ..code }
 }
 
 /// What the loader added to the offsets of the image whose code `mapping` holds.

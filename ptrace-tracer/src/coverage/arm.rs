@@ -6,8 +6,11 @@ use spandrel_context::Edge;
 use spandrel_image::{Branch, CodeMap};
 
 use super::{
-    plan::{COUNTER_BYTES, Detour, Method, NEAR_JUMP_BYTES, Plan, SHORT_JUMP_BYTES},
-    text::{Text, branch_index, ends},
+    detour::{Detour, SHORT_JUMP_BYTES},
+    known::{Known, Ways},
+    plan::{COUNTER_BYTES, Method, Plan},
+    text::{Text, branch_index},
+    windows::NEAR_JUMP_BYTES,
 };
 use crate::kernel::INT3;
 
@@ -18,67 +21,6 @@ const SHORT_CONDITIONAL_JUMP: u8 = 0x70;
 const DECREMENT_AT_RIP: [u8; 2] = [0xff, 0x0d];
 const STORE_AT_RIP: [u8; 2] = [0xc6, 0x05];
 const TRAP_IF_ZERO: [u8; 3] = [0x75, 1, INT3];
-
-/// Which edges of one module need no trap.
-#[derive(Clone)]
-pub(super) struct Known {
-    blocks: Vec<bool>,
-    /// For each branch, fallen through and taken: a bit for each bucket.
-    ways: Vec<[u8; 2]>,
-}
-
-impl Known {
-    pub(super) fn nothing(code: &CodeMap) -> Self {
-        Self { blocks: vec![false; code.blocks.len()], ways: vec![[0; 2]; code.branches.len()] }
-    }
-
-    /// The blocks that a plan with flags tells of by other means.
-    pub(super) fn told_by(code: &CodeMap, plan: &Plan) -> Self {
-        let mut known = Self::nothing(code);
-        plan.flag_plan.iter().for_each(|flag_plan| known.blocks.clone_from(&flag_plan.is_told));
-        known
-    }
-
-    pub(super) fn add(&mut self, code: &CodeMap, edge: Edge) {
-        if edge.is_block() {
-            self.set_block(code, edge.to, true);
-        } else if let Some(index) = branch_index(code, edge.from) {
-            for (buckets, end) in self.ways[index].iter_mut().zip(ends(code.branches[index])) {
-                *buckets |= u8::from(end == edge.to) << edge.bucket.min(Edge::LAST_BUCKET);
-            }
-        }
-    }
-
-    /// Forgets that a branch went either way, because only then is a `Method::Trap` armed.
-    pub(super) fn remove(&mut self, code: &CodeMap, edge: Edge) {
-        if edge.from == Edge::ANYWHERE {
-            self.set_block(code, edge.to, false);
-        } else if let Some(index) = branch_index(code, edge.from) {
-            self.ways[index] = self.ways[index].map(|buckets| buckets & !1);
-        }
-    }
-
-    fn set_block(&mut self, code: &CodeMap, block: u32, is_known: bool) {
-        if let Ok(index) = code.blocks.binary_search(&block) {
-            self.blocks[index] = is_known;
-        }
-    }
-
-    fn went(&self, branch: usize) -> [bool; 2] {
-        self.ways[branch].map(|buckets| buckets & 1 == 1)
-    }
-
-    /// The turns at which a way's counter first stops the run, or 0 if it has no more to tell.
-    fn turns_awaited(&self, branch: usize, way: usize) -> u32 {
-        (1 << (self.ways[branch][way] | 1).trailing_ones()) & u32::from(u8::MAX)
-    }
-}
-
-/// The low half of a conditional jump's opcode.
-pub(super) fn condition_code(text: &Text, branch: Branch) -> u8 {
-    let operand_bytes = if u32::from(branch.length) > NEAR_JUMP_BYTES { 4 } else { 1 };
-    text.byte(branch.fallthrough - operand_bytes - 1) & 0xf
-}
 
 fn near_jump(from: i64, to: i64) -> [u8; NEAR_JUMP_BYTES as usize] {
     let [a, b, c, d] = ((to - from - i64::from(NEAR_JUMP_BYTES)) as i32).to_le_bytes();
@@ -104,6 +46,7 @@ impl Armed {
         let mut arming = Arming { armed: &mut armed, text, map, plan: &plan, known };
         arming.set_probes();
         (0..map.branches.len()).for_each(|index| arming.set_branch(index));
+        (0..map.choices.len()).for_each(|index| arming.set_choice(index));
         (0..map.blocks.len()).for_each(|index| arming.set_block(index));
         armed
     }
@@ -112,6 +55,11 @@ impl Armed {
     pub(super) fn update(&mut self, text: Text, map: &CodeMap, known: &Known, edge: Edge) {
         let plan = &*self.plan.clone();
         let mut arming = Arming { armed: self, text, map, plan, known };
+        if let Ok(index) = map.choices.binary_search(&edge.from) {
+            arming.set_choice(index);
+            let windows = plan.choices[index].map(|detour| plan.detours[detour].window.range.clone());
+            return windows.into_iter().for_each(|window| arming.set_blocks(window));
+        }
         let branch = match edge.from {
             Edge::ANYWHERE => plan.moved_blocks.get(&edge.to).copied(),
             at => branch_index(map, at),
@@ -120,7 +68,7 @@ impl Armed {
         arming.set_branch(index);
         let Branch { at, taken, fallthrough, .. } = map.branches[index];
         let start =
-            if let Method::Detour(detour) = plan.methods[index] { plan.detours[detour].window.start } else { at };
+            if let Method::Detour(detour) = plan.methods[index] { plan.detours[detour].window.range.start } else { at };
         arming.set_blocks(start..fallthrough + 1);
         arming.set_blocks(taken..taken + 1);
     }
@@ -155,7 +103,7 @@ impl Arming<'_> {
             if probe.is_call {
                 out.decrement(plan.counter_offset(plan.counters - 1));
             }
-            out.jump(probe.target);
+            out.jump(probe.target.into());
         }
     }
 
@@ -170,16 +118,17 @@ impl Arming<'_> {
         if !self.text.contains(block) || plan.moved_blocks.contains_key(&block) {
             return;
         }
-        let tells_a_way = |&source: &usize| !self.known.went(source)[usize::from(map.branches[source].taken == block)];
+        let tells_a_way =
+            |&source: &usize| !self.known.branches[source].went()[usize::from(map.branches[source].taken == block)];
         let needs_trap = !self.known.blocks[index] || plan.sole_sources.get(&block).is_some_and(tells_a_way);
         let place = (block - self.text.start) as usize;
         self.armed.code[place] = if needs_trap { INT3 } else { self.armed.beneath[place] };
     }
 
     fn set_branch(&mut self, index: usize) {
-        let (branch, went) = (self.map.branches[index], self.known.went(index));
+        let (branch, went) = (self.map.branches[index], self.known.branches[index].went());
         match self.plan.methods[index] {
-            Method::Detour(detour) => self.set_detour(index, detour),
+            Method::Detour(detour) => self.set_detour(self.known.branches[index], detour),
             Method::Pad(pad) => {
                 self.put(!went[1], pad, &[INT3]);
                 self.put(!went[1], branch.fallthrough - 1, &[pad.wrapping_sub(branch.fallthrough) as u8]);
@@ -189,35 +138,34 @@ impl Arming<'_> {
         }
     }
 
-    fn set_detour(&mut self, index: usize, number: usize) {
-        let detour = &self.plan.detours[number];
-        let mut went = self.known.went(index);
-        // A block that has moved into the trampoline is reported from there.
-        if !detour.after().is_empty() {
-            went[0] &=
-                self.map.blocks.binary_search(&detour.branch.fallthrough).is_ok_and(|block| self.known.blocks[block]);
+    fn set_choice(&mut self, index: usize) {
+        if let Some(detour) = self.plan.choices[index] {
+            self.set_detour(self.known.choices[index], detour);
         }
-        let turns = [0, 1].map(|way| {
-            detour.counters[way].filter(|_| !detour.sets_flags).map_or(0, |_| self.known.turns_awaited(index, way))
-        });
+    }
+
+    fn set_detour(&mut self, known: Ways, number: usize) {
+        let detour = &self.plan.detours[number];
+        let mut went = known.went();
+        // A block that has moved into the trampoline is reported from there.
+        if let Some(moved) = detour.moved_block() {
+            went[0] &= self.map.blocks.binary_search(&moved).is_ok_and(|block| self.known.blocks[block]);
+        }
+        let turns = [0, 1]
+            .map(|way| detour.counters[way].filter(|_| !detour.sets_flags).map_or(0, |_| known.count_awaited(way)));
         let is_wanted = went != [true; 2] || turns != [0; 2];
-        let (entry, distance) = (detour.hop.unwrap_or(detour.window.start), self.armed.distance);
+        let (entry, distance) = (detour.hop.unwrap_or(detour.window.range.start), self.armed.distance);
         self.put(is_wanted, entry, &near_jump(entry.into(), distance + i64::from(detour.start)));
         if let Some(hop) = detour.hop {
-            self.put(
-                is_wanted,
-                detour.branch.at,
-                &[SHORT_JUMP, hop.wrapping_sub(detour.branch.at + SHORT_JUMP_BYTES) as u8],
-            );
+            self.put(is_wanted, detour.from, &[SHORT_JUMP, hop.wrapping_sub(detour.from + SHORT_JUMP_BYTES) as u8]);
         }
 
         let mut out = Trampoline { trampolines: &mut self.armed.trampolines, next: detour.start, distance };
         out.copy(&self.text, detour, detour.before());
-        out.extend(&[
-            SHORT_CONDITIONAL_JUMP | condition_code(&self.text, detour.branch),
-            (detour.trap(1) - detour.trap(0)) as u8,
-        ]);
-        for (way, goes_on_at) in [detour.window.end, detour.branch.taken].into_iter().enumerate() {
+        out.extend(&[SHORT_CONDITIONAL_JUMP | detour.condition, (detour.trap(1) - detour.trap(0)) as u8]);
+        let goal =
+            if detour.is_choice() { distance + i64::from(detour.last_trap(0) + 1) } else { detour.ends[1].into() };
+        for (way, goes_on_at) in [detour.window.range.end.into(), goal].into_iter().enumerate() {
             match detour.sets_flags {
                 true => out.flag(self.plan.flag_offset(2 * number + way)),
                 false => out.extend(&[if went[way] { NOP } else { INT3 }]),
@@ -245,8 +193,8 @@ impl Trampoline<'_> {
         self.next += bytes.len() as u32;
     }
 
-    fn jump(&mut self, to: u32) {
-        self.extend(&near_jump(self.distance + i64::from(self.next), to.into()));
+    fn jump(&mut self, to: i64) {
+        self.extend(&near_jump(self.distance + i64::from(self.next), to));
     }
 
     fn flag(&mut self, flag: u32) {
@@ -270,7 +218,7 @@ impl Trampoline<'_> {
         let start = self.next;
         let moved_by = self.distance + i64::from(start) - i64::from(range.start);
         self.extend(text.slice(range.clone()));
-        for displacement in detour.displacements.iter().filter(|displacement| range.contains(displacement)) {
+        for displacement in detour.window.displacements.iter().filter(|displacement| range.contains(displacement)) {
             let field = &mut self.trampolines[(start + displacement - range.start) as usize..][..4];
             let old = i32::from_le_bytes([field[0], field[1], field[2], field[3]]);
             field.copy_from_slice(&old.wrapping_sub(moved_by as i32).to_le_bytes());
@@ -280,17 +228,18 @@ impl Trampoline<'_> {
 
 #[cfg(test)]
 mod tests {
-    use spandrel_context::ModuleId;
+    use spandrel_context::{ModuleId, Site};
     use spandrel_core::random::Random;
     use spandrel_image::Image;
 
     use super::*;
+    use crate::coverage::{plan::Detail, text::ends};
 
     #[test]
     fn updating_edge_by_edge_gives_what_arming_anew_gives() {
         let image = Image::open("/usr/bin/sed".as_ref()).unwrap();
         let (map, mut random) = (&image.code_map(), Random::new(1, 0));
-        let plan = Rc::new(Plan::new(&Text::of(&image), map, false));
+        let plan = Rc::new(Plan::new(&Text::of(&image), map, Detail::Counts));
         let mut known = Known::nothing(map);
         let anew = |known: &Known| Armed::new(Text::of(&image), map, plan.clone(), known, 1 << 30);
         let mut armed = anew(&known);
@@ -299,7 +248,12 @@ mod tests {
                 let branch = *random.pick(&map.branches).unwrap();
                 let from = if random.one_in(3) { Edge::ANYWHERE } else { branch.at };
                 let turns = if random.one_in(2) { 1 } else { 1 << random.below(8) };
-                let edge = Edge::branch(ModuleId(0), from, ends(branch)[random.below(2)]).taken(turns);
+                let choice = Site { module: ModuleId(0), offset: *random.pick(&map.choices).unwrap() };
+                let edge = match random.one_in(20) {
+                    true => Edge::choice(choice, random.one_in(2)),
+                    false => Edge::branch(ModuleId(0), from, ends(branch)[random.below(2)]),
+                };
+                let edge = edge.taken(turns);
                 if random.one_in(10) {
                     known.remove(map, edge)
                 } else {

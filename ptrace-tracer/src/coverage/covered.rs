@@ -6,9 +6,10 @@ use spandrel_context::{Edge, ModuleId};
 use spandrel_image::{CodeMap, Image};
 
 use super::{
-    arm::{Armed, Known},
-    plan::Plan,
-    text::Text,
+    arm::Armed,
+    known::Known,
+    plan::{Detail, Plan},
+    text::{Text, branch_index},
 };
 
 /// Which edges get a trap.
@@ -34,7 +35,8 @@ pub(super) struct Covered {
 
 impl Covered {
     pub(super) fn new(image: Arc<Image>, code: Arc<CodeMap>) -> Self {
-        let (plan, learnt) = (Rc::new(Plan::new(&Text::of(&image), &code, false)), Known::nothing(&code));
+        let (plan, learnt) =
+            (Rc::new(Plan::new(&Text::of(&image), &code, Detail::TurnsOfLoops)), Known::nothing(&code));
         Self {
             image,
             code,
@@ -47,11 +49,27 @@ impl Covered {
         }
     }
 
+    /// No process that was armed before may run again.
+    pub(super) fn count_every_way(&mut self) {
+        self.plan = Plan::new(&self.text(), &self.code, Detail::Counts).into();
+        (self.armed_unlearnt, self.armed_all) = (None, None);
+    }
+
+    pub(super) fn can_see(&self, edge: Edge) -> bool {
+        match edge.from {
+            Edge::ANYWHERE => self.code.blocks.binary_search(&edge.to).is_ok(),
+            at if edge.is_choice() => {
+                self.code.choices.binary_search(&at).is_ok_and(|it| self.plan.choices[it].is_some())
+            }
+            at => branch_index(&self.code, at).is_some(),
+        }
+    }
+
     pub(super) fn plan(&mut self, traps: Traps) -> Rc<Plan> {
         match traps {
             Traps::Flags => self
                 .plan_with_flags
-                .get_or_insert_with(|| Plan::new(&Text::of(&self.image), &self.code, true).into())
+                .get_or_insert_with(|| Plan::new(&Text::of(&self.image), &self.code, Detail::Flags).into())
                 .clone(),
             _ => self.plan.clone(),
         }

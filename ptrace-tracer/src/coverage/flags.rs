@@ -5,7 +5,7 @@ use spandrel_image::CodeMap;
 
 use super::{
     plan::{COUNTER_BYTES, Plan},
-    text::{block_index, ends},
+    text::block_index,
 };
 
 /// Adds to the edges that traps have told of those that follow from the counters and flags in `data`.
@@ -18,7 +18,7 @@ pub(super) fn complete(module: ModuleId, code: &CodeMap, plan: &Plan, data: &[u8
 
     for (index, detour) in plan.detours.iter().enumerate() {
         for way in (0..2).filter(|way| is_set(2 * index + way)) {
-            let edge = Edge::branch(module, detour.branch.at, ends(detour.branch)[way]);
+            let edge = Edge::branch(module, detour.from, detour.ends[way]);
             let counted_down = |counter: u32| counters[(counter * COUNTER_BYTES) as usize..].first_chunk();
             let turns =
                 detour.counters[way].and_then(counted_down).map_or(1, |left| u32::from_le_bytes(*left).wrapping_neg());

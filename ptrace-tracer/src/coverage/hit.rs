@@ -3,13 +3,7 @@
 use spandrel_context::{Edge, Site};
 use spandrel_image::Branch;
 
-use super::{
-    arm::{NOP, condition_code},
-    covered::Covered,
-    placement::Placement,
-    plan::Detour,
-    text::{branch_index, ends},
-};
+use super::{arm::NOP, covered::Covered, detour::Detour, placement::Placement, text::branch_index};
 use crate::kernel::INT3;
 
 pub(crate) struct Hit {
@@ -46,9 +40,9 @@ impl Covered {
         let block = |offset| Edge::block(Site { module: placement.module, offset });
 
         if let Some((detour, offset)) = self.detour_at(placement, address) {
-            let to = ends(detour.branch)[(0..2).find(|&way| detour.trap(way) == offset)?];
-            let mut edges = vec![way(detour.branch, to)];
-            edges.extend(detour.after().contains(&to).then(|| block(to)));
+            let to = detour.ends[(0..2).find(|&way| detour.trap(way) == offset)?];
+            let mut edges = vec![Edge::branch(placement.module, detour.from, to)];
+            edges.extend(detour.moved_block().filter(|&moved| moved == to).map(block));
             return Some(Hit { edges, next: address + 1, lift: (address, NOP), guards_both_ways: false });
         }
 
@@ -63,7 +57,7 @@ impl Covered {
         }
 
         let goal = |branch: Branch| {
-            if holds(condition_code(&text, branch), flags) { branch.taken } else { branch.fallthrough }
+            if holds(text.condition_of_jump(branch), flags) { branch.taken } else { branch.fallthrough }
         };
         let mut edges = Vec::new();
         if self.code.blocks.binary_search(&offset).is_ok() {
@@ -86,7 +80,7 @@ impl Covered {
         let way = (0..2).find(|&way| detour.last_trap(way) == offset)?;
         let counter = placement.armed.plan.counter_offset(detour.counters[way]?);
         Some(Turns {
-            edge: Edge::branch(placement.module, detour.branch.at, ends(detour.branch)[way]),
+            edge: Edge::branch(placement.module, detour.from, detour.ends[way]),
             counter: placement.trampoline_area().start + u64::from(counter),
             initial: u32::from_le_bytes(*placement.armed.trampolines[counter as usize..].first_chunk()?),
         })
@@ -108,11 +102,11 @@ impl Covered {
         }
         let (detour, offset) = self.detour_at(placement, address)?;
         let original = if offset < detour.trap(0) {
-            detour.window.start + (offset - detour.start)
+            detour.window.range.start + (offset - detour.start)
         } else if offset < detour.trap(1) {
-            detour.branch.fallthrough + offset.saturating_sub(detour.last_trap(0) + 1)
+            detour.replaced.end + offset.saturating_sub(detour.last_trap(0) + 1)
         } else {
-            detour.branch.taken
+            detour.leads_to(1)
         };
         Some(placement.bias.wrapping_add(original.into()))
     }
@@ -121,8 +115,8 @@ impl Covered {
     pub(super) fn window_over(&self, placement: &Placement, address: u64) -> Option<(u64, &[u8])> {
         let offset = u32::try_from(address.wrapping_sub(placement.bias)).ok()?;
         let index =
-            placement.armed.plan.detours.partition_point(|detour| detour.window.start < offset).checked_sub(1)?;
-        let window = placement.armed.plan.detours[index].window.clone();
+            placement.armed.plan.detours.partition_point(|detour| detour.window.range.start < offset).checked_sub(1)?;
+        let window = placement.armed.plan.detours[index].window.range.clone();
         window.contains(&offset).then(|| (placement.bias.wrapping_add(window.start.into()), self.text().slice(window)))
     }
 }

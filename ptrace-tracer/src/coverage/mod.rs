@@ -2,15 +2,18 @@
 
 mod arm;
 mod collector;
+mod counting;
 mod covered;
+mod detour;
 mod flags;
 mod flow;
 mod hit;
-mod loops;
+mod known;
 mod placement;
 mod plan;
 mod probes;
 mod text;
+mod windows;
 
 use std::{io, ops::Range, rc::Rc};
 
@@ -29,12 +32,13 @@ pub(crate) struct Coverage {
     /// Indexed by `ModuleId`.
     modules: Vec<Option<Covered>>,
     learnt: HashSet<Edge>,
+    counts_every_way: bool,
 }
 
 impl Coverage {
     pub(crate) fn new(modules: &[Module]) -> Self {
         let cover = |module: &Module| Some(Covered::new(module.image.clone(), module.code.clone()?));
-        Self { modules: modules.iter().map(cover).collect(), learnt: HashSet::default() }
+        Self { modules: modules.iter().map(cover).collect(), ..Self::default() }
     }
 
     fn covered(&self, module: ModuleId) -> Option<&Covered> {
@@ -49,6 +53,26 @@ impl Coverage {
     pub(crate) fn crowded_branches(&self) -> usize {
         let methods = self.modules.iter().flatten().flat_map(|covered| &covered.plan.methods);
         methods.filter(|&&method| method == Method::Trap).count()
+    }
+
+    pub(crate) fn crowded_choices(&self) -> usize {
+        self.modules
+            .iter()
+            .flatten()
+            .flat_map(|covered| &covered.plan.choices)
+            .filter(|detour| detour.is_none())
+            .count()
+    }
+
+    pub(crate) fn can_see(&self, edge: Edge) -> bool {
+        self.covered(edge.module).is_some_and(|covered| covered.can_see(edge))
+    }
+
+    /// Says whether that is a change, after which only processes with `Traps::Flags` may run on.
+    pub(crate) fn count_every_way(&mut self) -> bool {
+        let is_change = !std::mem::replace(&mut self.counts_every_way, true);
+        self.modules.iter_mut().flatten().filter(|_| is_change).for_each(Covered::count_every_way);
+        is_change
     }
 
     pub(crate) fn learn(&mut self, edge: Edge) {
@@ -95,7 +119,8 @@ impl Coverage {
         let counters = placements.iter().flat_map(|placement| {
             let plan = &placement.armed.plan;
             let bytes = tid.read(placement.data().start, (plan.flag_offset(0) - plan.counter_offset(0)) as usize);
-            bytes.as_chunks().0.to_vec()
+            let counter = move |&counter: &u32| bytes.as_chunks().0.get(counter as usize).copied();
+            plan.step_counters.iter().filter_map(counter)
         });
         counters.map(|left| u64::from(u32::from_le_bytes(left).wrapping_neg())).sum()
     }

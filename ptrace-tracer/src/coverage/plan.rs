@@ -1,35 +1,38 @@
-//! Chooses, for each conditional jump, how to learn which way it went without stopping on the way already known.
-
-use std::ops::Range;
-
-use iced_x86::{FlowControl, Instruction};
+//! Chooses, for each conditional jump and each choice, how to learn which way it went without stopping on the way
+//! already known.
 
 use spandrel_image::{Branch, CodeMap};
 
 use super::{
+    counting::{are_flags_dead, turning_ways},
+    detour::{Detour, FLAGGING_BYTES, SHORT_JUMP_BYTES},
     flow::Flow,
-    loops,
     probes::{FlagPlan, Probe},
-    text::Text,
+    text::{Text, ends},
+    windows::{NEAR_JUMP_BYTES, Window},
 };
 use crate::{hash::HashMap, kernel::PAGE};
 
-pub(super) const NEAR_JUMP_BYTES: u32 = 5;
-pub(super) const SHORT_JUMP_BYTES: u32 = 2;
-/// The instructions that count a turn, of which the last is a trap.
-const COUNTING_BYTES: u32 = 9;
 pub(super) const COUNTER_BYTES: u32 = 4;
-/// The instruction that sets a flag.
-const FLAGGING_BYTES: u32 = 7;
 /// The instruction that counts a call.
 const CALL_COUNTING_BYTES: u32 = 6;
 const PROBE_BYTES: u32 = FLAGGING_BYTES + CALL_COUNTING_BYTES + NEAR_JUMP_BYTES;
+
+/// What a plan tells besides the edges.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    TurnsOfLoops,
+    /// How often each way is taken.
+    Counts,
+    /// The same, with flags in place of traps.
+    Flags,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     /// Nothing else leads to either end, so the traps on the blocks tell.
     Ends,
-    /// The jump is replaced by one to a trampoline, which has a trap for each way.
+    /// The instruction is replaced by a jump to a trampoline, which has a trap for each way.
     Detour(usize),
     /// The jump is aimed at a trap in the padding here. Nothing else leads to the block after it.
     Pad(u32),
@@ -37,58 +40,13 @@ pub(super) enum Method {
     Trap,
 }
 
-/// A trampoline is: the instructions before the jump, the jump, a trap, the instructions after it, a jump back,
-/// a trap, and a jump to the original goal. Where a way is counted, that follows its trap.
-pub(super) struct Detour {
-    pub branch: Branch,
-    /// The instructions that move: the jump, and neighbours if it is too short to hold a near jump.
-    pub window: Range<u32>,
-    /// Padding that holds the near jump, if the window cannot.
-    pub hop: Option<u32>,
-    /// Where the window has displacements from `rip`.
-    pub displacements: Vec<u32>,
-    /// Among the module's trampolines.
-    pub start: u32,
-    /// By way, among the module's counters.
-    pub counters: [Option<u32>; 2],
-    /// Each way sets a flag in place of its trap.
-    pub sets_flags: bool,
-}
-
-impl Detour {
-    pub(super) fn before(&self) -> Range<u32> {
-        self.window.start..self.branch.at
-    }
-
-    pub(super) fn after(&self) -> Range<u32> {
-        self.branch.fallthrough..self.window.end
-    }
-
-    /// Way 0 falls through, and way 1 is taken.
-    pub(super) fn trap(&self, way: usize) -> u32 {
-        match way {
-            0 => self.start + self.before().len() as u32 + SHORT_JUMP_BYTES,
-            _ => self.last_trap(0) + 1 + self.after().len() as u32 + NEAR_JUMP_BYTES,
-        }
-    }
-
-    /// The counter's trap, if the way has a counter.
-    pub(super) fn last_trap(&self, way: usize) -> u32 {
-        self.trap(way)
-            + (if self.sets_flags { FLAGGING_BYTES - 1 } else { 0 })
-            + self.counters[way].map_or(0, |_| COUNTING_BYTES)
-    }
-
-    fn end(&self) -> u32 {
-        self.last_trap(1) + 1 + NEAR_JUMP_BYTES
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Plan {
     /// For each branch of the code map.
     pub methods: Vec<Method>,
-    /// One for each `Method::Detour`, in the same order.
+    /// For each choice of the code map, its detour. One with no room for that is no edge.
+    pub choices: Vec<Option<usize>>,
+    /// In the order of their windows.
     pub detours: Vec<Detour>,
     /// The branch that each pad belongs to.
     pub pads: HashMap<u32, usize>,
@@ -98,52 +56,40 @@ pub(super) struct Plan {
     pub moved_blocks: HashMap<u32, usize>,
     /// With flags, the last is that of all calls.
     pub counters: u32,
+    /// Those that count calls and turns of loops.
+    pub step_counters: Vec<u32>,
     pub flag_plan: Option<FlagPlan>,
 }
 
 impl Plan {
-    /// A plan `with_flags` has a detour wherever one fits.
-    pub(super) fn new(text: &Text, code: &CodeMap, with_flags: bool) -> Self {
-        let mut flow = Flow::of(text, code);
-        let mut plan = Self { flag_plan: with_flags.then(FlagPlan::default), ..Self::default() };
-        for (index, &branch) in code.branches.iter().enumerate() {
-            // A jump table often shares its default case with a jump, but hardly ever the block after one.
-            let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
-            let sole_taken =
-                flow.has_one_direct_way_in(code, branch.taken) && !flow.may_be_jumped_to(code, branch.taken);
-            let counted = loops::counted_ways(text, code, &flow, branch);
-            let ends_tell = sole_fallthrough && sole_taken;
-            let method = if !text.contains(branch.at) {
-                Method::Trap
-            } else if ends_tell && counted == [false; 2] && !with_flags {
-                Method::Ends
-            } else if let Some(detour) = plan.make_detour(text, code, &mut flow, branch, counted) {
-                if !detour.after().is_empty() {
-                    plan.moved_blocks.insert(branch.fallthrough, index);
-                }
-                plan.detours.push(detour);
-                Method::Detour(plan.detours.len() - 1)
-            } else if ends_tell {
-                Method::Ends
-            } else {
-                sole_fallthrough
-                    .then(|| flow.take_padding(branch.fallthrough, 1))
-                    .flatten()
-                    .map_or(Method::Trap, Method::Pad)
-            };
-            if let Method::Pad(pad) = method {
-                plan.pads.insert(pad, index);
+    pub(super) fn new(text: &Text, code: &CodeMap, detail: Detail) -> Self {
+        let mut planner = Planner { plan: Self::default(), text, code, flow: Flow::of(text, code), detail };
+        planner.plan.choices = vec![None; code.choices.len()];
+        let windows = Window::around_choices(text, code).into_iter().enumerate();
+        let mut choices = windows.filter_map(|(index, room)| Some((index, room?))).peekable();
+        for branch in code.branches.iter().map(Some).chain([None]) {
+            let is_due = |(index, _): &(usize, _)| branch.is_none_or(|branch| code.choices[*index] < branch.at);
+            while let Some((index, (next, window))) = choices.next_if(is_due) {
+                let detour = Detour::of_choice(text, code.choices[index], next, window);
+                planner.plan.choices[index] = Some(planner.add_detour(detour, [false; 2]));
             }
-            if !matches!(method, Method::Detour(_)) {
-                let ends = [(branch.fallthrough, sole_fallthrough), (branch.taken, sole_taken)];
-                plan.sole_sources.extend(ends.iter().filter(|(_, is_sole)| *is_sole).map(|&(end, _)| (end, index)));
+            if let Some(&branch) = branch {
+                planner.add_branch(branch, choices.peek().map_or(u32::MAX, |(_, (_, window))| window.range.start));
             }
-            plan.methods.push(method);
         }
-        let has_detour: Vec<_> = plan.methods.iter().map(|method| matches!(method, Method::Detour(_))).collect();
-        plan.counters += u32::from(with_flags);
-        plan.flag_plan = with_flags.then(|| FlagPlan::new(text, code, &flow, &has_detour));
+        let Planner { mut plan, flow, .. } = planner;
+        if detail == Detail::Flags {
+            let has_detour: Vec<_> = plan.methods.iter().map(|method| matches!(method, Method::Detour(_))).collect();
+            plan.new_counter(true);
+            plan.flag_plan = Some(FlagPlan::new(text, code, &flow, &has_detour));
+        }
         plan
+    }
+
+    fn new_counter(&mut self, counts_steps: bool) -> u32 {
+        self.step_counters.extend(counts_steps.then_some(self.counters));
+        self.counters += 1;
+        self.counters - 1
     }
 
     fn probes(&self) -> &[Probe] {
@@ -172,87 +118,74 @@ impl Plan {
     pub(super) fn area_bytes(&self) -> u32 {
         self.flag_offset(if self.flag_plan.is_some() { 2 * self.detours.len() + self.probes().len() } else { 0 })
     }
+}
 
-    fn make_detour(
-        &mut self,
-        text: &Text,
-        code: &CodeMap,
-        flow: &mut Flow,
-        branch: Branch,
-        counted: [bool; 2],
-    ) -> Option<Detour> {
-        let (window, start, sets_flags) =
-            (branch.at..branch.fallthrough, self.probe_offset(0), self.flag_plan.is_some());
-        let narrow = |hop| Detour {
-            branch,
-            window: window.clone(),
-            hop,
-            displacements: Vec::new(),
-            start,
-            counters: [None; 2],
-            sets_flags,
+struct Planner<'a> {
+    plan: Plan,
+    text: &'a Text<'a>,
+    code: &'a CodeMap,
+    flow: Flow,
+    detail: Detail,
+}
+
+impl Planner<'_> {
+    /// Its window must end by `limit`.
+    fn add_branch(&mut self, branch: Branch, limit: u32) {
+        let (text, code, index) = (self.text, self.code, self.plan.methods.len());
+        // A jump table often shares its default case with a jump, but hardly ever the block after one.
+        let sole_fallthrough = self.flow.has_one_direct_way_in(code, branch.fallthrough);
+        let sole_taken =
+            self.flow.has_one_direct_way_in(code, branch.taken) && !self.flow.may_be_jumped_to(code, branch.taken);
+        let ends_tell = sole_fallthrough && sole_taken;
+        let turning = turning_ways(text, code, &self.flow, branch);
+        let method = if !text.contains(branch.at) {
+            Method::Trap
+        } else if ends_tell && turning == [false; 2] && self.detail == Detail::TurnsOfLoops {
+            Method::Ends
+        } else if let Some(detour) = self.make_room(branch, limit, turning != [false; 2]) {
+            self.plan.moved_blocks.extend(detour.moved_block().map(|block| (block, index)));
+            Method::Detour(self.add_detour(detour, turning))
+        } else if ends_tell {
+            Method::Ends
+        } else {
+            let pad = sole_fallthrough.then(|| self.flow.take_padding(branch.fallthrough, 1));
+            pad.flatten().map_or(Method::Trap, Method::Pad)
         };
-        let sole_fallthrough = flow.has_one_direct_way_in(code, branch.fallthrough);
-        let may_move_next = sole_fallthrough && !flow.may_be_jumped_to(code, branch.fallthrough);
-        let claimed_end = self.detours.last().map_or(0, |previous| previous.window.end);
-        let mut detour = narrow(None);
-        if !widen(&mut detour, text, code, claimed_end, may_move_next) {
-            // Padding is scarce, and a pad takes less of it.
-            if sole_fallthrough && counted == [false; 2] && !sets_flags {
-                return None;
-            }
-            detour = narrow(Some(flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES)?));
+        if let Method::Pad(pad) = method {
+            self.plan.pads.insert(pad, index);
         }
-        detour.counters = counted.map(|is_counted| {
-            self.counters += u32::from(is_counted);
-            is_counted.then(|| self.counters - 1)
+        if !matches!(method, Method::Detour(_)) {
+            let sole_ends =
+                ends(branch).into_iter().zip([sole_fallthrough, sole_taken]).filter(|(_, is_sole)| *is_sole);
+            self.plan.sole_sources.extend(sole_ends.map(|(end, _)| (end, index)));
+        }
+        self.plan.methods.push(method);
+    }
+
+    fn make_room(&mut self, branch: Branch, limit: u32, is_loop: bool) -> Option<Detour> {
+        let sole_fallthrough = self.flow.has_one_direct_way_in(self.code, branch.fallthrough);
+        let may_move_next = sole_fallthrough && !self.flow.may_be_jumped_to(self.code, branch.fallthrough);
+        let claimed_end = self.plan.detours.last().map_or(0, |previous| previous.window.range.end);
+        let free = claimed_end..if may_move_next { limit } else { branch.fallthrough };
+        if let Some(window) = Window::around_jump(self.text, self.code, branch, free) {
+            return Some(Detour::of_jump(self.text, branch, window, None));
+        }
+        // Padding is scarce, and a pad takes less of it.
+        if sole_fallthrough && !is_loop && self.detail != Detail::Flags {
+            return None;
+        }
+        let hop = self.flow.take_padding(branch.at + SHORT_JUMP_BYTES, NEAR_JUMP_BYTES)?;
+        Some(Detour::of_jump(self.text, branch, Window::of_jump(branch), Some(hop)))
+    }
+
+    /// `turning` are the ways that make a turn of a loop.
+    fn add_detour(&mut self, detour: Detour, turning: [bool; 2]) -> usize {
+        let counters = [0, 1].map(|way| {
+            let is_wanted = self.detail != Detail::TurnsOfLoops && are_flags_dead(self.text, detour.leads_to(way));
+            (turning[way] || is_wanted).then(|| self.plan.new_counter(turning[way]))
         });
-        Some(detour)
+        let (start, sets_flags) = (self.plan.probe_offset(0), self.detail == Detail::Flags);
+        self.plan.detours.push(Detour { start, counters, sets_flags, ..detour });
+        self.plan.detours.len() - 1
     }
-}
-
-/// An instruction that does the same elsewhere, given a new displacement.
-struct Movable {
-    range: Range<u32>,
-    displacement: Option<u32>,
-}
-
-/// `None` stands for one that cannot move. A call cannot: its return address must be one that unwinders know.
-fn instructions(text: &Text, range: Range<u32>) -> Vec<Option<Movable>> {
-    let mut decoder = text.decoder(range);
-    let mut instruction = Instruction::default();
-    let mut found = Vec::new();
-    while decoder.can_decode() {
-        decoder.decode_out(&mut instruction);
-        let start = instruction.ip() as u32;
-        let displacement = instruction
-            .is_ip_rel_memory_operand()
-            .then(|| start + decoder.get_constant_offsets(&instruction).displacement_offset() as u32);
-        let movable = Movable { range: start..instruction.next_ip() as u32, displacement };
-        found.push((instruction.flow_control() == FlowControl::Next).then_some(movable));
-    }
-    found
-}
-
-/// Takes neighbouring instructions into the window until it can hold a near jump, and says whether it can.
-fn widen(detour: &mut Detour, text: &Text, code: &CodeMap, claimed_end: u32, may_move_next: bool) -> bool {
-    const LONGEST_INSTRUCTION: u32 = 15;
-    let is_wide = |detour: &Detour| detour.window.len() >= NEAR_JUMP_BYTES as usize;
-    let Branch { at, fallthrough, .. } = detour.branch;
-    if is_wide(detour) {
-        return true;
-    }
-    let next_block = code.blocks.partition_point(|&block| block <= at);
-    let block = code.blocks[..next_block].last().map_or(at, |&block| block.max(claimed_end).max(text.start));
-    let mut neighbours: Vec<_> = instructions(text, block..at).into_iter().rev().map_while(|movable| movable).collect();
-    if may_move_next {
-        let limit = code.blocks.get(next_block + 1).map_or(text.end(), |&block| block.min(text.end()));
-        let after = fallthrough..limit.min(fallthrough + 2 * LONGEST_INSTRUCTION);
-        neighbours.extend(instructions(text, after).into_iter().map_while(|movable| movable));
-    }
-    neighbours.into_iter().any(|movable| {
-        detour.window = detour.window.start.min(movable.range.start)..detour.window.end.max(movable.range.end);
-        detour.displacements.extend(movable.displacement);
-        is_wide(detour)
-    })
 }

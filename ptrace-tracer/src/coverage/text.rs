@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions};
+use iced_x86::{ConditionCode, Decoder, DecoderOptions};
 use spandrel_image::{Branch, CodeMap, Image};
+
+const NEAR_CONDITIONAL_JUMP_BYTES: u8 = 6;
 
 /// Addressed by offset.
 pub(super) struct Text<'a> {
@@ -35,6 +37,16 @@ impl<'a> Text<'a> {
 
     pub(super) fn slice(&self, range: Range<u32>) -> &'a [u8] {
         self.bytes.get((range.start - self.start) as usize..(range.end - self.start) as usize).unwrap_or_default()
+    }
+
+    /// The low half of its opcode.
+    pub(super) fn condition_of_jump(&self, branch: Branch) -> u8 {
+        let operand_bytes = if branch.length < NEAR_CONDITIONAL_JUMP_BYTES { 1 } else { 4 };
+        self.byte(branch.fallthrough - operand_bytes - 1) & 0xf
+    }
+
+    pub(super) fn condition_of_choice(&self, at: u32) -> u8 {
+        self.decoder(at..self.end()).decode().condition_code() as u8 - ConditionCode::o as u8
     }
 
     pub(super) fn decoder(&self, range: Range<u32>) -> Decoder<'_> {

@@ -77,14 +77,26 @@ impl Executor {
 
     pub(crate) fn execute(&mut self, target: &mut Target, spec: RunSpec) -> Result<Trace, RunError> {
         let result = self.attempt(target, spec);
-        if let (Err(_), Self::ForkServer { variables, traps, server }) = (&result, &mut *self)
+        if let (Err(_), Self::ForkServer { server, .. }) = (&result, &mut *self)
             && !server.is_alive()
         {
-            server.end();
-            *self = Self::start(target, variables.clone(), *traps)?;
+            self.restart(target)?;
             return self.attempt(target, spec);
         }
         result
+    }
+
+    /// Ends the processes that runs are copied from.
+    pub(crate) fn restart(&mut self, target: &mut Target) -> Result<(), StartError> {
+        match self {
+            Self::Exec { .. } => {}
+            Self::ForkServer { variables, traps, server } => {
+                server.end();
+                *self = Self::start(target, variables.clone(), *traps)?;
+            }
+            Self::NetworkServer(server) => *server = NetworkServer::NotStarted,
+        }
+        Ok(())
     }
 
     /// Why no run can be a quick one, if none can.

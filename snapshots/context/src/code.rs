@@ -13,7 +13,7 @@ pub struct Site {
     pub offset: u32,
 }
 
-/// The unit of coverage and of goals: a block was entered, or a branch went one way.
+/// The unit of coverage and of goals: a block was entered, or a branch or a choice went one way.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Edge {
     pub module: ModuleId,
@@ -28,7 +28,7 @@ pub struct Edge {
 impl Edge {
     /// No jump can sit at address 0, where the ELF header is.
     pub const ANYWHERE: u32 = 0;
-    /// 128 turns of a loop or more count alike.
+    /// 128 times or more count alike.
     pub const LAST_BUCKET: u8 = 7;
 
     pub fn block(site: Site) -> Self {
@@ -37,6 +37,15 @@ impl Edge {
 
     pub fn branch(module: ModuleId, from: u32, to: u32) -> Self {
         Self { module, to, from, bucket: 0 }
+    }
+
+    /// A way of a conditional move or a set-on-condition. It leads to the instruction's own first or second byte.
+    pub fn choice(site: Site, holds: bool) -> Self {
+        Self::branch(site.module, site.offset, site.offset + u32::from(holds))
+    }
+
+    pub fn is_choice(self) -> bool {
+        self.from != Self::ANYWHERE && self.to.wrapping_sub(self.from) < 2
     }
 
     pub fn is_block(self) -> bool {

@@ -27,7 +27,7 @@ pub(crate) struct Link {
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
     pub(crate) address: u64,
-    /// Counts the records of a comparison.
+    /// Counts the records of a comparison, or the first way of a choice.
     pub(crate) counter: u32,
     pub(crate) covered: bool,
 }

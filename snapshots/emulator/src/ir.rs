@@ -111,6 +111,11 @@ impl Op {
         self.detail == 1
     }
 
+    #[inline(always)]
+    pub(crate) fn is_choice(&self) -> bool {
+        matches!(self.kind, Kind::Test(_)) && self.detail == 1
+    }
+
     /// Of an `Enter`: what counts the block's entries.
     pub(crate) fn counter(&self) -> u32 {
         self.imm as u32
@@ -158,7 +163,7 @@ pub(crate) enum Kind {
     Store,
     /// Sets the flags' inputs to `a`, `B` and `c`. `detail` is 1 for a comparison that may be recorded.
     SetFlags(Flags),
-    /// 1 if the condition holds, else 0.
+    /// 1 if the condition holds, else 0. `detail` is 1 for that of a `cmovcc` or `setcc` whose ways are edges.
     Test(Condition),
     /// A division fault unless `a` is 1.
     Require,

@@ -34,7 +34,7 @@ mod word;
 
 pub use dependence::{Consumed, Decision, Dependence, Equality, Limit, Loop, Number, Reach, Transfer};
 pub use machine::Machine;
-pub use observe::{Comparison, Jump, Watch};
+pub use observe::{Choice, Comparison, Jump, Watch};
 pub use reliance::Reliance;
 pub use snapshot::Snapshot;
 pub use stop::{AccessError, Branch, Check, Hazard, Stop, Unsupported};

@@ -1,8 +1,9 @@
 //! What a machine records as it runs. Only code of covered modules is recorded.
 
 use spandrel_context::{Edge, Site};
+use spandrel_expr::ExprId;
 
-use crate::{Machine, Reliance, ir::Slot, objects::Reach, word::mask};
+use crate::{Machine, Reliance, code::Origin, ir::Slot, objects::Reach, word::mask};
 
 /// The most comparisons kept until they are taken.
 const MAX_COMPARISONS: usize = 1 << 14;
@@ -12,7 +13,7 @@ const MAX_REPEATS: u32 = 32;
 /// What to record and where to stop, besides symbolic branches and jumps. All is off at first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Watch {
-    /// For `take_edges`.
+    /// For `take_edges` and `take_choices`.
     pub edges: bool,
     /// For `take_comparisons`.
     pub comparisons: bool,
@@ -43,8 +44,21 @@ pub struct Jump {
     pub computed: bool,
 }
 
+/// A conditional move or a set-on-condition that depended on variables. It puts no condition on the path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub at: u64,
+    /// One bit, and its value under the model.
+    pub condition: ExprId,
+    pub holds: bool,
+    /// How much of the path, and of the jump log, came before.
+    pub path: usize,
+    pub jumps: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Log {
+    pub(crate) choices: Vec<Choice>,
     pub(crate) jump_log: Vec<Jump>,
     pub(crate) computed_jumps: bool,
     pub(crate) watches_bounds: bool,
@@ -71,7 +85,15 @@ pub(crate) struct Log {
 impl Log {
     /// Blocks may overlap, so one edge may ask more than once.
     pub(crate) fn edge_counter(&mut self, from: Option<Site>, to: Site) -> u32 {
-        let edge = Edge::branch(to.module, from.map_or(Edge::ANYWHERE, |site| site.offset), to.offset);
+        self.counter(Edge::branch(to.module, from.map_or(Edge::ANYWHERE, |site| site.offset), to.offset))
+    }
+
+    /// The first of two in a row.
+    pub(crate) fn choice_counters(&mut self, site: Site) -> u32 {
+        [false, true].map(|holds| self.counter(Edge::choice(site, holds)))[0]
+    }
+
+    fn counter(&mut self, edge: Edge) -> u32 {
         *self.counters.entry(edge).or_insert_with(|| {
             self.edges.push(Some(edge));
             self.counts.push(0);
@@ -117,7 +139,7 @@ impl Machine<'_> {
     }
 
     /// Gives each edge taken since the last call, with its count, in order of first use: both ways of conditional
-    /// jumps, and a block for each place that control was passed to. A block that is only fallen into is left out.
+    /// jumps and choices, and a block for each place that control was passed to. A block that is only fallen into is left out.
     pub fn take_edges(&mut self, mut each: impl FnMut(Edge, u32)) {
         let log = &mut self.log;
         for counter in log.counted.drain(..) {
@@ -125,6 +147,22 @@ impl Machine<'_> {
             if let Some(edge) = log.edges[counter as usize] {
                 each(edge, count);
             }
+        }
+    }
+
+    /// Those since the last call or `restore`, in order.
+    pub fn take_choices(&mut self) -> Vec<Choice> {
+        std::mem::take(&mut self.log.choices)
+    }
+
+    /// Operation `index` is a choice's test.
+    #[inline]
+    pub(crate) fn record_choice(&mut self, index: u32, holds: bool, condition: Option<ExprId>) {
+        if self.watch.edges {
+            let Origin { address: at, counter, .. } = self.code.origins[index as usize];
+            self.log.count(counter + u32::from(holds));
+            let (path, jumps) = (self.path.len(), self.log.jump_log.len());
+            self.log.choices.extend(condition.map(|condition| Choice { at, condition, holds, path, jumps }));
         }
     }
 

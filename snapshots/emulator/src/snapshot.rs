@@ -59,6 +59,7 @@ impl Machine<'_> {
         self.redzones.clone_from(&saved.redzones);
         self.path.truncate(saved.path);
         self.log.jump_log.truncate(saved.jump_log);
+        self.log.choices.clear();
         self.given_up = saved.given_up;
     }
 

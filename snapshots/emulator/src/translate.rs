@@ -112,7 +112,8 @@ impl Machine<'_> {
         for op in &mut self.code.ops[self.code.origins.len()..] {
             let mut counter = NONE;
             match (op.kind, site(covered, address)) {
-                (Kind::SetFlags(Flags::Sub), None) => op.detail = 0,
+                (Kind::SetFlags(Flags::Sub) | Kind::Test(_), None) => op.detail = 0,
+                (_, Some(site)) if op.is_choice() => counter = self.log.choice_counters(site),
                 (Kind::SetFlags(Flags::Sub), Some(_)) if op.is_recorded() => counter = self.log.comparison_counter(),
                 (Kind::Branch(_) | Kind::BranchIfZero, from @ Some(_)) if op.detail == lift::IS_JUMP => {
                     for link in &mut self.code.links[op.imm as usize..][..2] {

@@ -56,7 +56,10 @@ impl Frontier {
             .in_order
             .iter()
             .filter_map(|passed| if let Goal::Edge(edge) = passed.goal { Some(edge) } else { None });
-        let jumps = earlier.iter().filter(|edge| !edge.is_block()).filter_map(|edge| context.address(edge.source()));
+        let jumps = earlier
+            .iter()
+            .filter(|edge| !edge.is_block() && !edge.is_choice())
+            .filter_map(|edge| context.address(edge.source()));
         let ways = jumps.flat_map(|at| [true, false].map(|taken| other_way(context, at, taken))).flatten();
         logged.chain(ways.filter(|&edge| is_wanted(Goal::Edge(edge)))).collect()
     }
@@ -75,13 +78,19 @@ pub(crate) fn edge(context: &Context, from: Option<u64>, to: u64) -> Option<Edge
     Some(Edge::branch(site.module, from, site.offset))
 }
 
-/// The way that a conditional jump did not go.
+pub(crate) fn choice_edge(context: &Context, at: u64, holds: bool) -> Option<Edge> {
+    edge(context, None, at).map(|block| Edge::choice(block.target(), holds))
+}
+
+/// The way that a conditional jump or a choice did not go.
 pub(crate) fn other_way(context: &Context, at: u64, taken: bool) -> Option<Edge> {
     let code = context.read(at, 8);
-    let prefixes = code.iter().take_while(|byte| matches!(byte, 0x2e | 0x3e | 0xf2)).count();
+    let prefixes =
+        code.iter().take_while(|byte| matches!(byte, 0x2e | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2)).count();
     let (length, distance) = match code[prefixes..] {
         [0x70..=0x7f, distance, ..] => (2, i64::from(distance as i8)),
         [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, i64::from(i32::from_le_bytes([a, b, c, d]))),
+        [0x0f, 0x40..=0x4f | 0x90..=0x9f, ..] => return choice_edge(context, at, !taken),
         _ => return None,
     };
     let next = at + prefixes as u64 + length;

@@ -39,6 +39,10 @@ pub(super) extern "sysv64" fn record_comparison(machine: &mut Machine, index: u3
     machine.record_comparison(index);
 }
 
+pub(super) extern "sysv64" fn record_choice(machine: &mut Machine, index: u32, holds: u64) {
+    machine.record_choice(index, holds == 1, None);
+}
+
 /// Where to jump to, and the operation there. `block` is `None` if the interpreter must leave the block at `index`.
 #[inline(always)]
 fn onward(machine: &mut Machine, index: u32, block: Option<u32>) -> Pair {

@@ -45,6 +45,11 @@ impl Assembler {
                     self.set_al_if(condition);
                     self.truncate(8);
                     self.put(op.dst);
+                    if op.is_choice() {
+                        self.constant(RSI, index.into());
+                        self.get(RDX, op.dst, 0);
+                        self.call(calls::record_choice as _);
+                    }
                 }
                 Kind::Require => self.hand_back_unless_zero(index, Cmp_rm64_imm32, op.a, 1),
                 Kind::NativeIfRounding => {

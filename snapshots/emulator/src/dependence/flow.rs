@@ -60,7 +60,13 @@ impl Tracker {
             Kind::SetFlags(_) => {
                 return Slot::FLAGS.into_iter().zip([a, b, c]).for_each(|(slot, label)| self.set(slot, label));
             }
-            Kind::Test(condition) => self.test(origin, condition, cpu),
+            Kind::Test(condition) => {
+                let decisive = self.test(origin, condition, cpu);
+                if op.is_choice() && !decisive.is_none() {
+                    self.uses.decision(origin.address, Some(result == 1), decisive);
+                }
+                decisive
+            }
             Kind::Branch(condition) => {
                 let decisive = self.test(origin, condition, cpu);
                 if origin.covered && !decisive.is_none() {

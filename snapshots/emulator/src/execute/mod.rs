@@ -158,7 +158,13 @@ impl Machine<'_> {
                 return Some(index + 1);
             }
             Kind::Test(_) | Kind::Branch(_) if TAINTED && cpu.flags_are_symbolic() => return None,
-            Kind::Test(condition) => cpu.holds(condition).into(),
+            Kind::Test(condition) => {
+                let holds = cpu.holds(condition);
+                if op.is_choice() {
+                    self.record_choice(index, holds, None);
+                }
+                holds.into()
+            }
             Kind::Require => return (a == 1).then_some(index + 1),
             Kind::Enter => {
                 let heat = &mut self.code.heat[op.block()];

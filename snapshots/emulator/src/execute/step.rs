@@ -47,6 +47,9 @@ impl Machine<'_> {
                 let expr = self.condition(condition);
                 let word = expr.map_or(Word::concrete(holds), |expr| self.symbols.word(expr, holds));
                 self.cpu.set(op.dst, word);
+                if op.is_choice() {
+                    self.record_choice(index, holds == 1, expr.filter(|_| word.is_symbolic()));
+                }
             }
             Kind::Require => {
                 if a.is_symbolic() {

@@ -79,11 +79,12 @@ impl Lifter<'_> {
         if instruction.condition_code() == ConditionCode::None || instruction.flow_control() != FlowControl::Next {
             return None;
         }
+        let test = Op { detail: 1, ..Op::new(Kind::Test(self.condition()), 8) };
         let op = match instruction.op_count() {
-            1 => Op::new(Kind::Test(self.condition()), 8),
+            1 => test,
             2 => {
                 let (b, a) = (self.read_slot(0), self.read_slot(1));
-                Op { a, b, c: self.test(self.condition()), ..Op::new(Kind::Select, self.width(0)) }
+                Op { a, b, c: self.value(test), ..Op::new(Kind::Select, self.width(0)) }
             }
             _ => return None,
         };

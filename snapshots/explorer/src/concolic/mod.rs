@@ -161,7 +161,12 @@ impl Search<'_, '_> {
         self.queue.insert((next.rank + (chance % 3) as u32, chance), next);
     }
 
-    fn adopt(&mut self, trace: Trace, run: &Run) {
+    fn adopt(&mut self, mut trace: Trace, run: &Run) {
+        // What a choice decides is part of the later conditions, so it is no step towards anything else.
+        trace.forks.retain(|fork| match fork.goal {
+            Some(goal @ Goal::Edge(edge)) if edge.is_choice() => self.findings.is_sought(goal),
+            _ => true,
+        });
         self.traces.push(trace);
         self.plan(self.traces.len() - 1, run);
     }

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use spandrel_context::{Context, FaultKind, Goal, Part};
 use spandrel_emulator::summaries::{Note, Spelling};
-use spandrel_emulator::{Check, Hazard, Machine, Stop};
+use spandrel_emulator::{Check, Choice, Hazard, Machine, Stop};
 use spandrel_expr::{ExprId, Model, Op, VarId};
 
 use super::stored::{self, Stored};
 use crate::FastMap;
-use crate::frontier::edge;
+use crate::frontier::{choice_edge, edge};
 use crate::unit::{Edits, Event, Mode, Number, Run, Unit};
 
 /// The most forks kept of one run.
@@ -73,6 +73,7 @@ pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) 
     let mut recorder = Recorder::default();
     let mut run = unit.run(&edits, Mode::Symbolic, limit, &mut |machine, event| match event {
         Event::Stop(stop) => recorder.stop(machine, stop),
+        Event::Choice(choice) => recorder.choice(machine, choice),
         Event::Note { note, path, at } => recorder.note(machine, note, path, at),
     });
     unit.tally.add("explorer: branches beyond the most that one run keeps", recorder.dropped);
@@ -150,6 +151,14 @@ impl Recorder {
                 self.check(machine, check);
             }
             _ => {}
+        }
+    }
+
+    fn choice(&mut self, machine: &mut Machine, Choice { at, condition, holds, path, jumps }: Choice) {
+        if self.visit(at) && self.forks.len() < MAX_FORKS {
+            let way = Way::If(if holds { machine.exprs_mut().not(condition) } else { condition });
+            let goal = choice_edge(machine.context(), at, !holds).map(Goal::Edge);
+            self.forks.push(Fork { at, way, goal, path, jumps });
         }
     }
 

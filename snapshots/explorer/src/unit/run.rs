@@ -2,7 +2,7 @@
 
 use spandrel_context::{Edge, FaultKind, Goal, Part};
 use spandrel_emulator::summaries::{Effect, Note};
-use spandrel_emulator::{Comparison, Machine, Stop, Watch};
+use spandrel_emulator::{Choice, Comparison, Machine, Stop, Watch};
 use spandrel_expr::VarId;
 
 use super::install::Content;
@@ -47,6 +47,7 @@ impl Mode {
 
 pub(crate) enum Event<'e> {
     Stop(&'e Stop),
+    Choice(Choice),
     /// A summary's note, the length of the path before it, and where the call was made.
     Note {
         note: Note,
@@ -166,6 +167,9 @@ impl Unit<'_> {
             let stop = machine.run(if sequence.is_some() { 1 } else { HEARTBEAT_WORK.min(end - machine.work()) });
             if sequence.is_some_and(|sequence| sequence.follow(machine)) {
                 end = if scope.is_in_later_call() { last } else { last.min(machine.work() + run_on) };
+            }
+            for choice in machine.take_choices().into_iter().filter(|_| !has_returned || scope.is_in_later_call()) {
+                observe(machine, Event::Choice(choice));
             }
             match stop {
                 stop @ (Stop::Branch(_) | Stop::Jump { .. } | Stop::Check(_)) => {

@@ -1,9 +1,9 @@
 //! Recursive descent: only bytes that control can reach are taken for code.
 
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic};
 
 use super::{
-    Branch, Function,
+    Branch, CodeMap, Function,
     functions::Functions,
     sweep::Sweep,
     text::{OffsetSet, Text},
@@ -16,11 +16,19 @@ pub(super) struct Descent<'a> {
     insides: OffsetSet,
     blocks: Vec<u32>,
     branches: Vec<Branch>,
+    choices: Vec<u32>,
 }
 
 impl<'a> Descent<'a> {
     pub(super) fn new(text: &'a Text) -> Self {
-        Self { text, starts: text.empty_set(), insides: text.empty_set(), blocks: Vec::new(), branches: Vec::new() }
+        Self {
+            text,
+            starts: text.empty_set(),
+            insides: text.empty_set(),
+            blocks: Vec::new(),
+            branches: Vec::new(),
+            choices: Vec::new(),
+        }
     }
 
     /// Finds the blocks that `roots` lead to, and returns the targets of the calls in them.
@@ -51,6 +59,10 @@ impl<'a> Descent<'a> {
             let target = || in_text(instruction.near_branch_target()).filter(|&target| target != 0);
             match instruction.flow_control() {
                 FlowControl::Next if instruction.mnemonic() == Mnemonic::Hlt => return,
+                FlowControl::Next if instruction.condition_code() != ConditionCode::None => {
+                    // The others with a condition are `cmpccxadd`.
+                    self.choices.extend((instruction.op_count() <= 2).then_some(at));
+                }
                 FlowControl::Next | FlowControl::IndirectCall | FlowControl::Interrupt => {}
                 FlowControl::Call => {
                     pending.extend(target());
@@ -84,7 +96,7 @@ impl<'a> Descent<'a> {
     }
 
     /// Drops what lies inside another instruction. glibc, for one, jumps over `lock` prefixes.
-    pub(super) fn finish(mut self) -> (Vec<u32>, Vec<Branch>) {
+    pub(super) fn finish(mut self) -> CodeMap {
         let is_sound = |offset: u32| self.starts.contains(offset) && !self.insides.contains(offset);
         self.blocks.retain(|&block| is_sound(block));
         self.blocks.sort_unstable();
@@ -94,6 +106,8 @@ impl<'a> Descent<'a> {
                 && !(branch.at + 1..branch.fallthrough).any(|inside| self.starts.contains(inside))
         });
         self.branches.sort_unstable_by_key(|branch| branch.at);
-        (self.blocks, self.branches)
+        self.choices.retain(|&choice| is_sound(choice));
+        self.choices.sort_unstable();
+        CodeMap { functions: Vec::new(), blocks: self.blocks, branches: self.branches, choices: self.choices }
     }
 }

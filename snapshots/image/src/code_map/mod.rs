@@ -1,4 +1,4 @@
-//! Functions, blocks and conditional jumps.
+//! Functions, blocks, conditional jumps and choices.
 //!
 //! A breakpoint is written on each block, so a missed block costs a little coverage while a false one breaks the
 //! program. Whatever is in doubt is left out.
@@ -42,6 +42,8 @@ pub struct CodeMap {
     /// First instructions. A call does not end a block.
     pub blocks: Vec<u32>,
     pub branches: Vec<Branch>,
+    /// The `cmovcc` and `setcc` instructions.
+    pub choices: Vec<u32>,
 }
 
 impl CodeMap {
@@ -71,9 +73,9 @@ impl Image {
         for known in functions.iter().filter(|known| known.has_landing_pads) {
             descent.follow_unreached(known.function, &sweep, &functions);
         }
-        let (blocks, branches) = descent.finish();
+        let found = descent.finish();
         let functions = functions.iter().map(|known| known.function);
-        let functions = functions.filter(|function| blocks.binary_search(&function.start).is_ok()).collect();
-        CodeMap { functions, blocks, branches }
+        let functions = functions.filter(|function| found.blocks.binary_search(&function.start).is_ok()).collect();
+        CodeMap { functions, ..found }
     }
 }
