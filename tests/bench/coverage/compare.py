@@ -18,10 +18,8 @@ import results
 import tables
 from contenders import TOOLS, Trial
 from results import Result, Sample
-from system_tests import SUBJECTS, SystemTest, seeds_of
+from system_tests import SUBJECTS, seeds_of
 
-# The seconds at which a trial is judged, besides its end.
-MOMENTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50, 60, 90, 120, 150, 180, 240, 300)
 RIVALS = ("spandrel", "afl")
 
 
@@ -37,17 +35,11 @@ class Bench:
     def measure(self, trial: Trial) -> str:
         build = self.build_of(trial.tool)
         harvest = contenders.run(trial, self.builds, self.spandrel, self.folder / "campaigns")
-        moments = [*(moment for moment in MOMENTS if moment < trial.seconds), trial.seconds]
-        groups: dict[int, list[SystemTest]] = {moment: [] for moment in moments}
-        groups[0] = seeds_of(trial.subject)
-        for found, test in harvest.tests:
-            groups[next((moment for moment in moments[1:] if found <= moment), trial.seconds)].append(test)
-        stages = list(judge.accumulate(self.builds / "gcov" / trial.subject, list(groups.values())))
-        curve = [(moment, sum(branches.values())) for moment, branches in zip(moments, stages, strict=True)]
-        result = Result(
-            trial, build, len(stages[-1]), curve, harvest.runs, harvest.lifts_tried, harvest.lifts_effective
-        )
-        gaps.save(self.folder, trial, stages[-1])
+        program = self.builds / "gcov" / trial.subject
+        stages = dict(judge.over_time(program, seeds_of(trial.subject), harvest.tests, trial.seconds))
+        curve, final = [(moment, sum(branches.values())) for moment, branches in stages.items()], stages[trial.seconds]
+        result = Result(trial, build, len(final), curve, harvest.runs, harvest.lifts_tried, harvest.lifts_effective)
+        gaps.save(self.folder, trial, final)
         result.save(self.folder)
         return f"{result.taken_by(trial.seconds)} branches"
 
@@ -76,7 +68,7 @@ def report(bench: Bench, trials: list[Trial], with_gaps: bool) -> None:
     picture.write_text(chart.draw(sample))
     print(tables.coverage(sample), tables.comparison(sample), f"Coverage over time: {picture}\n", sep="\n\n")
     if with_gaps:
-        print(*gaps.describe(bench.folder, sample), sep="\n")
+        print(*gaps.describe(bench.folder, [one.trial for one in found], TOOLS), sep="\n")
     builds = {tool: bench.build_of(tool) for tool in tools}
     if stale := sum(one.build != builds[one.trial.tool] for one in found):
         print(f"{stale} results are of another build of Spandrel: delete their files to measure again.\n")
@@ -86,7 +78,6 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     long = "seconds of Spandrel's and AFL++'s trials with the first seed; 0 for no longer ones (default: 300)"
     parser.add_argument("--long", type=int, default=300, help=long)
-    parser.add_argument("--gaps", action="store_true", help="list the lines with branches that only other tools take")
     return driver.parse_options(parser, SUBJECTS, TOOLS)
 
 

@@ -25,6 +25,7 @@ def parse_options(
     parser.add_argument("--seconds", type=int, default=60, help="of each trial (default: 60)")
     parser.add_argument("--jobs", type=int, default=2, help="trials side by side, each on its own core (default: 2)")
     parser.add_argument("--report", action="store_true", help="run nothing, and report the results so far")
+    parser.add_argument("--gaps", action="store_true", help="list the lines with branches that only other tools take")
     options = parser.parse_args()
     if options.seconds < 1 or options.jobs < 1:
         parser.error("--seconds and --jobs must be at least 1")

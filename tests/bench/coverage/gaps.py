@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from contenders import TOOLS, Trial
+from contenders import Trial
 from judge import Branch
-from results import Sample
 
 
 def file_of(folder: Path, trial: Trial) -> Path:
@@ -26,16 +25,17 @@ def taken(folder: Path, trials: Iterable[Trial]) -> set[Branch]:
     return {tuple(branch) for file in files if file.exists() for branch in json.loads(file.read_text())}
 
 
-def describe(folder: Path, sample: Sample) -> Iterator[str]:
+def describe(folder: Path, trials: list[Trial], names: dict[str, str]) -> Iterator[str]:
     """Over all seeds, and each trial to its end."""
-    for subject in sample.subjects:
-        by_tool = {tool: taken(folder, (one.trial for one in sample.of(subject, tool))) for tool in sample.tools}
+    for subject in dict.fromkeys(trial.subject for trial in trials):
+        own = [trial for trial in trials if trial.subject == subject]
+        by_tool = {trial.tool: taken(folder, (one for one in own if one.tool == trial.tool)) for trial in own}
         ours = by_tool.pop("spandrel", set())
         for tool, theirs in by_tool.items():
             if not ours or not theirs:
-                yield f"{subject}: {TOOLS[tool] if ours else 'Spandrel'} has no trial whose branches were kept"
+                yield f"{subject}: {names[tool] if ours else 'Spandrel'} has no trial whose branches were kept"
                 continue
-            yield f"{subject}: {TOOLS[tool]} alone takes {len(theirs - ours)} branches, Spandrel alone {len(ours - theirs)}"
+            yield f"{subject}: {names[tool]} alone takes {len(theirs - ours)} branches, Spandrel alone {len(ours - theirs)}"
             lines = defaultdict(list)
             for source, line, function, _ in sorted(theirs - ours):
                 lines[f"{Path(source).name} {function}"].append(str(line))

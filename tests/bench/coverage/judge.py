@@ -7,13 +7,16 @@ import os
 import pickle
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import sandbox
 from system_tests import SystemTest
 
 Branch = tuple[str, int, str, int]  # source file, line, function, index
+
+# The seconds at which a trial is judged, besides its end.
+MOMENTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50, 60, 90, 120, 150, 180, 240, 300, 450, 600, 1200, 1800, 2700)
 
 
 def read_branches(out: Path) -> dict[Branch, bool]:
@@ -48,3 +51,15 @@ def accumulate(program: Path, groups: Sequence[Sequence[SystemTest]]) -> Iterato
                 sandbox.run(root, command, {"GCOV_PREFIX": "/out"}, pickle.dumps(tests))
                 branches = read_branches(root / "out")
             yield branches
+
+
+def over_time(
+    program: Path, seeds: list[SystemTest], found: Iterable[tuple[float, SystemTest]], seconds: int
+) -> Iterator[tuple[int, dict[Branch, bool]]]:
+    """The branches of the tests that were found by each moment. The last has them all."""
+    moments = [*(moment for moment in MOMENTS if moment < seconds), seconds]
+    groups: dict[int, list[SystemTest]] = {moment: [] for moment in moments}
+    groups[0] = seeds
+    for time, test in found:
+        groups[next((moment for moment in moments[1:] if time <= moment), seconds)].append(test)
+    return zip(moments, accumulate(program, list(groups.values())), strict=True)

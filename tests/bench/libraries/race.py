@@ -13,24 +13,33 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "coverage"))
 
 import driver
+import gaps
 import judge
 import racers
 import standings
 from contenders import Trial
-from racers import PEERS, TOOLS
+from judge import Branch
+from racers import PEERS, TOOLS, Haul
 from results import hash_of
 from scores import Score
 from system_tests import SystemTest
 
-LIBRARIES = ("yaml", "png", "lcms", "mujs")
+LIBRARIES = ("yaml", "png", "lcms", "mujs", "stb", "expat")
 SCAFFOLDING = ("main.c", "harness.c")
 
 
-def branches_of(built: Path, inputs: list[bytes]) -> list[bool]:
-    """Whether the inputs take each branch of the library's own code."""
-    tests = [SystemTest((b"input",), b"", (("input", content),)) for content in inputs]
-    [branches] = judge.accumulate(built / "gcov", [tests])
-    return [is_taken for (source, *_), is_taken in branches.items() if Path(source).name not in SCAFFOLDING]
+def branches_over_time(built: Path, haul: Haul, seconds: int) -> dict[int, dict[Branch, bool]]:
+    """Whether the inputs found by each moment take each branch of the library's own code."""
+
+    def test(content: bytes) -> SystemTest:
+        return SystemTest((b"input",), b"", (("input", content),))
+
+    seeds = [test(seed) for seed in racers.contents((built / "seeds").iterdir())]
+    stages = judge.over_time(built / "gcov", seeds, ((time, test(content)) for time, content in haul.inputs), seconds)
+    return {
+        moment: {branch: is_taken for branch, is_taken in branches.items() if Path(branch[0]).name not in SCAFFOLDING}
+        for moment, branches in stages
+    }
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,10 @@ class Race:
     def measure(self, trial: Trial) -> str:
         built, build = self.builds / trial.subject, "" if trial.tool in PEERS else hash_of(self.spandrel)
         haul = racers.run(trial, built, self.spandrel, self.folder / "campaigns")
-        taken = branches_of(built, haul.inputs)
-        score = Score(trial, build, haul.runs, haul.seconds, len(haul.inputs), sum(taken), len(taken), haul.status)
+        stages = branches_over_time(built, haul, trial.seconds)
+        curve, final = [(moment, sum(branches.values())) for moment, branches in stages.items()], stages[trial.seconds]
+        score = Score(trial, build, haul.runs, haul.seconds, len(haul.inputs), curve, len(final), haul.status)
+        gaps.save(self.folder, trial, final)
         score.save(self.folder)
         return f"{score.runs_a_second:,.0f} runs a second over {score.seconds:.1f} s, {score.taken} branches"
 
@@ -77,6 +88,8 @@ def main() -> None:
     ]
     succeeded = options.report or race.measure_missing(trials, options.jobs)
     race.report(trials)
+    if options.gaps:
+        print(*gaps.describe(race.folder, trials, TOOLS), sep="\n")
     sys.exit(0 if succeeded else 1)
 
 

@@ -28,7 +28,8 @@ done
 
 @dataclass(frozen=True)
 class Haul:
-    inputs: list[bytes]
+    # Each with the seconds after which it was found.
+    inputs: list[tuple[float, bytes]]
     runs: int
     # What the runs are divided by.
     seconds: float
@@ -37,6 +38,10 @@ class Haul:
 
 def contents(paths: Iterable[Path]) -> list[bytes]:
     return [path.read_bytes() for path in sorted(paths)]
+
+
+def written_since(began: float, paths: Iterable[Path]) -> list[tuple[float, bytes]]:
+    return [(path.stat().st_mtime - began, path.read_bytes()) for path in sorted(paths)]
 
 
 def run(trial: Trial, built: Path, spandrel: Path, campaigns: Path) -> Haul:
@@ -48,12 +53,12 @@ def run(trial: Trial, built: Path, spandrel: Path, campaigns: Path) -> Haul:
 def run_spandrel(trial: Trial, built: Path, spandrel: Path, out: Path) -> Haul:
     options = f"-j 1 -s {trial.seed} -V {trial.seconds} {'--unit none' if trial.tool == 'no-unit' else ''}".split()
     shutil.rmtree(out, ignore_errors=True)
-    began = time.monotonic()
+    began = time.time()
     status = status_after(spandrel, [*options, "-i", built / "seeds", "-o", out, "--", built / "plain", "@@"])
     # The whole process is timed: start-up, and the triage that can go on past -V, whose runs are counted too.
     # The peers get only the trial's seconds, so any error is in their favour.
-    seconds = time.monotonic() - began
-    return Haul(contents(out.glob("tests/*/files/*")), status["runs"], seconds, status)
+    seconds = time.time() - began
+    return Haul(written_since(began, out.glob("tests/*/files/*")), status["runs"], seconds, status)
 
 
 @contextmanager
@@ -71,13 +76,15 @@ def staged(built: Path, *programs: str) -> Iterator[Path]:
 def run_afl(trial: Trial, built: Path) -> Haul:
     with staged(built, "afl-fuzz", "afl", "cmplog") as root:
         options = f"-i /in/seeds -o /out -V {trial.seconds} -s {trial.seed} -t {AFL_TIMEOUT_MS} -c /in/cmplog -l 2AT"
+        began = time.time()
         sandbox.run(root, ["/in/afl-fuzz", *options.split(), "--", "/in/afl"], AFL_VARIABLES)
         runs = number_after(r"execs_done\s*: ", (root / "out/default/fuzzer_stats").read_text())
-        return Haul(contents(root.glob("out/default/queue/id:*")), runs, trial.seconds)
+        return Haul(written_since(began, root.glob("out/default/queue/id:*")), runs, trial.seconds)
 
 
 def run_libfuzzer(trial: Trial, built: Path) -> Haul:
     with staged(built, "libfuzzer") as root:
+        began = time.time()
         sandbox.run(root, ["bash", "-c", LIBFUZZER_LOOP, "loop", str(trial.seed), str(trial.seconds)], {})
         logs = contents(root.glob("out/*.log"))
         # A process that dies without its final figures counts up to its last line of progress.
@@ -85,4 +92,4 @@ def run_libfuzzer(trial: Trial, built: Path) -> Haul:
         runs = sum(max(map(int, numbers), default=0) for numbers in counts)
         if not runs:
             raise RuntimeError(f"libFuzzer made no run: {b''.join(logs)[-2000:].decode(errors='replace')}")
-        return Haul(contents(root.glob("out/corpus/*")), runs, trial.seconds)
+        return Haul(written_since(began, root.glob("out/corpus/*")), runs, trial.seconds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,18 @@ class Score:
     runs: int
     seconds: float
     tests: int
-    taken: int
+    # Seconds, and the branches that the tests found by then take.
+    curve: list[tuple[int, int]]
     branches: int
     # Spandrel's --json document.
     status: dict[str, Any] | None
+
+    @property
+    def taken(self) -> int:
+        return self.curve[-1][1]
+
+    def time_to(self, branches: float) -> float:
+        return next((moment for moment, taken in self.curve if taken >= branches), math.inf)
 
     @property
     def runs_a_second(self) -> float:
