@@ -45,8 +45,9 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// One of the reasons in `shortfalls`.
+    /// Two of the reasons in `shortfalls`.
     pub const CROWDED_JUMPS: &str = "jumps with no room for a trap on each way";
+    pub const CROWDED_CHOICES: &str = "conditional moves and sets with no room for a trap";
 
     pub fn start(setup: &Setup) -> Result<Self, StartError> {
         exec::check_program(&setup.program)?;
@@ -86,6 +87,7 @@ impl Tracer {
         shortfalls.add(RANDOM_ADDRESSES, (!procfs::has_fixed_addresses(tracee.root())).into());
         shortfalls.add("symbols are bound lazily, so units run through the loader", (!target.binds_now()).into());
         shortfalls.add(Self::CROWDED_JUMPS, target.binaries.coverage.crowded_branches() as u64);
+        shortfalls.add(Self::CROWDED_CHOICES, target.binaries.coverage.crowded_choices() as u64);
         if let Some(obstacle) = heap_checker::obstacle(&target.binaries.modules) {
             shortfalls.add(&format!("the program's heap is not checked: {obstacle}"), 1);
         }
@@ -123,6 +125,16 @@ impl Tracer {
     /// No later run reports these as new, or stops for them.
     pub fn learn(&mut self, edges: &[Edge]) {
         edges.iter().for_each(|&edge| self.target.binaries.coverage.learn(edge));
+    }
+
+    /// Whether a run that takes the edge can tell so.
+    pub fn can_see(&self, edge: Edge) -> bool {
+        self.target.binaries.coverage.can_see(edge)
+    }
+
+    /// From now on every run counts each way as a survey does, and not only the turns of loops.
+    pub fn count_every_edge(&mut self) -> Result<(), StartError> {
+        if self.target.binaries.coverage.count_every_way() { self.executor.restart(&mut self.target) } else { Ok(()) }
     }
 
     /// `timeout` counts the run's processor time and the time in which it is blocked.

@@ -123,6 +123,8 @@ pub(crate) fn goal_name(build: &Mapped, goal: Goal) -> String {
         Goal::Edge(edge) => {
             let way = match edge.from {
                 Edge::ANYWHERE => format!("the block at {place}"),
+                _ if edge == Edge::choice(edge.source(), true) => format!("the condition at {place} being true"),
+                _ if edge.is_choice() => format!("the condition at {place} being false"),
                 _ => format!("the branch from {place} to {:#x}", edge.to),
             };
             if edge.bucket == 0 { way } else { format!("{way}, {} times", 1u64 << edge.bucket.min(Edge::LAST_BUCKET)) }

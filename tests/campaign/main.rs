@@ -6,6 +6,7 @@ mod anatomy;
 mod audit;
 mod bad_input;
 mod bridge;
+mod choices;
 mod confinement;
 mod damage;
 mod doctor;

@@ -1,6 +1,6 @@
 //! The ways in which an emulated run is held against a real one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use spandrel_context::{Context, Edge, Gpr, PAGE_SIZE, Part};
 use spandrel_core::{outcome::Ending, system_test::SystemTest};
@@ -17,7 +17,7 @@ pub(crate) fn survey(subject: &mut Subject) -> Survey {
     survey
 }
 
-/// Runs to the end, which must be the real run's, with the same output and the same branches.
+/// Runs to the end, which must be the real run's, with the same output, and the same ways of jumps and choices as often.
 #[track_caller]
 fn assert_same_run(subject: &Subject, machine: &mut Machine, real: &Survey) {
     machine.watch(Watch { edges: true, ..Watch::default() });
@@ -26,12 +26,14 @@ fn assert_same_run(subject: &Subject, machine: &mut Machine, real: &Survey) {
     assert_eq!(machine.output().escape_ascii().to_string(), real.stdout.escape_ascii().to_string());
 
     // The tracer leaves out code that it is not sure of, such as PLT stubs.
-    let is_branch = |edge: &Edge| {
-        let code = subject.tracer.modules()[edge.module.0 as usize].code.as_ref().unwrap();
-        edge.bucket == 0 && code.branches.binary_search_by_key(&edge.from, |branch| branch.at).is_ok()
-    };
-    let mut ours = BTreeSet::new();
-    machine.take_edges(|edge, _| ours.extend(Some(edge).filter(is_branch)));
+    let is_branch = |edge: &Edge| edge.bucket == 0 && !edge.is_block() && subject.tracer.can_see(*edge);
+    let mut counts = BTreeMap::new();
+    machine.take_edges(|edge, count| counts.extend(is_branch(&edge).then_some((edge, count))));
+    let counted = real.edges.chunk_by(|one, next| next.bucket > one.bucket).filter(|buckets| buckets.len() > 1);
+    for buckets in counted {
+        assert_eq!(counts.get(&buckets[0]).map(|&count| buckets[0].taken(count)).as_ref(), buckets.last());
+    }
+    let mut ours: BTreeSet<Edge> = counts.into_keys().collect();
     let blocks: BTreeSet<Edge> = real.edges.iter().copied().filter(|edge| edge.is_block()).collect();
     let real: BTreeSet<Edge> = real.edges.iter().copied().filter(is_branch).collect();
     assert!(!real.is_empty());

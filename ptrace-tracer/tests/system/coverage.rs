@@ -1,7 +1,7 @@
 //! Edges, their buckets, and the calls and goals that can be asked for.
 
 use spandrel_context::{Edge, Gpr};
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::{outcome::Ending, system_test::SystemTest};
 use spandrel_ptrace_tracer::{NotCarved, Start, Tracer, Watch};
 
 use crate::support::{LIMIT, Program, function};
@@ -60,4 +60,40 @@ fn the_chosen_call_is_carved_without_our_traps() {
     assert_eq!(beyond.err(), Some(NotCarved::NotReached));
     let original = tracer.modules()[0].image.bytes_at(function.offset.into(), 24).unwrap();
     assert_eq!(first.read(first.registers.rip, 24), original);
+}
+
+fn text(stdin: &str) -> SystemTest {
+    SystemTest { stdin: stdin.into(), ..SystemTest::default() }
+}
+
+#[test]
+fn each_way_of_a_conditional_move_or_set_is_an_edge() {
+    for flags in [&["-O0"][..], &["-O2"], &["-Os", "-no-pie"], &["-O2", "-static"]] {
+        let program = Program::build("choices", flags);
+        let mut tracer = program.start();
+        learn(&mut tracer, &text("a"));
+        for (stdin, name, code) in [("m", "moved", 2), ("t", "set", 5)] {
+            let survey = tracer.survey(&text(stdin), LIMIT).unwrap();
+            assert_eq!(tracer.run(&text(stdin), LIMIT).unwrap().ending, Ending::Exited { code });
+            let [edge] = learn(&mut tracer, &text(stdin))[..] else { panic!("{flags:?} {name}") };
+            assert_eq!(edge, Edge::choice(edge.source(), true));
+            assert!((0..48).contains(&(edge.from - function(&tracer, name).offset)), "{flags:?} {name}");
+            assert!(survey.edges.contains(&edge) && !survey.edges.contains(&Edge::choice(edge.source(), false)));
+        }
+    }
+}
+
+#[test]
+fn the_count_of_any_edge_is_new_once_all_are_counted() {
+    let program = Program::build("choices", &["-O2"]);
+    let mut tracer = program.start();
+    let survey = tracer.survey(&text("jmaaaaaaaaaa"), LIMIT).unwrap();
+    tracer.learn(&survey.edges);
+    let texts = ["jjjjmaaaaaaa", "jmmaaaaaaaaa"].map(text);
+    let buckets = |tracer: &mut Tracer| {
+        texts.each_ref().map(|test| learn(tracer, test).iter().map(|edge| edge.bucket).collect::<Vec<_>>())
+    };
+    assert_eq!(buckets(&mut tracer), [[], []]);
+    tracer.count_every_edge().unwrap();
+    assert_eq!(buckets(&mut tracer), [&[1, 2][..], &[1]]);
 }

@@ -33,7 +33,7 @@ pub(super) fn announce(campaign: &Campaign, build: &Mapped) {
     }
     for (reason, _) in build.shortfalls.iter().filter(|_| campaign.build().shortfalls != build.shortfalls) {
         // Most programs have some, and nothing can be done about them. `status` counts them.
-        if reason != Tracer::CROWDED_JUMPS {
+        if ![Tracer::CROWDED_JUMPS, Tracer::CROWDED_CHOICES].contains(&reason) {
             note(format!("note: {}", printable(reason)));
         }
     }

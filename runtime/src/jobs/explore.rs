@@ -154,11 +154,7 @@ impl Worker {
     /// The emulator also starts blocks after calls and in the PLT, where no system run can confirm them.
     fn is_measured(&self, goal: Goal) -> bool {
         let Goal::Edge(edge) = goal else { return true };
-        let code = self.tracer.modules().get(edge.module.0 as usize).and_then(|module| module.code.as_ref());
-        code.is_some_and(|code| match edge.from {
-            Edge::ANYWHERE => code.blocks.binary_search(&edge.to).is_ok(),
-            from => code.branches.binary_search_by_key(&from, |branch| branch.at).is_ok(),
-        })
+        self.tracer.can_see(edge)
     }
 
     /// The values that match a piece of the input, and that follow it when it changes.

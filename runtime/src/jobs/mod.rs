@@ -135,6 +135,9 @@ impl Worker {
         }
         self.tracer.learn(&edges[self.edges_learnt..]);
         self.edges_learnt = edges.len();
+        if self.scheduler.counts_every_edge() {
+            self.tracer.count_every_edge()?;
+        }
         self.own_goals.clear();
         self.own_symptoms.clear();
         let budget = Budget { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
