@@ -26,6 +26,7 @@ pub mod schedule;
 pub mod shrink;
 pub mod state;
 mod strikes;
+pub mod subject;
 pub mod system_test;
 pub mod text_file;
 pub mod trim;

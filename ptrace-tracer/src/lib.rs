@@ -7,6 +7,7 @@ mod coverage;
 mod credentials;
 mod debugger;
 mod diagnose;
+mod driver;
 mod error;
 mod executor;
 mod file_use;
@@ -37,6 +38,7 @@ mod world;
 
 pub use debugger::exec_confined;
 pub use diagnose::{Check, Verdict, diagnose};
+pub use driver::Harness;
 pub use error::{NotCarved, RunError, StartError};
 pub use file_use::{FileFinder, FileUse};
 pub use files::changes::Left;

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use spandrel_core::subject::Subject;
 use spandrel_core::system_test::{SystemTest, TestFile, Variable};
 use spandrel_image::{CodeMap, Image};
 
@@ -9,6 +10,7 @@ use spandrel_image::{CodeMap, Image};
 pub struct Setup {
     /// Already found in PATH. Its symbolic links stay unresolved, because a Python venv depends on that.
     pub program: PathBuf,
+    pub subject: Subject,
     /// What the program gets as `argv[0]`, if not its path.
     pub name: Option<PathBuf>,
     /// They come before each test's own, as `cut` does in `busybox cut`.

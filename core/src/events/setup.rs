@@ -8,6 +8,7 @@ use super::OracleBuild;
 use crate::alarm::{AlarmId, FailOn, Known, Reference};
 use crate::focus::Change;
 use crate::partition::Shard;
+use crate::subject::Subject;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
 
 /// What the campaign is. The first record of its journal.
@@ -23,6 +24,7 @@ pub struct Created {
 /// What every run is given besides its test.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Environment {
+    pub subject: Subject,
     pub variables: Vec<Variable>,
     /// The names of those whose value the user did not type.
     pub passed_on: Vec<Vec<u8>>,

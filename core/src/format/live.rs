@@ -11,6 +11,7 @@ pub(super) use crate::outcome::*;
 pub(super) use crate::partition::*;
 pub(super) use crate::rewrite::*;
 pub(super) use crate::shrink::*;
+pub(super) use crate::subject::Subject;
 pub(super) use crate::system_test::*;
 
 pub(super) mod paths {

@@ -99,6 +99,8 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "focus": environment.focus,
             "changed_since": environment.change.as_ref().map(|change| &change.revision),
             "port": environment.port,
+            "subject": environment.subject.name(),
+            "call": environment.subject.calls(),
         }),
         Event::Started(started) => started_fields(started),
         Event::Mapped(build) => json!({

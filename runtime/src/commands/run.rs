@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use spandrel_core::events::{Created, Environment, Event};
 use spandrel_core::partition::Shard;
+use spandrel_core::subject::Subject;
 use spandrel_core::system_test::Variable;
 
 use crate::campaign::{self, Plan, history};
@@ -19,12 +20,14 @@ use crate::options::{CampaignOptions, default_stretch};
 use crate::program::{self, bytes_of, path_of};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::note;
-use crate::test_folder::shell_command;
+use crate::test_folder::{printable_word, shell_command};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   spandrel run -o out -V 30 --stdin table.txt -- cut -d: -f2-3    vary the command as typed
   spandrel run -o out -i samples/ -- ./parser --strict @@         each sample becomes the file @@
+  spandrel run -o out -i corpus/ -- ./parser_fuzzer               a libFuzzer harness, as it is
+  spandrel run -o out --call 'parse(data, size)' -- libparser.so  a library, with no harness
   spandrel run -o out2 -i out/tests --until-alarm -- ./parser     start from an earlier campaign's tests";
 
 #[derive(Args, Debug)]
@@ -38,16 +41,25 @@ pub(crate) struct Arguments {
     /// The command's stdin; - reads ours
     #[arg(long, value_name = "FILE")]
     stdin: Option<PathBuf>,
-    /// The program under test, and its arguments
+    /// PROGRAM is a shared library, and these are the calls to make: 'doc = parse(data, size); release(doc)'. An
+    /// argument is data, size, string (the input with a NUL), file (its path), a number, null, "text", buffer(BYTES),
+    /// an earlier result, &ARGUMENT or *POINTER. A call that would get a NULL result is skipped
+    #[arg(long, value_name = "CALLS")]
+    call: Option<String>,
+    /// The program under test and its arguments, or a program or library that has LLVMFuzzerTestOneInput
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     #[command(flatten)]
     options: CampaignOptions,
 }
 
-pub(crate) fn run(Arguments { output, input, stdin, command, options }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { output, input, stdin, call, command, options }: Arguments, json: bool) -> Result<Exit> {
     let program = bytes_of(program::locate(&command[0])?);
-    let args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
+    let mut args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
+    let mut subject = program::subject_of(path_of(&program), &args, call.as_deref())?;
+    if program::takes_path(&subject) && args.is_empty() {
+        args.push(seeds::PLACEHOLDER.into());
+    }
     let folder = Folder::for_output(&output)?;
     let created = identify(&folder, Created { program, args: args.clone(), clock_seconds: unix_time().as_secs() })?;
     let shard = options.parallelism.shard()?.unwrap_or(Shard::ALONE);
@@ -67,8 +79,21 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     if options.connect.is_some() {
         seeds.make_requests();
     }
-    seeds.show_notes();
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
+    match earlier_campaign.map(|one| &one.environment().subject) {
+        Some(Subject::Calls(held)) if Some(held) != call.as_ref() => bail!(
+            "{} holds a campaign with --call {}\nchoose another output folder, or repeat that",
+            output.display(),
+            printable_word(held.as_bytes())
+        ),
+        Some(held) if call.is_none() => subject = held.clone(),
+        Some(Subject::Command | Subject::Harness) => bail!("{} holds a campaign without --call", output.display()),
+        _ => {}
+    }
+    if subject.is_function() {
+        seeds.make_inputs();
+    }
+    seeds.show_notes();
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
     let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()))?;
     if started.policy.vary.env {
@@ -82,7 +107,7 @@ pub(crate) fn run(Arguments { output, input, stdin, command, options }: Argument
     let variables = program::inherited_variables();
     let support = std::mem::take(&mut seeds.support);
     let mut environment =
-        options.environment(&created, Environment { variables, support, ..Environment::default() })?;
+        options.environment(&created, Environment { subject, variables, support, ..Environment::default() })?;
     seeds::provide_files(
         &mut seeds,
         &created,

@@ -7,6 +7,7 @@ mod screener;
 mod search;
 mod secrets;
 mod stamps;
+mod subject;
 mod time_limits;
 
 use std::ffi::{OsStr, OsString};
@@ -26,6 +27,7 @@ pub(crate) use screener::Screener;
 pub(crate) use search::contains;
 pub(crate) use secrets::Secrets;
 pub(crate) use stamps::Stamps;
+pub(crate) use subject::{is_library, subject_of, takes_path};
 pub(crate) use time_limits::{checked_limit, hang_limit, recording_limit};
 
 /// The only variables of ours that a run gets unasked.
@@ -50,7 +52,7 @@ pub(crate) fn bytes_of(text: impl Into<OsString>) -> Vec<u8> {
     text.into().into_vec()
 }
 
-/// The absolute path of the program that a shell would run, with its symbolic links as they are.
+/// The absolute path of the program that a shell would run, or of a shared library, with its symbolic links as they are.
 pub(crate) fn locate(name: &OsStr) -> Result<PathBuf> {
     let is_executable = |path: &Path| access(path, AccessFlags::X_OK).is_ok();
     let shown = Path::new(name).display();
@@ -59,17 +61,19 @@ pub(crate) fn locate(name: &OsStr) -> Result<PathBuf> {
     } else {
         let folders = std::env::var_os("PATH").unwrap_or_default();
         let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
-        candidates.find(|path| path.is_file() && is_executable(path)).ok_or_else(|| {
-            match Path::new(name).is_file() {
-                true => anyhow!("{shown}: not found in PATH; for the one in this folder, write ./{shown}"),
-                false => anyhow!("{shown}: not found in PATH; install it, or give its path"),
+        let found = candidates.find(|path| path.is_file() && is_executable(path));
+        found.or_else(|| subject::find_library(name)).ok_or_else(|| match Path::new(name).is_file() {
+            true => anyhow!("{shown}: not found in PATH; for the one in this folder, write ./{shown}"),
+            false if contains(name.as_bytes(), b".so") => {
+                anyhow!("{shown}: no such library; install it, or give its path")
             }
+            false => anyhow!("{shown}: not found in PATH; install it, or give its path"),
         })?
     };
     if !path.metadata().with_context(|| format!("cannot run {shown}"))?.is_file() {
         bail!("cannot run {shown}: it is not a file");
     }
-    if !is_executable(&path) {
+    if !is_executable(&path) && !is_library(&path) {
         bail!("cannot run {shown}: it is not executable; try chmod +x");
     }
     Ok(std::path::absolute(path)?)
@@ -79,6 +83,7 @@ pub(crate) fn locate(name: &OsStr) -> Result<PathBuf> {
 pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Option<&SystemTest>) -> Setup {
     Setup {
         program: path_of(&created.program).to_owned(),
+        subject: environment.subject.clone(),
         name: None,
         leading_args: Vec::new(),
         env: environment.variables.clone(),

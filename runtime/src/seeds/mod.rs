@@ -15,6 +15,7 @@ use std::{
 };
 
 use spandrel_core::events::{Arrival, Arrived};
+use spandrel_core::subject;
 use spandrel_core::system_test::{FileKind, MAX_TEST_BYTES, SystemTest, TestFile, Vary};
 
 use crate::terminal::{note, printable};
@@ -24,7 +25,7 @@ use named::Copies;
 pub(crate) use opened::provide_files;
 
 /// In an argument, it stands for the file that holds a plain seed, as in AFL++.
-const PLACEHOLDER: &[u8] = b"@@";
+pub(crate) const PLACEHOLDER: &[u8] = b"@@";
 const PLACEHOLDER_FILE: &[u8] = b"input";
 const TYPED_SEED: &str = "the command line";
 /// What varies in a test that is more than one plain file.
@@ -56,6 +57,13 @@ pub(crate) struct Seeds {
 impl Seeds {
     pub(crate) fn show_notes(&self) {
         self.notes.iter().for_each(|remark| note(format!("note: {}", printable(remark))));
+    }
+
+    /// For a function: only its one input varies.
+    pub(crate) fn make_inputs(&mut self) {
+        let is_in_file = |(_, test): &(String, SystemTest)| subject::input_argument(test).is_some();
+        let (files, stdin) = (self.tests.iter().any(is_in_file), !self.tests.iter().all(is_in_file));
+        self.vary = Vary { files, stdin, ..Vary::default() };
     }
 
     /// For a server: what would have gone to stdin is the request, unless the test has one. Only requests vary.

@@ -118,6 +118,43 @@ impl Image {
         self.interpreter.as_deref()
     }
 
+    /// Also if it can be run, as the C library can.
+    pub fn is_library(&self) -> bool {
+        let is_program = self.dynamic_values(elf::DT_FLAGS_1).any(|flags| flags & u64::from(elf::DF_1_PIE) != 0);
+        self.elf().elf_header().e_type(LE) == elf::ET_DYN
+            && !is_program
+            && (self.interpreter.is_none() || self.soname().is_some())
+    }
+
+    /// Whether it is a program that holds its own C library.
+    pub fn is_static(&self) -> bool {
+        self.interpreter.is_none() && !self.is_library()
+    }
+
+    /// The name under which programs that are linked to this library ask for it.
+    pub fn soname(&self) -> Option<&OsStr> {
+        self.dynamic_names(elf::DT_SONAME).next()
+    }
+
+    /// The libraries that it asks for.
+    pub fn needed(&self) -> impl Iterator<Item = &OsStr> {
+        self.dynamic_names(elf::DT_NEEDED)
+    }
+
+    fn dynamic_values(&self, tag: u32) -> impl Iterator<Item = u64> {
+        let entries = self.elf().elf_program_headers().iter().find_map(|one| one.dynamic(LE, self.data()).ok()?);
+        let tagged = entries.unwrap_or_default().iter().filter(move |entry| entry.d_tag.get(LE) == u64::from(tag));
+        tagged.map(|entry| entry.d_val.get(LE))
+    }
+
+    fn dynamic_names(&self, tag: u32) -> impl Iterator<Item = &OsStr> {
+        let strings = self.dynamic_values(elf::DT_STRTAB).next();
+        self.dynamic_values(tag).filter_map(move |offset| {
+            let name = self.bytes_from(strings?.checked_add(offset)?)?.split(|&byte| byte == 0).next()?;
+            Some(OsStr::from_bytes(name))
+        })
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.segments
     }

@@ -1,6 +1,6 @@
 //! From names to offsets and back.
 
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
+use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SymbolKind, elf};
 
 use crate::{
     Elf, Image,
@@ -26,6 +26,14 @@ impl Image {
     /// Every symbol that `symbol` finds, in no order.
     pub fn symbols(&self) -> impl Iterator<Item = (&str, Symbol)> {
         self.own_symbols().by_name.iter().map(|(name, symbol)| (name.as_str(), *symbol))
+    }
+
+    /// The functions that other files can call.
+    pub fn exports(&self) -> impl Iterator<Item = &str> {
+        let file = self.elf();
+        let defined = file.dynamic_symbols().filter(|one| one.section_index().is_some() && one.is_global());
+        let functions = defined.filter(|one| one.kind() != SymbolKind::Data && one.kind() != SymbolKind::Tls);
+        Vec::from_iter(functions.filter_map(|one| one.name().ok())).into_iter()
     }
 
     /// Sorted by slot.

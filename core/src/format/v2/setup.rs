@@ -8,10 +8,11 @@ use crate::format::stored::stored;
 use crate::format::v1::{Change, TestFile, Variable};
 
 stored! {
+    enum Subject { Command, Harness, Calls(text: String) }
     struct Environment {
         variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
         allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
         passed_on: Vec<Vec<u8>>, fail_on: Vec<FailOn>, leaks: bool, allow_read: Vec<Vec<u8>>, allow_list: Vec<Vec<u8>>,
-        reads_are_unlisted: bool, reference: Option<Reference>,
+        reads_are_unlisted: bool, reference: Option<Reference>, subject: Subject,
     }
 }
