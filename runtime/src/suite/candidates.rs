@@ -1,6 +1,6 @@
 //! A campaign's kept tests, with what each covers and how good a member of a suite it would be.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,6 +10,7 @@ use spandrel_core::events::{Expected, Stability, TestIndex};
 use spandrel_core::partition::Key;
 use spandrel_core::schedule;
 use spandrel_core::state::Campaign;
+use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::behaviour::{Behaviour, Observer};
@@ -35,7 +36,21 @@ impl Candidate<'_> {
     pub(crate) fn rank(&self) -> (bool, bool, usize) {
         let expected = &self.expectation.expected;
         let varies = matches!(expected.stability, Stability::StdoutVaries | Stability::EndingVaries);
-        (Failure::of(expected.ending).is_some(), varies, self.size + expected.stdout.len())
+        (self.fails(), varies, self.size + expected.stdout.len())
+    }
+
+    pub(crate) fn fails(&self) -> bool {
+        Failure::of(self.expectation.expected.ending).is_some()
+    }
+
+    pub(super) fn test(&self) -> Result<SystemTest> {
+        self.campaign.test(self.index).context("a kept test is missing")
+    }
+
+    /// It keeps the name that it has in its campaign.
+    pub(super) fn place_in(&self, output: &Path) -> PathBuf {
+        let name = test_name(self.campaign.stretch().policy.shard.index, self.index);
+        output.join(Path::new(&name).file_name().unwrap_or_default())
     }
 
     pub(crate) fn is_of(&self, campaign: &Campaign) -> bool {
@@ -52,7 +67,7 @@ impl Candidate<'_> {
         let mut observer = Observer {
             tracer,
             filter: OutputFilter::of(campaign),
-            test: &campaign.test(self.index).context("a kept test is missing")?,
+            test: &self.test()?,
             recorded: None,
             clock_seconds: campaign.created().clock_seconds,
             timeout: recording_limit(Duration::from_millis(schedule::timeout_ms(campaign))),
@@ -64,15 +79,12 @@ impl Candidate<'_> {
     }
 
     pub(crate) fn write(&self, output: &Path) -> Result<()> {
-        let test = &self.campaign.test(self.index).context("a kept test is missing")?;
-        let name = test_name(self.campaign.stretch().policy.shard.index, self.index);
-        let mut test = outputs::completed(self.campaign, test, false);
+        let mut test = outputs::completed(self.campaign, &self.test()?, false);
         test.env.retain(|own| !chooses_libraries(&own.name));
         let mut expectation = self.expectation.clone();
         // The suite leaves its campaign behind, and with it the only other record of the clock.
         expectation.conditions.clock_seconds = Some(self.campaign.created().clock_seconds);
-        let folder = output.join(Path::new(&name).file_name().unwrap_or_default());
-        Ok(test_folder::write_with(&folder, &test, &expectation.files())?)
+        Ok(test_folder::write_with(&self.place_in(output), &test, &expectation.files())?)
     }
 }
 

@@ -6,6 +6,7 @@ mod case;
 pub(crate) mod cover;
 mod diff;
 mod failures;
+pub(crate) mod flat;
 mod load;
 pub(crate) mod reads;
 pub(crate) mod results;
