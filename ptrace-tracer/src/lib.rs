@@ -20,6 +20,7 @@ mod kernel;
 mod launch;
 mod modules;
 mod network;
+mod onlooker;
 mod pause;
 mod policy;
 mod process_tree;
@@ -43,6 +44,9 @@ pub use error::{NotCarved, RunError, StartError};
 pub use file_use::{FileFinder, FileUse};
 pub use files::changes::Left;
 pub use files::scratch::remove_leftovers;
+pub use onlooker::{
+    Argument, BufferCall, Content, Entry, Followed, Passing, ProgramStart, Seen, TouchedFile, Wanted, follow,
+};
 pub use policy::denial::remedy;
 pub use report::{Checked, Located, Run, Screened, Screening, Start, Survey, Watch, Watched};
 pub use sanitizers::Sanitizer;

@@ -44,6 +44,9 @@ enum Command {
     /// Write one test for each feasible path through a C function
     #[command(after_help = paths::EXAMPLES)]
     Paths(paths::Arguments),
+    /// Run a project's own tests, unconfined, and save what they feed to a program or a function as seeds
+    #[command(after_help = commands::record::EXAMPLES)]
+    Record(commands::record::Arguments),
     /// Go on from where a folder's journal ends, with the options it last had unless others are given
     #[command(after_help = commands::resume::EXAMPLES)]
     Resume(commands::resume::Arguments),
@@ -82,6 +85,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
     match command {
         Command::Run(arguments) => commands::run::run(arguments, json),
         Command::Paths(arguments) => paths::run(&arguments, json),
+        Command::Record(arguments) => commands::record::run(arguments, json),
         Command::Resume(arguments) => commands::resume::run(arguments, json),
         Command::Status(arguments) => commands::inspect::status(arguments, json),
         Command::Add(arguments) => commands::add::run(arguments, json),

@@ -24,6 +24,7 @@ mod manual;
 mod past_runs;
 mod quick_runs;
 mod recipe;
+mod record;
 mod reports;
 mod resume;
 mod sanitizers;

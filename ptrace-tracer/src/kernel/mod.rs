@@ -9,7 +9,7 @@ mod task;
 pub(crate) mod ticker;
 
 pub(crate) use inject::{SYSCALL, StackBuffer};
-pub(crate) use stop::{Exit, Stop, wait_for_group};
+pub(crate) use stop::{Exit, Stop, wait_for_any, wait_for_group};
 pub(crate) use task::{Registers, Resume, Tid, arguments, general_registers, set_arguments};
 
 pub(crate) const PAGE: u64 = spandrel_context::PAGE_SIZE as u64;

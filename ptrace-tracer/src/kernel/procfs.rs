@@ -174,6 +174,12 @@ fn field(tid: Tid, file: &str, name: &str) -> Option<String> {
     String::from_utf8_lossy(&text).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
+/// The process of a task, and the parent of that.
+pub(crate) fn lineage(tid: Tid) -> Option<(Tid, Tid)> {
+    let id = |name| field(tid, "status", name)?.parse().ok().map(Tid);
+    id("Tgid:").zip(id("PPid:"))
+}
+
 fn lists_signal(tid: Tid, set: &str, signal: i32) -> bool {
     let mask = field(tid, "status", set).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)

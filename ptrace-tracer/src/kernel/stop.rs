@@ -58,6 +58,11 @@ pub(crate) fn wait_for_group(leader: Tid) -> io::Result<Option<(Tid, Stop)>> {
     wait(-leader.0)
 }
 
+/// The same, of any child or tracee.
+pub(crate) fn wait_for_any() -> io::Result<Option<(Tid, Stop)>> {
+    wait(-1)
+}
+
 impl Tid {
     /// The task's next stop, or `None` if a signal to us came first.
     pub(crate) fn next_stop(self) -> io::Result<Option<(Tid, Stop)>> {

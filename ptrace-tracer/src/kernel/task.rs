@@ -88,6 +88,12 @@ impl Tid {
         unsafe { self.request(request, 0, signal as usize) }.map(drop)
     }
 
+    /// Leaves a task that job control has stopped as it is, until a SIGCONT comes.
+    pub(crate) fn listen(self) -> io::Result<()> {
+        // SAFETY: the request takes no pointer.
+        unsafe { self.request(libc::PTRACE_LISTEN, 0, 0) }.map(drop)
+    }
+
     pub(crate) fn detach(self) -> io::Result<()> {
         Ok(ptrace::detach(self.pid(), None)?)
     }

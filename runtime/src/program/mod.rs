@@ -24,7 +24,7 @@ use spandrel_ptrace_tracer::{Setup, Tracer};
 pub(crate) use inspect::inspect;
 pub(crate) use output::{Output, OutputFilter};
 pub(crate) use screener::Screener;
-pub(crate) use search::contains;
+pub(crate) use search::{contains, replaced};
 pub(crate) use secrets::Secrets;
 pub(crate) use stamps::Stamps;
 pub(crate) use subject::{is_library, subject_of, takes_path};

@@ -4,6 +4,7 @@ mod find;
 mod left_out;
 mod named;
 mod opened;
+mod recorded;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use crate::test_folder::{Allowance, FolderError};
 use find::Found;
 use named::Copies;
 pub(crate) use opened::provide_files;
+pub(crate) use recorded::{Recording, Tested, buffer_calls};
 
 /// In an argument, it stands for the file that holds a plain seed, as in AFL++.
 pub(crate) const PLACEHOLDER: &[u8] = b"@@";

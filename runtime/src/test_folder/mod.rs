@@ -17,7 +17,7 @@ pub(crate) use error::FolderError;
 pub(crate) use expect::{Conditions, Expectation};
 pub(crate) use read::{read, read_parts};
 pub(crate) use shell::{CONSENT, guarded, printable_word, run_script, shell_command};
-pub(crate) use tree::{Allowance, entries, plain_relative_path};
+pub(crate) use tree::{Allowance, MAX_TEST_ENTRIES, entries, plain_relative_path};
 pub(crate) use write::{is_whole, rewrite, write_with};
 
 pub(crate) fn is_test_folder(path: &Path) -> bool {

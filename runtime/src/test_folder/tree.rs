@@ -12,7 +12,7 @@ use spandrel_core::system_test::{FileKind, MAX_TEST_BYTES, TestFile};
 
 use super::FolderError;
 
-const MAX_TEST_ENTRIES: usize = 4096;
+pub(crate) const MAX_TEST_ENTRIES: usize = 4096;
 const MAX_SUPPORT_BYTES: usize = 256 << 20;
 const MAX_SUPPORT_ENTRIES: usize = 50_000;
 

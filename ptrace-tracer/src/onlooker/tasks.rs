@@ -1,0 +1,181 @@
+//! The command's tasks, and what is done at each of their stops. Only those of a wanted start stop at system calls.
+
+use std::{cell::RefCell, io, rc::Rc};
+
+use spandrel_core::system_test::MAX_ARG_BYTES;
+
+use super::{
+    Seen, Wanted,
+    hooks::{Hook, Hooks, Traps},
+    program_name::Execution,
+    start::Recorder,
+};
+use crate::{
+    hash::{HashMap, HashSet},
+    kernel::{INT3, Registers, Resume, Stop, Tid, procfs},
+    syscall::Call,
+};
+
+const STOP_SIGNALS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+#[derive(Default)]
+struct Task {
+    process: i32,
+    /// Shared among threads.
+    traps: Rc<RefCell<Traps>>,
+    /// The start that it is, or descends from.
+    start: Option<Rc<RefCell<Recorder>>>,
+    /// The trap that is lifted for its next instruction. Other threads pass it unseen until then.
+    stepping_over: Option<u64>,
+}
+
+pub(super) struct Tasks {
+    wanted: Wanted,
+    pub hooks: Hooks,
+    all: HashMap<i32, Task>,
+    pub seen: Vec<Seen>,
+}
+
+impl Tasks {
+    pub(super) fn new(root: Tid, wanted: Wanted) -> Self {
+        let functions = match &wanted {
+            Wanted::Starts(_) => vec!["getenv".into()],
+            Wanted::Buffers(calls) => calls.iter().map(|call| call.function.clone()).collect(),
+        };
+        let all = HashMap::from_iter([(root.0, Task { process: root.0, ..Task::default() })]);
+        Self { wanted, hooks: Hooks::new(functions), all, seen: Vec::new() }
+    }
+
+    /// Lets the task go on. One that cannot be looked at has been killed or guards its memory, and is only let go.
+    pub(super) fn on_stop(&mut self, tid: Tid, stop: Stop) {
+        if let Stop::Gone(_) = stop {
+            return self.forget(tid);
+        }
+        let stepped_over = self.task(tid).stepping_over.take();
+        if let Some(address) = stepped_over.filter(|_| stop != Stop::Exec) {
+            let _ = tid.patch(address, INT3);
+        }
+        let mut signal = 0;
+        match stop {
+            Stop::Signal(libc::SIGTRAP) if self.on_trap(tid, stepped_over.is_some()).unwrap_or(false) => {}
+            Stop::Signal(number) => signal = number,
+            Stop::Paused if signal_field(tid, 0).is_ok_and(|number| STOP_SIGNALS.contains(&number)) => {
+                return drop(tid.listen());
+            }
+            // The child may have stopped, run and ended before this is reported.
+            Stop::Spawned => drop(tid.event_task().map(|child| child.is_ours().then(|| self.task(child)))),
+            Stop::Exec => drop(self.on_exec(tid)),
+            Stop::Syscall => drop(self.on_syscall(tid)),
+            Stop::Paused | Stop::Filtered | Stop::Gone(_) => {}
+        }
+        let how = match self.task(tid) {
+            Task { stepping_over: Some(_), .. } => Resume::OneStep,
+            Task { start: Some(_), .. } => Resume::ToSyscall,
+            _ => Resume::Freely,
+        };
+        let _ = tid.resume(how, signal);
+    }
+
+    /// Ends every start, and returns how many processes there still are.
+    pub(super) fn forget_all(&mut self) -> usize {
+        let processes: HashSet<_> = self.all.values().map(|task| task.process).collect();
+        Vec::from_iter(self.all.keys().copied()).into_iter().for_each(|tid| self.forget(Tid(tid)));
+        processes.len()
+    }
+
+    fn forget(&mut self, tid: Tid) {
+        let start = self.all.remove(&tid.0).and_then(|task| task.start);
+        self.leave(start);
+    }
+
+    /// A start ends with the last of its tasks.
+    fn leave(&mut self, start: Option<Rc<RefCell<Recorder>>>) {
+        self.seen.extend(start.and_then(Rc::into_inner).and_then(|recorder| recorder.into_inner().finish()));
+    }
+
+    /// A new one takes after its parent. That is still stopped at the fork, whichever of the two is reported first.
+    fn task(&mut self, tid: Tid) -> &mut Task {
+        if !self.all.contains_key(&tid.0) {
+            let (process, parent) = procfs::lineage(tid).unwrap_or((tid, tid));
+            let is_thread = process != tid;
+            let mut task = Task { process: process.0, ..Task::default() };
+            let origin = if is_thread { process } else { parent };
+            if let Some(Task { traps, start, .. }) = self.all.get(&origin.0) {
+                task.traps = if is_thread { traps.clone() } else { Rc::new((**traps).clone()) };
+                task.start.clone_from(start);
+            }
+            self.all.insert(tid.0, task);
+        }
+        self.all.entry(tid.0).or_default()
+    }
+
+    fn on_exec(&mut self, tid: Tid) -> io::Result<()> {
+        self.task(tid).traps = Rc::default();
+        // A thread that calls `execve` takes over the first task's id, and its own vanishes without a report.
+        let former = tid.event_task()?;
+        if former != tid {
+            self.forget(former);
+        }
+        if let Wanted::Starts(name) = &self.wanted {
+            if let Some(execution) = Execution::if_of(name, tid)? {
+                let outer = self.task(tid).start.replace(Rc::new(Recorder::new(tid, execution)?.into()));
+                outer.iter().for_each(|outer| outer.borrow_mut().note_inner_start());
+                self.leave(outer);
+            } else if self.task(tid).start.is_none() {
+                return Ok(());
+            }
+        }
+        let traps = self.task(tid).traps.clone();
+        self.hooks.place(tid, &mut traps.borrow_mut())
+    }
+
+    fn on_syscall(&mut self, tid: Tid) -> io::Result<()> {
+        let Task { start: Some(start), traps, .. } = self.task(tid) else { return Ok(()) };
+        let registers = tid.registers()?;
+        let call = Call::new(tid, &registers);
+        match tid.is_entering_syscall()? {
+            true => start.borrow_mut().before(&call, traps.borrow().is_in_loader(registers.rip)),
+            false => start.borrow_mut().after(&call, registers.rax as i64),
+        }
+        Ok(())
+    }
+
+    /// Whether the SIGTRAP is ours.
+    fn on_trap(&mut self, tid: Tid, has_stepped: bool) -> io::Result<bool> {
+        // Another thread may have set the trap again before this one's step, so the address alone does not tell.
+        let code = signal_field(tid, 8)?;
+        if code != libc::SI_KERNEL {
+            return Ok(has_stepped && code > 0);
+        }
+        let (mut registers, traps) = (tid.registers()?, self.task(tid).traps.clone());
+        registers.rip -= 1;
+        let Some(trap) = traps.borrow().at(registers.rip).cloned() else { return Ok(false) };
+        tid.set_registers(&Registers { rip: trap.detour.unwrap_or(registers.rip), ..registers })?;
+        match (trap.hook, &self.wanted) {
+            (Hook::Loader, _) => drop(self.hooks.place(tid, &mut traps.borrow_mut())),
+            (Hook::Function(index), Wanted::Buffers(calls)) => {
+                self.seen.push(match calls[index].passing.read(tid, &registers) {
+                    Ok(bytes) => Seen::Buffer(bytes, trap.file.to_path_buf()),
+                    Err(reason) => Seen::Missed(reason),
+                })
+            }
+            (Hook::Function(_), Wanted::Starts(_)) => {
+                if let Some((start, name)) =
+                    self.task(tid).start.as_ref().zip(tid.read_string(registers.rdi, MAX_ARG_BYTES))
+                {
+                    start.borrow_mut().note_getenv(name);
+                }
+            }
+        }
+        if trap.detour.is_none() {
+            tid.patch(registers.rip, trap.beneath)?;
+            self.task(tid).stepping_over = Some(registers.rip);
+        }
+        Ok(true)
+    }
+}
+
+/// Of the `siginfo_t` of a stop: the signal is at 0, and its code at 8.
+fn signal_field(tid: Tid, offset: usize) -> io::Result<i32> {
+    Ok(crate::kernel::word(&tid.signal_info()?, offset) as i32)
+}
