@@ -101,6 +101,11 @@ fn the_inputs_of_functions_are_saved_however_they_are_passed() {
     let inputs = ["a\0b", "ends in a NUL", "text", "in a file", "stack", "child", "thread"];
     assert_eq!(contents(&scene, "seeds/*"), inputs.map(String::from).into());
 
+    scene.compile("suite_library.c", "-DLIBRARY -DFULL -nostartfiles -shared -fPIC -O2 -o libsuite.so");
+    scene.shell("rm -r seeds").exits(0);
+    record(&scene, &format!("--call '{calls}'"), "./suite_library").exits(0).says("exit status 0");
+    assert_eq!(contents(&scene, "seeds/*"), inputs.map(String::from).into());
+
     record(&scene, "--call 'absent(string)'", "./suite_library").exits(3).says("has a symbol");
     record(&scene, "--call 'gets(string)'", "./suite_library").exits(3).says("never called gets");
     record(&scene, "--call 'parse(0, data, 4)'", "true").exits(2).says("size");

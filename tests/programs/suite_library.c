@@ -11,6 +11,10 @@ int parse(int flags, const char *data, int size) { return flags + (size < 0 ? (i
 int parse_text(const char *text) { return strlen(text); }
 int parse_file(const char *path) { return access(path, R_OK); }
 int parse_late(long a, long b, long c, long d, long e, long f, size_t size, const char *data) { return data[size - 1]; }
+#ifdef FULL
+/* With -nostartfiles, the code then fills its last page. */
+__asm__(".pushsection .last, \"ax\"; .balign 4096; .fill 4096; .popsection");
+#endif
 #else
 static void *library;
 #define CALL(name) ((int (*)())dlsym(library, name))
