@@ -6,6 +6,7 @@ mod campaign;
 mod cli;
 mod clock;
 mod commands;
+mod differences;
 mod exit;
 mod focus;
 mod folder;

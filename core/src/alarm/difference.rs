@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{AlarmId, Failure, Symptom};
 use crate::outcome::{Frame, Stack};
 use crate::partition::Key;
+use crate::subject::Subject;
 use crate::system_test::Variable;
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,7 @@ pub struct Reference {
     pub counterpart: Counterpart,
     /// Absolute, with its symbolic links unresolved.
     pub program: Vec<u8>,
+    pub subject: Subject,
     /// They come before a test's own.
     pub args: Vec<Vec<u8>>,
     /// They take the place of the campaign's.
@@ -92,6 +94,11 @@ impl Difference {
             Self::OnlyNewAccepts => "only new accepts".into(),
             Self::InverseRefuses => "round trip fails".into(),
         }
+    }
+
+    /// With the words in which one side refuses the test.
+    pub fn summary(self, reason: &[String]) -> String {
+        if reason.is_empty() { self.name() } else { [self.name(), reason.join(" ")].join(": ") }
     }
 
     /// Its name as one word.

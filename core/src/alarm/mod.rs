@@ -256,6 +256,11 @@ pub struct Alarm {
 }
 
 impl Alarm {
+    /// It is a difference in what is accepted. Those are listed last.
+    pub fn is_refusal(&self) -> bool {
+        self.symptom.failure.difference().is_some_and(Difference::is_refusal)
+    }
+
     pub fn build_of([a, b, c, d, ..]: [u8; 32]) -> u32 {
         u32::from_be_bytes([a, b, c, d])
     }

@@ -1,6 +1,7 @@
 //! Finding the failures in a run, telling one bug from another, and putting them into words.
 
 mod blame;
+pub(crate) mod compare_script;
 mod complaints;
 pub(crate) mod denials;
 pub(crate) mod explain;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use spandrel_core::alarm::Known;
+use spandrel_core::alarm::{Counterpart, Known};
 use spandrel_core::events::AlarmReport;
 use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::SystemTest;
@@ -10,7 +10,7 @@ use spandrel_core::system_test::SystemTest;
 use super::reproduce::{instructions, subject};
 use crate::program::{Secrets, path_of};
 use crate::terminal::{printable, printable_lines};
-use crate::test_folder::shell_command;
+use crate::test_folder::{printable_word, shell_command};
 
 pub(crate) fn report_text(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> String {
     let unknown = AlarmReport::default();
@@ -26,14 +26,30 @@ pub(crate) fn report_text(campaign: &Campaign, alarm: &Alarm, test: &SystemTest)
     let mut files = vec![("Program:", &campaign.created().program, report.program_hash)];
     files.extend(report.library.iter().map(|(path, hash)| ("Library:", path, *hash)));
     files.extend(report.sanitizer.iter().map(|(build, _)| ("Sanitizer build:", &build.program, build.hash)));
+    let second = report.reference.as_ref().map(|(reference, hash)| match reference.counterpart {
+        Counterpart::Old => (reference, "Old program:", *hash),
+        Counterpart::Inverse => (reference, "Inverse:", *hash),
+    });
+    files.extend(second.map(|(reference, role, hash)| (role, &reference.program, hash)));
     for (role, path, hash) in files {
         let _ = write!(text, "\n{role} {}\nBLAKE3:  {}\n", printable(path), blake3::Hash::from(hash));
     }
     let args = Secrets::hidden_in(campaign, &alarm.test).map_or_else(|| test.args.clone(), |hidden| hidden.args);
     let _ = writeln!(text, "\nCommand: {}", shell_command(path_of(subject(campaign, alarm).0), &args));
+    if let Some((reference, role, _)) = second {
+        let shared = if reference.counterpart == Counterpart::Old { &args[..] } else { &[] };
+        let variables =
+            reference.variables.iter().map(|one| printable_word(&[&one.name[..], b"=", &one.value].concat()) + " ");
+        let command = shell_command(path_of(&reference.program), &[&reference.args, shared].concat());
+        let _ = writeln!(text, "{role} {}{command}", String::from_iter(variables));
+    }
+    for (title, exhibit) in &report.exhibits {
+        let _ = writeln!(text, "\n{}:\n  {}", printable(title), printable_lines(exhibit).replace('\n', "\n  "));
+    }
     text.push_str(&instructions(campaign, alarm, test));
 
-    let stacks = [("Stack, innermost first", &report.stack), ("The block was freed at", &report.freed)];
+    let place = if second.is_some() { "The likely place" } else { "Stack, innermost first" };
+    let stacks = [(place, &report.stack), ("The block was freed at", &report.freed)];
     for (title, lines) in stacks.into_iter().chain([("The block was allocated at", &report.allocated)]) {
         if !lines.is_empty() {
             let _ = writeln!(text, "\n{title}:");

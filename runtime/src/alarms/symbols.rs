@@ -20,7 +20,7 @@ pub(crate) struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    pub(super) fn new(modules: &'a [Module]) -> Self {
+    pub(crate) fn new(modules: &'a [Module]) -> Self {
         Self { modules }
     }
 

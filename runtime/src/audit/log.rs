@@ -99,6 +99,13 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "focus": environment.focus,
             "changed_since": environment.change.as_ref().map(|change| &change.revision),
             "port": environment.port,
+            "reference": environment.reference.as_ref().map(|reference| json!({
+                "option": reference.counterpart.option(),
+                "program": printable(&reference.program),
+                "args": texts(&reference.args),
+                "compare": Value::from_iter(reference.compared.iter().map(|aspect| aspect.name())),
+                "ignore": reference.ignored,
+            })),
             "subject": environment.subject.name(),
             "call": environment.subject.calls(),
         }),

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{AlarmId, Checker, Failure, Known, Symptom};
+use spandrel_core::alarm::{AlarmId, Checker, Difference, Failure, Known, Reference, Symptom};
 use spandrel_core::events::{Environment, Event, OracleBuild, Started, Way};
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::schedule;
@@ -18,6 +18,7 @@ use super::rerun;
 use crate::alarms::denials::with_remedy;
 use crate::alarms::{self, Finding, Observed, Oracles, Replayed};
 use crate::campaign::history;
+use crate::differences::{Answer, Pair, WORLDS};
 use crate::folder::Folder;
 use crate::names::ending_name;
 use crate::options::GrantOptions;
@@ -47,10 +48,15 @@ pub(crate) fn judge(
         let campaign = as_raised(folder, grants, campaign, &setting)?;
         let mut tracer = if index == 0 { rerun::start(&campaign) } else { program::start(&campaign) }?;
         let mut oracles = Oracles::of(&tracer, &campaign)?;
+        let mut pair = None;
         for alarm in alarms.iter().filter(|alarm| ids.contains(&alarm.symptom.id)) {
             let mut trial =
                 Trial { tracer: &mut tracer, oracles: &mut oracles, campaign: &campaign, alarm, setting: &setting };
-            let (id, verdict) = (alarm.symptom.id, trial.verdict()?);
+            let verdict = match alarm.symptom.failure.difference() {
+                Some(difference) => trial.compared(difference, &mut pair)?,
+                None => trial.verdict()?,
+            };
+            let id = alarm.symptom.id;
             let other_shards = verdicts.remove(&id).unwrap_or(Replayed::Fixed);
             verdicts.insert(id, verdict.max(other_shards));
         }
@@ -98,13 +104,21 @@ fn as_raised<'a>(
     merged.support.extend(dropped.cloned());
     merged.fail_on.extend(then.fail_on.iter().filter(|rule| !now.fail_on.contains(rule)).cloned());
     (merged.port, merged.leaks) = (then.port, now.leaks || then.leaks);
+    let is_alike = |one: &Reference| then.reference.as_ref().is_none_or(|old| old.counterpart == one.counterpart);
+    merged.reference = merged.reference.take().filter(is_alike).or(then.reference.clone());
     if merged == *now && (stretch.oracle.is_some() || oracle.is_none()) {
         return Ok(Cow::Borrowed(campaign));
     }
     // Today's grants must have been given for the earlier options too.
     let mut raised = campaign.clone();
     raised.apply(
-        &Environment { variables: then.variables.clone(), support: then.support.clone(), ..now.clone() }.into(),
+        &Environment {
+            variables: then.variables.clone(),
+            support: then.support.clone(),
+            reference: merged.reference.clone(),
+            ..now.clone()
+        }
+        .into(),
     )?;
     raised.apply(&Started { oracle: oracle.clone(), ..stretch.clone() }.into())?;
     grants.authorize(folder, &mut raised)?;
@@ -145,6 +159,25 @@ impl Trial<'_> {
             verdict = Replayed::Unknown("this build lacks the sanitizer that found it".into());
         }
         Ok(verdict.max(self.under_other_checkers()?))
+    }
+
+    /// `pair` is started when it is first needed.
+    fn compared(&mut self, difference: Difference, pair: &mut Option<Result<Option<Pair>>>) -> Result<Replayed> {
+        let (test, limit) = (&self.alarm.test, recording_limit(self.timeout()));
+        let pair = match pair.get_or_insert_with(|| Pair::of(self.campaign, self.tracer)) {
+            Ok(Some(pair)) => pair,
+            Ok(None) => return Ok(Replayed::Unknown("the campaign has no second program".into())),
+            Err(error) => return Ok(Replayed::Unknown(format!("{error:#}"))),
+        };
+        let runs = pair.run_plainly(self.tracer, test, WORLDS, limit)?;
+        Ok(match pair.verdict(test, &runs) {
+            Some(now) if now == difference => Replayed::Reproduced,
+            Some(now) => Replayed::FailsOtherwise(now.name()),
+            None if runs.other.iter().any(Answer::is_cut_off) => {
+                Replayed::Unknown("the second program's run did not end".into())
+            }
+            None => self.plainly()?,
+        })
     }
 
     fn timeout(&self) -> Duration {

@@ -25,7 +25,7 @@ pub(super) fn announce(campaign: &Campaign, build: &Mapped) {
     }
     if campaign.has_started() && campaign.build().fingerprint() != build.fingerprint() {
         let now: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
-        let what = match program::differing(campaign.build(), &now).join(", ") {
+        let what = match program::differing(&campaign.build().modules, &now).join(", ") {
             names if names.is_empty() => "the covered libraries have changed".into(),
             names => format!("{} has changed (rebuilt or upgraded)", printable(names)),
         };

@@ -108,13 +108,17 @@ fn test_contents(
     Some((path, completed(campaign, &test, false), expect))
 }
 
-fn alarm_contents(campaign: &Campaign, alarm: &Alarm) -> (SystemTest, [TestFile; 2]) {
+fn alarm_contents(campaign: &Campaign, alarm: &Alarm) -> (SystemTest, Vec<TestFile>) {
     let test = completed(campaign, &alarm.test, true);
     let (script, report) = (alarms::run_script(campaign, alarm, &test), alarms::report_text(campaign, alarm, &test));
-    let extras = [
+    let mut extras = vec![
         TestFile { path: REPORT.into(), kind: FileKind::Plain, bytes: report.into() },
         TestFile { path: SCRIPT.into(), kind: FileKind::Executable, bytes: script },
     ];
+    let scripts = alarms::compare_script::scripts(campaign, alarm, &test);
+    if !scripts.is_empty() {
+        extras.splice(1..2, scripts);
+    }
     (test, extras)
 }
 

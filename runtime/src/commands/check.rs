@@ -9,6 +9,7 @@ use clap::Args;
 use spandrel_core::events::{Created, Environment};
 
 use crate::alarms::options::FailureOptions;
+use crate::differences::DifferenceOptions;
 use crate::exit::Exit;
 use crate::options::{Confinement, GivenVariables, MAX_WORKERS, Parallelism, values};
 use crate::program::{self, bytes_of};
@@ -58,15 +59,29 @@ pub(crate) struct Arguments {
     confinement: Confinement,
     #[command(flatten)]
     failures: FailureOptions,
+    #[command(flatten)]
+    differences: DifferenceOptions,
 }
 
 pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
-    let Arguments { tests, command, update, accept_unstable, all, timeout, jobs, with, env, confinement, failures } =
-        arguments;
+    let Arguments {
+        tests,
+        command,
+        update,
+        accept_unstable,
+        all,
+        timeout,
+        jobs,
+        with,
+        env,
+        confinement,
+        failures,
+        differences,
+    } = arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
     let suite = suite::load(&tests, args, with, &GivenVariables::parse(&env)?)?;
-    if !update {
+    if !update && !differences.names_a_program() {
         require_expectations(&tests, &suite.cases)?;
     }
     let Environment { allow_read, allow_list, .. } = suite.granted.unwrap_or_default();
@@ -75,13 +90,17 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     let setup = program::setup(&Created { program: bytes_of(program), ..Created::default() }, &environment, None);
     let workers = jobs.unwrap_or_else(|| Parallelism::default().workers()) as usize;
     failures.add_to(&mut environment);
+    differences.add_to(&bytes_of(&setup.program), &mut environment)?;
     let failure_rules = FailureRules::given(environment).unwrap_or(suite.failure_rules);
     let mut runner = Runner { setup, failure_rules, timeout, workers, updates: update };
     let first = runner.setup_for(&suite.cases[0].conditions);
-    suite::reads::allow(&mut runner.setup, &first, &suite.cases)?;
+    suite::reads::allow(&mut runner.setup, &first, &runner.failure_rules.environment, &suite.cases)?;
     let mut checked = Vec::new();
     for (case, finding) in suite.cases.iter().zip(runner.run(&suite.cases)?) {
-        let verdict = Verdict::of(case, &finding);
+        let verdict = match Verdict::of(case, &finding) {
+            Verdict::New if differences.names_a_program() && finding.failure.is_none() => Verdict::Passed,
+            verdict => verdict,
+        };
         let update = update.then(|| Update::of(case, &finding, accept_unstable));
         if let Some(now) = finding.now.clone().filter(|_| update == Some(Update::Made)) {
             let conditions = Conditions { name: Some(runner.name_in(case)), ..case.conditions.clone() };

@@ -14,7 +14,8 @@ use crate::folder::{Folder, Purpose};
 use crate::generators;
 use crate::grants::{self, Needs};
 use crate::options::{CampaignOptions, GrantOptions};
-use crate::program::reads;
+use crate::program;
+use crate::program::reads::{self, Author};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable, printable_path};
 
@@ -87,6 +88,13 @@ fn plan(campaign: &Campaign, environment: Environment, mut base: Started, option
         base = Started { time_limit_ms: None, until_alarm: false, run_limit, ..base };
     }
     let mut environment = options.environment(campaign.created(), environment)?;
+    let first_seed = campaign.progress().tests().next();
+    base.policy.vary = options.differences.round_trip_vary(first_seed.as_ref()).unwrap_or(base.policy.vary);
+    if options.differences.names_a_program() {
+        let own = program::setup(campaign.created(), &environment, None);
+        reads::of_reference(&own, &environment, first_seed.iter().map(|seed| (seed, Author::Unknown)))?
+            .allow_in(&mut environment);
+    }
     if !options.with.is_empty() {
         let support = seeds::load(&SeedOptions { with: options.with.clone(), ..SeedOptions::default() })?.support;
         environment.support.retain(|file| support.iter().all(|newer| newer.path != file.path));

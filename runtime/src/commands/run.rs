@@ -28,6 +28,7 @@ Examples:
   spandrel run -o out -i samples/ -- ./parser --strict @@         each sample becomes the file @@
   spandrel run -o out -i corpus/ -- ./parser_fuzzer               a libFuzzer harness, as it is
   spandrel run -o out --call 'parse(data, size)' -- libparser.so  a library, with no harness
+  spandrel run -o out -i samples/ --against ./old -- ./new @@     find inputs on which two builds differ
   spandrel run -o out2 -i out/tests --until-alarm -- ./parser     start from an earlier campaign's tests";
 
 #[derive(Args, Debug)]
@@ -95,7 +96,8 @@ pub(crate) fn run(Arguments { output, input, stdin, call, command, options }: Ar
     }
     seeds.show_notes();
     let random_seed = earlier_campaign.map_or(unix_time().subsec_nanos().into(), |one| one.stretch().policy.seed);
-    let started = options.stretch(default_stretch(random_seed, seeds.vary, shard, options.parallelism.workers()))?;
+    let vary = options.differences.round_trip_vary(seeds.tests.first().map(|(_, test)| test)).unwrap_or(seeds.vary);
+    let started = options.stretch(default_stretch(random_seed, vary, shard, options.parallelism.workers()))?;
     if started.policy.vary.env {
         // Only a test's own variables vary. A value that was not typed must not get into a test.
         let chosen = options.variables()?;

@@ -10,6 +10,7 @@ mod store;
 use std::cell::LazyCell;
 
 use anyhow::{Result, bail};
+use spandrel_core::alarm::Reference;
 use spandrel_core::events::{Created, Environment, Started, SystemGenerator};
 use spandrel_core::paths::Request;
 
@@ -42,7 +43,13 @@ impl Needs {
         subject.add("variables", environment.variables.iter().flat_map(|one| [&one.name, &one.value]));
         subject.add("support", environment.support.iter().flat_map(|file| [&file.path, &file.bytes]));
         subject.add("oracle", started.oracle.iter().map(|build| &build.program));
-        let shown_subject = shell_command(path_of(&created.program), &created.args);
+        let mut shown_subject = shell_command(path_of(&created.program), &created.args);
+        if let Some(Reference { program, subject: kind, args, variables, .. }) = &environment.reference {
+            subject.add("reference", [program].into_iter().chain(args));
+            subject.add("its calls", kind.calls());
+            subject.add("its variables", variables.iter().flat_map(|one| [&one.name, &one.value]));
+            shown_subject += &format!(", and {}", shell_command(path_of(program), args));
+        }
         Self {
             subject,
             shown_subject,

@@ -39,7 +39,7 @@ pub(super) fn start_of(mapping: Mapping) -> Start {
 impl Worker {
     pub(super) fn explore(&mut self, budget: Budget, unit: Unit) -> Result<()> {
         let test = self.campaign.test(unit.test).context("the job's test is missing")?;
-        let (run, context) = self.tracer.carve(&test, recording_limit(budget.timeout), start_of(unit.mapping))?;
+        let (run, context) = self.carve(&test, recording_limit(budget.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
         let mut explored = Explored { job: budget.job, runs, ..Default::default() };
         match context {
@@ -81,6 +81,7 @@ impl Worker {
             Mapping::Match { .. } => (explorer::Mapping::Match(&parameters), MATCH_PATIENCE),
             Mapping::Exact => (explorer::Mapping::Exact, EXACT_PATIENCE + PATIENCE_PER_BYTE * test.size() as u64),
         };
+        let old = self.old_context(budget, unit, test)?;
         let progress = self.campaign.progress();
         let (donors, tokens) = (progress.donors(), progress.tokens());
         let request = Request {
@@ -103,7 +104,7 @@ impl Worker {
         };
         let began = std::time::Instant::now();
         let mut dissected = vec![unit.test];
-        let found = if unit.only_dissects() {
+        let mut found = if unit.only_dissects() {
             // The context knows only its own test's files.
             let paths = |test: &SystemTest| Vec::from_iter(test.files.iter().map(|file| file.path.clone()));
             let others = self.scheduler.undissected(&self.campaign).into_iter().take(DISSECTED_WITH_ONE);
@@ -116,6 +117,7 @@ impl Worker {
         } else {
             explorer::explore(&context, &request)
         };
+        old.iter().for_each(|old| self.explore_old(unit, [&context, old], &request, &mut found));
         explored.micros = began.elapsed().as_micros() as u64;
         let anatomies = dissected.into_iter().zip(found.anatomies);
         let is_news = |(test, anatomy): &(TestIndex, Anatomy)| {
@@ -154,7 +156,7 @@ impl Worker {
     /// The emulator also starts blocks after calls and in the PLT, where no system run can confirm them.
     fn is_measured(&self, goal: Goal) -> bool {
         let Goal::Edge(edge) = goal else { return true };
-        self.tracer.can_see(edge)
+        self.can_see(edge)
     }
 
     /// The values that match a piece of the input, and that follow it when it changes.
@@ -174,12 +176,12 @@ impl Worker {
             let changed = lift::apply(test, &probe.assignments).filter(|_| runs.len() < budget.runs as usize)?;
             let watch = Watch { start: start_of(unit.mapping), probes: probe.places.clone(), goal: None };
             let watched =
-                self.tracer.watch(&changed, budget.timeout * 2, &watch).map_err(|error| failure = Some(error)).ok()?;
+                self.watch(&changed, budget.timeout * 2, &watch).map_err(|error| failure = Some(error)).ok()?;
             runs.push(Rerun { assignments: probe.assignments.clone(), ending: watched.run.ending });
             self.heartbeat();
             watched.values
         });
-        failure.map_or(Ok(parameters), |error| Err(error.into()))
+        failure.map_or(Ok(parameters), |error| Err(error))
     }
 
     /// Journals the context with the pages that the unit touched: the rest had no bearing on what was found.

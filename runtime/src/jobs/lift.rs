@@ -44,14 +44,17 @@ impl Worker {
         let expectations = lift::expectations(parent, &candidate.assignments);
         let probes = expectations.iter().map(|expected| (expected.location, expected.wanted.len() as u32)).collect();
         let watch = Watch { start: start_of(unit.mapping), probes, goal: edge };
-        let mut watched = self.tracer.watch(&test, budget.timeout * WATCH_SLOWDOWN, &watch)?;
+        let mut watched = self.watch(&test, budget.timeout * WATCH_SLOWDOWN, &watch)?;
         let ending = watched.run.ending;
         // Only a watch counts a loop's turns, so the run does not report this edge by itself.
         watched.run.new_edges.extend(edge.filter(|edge| watched.goal_reached && edge.bucket > 0));
         let crashed = matches!(Failure::of(ending), Some(Failure::Signal(_)));
-        let mut find = self.find(&test, watched.run, budget.timeout)?;
+        let is_fault = matches!(candidate.goal, Goal::Fault { .. });
+        let compared = self.compare(&test, &watched.run, unit.test, edge.is_none(), budget.timeout * WATCH_SLOWDOWN)?;
+        let differs = compared.difference.is_some();
+        let mut find = self.find(&test, watched.run, compared, budget.timeout)?;
         let (checks, caught) = match ending {
-            Ending::Exited { .. } if edge.is_none() => {
+            Ending::Exited { .. } if is_fault => {
                 self.examine_fully(&test, Budget { runs: budget.runs - 1, ..budget })?
             }
             _ => (Vec::new(), None),
@@ -62,12 +65,16 @@ impl Worker {
             find.get_or_insert_with(bare).symptom = Some(symptom);
         }
         let observed = Observed {
-            goal_reached: if edge.is_some() { watched.goal_reached } else { crashed },
+            goal_reached: match candidate.goal {
+                Goal::Edge(_) => watched.goal_reached,
+                Goal::Fault { .. } => crashed,
+                Goal::Difference(_) => differs,
+            },
             found_something_new: find.as_ref().is_some_and(|find| crashed || !find.new_edges.is_empty()),
             values: watched.values.as_deref(),
         };
         let verdict = lift::judge(&expectations, &observed);
-        if edge.is_none() && verdict == Verdict::Confirmed {
+        if is_fault && verdict == Verdict::Confirmed {
             self.own_goals.insert(candidate.goal);
         }
         Ok(LiftOutcome::Ran { verdict, ending, checks, find })

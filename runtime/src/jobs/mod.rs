@@ -1,6 +1,7 @@
 //! A campaign's worker. It folds the same events as the coordinator, so a job needs to carry nothing but its name.
 
 mod check;
+mod compare;
 mod denials;
 mod explore;
 mod lift;
@@ -25,7 +26,10 @@ use spandrel_ptrace_tracer::{Run, Tracer};
 use spandrel_workers::{Link, stop_is_pending};
 
 use crate::alarms::{Oracles, is_harmless};
+use crate::differences::Pair;
 use crate::program::{self, OutputFilter, Secrets, Stamps};
+
+use compare::Compared;
 
 const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -48,6 +52,10 @@ pub(crate) fn serve(campaign: Campaign, scheduler: Scheduler, mut link: Link) {
         Ok((oracles, tracer)) => Worker::new(campaign, scheduler, tracer, stamps, oracles, link),
         Err(error) => return link.report_fatal(&error),
     };
+    worker.pair = match Pair::of(&worker.campaign, &worker.tracer) {
+        Ok(pair) => pair,
+        Err(error) => return worker.link.report_fatal(&error),
+    };
     if let Err(error) = worker.serve() {
         worker.link.report_failure(&error);
     }
@@ -67,6 +75,7 @@ struct Worker {
     tracer: Tracer,
     stamps: Stamps,
     oracles: Oracles,
+    pair: Option<Pair>,
     /// Started when it is first needed.
     lenient: Option<(Tracer, Oracles)>,
     link: Link,
@@ -95,6 +104,7 @@ impl Worker {
             tracer,
             stamps,
             oracles,
+            pair: None,
             lenient: None,
             link,
             reported: Instant::now(),
@@ -133,10 +143,12 @@ impl Worker {
         if edges.len() != issued.coverage as usize {
             bail!("the worker knows {} edges, and its job names {}", edges.len(), issued.coverage);
         }
-        self.tracer.learn(&edges[self.edges_learnt..]);
+        let unlearnt = edges[self.edges_learnt..].to_vec();
         self.edges_learnt = edges.len();
+        self.learn(&unlearnt);
         if self.scheduler.counts_every_edge() {
             self.tracer.count_every_edge()?;
+            self.pair.iter_mut().try_for_each(|pair| pair.second.tracer.count_every_edge())?;
         }
         self.own_goals.clear();
         self.own_symptoms.clear();
@@ -186,10 +198,12 @@ impl Worker {
     }
 
     /// What a run adds, if anything. Its edges count as known from here on.
-    fn find(&mut self, test: &SystemTest, run: Run, limit: Duration) -> Result<Option<Box<Find>>> {
+    fn find(&mut self, test: &SystemTest, run: Run, compared: Compared, limit: Duration) -> Result<Option<Box<Find>>> {
         let symptom = self.symptom(test, &run, limit)?.filter(|symptom| self.is_news(test, symptom));
-        let new_edges = if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() };
-        self.tracer.learn(&new_edges);
+        let symptom = symptom.or_else(|| compared.suspect.filter(|suspect| self.own_symptoms.insert(suspect.site)));
+        let new_edges =
+            if ran_to_its_end(run.ending) { [run.new_edges, compared.new_edges].concat() } else { Vec::new() };
+        self.learn(&new_edges);
         self.own_goals.extend(new_edges.iter().copied().map(Goal::Edge));
         let stdout = run.stdout.filter(|_| !new_edges.is_empty());
         let expected = stdout.map(|stdout| self.expected(run.ending, &OutputFilter::of(&self.campaign).apply(stdout)));

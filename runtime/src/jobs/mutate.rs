@@ -16,6 +16,7 @@ use spandrel_ptrace_tracer::{Run, Screened, Screening};
 
 use super::walk::Walk;
 use super::{Budget, Worker, ran_to_its_end};
+use crate::differences::Lane;
 use crate::generators::command;
 use crate::program::Screener;
 
@@ -32,6 +33,7 @@ impl Worker {
         let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutation);
         let mut screener = Screener::new(Screening::Coverage, per_ms, budget.timeout);
         let (mut walk, mut batch) = (Walk::new(mutation, budget), Mutated { job: budget.job, ..Mutated::default() });
+        let mut lane = Lane::default();
         while let Some(numbers) = walk.step(&self.link) {
             let number = numbers.start;
             let (mut test, quick_ending) = match &outside {
@@ -41,7 +43,17 @@ impl Worker {
                 }
                 None => {
                     let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");
+                    let mut second = None;
+                    if let Some(pair) = &mut self.pair {
+                        second = lane.take(
+                            pair,
+                            number,
+                            screener.peek(&mut self.tracer, numbers.clone(), make)?,
+                            budget.timeout,
+                        )?;
+                    }
                     let (test, verdict) = screener.take(&mut self.tracer, numbers, make)?;
+                    let verdict = self.quick_verdict(&test, mutation.parent, verdict, second);
                     (test, self.quick_ending(verdict, &mut batch.quick))
                 }
             };
@@ -50,15 +62,20 @@ impl Worker {
             } else {
                 let mut run = self.tracer.run(&test, budget.timeout)?;
                 let ending = run.ending;
-                batch.skipped += walk.cut(self.scheduler.mutants_displaced(&self.campaign, mutation, ending));
-                if !run.new_edges.is_empty() && matches!(ending, Ending::Exited { .. }) {
+                let mut compared = self.compare(&test, &run, mutation.parent, false, budget.timeout)?;
+                for ending in [ending].into_iter().chain(compared.ending) {
+                    batch.skipped += walk.cut(self.scheduler.mutants_displaced(&self.campaign, mutation, ending));
+                }
+                if !run.new_edges.is_empty() && compared.suspect.is_none() && matches!(ending, Ending::Exited { .. }) {
                     let budget = Budget { runs: walk.ahead().len() as u32, ..budget };
                     (test, batch.trimmings) = self.shorten(test, &mut run, budget)?;
                     walk.pass_over(batch.trimmings.len() as u32);
+                    compared = self.compare_anew(&test, mutation.parent, budget.timeout)?;
                 }
-                batch.find = self.find(&test, run, budget.timeout)?;
+                batch.find = self.find(&test, run, compared, budget.timeout)?;
                 if batch.find.is_some() {
                     screener.note_learning();
+                    lane.note_learning();
                 }
                 // A run that was cut off may end otherwise in a replay, so it must not be part of a digest.
                 if outside.is_some() || batch.find.is_some() || !batch.trimmings.is_empty() || !ran_to_its_end(ending) {

@@ -21,23 +21,23 @@ impl Worker {
 
     pub(super) fn survey(&mut self, budget: Budget, index: TestIndex) -> Result<()> {
         let test = &self.campaign.test(index).context("the job's test is missing")?;
-        let progress = self.campaign.progress();
-        let is_seed = matches!(progress.origins()[index.0 as usize], Origin::Seed(_));
+        let is_seed = matches!(self.campaign.progress().origins()[index.0 as usize], Origin::Seed(_));
         let mut survey = self.tracer.survey(test, recording_limit(budget.timeout))?;
         let filter = OutputFilter::of(&self.campaign);
         let Output { ending, stdout, mut written } = filter.output(&self.tracer, test, survey.run.ending, None)?;
+        let compared = self.survey_second(budget, index, test, &mut survey)?;
         let mut endings = vec![ending];
         let (mut known_edges, mut new_edges) = (BitSet::default(), Vec::new());
         if !ran_to_its_end(survey.run.ending) {
             survey.edges.clear();
         }
         for &edge in &survey.edges {
-            match progress.edge_number(edge) {
+            match self.campaign.progress().edge_number(edge) {
                 Some(number) => known_edges.insert(number),
                 None => new_edges.push(edge),
             }
         }
-        self.tracer.learn(&new_edges);
+        self.learn(&new_edges);
         let mut micros = None;
         let known = self.campaign.expected(index);
         let mut expected = match known {
@@ -74,14 +74,14 @@ impl Worker {
         let wrote_to_stderr = !survey.stderr.is_empty();
         survey.stderr.truncate(if is_seed { STDERR_BYTES } else { 0 });
         survey.denied.truncate(DENIED_OPERATIONS);
-        let symptom = self.symptom(test, &survey.run, budget.timeout)?;
+        let symptom = self.symptom(test, &survey.run, budget.timeout)?.or(compared.suspect);
         let effort = self.tracer.divide_effort(test, survey.effort, recording_limit(budget.timeout))?;
         self.report(Surveyed {
             effort,
-            difference: None,
+            difference: compared.difference,
             job: budget.job,
             endings,
-            micros,
+            micros: micros.max(compared.micros),
             symptom,
             known_edges,
             new_edges,

@@ -14,6 +14,7 @@ use super::confinement::{Confinement, RUNS};
 use super::variables::GivenVariables;
 use super::{Parallelism, values};
 use crate::alarms;
+use crate::differences::DifferenceOptions;
 use crate::generators;
 use crate::grants::Grant;
 use crate::program::{bytes_of, path_of};
@@ -123,6 +124,9 @@ pub(crate) struct CampaignOptions {
     failures: alarms::options::FailureOptions,
 
     #[command(flatten)]
+    pub differences: DifferenceOptions,
+
+    #[command(flatten)]
     pub parallelism: Parallelism,
 }
 
@@ -211,6 +215,7 @@ impl CampaignOptions {
         self.confinement.widen(&mut base)?;
         self.failures.add_to(&mut base);
         base.port = self.connect.or(base.port);
+        self.differences.add_to(&created.program, &mut base)?;
         if !self.focus.is_empty() || self.changed_since.is_some() {
             let changed_since = |revision| crate::focus::changed_since(revision, path_of(&created.program));
             base.change = self.changed_since.as_deref().map(changed_since).transpose()?;

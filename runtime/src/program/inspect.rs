@@ -4,18 +4,34 @@ use std::os::fd::AsRawFd;
 
 use anyhow::{Result, bail};
 use serde::{Serialize, de::DeserializeOwned};
+use spandrel_context::ModuleId;
+use spandrel_core::alarm::{Counterpart, Reference};
 use spandrel_core::events::{Environment, FunctionInfo, Mapped, ModuleInfo, Tokens};
 use spandrel_ptrace_tracer::{Module, Setup, Tracer};
 use spandrel_workers::{Channel, WorkerProcess, clear_leftovers, stop_is_pending};
 
-use super::bytes_of;
+use super::reference::ReferenceTracer;
+use super::{ChangedCode, bytes_of};
 
 const INSPECTED: u16 = 0;
 const CANNOT_START: u16 = 1;
 
 /// Starts the program once to see what it is made of.
 pub(crate) fn inspect(setup: &Setup, environment: &Environment) -> Result<(Mapped, Tokens)> {
-    in_child(|| describe(&Tracer::start(setup)?, environment))
+    in_child(|| {
+        let tracer = Tracer::start(setup)?;
+        let (mut build, mut tokens) = describe(&tracer, environment)?;
+        if let Some(reference) = &environment.reference {
+            add_reference(
+                &mut build,
+                &mut tokens,
+                &tracer,
+                &ReferenceTracer::start(setup, &tracer, reference)?,
+                reference,
+            );
+        }
+        Ok((build, tokens))
+    })
 }
 
 /// Does work that starts the program in a child, so that the coordinator never traces.
@@ -47,6 +63,31 @@ fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Token
         Mapped { modules, shortfalls: tracer.shortfalls().clone(), checks_heap: tracer.checks_heap(), focus },
         Tokens { tokens },
     ))
+}
+
+/// Of its functions, only those are worth carving that an old program does not share with the new one.
+fn add_reference(
+    build: &mut Mapped,
+    tokens: &mut Tokens,
+    own: &Tracer,
+    second: &ReferenceTracer,
+    reference: &Reference,
+) {
+    let is_old = reference.counterpart == Counterpart::Old;
+    let changed = is_old.then(|| ChangedCode::between(own.modules(), &second.modules));
+    for module in &second.modules {
+        let (id, mut module) = (ModuleId(build.modules.len() as u32), describe_module(module));
+        for function in &mut module.functions {
+            function.callable &=
+                changed.as_ref().is_some_and(|changed| changed.touches(id, function.start, function.end));
+        }
+        build.modules.push(module);
+    }
+    tokens.tokens.extend(is_old.then(|| second.modules[0].image.tokens()).into_iter().flatten());
+    for (reason, count) in second.tracer.shortfalls().iter().filter(|(reason, _)| *reason != Tracer::CROWDED_JUMPS) {
+        let is_news = !reason.contains("heap") && own.shortfalls().iter().all(|(own, _)| own != reason);
+        build.shortfalls.add(&format!("{}: {reason}", reference.counterpart.option()), if is_news { count } else { 0 });
+    }
 }
 
 fn describe_module(module: &Module) -> ModuleInfo {

@@ -1,8 +1,10 @@
 //! The program under test: finding it, starting it, and telling one build from another.
 
+mod changed_code;
 mod inspect;
 mod output;
 pub(crate) mod reads;
+pub(crate) mod reference;
 mod screener;
 mod search;
 mod secrets;
@@ -16,11 +18,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
-use spandrel_core::events::{Created, Environment, Mapped, Origin};
+use spandrel_core::events::{Created, Environment, Mapped, ModuleInfo, Origin};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Variable};
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
+pub(crate) use changed_code::ChangedCode;
 pub(crate) use inspect::inspect;
 pub(crate) use output::{Output, OutputFilter};
 pub(crate) use screener::Screener;
@@ -130,11 +133,11 @@ pub(crate) fn start_same_build(campaign: &Campaign) -> Result<Tracer> {
 /// The names of the modules that are not as `build` knew them.
 pub(crate) fn changed_modules(build: &Mapped, tracer: &Tracer) -> Vec<String> {
     let now: Vec<_> = tracer.modules().iter().map(|module| (&module.name, module.hash)).collect();
-    differing(build, &now)
+    differing(build.own_modules(), &now)
 }
 
-pub(crate) fn differing(build: &Mapped, now: &[(&String, [u8; 32])]) -> Vec<String> {
-    let before: Vec<_> = build.modules.iter().map(|module| (&module.name, module.hash)).collect();
+pub(crate) fn differing(modules: &[ModuleInfo], now: &[(&String, [u8; 32])]) -> Vec<String> {
+    let before: Vec<_> = modules.iter().map(|module| (&module.name, module.hash)).collect();
     let gone = before.iter().filter(|module| !now.contains(module));
     let mut names: Vec<_> =
         gone.chain(now.iter().filter(|module| !before.contains(module))).map(|(name, _)| (*name).clone()).collect();

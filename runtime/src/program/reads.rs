@@ -6,13 +6,14 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use spandrel_core::alarm::Counterpart;
 use spandrel_core::events::{Created, Environment, Expected, Stability};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::{SystemTest, Vary};
 use spandrel_ptrace_tracer::{FileFinder, FileUse, Setup};
 
 use super::inspect::in_child;
-use super::{bytes_of, inherited_variables, path_of, seeds_of, setup, setup_of};
+use super::{bytes_of, inherited_variables, path_of, reference, seeds_of, setup, setup_of};
 use spandrel_workers::stop_is_pending;
 
 /// Later seeds are not looked at.
@@ -122,6 +123,22 @@ impl Reads {
             allowed.dedup();
         }
         environment.reads_are_unlisted = false;
+    }
+}
+
+/// What the second program reads, if there is one. `own` is the set-up of the first.
+pub(crate) fn of_reference<'a>(
+    own: &Setup,
+    environment: &Environment,
+    tests: impl IntoIterator<Item = (&'a SystemTest, Author)>,
+) -> Result<Reads> {
+    let Some(second) = &environment.reference else { return Ok(Reads::default()) };
+    let setup = reference::setup(own, second);
+    match second.counterpart {
+        Counterpart::Old => Reads::of(&setup, tests, Duration::ZERO),
+        Counterpart::Inverse => {
+            Reads::of(&setup, [(&reference::fed(second, Vec::new()), Author::User)], Duration::ZERO)
+        }
     }
 }
 

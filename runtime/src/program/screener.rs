@@ -33,8 +33,30 @@ impl Screener {
         &mut self,
         tracer: &mut Tracer,
         numbers: std::ops::Range<u32>,
-        mut make: impl FnMut(u32) -> Result<SystemTest>,
+        make: impl FnMut(u32) -> Result<SystemTest>,
     ) -> Result<(SystemTest, Screened)> {
+        let index = self.screen(tracer, numbers, make)?.start;
+        let verdict = self.verdicts[index].take().expect("the first test gets a verdict");
+        Ok((std::mem::take(&mut self.tests[index]), verdict))
+    }
+
+    /// What `take` would give next, and the later tests that are made already, with the verdicts that they have.
+    pub(crate) fn peek(
+        &mut self,
+        tracer: &mut Tracer,
+        numbers: std::ops::Range<u32>,
+        make: impl FnMut(u32) -> Result<SystemTest>,
+    ) -> Result<(&[SystemTest], &[Option<Screened>])> {
+        let ahead = self.screen(tracer, numbers, make)?;
+        Ok((&self.tests[ahead.clone()], &self.verdicts[ahead]))
+    }
+
+    fn screen(
+        &mut self,
+        tracer: &mut Tracer,
+        numbers: std::ops::Range<u32>,
+        mut make: impl FnMut(u32) -> Result<SystemTest>,
+    ) -> Result<std::ops::Range<usize>> {
         if (numbers.start - self.first) as usize >= self.tests.len() {
             self.first = numbers.start;
             self.tests.clear();
@@ -51,12 +73,11 @@ impl Screener {
             self.verdicts.resize(self.tests.len(), None);
         }
         let index = (numbers.start - self.first) as usize;
+        let end = self.tests.len().min(index + numbers.len());
         if self.verdicts[index].is_none() {
-            let end = self.tests.len().min(index + numbers.len());
             tracer.screen(self.screening, &self.tests[index..end], &mut self.verdicts[index..end], self.timeout)?;
         }
-        let verdict = self.verdicts[index].take().expect("the first test gets a verdict");
-        Ok((std::mem::take(&mut self.tests[index]), verdict))
+        Ok(index..end)
     }
 
     /// Those that took an unlearnt edge may take none now, and another quick run is cheaper than a fresh process.

@@ -21,7 +21,9 @@ impl Stamps {
     pub(crate) fn of(campaign: &Campaign) -> Self {
         let modules = campaign.build().modules.iter().map(|module| &module.path);
         let oracle = campaign.stretch().oracle.as_ref().map(|build| &build.program);
-        let paths = modules.chain([&campaign.created().program]).chain(oracle).map(|path| path_of(path));
+        let reference = campaign.environment().reference.as_ref().map(|reference| &reference.program);
+        let paths =
+            modules.chain([&campaign.created().program]).chain(oracle).chain(reference).map(|path| path_of(path));
         Self(paths.map(|path| (path.to_owned(), stamp(path))).collect())
     }
 

@@ -29,7 +29,7 @@ pub(super) struct Raised<'a> {
     pub stderr: String,
     pub explanation: String,
     /// Further evidence, each piece with its title.
-    pub exhibits: Vec<(&'static str, String)>,
+    pub exhibits: Vec<(String, String)>,
 }
 
 pub(super) struct Frame {
@@ -48,7 +48,7 @@ impl Account {
                 }
             }
         }
-        raised.sort_by_key(|one| !one.is_open());
+        raised.sort_by_key(|one| (!one.is_open(), one.alarm.is_refusal()));
         raised
     }
 
@@ -59,6 +59,9 @@ impl Account {
         let stacks = [("The block was freed at", &details.freed), ("The block was allocated at", &details.allocated)];
         let exhibits =
             stacks.map(|(title, frames)| (title, markup_text(frames.join("\n")))).into_iter().chain(sanitizer);
+        let exhibits = exhibits.map(|(title, text)| (title.into(), text));
+        let exhibits =
+            exhibits.chain(details.exhibits.iter().map(|(title, text)| (markup_text(title), markup_text(text))));
         let hidden = Secrets::hidden_in(campaign, &alarm.test);
         Raised {
             explanation: markup_text(details.explanation.join(" ")),
@@ -113,6 +116,9 @@ impl Raised<'_> {
         }
         for (depth, frame) in self.frames.iter().enumerate() {
             text += &format!("  #{depth} {}\n", frame.text);
+        }
+        for (title, exhibit) in self.exhibits.iter().filter(|_| self.alarm.symptom.failure.difference().is_some()) {
+            text += &format!("{title}:\n{exhibit}\n");
         }
         text
     }

@@ -40,7 +40,7 @@ pub(super) struct Way {
 
 impl Account {
     pub(super) fn covered_modules(&self) -> impl Iterator<Item = (ModuleId, &ModuleInfo)> {
-        (0..).map(ModuleId).zip(&self.build().modules).filter(|(_, module)| !module.functions.is_empty())
+        (0..).map(ModuleId).zip(self.build().own_modules()).filter(|(_, module)| !module.functions.is_empty())
     }
 
     pub(super) fn code(&self, id: ModuleId) -> Result<Code<'_>> {

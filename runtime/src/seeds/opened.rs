@@ -11,7 +11,7 @@ use spandrel_core::system_test::{MAX_TEST_BYTES, TestFile};
 use super::{Seeds, TYPED_SEED};
 use crate::program::{
     self,
-    reads::{Author, Reads},
+    reads::{self, Author, Reads},
 };
 use crate::terminal::{note, printable_path};
 use crate::test_folder::{Allowance, Expectation};
@@ -53,6 +53,8 @@ pub(crate) fn provide_files(
             }
         }
     }
+    let tests = seeds.tests.iter().map(|(name, test)| (test, author(name)));
+    reads::of_reference(&program::setup(created, environment, None), environment, tests)?.allow_in(environment);
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Finding {
     pub is_as_recorded: bool,
     /// Measured only if it differs, or if an update could add to the record.
     pub now: Option<Behaviour>,
-    /// A complaint or a leak.
+    /// A complaint, a leak or a difference.
     pub failure: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! `--fail-on` and `--leaks` in a check: failures that change nothing which a test has recorded.
+//! `--fail-on`, `--leaks` and a second program in a check: failures that change nothing which a test has recorded.
 
 use std::time::Duration;
 
@@ -7,14 +7,16 @@ use spandrel_core::alarm::{AlarmId, Checker, Failure, Known, Symptom};
 use spandrel_core::events::{Environment, Mapped, Way};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
-use spandrel_ptrace_tracer::Tracer;
+use spandrel_ptrace_tracer::{Setup, Tracer};
 
 use crate::alarms::Oracles;
 use crate::alarms::options::require_leak_checker;
+use crate::differences::{Pair, WORLDS};
+use crate::program::Secrets;
 
 #[derive(Default)]
 pub(crate) struct FailureRules {
-    /// Its `fail_on` and `leaks` are the rules.
+    /// Its `fail_on`, `leaks` and `reference` are the rules.
     pub environment: Environment,
     accepted: Known,
     /// They were typed, and not taken from the campaign.
@@ -23,17 +25,21 @@ pub(crate) struct FailureRules {
 
 impl FailureRules {
     pub(crate) fn given(environment: Environment) -> Option<Self> {
-        (environment.leaks || !environment.fail_on.is_empty()).then(|| Self {
+        (environment.leaks || !environment.fail_on.is_empty() || environment.reference.is_some()).then(|| Self {
             environment,
             are_given: true,
             ..Self::default()
         })
     }
 
-    /// What the campaign has raised is no change.
+    /// What the campaign has raised is no change. No program is started that only its journal names.
     pub(super) fn of(campaign: &Campaign) -> Self {
         let accepted = Known::of(campaign.progress().alarms());
-        Self { environment: campaign.environment().clone(), accepted, are_given: false }
+        Self {
+            environment: Environment { reference: None, ..campaign.environment().clone() },
+            accepted,
+            are_given: false,
+        }
     }
 }
 
@@ -41,12 +47,13 @@ impl FailureRules {
 pub(super) struct FailureSearch<'a> {
     rules: &'a FailureRules,
     oracles: Oracles,
+    pair: Option<Pair>,
     ways: Vec<Way>,
     accepted: Vec<AlarmId>,
 }
 
 impl<'a> FailureSearch<'a> {
-    pub(super) fn new(rules: &'a FailureRules, tracer: &Tracer) -> Result<Self> {
+    pub(super) fn new(rules: &'a FailureRules, setup: &Setup, tracer: &Tracer) -> Result<Self> {
         let environment = &rules.environment;
         if rules.are_given {
             require_leak_checker(environment, tracer.checks_heap())?;
@@ -55,10 +62,11 @@ impl<'a> FailureSearch<'a> {
         let leaks = (environment.leaks && tracer.checks_heap()).then_some(Way::Checked(Checker::Leaks));
         let (oracles, ways) =
             (Oracles::new(tracer, environment, Mapped::default())?, complaints.into_iter().chain(leaks).collect());
-        Ok(Self { rules, oracles, ways, accepted: Vec::new() })
+        let pair = environment.reference.as_ref().map(|reference| Pair::start(setup, tracer, reference)).transpose()?;
+        Ok(Self { rules, oracles, pair, ways, accepted: Vec::new() })
     }
 
-    /// The summary of the test's first failure.
+    /// The summary of the test's first failure. The lines of a diff may follow it.
     pub(super) fn run(&mut self, tracer: &mut Tracer, test: &SystemTest, limit: Duration) -> Result<Option<String>> {
         for &way in &self.ways {
             loop {
@@ -73,6 +81,11 @@ impl<'a> FailureSearch<'a> {
                 self.accepted.push(finding.symptom.id);
             }
         }
-        Ok(None)
+        let Some(pair) = &mut self.pair else { return Ok(None) };
+        let runs = pair.run_plainly(tracer, test, WORLDS, limit)?;
+        Ok(pair.verdict(test, &runs).map(|difference| {
+            let summary = difference.summary(&pair.reason(test, &runs));
+            [vec![summary], pair.diff(difference, test, &runs, &Secrets::new([]))].concat().join("\n")
+        }))
     }
 }

@@ -3,27 +3,29 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use spandrel_core::events::Environment;
 use spandrel_ptrace_tracer::Setup;
 
 use super::Case;
 use crate::alarms::denials::with_remedies;
-use crate::program::reads::{Author, Reads};
+use crate::program::reads::{Author, Reads, of_reference};
 use crate::terminal::note;
 
 /// The earliest tests are the seeds, or nearest to them.
 const TESTS_TRIED: usize = 32;
 
 /// Allows what the program reads of its own accord. `conditions` is the setup of the first case.
-pub(crate) fn allow(setup: &mut Setup, conditions: &Setup, cases: &[Case]) -> Result<()> {
+pub(crate) fn allow(setup: &mut Setup, conditions: &Setup, rules: &Environment, cases: &[Case]) -> Result<()> {
     if setup.unconfined {
         return Ok(());
     }
     let tests = cases.iter().take(TESTS_TRIED).map(|case| {
         (&case.test, case.recorded.as_ref().map_or(Author::Unknown, |was| Author::Fuzzer(Some(was.expected.clone()))))
     });
-    let reads = Reads::of(conditions, tests, Duration::ZERO)?;
-    setup.allow_read.extend(reads.code.into_iter().chain(reads.files));
-    setup.allow_list.extend(reads.listed);
+    for reads in [Reads::of(conditions, tests.clone(), Duration::ZERO)?, of_reference(conditions, rules, tests)?] {
+        setup.allow_read.extend(reads.code.into_iter().chain(reads.files));
+        setup.allow_list.extend(reads.listed);
+    }
     Ok(())
 }
 

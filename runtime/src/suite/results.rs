@@ -8,7 +8,7 @@ use super::behaviour::Behaviour;
 use super::case::{Case, Update, Verdict};
 use super::diff::describe_change;
 use crate::exit::Exit;
-use crate::terminal::{self, Colour, Palette, printable, printable_path};
+use crate::terminal::{self, Colour, Palette, printable_lines, printable_path};
 use crate::test_folder::shell_command;
 
 pub(crate) struct Checked<'a> {
@@ -107,7 +107,11 @@ pub(crate) fn summary(checked: &[Checked], update: bool) -> String {
         text += &format!("\nupdated   {}", updated(checked));
     }
     for (case, failure) in failures(checked) {
-        text += &format!("\nfailed    {}: {}", printable_path(&case.folder), printable(failure));
+        text += &format!(
+            "\nfailed    {}: {}",
+            printable_path(&case.folder),
+            printable_lines(failure).replace('\n', "\n  ")
+        );
     }
     for (case, reason) in refused(checked) {
         text += &format!("\nnot updated: {}: {reason}", printable_path(&case.folder));
@@ -127,7 +131,10 @@ pub(crate) fn to_json(checked: &[Checked]) -> Value {
     document["not_updated"] = json!(refused(checked).count());
     document["files_not_compared"] = json!(without_files(checked));
     document["failures"] = failures(checked)
-        .map(|(case, summary)| json!({ "test": case.folder.to_string_lossy(), "summary": summary }))
+        .map(|(case, failure)| {
+            let (summary, diff) = failure.split_once('\n').unwrap_or((failure, ""));
+            json!({ "test": case.folder.to_string_lossy(), "summary": summary, "diff": Vec::from_iter(diff.lines()) })
+        })
         .collect();
     document["changes"] =
         changes(checked).map(|(case, diff)| json!({ "test": case.folder.to_string_lossy(), "diff": diff })).collect();

@@ -69,8 +69,9 @@ impl Runner {
             let (_, tracer, failures) = match &mut started {
                 Some(started) => started,
                 None => {
-                    let tracer = Tracer::start(&self.setup_for(&case.conditions))?;
-                    let failures = FailureSearch::new(&self.failure_rules, &tracer)?;
+                    let setup = self.setup_for(&case.conditions);
+                    let tracer = Tracer::start(&setup)?;
+                    let failures = FailureSearch::new(&self.failure_rules, &setup, &tracer)?;
                     started.insert((&case.conditions, tracer, failures))
                 }
             };

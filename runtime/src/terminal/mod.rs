@@ -1,5 +1,6 @@
 //! Writing for people: results to stdout, and notes and progress to stderr.
 
+pub(crate) mod diff;
 mod figures;
 mod log_output;
 mod panel;

@@ -1,5 +1,6 @@
 //! Maps, solves and fuzzes carved calls, and finds all paths of a function.
 
+mod apart;
 mod budget;
 mod concolic;
 mod dissect;
@@ -19,6 +20,7 @@ use spandrel_core::anatomy::Codec;
 use spandrel_core::random::Random;
 use spandrel_core::system_test::SystemTest;
 
+pub use apart::tell_apart;
 use budget::Budget;
 use dissect::{Dissection, Dissector};
 use findings::Findings;

@@ -1,6 +1,6 @@
 //! What an exploration is asked, and what it answers.
 
-use spandrel_context::{Attempt, Candidate, Edge, Goal, Parameter, Part, Query, Tally};
+use spandrel_context::{Attempt, Candidate, Edge, Finder, Goal, Parameter, Part, Query, Tally};
 use spandrel_core::anatomy::Anatomy;
 use spandrel_core::mutate::Sources;
 use spandrel_core::partition::Shard;
@@ -77,4 +77,24 @@ pub struct Exploration {
     pub tokens: Vec<Vec<u8>>,
     /// The addresses of the context's pages that any unit run used, sorted.
     pub touched: Vec<u64>,
+}
+
+impl Exploration {
+    /// Adds what was found in another context of the same test.
+    pub fn absorb(&mut self, other: Self) {
+        for mut candidate in other.candidates {
+            if let Finder::Query(index) = &mut candidate.finder {
+                *index += self.queries.len() as u32;
+            }
+            self.candidates.push(candidate);
+        }
+        self.queries.extend(other.queries);
+        self.resisted.extend(other.resisted);
+        self.tokens.extend(other.tokens);
+        self.tally.merge(&other.tally);
+        self.unit_runs += other.unit_runs;
+        self.solving_work += other.solving_work;
+        self.fuzzing_work += other.fuzzing_work;
+        self.cut_short |= other.cut_short;
+    }
 }

@@ -11,6 +11,7 @@ mod bounds;
 mod compare;
 mod eval;
 mod float;
+mod import;
 mod logic;
 mod node;
 mod reciprocal;

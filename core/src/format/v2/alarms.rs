@@ -3,6 +3,7 @@
 use alloc::{string::String, vec::Vec};
 
 use super::quick::{QuickRuns, Uneventful};
+use super::setup::Subject;
 use crate::format::live;
 use crate::format::stored::stored;
 use crate::format::v1::{Cut, Ending, Frame, Guard, OracleBuild, Origin, Stack, SystemTest, Variable};
@@ -15,8 +16,8 @@ stored! {
     enum Aspect { Success, Stdout, Files, Status, Stderr }
     enum Difference { In(aspect: Aspect), RoundTripChanges, OnlyOldAccepts, OnlyNewAccepts, InverseRefuses }
     struct Reference {
-        counterpart: Counterpart, program: Vec<u8>, args: Vec<Vec<u8>>, variables: Vec<Variable>, compared: Vec<Aspect>,
-        ignored: Vec<String>,
+        counterpart: Counterpart, program: Vec<u8>, subject: Subject, args: Vec<Vec<u8>>, variables: Vec<Variable>,
+        compared: Vec<Aspect>, ignored: Vec<String>,
     }
     struct AlarmReport {
         explanation: Vec<String>, stack: Vec<String>, allocated: Vec<String>, freed: Vec<String>, stderr: Vec<u8>,

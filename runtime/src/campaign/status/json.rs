@@ -66,6 +66,9 @@ pub(crate) fn alarm_json(alarm: &Alarm, is_known: bool, replayed: Option<&Replay
         "known": is_known,
         "known_as": Known::line_for(alarm),
     });
+    if let Some(difference) = alarm.symptom.failure.difference() {
+        value["difference"] = json!(difference.tag());
+    }
     if let Some(replayed) = replayed {
         value["reproduced"] = json!(replayed.still_fails());
     }

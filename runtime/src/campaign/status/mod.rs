@@ -125,6 +125,7 @@ impl Status {
                 self.alarms.push(alarm.clone());
             }
         }
+        self.alarms.sort_by_key(Alarm::is_refusal);
         if self.fingerprint.is_none() && campaign.has_started() {
             self.fingerprint = Some(campaign.build().fingerprint());
             self.total_blocks = campaign.build().blocks();

@@ -1,6 +1,7 @@
 //! From a run that went wrong to an alarm: shorten it, repeat it, and describe it.
 
 mod denial;
+mod difference;
 mod fault;
 mod hang;
 
@@ -32,10 +33,11 @@ struct Triage<'a> {
 impl Worker {
     pub(super) fn triage(&mut self, budget: Budget, suspect: &Suspect) -> Result<()> {
         let mut triage = Triage::new(self, budget);
-        let triaged = triage.minding_denials(suspect, |triage| match suspect.symptom.failure {
-            Failure::Hang => triage.hang(suspect),
-            _ => triage.fault(suspect),
-        })?;
+        let triaged = match suspect.symptom.failure {
+            Failure::Difference(_) => triage.difference(suspect),
+            Failure::Hang => triage.minding_denials(suspect, |triage| triage.hang(suspect)),
+            _ => triage.minding_denials(suspect, |triage| triage.fault(suspect)),
+        }?;
         let triaged = Triaged { job: budget.job, trials: triage.trials, ..triaged };
         self.report(triaged)
     }

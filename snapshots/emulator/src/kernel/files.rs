@@ -92,6 +92,9 @@ impl Machine<'_> {
                 self.read_bytes(address, &mut bytes)?;
                 self.kernel.output.extend(bytes);
             }
+            if self.peek(0) as i32 != STDERR_FILENO {
+                self.emit(address, length)?;
+            }
             total = total.saturating_add(length);
         }
         if total > i64::MAX as u64 { Err(Failure::Errno(EINVAL)) } else { Ok(total) }

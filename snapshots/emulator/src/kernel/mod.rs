@@ -1,6 +1,7 @@
 //! System calls. Memory, input and output have models; every other call gets the answer that the recorded run got.
 
 mod descriptors;
+mod emitted;
 mod files;
 mod inputs;
 mod mappings;
@@ -23,6 +24,7 @@ pub(crate) struct Kernel {
     process: Rc<Process>,
     inputs: Inputs,
     pub(crate) output: Vec<u8>,
+    emitted: Option<Vec<crate::Word>>,
 }
 
 /// Snapshots share it until a system call changes it.
@@ -58,7 +60,7 @@ impl Kernel {
     pub(crate) fn new(context: &Context) -> Self {
         let (descriptors, program_break) = (Descriptors::new(&context.files), context.program_break);
         let process = Process { descriptors, has_used_input: false, program_break, next_record: 0 };
-        Self { process: Rc::new(process), inputs: Inputs::default(), output: Vec::new() }
+        Self { process: Rc::new(process), inputs: Inputs::default(), output: Vec::new(), emitted: None }
     }
 
     pub(crate) fn mark(&self) -> Mark {

@@ -8,7 +8,7 @@ mod share;
 mod solve;
 mod stored;
 mod take;
-mod trace;
+pub(crate) mod trace;
 
 use std::collections::BTreeMap;
 

@@ -166,18 +166,7 @@ impl Search<'_, '_> {
                 changes.push((part, offset..offset + 1, vec![stand_in.map_or(byte, |(_, digit)| *digit)]));
             }
         }
-        // From the back, so that offsets stay true. A number wins over its own digits.
-        changes.sort_by_key(|(part, range, _)| std::cmp::Reverse((*part, range.end, range.len())));
-        let (mut edits, mut done) = (trace.edits.clone(), None);
-        for (part, range, bytes) in changes {
-            let length = self.unit.length(&trace.edits, part);
-            if done.is_none_or(|done| (part, range.end) <= done) && range.start <= length {
-                done = Some((part, range.start));
-                edits.replace(part, range.start..range.end.min(length), &bytes);
-            }
-        }
-        self.unit.cut_at_nul(&mut edits);
-        edits
+        self.unit.with_changes(&trace.edits, changes)
     }
 }
 

@@ -44,12 +44,12 @@ pub(super) struct Fork {
 }
 
 #[derive(Default)]
-pub(super) struct Trace {
+pub(crate) struct Trace {
     pub(super) edits: Edits,
-    pub(super) path: Vec<ExprId>,
-    pub(super) model: Model,
+    pub(crate) path: Vec<ExprId>,
+    pub(crate) model: Model,
     pub(super) forks: Vec<Fork>,
-    pub(super) numbers: Vec<Number>,
+    pub(crate) numbers: Vec<Number>,
     /// What `getopt` accepts.
     pub(super) options: Vec<Vec<u8>>,
     /// The constants of string comparisons.
@@ -69,7 +69,7 @@ impl Trace {
     }
 }
 
-pub(super) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) {
+pub(crate) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) {
     let mut recorder = Recorder::default();
     let mut run = unit.run(&edits, Mode::Symbolic, limit, &mut |machine, event| match event {
         Event::Stop(stop) => recorder.stop(machine, stop),

@@ -178,6 +178,22 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// `base`, with these ranges of the input that it gives replaced.
+    pub(crate) fn with_changes(&self, base: &Edits, mut changes: Vec<(Part, Range<usize>, Vec<u8>)>) -> Edits {
+        // From the back, so that offsets stay true. A number wins over its own digits.
+        changes.sort_by_key(|(part, range, _)| std::cmp::Reverse((*part, range.end, range.len())));
+        let (mut edits, mut done) = (base.clone(), None);
+        for (part, range, bytes) in changes {
+            let length = self.length(base, part);
+            if done.is_none_or(|done| (part, range.end) <= done) && range.start <= length {
+                done = Some((part, range.start));
+                edits.replace(part, range.start..range.end.min(length), &bytes);
+            }
+        }
+        self.cut_at_nul(&mut edits);
+        edits
+    }
+
     pub(crate) fn edited_test(&self, edits: &Edits) -> SystemTest {
         let mut test = self.test.clone();
         test.args.resize(self.argument_count(edits) as usize, Vec::new());
