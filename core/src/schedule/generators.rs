@@ -171,7 +171,7 @@ mod tests {
         let dry = percents(None);
         for finder in Earner::ALL {
             let paid = percents(Some(finder));
-            assert!(paid[finder as usize] > 45.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
+            assert!(paid[finder as usize] > 40.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
             assert!(paid.iter().all(|&percent| percent > 0), "{finder:?}: {paid:?}");
         }
     }

@@ -17,6 +17,7 @@ fn fields(list: &str) -> SystemTest {
 #[test]
 fn a_learnt_test_has_no_new_edges_and_another_has() {
     let mut tracer = cut();
+    tracer.count_every_edge().unwrap();
     let (first, stdout) = tracer.run_captured(&fields("-f2-3"), LIMIT).unwrap();
     assert_eq!((first.ending, &stdout[..]), (Ending::Exited { code: 0 }, &b"b:c\n"[..]));
     assert!(first.new_edges.len() > 100);
