@@ -3,10 +3,12 @@
 use std::{io, iter, sync::Arc};
 
 use spandrel_core::outcome::{Frame, Stack};
+use spandrel_core::subject::DRIVER;
 use spandrel_image::{Image, Position, Unwinder};
 
 use crate::{
     coverage::{Coverage, Placement},
+    driver::Driver,
     kernel::{
         Registers, Tid,
         procfs::{self, Mapping},
@@ -27,6 +29,8 @@ pub(crate) struct Binaries {
     pub has_late_modules: bool,
     pub is_sanitized: bool,
     pub images: Images,
+    /// Present if the subject is a function.
+    pub driver: Option<Driver>,
 }
 
 /// The code that a process has mapped.
@@ -52,7 +56,9 @@ impl Binaries {
         let frame = |address: u64| match files.iter().find(|(mapping, ..)| mapping.range.contains(&address)) {
             Some((mapping, image, bias)) => {
                 let offset = address.wrapping_sub(*bias);
-                Frame { module: modules::file_name(&mapping.path), offset, function: image.function_name(offset) }
+                let is_driver = self.driver.as_ref().is_some_and(|driver| driver.mapped_path == mapping.path);
+                let module = if is_driver { DRIVER.into() } else { modules::file_name(&mapping.path) };
+                Frame { module, offset, function: image.function_name(offset) }
             }
             None => Frame { module: NOWHERE.into(), offset: 0, function: None },
         };

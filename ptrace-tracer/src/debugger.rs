@@ -1,11 +1,16 @@
 //! Starts the program confined, but for a tracer other than ours.
 
-use std::{io, os::fd::AsFd, path::Path};
+use std::{
+    io,
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+};
 
 use spandrel_core::system_test::SystemTest;
 
 use crate::{
     confine::{self, readable::Readable},
+    driver::Callee,
     error::{During, StartError},
     executor::exec::explain,
     files::workdir,
@@ -14,6 +19,18 @@ use crate::{
     setup::Setup,
     target,
 };
+
+/// The file to name to a debugger. For a library, that is a driver which is written into `folder`.
+pub fn debugged_program(setup: &Setup, folder: &Path) -> Result<PathBuf, StartError> {
+    program_in(folder, setup, &mut Vec::new())
+}
+
+fn program_in(folder: &Path, setup: &Setup, environment: &mut Vec<Vec<u8>>) -> Result<PathBuf, StartError> {
+    Ok(match Callee::of(setup)? {
+        Some(callee) => callee.store(folder, environment).during("store the driver")?,
+        None => setup.program.clone(),
+    })
+}
 
 /// Replaces this process by the program, for a debugger that has started it. `folder` is empty, and gets the
 /// test's files. No tracer of ours answers the program's calls, so what it would have judged is refused.
@@ -34,11 +51,13 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
             .transpose()?;
         let home = folder.to_string_lossy();
         let (stdout, stderr) = (io::stdout(), io::stderr());
+        let mut environment = initial_stack::environment(&target::plain_variables(setup, &home, &home), test);
         let launch = Launch {
-            program: &setup.program,
-            name: setup.name.as_deref(),
+            program: &program_in(folder, setup, &mut environment)?,
+            name: setup.name.as_ref().unwrap_or(&setup.program),
+            passed: None,
             arguments: &test.args,
-            environment: &initial_stack::environment(&target::plain_variables(setup, &home, &home), test),
+            environment: &environment,
             folder: &work,
             streams: [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
             ruleset: ruleset.as_ref().map(AsFd::as_fd),

@@ -2,6 +2,7 @@
 
 use std::{io, path::PathBuf};
 
+use spandrel_core::subject::{CallsError, HARNESS};
 use spandrel_image::ImageError;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +21,16 @@ pub enum StartError {
     AllowWrite { path: PathBuf, source: io::Error },
     #[error("{option} {name} matches no library of the program, which has: {}", loaded.join(", "))]
     NoSuchLibrary { option: &'static str, name: String, loaded: Vec<String> },
+    #[error("--call: {0}")]
+    Calls(#[from] CallsError),
+    #[error("--call needs a shared library, and {} is none", .0.display())]
+    NoLibrary(PathBuf),
+    #[error("{} is a shared library without {HARNESS}", .0.display())]
+    NoHarness(PathBuf),
+    #[error("--call: {} has no function {name}; the nearest names are {}", library.display(), nearest.join(", "))]
+    NoSuchFunction { library: PathBuf, name: String, nearest: Vec<String> },
+    #[error("--call: {} does not export {name} as a function, so it cannot be called", library.display())]
+    NotExported { library: PathBuf, name: String },
     #[error("{} did not listen on port {port}: {message}. Give --connect the port that it binds", program.display())]
     NotListening { program: PathBuf, port: u16, message: String },
     #[error(transparent)]

@@ -30,7 +30,7 @@ const WITH_CANARIES: Purpose = Purpose::CheckHeap(HeapCheck { layout: Layout::WI
 /// Why the program's allocator cannot be replaced, if it cannot.
 pub(crate) fn obstacle(modules: &[Module]) -> Option<&'static str> {
     let is_c_library = |module: &Module| ["libc.so", "libc-", "ld-"].iter().any(|name| module.name.starts_with(name));
-    if modules[0].image.interpreter().is_none() {
+    if modules[0].image.is_static() {
         return Some("it is linked statically");
     }
     let has_own = modules.iter().any(|module| !is_c_library(module) && module.image.symbol("malloc").is_some());

@@ -21,14 +21,23 @@ pub(crate) const FAILED: u8 = 126;
 
 pub(crate) struct Launch<'a> {
     pub program: &'a Path,
-    /// `argv[0]`, if it is not the program's path.
-    pub name: Option<&'a Path>,
+    /// `argv[0]`.
+    pub name: &'a Path,
     pub arguments: &'a [Vec<u8>],
     pub environment: &'a [Vec<u8>],
     pub folder: &'a Path,
     pub streams: [BorrowedFd<'a>; 3],
     pub ruleset: Option<BorrowedFd<'a>>,
     pub has_fixed_addresses: bool,
+    pub passed: Option<Passed<BorrowedFd<'a>>>,
+}
+
+/// A file that the child has beside its streams.
+#[derive(Clone, Copy)]
+pub(crate) struct Passed<File> {
+    pub file: File,
+    pub descriptor: u32,
+    pub outlives_exec: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +80,7 @@ struct Prepared {
     environment: Vec<*const c_char>,
     filter: Vec<libc::sock_filter>,
     streams: [RawFd; 3],
+    passed: Option<Passed<RawFd>>,
     descriptors: u32,
     ruleset: Option<RawFd>,
     is_traced_by_us: bool,
@@ -81,7 +91,7 @@ struct Prepared {
 
 impl Launch<'_> {
     fn prepare(&self, is_traced_by_us: bool) -> Prepared {
-        let name = c_string(self.name.unwrap_or(self.program).as_os_str().as_bytes());
+        let name = c_string(self.name.as_os_str().as_bytes());
         let arguments: Vec<_> =
             [name].into_iter().chain(self.arguments.iter().map(|argument| c_string(argument))).collect();
         let environment: Vec<_> = self.environment.iter().map(|variable| c_string(variable)).collect();
@@ -98,6 +108,11 @@ impl Launch<'_> {
             },
             streams: self.streams.map(|stream| stream.as_raw_fd()),
             ruleset: self.ruleset.map(|ruleset| ruleset.as_raw_fd()),
+            passed: self.passed.map(|Passed { file, descriptor, outlives_exec }| Passed {
+                file: file.as_raw_fd(),
+                descriptor,
+                outlives_exec,
+            }),
             descriptors: caps::descriptors(),
             is_traced_by_us,
             has_fixed_addresses: self.has_fixed_addresses,
@@ -186,6 +201,10 @@ impl Prepared {
     fn arrange_descriptors(&self) -> io::Result<()> {
         limit(libc::RLIMIT_NOFILE, u64::MAX)?;
         syscall!(SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)?;
+        if let Some(Passed { file, descriptor, outlives_exec }) = self.passed {
+            syscall!(SYS_dup2, file, descriptor)?;
+            syscall!(SYS_fcntl, descriptor, libc::F_SETFD, if outlives_exec { 0 } else { libc::FD_CLOEXEC })?;
+        }
         // Any of them may have one of the three numbers, so all move out of the way first.
         let [stdin, stdout, stderr] = self.streams.map(|stream| syscall!(SYS_fcntl, stream, libc::F_DUPFD_CLOEXEC, 3));
         [stdin?, stdout?, stderr?]

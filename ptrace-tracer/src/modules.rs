@@ -6,7 +6,7 @@ use std::{
 };
 
 use spandrel_context::{LoadedModule, ModuleId};
-use spandrel_image::{CodeMap, Image, ImageError, NamePattern};
+use spandrel_image::{CodeMap, Function, Image, ImageError, NamePattern};
 
 use crate::{
     error::StartError,
@@ -47,6 +47,11 @@ impl Executed {
 pub(crate) struct Images(HashMap<PathBuf, Arc<Image>>);
 
 impl Images {
+    /// For a file that cannot be opened under the name that its mappings have.
+    pub(crate) fn add(&mut self, path: &Path, image: Arc<Image>) {
+        self.0.insert(path.into(), image);
+    }
+
     pub(crate) fn open(&mut self, path: &Path) -> Result<Arc<Image>, ImageError> {
         if let Some(image) = self.0.get(path) {
             return Ok(image.clone());
@@ -155,14 +160,19 @@ fn without_go_runtime(image: &Image, mut code: CodeMap) -> CodeMap {
                 .iter()
                 .any(|package| name.starts_with(package))
     };
-    code.functions.retain(|function| !image.function_name(function.start.into()).is_some_and(is_runtime));
+    keep_functions(&mut code, |function| !image.function_name(function.start.into()).is_some_and(is_runtime));
+    code
+}
+
+pub(crate) fn keep_functions(code: &mut CodeMap, is_kept: impl Fn(&Function) -> bool) {
+    code.functions.retain(is_kept);
     let (mut blocks, mut branches) = (std::mem::take(&mut code.blocks), std::mem::take(&mut code.branches));
     blocks.retain(|&block| code.function_index(block).is_some());
     branches.retain(|branch| {
         [branch.at, branch.taken, branch.fallthrough].iter().all(|&place| code.function_index(place).is_some())
     });
     let choices = code.choices.iter().copied().filter(|&choice| code.function_index(choice).is_some()).collect();
-    CodeMap { blocks, branches, choices, ..code }
+    (code.blocks, code.branches, code.choices) = (blocks, branches, choices);
 }
 
 /// What the loader added to the offsets of the image whose code `mapping` holds.
@@ -186,8 +196,4 @@ pub(crate) fn loaded(modules: &[Module], mappings: &[Mapping]) -> Vec<LoadedModu
         Some(LoadedModule { id: ModuleId(index), bias, start, end, covered: module.code.is_some() })
     };
     (0..).zip(modules).filter_map(locate).collect()
-}
-
-pub(crate) fn is_code(image: &Image, offset: u64) -> bool {
-    image.segments().iter().any(|segment| segment.executable && offset.wrapping_sub(segment.offset) < segment.file_size)
 }

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 use spandrel_core::system_test::Variable;
-use spandrel_image::Callee;
+use spandrel_image::Function;
 
 use crate::setup::Module;
 
@@ -62,10 +62,11 @@ pub(crate) fn can_recover(module: &Module) -> bool {
 fn calls(module: &Module, is_wanted: impl Fn(&str) -> bool) -> bool {
     let (image, Some(code)) = (&module.image, &module.code) else { return false };
     let linked_in: Vec<u64> = image.symbols().filter(|(name, _)| is_wanted(name)).map(|(_, one)| one.offset).collect();
-    let is_called =
-        |(_, callee): &(u32, Callee)| matches!(callee, Callee::Own(start) if linked_in.contains(&(*start).into()));
+    let body =
+        |function: &Function| image.instructions(function.start.into(), (function.end - function.start) as usize);
     image.imports().iter().any(|import| is_wanted(&import.name))
-        || !linked_in.is_empty() && image.calls(code).iter().any(is_called)
+        || !linked_in.is_empty()
+            && code.functions.iter().flat_map(body).any(|one| linked_in.contains(&one.near_branch_target()))
 }
 
 pub(crate) fn ask_to_recover(variables: &mut [Variable]) {

@@ -7,6 +7,7 @@ use spandrel_core::system_test::Variable;
 use crate::{
     binaries::Binaries,
     carve::Carver,
+    driver::Driver,
     error::{During, StartError},
     files::{
         Files,
@@ -78,7 +79,7 @@ impl Target {
             plain_variables,
             rules: Rules::new(setup, &files.workdir.scratch)?,
             files,
-            binaries: Binaries::default(),
+            binaries: Binaries { driver: Driver::of(setup)?, ..Binaries::default() },
             carver: Carver::default(),
             ticker: Ticker::new().during("create a timer")?,
         })

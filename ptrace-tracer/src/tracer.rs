@@ -12,6 +12,7 @@ use spandrel_core::{
 
 use crate::{
     coverage::{Coverage, Traps},
+    driver::Driver,
     error::{During, NotCarved, RunError, StartError},
     executor::{Executor, exec, network_server},
     files::{changes::Left, scratch},
@@ -20,6 +21,7 @@ use crate::{
     modules::{self, Executed},
     purpose::{DRY_RUN_LIMIT, Purpose, RunSpec},
     recording::{Unit, panic, returns},
+    rejections::Rejections,
     report::{Checked, Located, Run, Screened, Screening, Start, Survey, Watch, Watched},
     sanitizers,
     setup::{Module, Setup},
@@ -39,6 +41,7 @@ pub struct Tracer {
     /// These two are started when they are first needed.
     heap_checker: Option<HeapChecker>,
     survey_executor: Option<Executor>,
+    rejections: Rejections,
     target: Target,
     dry_run: Option<SystemTest>,
     shortfalls: Tally,
@@ -72,7 +75,10 @@ impl Tracer {
             &start_up.recording.executed
         };
         target.rules.confine_reads(start_up.recording.executed.iter().chain(&listed).flat_map(Executed::files))?;
-        target.binaries.modules = modules::choose(setup, executed, &mut target.binaries.images)?;
+        target.binaries.modules = match &mut target.binaries.driver {
+            Some(driver) => driver.choose_modules(setup, &executed[0], &mut target.binaries.images)?,
+            None => modules::choose(setup, executed, &mut target.binaries.images)?,
+        };
         target.binaries.coverage = Coverage::new(&target.binaries.modules);
         target.binaries.is_sanitized = sanitizers::are_among(&target.binaries.modules);
         if target.binaries.is_sanitized && target.binaries.modules.iter().any(sanitizers::can_recover) {
@@ -102,6 +108,7 @@ impl Tracer {
             executor,
             heap_checker: None,
             survey_executor: None,
+            rejections: Rejections::default(),
             target,
             dry_run: setup.dry_run.clone(),
             shortfalls,
@@ -155,7 +162,8 @@ impl Tracer {
         match screening {
             Screening::Coverage => {
                 let spec = RunSpec::new(&tests[0], timeout, Purpose::Cover(Traps::Unlearnt));
-                self.executor.screen(&mut self.target, spec, tests, verdicts)
+                self.executor.screen(&mut self.target, spec, tests, verdicts)?;
+                self.rejections.screen(&mut self.target, spec, tests, verdicts)
             }
             Screening::HeapWrites => {
                 let (checker, target) = self.heap_checker()?;
@@ -323,6 +331,7 @@ impl Tracer {
     fn unit(&self, start: Start) -> Unit {
         let entry = Site { module: ModuleId(0), offset: self.target.binaries.modules[0].image.entry() as u32 };
         let (site, skip) = match start {
+            Start::Entry if self.target.binaries.driver.is_some() => (Driver::DELIVERY, 0),
             Start::Entry => (self.executor.first_instruction().unwrap_or(entry), 0),
             Start::Call { function, call } => (function, call),
         };
@@ -389,10 +398,10 @@ impl Tracer {
             && panic::is_message(&self.target.files.streams.stderr().during("read the program's stderr")?))
     }
 
-    fn conclude(&self, trace: &mut Trace) -> Run {
+    fn conclude(&mut self, trace: &mut Trace) -> Run {
         trace.coverage.edges.sort_unstable();
         trace.coverage.edges.dedup();
-        let new_edges: Vec<_> = trace
+        let mut new_edges: Vec<_> = trace
             .coverage
             .edges
             .iter()
@@ -400,6 +409,7 @@ impl Tracer {
             .filter(|&edge| !self.target.binaries.coverage.is_learnt(edge))
             .collect();
         let ending = trace.end();
+        self.rejections.judge(&self.target, ending, &mut new_edges);
         let stdout = (!new_edges.is_empty()).then(|| self.stdout().ok()).flatten();
         let wants_stderr = self.target.keeps_stderr || self.is_sanitized();
         let stderr = wants_stderr.then(|| self.target.files.streams.stderr().ok()).flatten().unwrap_or_default();
@@ -415,7 +425,7 @@ impl Tracer {
         }
     }
 
-    fn describe(&self, mut trace: Trace) -> Result<Survey, RunError> {
+    fn describe(&mut self, mut trace: Trace) -> Result<Survey, RunError> {
         let needs_fork = self.executor.quick_obstacle(&self.target).is_some()
             || trace.recording.observer.as_ref().is_some_and(|observer| observer.needs_fork);
         Ok(Survey {

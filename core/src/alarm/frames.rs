@@ -6,6 +6,7 @@ use super::{Failure, SIGABRT, SIGSEGV};
 use crate::modules::Mapped;
 use crate::outcome::{Frame, Stack};
 use crate::partition::Key;
+use crate::subject::DRIVER;
 
 /// Without symbols, a linked-in `abort` or panic cannot be recognised, and its cause lies within this many frames.
 const UNNAMED_ABORT_FRAMES: usize = 8;
@@ -19,7 +20,7 @@ const LOWEST_STACK_ADDRESS: u64 = 0x7000_0000_0000;
 #[rustfmt::skip]
 const RUNTIME_MODULES: &[&str] = &[
     "?", "libc.so", "libm.so", "libpthread.", "ld-linux", "ld-musl", "libstdc++", "libc++", "libgcc_s", "libasan",
-    "libubsan", "libclang_rt", "libstd-",
+    "libubsan", "libclang_rt", "libstd-", DRIVER,
 ];
 #[rustfmt::skip]
 const REPORTING_FUNCTIONS: &[&str] = &[

@@ -13,6 +13,8 @@ use crate::system_test::SystemTest;
 
 pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
 pub const INITIALIZER: &str = "LLVMFuzzerInitialize";
+/// What stacks call the code that makes the calls.
+pub const DRIVER: &str = "spandrel-driver";
 /// The status of a run whose harness has returned -1, to keep its input out of the corpus.
 pub const REJECTED: u8 = 255;
 

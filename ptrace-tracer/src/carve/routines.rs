@@ -28,8 +28,7 @@ impl RoutineCache {
         let is_c_library = |loaded: &&LoadedModule| {
             ["libc.so", "libc-", "ld-musl"].iter().any(|name| module(loaded).name.starts_with(name))
         };
-        let is_static =
-            |loaded: &&LoadedModule| loaded.id == ModuleId(0) && module(loaded).image.interpreter().is_none();
+        let is_static = |loaded: &&LoadedModule| loaded.id == ModuleId(0) && module(loaded).image.is_static();
         let Some(library) = loaded.iter().find(is_c_library).or(loaded.iter().find(is_static)) else {
             return Ok(Vec::new());
         };

@@ -23,6 +23,9 @@ impl Harness {
         let imports = |name| image.imports().iter().any(|import| import.name == name);
         if image.is_library() {
             return image.exports().any(|name| name == HARNESS).then_some(Self { entry: None, initializer: None });
+        } else if image.is_static() {
+            // No driver can be loaded into it.
+            return None;
         } else if offset(HARNESS).is_some() || imports(HARNESS) {
             return Some(Self { entry: offset(HARNESS), initializer: offset(INITIALIZER) });
         }

@@ -62,7 +62,8 @@ pub(crate) fn run(target: &mut Target, spec: RunSpec, variables: &[Variable]) ->
     let stdin_pipe =
         pipe.as_ref().map(|pipe| StdinPipe::open(format!("/proc/self/fd/{}", pipe.as_raw_fd()).as_ref(), &test.stdin));
     let stdin_pipe = stdin_pipe.transpose().during("fill a pipe")?;
-    let environment = initial_stack::environment(variables, test);
+    let mut environment = initial_stack::environment(variables, test);
+    let (program, passed) = target.binaries.driver.as_ref().map(|driver| driver.launched(&mut environment)).unzip();
     let sink = matches!(spec.purpose, Purpose::Sample).then(|| std::fs::File::options().write(true).open("/dev/null"));
     let sink = sink.transpose().during("open /dev/null")?;
     let mut streams = target.files.streams.descriptors();
@@ -71,8 +72,9 @@ pub(crate) fn run(target: &mut Target, spec: RunSpec, variables: &[Variable]) ->
         streams[1..].fill(sink.as_fd());
     }
     let launch = Launch {
-        program: &target.program,
-        name: target.name.as_deref(),
+        program: program.as_ref().unwrap_or(&target.program),
+        name: target.name.as_ref().unwrap_or(&target.program),
+        passed,
         arguments: &[&target.leading_args[..], &test.args].concat(),
         environment: &environment,
         folder: &target.files.workdir.scratch.root().join(WORK),

@@ -179,8 +179,8 @@ static void check_all_canaries(void) {
     }
 }
 
-/* The lock is taken if `exit` is called from a signal's handler, or while another thread allocates. */
-__attribute__((destructor)) static void finish(void) {
+/* The driver of a function calls this itself. The lock is taken if `exit` is called from a signal's handler, or while another thread allocates. */
+__attribute__((destructor)) EXPORT void spandrel_check_heap(void) {
     if (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
         return;
     for (uint64_t index = 0; index < state.guarded; index++)

@@ -4,6 +4,8 @@ use std::{ffi::OsString, fs, io, os::unix::ffi::OsStringExt, path::PathBuf};
 
 use super::run::{Next, Run};
 use crate::{
+    binaries::Binaries,
+    driver::Driver,
     initial_stack::InitialStack,
     kernel::{INT3, Tid, procfs},
     modules::{self, Executed},
@@ -53,7 +55,9 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
 }
 
 fn runs_the_program(run: &Run, tid: Tid) -> bool {
-    fs::read_link(tid.proc_path("exe")).is_ok_and(|path| run.binaries.modules.iter().any(|module| module.path == path))
+    let Binaries { modules, driver, .. } = &*run.binaries;
+    let mut paths = modules.iter().map(|module| &module.path).chain(driver.iter().map(|driver| &driver.mapped_path));
+    fs::read_link(tid.proc_path("exe")).is_ok_and(|program| paths.any(|path| *path == program))
 }
 
 /// The loader has done its work, and the program's first instruction is next.
@@ -61,6 +65,9 @@ pub(super) fn on_entry(run: &mut Run, tid: Tid) -> io::Result<Next> {
     if let Some(index) = run.tracee.tree.space(tid).executed {
         let mappings = procfs::mappings(tid)?;
         run.recording.executed[index].linked = modules::code_files(&mappings).map(|code| code.path.clone()).collect();
+    }
+    if let Some(driver) = &run.binaries.driver {
+        driver.mute_hooks(tid, &procfs::mappings(tid)?)?;
     }
     if matches!(run.spec.purpose, Purpose::ParkAtEntry) && tid == run.tracee.tree.root {
         return Ok(Next::Park);
@@ -100,7 +107,8 @@ pub(super) fn on_code_mapped(run: &mut Run, tid: Tid, address: u64) -> io::Resul
 /// Puts traps into the modules of this process that have none yet.
 pub(super) fn set_traps(run: &mut Run, tid: Tid) -> io::Result<()> {
     let Some(traps) = run.coverage.traps else { return Ok(()) };
-    let loaded = modules::loaded(&run.binaries.modules, &procfs::mappings(tid)?);
+    let mappings = procfs::mappings(tid)?;
+    let loaded = modules::loaded(&run.binaries.modules, &mappings);
     let space = run.tracee.tree.space(tid);
     for module in &loaded {
         if space.placements.iter().all(|placement| placement.module != module.id) {
@@ -108,11 +116,15 @@ pub(super) fn set_traps(run: &mut Run, tid: Tid) -> io::Result<()> {
             space.placements.extend(run.binaries.coverage.place(tid, module.id, module.bias, traps).unwrap_or(None));
         }
     }
-    if let Some(Unit { site, .. }) = run.recording.awaited_unit.filter(|_| space.unit_start.is_none())
-        && let Some(module) = loaded.iter().find(|module| module.id == site.module)
-        && let address = module.bias.wrapping_add(site.offset.into())
-        && modules::is_code(&run.binaries.modules[site.module.0 as usize].image, site.offset.into())
-    {
+    let address = |Unit { site, .. }| match &run.binaries.driver {
+        Some(driver) if site == Driver::DELIVERY => driver.delivery(&mappings),
+        _ => {
+            let bias = loaded.iter().find(|module| module.id == site.module)?.bias;
+            let is_code = run.binaries.modules[site.module.0 as usize].image.is_code(site.offset.into());
+            is_code.then(|| bias.wrapping_add(site.offset.into()))
+        }
+    };
+    if let Some(address) = run.recording.awaited_unit.filter(|_| space.unit_start.is_none()).and_then(address) {
         run.binaries.coverage.uncover(tid, &space.placements, address)?;
         space.unit_start = Some(Breakpoint { address, beneath: tid.patch(address, INT3)? });
     }

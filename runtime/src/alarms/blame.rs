@@ -138,7 +138,7 @@ impl Blame {
         *self.counts.borrow_mut().entry(key).or_insert_with(|| {
             let is_logger = |pair: &[&Frame]| self.role(pair, |roles, entry| roles.is_variadic(entry));
             let loggers = (act == Act::Complaining).then(|| frames.windows(2).take(LOGGER_FRAMES).rposition(is_logger));
-            let is_static = self.modules[0].image.interpreter().is_none();
+            let is_static = self.modules[0].image.is_static();
             let unnamed = frames.iter().take_while(|frame| is_static && frame.function.is_none()).count();
             let first = loggers.flatten().map_or(unnamed.min(UNNAMED_LIBRARY_FRAMES), |last| last + 1);
             // Whether the call that the next frame makes is the failure itself, and not one that may come to nothing.
@@ -197,8 +197,11 @@ fn is_standard(function: &str) -> bool {
 /// They lie together, with the functions that they share, and stripping leaves their names.
 fn interceptors(program: &Module) -> Option<Range<u64>> {
     let is_one = |name: &str| ["interceptor_", "asan_mem", "msan_mem"].iter().any(|prefix| name.starts_with(prefix));
-    let is_code = |offset: u64| program.code.as_ref().is_none_or(|code| code.function_index(offset as u32).is_some());
-    let all =
-        || program.image.symbols().filter(|(name, one)| is_one(name.trim_start_matches('_')) && is_code(one.offset));
+    let all = || {
+        program
+            .image
+            .symbols()
+            .filter(|(name, one)| is_one(name.trim_start_matches('_')) && program.image.is_code(one.offset))
+    };
     Some(all().map(|(_, one)| one.offset).min()?..all().map(|(_, one)| one.offset + one.size).max()?)
 }

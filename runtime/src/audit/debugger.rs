@@ -12,7 +12,7 @@ use spandrel_core::system_test::SystemTest;
 use spandrel_workers::StopSignals;
 
 use crate::program::{
-    self, bytes_of, path_of,
+    self, bytes_of,
     reads::{Author, Reads},
 };
 
@@ -32,8 +32,9 @@ pub(crate) fn open(campaign: &Campaign, test: &SystemTest) -> Result<()> {
     std::fs::write(scratch.path().join("brief"), spandrel_workers::encode(&brief))?;
     // The paths travel in variables, so that neither gdb nor its shell reads them as commands.
     let wrapper = format!("set exec-wrapper \"$SPANDREL_SELF\" {WRAPPER_COMMAND} \"$SPANDREL_BRIEF\" --");
+    let debugged = spandrel_ptrace_tracer::debugged_program(&program::setup_of(campaign), scratch.path())?;
     let mut gdb = Command::new("gdb");
-    gdb.args(["-q", "-ex", &wrapper, "-ex", "run", "-ex", "backtrace", "--"]).arg(path_of(&campaign.created().program));
+    gdb.args(["-q", "-ex", &wrapper, "-ex", "run", "-ex", "backtrace", "--"]).arg(debugged);
     gdb.env("SPANDREL_SELF", std::env::current_exe()?).env("SPANDREL_BRIEF", scratch.path()).env("SHELL", "/bin/sh");
     let mut session = match gdb.spawn() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!("gdb is not in PATH; install it (apt install gdb)"),

@@ -51,7 +51,8 @@ pub(crate) fn subject_of(program: &Path, args: &[Vec<u8>], call: Option<&str>) -
     // What else is wrong with the file is told when it is started.
     let Some(image) = image else { return Ok(Subject::Command) };
     let is_loader = program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"));
-    let stripped = format!("{shown} is a fuzzer that is stripped of the name {HARNESS}");
+    let flaw = if image.is_static() { "is linked statically" } else { "has no symbols" };
+    let unfit = format!("{shown} is a fuzzer that {flaw}, so its harness cannot be called");
     match (Harness::of(&image), Harness::has_engine(&image)) {
         // Arguments are for a `main` of the author's own.
         (Some(_), false) if !image.is_library() && !args.is_empty() => {}
@@ -59,8 +60,8 @@ pub(crate) fn subject_of(program: &Path, args: &[Vec<u8>], call: Option<&str>) -
         (None, _) if image.is_library() && image.interpreter().is_none() && !is_loader => {
             bail!("{shown} is a shared library without {HARNESS}; say what to call, as in --call 'parse(data, size)'")
         }
-        (None, true) if args.is_empty() => bail!("{stripped}; use a build that has its symbols"),
-        (None, true) => note(format!("warning: {stripped}, so all of it starts anew for each test, which is slow")),
+        (None, true) if args.is_empty() => bail!("{unfit}; use a dynamically linked build that is not stripped"),
+        (None, true) => note(format!("warning: {unfit}; it runs as a command, which is slow")),
         (None, false) => {}
     }
     Ok(Subject::Command)
@@ -111,7 +112,7 @@ fn check_prototype(
         let names = printable(parameter_names.join(", "));
         bail!("{name}({names}) takes {least}{wanted} argument{plural} by its debug information, and is given {count}");
     }
-    let is_no_word = |ty, largest| match types.get(types.bare(ty)) {
+    let is_no_word = |ty, largest| match types.get(ty) {
         Type::Float { .. } => largest == 8,
         _ => types.size(ty) > largest,
     };

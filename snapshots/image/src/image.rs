@@ -159,6 +159,29 @@ impl Image {
         &self.segments
     }
 
+    pub fn is_code(&self, offset: u64) -> bool {
+        self.segments
+            .iter()
+            .any(|segment| segment.executable && offset.wrapping_sub(segment.offset) < segment.file_size)
+    }
+
+    /// A copy that has `byte` at each of these offsets, and still the file's hash.
+    pub fn with_byte_at(&self, offsets: &[u64], byte: u8) -> Self {
+        let mut data = self.data.to_vec();
+        offsets.iter().filter_map(|offset| self.file_range_from(*offset)).for_each(|range| data[range.start] = byte);
+        Self {
+            path: self.path.clone(),
+            data: Arc::new(data),
+            segments: self.segments.clone(),
+            entry: self.entry,
+            interpreter: self.interpreter.clone(),
+            hash: self.hash().into(),
+            own_symbols: OnceLock::new(),
+            debug_symbols: OnceLock::new(),
+            lines: OnceLock::new(),
+        }
+    }
+
     pub fn has_thread_locals(&self) -> bool {
         self.elf().elf_program_headers().iter().any(|header| header.p_type(LE) == elf::PT_TLS)
     }
@@ -195,7 +218,7 @@ impl Image {
     }
 
     /// Where a section is loaded, if the file holds all of it.
-    pub(crate) fn section(&self, name: &str) -> Option<Range<u64>> {
+    pub fn section(&self, name: &str) -> Option<Range<u64>> {
         let file = self.elf();
         let section = file.section_by_name(name)?;
         self.bytes_at(section.address(), section.size() as usize)?;

@@ -1,0 +1,87 @@
+//! The code that a fuzzer's build adds to a program: its engine, its sanitizers, and the hooks that report to them.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use spandrel_image::{Callee, CodeMap, Function, Image};
+
+use super::harness::{Harness, main_function};
+use crate::hash::HashMap;
+
+/// How the symbols of libFuzzer, AFL++ and the sanitizers begin, less leading underscores.
+#[rustfmt::skip]
+const PREFIXES: &[&str] = &[
+    "sanitizer_", "interceptor_", "asan", "lsan", "msan", "tsan", "ubsan", "sancov", "afl_", "cmplog_", "libfuzzer_",
+    "LLVMFuzzerRunDriver", "LLVMFuzzerMutate", "LLVMFuzzerCustom",
+];
+/// Their C++ namespaces as they are mangled, which also shows in the templates that are made for their types.
+const NAMESPACES: &[&str] = &[
+    "6fuzzer",
+    "11__sanitizer",
+    "14__interception",
+    "6__asan",
+    "6__lsan",
+    "6__msan",
+    "6__tsan",
+    "7__ubsan",
+    "8__sancov",
+];
+/// Instrumented code calls these at every comparison. They only fill the engine's tables.
+const HOOKS: [&str; 3] = ["__sanitizer_cov_trace_", "__sanitizer_weak_hook_", "__cmplog_"];
+/// Instrumented code counts its edges here.
+const COUNTERS: [&str; 2] = ["__sancov_cntrs", "__sancov_guards"];
+
+/// The offsets of the hooks, each of which can return at once.
+pub(super) fn hooks(image: &Image) -> Vec<u64> {
+    let is_hook = |name: &str| HOOKS.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("_init");
+    let offsets = image.symbols().filter(|(name, _)| is_hook(name)).map(|(_, symbol)| symbol.offset);
+    Vec::from_iter(offsets.filter(|offset| image.is_code(*offset)).collect::<BTreeSet<_>>())
+}
+
+fn is_engines_name(name: &str) -> bool {
+    let is_prefixed = |prefix: &&str| {
+        let is_reserved = name.starts_with("__") || name.contains('.') || prefix.starts_with("LLVM");
+        is_reserved && name.trim_start_matches('_').starts_with(prefix)
+    };
+    PREFIXES.iter().any(is_prefixed) || name.starts_with("_Z") && NAMESPACES.iter().any(|space| name.contains(space))
+}
+
+/// The starts of the engine's functions: those that have its names, and those that only they and `main` lead to.
+pub(super) fn functions(image: &Image, code: &CodeMap, harness: Harness) -> BTreeSet<u32> {
+    let start = |offset: u64| Some(code.functions[code.function_index(offset.try_into().ok()?)?].start);
+    let counters: Vec<_> = COUNTERS.iter().filter_map(|name| image.section(name)).collect();
+    let calls = image.calls(code);
+    let is_constructor = |name: &str| name.contains(".module_");
+    let constructors: BTreeSet<_> =
+        image.symbols().filter(|(name, _)| is_constructor(name)).filter_map(|(_, one)| start(one.offset)).collect();
+
+    let instrumented = code.functions.iter().filter(|function| refers_to(image, function, &counters));
+    let mut own: BTreeSet<_> = instrumented.map(|function| function.start).collect();
+    own.retain(|function| !constructors.contains(function));
+    own.extend([harness.entry, harness.initializer].into_iter().flatten().filter_map(start));
+    let named = image.symbols().filter(|(name, _)| is_engines_name(name)).map(|(_, symbol)| symbol.offset);
+    let named: BTreeSet<_> =
+        named.chain(main_function(image)).filter_map(start).filter(|one| !own.contains(one)).collect();
+
+    let mut callees = HashMap::<u32, Vec<u32>>::default();
+    for (caller, callee) in calls {
+        if let Callee::Own(callee) = callee {
+            callees.entry(caller).or_default().push(callee);
+        }
+    }
+    let needed = reached(&own, &named, &callees);
+    reached(&named, &needed, &callees)
+}
+
+fn refers_to(image: &Image, function: &Function, ranges: &[Range<u64>]) -> bool {
+    let mut body = image.instructions(function.start.into(), (function.end - function.start) as usize);
+    !ranges.is_empty() && body.any(|one| ranges.iter().any(|range| range.contains(&one.memory_displacement64())))
+}
+
+fn reached(roots: &BTreeSet<u32>, barred: &BTreeSet<u32>, callees: &HashMap<u32, Vec<u32>>) -> BTreeSet<u32> {
+    let (mut reached, mut waiting) = (roots.clone(), Vec::from_iter(roots.iter().copied()));
+    while let Some(caller) = waiting.pop() {
+        let next = callees.get(&caller).into_iter().flatten().copied();
+        waiting.extend(next.filter(|callee| !barred.contains(callee) && reached.insert(*callee)));
+    }
+    reached
+}
