@@ -107,6 +107,8 @@ impl Scheduler {
                 self.ledger.credit(earner, new_edges);
                 if progress.counts().effective_lifts > effective_lifts {
                     self.reward(mapping);
+                } else if let (true, Mapping::Match { function, .. }) = (has_run, mapping) {
+                    self.functions.miss(function);
                 }
             }
             (Event::Checked(checked), Some(Work::Check(earner))) => {

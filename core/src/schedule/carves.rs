@@ -16,7 +16,7 @@ const UNCARVED_PENALTY: u32 = 16;
 pub(super) struct FunctionState {
     /// Blocks, and directions of branches.
     pub uncovered: u32,
-    /// Carves since one last paid.
+    /// Grows with each carve and each missed lift, and halves with each effective one.
     pub fruitless: u32,
     /// How many tests have been the first to take one of its edges.
     finders: usize,
@@ -69,7 +69,14 @@ impl Functions {
 
     pub(super) fn reward(&mut self, function: Site) {
         if let Some(function) = self.0.get_mut(&function) {
-            function.fruitless = 0;
+            function.fruitless /= 2;
+        }
+    }
+
+    /// Its callers refuse such values, and will refuse those of its next carve too.
+    pub(super) fn miss(&mut self, function: Site) {
+        if let Some(function) = self.0.get_mut(&function) {
+            function.fruitless += 1;
         }
     }
 }
