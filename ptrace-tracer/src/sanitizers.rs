@@ -11,6 +11,10 @@ const OPTION_VARIABLES: [&str; 3] = [ADDRESS_OPTIONS, "UBSAN_OPTIONS", "MSAN_OPT
 /// Symbols take a tenth of a second and are left to us. So are signals. The leak check cannot run under ptrace.
 const OPTIONS: &str = "abort_on_error=1:print_stacktrace=1:symbolize=0:color=never:log_path=stderr:detect_leaks=0:\
     allocator_may_return_null=1:handle_segv=0:handle_sigbus=0:handle_sigfpe=0";
+/// Only an alarm's last run needs to know where a block came from. Large blocks of shadow are cleared by mapping them
+/// anew, which a quick run cannot undo.
+const QUICK_OPTIONS: &str =
+    ":malloc_context_size=1:clear_shadow_mmap_threshold=1048576:allocator_release_to_os_interval_ms=-1";
 /// What the entry points that a recovering build calls end in.
 const RECOVERING: &str = "_noabort";
 
@@ -73,6 +77,17 @@ pub(crate) fn ask_to_recover(variables: &mut [Variable]) {
     for variable in variables.iter_mut().filter(|variable| variable.name == ADDRESS_OPTIONS.as_bytes()) {
         variable.value.splice(..0, *b"halt_on_error=0:");
     }
+}
+
+pub(crate) fn ask_for_speed(variables: &mut [Variable]) {
+    for variable in variables.iter_mut().filter(|variable| variable.name == ADDRESS_OPTIONS.as_bytes()) {
+        variable.value.extend(QUICK_OPTIONS.as_bytes());
+    }
+}
+
+/// Also one after which the program has gone on.
+pub(crate) fn may_hold_report(stderr: &[u8]) -> bool {
+    !stderr.is_empty() && (has_begun_report(stderr) || memmem::find(stderr, b": runtime error: ").is_some())
 }
 
 pub(crate) fn has_begun_report(stderr: &[u8]) -> bool {

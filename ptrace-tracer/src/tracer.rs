@@ -81,6 +81,10 @@ impl Tracer {
         };
         target.binaries.coverage = Coverage::new(&target.binaries.modules);
         target.binaries.is_sanitized = sanitizers::are_among(&target.binaries.modules);
+        if target.binaries.is_sanitized {
+            target.keeps_stderr = true;
+            sanitizers::ask_for_speed(&mut target.variables);
+        }
         if target.binaries.is_sanitized && target.binaries.modules.iter().any(sanitizers::can_recover) {
             sanitizers::ask_to_recover(&mut target.variables);
             sanitizers::ask_to_recover(&mut target.plain_variables);
@@ -411,8 +415,8 @@ impl Tracer {
         let ending = trace.end();
         self.rejections.judge(&self.target, ending, &mut new_edges);
         let stdout = (!new_edges.is_empty()).then(|| self.stdout().ok()).flatten();
-        let wants_stderr = self.target.keeps_stderr || self.is_sanitized();
-        let stderr = wants_stderr.then(|| self.target.files.streams.stderr().ok()).flatten().unwrap_or_default();
+        let stderr =
+            self.target.keeps_stderr.then(|| self.target.files.streams.stderr().ok()).flatten().unwrap_or_default();
         let has_grown = ending == Ending::Capped(Limit::Memory) && trace.recording.growth.is_steady();
         Run {
             ending,
@@ -426,7 +430,7 @@ impl Tracer {
     }
 
     fn describe(&mut self, mut trace: Trace) -> Result<Survey, RunError> {
-        let needs_fork = self.executor.quick_obstacle(&self.target).is_some()
+        let needs_fork = self.executor.quick_obstacle().is_some()
             || trace.recording.observer.as_ref().is_some_and(|observer| observer.needs_fork);
         Ok(Survey {
             effort: Effort { start_up_steps: 0, later_steps: trace.steps, needs_fork },

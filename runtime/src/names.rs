@@ -36,7 +36,6 @@ pub(crate) fn fork_reason_name(reason: ForkReason) -> String {
         ForkReason::NoRoom => "needs more memory, files or output than a quick run has",
         ForkReason::Disagreed => "a fresh process disagreed with a quick run",
         ForkReason::Damaged => "the snapshot was damaged",
-        ForkReason::Sanitizer => "the program has a sanitizer",
         ForkReason::StartedAnew => "needs a start or a connection of its own",
         ForkReason::Differs => "gives another answer than the second program",
         ForkReason::NoSnapshot => "no snapshot could be taken",

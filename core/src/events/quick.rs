@@ -40,7 +40,6 @@ pub enum ForkReason {
     /// A fresh process has contradicted a quick run from the same snapshot.
     Disagreed,
     Damaged,
-    Sanitizer,
     /// It needs an `execve` or a connection of its own.
     StartedAnew,
     NoSnapshot,

@@ -3,7 +3,8 @@
 use crate::{
     files::Files,
     linux::{
-        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_PRIVATE, address_of_mut, load_words, require, syscall,
+        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, address_of_mut, load_words, require,
+        syscall,
     },
     memory::Memory,
     reader::Bytes,
@@ -185,6 +186,9 @@ impl Process {
         /// No reserve, populate, and for a stack.
         const HINTS: u64 = 0x4000 | 0x8000 | 0x20000;
         let kind = u64::from(flags as u32) & !HINTS;
+        if kind == MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS {
+            return self.memory.map_reserved(address, length, protection);
+        }
         require(address == 0 && [MAP_SHARED, MAP_PRIVATE].contains(&(kind & !MAP_ANONYMOUS)))?;
         match kind & MAP_ANONYMOUS {
             0 => self.files.map(&mut self.memory, arguments),

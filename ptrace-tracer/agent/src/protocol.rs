@@ -34,7 +34,6 @@ pub const MAX_PATH_BYTES: usize = 255;
 pub const MAX_REGIONS: usize = 1024;
 pub const MAX_GAPS: usize = 64;
 pub const MAX_SEEN_FILES: usize = 64;
-pub const MAX_WRITABLE_BYTES: u64 = 8 << 30;
 pub const RANDOM_BYTES: usize = 4096;
 /// Sent with `OVERDUE`. It is SIGURG.
 pub const OVERDUE_SIGNAL: i32 = 23;

@@ -42,6 +42,9 @@ union {
 /* The heap checker's, which otherwise waits for `exit`. */
 OPTIONAL void spandrel_check_heap(void);
 
+OPTIONAL void __asan_init(void), __sanitizer_purge_allocator(void), *__asan_stack_malloc_0(size_t size);
+OPTIONAL extern int __asan_option_detect_stack_use_after_return;
+
 static function *functions[MAX_STEPS];
 /* Our own blocks are never freed, since a function may take them over. Here they count as no leak. */
 static void *volatile kept[MAX_STEPS + 1];
@@ -149,6 +152,23 @@ __attribute__((noinline, used)) _Noreturn void deliver(const char *path, harness
     finish(entry(data, size) == -1 ? REJECTED : DONE);
 }
 
+/* AddressSanitizer maps memory for each size of block when that is first asked for, and so it does for frames. What
+   is done before the snapshot is not done again in every run. */
+static void warm_up_sanitizer(void) {
+    enum { BLOCKS = 4, LARGEST_CLASS = 128 << 10 };
+    if (!__asan_init || !__sanitizer_purge_allocator)
+        return;
+    for (size_t size = 16; size <= LARGEST_CLASS; size += size < 256 ? 16 : size / 8) {
+        for (int index = 0; index < BLOCKS; index++)
+            kept[index] = malloc(size);
+        for (int index = 0; index < BLOCKS; index++)
+            free(kept[index]), kept[index] = NULL;
+    }
+    __sanitizer_purge_allocator();
+    if (&__asan_option_detect_stack_use_after_return && __asan_option_detect_stack_use_after_return)
+        __asan_stack_malloc_0(1);
+}
+
 static void *find(uint64_t offset, const char *name) {
     return offset ? (void *)(_r_debug.r_map->l_addr + offset) : dlsym(RTLD_DEFAULT, name);
 }
@@ -174,6 +194,7 @@ static _Noreturn void drive(int argc, char **argv) {
         if (initialize)
             initialize(&argc, &argv);
     }
+    warm_up_sanitizer();
     deliver(input_path(argc, argv), entry);
 }
 

@@ -100,9 +100,9 @@ impl Executor {
     }
 
     /// Why no run can be a quick one, if none can.
-    pub(crate) fn quick_obstacle(&self, target: &Target) -> Option<ForkReason> {
+    pub(crate) fn quick_obstacle(&self) -> Option<ForkReason> {
         match self {
-            Self::ForkServer { .. } => target.binaries.is_sanitized.then_some(ForkReason::Sanitizer),
+            Self::ForkServer { .. } => None,
             Self::Exec { .. } | Self::NetworkServer(_) => Some(ForkReason::StartedAnew),
         }
     }
@@ -115,7 +115,7 @@ impl Executor {
         tests: &[SystemTest],
         verdicts: &mut [Option<Screened>],
     ) -> Result<(), RunError> {
-        match (self.quick_obstacle(target), self) {
+        match (self.quick_obstacle(), self) {
             (None, Self::ForkServer { server, .. }) => {
                 target.files.workdir.lay_out(&spec.test.files).during("lay out the test's files")?;
                 // If the fork server is gone, the run in a fresh process starts it again.

@@ -10,8 +10,8 @@ use std::{
 use libc::*;
 use nix::sys::resource::{Resource, getrlimit};
 use spandrel_agent::protocol::{
-    self, CODE, DATA, Facts, FileId, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, MAX_WRITABLE_BYTES, PROGRESS, RANDOM_BYTES,
-    REQUEST, Region, SHARED, SHARED_BYTES, START, Setup,
+    self, CODE, DATA, Facts, FileId, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, PROGRESS, RANDOM_BYTES, REQUEST, Region,
+    SHARED, SHARED_BYTES, START, Setup,
 };
 
 use super::{request::Request, sites::through_hook};
@@ -134,9 +134,8 @@ pub(super) fn start_agent(target: &Target, tid: Tid, world: &World) -> io::Resul
     map_whole_stack(tid, registers.rsp)?;
     let mappings = procfs::mappings(tid)?;
     let regions: Vec<_> = mappings.iter().filter(|mapping| !mapping.is_kernels()).map(region).collect();
-    let writable: u64 = mappings.iter().filter(|mapping| mapping.writable).map(Mapping::length).sum();
     let seen: Vec<_> = world.file_status.inodes.iter().map(|&(device, inode)| FileId { device, inode }).collect();
-    if regions.len() > MAX_REGIONS || writable > MAX_WRITABLE_BYTES || seen.len() > MAX_SEEN_FILES {
+    if regions.len() > MAX_REGIONS || seen.len() > MAX_SEEN_FILES {
         return Err(io::ErrorKind::OutOfMemory.into());
     }
     let (gaps, program_break) = (gaps(tid, &mappings)?, tid.inject(SYS_brk, &[0])?);

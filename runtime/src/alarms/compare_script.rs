@@ -7,7 +7,7 @@ use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 use super::run_script;
 use crate::program::path_of;
 use crate::program::reference::{FED_FILE, fed, input_of};
-use crate::test_folder;
+use crate::test_folder::{self, Invocation};
 
 const KEEP_FILES: &str = r#"status=$?
 [ -z "${KEEP_FILES-}" ] || cp -R "$scratch/work" "$KEEP_FILES"
@@ -52,7 +52,7 @@ pub(crate) fn scripts(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> 
     second.env.extend(reference.variables.iter().cloned());
     let environment = campaign.environment();
     let second = test_folder::run_script(
-        path_of(&reference.program),
+        &Invocation::of(path_of(&reference.program), &reference.subject),
         &second,
         &environment.variables,
         &environment.passed_on,

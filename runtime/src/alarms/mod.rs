@@ -1,6 +1,7 @@
 //! Finding the failures in a run, telling one bug from another, and putting them into words.
 
 mod blame;
+mod c_file;
 pub(crate) mod compare_script;
 mod complaints;
 pub(crate) mod denials;
@@ -19,5 +20,5 @@ pub(crate) use finding::{Finding, is_harmless};
 pub(crate) use oracles::{Observed, Oracles, way_to_see};
 pub(crate) use replayed::Replayed;
 pub(crate) use report::report_text;
-pub(crate) use reproduce::run_script;
+pub(crate) use reproduce::{c_source, command_line, run_script};
 pub(crate) use symbols::{Symbols, is_toolchain_source};

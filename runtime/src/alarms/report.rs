@@ -7,7 +7,7 @@ use spandrel_core::events::AlarmReport;
 use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::SystemTest;
 
-use super::reproduce::{instructions, subject};
+use super::reproduce::{command_line, instructions, subject};
 use crate::program::{Secrets, path_of};
 use crate::terminal::{printable, printable_lines};
 use crate::test_folder::{printable_word, shell_command};
@@ -35,7 +35,11 @@ pub(crate) fn report_text(campaign: &Campaign, alarm: &Alarm, test: &SystemTest)
         let _ = write!(text, "\n{role} {}\nBLAKE3:  {}\n", printable(path), blake3::Hash::from(hash));
     }
     let args = Secrets::hidden_in(campaign, &alarm.test).map_or_else(|| test.args.clone(), |hidden| hidden.args);
-    let _ = writeln!(text, "\nCommand: {}", shell_command(path_of(subject(campaign, alarm).0), &args));
+    let _ = writeln!(
+        text,
+        "\nCommand: {}",
+        command_line(subject(campaign, alarm).0, &campaign.environment().subject, &args)
+    );
     if let Some((reference, role, _)) = second {
         let shared = if reference.counterpart == Counterpart::Old { &args[..] } else { &[] };
         let variables =

@@ -1,14 +1,17 @@
-//! Showing an alarm without Spandrel: its `run.sh`, and a command to type.
+//! Showing an alarm without Spandrel: its `run.sh`, a command to type, and for a library a C file.
 
 use std::fmt::Write as _;
+use std::os::unix::ffi::OsStrExt;
 
 use spandrel_core::alarm::{Checker, Failure};
 use spandrel_core::state::{Alarm, Campaign, Origin};
-use spandrel_core::system_test::{FileKind, SystemTest, Variable};
+use spandrel_core::subject::{Subject, input_argument};
+use spandrel_core::system_test::{FileKind, SystemTest, TestFile, Variable};
 
+use super::c_file::c_file;
 use crate::program::{Secrets, path_of};
 use crate::terminal::printable;
-use crate::test_folder::{self, CONSENT, printable_word, shell_command};
+use crate::test_folder::{self, C_FILE, CONSENT, Invocation, printable_word, shell_command};
 
 /// A larger test is not spelt out in the command.
 const INLINE_BYTES: usize = 1024;
@@ -37,10 +40,30 @@ pub(crate) fn run_script(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) 
     let (program, options) = subject(campaign, alarm);
     let environment = campaign.environment();
     let variables = [&environment.variables[..], &options].concat();
-    let script = test_folder::run_script(path_of(program), test, &variables, &environment.passed_on, environment.port);
+    let invocation = Invocation::of(path_of(program), &environment.subject);
+    let script = test_folder::run_script(&invocation, test, &variables, &environment.passed_on, environment.port);
     match campaign.denials().beside_alarms.get(&alarm.symptom.id) {
         Some(denied) => test_folder::guarded(&script, denied),
         None => script,
+    }
+}
+
+/// What `run.sh` compiles, if one of the builds that it runs is a library.
+pub(crate) fn c_source(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> Option<TestFile> {
+    let kind = &campaign.environment().subject;
+    let reference = campaign.alarm_report(alarm.symptom.id).and_then(|report| report.reference.as_ref());
+    let mut builds = [subject(campaign, alarm).0].into_iter().chain(reference.map(|(second, _)| &second.program[..]));
+    let has_library = builds.any(|build| matches!(Invocation::of(path_of(build), kind), Invocation::Library(_)));
+    has_library.then(|| TestFile { path: C_FILE.into(), kind: FileKind::Plain, bytes: c_file(kind, test).into() })
+}
+
+/// What a test does, in one line to show.
+pub(crate) fn command_line(program: &[u8], subject: &Subject, args: &[Vec<u8>]) -> String {
+    match subject.calls() {
+        Some(calls) => {
+            format!("--call {} -- {}", printable_word(calls.as_bytes()), shell_command(path_of(program), args))
+        }
+        None => shell_command(path_of(program), args),
     }
 }
 
@@ -60,16 +83,28 @@ pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest
         );
     }
     let denied = campaign.denials().beside_alarms.get(&alarm.symptom.id);
+    let invocation = Invocation::of(path_of(program), &campaign.environment().subject);
     if Secrets::hidden_in(campaign, &alarm.test).is_some() {
         text.push_str("The test's input holds such a value, so share this report without the files beside it.\n");
+    } else if let Invocation::Library(link) = &invocation {
+        let library = printable_word(link.library.as_os_str().as_bytes());
+        let _ = writeln!(text, "\nTo reproduce it, link {C_FILE} to the library, or to its source:");
+        let _ = writeln!(text, "  {} {C_FILE} {library}", link.compiler.join(" "));
+        if test.size() <= INLINE_BYTES {
+            let source = c_file(&campaign.environment().subject, test);
+            let _ = writeln!(text, "\n{C_FILE}:");
+            text.extend(source.lines().map(|line| if line.is_empty() { "\n".into() } else { format!("  {line}\n") }));
+        }
     } else if let Some(preparation) = preparation(test).filter(|_| denied.is_none()) {
         let variables = campaign.environment().variables.iter();
         let language = variables.filter(|variable| variable.name == b"LANG" && !passed_on.contains(&variable.name));
         let assignments = language.chain(&options).chain(&test.env);
         let words = assignments.map(|one| format!(" {}", printable_word(&[&one.name[..], b"=", &one.value].concat())));
-        let command =
-            format!("env{}{wrapper} {}", words.collect::<String>(), shell_command(path_of(program), &test.args));
+        let takes_file = matches!(invocation, Invocation::Harness(_)) && input_argument(test).is_none();
+        let args = Vec::from_iter(takes_file.then(|| b"crash".to_vec()).into_iter().chain(test.args.iter().cloned()));
+        let command = format!("env{}{wrapper} {}", words.collect::<String>(), shell_command(path_of(program), &args));
         let command = match (test.stdin_is_pipe, test.stdin.is_empty()) {
+            _ if takes_file => format!("printf {} > crash && {command} < crash", printf_arguments(&test.stdin)),
             (true, _) => format!("printf {} | {command}", printf_arguments(&test.stdin)),
             (false, true) => format!("{command} < /dev/null"),
             (false, false) => format!("printf {} > .stdin && {command} < .stdin", printf_arguments(&test.stdin)),

@@ -11,7 +11,7 @@ use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 
 use crate::alarms;
 use crate::folder::{Folder, alarm_name, test_name};
-use crate::program::{INHERITED_VARIABLES, path_of};
+use crate::program::INHERITED_VARIABLES;
 use crate::test_folder::{self, Conditions, Expectation};
 
 /// Larger support files are copied into alarms only: thousands of tests would each repeat them.
@@ -119,6 +119,7 @@ fn alarm_contents(campaign: &Campaign, alarm: &Alarm) -> (SystemTest, Vec<TestFi
     if !scripts.is_empty() {
         extras.splice(1..2, scripts);
     }
+    extras.extend(alarms::c_source(campaign, alarm, &test));
     (test, extras)
 }
 
@@ -150,5 +151,5 @@ pub(crate) fn write_alarm(folder: &Folder, campaign: &Campaign, id: AlarmId) -> 
 }
 
 pub(crate) fn command_line(campaign: &Campaign, test: &SystemTest) -> String {
-    test_folder::shell_command(path_of(&campaign.created().program), &test.args)
+    alarms::command_line(&campaign.created().program, &campaign.environment().subject, &test.args)
 }

@@ -34,6 +34,9 @@ pub(crate) struct Arguments {
     /// The build to check. Its arguments replace each test's fixed ones
     #[arg(value_name = "PROGRAM", required = true, last = true)]
     command: Vec<OsString>,
+    /// The calls to make in a shared library, as for `run` [default: those that each test has recorded]
+    #[arg(long, value_name = "CALLS")]
+    call: Option<String>,
     /// Accept each change: write what the build does now to the test's expect/
     #[arg(long)]
     update: bool,
@@ -67,6 +70,7 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     let Arguments {
         tests,
         command,
+        call,
         update,
         accept_unstable,
         all,
@@ -80,7 +84,8 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     } = arguments;
     let program = program::locate(&command[0])?;
     let args = command.into_iter().skip(1).map(bytes_of).collect();
-    let suite = suite::load(&tests, args, with, &GivenVariables::parse(&env)?)?;
+    let mut suite = suite::load(&tests, args, with, &GivenVariables::parse(&env)?)?;
+    suite.choose_subjects(&program, call.as_deref())?;
     if !update && !differences.names_a_program() {
         require_expectations(&tests, &suite.cases)?;
     }

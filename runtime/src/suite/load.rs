@@ -18,6 +18,7 @@ use crate::clock::unix_time;
 use crate::folder::Folder;
 use crate::grants::Needs;
 use crate::options::GivenVariables;
+use crate::program::{is_library, subject_of};
 use crate::seeds::{self, SeedOptions};
 use crate::terminal::{note, printable};
 use crate::test_folder::{self, Conditions, Expectation};
@@ -32,6 +33,21 @@ pub(crate) struct Suite {
     pub failure_rules: FailureRules,
     /// That campaign's, if this user has given its grants.
     pub granted: Option<Environment>,
+}
+
+impl Suite {
+    /// A test is delivered as `call` says, else as it was recorded, else as the others were, else as suits the program.
+    pub(crate) fn choose_subjects(&mut self, program: &Path, call: Option<&str>) -> Result<()> {
+        let recorded = self.cases.iter().find(|case| case.recorded.is_some()).map(|case| &case.conditions.subject);
+        let usual = match recorded.filter(|subject| call.is_none() && (subject.is_function() || !is_library(program))) {
+            Some(subject) => subject.clone(),
+            None => subject_of(program, &self.cases[0].test.args, call)?,
+        };
+        for case in self.cases.iter_mut().filter(|case| call.is_some() || case.recorded.is_none()) {
+            case.conditions.subject = usual.clone();
+        }
+        Ok(())
+    }
 }
 
 /// `args` replace each test's fixed arguments, and `variables` override those that were recorded.

@@ -89,6 +89,7 @@ impl Runner {
             env: conditions.variables.clone().unwrap_or_default(),
             clock_seconds: conditions.clock_seconds.unwrap_or_default(),
             port: conditions.port,
+            subject: conditions.subject.clone(),
             keeps_stderr: !self.failure_rules.environment.fail_on.is_empty(),
             ..self.setup.clone()
         }

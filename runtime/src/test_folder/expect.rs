@@ -9,6 +9,7 @@ use spandrel_core::alarm::signal_name;
 use spandrel_core::events::{Expected, Stability, Written, WrittenFile};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
+use spandrel_core::subject::{Calls, HARNESS, Subject};
 use spandrel_core::system_test::{FileKind, TestFile, Variable};
 use spandrel_core::text_file::{lines, without_bom};
 
@@ -33,6 +34,7 @@ pub(crate) struct Conditions {
     pub passed_on: Vec<Vec<u8>>,
     /// The program is a server that listens here.
     pub port: Option<u16>,
+    pub subject: Subject,
 }
 
 impl Conditions {
@@ -43,6 +45,7 @@ impl Conditions {
             variables: Some(campaign.environment().variables.clone()),
             passed_on: campaign.environment().passed_on.clone(),
             port: campaign.environment().port,
+            subject: campaign.environment().subject.clone(),
         }
     }
 
@@ -86,6 +89,7 @@ impl Expectation {
             Stability::StdoutVaries => Some("stdout"),
             Stability::EndingVaries => Some("status"),
         };
+        let call = conditions.subject.is_function().then(|| conditions.subject.calls().unwrap_or(HARNESS));
         let parts = [
             ("status", Some(line(&status_text(expected.ending)))),
             ("stdout", Some(expected.stdout.clone())),
@@ -94,6 +98,7 @@ impl Expectation {
             ("unstable", unstable.map(line)),
             ("clock", conditions.clock_seconds.map(|seconds| line(&seconds.to_string()))),
             ("port", conditions.port.map(|port| line(&port.to_string()))),
+            ("call", call.map(line)),
             ("name", conditions.name.as_ref().map(|name| [name, &b"\n"[..]].concat())),
             ("env", conditions.variables.as_deref().map(variable_lines)),
             ("env.names", (!conditions.passed_on.is_empty()).then(|| as_lines(conditions.passed_on.iter().cloned()))),
@@ -136,7 +141,17 @@ impl Expectation {
         let complaint =
             || format!("{} should hold a path, a tab and a state on each line", folder.join("written").display());
         let written = part(&folder, "written")?.map(|text| parse_written(&text).with_context(complaint)).transpose()?;
-        let conditions = Conditions { clock_seconds: clock_seconds.map(u64::from), name, variables, passed_on, port };
+        let subject =
+            match part(&folder, "call")?.map(|text| String::from_utf8_lossy(without_bom(&text)).trim().to_owned()) {
+                None => Subject::Command,
+                Some(text) if text == HARNESS => Subject::Harness,
+                Some(text) => {
+                    Calls::parse(&text).with_context(|| folder.join("call").display().to_string())?;
+                    Subject::Calls(text)
+                }
+            };
+        let clock_seconds = clock_seconds.map(u64::from);
+        let conditions = Conditions { clock_seconds, name, variables, passed_on, port, subject };
         Ok(Some(Self { expected, written, conditions }))
     }
 

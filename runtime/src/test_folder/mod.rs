@@ -2,6 +2,7 @@
 
 mod error;
 mod expect;
+mod invocation;
 mod read;
 mod shell;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use spandrel_core::system_test::Variable;
 
 pub(crate) use error::FolderError;
 pub(crate) use expect::{Conditions, Expectation};
+pub(crate) use invocation::{C_FILE, Invocation};
 pub(crate) use read::{read, read_parts};
 pub(crate) use shell::{CONSENT, guarded, printable_word, run_script, shell_command};
 pub(crate) use tree::{Allowance, MAX_TEST_ENTRIES, entries, plain_relative_path};

@@ -2,9 +2,11 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
+use spandrel_core::subject::input_argument;
 use spandrel_core::system_test::{SystemTest, Variable};
 
 use super::assignment;
+use super::invocation::{C_FILE, Invocation, Link};
 use crate::terminal::printable;
 
 const PREAMBLE: &str = r#"#!/bin/sh
@@ -44,13 +46,12 @@ status=$?
 /// A `run.sh` for the test's folder. It exits as the program does. The test's own variables override `env`.
 /// Those that are `passed_on` take their values from the script's caller.
 pub(crate) fn run_script(
-    program: &Path,
+    invocation: &Invocation,
     test: &SystemTest,
     env: &[Variable],
     passed_on: &[Vec<u8>],
     port: Option<u16>,
 ) -> Vec<u8> {
-    let program = program.as_os_str().as_bytes();
     let mut words = vec![br#"env -i -- HOME="$scratch/home" TMPDIR="$scratch/home""#.to_vec()];
     let mut requirements = Vec::new();
     for name in passed_on.iter().map(|name| script_word(name)) {
@@ -61,11 +62,23 @@ pub(crate) fn run_script(
     let recorded = env.iter().filter(|variable| !passed_on.contains(&variable.name));
     words.extend(recorded.chain(&test.env).map(|variable| script_word(&assignment(variable))));
     words.push(br#""$@""#.into());
-    // `env` would take such a path for one more variable.
-    if program.contains(&b'=') {
-        words.push(br#"/bin/sh -c 'exec "$0" "$@"'"#.into());
+    match invocation {
+        Invocation::Command(program) | Invocation::Harness(program) => {
+            let program = program.as_os_str().as_bytes();
+            // `env` would take such a path for one more variable.
+            if program.contains(&b'=') {
+                words.push(br#"/bin/sh -c 'exec "$0" "$@"'"#.into());
+            }
+            words.push(script_word(program));
+        }
+        Invocation::Library(link) => {
+            requirements.extend(compilation(link));
+            words.push(br#""$scratch/repro""#.into());
+        }
     }
-    words.push(script_word(program));
+    if matches!(invocation, Invocation::Harness(_)) && input_argument(test).is_none() {
+        words.push(if test.stdin_is_pipe { r#""$here/stdin.pipe""# } else { r#""$here/stdin""# }.into());
+    }
     words.extend(test.args.iter().map(|arg| script_word(arg)));
     let (before, after) =
         if test.stdin_is_pipe { (r#"cat "$here/stdin.pipe" | "#, "") } else { ("", r#" < "$here/stdin""#) };
@@ -74,6 +87,20 @@ pub(crate) fn run_script(
         Some(port) => (format!("port={port}\n{IS_PORT_FREE}{before}"), format!("{after} >&2 &\n{CLIENT}")),
     };
     [PREAMBLE.as_bytes(), &requirements, before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
+}
+
+/// The lines that make `$scratch/repro`.
+fn compilation(link: &Link) -> Vec<u8> {
+    let mut lines = Vec::new();
+    let mut words =
+        vec![link.compiler.join(" ").into_bytes(), format!(r#""$here/{C_FILE}" -o "$scratch/repro""#).into()];
+    if let Some(name) = &link.missing_name {
+        let library = script_word(link.library.as_os_str().as_bytes());
+        lines.extend([b"ln -s ", &library[..], br#" "$scratch"/"#, &script_word(name), b"\n"].concat());
+        words.push(br#"-Wl,-rpath,"$scratch""#.into());
+    }
+    words.extend(link.arguments().iter().map(|word| script_word(word)));
+    [lines, words.join(&b' '), b" || exit 2\n".into()].concat()
 }
 
 /// The variable that tells a guarded script to start.

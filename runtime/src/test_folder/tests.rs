@@ -94,7 +94,7 @@ proptest! {
         let parent = tempdir().unwrap();
         let (folder, shell) = (parent.path().join("it's here"), parent.path().join("a=b"));
         symlink("/bin/sh", &shell).unwrap();
-        let run = TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: run_script(&shell, &test, &[], &[], None) };
+        let run = TestFile { path: b"run.sh".into(), kind: FileKind::Executable, bytes: run_script(&super::Invocation::Command(shell.clone()), &test, &[], &[], None) };
         write_with(&folder, &test, &[run]).unwrap();
 
         let terminated: Vec<u8> = strings.iter().flat_map(|string| [&string[..], b"\0"].concat()).collect();

@@ -9,7 +9,7 @@ use crate::format::v1::{Ending, random::Random};
 stored! {
     struct Uneventful { endings: Vec<(Ending, u32)>, digest: u64 }
     enum ForkReason {
-        NewCoverage, Failure, Slow, Tasks, Call(number: u16), NoRoom, Disagreed, Damaged, Sanitizer, StartedAnew,
+        NewCoverage, Failure, Slow, Tasks, Call(number: u16), NoRoom, Disagreed, Damaged, StartedAnew,
         NoSnapshot, Differs,
     }
     struct QuickRuns { runs: u64, rechecked: u64, forked: Vec<(ForkReason, u64)> }

@@ -9,7 +9,7 @@ use super::pages::clear_page;
 use crate::{
     linux::{
         Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, NO_ROOM, PAGE, READ_WRITE, give_up, number, overlap, page_end,
-        protect, syscall,
+        protect, require, syscall,
     },
     list::List,
     protocol::{MAX_GAPS, Region, Setup},
@@ -122,6 +122,17 @@ impl Mappings {
         self.check_room(length)?;
         let range = self.free_range(page_end(length)).ok_or(NO_ROOM)?;
         self.add(range.clone()).map(|()| range)
+    }
+
+    /// `range` is inaccessible in the snapshot.
+    pub(super) fn map_reserved(&mut self, range: Range<u64>) -> Result<(), Failure> {
+        require(range.end - range.start <= LARGEST_KEPT && self.first_in(&range).is_none())?;
+        self.check_room(range.end - range.start).and_then(|()| self.add(range.clone()))?;
+        // It was not only reserved, and what it held cannot be put back.
+        if range.step_by(PAGE as usize).any(clear_page) {
+            give_up();
+        }
+        Ok(())
     }
 
     fn add(&mut self, range: Range<u64>) -> Result<(), Failure> {

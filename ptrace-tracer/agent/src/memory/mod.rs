@@ -2,6 +2,7 @@
 
 mod mappings;
 mod pages;
+mod uses;
 
 use core::ops::Range;
 
@@ -117,6 +118,13 @@ impl Memory {
             return self.unmap(address, length).map(|_| moved);
         }
         Ok(address)
+    }
+
+    /// As an allocator does that has reserved its addresses beforehand.
+    pub(crate) fn map_reserved(&mut self, address: u64, length: u64, protection: u64) -> Answer {
+        let range = whole_pages(address, length)?;
+        require(protection == READ_WRITE && self.pages.is_reserved(&range))?;
+        self.mappings.map_reserved(range).map(|()| address)
     }
 
     /// Memory that `fill` has written, with that protection. It returns how much of it is accessible at all.

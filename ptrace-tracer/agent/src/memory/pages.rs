@@ -5,12 +5,13 @@
 
 use core::{arch::asm, ops::Range};
 
+use super::uses::{Use, Uses};
 use crate::{
     linux::{
         PAGE, PROT_WRITE, address_of, address_of_mut, copy, give_up, overlap, page_end, page_start, protect, zero,
     },
     list::List,
-    protocol::{Decline, MAX_REGIONS, MAX_WRITABLE_BYTES, Region},
+    protocol::{Decline, MAX_REGIONS, Region},
 };
 
 const MAX_OPEN_PAGES: usize = 16 << 10;
@@ -27,13 +28,6 @@ struct Contents([u8; PAGE as usize]);
 static ZEROS: Contents = Contents([0; PAGE as usize]);
 
 #[derive(Clone, Copy)]
-struct Use {
-    is_open: bool,
-    /// The run in which it was last written or closed.
-    last_run: u32,
-}
-
-#[derive(Clone, Copy)]
 struct OpenPage {
     address: u64,
     protection: u8,
@@ -46,9 +40,9 @@ struct OpenPage {
 }
 
 pub(crate) struct Pages {
-    /// Sorted, each with the index of its first page.
-    regions: List<(Region, u32), MAX_REGIONS>,
-    uses: [Use; (MAX_WRITABLE_BYTES / PAGE) as usize],
+    /// Sorted.
+    regions: List<Region, MAX_REGIONS>,
+    uses: Uses,
     open: List<OpenPage, MAX_OPEN_PAGES>,
     saved: [Contents; MAX_OPEN_PAGES],
     saved_count: u16,
@@ -106,7 +100,7 @@ impl Pages {
     pub(crate) const fn new() -> Self {
         Self {
             regions: List::new(),
-            uses: [Use { is_open: false, last_run: 0 }; _],
+            uses: Uses::new(),
             open: List::new(),
             saved: [Contents([0; _]); _],
             saved_count: 0,
@@ -119,19 +113,16 @@ impl Pages {
 
     /// The regions must come in order.
     pub(super) fn add_region(&mut self, region: Region) {
-        let pages =
-            |region: &Region| if region.protection & PROT_WRITE != 0 { region.end - region.start } else { 0 } / PAGE;
-        let first = self.regions.last().map_or(0, |(last, first)| first + pages(last) as u32);
-        self.regions.push((region, first)).expect("the tracer keeps to the protocol's limits");
-        if pages(&region) > 0 {
+        self.regions.push(region).expect("the tracer keeps to the protocol's limits");
+        if region.protection & PROT_WRITE != 0 {
             close(region.start..region.end, region.protection);
         }
     }
 
     /// Those that overlap `range`, each cut to it, as indices.
     fn regions_in(&self, range: &Range<u64>) -> Range<usize> {
-        let first = self.regions.partition_point(|(region, _)| region.end <= range.start);
-        first..first + self.regions[first..].iter().take_while(|(region, _)| region.start < range.end).count()
+        let first = self.regions.partition_point(|region| region.end <= range.start);
+        first..first + self.regions[first..].iter().take_while(|region| region.start < range.end).count()
     }
 
     fn is_unmapped(&self, range: &Range<u64>) -> bool {
@@ -140,8 +131,13 @@ impl Pages {
 
     /// Whether all of it is the snapshot's and still mapped.
     pub(super) fn holds(&self, range: &Range<u64>) -> bool {
-        let reach = |end: u64, (region, _): &(Region, u32)| if region.start <= end { region.end } else { end };
+        let reach = |end: u64, region: &Region| if region.start <= end { region.end } else { end };
         self.regions[self.regions_in(range)].iter().fold(range.start, reach) >= range.end && !self.is_unmapped(range)
+    }
+
+    /// Whether it lies in one stretch that the snapshot has only reserved.
+    pub(super) fn is_reserved(&self, range: &Range<u64>) -> bool {
+        matches!(self.regions[self.regions_in(range)], [Region { protection: 0, .. }]) && self.holds(range)
     }
 
     /// Opens the pages of the snapshot that `range` touches, and says whether any was closed.
@@ -151,7 +147,7 @@ impl Pages {
         }
         let mut has_opened = false;
         for region in self.regions_in(&range) {
-            let (Region { start, end, protection }, first) = self.regions[region];
+            let Region { start, end, protection } = self.regions[region];
             let pages = page_start(range.start).max(start)..page_end(range.end).min(end);
             let already_open = self.open.len();
             if protection & PROT_WRITE == 0 {
@@ -160,7 +156,7 @@ impl Pages {
                 return Err(Decline::NoRoom);
             }
             for address in pages.clone().step_by(PAGE as usize) {
-                self.open_page(address, protection as u8, first + ((address - start) / PAGE) as u32)?;
+                self.open_page(address, protection as u8)?;
             }
             if self.open.len() > already_open {
                 protect(pages, protection).unwrap_or_else(|_| give_up());
@@ -170,13 +166,14 @@ impl Pages {
         Ok(has_opened)
     }
 
-    fn open_page(&mut self, address: u64, protection: u8, index: u32) -> Result<(), Decline> {
-        let Use { is_open, last_run } = self.uses[index as usize];
+    fn open_page(&mut self, address: u64, protection: u8) -> Result<(), Decline> {
+        let index = self.uses.place(address)?;
+        let Use { is_open, last_run } = self.uses[index];
         if !is_open {
             let is_on_trial = self.run.wrapping_sub(last_run) > RUNS_KEPT_OPEN;
             let saved = self.save(address);
             self.open.push(OpenPage { address, protection, index, saved, is_on_trial })?;
-            self.uses[index as usize] = Use { is_open: true, last_run: self.run };
+            self.uses[index] = Use { is_open: true, last_run: self.run };
         }
         Ok(())
     }
@@ -232,20 +229,16 @@ impl Pages {
     }
 
     fn map_again(&mut self, range: Range<u64>) {
-        for &(Region { start, end, protection }, first) in &self.regions[self.regions_in(&range)] {
-            let (mut address, end) = (range.start.max(start), range.end.min(end));
-            close(address..end, protection);
-            if protection & PROT_WRITE != 0 {
-                let uses =
-                    &self.uses[first as usize..][((address - start) / PAGE) as usize..((end - start) / PAGE) as usize];
-                for alike in uses.chunk_by(|left, right| left.is_open == right.is_open) {
-                    let pages = address..address + alike.len() as u64 * PAGE;
-                    address = pages.end;
-                    if alike[0].is_open {
-                        protect(pages, protection).unwrap_or_else(|_| give_up());
-                    }
-                }
+        for &Region { start, end, protection } in &self.regions[self.regions_in(&range)] {
+            close(range.start.max(start)..range.end.min(end), protection);
+        }
+        let mut open = self.open.iter().filter(|page| range.contains(&page.address)).peekable();
+        while let Some(&OpenPage { address, protection, .. }) = open.next() {
+            let mut end = address + PAGE;
+            while open.next_if(|next| (next.address, next.protection) == (end, protection)).is_some() {
+                end += PAGE;
             }
+            protect(address..end, protection.into()).unwrap_or_else(|_| give_up());
         }
     }
 
@@ -264,7 +257,7 @@ impl Pages {
         for index in 0..self.open.len() {
             let page = self.open[index];
             let has_changed = self.restore_page(&page);
-            let used = &mut self.uses[page.index as usize];
+            let used = &mut self.uses[page.index];
             if has_changed {
                 used.last_run = self.run;
             }

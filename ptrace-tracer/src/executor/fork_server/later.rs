@@ -6,7 +6,6 @@
 use std::{hash::BuildHasher, io, ops::Range, time::Duration};
 
 use rustc_hash::FxBuildHasher;
-use spandrel_agent::protocol::MAX_WRITABLE_BYTES;
 use spandrel_core::system_test::SystemTest;
 
 use super::{
@@ -33,6 +32,7 @@ use crate::{
 
 const MAX_POINTS: usize = 24;
 const MAX_RESIDENT_BYTES: u64 = 48 << 20;
+const MAX_COMPARED_BYTES: u64 = 8 << 30;
 const MAX_DEMANDS: usize = 4096;
 /// A point is made when tests that could share it have had this many runs, and this much time.
 const RUNS_BEFORE_PARKING: u32 = 4;
@@ -262,7 +262,7 @@ fn are_alike(one: Tid, other: Tid) -> io::Result<bool> {
     let (registers, ranges) = (one.registers()?, writable(one)?);
     if words(registers) != words(other.registers()?)
         || ranges != writable(other)?
-        || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > MAX_WRITABLE_BYTES
+        || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > MAX_COMPARED_BYTES
     {
         return Ok(false);
     }

@@ -12,6 +12,7 @@ use crate::{
     purpose::RunSpec,
     quick::{self, MAX_REQUEST_BYTES, QuickEnd, QuickRun},
     report::Screened,
+    sanitizers,
     target::Target,
 };
 
@@ -152,6 +153,9 @@ fn screen_from(
         rechecked = Some(sampled);
     }
     let verdict = |(index, end)| match end {
+        QuickEnd::Exited { stderr, .. } if target.binaries.is_sanitized && sanitizers::may_hold_report(&stderr) => {
+            Screened::NeedsFork(ForkReason::Failure)
+        }
         QuickEnd::Exited { code, stdout, stderr, written } => {
             Screened::Uneventful { code, stdout, stderr, written, is_rechecked: Some(index) == rechecked }
         }
