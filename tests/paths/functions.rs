@@ -27,13 +27,14 @@ fn every_kind_of_parameter_and_result() {
     assert_eq!(widths.test("returns", 3)["args"]["g"], "-9223372036854775808");
     assert_eq!(widths.test("returns", 3)["args"]["h"], "18446744073709551615");
     search("mirror", 2);
-    assert!(search("scale", 3).tests.iter().any(|test| test["returns"]["cells"][3] == 5));
+    let last_cell = |large: &serde_json::Value| large["cells"][3].as_i64().unwrap();
+    assert!(search("scale", 3).tests.iter().any(|it| last_cell(&it["returns"]) == last_cell(&it["args"]["large"]) + 5));
     assert_eq!(search("bit_fields", 4).test("returns", 1)["args"]["flags"]["level"], -3);
     search("pun", 3).returns(&[0, 1]);
     search("wide_integer", 2).returns(&[0, 1]);
     assert_eq!(search("classify", 4).test("returns", -1)["args"]["value"], "NaN");
     let clamp = search("clamp --array point=1 --out changed", 2);
-    clamp.test("after", json!({"point": [{"x": 0, "y": 100}], "changed": [1]}));
+    clamp.test("after", json!({"point": [{"x": 3, "y": 100}], "changed": [1]}));
     let exceeds = search("exceeds --global threshold", 3);
     assert!(exceeds.test("returns", 1)["globals"]["threshold"].as_i64() > Some(7));
     assert!(exceeds.tests.iter().all(|test| test["after"]["calls"] == 1));
@@ -83,7 +84,7 @@ fn pointers_of_unknown_shape_are_null_fresh_or_aliased() {
     let list = check("aliases.c --function length --depth 3 --assume has_no_cycle", 4).returns(&[0, 1, 2, 3]);
     assert_eq!(
         list.test("returns", 2)["objects"],
-        json!([{"value": 0, "next": {"ref": 1}}, {"value": 0, "next": null}])
+        json!([{"value": 4, "next": {"ref": 1}}, {"value": 6, "next": null}])
     );
     Search::run("aliases.c --function length --depth 3", 3).stays_open_for("cycle").returns(&[0, 1, 2, 3]);
 }

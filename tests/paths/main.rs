@@ -3,8 +3,10 @@
 mod assumed;
 mod bad_input;
 mod brute_force;
+mod cases;
 mod faults;
 mod functions;
+mod goals;
 mod journal;
 mod judges;
 mod project;

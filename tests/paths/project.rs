@@ -27,9 +27,9 @@ fn flags_can_come_from_compile_commands() {
         json!({"directory": scene.path("firmware"), "file": file, "command": command})
     };
     scene.write("compile_commands.json", json!([entry("src/heater.c"), entry("src/convert.c")]).to_string());
-    let advice = format!("Compile it in {} with -Iinclude and", scene.path("firmware").display());
+    let advice = "Compile it in firmware with -Iinclude and";
     let search = Search::within(scene, &format!("{REGULATE} {STUBS} --compile-commands compile_commands.json"), 0);
-    assert!(search.completes_with(6).scene.read("out/tests.c").contains(&advice));
+    assert!(search.completes_with(6).scene.read("out/tests.c").contains(advice));
 }
 
 #[test]

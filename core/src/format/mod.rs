@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use rkyv::util::AlignedVec;
 
 pub use operators::{Operator, UnknownOperator};
-pub use v1::paths::options_text;
+pub use v2::paths::options_text;
 
 use crate::events::{Arrived, Event};
 use crate::paths::Record;

@@ -9,4 +9,4 @@ pub use dispatch::{Action, Dispatcher, Report, Stop};
 pub(crate) use records::UNRECORDED_ASSUMPTIONS;
 pub use records::{Baseline, Finished, Record, Request, SetAside, Started, Stopped, Summary};
 pub use routing::Routing;
-pub use state::Search;
+pub use state::{GoalState, Search};

@@ -1,7 +1,7 @@
 //! The records of a path search. `format` says how each is stored.
 
 use alloc::{string::String, vec::Vec};
-use spandrel_context::{Content, PathOptions, PathTest, Tally, Task};
+use spandrel_context::{Content, GoalProgress, PathGoal, PathOptions, PathTest, Tally, Task};
 
 use crate::partition::Shard;
 
@@ -31,6 +31,7 @@ pub struct Request {
     pub compile_commands: Option<String>,
     pub unconfined: bool,
     pub options: PathOptions,
+    pub emits_unity: bool,
 }
 
 /// The records that follow in this shard's journal belong to the search with this `identity`.
@@ -44,6 +45,8 @@ pub struct Started {
     pub unix_milliseconds: u64,
     /// What the build takes for granted. It may change while the compiled code, and so the identity, stays the same.
     pub assumed: Vec<String>,
+    /// Empty in a search for all paths.
+    pub goals: Vec<PathGoal>,
 }
 
 /// What the watched globals hold before any call.
@@ -68,6 +71,7 @@ pub struct Finished {
     pub queries: u64,
     /// In SMT-LIB, each query that reached z3.
     pub hard_queries: Vec<String>,
+    pub progress: GoalProgress,
 }
 
 /// A task that ended too many workers.

@@ -3,10 +3,17 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String, vec::Vec};
 
-use spandrel_context::{Tally, Task};
+use spandrel_context::{PathGoal, Tally, Task};
 
-use super::{Baseline, Finished, Record, SetAside, Started, Stopped, Summary, UNRECORDED_ASSUMPTIONS};
+use super::{Baseline, Finished, Record, SetAside, Started, Stopped, Summary};
 use crate::partition::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GoalState {
+    Covered,
+    Infeasible,
+    Open,
+}
 
 /// The order in which the shards' journals are folded does not matter.
 #[derive(Clone, Debug)]
@@ -27,6 +34,8 @@ pub struct Search {
     exhausted: u64,
     open: Tally,
     assumed: BTreeSet<String>,
+    settled: BTreeMap<u32, GoalState>,
+    obstacles: Tally,
     digest: u64,
     written: Option<Stopped>,
 }
@@ -47,6 +56,8 @@ impl Search {
             exhausted: 0,
             open: Tally::default(),
             assumed: BTreeSet::new(),
+            settled: BTreeMap::new(),
+            obstacles: Tally::default(),
             digest: Key::EMPTY.then_bytes(&started.identity).0,
             written: None,
         };
@@ -93,6 +104,9 @@ impl Search {
         self.exhausted += u64::from(finished.exhausted);
         self.open.merge(&finished.open);
         self.assumed.extend(finished.assumed.iter().cloned());
+        self.settled.extend(finished.progress.infeasible.iter().map(|&goal| (goal, GoalState::Infeasible)));
+        self.settled.extend(finished.progress.met.iter().map(|&goal| (goal, GoalState::Covered)));
+        self.obstacles.merge(&finished.progress.obstacles);
     }
 
     fn set_aside(&mut self, set_aside: &SetAside) {
@@ -183,8 +197,9 @@ impl Search {
         self.started.assumed.iter().chain(&self.assumed).map(String::as_str).collect()
     }
 
-    pub fn is_of_first_release(&self) -> bool {
-        self.assumed.contains(UNRECORDED_ASSUMPTIONS)
+    pub fn goals(&self) -> impl Iterator<Item = (&PathGoal, GoalState)> {
+        let state = |index: u32| self.settled.get(&index).copied().unwrap_or(GoalState::Open);
+        self.started.goals.iter().zip((0..).map(state))
     }
 
     /// What was left open. The search is complete if nothing was.
@@ -192,7 +207,15 @@ impl Search {
         let counted =
             |(reason, count)| if count == 1 { String::from(reason) } else { format!("{reason} ({count} times)") };
         let mut reasons: Vec<String> = self.open.iter().map(counted).collect();
-        if !self.is_finished() {
+        if self.started.request.options.has_goals() {
+            let open = self.goals().filter(|(_, state)| *state == GoalState::Open).count();
+            if open > 0 {
+                reasons.extend(self.obstacles.iter().map(|(obstacle, _)| obstacle.into()));
+                let (goals, stopped) = (if open == 1 { "goal is" } else { "goals are" }, !self.is_finished());
+                let advice = if stopped { "; `spandrel resume` with a longer -V goes on" } else { "" };
+                reasons.push(format!("{open} {goals} neither met nor shown to be infeasible{advice}"));
+            }
+        } else if !self.is_finished() {
             let left = self.frontier.len();
             reasons.push(format!("the search stopped with {left} path prefixes left; `spandrel resume` goes on"));
         }
@@ -227,6 +250,7 @@ mod tests {
             workers: 1,
             unix_milliseconds: 0,
             assumed: Vec::new(),
+            goals: Vec::new(),
         };
         for seed in 0..200 {
             let mut random = Random::new(seed, 0);

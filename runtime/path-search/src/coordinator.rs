@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use spandrel_context::PathGoal;
 use spandrel_core::partition::Shard;
 use spandrel_core::paths::{
     Action, Dispatcher, Finished, Record, Report, Request, Routing, Search, Started, Stop, Stopped, Summary,
@@ -58,12 +59,14 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Becomes the shard's writer, and starts or resumes the search with this `identity`. `assumed` is of the build.
+    /// Becomes the shard's writer, and starts or resumes the search with this `identity`. `assumed` and `goals` are of
+    /// the build.
     pub fn open(
         shards: &Shards,
         request: &Request,
         identity: Identity,
         assumed: &[String],
+        goals: Vec<PathGoal>,
         settings: Settings,
     ) -> Result<Self> {
         let (Settings { shard, workers, .. }, name) = (settings, shards.root().display());
@@ -89,8 +92,15 @@ impl Coordinator {
             unix_milliseconds = unix_milliseconds.max(last.unix_milliseconds + 1);
         }
         let (writer, torn_tail) = lock.resume(journals.take_over(shard.index)?)?;
-        let started =
-            Started { request: request.clone(), identity, shard, workers, unix_milliseconds, assumed: assumed.into() };
+        let started = Started {
+            request: request.clone(),
+            identity,
+            shard,
+            workers,
+            unix_milliseconds,
+            assumed: assumed.into(),
+            goals,
+        };
         journals.searches.entry(identity).or_insert_with(|| Search::new(&started));
         let mut coordinator = Self { settings, identity, journals, writer, torn_tail, replaces_tests };
         coordinator.commit(&Record::Started(started))?;

@@ -29,6 +29,10 @@ pub(crate) enum Order {
 pub(crate) struct Queue {
     /// By depth and id.
     tasks: BTreeMap<(u32, u64), Task>,
+    /// The first task to come with each outcome of each decision goes before all others, so that no branch waits for
+    /// the paths under its neighbour.
+    pioneers: BTreeMap<(u32, u64), Task>,
+    edges: HashSet<u32, FxBuildHasher>,
     /// The tasks begun lately, the newer half first.
     recent: [HashSet<u64, FxBuildHasher>; 2],
     has_peers: bool,
@@ -42,12 +46,14 @@ impl Queue {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.tasks.is_empty()
+        self.tasks.is_empty() && self.pioneers.is_empty()
     }
 
     pub(crate) fn push(&mut self, task: Task) {
-        if !self.recent.iter().any(|half| half.contains(&task.id)) {
-            self.tasks.insert((task.depth, task.id), task);
+        let key = (task.depth, task.id);
+        if !self.recent.iter().any(|half| half.contains(&task.id)) && !self.pioneers.contains_key(&key) {
+            let tasks = if self.edges.insert(task.edge) { &mut self.pioneers } else { &mut self.tasks };
+            tasks.insert(key, task);
         }
     }
 
@@ -62,7 +68,8 @@ impl Queue {
             Order::Shallowest => true,
         };
         self.took_shallowest = prefers_shallowest && self.tasks.len() < SHALLOW_QUEUE;
-        let (_, task) = if self.took_shallowest { self.tasks.pop_first() } else { self.tasks.pop_last() }?;
+        let other = || if self.took_shallowest { self.tasks.pop_first() } else { self.tasks.pop_last() };
+        let (_, task) = self.pioneers.pop_first().or_else(other)?;
         if self.recent[0].len() == RECENT_TASKS {
             self.recent.swap(0, 1);
             self.recent[0].clear();

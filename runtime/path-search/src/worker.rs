@@ -37,6 +37,8 @@ pub struct Explored {
     pub finished: Finished,
     /// One of the spawned tasks goes on with a path that this one began.
     pub has_paused_path: bool,
+    /// Its tests must not wait in a batch, since the next task may take long.
+    pub is_urgent: bool,
 }
 
 pub struct Worker<'a> {
@@ -114,9 +116,12 @@ impl<'a> Worker<'a> {
         let (start, mut glanced, mut tests, mut batch) = (Instant::now(), Duration::ZERO, 0, Vec::new());
         while tests < BATCH_TESTS && glanced < BATCH_TIME {
             let Some(task) = self.queue.pop() else { break };
-            let finished = self.search(explorer, &task)?;
+            let (finished, is_urgent) = self.search(explorer, &task)?;
             tests += finished.tests.len();
             batch.push(finished);
+            if is_urgent {
+                break;
+            }
             let elapsed = start.elapsed();
             if self.queue.is_empty() || elapsed > glanced + GLANCE_TIME {
                 glanced = elapsed;
@@ -126,9 +131,9 @@ impl<'a> Worker<'a> {
         Ok(batch)
     }
 
-    fn search(&mut self, explorer: &mut impl Explorer, task: &Task) -> Result<Finished> {
+    fn search(&mut self, explorer: &mut impl Explorer, task: &Task) -> Result<(Finished, bool)> {
         self.link.heartbeat.set_task(Some(task.id));
-        let Explored { finished, has_paused_path } = explorer.explore(task)?;
+        let Explored { finished, has_paused_path, is_urgent } = explorer.explore(task)?;
         self.link.heartbeat.set_task(None);
         for child in &finished.spawned {
             if self.routing.owner(child) == Some(self.index) {
@@ -140,7 +145,7 @@ impl<'a> Worker<'a> {
         } else if has_paused_path {
             self.queue.switch_to(Order::Alternating);
         }
-        Ok(Finished { worker: self.index, ..finished })
+        Ok((Finished { worker: self.index, ..finished }, is_urgent))
     }
 
     /// Peers hear of the spawned tasks only afterwards, so that no result waits for one that could die with this worker.

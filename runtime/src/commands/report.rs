@@ -1,4 +1,4 @@
-//! `spandrel report`: a campaign's results for people and for other tools.
+//! `spandrel report`: the results of a campaign or a path search, for people and for other tools.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,9 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::folder::{Folder, Purpose};
 use crate::options::GrantOptions;
+use crate::paths::Report;
 use crate::reports::{Account, html, junit, lcov, sarif};
 use crate::terminal::{self, printable_path};
 
@@ -33,7 +34,7 @@ enum Format {
 
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
-    /// The folder that was given to `run -o`. The campaign may still be running
+    /// The folder that was given to `run -o` or `paths -o`. The work may still be running
     dir: PathBuf,
     /// What to write [default: by FILE's extension; html if it has none]
     #[arg(long)]
@@ -46,7 +47,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { dir, format, output, grants }: Arguments, json: bool) -> Result<Exit> {
-    let (folder, to_stdout) = (Folder::of_campaign(&dir)?, output == Path::new("-"));
+    let (folder, to_stdout) = (Folder::existing(&dir)?, output == Path::new("-"));
     if json && to_stdout {
         bail!("--json and -o - would both write to stdout; name a file");
     }
@@ -54,12 +55,15 @@ pub(crate) fn run(Arguments { dir, format, output, grants }: Arguments, json: bo
         bail!("{} lies in the campaign's journal; choose another place", output.display());
     }
     let format = format.map_or_else(|| format_of(&output), Ok)?;
-    let account = Account::load(folder, &grants)?;
-    let text = match format {
-        Format::Html => html::render(&account),
-        Format::Lcov => lcov::render(&account),
-        Format::Sarif => sarif::render(&account),
-        Format::Junit => junit::render(&account),
+    let text = match (folder.purpose()?, format) {
+        (Some(Purpose::Paths), Format::Html) => Report::load(&[folder], &grants)?.html(),
+        (Some(Purpose::Paths), Format::Lcov) => Report::load(&[folder], &grants)?.lcov(),
+        (Some(Purpose::Paths), Format::Junit) => Report::load(&[folder], &grants)?.junit(),
+        (Some(Purpose::Paths), Format::Sarif) => bail!("a path search has no SARIF report; use html, lcov or junit"),
+        (_, Format::Html) => html::render(&Account::load(folder, &grants)?),
+        (_, Format::Lcov) => lcov::render(&Account::load(folder, &grants)?),
+        (_, Format::Sarif) => sarif::render(&Account::load(folder, &grants)?),
+        (_, Format::Junit) => junit::render(&Account::load(folder, &grants)?),
     }?;
     if to_stdout {
         std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")?;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Args;
-use spandrel_context::{PathOptions, Shape, StubOption, ValueRange};
+use clap::{Args, ValueEnum};
+use spandrel_context::{Criterion, PathOptions, Shape, StubOption, ValueRange};
 use spandrel_core::paths::Request;
 
 use crate::options::Parallelism;
@@ -13,11 +13,28 @@ use crate::options::values::seconds;
 
 pub(crate) const EXAMPLES: &str = "Examples:
   spandrel paths sort.c --function sort3 --array values=3 --oracle is_sorted -o out
+  spandrel paths crc.c --function crc16 --array data=2 --goal mcdc --emit unity -o out
   spandrel paths src/*.c -I include --function poll_sensor --stub read_adc:out=value --global limit -o out";
 
 const INPUTS: &str = "Inputs (NAME may be a member, such as buffer.data)";
 const SEARCH: &str = "Search";
 const COMPILING: &str = "Compiling";
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Goal {
+    /// One test for each feasible path
+    Paths,
+    /// Few tests that take each branch both ways, and reach each fault
+    Branches,
+    /// The same, and each condition is shown to decide alone
+    Mcdc,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Framework {
+    /// test_FUNCTION.c, for the Unity framework
+    Unity,
+}
 
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
@@ -30,6 +47,12 @@ pub(crate) struct Arguments {
     /// Where tests.jsonl, tests.c and the journal go
     #[arg(short, long, value_name = "DIR")]
     pub(super) output: PathBuf,
+    /// What the tests are to cover [default: paths]
+    #[arg(long)]
+    goal: Option<Goal>,
+    /// Write the tests for this framework too
+    #[arg(long, value_name = "FRAMEWORK")]
+    emit: Option<Framework>,
 
     /// NAME points to N elements
     #[arg(long, value_name = "NAME=N", value_parser = sized, help_heading = INPUTS)]
@@ -59,6 +82,9 @@ pub(crate) struct Arguments {
     /// F takes the parameters as they were on entry, then the result; zero means failure
     #[arg(long, value_name = "F", help_heading = SEARCH)]
     oracle: Option<String>,
+    /// Callees have no goals, unless they take a variable number of arguments
+    #[arg(long, requires = "goal", help_heading = SEARCH)]
+    no_callees: bool,
     /// Only paths with at most K turns of any loop in a row
     #[arg(long, value_name = "K", help_heading = SEARCH)]
     loop_bound: Option<u32>,
@@ -118,6 +144,7 @@ impl Arguments {
             flags: defines.chain(includes).chain(self.flags.iter().cloned()).collect(),
             compile_commands: self.compile_commands.clone(),
             unconfined: self.unconfined,
+            emits_unity: matches!(self.emit, Some(Framework::Unity)),
             options: PathOptions {
                 function: self.function.clone(),
                 shapes: [
@@ -135,6 +162,13 @@ impl Arguments {
                 loop_bound: self.loop_bound,
                 max_steps: self.max_steps,
                 max_forks: self.max_forks,
+                criterion: match self.goal {
+                    Some(Goal::Paths) | None => Criterion::Paths,
+                    Some(Goal::Branches) => Criterion::Branches,
+                    Some(Goal::Mcdc) => Criterion::Mcdc,
+                },
+                skips_callees: self.no_callees,
+                ..PathOptions::default()
             },
         })
     }

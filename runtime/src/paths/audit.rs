@@ -10,15 +10,16 @@ use spandrel_journal::{Access, Reader};
 use spandrel_path_search::{each_finished, latest_search};
 
 use super::cpu::{Checker, Process};
+use super::output;
 use super::subject::Subject;
-use super::{exit_code, output, print_summary, summary_json};
+use super::summary::{exit_code, print_summary, summary_json};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::grants::Needs;
 use crate::options::GrantOptions;
 use crate::terminal::{self, LogOutput, printable};
 
-const REPLAY_BATCH_TESTS: usize = 4096;
+pub(super) const REPLAY_BATCH_TESTS: usize = 4096;
 
 pub(crate) fn status(folder: &Folder, json: bool) -> Result<Exit> {
     let search = latest_search(folder.journals())?;
@@ -103,8 +104,8 @@ fn details(record: Record) -> Value {
     }
 }
 
-/// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.
-pub(crate) fn replay(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
+/// The search in `folder`, with its code built again.
+pub(super) fn rebuild(folder: &Folder, grants: &GrantOptions) -> Result<(Search, Subject)> {
     let search = latest_search(folder.journals())?;
     let request = grants.authorize_search(folder, &search.started().request)?;
     Needs::of_search(&request).remember(folder);
@@ -113,8 +114,14 @@ pub(crate) fn replay(folder: &Folder, grants: &GrantOptions, json: bool) -> Resu
         subject.identity == search.started().identity,
         "the code has changed since the search; compile tests.c to run the old tests on it, or `spandrel resume` for new ones"
     );
+    Ok((search, subject))
+}
+
+/// Verifies the journal, runs every test again on the real CPU, and writes the files that are missing.
+pub(crate) fn replay(folder: &Folder, grants: &GrantOptions, json: bool) -> Result<Exit> {
+    let (search, subject) = rebuild(folder, grants)?;
     let different = run_again(folder, &subject, &search)?;
-    if output::FILES.iter().any(|name| !folder.root().join(name).exists()) {
+    if output::files(&subject).iter().any(|name| !folder.root().join(name).exists()) {
         output::Collector::new(folder, search.started().shard.index, subject.identity)?
             .write(folder, &subject, &search, 1)?;
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use spandrel_context::{PathTest, Task};
 use spandrel_core::paths::{Baseline, Finished};
-use spandrel_explorer::paths::Searcher;
+use spandrel_explorer::paths::{Searcher, Session};
 use spandrel_path_search::{Explored, Explorer, Worker};
 
 use super::cpu::{Checker, Process};
@@ -12,8 +12,9 @@ use super::subject::Subject;
 pub(super) fn serve(subject: &Subject, worker: Worker) -> Result<()> {
     let heartbeat = worker.heartbeat();
     let (process, context, placement) = Process::start(subject)?;
-    let searcher = Searcher::new(&subject.plan, &subject.image, &placement, &context, heartbeat.counter())?;
-    let baseline = Baseline { globals: searcher.baseline().to_vec() };
+    let session = Session::new(&subject.plan, &subject.image, &placement, &context, heartbeat.counter())?;
+    let baseline = Baseline { globals: session.baseline().to_vec() };
+    let searcher = Searcher::new(session, subject.goals.as_ref());
     let checker = Checker::new(process, subject, &placement, &context, baseline.globals.clone(), heartbeat.counter());
     worker.run(baseline, &mut CheckedSearcher { searcher, checker })
 }
@@ -41,8 +42,9 @@ impl Explorer for CheckedSearcher<'_> {
             assumed: found.assumed.iter().map(ToString::to_string).collect(),
             queries: found.queries,
             hard_queries: found.hard_queries,
+            progress: found.progress,
         };
-        Ok(Explored { finished, has_paused_path: found.has_paused_path })
+        Ok(Explored { finished, has_paused_path: found.has_paused_path, is_urgent: found.is_urgent })
     }
 
     fn check(&mut self, batch: &mut [Finished]) -> Result<()> {

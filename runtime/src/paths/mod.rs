@@ -6,14 +6,16 @@ mod cpu;
 mod explorer;
 mod harness;
 mod output;
+mod report;
 mod subject;
+mod summary;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
 use spandrel_core::partition::{Key, Shard};
-use spandrel_core::paths::{Request, Search, Stop};
+use spandrel_core::paths::{GoalState, Request, Search, Stop};
+use spandrel_explorer::paths::Goals;
 use spandrel_path_search::{Coordinator, Notice, Settings, latest_search};
 use spandrel_workers::StopSignals;
 
@@ -25,7 +27,9 @@ use crate::terminal::{self, ProgressLine, printable, printable_path};
 pub(crate) use arguments::{Arguments, EXAMPLES};
 pub(crate) use audit::{log, replay, status};
 use output::{Collector, Written};
+pub(crate) use report::Report;
 use subject::Subject;
+use summary::{exit_code, print_summary, summary_json};
 
 const TEST_CHARACTERS_SHOWN: usize = 300;
 /// One thread merges the sorted tests, and cannot keep more than this many busy.
@@ -51,9 +55,14 @@ pub(crate) fn search(
     time: Option<Duration>,
     json: bool,
 ) -> Result<Exit> {
-    let settings = Settings { shard: parallelism.shard()?.unwrap_or_default(), workers: parallelism.workers(), time };
+    let mut settings =
+        Settings { shard: parallelism.shard()?.unwrap_or_default(), workers: parallelism.workers(), time };
+    if request.options.has_goals() {
+        ensure!(settings.shard.count == 1, "a search for goals cannot be shared among shards; run it on one machine");
+        settings.workers = 1;
+    }
     let subject = Subject::build(request)?;
-    if let Some(error) = subject.caveats.errors.first().filter(|_| !is_begun(folder, &subject)) {
+    if let Some(error) = subject.caveats.errors.first().filter(|_| !request.options.is_of_first_release) {
         bail!("{error}");
     }
     for (name, _) in subject.undefined_variables.iter().filter(|(name, _)| !request.options.globals.contains(name)) {
@@ -79,22 +88,25 @@ pub(crate) fn search(
         terminal::result(format!("test {number}: {}\n  {shown}{more}", printable(what)));
     }
     print_summary(&search);
-    let [lines, table] = output::FILES.map(|name| printable_path(&folder.root().join(name)));
-    terminal::result(format!("The tests are in {lines} and {table}."));
+    let names: Vec<_> = output::files(&subject).iter().map(|name| printable_path(&folder.root().join(name))).collect();
+    if let Some((last, others)) = names.split_last() {
+        terminal::result(format!("The tests are in {} and {last}.", others.join(", ")));
+    }
     Ok(exit_code(&search))
-}
-
-/// Whether version 0.1.0, which refused less, has begun this very search in the folder.
-fn is_begun(folder: &Folder, subject: &Subject) -> bool {
-    latest_search(folder.journals())
-        .is_ok_and(|search| search.started().identity == subject.identity && search.is_of_first_release())
 }
 
 /// Searches until the end or a stop, and writes the tests.
 fn find_tests(folder: &Folder, subject: &Subject, settings: Settings) -> Result<(Search, Written)> {
     let (signals, Settings { shard, workers, .. }) = (StopSignals::catch()?, settings);
-    let mut coordinator =
-        Coordinator::open(folder.journals(), &subject.request, subject.identity, &subject.caveats.assumed, settings)?;
+    let (Subject { request, identity, caveats, .. }, goals) = (subject, subject.goals.as_ref().map(Goals::list));
+    let mut coordinator = Coordinator::open(
+        folder.journals(),
+        request,
+        *identity,
+        &caveats.assumed,
+        goals.unwrap_or_default(),
+        settings,
+    )?;
     coordinator.torn_tail.iter().for_each(note_cut);
     if coordinator.replaces_tests {
         terminal::note("the code or the options have changed, so the earlier tests in this folder are replaced");
@@ -114,6 +126,9 @@ fn find_tests(folder: &Folder, subject: &Subject, settings: Settings) -> Result<
     if stop == Some(Stop::Exhausted) {
         terminal::note("stopping, because a path has spent its whole budget; -V searches on regardless");
     }
+    if stop == Some(Stop::Stalled) {
+        terminal::note("stopping, because no new goal has been met for a while; -V searches on regardless");
+    }
     let written = collector.write(folder, subject, coordinator.search(), workers.min(MAX_WRITERS) as usize)?;
     Ok((coordinator.close(written.summary.clone())?, written))
 }
@@ -123,60 +138,9 @@ fn progress_line(search: &Search, shard: Shard, elapsed: Duration) -> String {
     let is_idle = !search.frontier().any(|task| shard.owns(Key(task.id)));
     let waiting = if is_idle { "; waiting for the other shards" } else { "" };
     let (seconds, paths, failures) = (elapsed.as_secs(), summary.paths, summary.failures);
+    if search.started().request.options.has_goals() {
+        let open = search.goals().filter(|(_, state)| *state == GoalState::Open).count();
+        return format!("{seconds} s: {paths} tests, {failures} failures, {open} goals to go");
+    }
     format!("{seconds} s: {paths} paths, {failures} failures, {open} prefixes to go{waiting}")
-}
-
-fn exit_code(search: &Search) -> Exit {
-    match (search.summary().failures, search.reasons().is_empty()) {
-        (1.., _) => Exit::Found,
-        (0, true) => Exit::NothingFound,
-        (0, false) => Exit::Inconclusive,
-    }
-}
-
-/// The kinds of fault that "0 failures" does not rule out.
-fn unchecked(search: &Search) -> &'static [&'static str] {
-    let all =
-        &["overruns within a struct", "leaks", "signed overflow", "bad shifts", "faults that the compiler folds away"];
-    let is_sanitized = search.started().request.flags.iter().any(|flag| flag == "-fsanitize=undefined");
-    if is_sanitized { &all[..2] } else { all }
-}
-
-fn summary_json(search: &Search) -> Value {
-    let (summary, reasons) = (search.summary(), search.reasons());
-    let mut value = json!({
-        "complete": reasons.is_empty(),
-        "assumed": search.assumed(),
-        "unchecked": unchecked(search),
-        "paths": summary.paths,
-        "failures": summary.failures,
-        "paths_per_worker": summary.paths_per_worker,
-    });
-    if !reasons.is_empty() {
-        value["reasons"] = reasons.into();
-    }
-    value
-}
-
-fn print_summary(search: &Search) {
-    let (summary, reasons) = (search.summary(), search.reasons());
-    let assumed = search.assumed();
-    let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    terminal::result(format!(
-        "{}: {}, {}. {}",
-        printable(&search.started().request.options.function),
-        counted(summary.paths, "path"),
-        counted(summary.failures, "failure"),
-        match (reasons.is_empty(), assumed.is_empty()) {
-            (true, true) => "Complete: every other path is infeasible.",
-            (true, false) => "No other path is feasible, assuming that:",
-            (false, _) => "Incomplete:",
-        },
-    ));
-    reasons.iter().for_each(|reason| terminal::result(format!("  {}", printable(reason))));
-    if !reasons.is_empty() && !assumed.is_empty() {
-        terminal::result("It was assumed that:");
-    }
-    assumed.iter().for_each(|assumption| terminal::result(format!("  {}", printable(assumption))));
-    terminal::result(format!("Not looked for: {}.", unchecked(search).join(", ")));
 }

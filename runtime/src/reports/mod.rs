@@ -121,6 +121,6 @@ fn run_again(
 }
 
 /// Bytes as characters that XML and HTML allow. The templates then escape those that would be markup.
-fn markup_text(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn markup_text(bytes: impl AsRef<[u8]>) -> String {
     printable_lines(bytes).replace('\u{fffe}', r"\u{fffe}").replace('\u{ffff}', r"\u{ffff}")
 }

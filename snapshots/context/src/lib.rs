@@ -18,6 +18,9 @@ pub use code::{Edge, ModuleId, Site};
 pub use context::{Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall};
 pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
-pub use path::{Content, PathEnding, PathOptions, PathTest, Shape, StubOption, Task, ValueRange};
+pub use path::{
+    Content, Criterion, Flaw, GoalProgress, PathEnding, PathGoal, PathGoalKind, PathOptions, PathTest, PointerOption,
+    Shape, Source, StubOption, Task, ValueRange,
+};
 pub use registers::{Gpr, Registers};
 pub use span::{Notation, Span};

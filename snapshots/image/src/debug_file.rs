@@ -40,6 +40,11 @@ impl Image {
         SourceLine::of(self.line_loader()?.find_location(offset).ok()??)
     }
 
+    /// In bytes, from 1.
+    pub fn source_column(&self, offset: u64) -> Option<u32> {
+        self.line_loader()?.find_location(offset).ok()??.column
+    }
+
     /// The rows of the line table: where each stretch of a line's code starts.
     pub fn line_starts(&self) -> Vec<(u64, SourceLine)> {
         let Some(loader) = self.line_loader() else { return Vec::new() };

@@ -23,6 +23,8 @@ const STRIKES: u8 = 3;
 /// be complete, it goes on only for this many tests or this long, unless it was given a time.
 const TESTS_AFTER_EXHAUSTION: u64 = 5000;
 const TIME_AFTER_EXHAUSTION: Duration = Duration::from_secs(20);
+/// A search for goals that was given no time stops when it has found no test for this long.
+const TIME_WITHOUT_A_TEST: Duration = Duration::from_secs(10);
 
 /// A record with the bytes that it came in, so that the one coordinator need not encode what all workers find.
 #[derive(Debug)]
@@ -47,6 +49,8 @@ pub enum Stop {
     Time,
     /// A path has spent a whole budget, and the search has gone on for long enough since.
     Exhausted,
+    /// A search for goals has found nothing for long enough.
+    Stalled,
 }
 
 pub struct Dispatcher {
@@ -58,12 +62,14 @@ pub struct Dispatcher {
     set_aside: BTreeSet<u64>,
     /// The time and the number of tests when a path was first seen to have spent its budget.
     exhausted_at: Option<(Duration, u64)>,
+    /// The same when the number of tests last changed.
+    advanced_at: (Duration, u64),
 }
 
 impl Dispatcher {
     pub fn new(routing: Routing, time_limit: Option<Duration>) -> Self {
         let (waiting, strikes, set_aside) = Default::default();
-        Self { routing, time_limit, waiting, strikes, set_aside, exhausted_at: None }
+        Self { routing, time_limit, waiting, strikes, set_aside, exhausted_at: None, advanced_at: Default::default() }
     }
 
     /// Gives those of `tasks` that are open and this shard's to their workers.
@@ -124,6 +130,13 @@ impl Dispatcher {
         }
         if let Some(limit) = self.time_limit {
             return (elapsed >= limit).then_some(Stop::Time);
+        }
+        if search.started().request.options.has_goals() {
+            let tests = search.summary().paths;
+            if tests != self.advanced_at.1 {
+                self.advanced_at = (elapsed, tests);
+            }
+            return (elapsed > self.advanced_at.0 + TIME_WITHOUT_A_TEST).then_some(Stop::Stalled);
         }
         let tests = (search.exhausted() > 0).then(|| search.summary().paths)?;
         let (then, tests_then) = *self.exhausted_at.get_or_insert((elapsed, tests));

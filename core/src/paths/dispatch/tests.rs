@@ -17,6 +17,7 @@ fn new_search() -> Search {
         shard,
         workers: WORKERS,
         unix_milliseconds: 0,
+        goals: Vec::new(),
         assumed: Vec::new(),
     })
 }

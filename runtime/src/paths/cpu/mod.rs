@@ -2,6 +2,7 @@
 
 mod batch;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use spandrel_context::{Content, Context, Edge, FaultKind, ModuleId, PathEnding, 
 use spandrel_core::outcome::Ending;
 use spandrel_core::system_test::SystemTest;
 use spandrel_explorer::paths::Placement;
+use spandrel_image::Image;
 use spandrel_image::signature::Declarations;
 use spandrel_ptrace_tracer::{Setup, Start, Tracer};
 
@@ -66,6 +68,7 @@ pub(super) struct Checker<'a> {
     process: Process,
     scripts: Scripts<'a>,
     declarations: &'a Declarations,
+    image: &'a Image,
     baseline: Vec<Content>,
     /// Advanced by every run.
     pulse: &'a AtomicU64,
@@ -81,7 +84,7 @@ impl<'a> Checker<'a> {
         pulse: &'a AtomicU64,
     ) -> Self {
         let scripts = Scripts::new(&subject.plan, placement, context, subject.uses_libraries());
-        Self { process, scripts, declarations: &subject.plan.declarations, baseline, pulse }
+        Self { process, scripts, declarations: &subject.plan.declarations, image: &subject.image, baseline, pulse }
     }
 
     /// The tests that go differently on the real CPU, by index, each with how.
@@ -137,7 +140,7 @@ impl<'a> Checker<'a> {
     fn run_to_its_end(&mut self, test: &PathTest) -> Result<Option<String>> {
         let mut script = self.scripts.begin();
         self.scripts.add(&mut script, test, false);
-        let is_undefined = matches!(test.ending, PathEnding::Crashed { kind: FaultKind::Bounds, .. });
+        let is_undefined = test.ending.is_undefined();
         let (ending, output) = self.run(script, if is_undefined { UNDEFINED_TIMEOUT } else { TIMEOUT })?;
         let agrees = match (test.ending, ending) {
             _ if is_undefined => true,
@@ -155,7 +158,9 @@ impl<'a> Checker<'a> {
             test.into_iter().for_each(|test| self.scripts.add(&mut script, test, false));
             let input = SystemTest { stdin: script.bytes, ..SystemTest::default() };
             let mut edges = self.process.tracer.survey(&input, TIMEOUT)?.edges;
-            let is_users = |edge: &Edge| self.declarations.describes(edge.from.into());
+            // A survey counts conditional moves too.
+            let is_jump = |at: u64| self.image.instructions(at, 8).next().is_some_and(|it| it.is_jcc_short_or_near());
+            let is_users = |edge: &Edge| self.declarations.describes(edge.from.into()) && is_jump(edge.from.into());
             edges.retain(|edge| edge.module == self.process.module && edge.bucket == 0 && is_users(edge));
             anyhow::Ok(edges)
         };
@@ -167,6 +172,29 @@ impl<'a> Checker<'a> {
         let at_start = branches(None)?;
         let explained = |edge| expected.contains(edge) || at_start.contains(edge);
         Ok(expected.iter().all(|edge| taken.contains(edge)) && taken.iter().all(explained))
+    }
+
+    /// The blocks and branches that these tests take in the function's module.
+    pub(super) fn coverage(&mut self, tests: &[PathTest]) -> Result<BTreeSet<Edge>> {
+        let (mut edges, mut script) = (BTreeSet::new(), self.scripts.begin());
+        for (count, test) in (1..).zip(tests) {
+            self.scripts.add(&mut script, test, false);
+            let is_full = script.bytes.len().max(count * self.scripts.result_bytes()) >= MAX_BATCH_BYTES;
+            if is_full || !test.ending.has_result() || count == tests.len() {
+                let stdin = std::mem::replace(&mut script, self.scripts.begin()).bytes;
+                let timeout = if test.ending.is_undefined() { UNDEFINED_TIMEOUT } else { TIMEOUT };
+                edges
+                    .extend(self.process.tracer.survey(&SystemTest { stdin, ..SystemTest::default() }, timeout)?.edges);
+            }
+        }
+        edges.retain(|edge| edge.module == self.process.module && edge.bucket == 0);
+        Ok(edges)
+    }
+
+    /// Where the blocks of that module start, sorted.
+    pub(super) fn blocks(&self) -> &[u32] {
+        let module = &self.process.tracer.modules()[self.process.module.0 as usize];
+        module.code.as_ref().map_or(&[], |code| &code.blocks)
     }
 
     fn run(&mut self, script: Script, timeout: Duration) -> Result<(Ending, Vec<u8>)> {

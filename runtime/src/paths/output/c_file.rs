@@ -1,50 +1,118 @@
-//! All of `tests.c` but its rows. `driver.c` holds the parts that are the same for every function.
+//! All of a C file of tests but its rows. The folder `c` holds the parts that are the same for every function.
 
-use spandrel_explorer::paths::{Object, Role, Stub, arena, find_function};
-use spandrel_image::signature::{Type, TypeId};
+use std::path::{Path, PathBuf};
 
-use super::c_layout::{Layout, SECTIONS, identifier};
+use spandrel_explorer::paths::{Role, Stub, arena, find_function};
+use spandrel_image::signature::{Type, TypeId, Variable};
+
+use super::c_layout::{Layout, SECTIONS, Style, identifier};
+use super::c_rows::{comment, literal};
 use super::view::View;
 use crate::paths::subject::Subject;
 
-const DRIVER: &str = include_str!("driver.c");
 const RENAMED_MAIN: &str = "main_under_test";
 
 pub(super) struct CFile<'v, 'a> {
     pub(super) subject: &'v Subject,
     pub(super) view: &'v View<'a>,
     pub(super) layout: &'v Layout,
+    pub(super) style: Style,
+    /// The folder that the file will lie in.
+    pub(super) folder: &'v Path,
 }
 
-fn driver() -> (&'static str, &'static str) {
-    DRIVER.split_once("/* TABLE */\n").expect("driver.c marks the place of the table")
+/// The way from a folder to `path`. Links are followed, since `..` does not go back through one.
+fn relative(folder: &Path, path: &Path) -> PathBuf {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    let folder = real(folder);
+    let path =
+        path.parent().zip(path.file_name()).map_or_else(|| path.into(), |(parent, name)| real(parent).join(name));
+    let shared = folder.iter().zip(&path).take_while(|(one, other)| one == other).count();
+    let way: PathBuf = folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect();
+    if way.as_os_str().is_empty() { ".".into() } else { way }
 }
 
 impl CFile<'_, '_> {
     pub(super) fn head(&self) -> String {
+        let plan = self.view.plan;
         let mut lines = self.inclusion();
         lines.extend(self.missing_definitions());
-        lines.push(driver().0.into());
+        lines.push(String::new());
+        lines.push(match self.style {
+            Style::Table => include_str!("c/table_head.c").into(),
+            Style::Unity => include_str!("c/unity_head.c").into(),
+        });
+        lines.push(include_str!("c/common.c").into());
+        lines.extend((!self.layout.hidden.is_empty()).then(|| include_str!("c/statics.c").into()));
         lines.extend(self.row_type());
-        lines.push("\nstatic struct path_test path_tests[] = {\n".into());
-        lines.join("\n")
-    }
-
-    pub(super) fn tail(&self, count: u64) -> String {
-        let plan = self.view.plan;
-        let types = plan.types();
-        let has_variables = plan.declarations.variables.iter().any(|variable| !types.is_const(variable.ty));
-        let keeps_state = has_variables || self.subject.uses_libraries() || !plan.stubs.is_empty();
-        // C has no empty arrays.
-        let mut lines = vec![format!("{}}};\n", if count == 0 { "    {.ending = PATH_RETURNS},\n" } else { "" })];
-        lines.push(format!("#define PATH_COUNT {count}\n#define PATH_KEEPS_STATE {}", u8::from(keeps_state)));
         if plan.stubs.iter().any(|stub| self.defining_unit(stub).is_some()) {
-            lines.push(include_str!("redirect.c").trim_end().into());
+            lines.push(include_str!("c/redirect.c").trim_end().into());
         }
         lines.extend(plan.stubs.iter().flat_map(|stub| self.stub(stub)));
         lines.extend(self.run());
-        lines.push(driver().1.into());
+        match self.style {
+            Style::Table => lines.push("\nstatic struct path_test path_tests[] = {\n".into()),
+            Style::Unity => lines.extend(self.fixture()),
+        }
         lines.join("\n")
+    }
+
+    /// `names` are those of Unity's tests.
+    pub(super) fn tail(&self, count: u64, names: &[String]) -> String {
+        if self.style == Style::Unity {
+            let runs: String = names.iter().map(|name| format!("    RUN_TEST(test_{name});\n")).collect();
+            let main = format!("int main(void) {{\n    UNITY_BEGIN();\n{runs}    return UNITY_END();\n}}");
+            return format!(
+                "\n/* A generated runner, such as Ceedling's, takes its place. */\n__attribute__((weak)) {main}\n"
+            );
+        }
+        let plan = self.view.plan;
+        let has_variables = plan.declarations.variables.iter().any(|variable| !plan.types().is_const(variable.ty));
+        let keeps_state = has_variables || self.subject.uses_libraries() || !plan.stubs.is_empty();
+        // C has no empty arrays.
+        let mut lines = vec![format!("{}}};\n", if count == 0 { "    {.ending = PATH_RETURNS},\n" } else { "" })];
+        lines.push(format!("#define PATH_COUNT {count}\n#define PATH_KEEPS_STATE {}\n", u8::from(keeps_state)));
+        lines.push(include_str!("c/table_tail.c").into());
+        lines.join("\n")
+    }
+
+    /// All tests run in one process, so the globals that any of them changes are put back after each.
+    fn fixture(&self) -> Vec<String> {
+        let objects = &self.view.plan.objects;
+        let (mut lines, mut save, mut restore) = (vec![String::new()], String::new(), String::new());
+        for &index in self.layout.asserted.iter().filter(|&&index| objects[index].is_global()) {
+            let (saved, at) = (format!("path_saved_{}", self.layout.names[index]), self.address(index));
+            lines.push(format!("static char {saved}[{}];", objects[index].size));
+            save += &format!("    if ((at_ = {at})) __builtin_memcpy({saved}, at_, sizeof {saved});\n");
+            restore += &format!("    if ((at_ = {at})) __builtin_memcpy(at_, {saved}, sizeof {saved});\n");
+        }
+        let local = if save.is_empty() { "" } else { "    void *at_;\n" };
+        lines.push(format!("void setUp(void) {{\n{local}{save}}}\nvoid tearDown(void) {{\n{local}{restore}}}\n"));
+        lines
+    }
+
+    /// That of a global, as a `void *`. It is NULL if the program's symbols do not tell it.
+    fn address(&self, index: usize) -> String {
+        let (plan, object) = (self.view.plan, &self.view.plan.objects[index]);
+        let variable = plan.declarations.variable_at(object.address - arena::IN_MODULE);
+        let Some(variable) = variable.filter(|_| self.layout.hidden.contains(&index)) else {
+            return format!("(void *)&{}", object.name);
+        };
+        let name = &variable.name;
+        if !variable.is_static {
+            return format!("(void *)path_global_{name}");
+        }
+        let is_namesake = |other: &&Variable| {
+            (&other.unit, &other.name, plan.types().size(other.ty)) == (&variable.unit, name, object.size as u64)
+        };
+        let earlier = plan.declarations.variables.iter().take_while(|other| other.offset < variable.offset);
+        let rank = earlier.filter(is_namesake).filter(|other| other.owner.is_some()).count();
+        let file = match variable.unit.file_name().filter(|_| variable.unit != plan.call.function.unit) {
+            Some(file) => literal(file.as_encoded_bytes()),
+            None => "0".into(),
+        };
+        let full = variable.owner.as_ref().map_or(name.clone(), |owner| format!("{owner}.{name}"));
+        format!("path_static({file}, \"{name}\", \"{full}\", {}, {rank})", object.size)
     }
 
     fn inclusion(&self) -> Vec<String> {
@@ -63,15 +131,23 @@ impl CFile<'_, '_> {
             "" => flags,
             // Those of a compile command are relative to its own folder.
             _ if self.subject.request.compile_commands.is_some() => {
-                format!("in {} with {flags} and ", unit.directory.display())
+                format!(
+                    "in {} with {flags} and ",
+                    relative(Path::new(&self.subject.request.directory), &unit.directory).display()
+                )
             }
             _ => format!("with {flags} and "),
         };
+        let (function, options) = (&self.view.plan.call.function.name, &self.view.plan.options);
+        let what = if options.has_goals() { "tests that meet the goals of" } else { "one test for each path through" };
+        let (result, unity) = match self.style {
+            Style::Table => ("The program exits with 0 if all behave as recorded, crashes included.", ""),
+            Style::Unity => ("One that would crash or exit is ignored.", "unity.c and "),
+        };
         let mut lines = vec![
-            format!("/* Written by Spandrel: one test for each path through {}.", self.view.plan.call.function.name),
-            " * Test N is line N of tests.jsonl. The program exits with 0 if all behave as recorded, crashes included."
-                .into(),
-            format!(" * Compile it {}with any other files that the function needs. */", how.replace("*/", "*\\/")),
+            format!("/* Written by Spandrel: {what} {function}."),
+            format!(" * Test N is line N of tests.jsonl. {result}"),
+            format!(" * Compile it {}with {unity}any other files that the function needs. */", comment(&how)),
         ];
         for definition in macros {
             let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
@@ -88,7 +164,7 @@ impl CFile<'_, '_> {
         {
             lines.push(format!("#pragma GCC diagnostic ignored \"-W{warning}\""));
         }
-        let path = unit.source.display().to_string();
+        let path = relative(self.folder, &unit.source).display().to_string();
         let quoted = if path.contains('"') { format!("<{path}>") } else { format!("\"{path}\"") };
         lines.push(format!(
             "#undef main\n#define main {RENAMED_MAIN}\n#include {quoted}\n#undef main\n#pragma GCC diagnostic pop"
@@ -112,17 +188,17 @@ impl CFile<'_, '_> {
             ));
         }
         let declarations = &plan.declarations;
-        for object in plan.objects.iter().filter(|object| object.role == Role::InputGlobal) {
+        for (index, object) in plan.objects.iter().enumerate().filter(|(_, object)| object.is_global()) {
             let Some(variable) = declarations.variable_at(object.address - arena::IN_MODULE) else { continue };
             let unit = &plan.call.function.unit;
             let is_declared =
                 declarations.externals.iter().any(|other| other.name == object.name && other.unit == *unit);
-            if !self.layout.visible.contains(&variable.offset) {
-                lines.push(format!(
-                    "#error \"the input {} is static elsewhere, so C cannot set it from here\"",
-                    object.name
-                ));
-            } else if variable.unit != *unit && !is_declared {
+            if self.layout.hidden.contains(&index) {
+                let name = &variable.name;
+                let declaration =
+                    format!("extern char path_global_{name}[] __asm__(\"{name}\") __attribute__((weak));");
+                lines.extend((!variable.is_static).then_some(declaration));
+            } else if object.role == Role::InputGlobal && variable.unit != *unit && !is_declared {
                 lines.push(format!("extern {};", plan.types().declare(object.ty, &object.name)));
             }
         }
@@ -143,10 +219,11 @@ impl CFile<'_, '_> {
             (!members.is_empty()).then(|| format!("    struct {{ {}; }} {name};", members.join("; ")))
         };
         let member = |index: usize| match (&plan.objects[index], &self.layout.names[index]) {
+            (global, name) if self.layout.hidden.contains(&index) => types.declare_plainly(global.ty, name),
             (global, name) if global.is_global() => format!("__typeof__({}) {name}", global.name),
             (object, name) => types.declare_unqualified(object.ty, name),
         };
-        lines.push("struct path_test {".into());
+        lines.push("struct path_test {\n    const char *name;".into());
         lines.extend(
             SECTIONS.iter().filter_map(|section| group(section, self.layout.members(section).map(member).collect())),
         );
@@ -179,14 +256,12 @@ impl CFile<'_, '_> {
         let signature =
             |name: &str| types.declare_unqualified(prototype.returns, &format!("{name}({})", parameters.join(", ")));
         let mut lines = vec![format!("\nstatic {} {{", signature(&format!("{name}_stub")))];
-        lines.push("    struct path_test *row_ = &path_tests[path_number];".into());
+        lines.push("    struct path_test *row_ = path_row;".into());
         let is_unused = |position: &usize| stub.outs.iter().all(|out| out.position != *position);
         lines.extend(
             (0..prototype.parameters.len()).filter(is_unused).map(|position| format!("    (void)p{position}_;")),
         );
-        lines.push(format!(
-            "    ASSERT(row_->calls.{name} > 0);\n    if (row_->calls.{name}-- == 0) path_exit(PATH_FAILED);"
-        ));
+        lines.push(format!("    REQUIRE(row_->calls.{name} > 0);\n    row_->calls.{name}--;"));
         for out in &stub.outs {
             let (pointer, value) =
                 (format!("p{}_", out.position), format!("row_->stubs.{name}->{}", identifier(&out.name)));
@@ -209,10 +284,20 @@ impl CFile<'_, '_> {
         let (plan, layout) = (self.view.plan, self.layout);
         let function = &plan.call.function;
         let place = |index: usize| match &plan.objects[index] {
+            _ if layout.hidden.contains(&index) => format!("(*hidden{index}_)"),
             global if global.is_global() => global.name.clone(),
             _ => format!("row_->{}", layout.place(index)),
         };
-        let mut lines = vec!["\nstatic void path_run(struct path_test *row_) {".to_owned()];
+        let mut lines = vec!["\n__attribute__((unused)) static void path_run(struct path_test *row_) {".to_owned()];
+        for &index in &layout.hidden {
+            let section = if plan.objects[index].role == Role::InputGlobal { "globals" } else { "after" };
+            lines.push(format!(
+                "    __typeof__(row_->{section}.{}) *hidden{index}_ = {};",
+                layout.names[index],
+                self.address(index)
+            ));
+        }
+        lines.push("    path_row = row_;".into());
         for stub in &plan.stubs {
             if let Some(unit) = self.defining_unit(stub) {
                 let (name, alias) = (&stub.name, if unit == function.unit { "" } else { "_alias" });
@@ -220,7 +305,8 @@ impl CFile<'_, '_> {
             }
         }
         for index in layout.members("globals") {
-            let Object { name, .. } = &plan.objects[index];
+            let name = place(index);
+            lines.extend(layout.hidden.contains(&index).then(|| format!("    REQUIRE(hidden{index}_ != 0);")));
             lines.push(format!(
                 "    __builtin_memcpy((void *)&{name}, (void *)&row_->{}, sizeof {name});",
                 layout.place(index)
@@ -248,7 +334,11 @@ impl CFile<'_, '_> {
         self.assert_same(function.prototype.returns, "result_", "row_->returns", 0, &mut lines);
         for &index in &layout.asserted {
             let expected = format!("row_->after.{}", layout.names[index]);
-            self.assert_same(plan.objects[index].ty, &place(index), &expected, 0, &mut lines);
+            // An optimiser may have removed a static variable.
+            let guard = layout.hidden.contains(&index).then(|| format!("    if (hidden{index}_) {{"));
+            lines.extend(guard.clone());
+            self.assert_same(plan.objects[index].ty, &place(index), &expected, guard.iter().len(), &mut lines);
+            lines.extend(guard.map(|_| "    }".into()));
         }
         lines.extend(plan.stubs.iter().map(|stub| format!("    ASSERT(row_->calls.{} == 0);", stub.name)));
         lines.push("}".into());

@@ -9,6 +9,14 @@ use super::view::View;
 
 pub(super) const SECTIONS: [&str; 3] = ["args", "globals", "objects"];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    /// One table, with a `main` that runs each row in a process of its own if need be.
+    Table,
+    /// A function for each row.
+    Unity,
+}
+
 pub(super) struct Layout {
     /// By object, as are the next two. A parameter that points to an array has none: the array stands for it.
     sections: Vec<Option<&'static str>>,
@@ -16,6 +24,8 @@ pub(super) struct Layout {
     pub(super) is_text: Vec<bool>,
     /// The objects that are compared after the call.
     pub(super) asserted: Vec<usize>,
+    /// The globals among those and among the inputs that C cannot name, by object.
+    pub(super) hidden: BTreeSet<usize>,
     /// The addresses of the globals that `tests.c` can name.
     pub(super) visible: BTreeSet<u64>,
 }
@@ -35,8 +45,10 @@ impl Layout {
         };
         let visible: BTreeSet<u64> =
             declarations.variables.iter().filter(is_visible).map(|variable| variable.offset).collect();
-        let is_reachable =
-            |object: &Object| !object.is_global() || visible.contains(&(object.address - arena::IN_MODULE));
+        let is_used = |index: &usize| view.outputs.contains(index) || plan.objects[*index].role == Role::InputGlobal;
+        let is_hidden = |index: &usize| {
+            plan.objects[*index].is_global() && !visible.contains(&(plan.objects[*index].address - arena::IN_MODULE))
+        };
 
         let parameters = &plan.objects[..plan.call.function.prototype.parameters.len()];
         let is_shaped = |object: &Object| matches!(object.role, Role::Array | Role::String | Role::Out);
@@ -62,7 +74,8 @@ impl Layout {
             sections: plan.objects.iter().map(section).collect(),
             names: plan.objects.iter().map(name).collect(),
             is_text: plan.objects.iter().map(is_text).collect(),
-            asserted: view.outputs.iter().copied().filter(|&index| is_reachable(&plan.objects[index])).collect(),
+            asserted: view.outputs.clone(),
+            hidden: (0..plan.objects.len()).filter(is_used).filter(is_hidden).collect(),
             visible,
         }
     }

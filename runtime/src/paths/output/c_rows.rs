@@ -1,30 +1,72 @@
 //! One row of the table in `tests.c`.
 
-use spandrel_context::{FaultKind, PathEnding, PathTest};
+use spandrel_context::{PathEnding, PathTest};
 use spandrel_explorer::paths::{Role, Stub};
 use spandrel_image::signature::Type;
 
-use super::c_layout::{Layout, SECTIONS, identifier};
+use super::c_layout::{Layout, SECTIONS, Style, identifier};
+use super::case::Case;
 use super::view::{Field, Pointer, Value, View, cause};
 
-pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, test: &'a PathTest, number: u64, out: &mut Vec<u8>) {
-    Row { view, layout, number, out }.whole(test);
+/// A test says what it is for in at most this many lines.
+const GOALS_SHOWN: usize = 4;
+
+pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, style: Style, case: &'a Case, out: &mut Vec<u8>) {
+    let mut row = Row { view, layout, style, case, names_values: true, out };
+    let (name, ending) = (&case.name, case.test.ending);
+    if style == Style::Table {
+        row.purpose("    ");
+        row.raw("    ");
+        row.whole(&case.test);
+        row.raw(",");
+        if ending.is_failure() {
+            let line = ending.offset().and_then(|offset| view.line(offset));
+            row.raw(&format!(
+                " /* {}{} */",
+                cause(ending),
+                line.map_or(String::new(), |it| format!(", line {}", it.line))
+            ));
+        }
+        return row.raw("\n");
+    }
+    row.raw("\n");
+    row.purpose("");
+    row.raw(&format!("static struct path_test row_{name} = "));
+    row.whole(&case.test);
+    row.raw(&format!(";\nvoid test_{name}(void) {{\n"));
+    if !ending.has_result() {
+        let what = if ending.is_failure() { cause(ending) } else { "the call exits" };
+        row.raw(&format!("    if (row_{name}.ending != PATH_RETURNS) TEST_IGNORE_MESSAGE(\"{what}\");\n"));
+    }
+    row.raw(&format!("    path_clear_stack();\n    path_run(&row_{name});\n}}\n"));
 }
 
 struct Row<'v, 'a> {
     view: &'v View<'a>,
     layout: &'v Layout,
-    /// From 0.
-    number: u64,
+    style: Style,
+    case: &'a Case,
+    /// The enums of the value that is being written are in scope.
+    names_values: bool,
     out: &'v mut Vec<u8>,
 }
 
 impl<'a> Row<'_, 'a> {
+    fn purpose(&mut self, indent: &str) {
+        let goals = &self.case.goals;
+        let more = (goals.len() > GOALS_SHOWN).then(|| format!("and {} more", goals.len() - GOALS_SHOWN));
+        let lines: Vec<String> = goals.iter().take(GOALS_SHOWN).map(|goal| comment(goal)).chain(more).collect();
+        if !lines.is_empty() {
+            self.raw(&format!("{indent}/* For {} */\n", lines.join(&format!("\n{indent} *     "))));
+        }
+    }
+
     fn whole(&mut self, test: &'a PathTest) {
         let (view, layout, plan) = (self.view, self.layout, self.view.plan);
         let fresh = view.fresh_objects(test);
         let exists = |index: &usize| plan.objects[*index].role != Role::Fresh || fresh.contains(index);
-        self.raw("    {");
+        self.raw("{.name = ");
+        self.text(self.case.name.as_bytes());
         for section in SECTIONS {
             let given = layout.members(section).filter(exists).filter(|&index| plan.objects[index].role != Role::Out);
             self.section(section, given.map(|index| (index, view.before(&plan.objects[index], test))));
@@ -48,24 +90,12 @@ impl<'a> Row<'_, 'a> {
                 self.designator("ending");
                 self.raw(&format!("PATH_EXITS + {code}"));
             }
-            PathEnding::Crashed { kind, .. } => {
+            PathEnding::Crashed { .. } | PathEnding::Flawed { .. } => {
                 self.designator("ending");
-                self.raw(if kind == FaultKind::Bounds { "PATH_IS_UNDEFINED" } else { "PATH_CRASHES" });
+                self.raw(if test.ending.is_undefined() { "PATH_IS_UNDEFINED" } else { "PATH_CRASHES" });
             }
         }
-        if self.out.last() == Some(&b'{') {
-            self.raw(".ending = PATH_RETURNS");
-        }
-        self.raw("},");
-        match test.ending {
-            PathEnding::Rejected => self.raw(" /* the oracle rejects this */"),
-            PathEnding::Crashed { kind, offset } => {
-                let line = view.line(offset).map_or(String::new(), |source| format!(", line {}", source.line));
-                self.raw(&format!(" /* {}{line} */", cause(kind)));
-            }
-            _ => {}
-        }
-        self.raw("\n");
+        self.raw("}");
     }
 
     fn section(&mut self, name: &str, objects: impl Iterator<Item = (usize, Field<'a>)>) {
@@ -77,11 +107,13 @@ impl<'a> Row<'_, 'a> {
         self.raw("{");
         for (index, field) in objects {
             self.designator(&self.layout.names[index]);
+            self.names_values = !self.layout.hidden.contains(&index);
             match self.view.bytes(field).split_last() {
                 Some((0, text)) if self.layout.is_text[index] => self.text(text),
                 _ => self.field(field),
             }
         }
+        self.names_values = true;
         self.raw("}");
     }
 
@@ -114,12 +146,18 @@ impl<'a> Row<'_, 'a> {
 
     fn field(&mut self, field: Field<'a>) {
         let view = self.view;
+        // A compiler warns of a string that leaves no room for its NUL.
+        let is_text = |text: &&[u8]| text.len() < view.bytes(field).len() && text.iter().all(|byte| byte.is_ascii());
+        if let Some(text) = view.characters(field).filter(is_text) {
+            return self.text(text);
+        }
         match view.value(field) {
             Value::Signed(value) => self.integer(field, value),
             Value::Unsigned(value) => self.integer(field, value as i128),
             Value::Float(value) => self.float(value, view.plan.types().size(field.ty) == 4),
             Value::Pointer(pointer) => self.pointer(pointer),
             Value::Array { element, count } => {
+                let is_text = view.characters(field).is_some();
                 let is_zero =
                     |index: &usize| view.bytes(view.element(field, element, *index)).iter().all(|byte| *byte == 0);
                 // C fills the rest with zeros, but a short array reads better in full.
@@ -128,7 +166,12 @@ impl<'a> Row<'_, 'a> {
                 self.raw("{");
                 for index in 0..shown {
                     self.separator();
-                    self.field(view.element(field, element, index));
+                    match view.bytes(field)[index] {
+                        letter @ (b' '..=b'&' | b'('..=b'[' | b']'..=b'~') if is_text => {
+                            self.out.extend([b'\'', letter, b'\'']);
+                        }
+                        _ => self.field(view.element(field, element, index)),
+                    }
                 }
                 self.raw("}");
             }
@@ -145,7 +188,7 @@ impl<'a> Row<'_, 'a> {
 
     fn integer(&mut self, field: Field<'a>, value: i128) {
         match (self.view.plan.types().get(field.ty), i64::try_from(value)) {
-            (Type::Enum { values, .. }, _) if values.iter().any(|known| known.1 == value) => {
+            (Type::Enum { values, .. }, _) if self.names_values && values.iter().any(|known| known.1 == value) => {
                 values.iter().filter(|known| known.1 == value).take(1).for_each(|(name, _)| self.raw(name));
             }
             // The literal would be negated only after it had overflowed.
@@ -175,7 +218,11 @@ impl<'a> Row<'_, 'a> {
             }
             Pointer::Plain(address) => return self.raw(&format!("(void *){address:#x}")),
             Pointer::Object { index, offset } => {
-                (format!("path_tests[{}].{}", self.number, self.layout.place(index)), offset)
+                let row = match self.style {
+                    Style::Table => format!("path_tests[{}]", self.case.number),
+                    Style::Unity => format!("row_{}", self.case.name),
+                };
+                (format!("{row}.{}", self.layout.place(index)), offset)
             }
             Pointer::Variable { variable, offset } if self.layout.visible.contains(&variable.offset) => {
                 (variable.name.clone(), offset)
@@ -190,16 +237,7 @@ impl<'a> Row<'_, 'a> {
     }
 
     fn text(&mut self, text: &[u8]) {
-        let end = text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
-        self.out.push(b'"');
-        for &byte in &text[..end] {
-            match byte {
-                b'"' | b'\\' | b'?' => self.out.extend([b'\\', byte]),
-                b' '..=b'~' => self.out.push(byte),
-                _ => self.out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
-            }
-        }
-        self.out.push(b'"');
+        push_literal(&text[..text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)], self.out);
     }
 
     fn designator(&mut self, name: &str) {
@@ -216,4 +254,30 @@ impl<'a> Row<'_, 'a> {
     fn raw(&mut self, text: &str) {
         self.out.extend_from_slice(text.as_bytes());
     }
+}
+
+/// Text that cannot end the comment that it is put in.
+pub(super) fn comment(text: &str) -> String {
+    crate::terminal::printable(text).replace("*/", "*\\/").replace("/*", "/\\*")
+}
+
+fn push_literal(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        match byte {
+            b'"' | b'\\' | b'?' => out.extend([b'\\', byte]),
+            b'\n' => out.extend(b"\\n"),
+            b'\r' => out.extend(b"\\r"),
+            b'\t' => out.extend(b"\\t"),
+            b' '..=b'~' => out.push(byte),
+            _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+        }
+    }
+    out.push(b'"');
+}
+
+pub(super) fn literal(text: &[u8]) -> String {
+    let mut out = Vec::new();
+    push_literal(text, &mut out);
+    String::from_utf8_lossy(&out).into()
 }

@@ -3,13 +3,15 @@
 use spandrel_context::{PathEnding, PathTest};
 use spandrel_explorer::paths::{Role, Stub};
 
+use super::case::Case;
 use super::view::{Field, Pointer, Value, View, cause};
 
 /// Many JSON readers keep numbers as doubles.
 const LARGEST_EXACT: u128 = 1 << 53;
 
-pub(super) fn write_line<'a>(view: &View<'a>, test: &'a PathTest, out: &mut Vec<u8>) {
-    Line { view, test, fresh: view.fresh_objects(test), on_entry: true, out }.whole();
+pub(super) fn write_line<'a>(view: &View<'a>, case: &'a Case, out: &mut Vec<u8>) {
+    let test = &case.test;
+    Line { view, test, fresh: view.fresh_objects(test), on_entry: true, out }.whole(case);
 }
 
 struct Line<'v, 'a> {
@@ -22,9 +24,16 @@ struct Line<'v, 'a> {
 }
 
 impl<'a> Line<'_, 'a> {
-    fn whole(&mut self) {
+    fn whole(&mut self, case: &Case) {
         let (view, test, plan) = (self.view, self.test, self.view.plan);
         self.raw("{");
+        self.key("name");
+        self.text(&case.name);
+        if plan.options.has_goals() {
+            self.key("goals");
+            self.list(&case.goals, |line, goal| line.text(goal));
+            self.strings();
+        }
         for (role, key) in [(Role::Parameter, "args"), (Role::InputGlobal, "globals")] {
             let mut objects = plan.objects.iter().filter(|object| object.role == role).peekable();
             if role == Role::Parameter || objects.peek().is_some() {
@@ -53,9 +62,9 @@ impl<'a> Line<'_, 'a> {
                 self.key("exits");
                 self.integer(false, code.into());
             }
-            PathEnding::Crashed { kind, offset } => {
+            PathEnding::Crashed { offset, .. } | PathEnding::Flawed { offset, .. } => {
                 self.key("cause");
-                self.text(cause(kind));
+                self.text(cause(test.ending));
                 if let Some(source) = view.line(offset) {
                     self.key("at");
                     self.text(&format!("{}:{}", source.file, source.line));
@@ -68,8 +77,25 @@ impl<'a> Line<'_, 'a> {
         self.raw(match test.ending {
             PathEnding::Returned | PathEnding::Exited { .. } => "\"pass\"}\n",
             PathEnding::Rejected => "\"fail\"}\n",
-            PathEnding::Crashed { .. } => "\"crash\"}\n",
+            PathEnding::Crashed { .. } | PathEnding::Flawed { .. } => "\"crash\"}\n",
         });
+    }
+
+    /// Each byte is the character with its number.
+    fn strings(&mut self) {
+        let (view, test) = (self.view, self.test);
+        let mut strings = view.plan.objects.iter().filter(|object| object.role == Role::String).peekable();
+        if strings.peek().is_none() {
+            return;
+        }
+        self.key("strings");
+        self.raw("{");
+        for string in strings {
+            let bytes = view.bytes(view.before(string, test)).iter().take_while(|&&byte| byte != 0);
+            self.key(&string.name);
+            self.text(&bytes.map(|&byte| char::from(byte)).collect::<String>());
+        }
+        self.raw("}");
     }
 
     fn outputs(&mut self) {

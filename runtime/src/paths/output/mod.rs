@@ -4,6 +4,7 @@ mod batch;
 mod c_file;
 mod c_layout;
 mod c_rows;
+mod case;
 mod json;
 mod sort;
 mod view;
@@ -15,6 +16,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use spandrel_context::{PathGoal, PathTest};
 use spandrel_core::paths::{Finished, Search, Summary};
 use spandrel_path_search::{Identity, each_finished};
 
@@ -22,13 +24,31 @@ use super::subject::Subject;
 use crate::folder::Folder;
 use batch::{Batch, Failure};
 use c_file::CFile;
-use c_layout::Layout;
+use c_layout::{Layout, Style};
+pub(super) use case::Case;
 use sort::Sorter;
 use view::View;
 
-pub(super) const FILES: [&str; 2] = ["tests.jsonl", "tests.c"];
 const SORT_MEMORY_BYTES: usize = 2 << 20;
 const FAILURES_SHOWN: usize = 10;
+
+fn styles(subject: &Subject) -> &'static [Style] {
+    if subject.request.emits_unity { &[Style::Table, Style::Unity] } else { &[Style::Table] }
+}
+
+/// The JSON file, and then one for each style.
+pub(super) fn files(subject: &Subject) -> Vec<String> {
+    let name = |style: &Style| match style {
+        Style::Table => "tests.c".into(),
+        Style::Unity => format!("test_{}.c", c_layout::identifier(&subject.plan.call.function.name)),
+    };
+    ["tests.jsonl".into()].into_iter().chain(styles(subject).iter().map(name)).collect()
+}
+
+fn view<'a>(subject: &'a Subject, search: &'a Search) -> View<'a> {
+    let baseline = search.baseline().map_or(&[][..], |baseline| &baseline.globals);
+    View::new(&subject.plan, &subject.image, baseline, search.changed_objects())
+}
 
 pub(super) struct Written {
     pub(super) summary: Summary,
@@ -65,52 +85,89 @@ impl Collector {
         Ok(())
     }
 
+    /// Gives the tests of the suite in order: each encoded, with its shard and worker and the goals that need it.
+    fn finish(
+        self,
+        subject: &Subject,
+        mut each: impl FnMut(&[u8], (u32, u32), Vec<PathGoal>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut last_path, mut candidates) = (None::<Vec<u8>>, Vec::<PathTest>::new());
+        self.sorter.finish(|order, value| {
+            let (label, test) = value.split_at(size_of::<Label>());
+            let [path_length, shard, worker] = [0, 1, 2].map(|at| u32::from_le_bytes(label.as_chunks().0[at]));
+            let path = order.get(..path_length as usize).unwrap_or(order);
+            if last_path.as_deref() == Some(path) {
+                return Ok(());
+            }
+            path.clone_into(last_path.get_or_insert_default());
+            match subject.goals {
+                Some(_) => candidates.push(spandrel_workers::decode(test)?),
+                None => each(test, (shard, worker), Vec::new())?,
+            }
+            Ok(())
+        })?;
+        let selected = subject.goals.as_ref().map(|goals| goals.select(candidates)).unwrap_or_default();
+        selected.into_iter().try_for_each(|(test, goals)| each(&spandrel_workers::encode(&test), (0, 0), goals))
+    }
+
+    pub(super) fn each_case(
+        self,
+        subject: &Subject,
+        search: &Search,
+        mut each: impl FnMut(Case) -> Result<()>,
+    ) -> Result<()> {
+        let (view, mut count) = (view(subject, search), 0);
+        Ok(self.finish(subject, |test, _, goals| {
+            count += 1;
+            each(Case::new(&view, count - 1, spandrel_workers::decode(test)?, &goals)).map_err(io::Error::other)
+        })?)
+    }
+
     /// Each file appears whole or not at all, so shards may write them at the same time.
     pub(super) fn write(self, folder: &Folder, subject: &Subject, search: &Search, threads: usize) -> Result<Written> {
-        let baseline = search.baseline().map_or(&[][..], |baseline| &baseline.globals);
-        let view = View::new(&subject.plan, &subject.image, baseline, search.changed_objects());
+        let (view, styles, names) = (view(subject, search), styles(subject), files(subject));
         let layout = Layout::new(&view);
-        let c_file = CFile { subject, view: &view, layout: &layout };
-        let create = || tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&self.scratch);
-        let mut files = [create()?, create()?];
-        files[1].write_all(c_file.head().as_bytes())?;
+        let c_file = |&style: &Style| CFile { subject, view: &view, layout: &layout, style, folder: folder.root() };
+        let create = |_| tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&self.scratch);
+        let mut files = names.iter().map(create).collect::<io::Result<Vec<_>>>()?;
+        for (file, style) in files[1..].iter_mut().zip(styles) {
+            file.write_all(c_file(style).head().as_bytes())?;
+        }
 
         let workers: BTreeMap<(u32, u32), usize> = search.workers().zip(0..).collect();
         let mut written = Written { summary: Summary::default(), failures: Vec::new() };
-        let (mut shares, mut last_path) = (vec![0; workers.len()], Vec::new());
+        let (mut shares, mut test_names) = (vec![0; workers.len()], Vec::new());
         std::thread::scope(|scope| {
             let (mut batch, mut number, mut busy) = (Batch::default(), 0, VecDeque::new());
             let mut hand_over = |batch: Batch, most_busy: usize| {
-                busy.push_back(scope.spawn(|| batch.format(&view, &layout)));
+                busy.push_back(scope.spawn(|| batch.format(&view, &layout, styles)));
                 for done in busy.drain(..busy.len().saturating_sub(most_busy)) {
                     let text = done.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                    files[0].write_all(&text.lines)?;
-                    files[1].write_all(&text.rows)?;
+                    for (file, bytes) in files.iter_mut().zip([&text.lines].into_iter().chain(&text.rows)) {
+                        file.write_all(bytes)?;
+                    }
+                    test_names.extend(text.names);
                     written.summary.failures += text.failure_count;
                     written.failures.extend(text.failures);
                     written.failures.truncate(FAILURES_SHOWN);
                 }
                 io::Result::Ok(())
             };
-            self.sorter.finish(|order, value| {
-                let (label, test) = value.split_at(size_of::<Label>());
-                let [path_length, shard, worker] = [0, 1, 2].map(|at| u32::from_le_bytes(label.as_chunks().0[at]));
-                let path = order.get(..path_length as usize).unwrap_or(order);
-                if number == 0 || path != last_path {
-                    path.clone_into(&mut last_path);
-                    // Another shard may have gone on since `search` was folded.
-                    shares[workers.get(&(shard, worker)).copied().unwrap_or(0)] += 1;
-                    batch.push(number, test);
-                    number += 1;
-                }
+            self.finish(subject, |test, worker, goals| {
+                // Another shard may have gone on since `search` was folded.
+                shares[workers.get(&worker).copied().unwrap_or(0)] += 1;
+                batch.push(number, test, goals);
+                number += 1;
                 if batch.is_full() { hand_over(std::mem::take(&mut batch), threads) } else { Ok(()) }
             })?;
             hand_over(batch, 0)
         })
         .context("cannot write the tests")?;
         (written.summary.paths, written.summary.paths_per_worker) = (shares.iter().sum(), shares);
-        files[1].write_all(c_file.tail(written.summary.paths).as_bytes())?;
-        for (name, file) in FILES.into_iter().zip(files) {
+        for (file, style) in files[1..].iter_mut().zip(styles) {
+            file.write_all(c_file(style).tail(written.summary.paths, &test_names).as_bytes())?;
+        }
+        for (name, file) in names.iter().zip(files) {
             file.persist(folder.root().join(name)).with_context(|| format!("cannot write {name}"))?;
         }
         Ok(written)

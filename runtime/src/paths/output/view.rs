@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
-use spandrel_context::{Content, FaultKind, PathTest};
+use spandrel_context::{Content, FaultKind, Flaw, PathEnding, PathTest};
 use spandrel_explorer::paths::{Object, Plan, Role, arena};
 use spandrel_image::signature::{Type, TypeId, Variable};
 use spandrel_image::{Image, SourceLine};
@@ -98,6 +98,15 @@ impl<'a> View<'a> {
         &rest[..rest.len().min(self.plan.types().size(field.ty) as usize)]
     }
 
+    /// The characters of an array of `char`, up to the last that is not NUL.
+    pub(super) fn characters(&self, field: Field<'a>) -> Option<&'a [u8]> {
+        let types = self.plan.types();
+        let &Type::Array { element, .. } = types.get(field.ty) else { return None };
+        let bytes = self.bytes(field);
+        let text = &bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
+        matches!(types.get(element), Type::Integer { name, .. } if name == "char").then_some(text)
+    }
+
     pub(super) fn value(&self, field: Field<'a>) -> Value<'a> {
         let types = self.plan.types();
         let raw = |size: u64| {
@@ -186,12 +195,25 @@ impl<'a> View<'a> {
     }
 }
 
-pub(super) fn cause(kind: FaultKind) -> &'static str {
-    match kind {
-        FaultKind::Abort => "failed assertion or abort",
-        FaultKind::Division => "division by zero or overflow",
-        FaultKind::Access => "NULL or invalid pointer",
-        FaultKind::Bounds => "access outside its object",
-        FaultKind::Jump => "call through an invalid pointer",
+/// Why a test fails. Empty if it does not.
+pub(super) fn cause(ending: PathEnding) -> &'static str {
+    match ending {
+        PathEnding::Returned | PathEnding::Exited { .. } => "",
+        PathEnding::Rejected => "the oracle rejects the result",
+        PathEnding::Crashed { kind, .. } => match kind {
+            FaultKind::Abort => "failed assertion or abort",
+            FaultKind::Division => "division by zero or overflow",
+            FaultKind::Access => "NULL or invalid pointer",
+            FaultKind::Bounds => "access outside its object",
+            FaultKind::Jump => "call through an invalid pointer",
+        },
+        PathEnding::Flawed { flaw, .. } => match flaw {
+            Flaw::Overflow => "signed overflow",
+            Flaw::Shift => "bad shift",
+            Flaw::Division => "division by zero or overflow",
+            Flaw::Uninitialised => "read of uninitialised memory",
+            Flaw::Overrun => "access outside its member",
+            Flaw::Leak => "leak of the block that is allocated",
+        },
     }
 }

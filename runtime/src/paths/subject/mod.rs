@@ -8,7 +8,6 @@ mod flags;
 mod inject;
 mod link;
 mod padding;
-mod reach;
 mod stubs;
 mod unseen_calls;
 mod volatiles;
@@ -23,7 +22,7 @@ use anyhow::{Context, Result, bail, ensure};
 use spandrel_context::PathOptions;
 use spandrel_core::paths::Request;
 use spandrel_core::system_test::Variable;
-use spandrel_explorer::paths::{Plan, PlanError, find_function};
+use spandrel_explorer::paths::{Goals, Plan, PlanError, Reach, find_function};
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Function};
 use tempfile::TempDir;
@@ -49,6 +48,8 @@ const STATELESS_IMPORTS: [&str; 9] = [
 pub(super) struct Subject {
     pub(super) request: Request,
     pub(super) plan: Plan,
+    /// None in a search for all paths.
+    pub(super) goals: Option<Goals>,
     /// The module that holds the function.
     pub(super) image: Image,
     /// What is run, and the address of the harness in it.
@@ -95,8 +96,7 @@ impl Subject {
             volatile_lines.extend(volatiles::pointer_lines(&compiler, unit)?);
         }
         if !volatile_lines.is_empty() {
-            let stubs: Vec<&str> = options.stubs.iter().map(|stub| stub.name.as_str()).collect();
-            let functions = reach::reachable(function, &stubs, &declarations, &image);
+            let functions = Reach::of(function, options, &declarations, &image).functions;
             caveats.assumed.extend(volatiles::assumptions(&volatile_lines, &functions, &image));
         }
         let is_own = |unit: &Unit| unit.source == function.unit;
@@ -135,6 +135,7 @@ impl Subject {
         let variable = |(name, value): (&str, OsString)| Variable { name: name.into(), value: value.into_vec() };
         Ok(Self {
             request: request.clone(),
+            goals: options.has_goals().then(|| Goals::find(&plan, &image)),
             plan,
             image,
             program,
@@ -177,7 +178,7 @@ fn errors_of_debug_information(
         )
     });
     let copied = stubs.iter().filter_map(|name| {
-        let holder = &unseen_calls::holder_of_copy(name, &stubs, function, declarations, image)?.name;
+        let holder = &unseen_calls::holder_of_copy(name, options, function, declarations, image)?.name;
         Some(format!(
             "a stub cannot replace `{name}`, since the compiler has put a copy of it in `{holder}`; build with -O0 and \
              without always_inline"

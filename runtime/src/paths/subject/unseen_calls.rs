@@ -7,12 +7,13 @@ use std::path::Path;
 
 use anyhow::Result;
 use object::{Object, ObjectSection, ObjectSymbol};
+use spandrel_context::PathOptions;
+use spandrel_explorer::paths::Reach;
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Function};
 
 use super::caveats::Caveats;
 use super::compiler::{Compiler, Unit};
-use super::reach::reachable;
 
 /// `object` is what `unit` has compiled to. If that lost calls of a stub that is a built-in function, it is compiled
 /// again with a flag that keeps them.
@@ -68,14 +69,14 @@ fn code_and_names(object: &Path) -> Result<(Vec<u8>, BTreeSet<String>)> {
 /// A function that `start` may reach, and that is or holds a copy of the stubbed function `name`.
 pub(super) fn holder_of_copy<'a>(
     name: &str,
-    stubs: &[&str],
+    options: &PathOptions,
     start: &'a Function,
     declarations: &'a Declarations,
-    image: &Image,
+    image: &'a Image,
 ) -> Option<&'a Function> {
     let holds_copy = |function: &&Function| {
         (function.is_clone && function.name == name) || function.inlined_calls.iter().any(|callee| callee == name)
     };
     declarations.functions.iter().find(holds_copy)?;
-    reachable(start, stubs, declarations, image).into_iter().find(holds_copy)
+    Reach::of(start, options, declarations, image).functions.into_iter().find(holds_copy)
 }

@@ -6,11 +6,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::Result;
+use spandrel_explorer::paths::instructions;
 use spandrel_image::Image;
 use spandrel_image::signature::Function;
 
 use super::compiler::{Compiler, Unit};
-use super::reach::instructions;
 
 /// A file's name without its folder, and a line in it.
 pub(super) type Lines = BTreeSet<(OsString, u32)>;

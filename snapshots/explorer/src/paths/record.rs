@@ -50,8 +50,17 @@ impl Recorder {
         order.push(u8::from(!ending.is_failure()));
         order.extend(way.0.to_be_bytes());
         let (input, stub_calls) = (walker.input(model), walker.stub_answers(model));
-        let mut test =
-            PathTest { order, path_length, input, stub_calls, ending, result: Vec::new(), changes: Vec::new() };
+        let mut test = PathTest {
+            order,
+            path_length,
+            input,
+            stub_calls,
+            ending,
+            result: Vec::new(),
+            changes: Vec::new(),
+            arguments: Vec::new(),
+            marks: Vec::new(),
+        };
         if ending.has_result() {
             let plan = walker.plan;
             test.result = read(walker, plan.result_cell, plan.call.result_size, &plan.result_pattern);
@@ -113,6 +122,7 @@ fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
         PathEnding::Returned | PathEnding::Rejected => 0,
         PathEnding::Exited { .. } => 1,
         PathEnding::Crashed { kind, offset } => u64::from(offset) << 8 | (2 + kind as u64),
+        PathEnding::Flawed { flaw, offset } => u64::from(offset) << 8 | (32 + flaw as u64),
     };
     name.extend(hash.then(end).0.to_be_bytes());
     name

@@ -5,16 +5,14 @@
 //! tasks, and so does the rest of a path that is slow to solve. What it finds depends on the task alone, and so not on
 //! the number of workers.
 
-use std::sync::atomic::AtomicU64;
-
-use spandrel_context::{Content, Context, Edge, PathEnding, PathTest, Tally, Task};
+use spandrel_context::{PathEnding, Task};
 use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
-use spandrel_image::Image;
+use spandrel_solver::{Answer, Budget};
 
-use super::record::{self, Recorder, WITHIN_PAGE};
-use super::walk::{Checkpoint, Crash, End, Event, Walker};
-use super::{Assumption, Placement, Plan, PlanError, judge};
+use super::record::{self, WITHIN_PAGE};
+use super::session::{Found, Session};
+use super::walk::{Checkpoint, End, Event};
 
 /// Larger tasks would cost less for each path, but load the workers less evenly.
 const PATHS_PER_TASK: u32 = 16;
@@ -27,22 +25,6 @@ const MAX_EFFORT: u64 = 300_000_000;
 /// The real CPU's branches are compared for all tests of the first task, and for one in this many of the others.
 const SAMPLE_PERIOD: u64 = 4096;
 
-#[derive(Default)]
-pub struct Found {
-    pub tests: Vec<PathTest>,
-    /// Indices of tests, each with the branches that the real CPU must take.
-    pub samples: Vec<(usize, Vec<Edge>)>,
-    pub spawned: Vec<Task>,
-    pub open: Tally,
-    /// Those that this searcher has not reported before.
-    pub assumed: Vec<Assumption>,
-    pub exhausted: u32,
-    /// One of the spawned tasks goes on with a path that this one began.
-    pub has_paused_path: bool,
-    pub queries: u64,
-    pub hard_queries: Vec<String>,
-}
-
 /// How far along its path a walk is. The fields are those of a `Task`.
 #[derive(Clone, Copy)]
 struct Progress {
@@ -51,6 +33,7 @@ struct Progress {
     forks: u32,
     route: u32,
     effort: u64,
+    edge: u32,
 }
 
 /// A decision with outcomes that are still to be followed.
@@ -60,112 +43,58 @@ struct Fork {
     others: smallvec::SmallVec<[(Progress, Model); 1]>,
 }
 
-pub struct Searcher<'a> {
-    walker: Walker<'a>,
-    recorder: Recorder,
-    /// The first instruction of the function.
-    start: Checkpoint,
-    first_model: Model,
-    /// How many the ranges and the precondition have made.
-    first_conditions: usize,
-    /// What the precondition left open.
-    first_open: Tally,
+struct Descent<'s, 'a> {
+    session: &'s mut Session<'a>,
     forks: Vec<Fork>,
     progress: Progress,
-    found: Found,
     is_first_task: bool,
 }
 
-impl<'a> Searcher<'a> {
-    /// `context` is the program at `main`. `pulse` is advanced for as long as the search gets on.
-    pub fn new(
-        plan: &'a Plan,
-        image: &'a Image,
-        placement: &'a Placement,
-        context: &'a Context,
-        pulse: &'a AtomicU64,
-    ) -> Result<Self, PlanError> {
-        let mut walker = Walker::new(plan, image, placement, context, pulse);
-        let recorder = Recorder::new(&mut walker);
-        walker.watch_for_assumptions();
-        let refused = plan.assume.as_ref().filter(|call| !judge::assume(&mut walker, call));
-        let first_open = take_open(&mut walker);
-        if let Some(call) = refused {
-            let cause = first_open.iter().next().map(|(reason, _)| reason.to_owned());
-            return Err(PlanError::Unsatisfiable { name: call.function.name.clone(), cause });
-        }
-        walker.statistics = Default::default();
-        walker.begin_call(&plan.call, false);
-        Ok(Self {
-            start: walker.checkpoint(),
-            first_model: walker.machine.model().clone(),
-            first_conditions: walker.machine.path().len(),
-            walker,
-            recorder,
-            first_open,
-            forks: Vec::new(),
-            progress: Progress::of(&Task::default()),
-            found: Found::default(),
-            is_first_task: false,
-        })
+pub(super) fn search(session: &mut Session, task: &Task) -> Found {
+    let is_first_task = task.id == Key::EMPTY.0;
+    if is_first_task {
+        session.begin_first_path();
+    } else {
+        session.begin_path(&task.model.clone().into());
     }
-
-    /// What the watched globals hold before any call.
-    pub fn baseline(&self) -> &[Content] {
-        &self.recorder.baseline
+    let mut descent = Descent { session, forks: Vec::new(), progress: Progress::of(task), is_first_task };
+    if descent.retrace(task) {
+        descent.search_subtree();
+    } else {
+        session.walker.statistics.open.add("a prefix could not be followed again, which is Spandrel's fault", 1);
     }
+    Found { is_urgent: is_first_task, ..session.take_found() }
+}
 
-    pub fn search(&mut self, task: &Task) -> Found {
-        (self.progress, self.is_first_task) = (Progress::of(task), task.depth == 0);
-        if self.is_first_task {
-            self.walker.rewind(&self.start, &self.first_model);
-            self.walker.statistics.open.merge(&self.first_open);
-        } else {
-            self.walker.rewind(&self.start, &task.model.clone().into());
-        }
-        if self.retrace(task) {
-            self.search_subtree();
-        } else {
-            self.walker.statistics.open.add("a prefix could not be followed again, which is Spandrel's fault", 1);
-        }
-        let open = take_open(&mut self.walker);
-        let statistics = std::mem::take(&mut self.walker.statistics);
-        Found {
-            open,
-            assumed: self.walker.take_assumptions(),
-            queries: statistics.queries,
-            hard_queries: statistics.hard_queries,
-            ..std::mem::take(&mut self.found)
-        }
-    }
-
+impl Descent<'_, '_> {
     /// Whether the model comes by the same decisions as when the task was made.
     fn retrace(&mut self, task: &Task) -> bool {
         let (mut depth, mut route) = (0, 0);
         while depth < task.depth {
-            match self.walker.advance() {
+            match self.session.walker.advance() {
                 Event::Choice(expr) => {
                     (depth, route) = (depth + 1, self.next_route(route));
-                    self.walker.commit(expr);
+                    self.session.walker.commit(expr);
                 }
-                Event::Hazard { safe, .. } if self.walker.value(safe) == 1 => self.walker.commit(safe),
+                Event::Hazard { safe, .. } if self.session.walker.value(safe) == 1 => self.session.walker.commit(safe),
                 Event::Hazard { .. } | Event::End(_) => return false,
             }
         }
         // The parent has counted these.
-        self.walker.machine.take_tally();
+        self.session.walker.machine.take_tally();
         route == task.route
     }
 
     fn next_route(&self, route: u32) -> u32 {
-        (route.rotate_left(5) ^ (self.walker.machine.rip() & WITHIN_PAGE) as u32).wrapping_mul(0x9e37_79b1)
+        (route.rotate_left(5) ^ (self.session.walker.machine.rip() & WITHIN_PAGE) as u32).wrapping_mul(0x9e37_79b1)
     }
 
     fn search_subtree(&mut self) {
-        let work = self.walker.machine.work();
+        let work = self.session.walker.machine.work();
         for _ in 1..PATHS_PER_TASK {
             self.follow_path();
-            if self.walker.statistics.effort + self.walker.machine.work() - work > EFFORT_PER_TASK || !self.backtrack()
+            if self.session.walker.statistics.effort + self.session.walker.machine.work() - work > EFFORT_PER_TASK
+                || !self.backtrack()
             {
                 return self.spawn_the_rest();
             }
@@ -177,11 +106,11 @@ impl<'a> Searcher<'a> {
     fn backtrack(&mut self) -> bool {
         let Some(mut fork) = self.forks.pop() else { return false };
         let (progress, model) = fork.others.pop().expect("a fork is kept only while it has an outcome left");
-        self.walker.rewind(&fork.checkpoint, &model);
-        self.walker.commit(fork.expr);
+        self.session.walker.rewind(&fork.checkpoint, &model);
+        self.session.walker.commit(fork.expr);
         self.progress = progress;
         if fork.others.is_empty() {
-            self.walker.release(fork.checkpoint)
+            self.session.walker.release(fork.checkpoint)
         } else {
             self.forks.push(fork)
         }
@@ -190,130 +119,157 @@ impl<'a> Searcher<'a> {
 
     fn spawn_the_rest(&mut self) {
         let others = self.forks.drain(..).flat_map(|fork| fork.others);
-        self.found.spawned.extend(others.map(|(progress, model)| progress.task(&model)));
+        self.session.found.spawned.extend(others.map(|(progress, model)| progress.task(&model)));
     }
 
     /// Leaves what follows the decision just made to another task. Else a path without end would hold back every test
     /// and prefix that was found along it.
     fn pause_path(&mut self) {
         let rest = Progress { key: self.progress.key.then(self.progress.depth.into()), ..self.progress };
-        self.found.spawned.push(rest.task(self.walker.machine.model()));
-        self.found.has_paused_path = true;
+        self.session.found.spawned.push(rest.task(self.session.walker.machine.model()));
+        self.session.found.has_paused_path = true;
+    }
+
+    /// A search that is stopped must have a test, so the first task asks nothing hard. It leaves that to another, and
+    /// says whether it has.
+    fn puts_off(&mut self, expr: ExprId) -> bool {
+        if !self.is_first_task {
+            return false;
+        }
+        let walker = &mut self.session.walker;
+        let outcome = walker.outcome(expr);
+        let other = walker.machine.exprs_mut().not(outcome);
+        let is_hard = walker.ask(other, Budget::QUICK).answer == Answer::Unknown;
+        if is_hard {
+            self.pause_path();
+        }
+        is_hard
+    }
+
+    /// Goes on to a test without the solver, unless the first task has one. The path is found again later.
+    fn run_on(&mut self, mut event: Event) {
+        if !self.is_first_task || !self.session.found.tests.is_empty() {
+            return;
+        }
+        for _ in 0..self.session.walker.plan.options.max_forks {
+            match event {
+                Event::Choice(expr) => self.session.walker.commit(expr),
+                Event::Hazard { safe, .. } if self.session.walker.value(safe) == 1 => self.session.walker.commit(safe),
+                Event::Hazard { crash, .. } => {
+                    return self.add_test(&self.session.walker.machine.model().clone(), crash);
+                }
+                Event::End(End::Open(_) | End::Exhausted(_)) => return,
+                Event::End(end) => return self.end_path(end),
+            }
+            event = self.session.walker.advance();
+        }
     }
 
     fn follow_path(&mut self) {
         let end = loop {
-            let (effort, depth) = (self.walker.statistics.effort, self.progress.depth);
-            let ended = match self.walker.advance() {
+            let (effort, depth) = (self.session.walker.statistics.effort, self.progress.depth);
+            let ended = match self.session.walker.advance() {
+                event @ (Event::Choice(expr) | Event::Hazard { safe: expr, .. }) if self.puts_off(expr) => {
+                    return self.run_on(event);
+                }
                 Event::Choice(expr) => self.decide(expr),
                 Event::Hazard { safe, crash } if self.pass(safe, crash) => None,
                 Event::Hazard { .. } => return,
                 Event::End(end) => Some(end),
             };
-            if self.walker.machine.path().len() > self.first_conditions + LONG_PATH {
-                self.progress.effort += self.walker.statistics.effort - effort;
+            if self.session.walker.machine.path().len() > self.session.first_conditions + LONG_PATH {
+                self.progress.effort += self.session.walker.statistics.effort - effort;
             }
             match ended {
                 Some(end) => break end,
                 None if self.progress.effort > MAX_EFFORT => {
                     break End::Exhausted(format!("a path did not end within the budget of {MAX_EFFORT} solver steps"));
                 }
-                None if self.progress.depth > depth && self.walker.statistics.effort > EFFORT_PER_TASK => {
-                    return self.pause_path();
+                None if self.progress.depth > depth && self.session.walker.statistics.effort > EFFORT_PER_TASK => {
+                    self.pause_path();
+                    if self.is_first_task {
+                        let event = self.session.walker.advance();
+                        self.run_on(event);
+                    }
+                    return;
                 }
                 None => {}
             }
         };
-        let anything = self.walker.machine.exprs_mut().boolean(true);
-        let model = self.walker.with_named_values(anything, self.walker.machine.model().clone());
-        self.take_model(&model);
-        let ending = match end {
-            End::Returned => {
-                self.walker.store_result();
-                let is_rejected =
-                    self.walker.plan.oracle.as_ref().is_some_and(|call| judge::rejects(&mut self.walker, call));
-                if is_rejected { PathEnding::Rejected } else { PathEnding::Returned }
-            }
-            End::Exited => PathEnding::Exited { code: self.walker.exit_code() },
-            End::Crashed(Crash { kind, offset }) => PathEnding::Crashed { kind, offset },
-            End::Open(reason) => return self.walker.statistics.open.add(&reason, 1),
-            End::Exhausted(reason) => {
-                self.found.exhausted += 1;
-                return self.walker.statistics.open.add(&reason, 1);
-            }
-        };
-        self.add_test(&self.walker.machine.model().clone(), ending);
+        self.end_path(end);
+    }
+
+    fn end_path(&mut self, end: End) {
+        let anything = self.session.walker.machine.exprs_mut().boolean(true);
+        match self.session.conclude(end, anything, true) {
+            Ok(Some(ending)) => self.add_test(&self.session.walker.machine.model().clone(), ending),
+            Ok(None) => {}
+            Err(reason) => self.session.walker.statistics.open.add(&reason, 1),
+        }
     }
 
     fn decide(&mut self, expr: ExprId) -> Option<End> {
         self.progress.depth += 1;
         self.progress.route = self.next_route(self.progress.route);
-        let others = self.walker.alternatives(expr);
+        let others = self.session.walker.alternatives(expr);
         if !others.is_empty() {
             self.progress.forks += 1;
-            let most = self.walker.plan.options.max_forks;
+            let most = self.session.walker.plan.options.max_forks;
             if self.progress.forks > most {
                 let advice = "(--max-forks); a --range or a --loop-bound would end its loop";
                 return Some(End::Exhausted(format!("a path did not end within the budget of {most} forks {advice}")));
             }
-            let (before, placement) = (self.progress, self.walker.placement);
-            let after = |value: u64| Progress { key: before.key.then(value), ..before };
+            let (before, placement) = (self.progress, self.session.walker.placement);
+            let place = Key::EMPTY.then(self.session.walker.machine.rip() & WITHIN_PAGE);
+            let after =
+                |value: u64| Progress { key: before.key.then(value), edge: place.then(value).0 as u32, ..before };
             // Only the place among the others tells apart two pointers that lead elsewhere.
             let other = |(number, (value, model))| (after(placement.portable(value) ^ number << 48), model);
             let others = (1u64..).zip(others).map(other).collect();
-            self.progress = after(placement.portable(self.walker.value(expr)));
-            self.forks.push(Fork { checkpoint: self.walker.checkpoint(), expr, others });
+            self.progress = after(placement.portable(self.session.walker.value(expr)));
+            self.forks.push(Fork { checkpoint: self.session.walker.checkpoint(), expr, others });
         }
-        self.walker.commit(expr);
+        self.session.walker.commit(expr);
         None
     }
 
     /// Makes a test of the crash if it can happen, and says whether the path can go on without it.
-    fn pass(&mut self, safe: ExprId, Crash { kind, offset }: Crash) -> bool {
-        let opposite = self.walker.machine.exprs_mut().not(safe);
-        if let Some(model) = self.walker.satisfy(opposite) {
-            let model = self.walker.with_named_values(opposite, model);
-            self.add_test(&model, PathEnding::Crashed { kind, offset });
+    fn pass(&mut self, safe: ExprId, crash: PathEnding) -> bool {
+        let opposite = self.session.walker.machine.exprs_mut().not(safe);
+        if let Some(model) = self.session.walker.satisfy(opposite) {
+            let model = self.session.walker.readable(opposite, model);
+            self.add_test(&model, crash);
         }
-        let Some(model) = self.walker.satisfy(safe) else { return false };
-        self.take_model(&model);
-        self.walker.commit(safe);
+        let Some(model) = self.session.walker.satisfy(safe) else { return false };
+        self.session.walker.take_model(&model);
+        self.session.walker.commit(safe);
         true
     }
 
-    fn take_model(&mut self, model: &Model) {
-        if model != self.walker.machine.model() {
-            self.walker.machine.set_model(model);
-        }
-    }
-
     fn add_test(&mut self, model: &Model, ending: PathEnding) {
-        let way = self.progress.key.then(self.found.tests.len() as u64);
+        let way = self.progress.key.then(self.session.found.tests.len() as u64);
         if ending.has_result() && (self.is_first_task || way.0.is_multiple_of(SAMPLE_PERIOD)) {
-            self.found.samples.push((self.found.tests.len(), record::branches(&self.walker)));
+            self.session.found.samples.push((self.session.found.tests.len(), record::branches(&self.session.walker)));
         }
-        self.found.tests.push(self.recorder.test(&mut self.walker, &self.start, model, ending, way));
+        let test = self.session.test(model, ending, way);
+        self.session.found.tests.push(test);
     }
 }
 
 impl Progress {
     fn of(task: &Task) -> Self {
-        Self { key: Key(task.id), depth: task.depth, forks: task.forks, route: task.route, effort: task.effort }
+        Self {
+            key: Key(task.id),
+            depth: task.depth,
+            forks: task.forks,
+            route: task.route,
+            effort: task.effort,
+            edge: task.edge,
+        }
     }
 
     fn task(self, model: &Model) -> Task {
-        let Self { key, depth, forks, route, effort } = self;
-        Task { id: key.0, depth, forks, route, effort, model: model.values().into() }
+        let Self { key, depth, forks, route, effort, edge } = self;
+        Task { id: key.0, depth, forks, route, effort, edge, model: model.values().into() }
     }
-}
-
-fn take_open(walker: &mut Walker) -> Tally {
-    let mut open = std::mem::take(&mut walker.statistics.open);
-    for (reason, count) in walker.machine.take_tally().iter() {
-        // The machine also counts each instruction that ended a path.
-        if !open.iter().any(|(known, _)| known.contains(reason)) {
-            open.add(&format!("a value was concretised: {reason}"), count);
-        }
-    }
-    open
 }

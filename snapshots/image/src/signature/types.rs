@@ -214,6 +214,33 @@ impl Types {
         self.spell(id, name, false, 0)
     }
 
+    /// A C declaration with the type's layout and members, which needs no other to be in scope.
+    pub fn declare_plainly(&self, id: TypeId, name: &str) -> String {
+        match self.get(id) {
+            Type::Enum { size, signed, .. } => {
+                let width = ["char", "short", "int", "long"][(size.max(&1).ilog2() as usize).min(3)];
+                format!("{} {width} {name}", if *signed { "signed" } else { "unsigned" })
+            }
+            Type::Pointer(_) => format!("void *{name}"),
+            Type::Array { element, count } => {
+                self.declare_plainly(*element, &format!("{name}[{}]", count.unwrap_or(0)))
+            }
+            Type::Record { is_union, members, size, .. } => {
+                let declare = |member: &Member| {
+                    let width = member.bits.map_or(String::new(), |bits| format!(" : {bits}"));
+                    format!("{}{width}; ", self.declare_plainly(member.ty, &member.name))
+                };
+                let is_astray =
+                    |it: &Member| it.bits.is_none() && !it.bit_offset.is_multiple_of(8 * self.alignment(it.ty));
+                let is_packed = members.iter().any(is_astray) || !size.is_multiple_of(self.alignment(id));
+                let (keyword, members) = (if *is_union { "union" } else { "struct" }, members.iter().map(declare));
+                let packed = if is_packed { " __attribute__((packed))" } else { "" };
+                format!("{keyword}{packed} {{ {}}} {name}", members.collect::<String>())
+            }
+            _ => self.declare_unqualified(self.bare(id), name),
+        }
+    }
+
     fn spell(&self, id: TypeId, inner: &str, qualified: bool, depth: u32) -> String {
         let named = |name: &str| format!("{name} {inner}").trim_end().to_owned();
         let next = |id, inner: &str, qualified| self.spell(id, inner, qualified, depth + 1);

@@ -146,6 +146,11 @@ impl Plan {
         self.objects.iter().filter(|object| object.role != Role::Global)
     }
 
+    pub(super) fn slots_of(&self, object: &Object) -> Range<usize> {
+        let from = |byte: usize| self.slots.partition_point(|slot| slot.bit_offset < 8 * byte);
+        from(object.start)..from(object.start + object.size)
+    }
+
     /// What object `index` holds after a test's call. `baseline` is what the watched globals hold before any.
     pub fn after<'a>(&self, index: usize, test: &'a PathTest, baseline: &'a [Content]) -> &'a [u8] {
         let find = |contents: &'a [Content]| {

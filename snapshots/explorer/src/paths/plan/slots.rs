@@ -10,6 +10,8 @@ use super::leaves::Leaf;
 #[derive(Clone, Debug)]
 pub(in crate::paths) enum Domain {
     Between(i128, i128),
+    /// The same, in a string or an array of `char`.
+    Character(i128, i128),
     /// C lets an enum hold values that it does not name, such as flags joined by `|`.
     Enum {
         low: i128,
@@ -71,6 +73,7 @@ impl Slot {
                 let named = values.iter().map(|(_, value)| *value).filter(|value| (low..=high).contains(value));
                 Domain::Enum { low, high, named: named.collect() }
             }
+            Type::Integer { name, .. } if name == "char" => ends().map(|(low, high)| Domain::Character(low, high))?,
             _ => ends().map(|(low, high)| Domain::Between(low, high))?,
         };
         Ok(vec![Self { bit_offset, bits, domain }])
@@ -78,7 +81,7 @@ impl Slot {
 
     fn ends(&self) -> (i128, i128) {
         match &self.domain {
-            Domain::Between(low, high) | Domain::Enum { low, high, .. } => (*low, *high),
+            Domain::Between(low, high) | Domain::Character(low, high) | Domain::Enum { low, high, .. } => (*low, *high),
             Domain::Float(_) => (0, mask(self.bits) as i128),
             Domain::Pointer(targets) => (0, targets.len() as i128 - 1),
         }
@@ -91,12 +94,23 @@ impl Slot {
         (128 - magnitude.leading_zeros() + u32::from(low < 0)).max(1)
     }
 
-    /// The allowed value of the variable that is nearest to zero.
-    pub(in crate::paths) fn first_value(&self) -> u64 {
+    /// What the variable with this number holds until a path needs something else. Values are small, distinct and not
+    /// zero as far as the domain allows, so that a test notices a byte that is lost or misplaced.
+    pub(in crate::paths) fn first_value(&self, number: u32) -> u64 {
+        let within = |wanted: i128, low: i128, high: i128| {
+            // Zero is left out from the end of the range that lies nearest to it.
+            let (low, high) = if high > 0 { (low.max(1), high) } else { (low, (-1).clamp(low, high)) };
+            low + (wanted - low).rem_euclid(high - low + 1)
+        };
         let value = match &self.domain {
-            Domain::Between(low, high) | Domain::Enum { low, high, .. } => 0.clamp(*low, *high),
-            Domain::Float(Some((low, high))) => float_bits(0f64.clamp(*low, *high), self.bits).into(),
-            Domain::Float(None) | Domain::Pointer(_) => 0,
+            Domain::Character(low, high) => within(i128::from(b'a') + i128::from((number + 25) % 26), *low, *high),
+            Domain::Enum { named, .. } if !named.is_empty() => named[number as usize % named.len()],
+            Domain::Between(low, high) | Domain::Enum { low, high, .. } => within(i128::from(number) + 2, *low, *high),
+            Domain::Float(range) => {
+                let (low, high) = range.unwrap_or((f64::MIN, f64::MAX));
+                float_bits((f64::from(number) + 1.5).clamp(low, high), self.bits).into()
+            }
+            Domain::Pointer(targets) => (targets.len() > 1 && targets[1].needs[0].is_none()).into(),
         };
         (value as u128 & mask(self.variable_width())) as u64
     }
@@ -149,7 +163,7 @@ impl Slot {
         let [low, high] = [low, high].map(|end| exprs.constant(end as u128, self.variable_width()));
         let mut constraints = vec![at_most(exprs, low, variable), at_most(exprs, variable, high)];
         match &self.domain {
-            Domain::Between(..) | Domain::Enum { .. } | Domain::Float(None) => {}
+            Domain::Between(..) | Domain::Character(..) | Domain::Enum { .. } | Domain::Float(None) => {}
             Domain::Float(Some((low, high))) => {
                 let [low, high] = [low, high].map(|end| exprs.constant(float_bits(*end, self.bits).into(), self.bits));
                 let outside = [exprs.flt(variable, low), exprs.flt(high, variable), exprs.funordered(variable, low)];

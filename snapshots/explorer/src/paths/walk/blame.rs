@@ -1,15 +1,15 @@
 //! The place in the user's code that a crash or an open path is reported at.
 
-use spandrel_context::FaultKind;
+use spandrel_context::{FaultKind, PathEnding};
 
-use super::{Crash, End, Event, Walker, code};
+use super::{End, Event, Walker, code};
 
 /// How far above the stack pointer the call that left the user's code is looked for.
 const CALLER_SEARCH_BYTES: u64 = 64 << 10;
 
 impl Walker<'_> {
     pub(super) fn crash(&mut self, kind: FaultKind, at: u64) -> Event {
-        Event::End(End::Crashed(Crash { kind, offset: self.user_offset(at) }))
+        Event::End(End::Crashed(PathEnding::Crashed { kind, offset: self.user_offset(at) }))
     }
 
     /// `at`, or the call in the user's code that led there.

@@ -46,9 +46,7 @@ impl Walker<'_> {
     pub(in crate::paths) fn write_input(&mut self, object: &Object) {
         let (plan, address) = (self.plan, self.placement.actual(object.address));
         self.machine.write_bytes(address, object.in_input(&plan.blank_input)).expect(MAPPED);
-        let [first, end] = [object.start, object.start + object.size]
-            .map(|byte| plan.slots.partition_point(|slot| slot.bit_offset < 8 * byte));
-        for index in first..end {
+        for index in plan.slots_of(object) {
             self.write_slot(address.wrapping_sub(object.start as u64), &plan.slots[index], self.inputs[index]);
         }
     }
@@ -165,7 +163,7 @@ impl Walker<'_> {
             let variable = self.machine.exprs_mut().new_var(slot.variable_width());
             // A task's model has values for the stub calls of its prefix already.
             if self.machine.model().values().len() <= variable.index() {
-                self.machine.model_mut().set(variable, slot.first_value());
+                self.machine.model_mut().set(variable, slot.first_value(variable.0));
             }
             let variable = self.machine.exprs().var(variable);
             variables.push(variable);

@@ -1,9 +1,9 @@
 //! Decisions: one that the path has made already is passed, and any other becomes an event.
 
-use spandrel_context::FaultKind;
+use spandrel_context::{FaultKind, PathEnding};
 use spandrel_expr::{ExprId, Op};
 
-use super::{Crash, Event, Handled, Walker};
+use super::{Event, Handled, Walker};
 
 impl Walker<'_> {
     /// Goes on the way that the model takes at an event's expression.
@@ -25,7 +25,7 @@ impl Walker<'_> {
         self.equals(expr, value)
     }
 
-    pub(super) fn equals(&mut self, expr: ExprId, value: u64) -> ExprId {
+    pub(in crate::paths) fn equals(&mut self, expr: ExprId, value: u64) -> ExprId {
         let exprs = self.machine.exprs_mut();
         match (exprs.width(expr), value) {
             (1, 1) => expr,
@@ -50,7 +50,7 @@ impl Walker<'_> {
         if self.is_known(safe) {
             return Ok(());
         }
-        let crash = Crash { kind, offset: self.user_offset(self.machine.rip()) };
+        let crash = PathEnding::Crashed { kind, offset: self.user_offset(self.machine.rip()) };
         Err(Event::Hazard { safe, crash })
     }
 

@@ -1,6 +1,6 @@
 //! What a walk stops for.
 
-use spandrel_context::FaultKind;
+use spandrel_context::PathEnding;
 use spandrel_expr::ExprId;
 
 pub(in crate::paths) enum Event {
@@ -9,22 +9,16 @@ pub(in crate::paths) enum Event {
     /// The path goes on only where `safe` holds. Choose a model in which it does, and `commit`.
     Hazard {
         safe: ExprId,
-        crash: Crash,
+        crash: PathEnding,
     },
     End(End),
-}
-
-#[derive(Clone, Copy)]
-pub(in crate::paths) struct Crash {
-    pub(in crate::paths) kind: FaultKind,
-    pub(in crate::paths) offset: u32,
 }
 
 pub(in crate::paths) enum End {
     Returned,
     /// The status may depend on the inputs, so ask for `exit_code` once the test's model is chosen.
     Exited,
-    Crashed(Crash),
+    Crashed(PathEnding),
     /// It was not followed to its end.
     Open(String),
     /// The same, because it may never end.

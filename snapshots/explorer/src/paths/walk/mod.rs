@@ -12,6 +12,7 @@ mod heap;
 mod hooks;
 mod library;
 mod loops;
+mod readable;
 mod solve;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,12 +28,13 @@ use super::{Outside, Placement, Plan};
 use crate::FastMap;
 use assume::Assumptions;
 use code::Frame;
-pub(super) use event::{Crash, End, Event};
+pub(super) use event::{End, Event};
 use event::{Handled, open};
 use globals::Globals;
 use heap::Heap;
 use hooks::Hook;
 use loops::{Loops, Turns};
+pub(super) use solve::{BUDGET, MAX_VALUES};
 
 /// The work between two looks at the depth of calls.
 const SLICE: u64 = 100_000;
@@ -86,7 +88,7 @@ pub(super) struct Walker<'a> {
     pub(super) machine: Machine<'a>,
     pub(super) statistics: Statistics,
     assumptions: Assumptions,
-    image: &'a Image,
+    pub(super) image: &'a Image,
     pulse: &'a AtomicU64,
     solver: Solver,
     summaries: Summaries,
@@ -161,6 +163,12 @@ impl<'a> Walker<'a> {
         self.state.clone_from(&checkpoint.state);
         self.stub_calls.truncate(self.state.stub_calls);
         self.machine.set_model(model);
+    }
+
+    pub(super) fn take_model(&mut self, model: &Model) {
+        if model != self.machine.model() {
+            self.machine.set_model(model);
+        }
     }
 
     pub(super) fn release(&mut self, checkpoint: Checkpoint) {

@@ -1,30 +1,44 @@
 //! The questions that a walk asks the solver.
 
 use smallvec::SmallVec;
-use spandrel_expr::{ExprId, Model, VarId};
-use spandrel_solver::{Answer, Budget, Layer};
+use spandrel_expr::{ExprId, Model};
+use spandrel_solver::{Answer, Budget, Layer, Solution};
 
-use super::{PRINTED, Walker};
+use super::Walker;
 
 /// Either part takes some tens of seconds at most.
-const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 60_000_000 };
+pub(in crate::paths) const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 60_000_000 };
 /// The most values of one expression that are each followed.
-const MAX_VALUES: usize = 300;
+pub(in crate::paths) const MAX_VALUES: usize = 300;
 
 impl Walker<'_> {
-    /// A model of the path and `goal`. If the solver cannot tell, that is counted as left open.
-    pub(in crate::paths) fn solve(&mut self, goal: ExprId) -> Option<Model> {
+    pub(in crate::paths) fn ask(&mut self, goal: ExprId, budget: Budget) -> Solution {
         self.beat();
         let (exprs, path, hint) = self.machine.query();
-        let solution = self.solver.solve(exprs, path, goal, hint, BUDGET);
+        let solution = self.solver.solve(exprs, path, goal, hint, budget);
         self.statistics.queries += 1;
         self.statistics.effort += solution.work + path.len() as u64;
         if solution.layer == Layer::Z3 {
             self.statistics.hard_queries.push(self.solver.transcript(exprs, path, goal, &solution).0);
         }
+        solution
+    }
+
+    pub(in crate::paths) fn unknown(&mut self) -> String {
+        format!("the solver answered \"unknown\"{}", self.near(self.machine.rip()))
+    }
+
+    pub(in crate::paths) fn too_many_values(&mut self) -> String {
+        let place = self.near(self.machine.rip());
+        format!("a size or pointer{place} was concretised to {MAX_VALUES} of its values; give a --range")
+    }
+
+    /// A model of the path and `goal`. If the solver cannot tell, that is counted as left open.
+    pub(in crate::paths) fn solve(&mut self, goal: ExprId) -> Option<Model> {
+        let solution = self.ask(goal, BUDGET);
         if solution.answer == Answer::Unknown {
-            let place = self.near(self.machine.rip());
-            self.statistics.open.add(&format!("the solver answered \"unknown\"{place}"), 1);
+            let reason = self.unknown();
+            self.statistics.open.add(&reason, 1);
         }
         (solution.answer == Answer::Satisfiable).then_some(solution.model)
     }
@@ -32,29 +46,6 @@ impl Walker<'_> {
     /// The current model if it meets `goal`, else one that does.
     pub(in crate::paths) fn satisfy(&mut self, goal: ExprId) -> Option<Model> {
         if self.value(goal) == 1 { Some(self.machine.model().clone()) } else { self.solve(goal) }
-    }
-
-    /// `model`, which meets the path and `goal`, with named values in as many enums as those allow. It is only for the
-    /// reader's sake, so an "unknown" leaves nothing open.
-    pub(in crate::paths) fn with_named_values(&mut self, mut goal: ExprId, mut model: Model) -> Model {
-        let plan = self.plan;
-        let answers = self.stub_calls.iter().map(|&(stub, first)| (&plan.stubs[stub].slots, first.0));
-        let groups = [(&plan.slots, PRINTED.0 + 1)].into_iter().chain(answers);
-        for (slot, variable) in groups.flat_map(|(slots, first)| slots.iter().zip(first..)) {
-            let Some(is_named) = slot.is_named(self.machine.exprs_mut(), VarId(variable)) else { continue };
-            let stricter = self.machine.exprs_mut().and(goal, is_named);
-            let (exprs, path, _) = self.machine.query();
-            if exprs.eval(is_named, &model) == 0 {
-                let solution = self.solver.solve(exprs, path, stricter, &model, Budget::QUICK);
-                self.statistics.effort += solution.work;
-                if solution.answer != Answer::Satisfiable {
-                    continue;
-                }
-                model = solution.model;
-            }
-            goal = stricter;
-        }
-        model
     }
 
     /// Each other value that `expr` can have on this path, with a model.
@@ -69,9 +60,7 @@ impl Walker<'_> {
         let mut goal = self.machine.exprs_mut().not(same);
         while let Some(model) = self.solve(goal) {
             if found.len() == MAX_VALUES {
-                let place = self.near(self.machine.rip());
-                let reason =
-                    format!("a size or pointer{place} was concretised to {MAX_VALUES} of its values; give a --range");
+                let reason = self.too_many_values();
                 self.statistics.open.add(&reason, 1);
                 break;
             }

@@ -1,0 +1,21 @@
+enum { PATH_RETURNS, PATH_CRASHES, PATH_IS_UNDEFINED, PATH_EXITS };
+
+#define NOT_NULL ((void *)0x7ff00000)
+#define SAME_FLOAT(actual, expected) ((actual) == (expected) || (__builtin_isnan(actual) && __builtin_isnan(expected)))
+#define SAME_POINTER(actual, expected) \
+    ((const void *)(actual) == (const void *)(expected) || ((actual) && (const void *)(expected) == NOT_NULL))
+#define SAME_TEXT(actual, expected) \
+    (SAME_POINTER(actual, expected) || ((actual) && (expected) && !IN_ROW(expected) && \
+                                        !__builtin_strcmp((const char *)(actual), (const char *)(expected))))
+#define IN_ROW(pointer) ((unsigned long)(pointer) - (unsigned long)path_row < sizeof *path_row)
+
+/* The test that is running. */
+static struct path_test *path_row;
+
+/* A local variable that is read before it is set then holds 0, as it did when the test was made. */
+__attribute__((noinline, unused)) static void path_clear_stack(void) {
+    volatile long words_[512];
+    unsigned at_;
+    for (at_ = 0; at_ < 512; at_++) words_[at_] = 0;
+    (void)words_[0];
+}
