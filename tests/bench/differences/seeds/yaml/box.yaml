@@ -1,0 +1,5 @@
+name: box
+sizes: [1, 2]
+parts:
+  - &a "lid"
+  - *a
