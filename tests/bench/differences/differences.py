@@ -62,14 +62,14 @@ def build(bench: Bench) -> None:
 
 
 def same(bench: Bench) -> None:
-    """Also the speed, since a build against itself does each run's work twice."""
+    """Also the speed, since a build against itself does each run's work twice. Heap checks are no pairs, so none counts."""
     ratios = []
     for subject in (subject for subject in SUBJECTS if bench.wants(subject.name)):
         new, rates = subject.build(bench.builds, "-O2"), {}
         for level in ("-O2", "-O0", None):
             name, old = f"{subject.name}{level or ''}", subject.build(bench.builds, level) if level else None
             status = bench.campaign(name, subject.seeds, old, new)
-            rates[level] = 1000 * status["runs"] / status["elapsed_ms"]
+            rates[level] = 1000 * (status["runs"] - status["checks"]["runs"]) / status["elapsed_ms"]
             if old:
                 alarms = [bench.out / name / alarm["test"] for alarm in differences(status)]
                 confirmed = sum(confirms("difference", test, old, new) for test in alarms)

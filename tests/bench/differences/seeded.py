@@ -64,7 +64,9 @@ def edits(line: str) -> Iterator[str]:
 
 
 def code_of(program: Path) -> bytes:
-    return subprocess.check_output(["objcopy", "-O", "binary", "-j.text", "-j.rodata", "-j.data", program, "/dev/stdout"])
+    code = program.with_suffix(".code")
+    subprocess.run(["objcopy", "-O", "binary", "-j.text", "-j.rodata", "-j.data", program, code], check=True)
+    return code.read_bytes()
 
 
 def draw(spandrel: Path, root: Path, subject: Subject, count: int) -> list[Change]:
