@@ -9,6 +9,7 @@ mod bridge;
 mod choices;
 mod confinement;
 mod damage;
+mod differences;
 mod doctor;
 mod fail_on;
 mod fixes;

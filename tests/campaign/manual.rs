@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{SPANDREL, Scene, fixture};
 
 /// In the order in which they build on each other.
-const PAGES: [&str; 4] = ["tutorial", "alarms", "reports", "ci"];
+const PAGES: [&str; 5] = ["tutorial", "alarms", "reports", "ci", "differences"];
 
 /// Types each `$ ` line. One that should fail ends in `# exits N`.
 #[test]

@@ -1,6 +1,6 @@
 //! What the program's answers are held to, and the ways in which they can be wrong.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use super::{AlarmId, Failure, Symptom};
@@ -40,6 +40,15 @@ pub struct Reference {
     pub compared: Vec<Aspect>,
     /// Regular expressions for lines that are not compared.
     pub ignored: Vec<String>,
+}
+
+impl Reference {
+    /// Otherwise what two runs print is compared also if both fail.
+    pub fn lets_refusals_agree(&self) -> bool {
+        let compares = |aspect| self.compared.contains(&aspect);
+        self.counterpart == Counterpart::Inverse
+            || compares(Aspect::Success) && !compares(Aspect::Status) && !compares(Aspect::Stderr)
+    }
 }
 
 /// A part of a run's answer.
@@ -98,7 +107,7 @@ impl Difference {
 
     /// With the words in which one side refuses the test.
     pub fn summary(self, reason: &[String]) -> String {
-        if reason.is_empty() { self.name() } else { [self.name(), reason.join(" ")].join(": ") }
+        if reason.is_empty() { self.name() } else { format!("{} ({})", self.name(), reason.join(" ")) }
     }
 
     /// Its name as one word.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
-use crate::alarm::{Alarm, AlarmId, Checker, Difference, Failure, Symptom};
+use crate::alarm::{Alarm, AlarmId, Checker, Difference, Failure, Reference, Symptom};
 use crate::events::{BitSet, Job, Suspect, Triaged};
 use crate::system_test::SystemTest;
 
@@ -113,6 +113,7 @@ impl Campaign {
         progress.jobs.open.remove(&triaged.job);
         progress.alarms.open.remove(&was);
         let Some(alarm) = Alarm::of(triaged, origin) else {
+            progress.counts.dropped.add("difference: plain runs do not show it, or it varies", is_difference.into());
             // A slow test says little about the next one that times out in the same place.
             *progress.alarms.cleared.entry(was).or_default() += 1;
             return Ok(());
@@ -131,8 +132,14 @@ impl Campaign {
     pub fn compared_tests(&self) -> impl Iterator<Item = (&BitSet, Option<Difference>)> {
         let entries = self.progress.corpus.entries.iter();
         entries
-            .filter(|entry| entry.is_accepted || entry.difference.is_some())
+            .filter(|entry| entry.succeeds || entry.difference.is_some())
             .map(|entry| (&entry.edges, entry.difference))
+    }
+
+    /// There is a second program, but no test has given an answer to hold to that one's.
+    pub fn has_compared_nothing(&self) -> bool {
+        self.environment.reference.as_ref().is_some_and(Reference::lets_refusals_agree)
+            && self.compared_tests().next().is_none()
     }
 
     /// Whether `--known` accepts it.

@@ -16,6 +16,8 @@ pub(crate) struct Entry {
     pub surveyed: bool,
     /// It exits with 0 and prints no error, so it is likely to be a valid input.
     pub is_accepted: bool,
+    /// It exits with 0.
+    pub succeeds: bool,
     /// It crashes or hangs.
     pub fails: bool,
     pub difference: Option<Difference>,

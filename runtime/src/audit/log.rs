@@ -178,7 +178,7 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         }),
         Event::Triaged(triaged) => json!({
             "id": triaged.symptom.as_ref().map(|symptom| symptom.id.to_string()),
-            "summary": triaged.symptom.as_ref().map_or("only slow: no alarm".into(), |symptom| symptom.summary()),
+            "summary": triaged.symptom.as_ref().map_or(no_alarm(job).into(), |symptom| symptom.summary()),
             "flaky": triaged.flaky,
         }),
         Event::Lost(lost) => json!({ "job": lost.job.0, "cause": lost.cause }),
@@ -190,6 +190,11 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
         }
         Event::Notified(notified) => json!({ "id": notified.alarm.to_string() }),
     }]
+}
+
+fn no_alarm(triage: Option<&Job>) -> &'static str {
+    let is_difference = matches!(triage, Some(Job::Triage(suspect)) if suspect.symptom.failure.difference().is_some());
+    if is_difference { "no steady difference: no alarm" } else { "only slow: no alarm" }
 }
 
 fn started_fields(started: &Started) -> Value {

@@ -12,7 +12,7 @@ use spandrel_core::alarm::{Counterpart, Difference, Symptom};
 use spandrel_core::outcome::Frame;
 use spandrel_core::partition::Key;
 use spandrel_core::shrink::Cut;
-use spandrel_core::state::Campaign;
+use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::{SystemTest, Vary};
 use spandrel_ptrace_tracer::{Module, Tracer};
 
@@ -62,8 +62,14 @@ impl Pair {
         if symptoms.is_empty() {
             symptoms.push(difference.caused(Key::EMPTY.then_bytes(name.as_bytes()), name, None));
         }
-        if let Some(alarm) = symptoms.iter().find_map(|symptom| campaign.progress().alarm(symptom.id)) {
-            return Ok(Cause::Raised(alarm.symptom.clone()));
+        for symptom in &mut symptoms {
+            // An alarm that has been fixed must not stand for what has gone wrong there since.
+            while let Some(alarm) = campaign.progress().alarm(symptom.id) {
+                if alarm.test == *test || inquiry.still_shows(alarm)? {
+                    return Ok(Cause::Raised(alarm.symptom.clone()));
+                }
+                *symptom = difference.caused(Key(symptom.id.0.into()), symptom.name.clone(), symptom.culprit.take());
+            }
         }
         let pinned = symptoms.iter().position(|symptom| campaign.stretch().known.pins(symptom.id));
         let mut symptom = symptoms.swap_remove(pinned.unwrap_or(0));
@@ -89,6 +95,12 @@ impl Inquiry<'_> {
         let other = self.pair.survey(test, &Answer::of_survey(self.tracer, test, &survey), limit)?;
         let all = survey.edges.into_iter().chain(other.into_iter().flat_map(|(survey, _)| survey.edges));
         Ok(all.filter(|edge| edge.bucket == 0).collect())
+    }
+
+    fn still_shows(&mut self, alarm: &Alarm) -> Result<bool> {
+        let runs = self.pair.run_quickly(self.tracer, &alarm.test, recording_limit(self.limit))?;
+        Ok(self.pair.verdict(&alarm.test, &runs).is_some()
+            || runs.own.iter().chain(&runs.other).any(Answer::is_cut_off))
     }
 
     fn in_changed_code(&self, edges: &[Edge]) -> Vec<Edge> {

@@ -20,7 +20,7 @@ impl Pair {
     pub(crate) fn describe(
         &self,
         tracer: &Tracer,
-        symptom: Symptom,
+        mut symptom: Symptom,
         test: SystemTest,
         runs: &Runs,
         secrets: &Secrets,
@@ -28,6 +28,7 @@ impl Pair {
         let difference = symptom.failure.difference().expect("it is a difference's");
         let modules = [tracer.modules(), &self.second.modules].concat();
         let symbols = Symbols::new(&modules);
+        symptom.culprit = symbols.innermost_own(&symptom).or(symptom.culprit);
         let report = AlarmReport {
             explanation: explanation(difference, &runs.own[0], &runs.other[0], symptom.culprit.is_some()),
             stack: symbols.lines(&symptom.stack.frames),
@@ -37,7 +38,7 @@ impl Pair {
             ..AlarmReport::default()
         };
         // What `--known` goes by in another build.
-        let reason = symptom.name.split_once(": ").map_or("?".into(), |(_, reason)| reason.replace(' ', "-"));
+        let reason = symptom.name.split(['(', ')']).nth(1).map_or("?".into(), |reason| reason.replace(' ', "-"));
         let place = symptom.culprit.as_ref().map(|frame| frame.function.clone().unwrap_or(frame.module.clone()));
         let functions = vec![vec![place.unwrap_or(reason)], vec![difference.tag()]];
         Triaged { symptom: Some(symptom), functions, telling_names: 2, test, report, ..Triaged::default() }

@@ -58,9 +58,7 @@ impl Rules {
         match (first.is_success(), second.is_success()) {
             (true, false) if minds_success => Some(Difference::OnlyNewAccepts),
             (false, true) if minds_success => Some(Difference::OnlyOldAccepts),
-            (false, false) if compares(Aspect::Success) && !compares(Aspect::Status) && !compares(Aspect::Stderr) => {
-                None
-            }
+            (false, false) if self.reference.lets_refusals_agree() => None,
             _ => self
                 .reference
                 .compared

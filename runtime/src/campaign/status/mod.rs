@@ -62,6 +62,8 @@ pub(crate) struct Status {
     unchecked_tests: u64,
     /// What was denied to seeds that fail because of it, if they are too many for the campaign to mean much.
     denied_to_seeds: Vec<String>,
+    /// For each shard, whether it has a second program and no test to compare with that.
+    compared_nothing: Vec<bool>,
     /// Filled in by a replay.
     pub replayed: BTreeMap<AlarmId, Replayed>,
 }
@@ -112,6 +114,7 @@ impl Status {
         let (seeds_run, seeds) = progress.seeds_run();
         (self.seeds_run, self.seeds) = (self.seeds_run.max(seeds_run), self.seeds.max(seeds));
         self.add_denials(campaign);
+        self.compared_nothing.push(campaign.has_compared_nothing());
         self.tests += outputs::own_tests(campaign).count() as u64;
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
@@ -188,6 +191,8 @@ impl Status {
         } else if !self.counts.input_used {
             let advice = "If the program takes a file, put @@ where its name goes";
             doubts.push(format!("no input was ever read, so nothing was tested. {advice}"));
+        } else if !self.compared_nothing.contains(&false) {
+            doubts.push("the program has refused every test, so no output was compared. Give it a valid seed".into());
         }
         if self.unjudged > 0 {
             doubts

@@ -1,0 +1,228 @@
+//! `--against` and `--round-trip`.
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::alarms::{alarm_file, judge_seeds, summaries};
+use crate::support::{Scene, number};
+
+const ALL: [&str; 5] = [
+    "different files in save",
+    "different stdout in main",
+    "different stdout in shout",
+    "different stdout in stamp",
+    "only old accepts (cannot count) in count",
+];
+const SEARCH: &str = "-j 1 -i seeds --against ./old --json";
+
+/// `./old` and `./new`.
+fn builds(source: &str, [old, new]: [&str; 2]) -> Scene {
+    let scene = Scene::new();
+    scene.compile(source, &format!("-w {old} -o old"));
+    scene.compile(source, &format!("-w {new} -o new"));
+    scene
+}
+
+fn rewritten() -> Scene {
+    let scene = builds("rewritten.c", ["-g -O1", "-g -O1 -DNEW"]);
+    scene.write("seeds/1", "uhello");
+    scene
+}
+
+fn alarm<'a>(status: &'a Value, summary: &str) -> &'a Value {
+    let mut alarms = status["alarms"].as_array().unwrap().iter();
+    alarms.find(|alarm| alarm["summary"] == summary).unwrap_or_else(|| panic!("no {summary} in {status}"))
+}
+
+#[test]
+fn each_change_is_one_short_alarm_in_every_report_until_it_is_undone() {
+    let scene = rewritten();
+    let ended = scene.spandrel(&format!("run -o out -E 30000 {SEARCH} -- ./new")).exits(1);
+    let status = ended.json();
+    assert_eq!(summaries(&ended), ALL);
+    assert_eq!(status["alarms"][4]["difference"], "only-old-accepts");
+    assert!(number(&status["quick"]["runs"]) > 15_000, "{status}");
+    for (summary, input) in ALL.into_iter().zip(["w#", "v", "uz", "t!", "c-"]) {
+        let folder = format!("out/{}", alarm(&status, summary)["test"].as_str().unwrap());
+        assert_eq!(scene.read(&format!("{folder}/stdin")), input);
+        scene.shell(&format!("sh {folder}/run.sh")).exits(1);
+    }
+    scene.shell("cat out/alarms/*/report.txt").says("-version 0\n  +version 1").says("cannot count '-'");
+    for format in ["sarif", "junit", "html"] {
+        scene.spandrel(&format!("report out --format {format} -o report")).exits(0);
+        let report = scene.read("report");
+        assert!(ALL.iter().chain(&["+version 1", "rewritten.c"]).all(|text| report.contains(text)), "{format}");
+    }
+    scene.spandrel("report out --format lcov -o report").exits(0);
+    assert_eq!(scene.read("report").matches(",main\n").count(), 2, "only the new program is listed");
+    scene.spandrel("minimize out -o suite").exits(0);
+    scene.spandrel("check suite -- ./new").exits(0);
+    let last_run = number(&status["runs"]);
+    scene.spandrel(&format!("replay out --run {last_run}")).exits(0);
+    let replayed = scene.spandrel("replay out --json").exits(1).json();
+    assert!(ALL.iter().all(|summary| alarm(&replayed, summary)["reproduced"] == true), "{replayed}");
+
+    scene.write("known", &ended.stdout);
+    scene.spandrel(&format!("run -o again -s 2 -E 10000 --known known {SEARCH} -- ./new")).exits(0).says("in shout");
+    scene.shell("cp old new").exits(0);
+    scene.spandrel("replay out").exits(0).says("no longer reproduces");
+    scene.shell(&format!("sh out/{}/run.sh", alarm(&status, ALL[0])["test"].as_str().unwrap())).exits(0);
+    scene.shell("rm old").exits(0);
+    scene.spandrel("replay out").exits(3).says("not judged: --against");
+}
+
+#[test]
+fn names_noise_and_the_wording_of_refusals_are_no_difference_unless_asked() {
+    let scene = rewritten();
+    let judge = |folder: &str, options: &str, code| {
+        let seeds = ["uabc", "h", "t", "?", "v"];
+        summaries(&judge_seeds(&scene, folder, &seeds, &format!("--against ./old {options} -- ./new")).exits(code))
+    };
+    assert_eq!(judge("usual", "", 1), [ALL[1]]);
+    assert_eq!(judge("ignored", "--ignore ^version", 0), [""; 0]);
+    assert_eq!(judge("files", "--compare files,success", 0), [""; 0]);
+    assert_eq!(judge("status", "--compare status", 1), ["different status in main"]);
+    assert_eq!(judge("stderr", "--compare stderr", 1), ["different stderr in main"]);
+    scene.spandrel("resume ignored --compare stderr --json").exits(1).says("different stderr");
+    scene.write("known", "different stderr in main\n");
+    scene.spandrel("resume ignored --known known").exits(0);
+    judge_seeds(&scene, "refused", &["?"], "--against ./old -- ./new").exits(3).says("no output was compared");
+}
+
+#[test]
+fn a_build_agrees_with_itself_and_with_another_compilers_work() {
+    let scene = builds("rewritten.c", ["-O0 -static", "-O2"]);
+    scene.write("seeds/1", "t");
+    scene.spandrel(&format!("run -o out -E 10000 --unit none {SEARCH} -- ./new")).exits(0);
+}
+
+#[test]
+fn the_solver_finds_the_one_number_that_neither_build_branches_on() {
+    for flags in [["-O0", "-O2 -DNEW"], ["-O2 -DBY_HAND", "-O2 -DBY_HAND -DNEW"]] {
+        let scene = builds("one_number.c", flags);
+        scene.write("seeds/1", "5\n");
+        let options = "-E 500 --until-alarm --system none --unit symbolic --mapping exact";
+        let status = scene.spandrel(&format!("run -o out {options} {SEARCH} -- ./new")).exits(1).json();
+        assert_eq!(alarm_file(&scene, "out", &status, "stdin"), "1139102698");
+        let id = status["alarms"][0]["id"].as_str().unwrap();
+        scene.spandrel(&format!("replay out {id}")).exits(1).says("another answer than the old program's");
+    }
+}
+
+#[test]
+fn what_only_the_old_program_has_is_solved_for_and_covered() {
+    let scene = Scene::new();
+    let read = "#include <stdio.h>\n#include <string.h>\nint main(int count, char **words) { char line[32] = {0}; \
+                fread(line, 1, 31, stdin);";
+    let secret =
+        r#"if (count != 2 || strcmp(words[1], "applet")) return 9; if (!strcmp(line, "xyzzy-plugh")) puts("hi");"#;
+    scene.write("old.c", format!("{read} {secret} }}"));
+    scene.write("new.c", format!("{read} }}"));
+    scene.write("seeds/1", "hello");
+    let run = "$SPANDREL run -o out -s 1 -j 1 -E 500 --system none -i seeds --json --against './old applet' -- ./new";
+    let status = scene.shell(&format!("cc old.c -o old; cc new.c -o new; {run}")).exits(1).json();
+    assert_eq!(alarm_file(&scene, "out", &status, "stdin"), "xyzzy-plugh");
+    assert_eq!(status["alarms"][0]["summary"], "different stdout in main");
+}
+
+#[test]
+fn old_may_be_another_build_of_a_library() {
+    let scene = Scene::new();
+    let library = "#include <stdio.h>\nint show(const char *text) { return printf(\"%d\\n\", text[0] >= LEAST); }";
+    scene.write("show.c", library);
+    scene.write("app.c", "int main(void) { char line[8] = {0}; read(0, line, 7); show(line); return 0; }");
+    for (name, least) in [("old", b'm'), ("new", b'n')] {
+        let compile = format!("cc -shared -fPIC -Wl,-soname,libshow.so -DLEAST={least} show.c");
+        scene.shell(&format!("mkdir {name}; {compile} -o {name}/libshow.so")).exits(0);
+    }
+    scene.shell("cc -w app.c -Lnew -lshow -Wl,-rpath,$PWD/new -o app").exits(0);
+    for (folder, command) in [("linked", "-- ./app"), ("called", "--call show(string) -- new/libshow.so")] {
+        let ended =
+            judge_seeds(&scene, folder, &["a", "m", "n"], &format!("--against old/libshow.so {command}")).exits(1);
+        assert_eq!(summaries(&ended), ["different stdout in show"]);
+        scene.shell(&format!("sh {folder}/alarms/*/run.sh")).exits(1).says("-1\n+0");
+    }
+}
+
+#[test]
+fn a_round_trip_must_give_the_input_back() {
+    let scene = Scene::new();
+    scene.compile("run_lengths.c", "-O1 -g");
+    scene.write("text", "plain");
+    for (folder, inverse, input) in
+        [("piped", "", "--stdin text -- ./run_lengths"), ("named", "@@", "-- ./run_lengths text")]
+    {
+        let run =
+            format!("$SPANDREL run -o {folder} -s 1 -j 1 -E 20000 --json --round-trip './run_lengths -d {inverse}'");
+        let ended = scene.shell(&format!("{run} {input}")).exits(1);
+        let changes = "round trip changes it in main";
+        assert_eq!(summaries(&ended), [changes, changes, "round trip fails (truncated run)"]);
+        assert!(number(&ended.json()["quick"]["runs"]) > 10_000, "{}", ended.stdout);
+        scene
+            .shell(&format!("for alarm in {folder}/alarms/*; do if sh $alarm/run.sh; then exit 1; fi; done"))
+            .exits(0)
+            .says("+~~");
+        scene.spandrel(&format!("replay {folder}")).exits(1);
+    }
+    scene.shell("$SPANDREL run -o sound -s 1 -j 1 -E 2000 --unit none --round-trip 'base64 -d' -- base64").exits(0);
+}
+
+#[test]
+fn a_killed_campaign_ends_as_an_unbroken_one() {
+    let scene = rewritten();
+    scene.write("seeds/2", "cxyz");
+    let run = |folder| format!("run -o {folder} -E 20000 -t 10s --unit none {SEARCH} -- ./new");
+    scene.spandrel(&run("whole")).exits(1);
+    let running = scene.start(&run("broken"));
+    scene.status_when("broken", |status| status["alarms"][0].is_object());
+    running.stop(Signal::SIGKILL);
+    scene.spandrel("resume broken").exits(1);
+    assert_eq!(scene.status("broken")["digest"], scene.status("whole")["digest"]);
+}
+
+#[test]
+fn check_compares_a_suite_on_two_builds() {
+    let scene = rewritten();
+    for (name, input) in [("same", "uabc"), ("noisy", "t"), ("changed", "uz")] {
+        scene.write(&format!("suite/{name}/args"), "");
+        scene.write(&format!("suite/{name}/stdin"), input);
+    }
+    let checked = scene.spandrel("check suite --against ./old --json -- ./new").exits(1).json();
+    let failures = checked["failures"].as_array().unwrap();
+    assert!(failures.len() == 1 && failures[0]["test"] == "suite/changed", "{checked}");
+    assert_eq!(failures[0]["diff"][2], "+z (no line break)");
+    scene.spandrel("check suite --against ./new -- ./new").exits(0);
+}
+
+#[test]
+fn the_second_program_is_confined_and_takes_no_grant_along() {
+    let scene = rewritten();
+    let outside = scene.path("outside").display().to_string();
+    let run = "$SPANDREL run -o out -j 1 -E 20 --system none --unit none -i seeds";
+    scene.shell(&format!(r#"{run} --round-trip 'sh -c "touch {outside}; cat"' -- cat"#)).exits(0);
+    assert!(!scene.path("outside").exists());
+
+    scene.spandrel("run -o free -j 1 -E 20 --unit none -i seeds --unconfined --against ./new -- ./new").exits(0);
+    scene.shell("cp -R free other; $SPANDREL resume other --unconfined --against ./old -E 21 || :").exits(0);
+    scene.shell("cp other/journal/0/*.segment free/journal/0; rm -rf free/cache").exits(0);
+    scene.spandrel("resume free -E 30").exits(2).says("--unconfined").says("/old");
+}
+
+#[test]
+fn mistakes_are_named() {
+    let scene = Scene::new();
+    for (options, cause) in [
+        ("--against ./missing", "--against ./missing: cannot run"),
+        ("--against ''", "names no program"),
+        ("--against \"cat 'a\"", "unclosed quote"),
+        ("--round-trip 'cat | cat'", "sh -c"),
+        ("--against cat --round-trip cat", "cannot be used with"),
+        ("--against cat --connect 8000", "only commands are compared"),
+        ("--ignore a", "need --against"),
+        ("--against cat --ignore '('", "unclosed group"),
+        ("--against cat --ignore 'a*'", "every line"),
+        ("--against cat --compare output", "possible values"),
+    ] {
+        scene.shell(&format!("$SPANDREL run -o out -E 1 {options} -- cat")).exits(2).says(cause);
+    }
+}
