@@ -25,6 +25,8 @@ use trace::Trace;
 
 /// How often one goal is tried for without progress.
 const MAX_FAILURES: u32 = 6;
+/// A solution for an edge is run only this far past its fork. The rest is cheaper to see in the lift's real run.
+const WORK_PAST_A_FORK: u64 = 50_000;
 
 /// How soon a move is made. Chance and loop turns add to it, so neighbouring ranks mix.
 #[derive(Clone, Copy)]
@@ -188,8 +190,8 @@ impl Search<'_, '_> {
                 self.expand(edits);
                 None
             }
-            Action::Run(edits) => self.try_input(edits, aim, Source::Guess),
-            Action::Say(edits, word) => self.try_input(edits, aim, Source::Word(&word)),
+            Action::Run(edits) => self.try_input(edits, aim, Source::Guess, None),
+            Action::Say(edits, word) => self.try_input(edits, aim, Source::Word(&word), None),
             Action::Take { node, fork, is_hard } => self.take(node, fork, is_hard, aim),
         }
     }
@@ -210,13 +212,23 @@ impl Search<'_, '_> {
         self.budget.note_find(self.unit.work());
     }
 
-    /// Runs an input, and keeps it if it makes progress. `None` if it was run before.
-    fn try_input(&mut self, edits: Edits, aim: Option<Goal>, source: Source) -> Option<Progress> {
+    /// Runs an input, and keeps it if it makes progress. `None` if it was run before. It parts from its parent's run after
+    /// `fork_work`, if that is known.
+    fn try_input(
+        &mut self,
+        edits: Edits,
+        aim: Option<Goal>,
+        source: Source,
+        fork_work: Option<u64>,
+    ) -> Option<Progress> {
         if !self.inputs_run.insert(edits.clone()) {
             return None;
         }
-        let checks_bounds = matches!(aim, Some(Goal::Fault { kind: FaultKind::Bounds, .. }));
-        let mode = if checks_bounds { Mode::Provoking } else { Mode::Checking };
+        let mode = match (aim, fork_work) {
+            (Some(Goal::Fault { kind: FaultKind::Bounds, .. }), _) => Mode::Provoking,
+            (Some(Goal::Edge(_)), Some(work)) => Mode::Glancing(work + WORK_PAST_A_FORK),
+            _ => Mode::Checking,
+        };
         let run = self.unit.run(&edits, mode, self.budget.run_limit, &mut |_, _| {});
         let progress = self.findings.record(&run, aim);
         if let Progress::Goal(goal) = progress {

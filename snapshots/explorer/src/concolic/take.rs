@@ -25,9 +25,10 @@ impl Search<'_, '_> {
     pub(super) fn take(&mut self, node: usize, index: usize, is_hard: bool, aim: Option<Goal>) -> Option<Progress> {
         let fork = &self.traces[node].forks[index];
         let (at, goal, is_overflow) = (fork.at, fork.goal, matches!(fork.way, Way::Overflow(_)));
+        let work = fork.work;
         let condition = match &fork.way {
             Way::If(condition) | Way::Risk(condition) | Way::Overflow(condition) => *condition,
-            Way::Word { first, had, word } => return self.say(node, *first, &had.clone(), &word.clone(), aim),
+            Way::Word { first, had, word } => return self.say(node, *first, &had.clone(), &word.clone(), aim, work),
         };
         let is_ruled_out = match is_hard {
             true => self.vain_work >= self.budget.patience.max(LEAST_VAIN_WORK),
@@ -64,7 +65,7 @@ impl Search<'_, '_> {
         let mut progress = None;
         for edits in [fitted, edits, lengthened].into_iter().flatten() {
             if !matches!(progress, Some(Progress::Goal(_))) {
-                progress = progress.max(self.try_input(edits, aim, Source::Solver(&asked)));
+                progress = progress.max(self.try_input(edits, aim, Source::Solver(&asked), Some(work)));
             }
         }
         if aim.is_none() && progress < Some(Progress::OtherEdge) {
@@ -73,14 +74,23 @@ impl Search<'_, '_> {
         progress.or(Some(Progress::None))
     }
 
-    fn say(&mut self, node: usize, first: VarId, had: &[u8], word: &[u8], aim: Option<Goal>) -> Option<Progress> {
+    fn say(
+        &mut self,
+        node: usize,
+        first: VarId,
+        had: &[u8],
+        word: &[u8],
+        aim: Option<Goal>,
+        work: u64,
+    ) -> Option<Progress> {
         let (part, start) = self.unit.variables.origin(first)?;
         let parent = &self.traces[node].edits;
         let length = common_prefix(self.unit.content(parent, part).get(start..)?, had);
         let mut edits = parent.with(part, start..start + length, word);
         self.unit.cut_at_nul(&mut edits);
         // The other words of a table are no less likely for this one's failure.
-        self.try_input(edits, aim, Source::Word(word)).filter(|progress| matches!(progress, Progress::Goal(_)))
+        self.try_input(edits, aim, Source::Word(word), Some(work))
+            .filter(|progress| matches!(progress, Progress::Goal(_)))
     }
 
     /// What came before may have been an accident of this input. A run decides whether the solution holds.

@@ -41,6 +41,8 @@ pub(super) struct Fork {
     /// How much of the path, and of the jump log, came before.
     pub(super) path: usize,
     pub(super) jumps: usize,
+    /// No less than the work of a concrete run up to here.
+    pub(super) work: u64,
 }
 
 #[derive(Default)]
@@ -70,7 +72,7 @@ impl Trace {
 }
 
 pub(crate) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) {
-    let mut recorder = Recorder::default();
+    let mut recorder = Recorder { began: unit.machine.work(), ..Recorder::default() };
     let mut run = unit.run(&edits, Mode::Symbolic, limit, &mut |machine, event| match event {
         Event::Stop(stop) => recorder.stop(machine, stop),
         Event::Choice(choice) => recorder.choice(machine, choice),
@@ -97,6 +99,7 @@ pub(crate) fn record(unit: &mut Unit, edits: Edits, limit: u64) -> (Trace, Run) 
 
 #[derive(Default)]
 struct Recorder {
+    began: u64,
     forks: Vec<Fork>,
     dropped: u64,
     visits: FastMap<u64, u32>,
@@ -110,7 +113,14 @@ struct Recorder {
 impl Recorder {
     fn add(&mut self, machine: &Machine, at: u64, way: Way, goal: Option<Goal>, path: usize) {
         if self.forks.len() < MAX_FORKS {
-            self.forks.push(Fork { at, way, goal, path, jumps: machine.jump_log().len() });
+            self.forks.push(Fork {
+                at,
+                way,
+                goal,
+                path,
+                jumps: machine.jump_log().len(),
+                work: machine.work() - self.began,
+            });
         } else {
             self.dropped += 1;
         }
@@ -158,7 +168,7 @@ impl Recorder {
         if self.visit(at) && self.forks.len() < MAX_FORKS {
             let way = Way::If(if holds { machine.exprs_mut().not(condition) } else { condition });
             let goal = choice_edge(machine.context(), at, !holds).map(Goal::Edge);
-            self.forks.push(Fork { at, way, goal, path, jumps });
+            self.forks.push(Fork { at, way, goal, path, jumps, work: machine.work() - self.began });
         }
     }
 

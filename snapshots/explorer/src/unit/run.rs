@@ -27,6 +27,8 @@ pub(crate) enum Mode {
     Provoking,
     /// Tries a solution.
     Checking,
+    /// The same, for no more than this work.
+    Glancing(u64),
     Fuzzing,
     /// As `Fuzzing`, and checks bounds, which is slower.
     Guarding,
@@ -157,9 +159,11 @@ impl Unit<'_> {
         observe: &mut dyn FnMut(&mut Machine, Event),
     ) -> End {
         let machine = &mut self.machine;
-        let goes_far = matches!(mode, Mode::Symbolic | Mode::Provoking | Mode::Checking) || scope.sequence.is_some();
+        let goes_far = matches!(mode, Mode::Symbolic | Mode::Provoking | Mode::Checking | Mode::Glancing(_))
+            || scope.sequence.is_some();
         let run_on = if goes_far { SOLVING_RUN_ON } else { FUZZING_RUN_ON };
-        let last = machine.work() + limit;
+        let allowed = if let Mode::Glancing(work) = mode { work.min(limit) } else { limit };
+        let last = machine.work() + allowed;
         let mut end = last;
         while machine.work() < end {
             let has_returned = scope.has_returned();
@@ -214,7 +218,7 @@ impl Unit<'_> {
                 Stop::OutOfBudget => (self.heartbeat)(),
             }
         }
-        if scope.has_returned() { End::Done } else { End::OutOfWork }
+        if scope.has_returned() || allowed < limit { End::Done } else { End::OutOfWork }
     }
 
     fn fault(&self, kind: FaultKind, at: u64) -> Option<Goal> {
