@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: build.sh DIR NAME...
 # Builds each library beside this script (recipe, harness.c, seeds/) from the upstream tarball in Debian's source
-# package, as DIR/NAME/{plain,loop,gcov,afl,cmplog,libfuzzer}. Finished builds are skipped.
+# package, as DIR/NAME/{plain,loop,gcov,afl,cmplog,libfuzzer}, or those in $FLAVOURS, which may also be asan
+# and shared. Finished builds are skipped.
 # Needs cargo, clang, llvm-dev, libclang-rt-dev, zlib1g-dev and dpkg-dev.
 set -euo pipefail
 [ $# -ge 2 ] || { echo "usage: $0 DIR NAME..." >&2; exit 2; }
@@ -34,7 +35,7 @@ for name in "$@"; do
   fi
   cp -ruT "$here/$name/seeds" "$out/seeds"
   cp -u "$AFL_PATH/afl-fuzz" "$out/"
-  for flavour in plain loop gcov afl cmplog libfuzzer; do
+  for flavour in ${FLAVOURS:-plain loop gcov afl cmplog libfuzzer}; do
     [ ! -x "$out/$flavour" ] || continue
     case $flavour in
       plain) compile=(gcc -O2 -g "$here/main.c") ;;
@@ -43,6 +44,8 @@ for name in "$@"; do
       afl) compile=("$AFL_PATH/afl-clang-fast" -O2 -fsanitize=fuzzer) ;;
       cmplog) compile=(env AFL_LLVM_CMPLOG=1 "$AFL_PATH/afl-clang-fast" -O2 -fsanitize=fuzzer) ;;
       libfuzzer) compile=(clang -O2 -fsanitize=fuzzer) ;;
+      asan) compile=(clang -O2 "-fsanitize=fuzzer,address") ;;
+      shared) compile=(gcc -O2 -g -shared -fPIC) ;;
     esac
     # shellcheck disable=SC2086 # lists of words and patterns
     (cd "$out/src" && "${compile[@]}" -w $flags "$here/$name/harness.c" $sources $libraries -o "$out/$flavour")
