@@ -152,6 +152,7 @@ impl Pause {
             SYS_futex => call.int(1) & FUTEX_CMD_MASK == FUTEX_WAKE,
             // They reach nothing. The C library tries them whenever it looks a user up.
             SYS_socket | SYS_connect => is_confined,
+            SYS_madvise => [MADV_DONTNEED, MADV_NOHUGEPAGE, MADV_DONTDUMP].contains(&call.int(2)),
             SYS_prlimit64 => call.arguments[2] == 0,
             SYS_brk
             | SYS_munmap

@@ -124,6 +124,12 @@ impl Tracer {
         &self.target.binaries.modules
     }
 
+    /// Options and keywords, guessed from the program's constants.
+    pub fn tokens(&self) -> Vec<Vec<u8>> {
+        let modules = self.modules();
+        self.target.binaries.driver.as_ref().map_or_else(|| modules[0].image.tokens(), |driver| driver.tokens(modules))
+    }
+
     pub fn is_sanitized(&self) -> bool {
         self.target.binaries.is_sanitized
     }

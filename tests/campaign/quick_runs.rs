@@ -62,5 +62,5 @@ fn a_failure_that_takes_no_branch_and_raises_no_signal_is_not_uneventful() {
 fn a_sanitizer_that_recovers_is_heard_in_every_mutant() {
     let (scene, ended) = mutate("volatile int sum = 2147483647 + rare;", "-fsanitize=undefined", "");
     ended.says("undefined behaviour");
-    assert_eq!(scene.status("out")["quick"]["runs"], 0);
+    assert!(number(&scene.status("out")["quick"]["runs"]) > 0);
 }

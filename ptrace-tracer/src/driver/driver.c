@@ -46,14 +46,28 @@ OPTIONAL void __asan_init(void), __sanitizer_purge_allocator(void), *__asan_stac
 OPTIONAL extern int __asan_option_detect_stack_use_after_return;
 
 static function *functions[MAX_STEPS];
+static uint64_t taken;
+static uintptr_t words[MAX_STEPS];
+/* A result that is NULL, or that a skipped step would have given. */
+static char is_missing[MAX_STEPS], has_skipped;
 /* Our own blocks are never freed, since a function may take them over. Here they count as no leak. */
-static void *volatile kept[MAX_STEPS + 1];
+static volatile uintptr_t kept[MAX_STEPS];
+
+/* A pointer that is left over in a register, or just below the stack, would hide a leak. */
+__attribute__((noinline)) static void forget_pointers(void) {
+    char dead[512];
+    explicit_bzero(dead, sizeof dead);
+    __asm__ volatile(".irp name, ax, cx, dx, si, di, 8, 9, 10, 11\n xor %%r\\name, %%r\\name\n .endr"
+                     ::: "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "cc");
+}
 
 /* Destructors would add edges and time to every run, and a fuzzer runs none between two inputs either. */
 static _Noreturn void finish(enum status status) {
     fflush(stdout);
-    if (spandrel_check_heap)
+    if (spandrel_check_heap) {
         spandrel_check_heap();
+        forget_pointers();
+    }
     _exit(status);
 }
 
@@ -85,7 +99,7 @@ __attribute__((noinline)) static char *read_input(const char *path, size_t zeros
     return block;
 }
 
-static uintptr_t call(function *callee, const struct step *step, const uintptr_t *words) {
+static uintptr_t call(function *callee, const struct step *step) {
     uintptr_t a[MAX_ARGUMENTS] = {0};
     for (uint64_t index = 0; index < step->operand_count; index++)
         a[index] = words[step->operands[index]];
@@ -99,57 +113,53 @@ static int has_step(enum kind kind) {
     return 0;
 }
 
-static enum status take_steps(const char *path) {
-    uintptr_t words[MAX_STEPS];
-    /* A result that is NULL, or that a skipped step would have given. */
-    char is_missing[MAX_STEPS];
-    enum status status = DONE;
-    size_t size = 0;
-    int has_data = has_step(DATA), has_string = has_step(STRING);
-    char *data = has_data || has_string || has_step(SIZE) ? read_input(path, !has_data, &size) : NULL, *string = data;
-    kept[MAX_STEPS] = data;
-    if (has_data && has_string)
-        (string = memcpy(malloc(size + 1), data, size))[size] = 0;
-
-    for (uint64_t index = 0; index < plan.step_count; index++) {
-        const struct step *step = &plan.steps[index];
-        uintptr_t word = 0;
-        is_missing[index] = 0;
+/* `input` has the words of the first four kinds of step. Without it, this stops at the first of those. */
+static void take_steps(const uintptr_t *input) {
+    for (; taken < plan.step_count && (input || plan.steps[taken].kind > PATH); taken++) {
+        const struct step *step = &plan.steps[taken];
+        uintptr_t *word = &words[taken];
         for (uint64_t operand = 0; operand < step->operand_count; operand++)
-            is_missing[index] |= is_missing[step->operands[operand]];
-        if (is_missing[index]) {
-            status = SKIPPED;
+            is_missing[taken] |= is_missing[step->operands[operand]];
+        if (is_missing[taken]) {
+            has_skipped = 1;
             continue;
         }
         switch (step->kind) {
-        case DATA: word = (uintptr_t)data; break;
-        case SIZE: word = size; break;
-        case STRING: word = (uintptr_t)(kept[index] = string); break;
-        case PATH: word = (uintptr_t)(path ? path : "/dev/stdin"); break;
-        case NUMBER: word = step->value; break;
-        case LITERAL: word = (uintptr_t)&plan.texts[step->value]; break;
-        case BUFFER: word = (uintptr_t)(kept[index] = calloc(1, step->value)); break;
+        case NUMBER: *word = step->value; break;
+        case LITERAL: *word = (uintptr_t)&plan.texts[step->value]; break;
+        case BUFFER: kept[taken] = *word = (uintptr_t)calloc(1, step->value); break;
         case CELL:
-            word = (uintptr_t)(kept[index] = malloc(sizeof word));
-            *(uintptr_t *)word = words[step->operands[0]];
+            kept[taken] = *word = (uintptr_t)malloc(sizeof *word);
+            *(uintptr_t *)*word = words[step->operands[0]];
             break;
-        case LOAD: is_missing[index] = !(word = *(uintptr_t *)words[step->operands[0]]); break;
-        case CALL: is_missing[index] = !(word = call(functions[index], step, words)); break;
+        case LOAD: is_missing[taken] = !(*word = *(uintptr_t *)words[step->operands[0]]); break;
+        case CALL: is_missing[taken] = !(*word = call(functions[taken], step)); break;
+        default: kept[taken] = *word = input[step->kind];
         }
-        words[index] = word;
     }
+}
+
+static enum status make_calls(const char *path) {
+    size_t size = 0;
+    int has_data = has_step(DATA), has_string = has_step(STRING);
+    char *data = has_data || has_string || has_step(SIZE) ? read_input(path, !has_data, &size) : NULL, *string = data;
+    if (has_data && has_string)
+        (string = memcpy(malloc(size + 1), data, size))[size] = 0;
+    if (!has_data && !has_string)
+        free(data);
+    take_steps((uintptr_t[]){(uintptr_t)data, size, (uintptr_t)string, (uintptr_t)(path ? path : "/dev/stdin")});
     /* What the calls have returned and not released is a leak. */
     explicit_bzero(words, plan.step_count * sizeof *words);
-    return status;
+    return has_skipped ? SKIPPED : DONE;
 }
 
 /* All that depends on the input. The tracer carves whole runs here. */
 __attribute__((noinline, used)) _Noreturn void deliver(const char *path, harness *entry) {
     if (!entry)
-        finish(take_steps(path));
+        finish(make_calls(path));
     size_t size;
-    uint8_t *data = kept[0] = read_input(path, 0, &size);
-    finish(entry(data, size) == -1 ? REJECTED : DONE);
+    kept[0] = (uintptr_t)read_input(path, 0, &size);
+    finish(entry((uint8_t *)kept[0], size) == -1 ? REJECTED : DONE);
 }
 
 /* AddressSanitizer maps memory for each size of block when that is first asked for, and so it does for frames. What
@@ -159,10 +169,11 @@ static void warm_up_sanitizer(void) {
     if (!__asan_init || !__sanitizer_purge_allocator)
         return;
     for (size_t size = 16; size <= LARGEST_CLASS; size += size < 256 ? 16 : size / 8) {
+        void *volatile blocks[BLOCKS];
         for (int index = 0; index < BLOCKS; index++)
-            kept[index] = malloc(size);
+            blocks[index] = malloc(size);
         for (int index = 0; index < BLOCKS; index++)
-            free(kept[index]), kept[index] = NULL;
+            free(blocks[index]);
     }
     __sanitizer_purge_allocator();
     if (&__asan_option_detect_stack_use_after_return && __asan_option_detect_stack_use_after_return)
@@ -194,6 +205,7 @@ static _Noreturn void drive(int argc, char **argv) {
         if (initialize)
             initialize(&argc, &argv);
     }
+    take_steps(NULL);
     warm_up_sanitizer();
     deliver(input_path(argc, argv), entry);
 }

@@ -1,6 +1,9 @@
 //! The code that a fuzzer's build adds to a program: its engine, its sanitizers, and the hooks that report to them.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use spandrel_image::{Callee, CodeMap, Function, Image};
 
@@ -11,6 +14,7 @@ use crate::hash::HashMap;
 #[rustfmt::skip]
 const PREFIXES: &[&str] = &[
     "sanitizer_", "interceptor_", "asan", "lsan", "msan", "tsan", "ubsan", "sancov", "afl_", "cmplog_", "libfuzzer_",
+    "early_forkserver",
     "LLVMFuzzerRunDriver", "LLVMFuzzerMutate", "LLVMFuzzerCustom",
 ];
 /// Their C++ namespaces as they are mangled, which also shows in the templates that are made for their types.
@@ -25,14 +29,16 @@ const NAMESPACES: &[&str] = &[
     "7__ubsan",
     "8__sancov",
 ];
-/// Instrumented code calls these at every comparison. They only fill the engine's tables.
-const HOOKS: [&str; 3] = ["__sanitizer_cov_trace_", "__sanitizer_weak_hook_", "__cmplog_"];
+/// Instrumented code calls these at every comparison. They only fill the engine's tables. The last two look for
+/// AFL++, and keep a descriptor open, past which no snapshot could lie.
+const HOOKS: [&str; 5] =
+    ["__sanitizer_cov_trace_", "__sanitizer_weak_hook_", "__cmplog_", "__afl_auto_early", "__afl_auto_init"];
 /// Instrumented code counts its edges here.
 const COUNTERS: [&str; 2] = ["__sancov_cntrs", "__sancov_guards"];
 
 /// The offsets of the hooks, each of which can return at once.
 pub(super) fn hooks(image: &Image) -> Vec<u64> {
-    let is_hook = |name: &str| HOOKS.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("_init");
+    let is_hook = |name: &str| HOOKS.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("guard_init");
     let offsets = image.symbols().filter(|(name, _)| is_hook(name)).map(|(_, symbol)| symbol.offset);
     Vec::from_iter(offsets.filter(|offset| image.is_code(*offset)).collect::<BTreeSet<_>>())
 }
@@ -69,12 +75,39 @@ pub(super) fn functions(image: &Image, code: &CodeMap, harness: Harness) -> BTre
         }
     }
     let needed = reached(&own, &named, &callees);
-    reached(&named, &needed, &callees)
+    let mut engine = reached(&named, &needed, &callees);
+    // A default that another definition has replaced has neither a name nor a caller.
+    let is_leftover = |three: &&[Function]| {
+        [0, 2].iter().all(|&side| engine.contains(&three[side].start))
+            && !needed.contains(&three[1].start)
+            && image.function_name(three[1].start.into()).is_none()
+    };
+    engine.extend(Vec::from_iter(code.functions.windows(3).filter(is_leftover).map(|three| three[1].start)));
+    engine
+}
+
+/// The stretches of constant data that are not of the functions in `own`. A constant that no instruction names goes
+/// with the one before it, since a linker keeps those of one object file together.
+pub(super) fn constants(image: &Image, all: &[Function], own: &CodeMap) -> Vec<Range<u64>> {
+    let section = image.section(".rodata").unwrap_or_default();
+    let mut is_own = BTreeMap::from([(section.start, false), (section.end, true)]);
+    for function in all {
+        for address in addresses_in(image, function).filter(|address| section.contains(address)) {
+            *is_own.entry(address).or_default() |= own.function_index(function.start).is_some();
+        }
+    }
+    let stretches = is_own.iter().zip(is_own.keys().skip(1));
+    stretches.filter(|((_, is_own), _)| !**is_own).map(|((&start, _), &end)| start..end).collect()
+}
+
+/// With other numbers.
+fn addresses_in(image: &Image, function: &Function) -> impl Iterator<Item = u64> {
+    let body = image.instructions(function.start.into(), (function.end - function.start) as usize);
+    body.flat_map(|one| [one.memory_displacement64(), one.try_immediate(1).unwrap_or(0)])
 }
 
 fn refers_to(image: &Image, function: &Function, ranges: &[Range<u64>]) -> bool {
-    let mut body = image.instructions(function.start.into(), (function.end - function.start) as usize);
-    !ranges.is_empty() && body.any(|one| ranges.iter().any(|range| range.contains(&one.memory_displacement64())))
+    addresses_in(image, function).any(|address| ranges.iter().any(|range| range.contains(&address)))
 }
 
 fn reached(roots: &BTreeSet<u32>, barred: &BTreeSet<u32>, callees: &HashMap<u32, Vec<u32>>) -> BTreeSet<u32> {

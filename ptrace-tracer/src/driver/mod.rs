@@ -35,6 +35,7 @@ use crate::{
 };
 
 const RETURN: u8 = 0xc3;
+const MAX_LIBRARIES_WITH_TOKENS: usize = 2;
 const NEAREST_NAMES: usize = 5;
 /// The function that a sanitizer's instrumentation imports, how its runtimes' names begin, and gcc's runtime.
 const SANITIZERS: [(&str, [&str; 2], &str); 2] = [
@@ -203,13 +204,28 @@ impl Driver {
             modules::keep_functions(Arc::make_mut(code), |function| !engine.contains(&function.start));
         }
         self.muted = engine::hooks(&program.image);
-        program.image = Arc::new(program.image.with_byte_at(&self.muted, RETURN));
+        program.image = Arc::new(program.image.filled(self.muted.iter().map(|&hook| hook..hook + 1), RETURN));
     }
 
     /// Makes the code of a process that is at its entry point what `leave_out_engine` has made of its image.
     pub(crate) fn mute_hooks(&self, tid: Tid, mappings: &[Mapping]) -> io::Result<()> {
         let Some(bias) = bias_among(mappings, &self.callee.path, &self.callee.image) else { return Ok(()) };
         self.muted.iter().try_for_each(|offset| tid.patch(bias.wrapping_add(*offset), RETURN).map(drop))
+    }
+
+    /// Keywords of the code under test: none of a fuzzer's, and also those of the libraries that a harness calls.
+    pub(crate) fn tokens(&self, modules: &[Module]) -> Vec<Vec<u8>> {
+        let image = &self.callee.image;
+        let own = match modules[0].code.as_ref().filter(|_| !image.is_library()) {
+            Some(code) => image.filled(engine::constants(image, &image.code_map().functions, code), 0).tokens(),
+            None => image.tokens(),
+        };
+        let is_called = |module: &&Module| {
+            let is_needed = image.needed().any(|name| module.image.soname() == Some(name) || *name == *module.name);
+            self.is_of_harness() && module.code.is_some() && is_needed
+        };
+        let of_libraries = modules.iter().filter(is_called).take(MAX_LIBRARIES_WITH_TOKENS);
+        own.into_iter().chain(of_libraries.flat_map(|library| library.image.tokens())).collect()
     }
 
     /// The address in a process at which the part of a run begins that depends on its input.

@@ -1,5 +1,7 @@
 //! Reading what a sanitizer prints.
 
+use spandrel_core::subject::DRIVER;
+
 use super::finding::UNDEFINED_BEHAVIOUR;
 
 const REPORT_LINES: usize = 60;
@@ -69,7 +71,8 @@ fn place(line: &str) -> Option<Place> {
     let (_, rest) = line.trim_start().strip_prefix('#')?.split_once(" (")?;
     let Some((path, offset)) = rest.rsplit_once("+0x") else { return Some(("?".into(), 0)) };
     let offset = u64::from_str_radix(offset.split(')').next()?, 16).ok()?;
-    Some((path.rsplit('/').next()?.into(), offset))
+    let is_driver = path.starts_with("/proc/self/fd/") || path.contains(DRIVER);
+    Some((if is_driver { DRIVER } else { path.rsplit('/').next()? }.into(), offset))
 }
 
 #[cfg(test)]

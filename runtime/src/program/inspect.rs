@@ -58,7 +58,7 @@ pub(super) fn in_child<T: Serialize + DeserializeOwned>(work: impl FnOnce() -> R
 fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Tokens)> {
     let focus = crate::focus::resolve(environment, tracer.modules())?;
     let modules = tracer.modules().iter().map(describe_module).collect();
-    let tokens = tracer.modules().first().map(|program| program.image.tokens()).unwrap_or_default();
+    let tokens = tracer.tokens();
     Ok((
         Mapped { modules, shortfalls: tracer.shortfalls().clone(), checks_heap: tracer.checks_heap(), focus },
         Tokens { tokens },

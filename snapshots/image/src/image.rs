@@ -165,10 +165,13 @@ impl Image {
             .any(|segment| segment.executable && offset.wrapping_sub(segment.offset) < segment.file_size)
     }
 
-    /// A copy that has `byte` at each of these offsets, and still the file's hash.
-    pub fn with_byte_at(&self, offsets: &[u64], byte: u8) -> Self {
+    /// A copy that has `byte` all over these ranges of offsets, and still the file's hash.
+    pub fn filled(&self, ranges: impl IntoIterator<Item = Range<u64>>, byte: u8) -> Self {
         let mut data = self.data.to_vec();
-        offsets.iter().filter_map(|offset| self.file_range_from(*offset)).for_each(|range| data[range.start] = byte);
+        for range in ranges {
+            let rest = self.file_range_from(range.start).unwrap_or_default();
+            data[rest].iter_mut().zip(range).for_each(|(old, _)| *old = byte);
+        }
         Self {
             path: self.path.clone(),
             data: Arc::new(data),
