@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -162,12 +163,19 @@ __attribute__((noinline, used)) _Noreturn void deliver(const char *path, harness
     finish(entry((uint8_t *)kept[0], size) == -1 ? REJECTED : DONE);
 }
 
-/* AddressSanitizer maps memory for each size of block when that is first asked for, and so it does for frames. What
-   is done before the snapshot is not done again in every run. */
+/* What an allocator does before the snapshot is not done again in every run. The C library's would move the break. */
+static void warm_up_heap(void) {
+    enum { ROOM = 4 << 20, UNMAPPED_BLOCK = 100 << 10 };
+    mallopt(M_TOP_PAD, ROOM);
+    mallopt(M_TRIM_THRESHOLD, 2 * ROOM);
+    void *volatile blocks[] = {malloc(UNMAPPED_BLOCK), malloc(UNMAPPED_BLOCK)};
+    free(blocks[1]);
+    free(blocks[0]);
+}
+
+/* AddressSanitizer's maps memory for each size of block when that is first asked for, and so it does for frames. */
 static void warm_up_sanitizer(void) {
     enum { BLOCKS = 4, LARGEST_CLASS = 128 << 10 };
-    if (!__asan_init || !__sanitizer_purge_allocator)
-        return;
     for (size_t size = 16; size <= LARGEST_CLASS; size += size < 256 ? 16 : size / 8) {
         void *volatile blocks[BLOCKS];
         for (int index = 0; index < BLOCKS; index++)
@@ -206,7 +214,10 @@ static _Noreturn void drive(int argc, char **argv) {
             initialize(&argc, &argv);
     }
     take_steps(NULL);
-    warm_up_sanitizer();
+    if (__asan_init && __sanitizer_purge_allocator)
+        warm_up_sanitizer();
+    else if (!spandrel_check_heap)
+        warm_up_heap();
     deliver(input_path(argc, argv), entry);
 }
 
