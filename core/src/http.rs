@@ -2,8 +2,6 @@
 
 use core::ops::Range;
 
-use crate::format::v1::lift::lengths;
-
 const FORM_TYPE: &[u8] = b"application/x-www-form-urlencoded";
 
 /// Whether `piece` lies within one name or value of the query, or of a form in the body.
@@ -15,7 +13,9 @@ pub(crate) fn is_in_form_field(request: &[u8], piece: Range<usize>) -> bool {
         Some(query <= piece.start && piece.end <= method.len() + target.len())
     };
     let is_in_body = || {
-        let head = &request[..request.len() - lengths(request)?.1];
+        let mut lines = request.split_inclusive(|byte| *byte == b'\n');
+        let head: usize = lines.by_ref().take_while(|line| !matches!(*line, b"\n" | b"\r\n")).map(<[u8]>::len).sum();
+        let head = lines.next().map(|_| &request[..head])?;
         Some(
             head.len() <= piece.start && head.windows(FORM_TYPE.len()).any(|text| text.eq_ignore_ascii_case(FORM_TYPE)),
         )

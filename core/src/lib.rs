@@ -21,6 +21,7 @@ mod origin;
 pub mod outcome;
 pub mod partition;
 pub mod paths;
+pub mod port;
 pub mod rewrite;
 pub mod schedule;
 pub mod shrink;
@@ -32,4 +33,4 @@ pub mod text_file;
 pub mod trim;
 
 pub use format::v1::{grammar, random};
-pub use format::v2::structure;
+pub use format::v2::{dialogue, structure};

@@ -1,24 +1,74 @@
 //! From a unit's values back to a system test, and the verdict of its run.
 
 use alloc::vec::Vec;
-use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
+use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Span, Value};
 
 pub use crate::format::v1::lift::{apply, spelling};
 
-use crate::anatomy::Codec;
+use crate::anatomy::{Codec, Field};
+use crate::dialogue::stated_lengths;
 use crate::events::Verdict;
 use crate::http;
 use crate::system_test::SystemTest;
 
+/// The ways to lift the assignments, each with the request's stated lengths put right. A later one is run only if
+/// those before it miss the goal.
+pub fn spellings(test: &SystemTest, assignments: Vec<Assignment>) -> Vec<Vec<Assignment>> {
+    let fields = request_lengths(test);
+    let encoded = for_form(test, &assignments).map(|mut encoded| {
+        // They were worked out for the values as they were.
+        encoded.retain(|one| !fields.iter().any(|field| touches(one, field.place)));
+        encoded
+    });
+    [assignments].into_iter().chain(encoded).map(|one| with_lengths(&fields, one)).collect()
+}
+
+/// The lengths that the request's messages state.
+pub fn request_lengths(test: &SystemTest) -> Vec<Field> {
+    test.message_ranges().flat_map(|message| stated_lengths(&test.request, message.into())).collect()
+}
+
+fn span_in_request(assignment: &Assignment) -> Option<Span> {
+    let Piece { part, offset, length } = assignment.parameter.piece;
+    (part == Part::Request).then(|| Span { start: offset, end: offset.saturating_add(length) })
+}
+
+fn touches(assignment: &Assignment, place: Span) -> bool {
+    span_in_request(assignment).is_some_and(|span| span.overlaps(place) || span.is_empty() && place.contains(span))
+}
+
+/// A change to the number itself was meant, and stays.
+fn with_lengths(fields: &[Field], mut assignments: Vec<Assignment>) -> Vec<Assignment> {
+    let mut innermost_first = fields.to_vec();
+    innermost_first.sort_by_key(|field| field.range.len());
+    for Field { place, range, .. } in innermost_first {
+        let growth = |one: &Assignment| {
+            let span = span_in_request(one).filter(|&span| range.contains(span))?;
+            Some(spelling(&one.value).len() as i64 - i64::from(span.len()))
+        };
+        let growth: i64 = assignments.iter().filter_map(growth).sum();
+        if growth != 0 && !assignments.iter().any(|one| touches(one, place)) {
+            let piece = Piece { part: Part::Request, offset: place.start, length: place.len() };
+            let parameter = Parameter { location: Location::Input, piece, encoding: Encoding::Bytes };
+            let value = Value::Bytes(spelling(&Value::Signed(i64::from(range.len()) + growth)));
+            assignments.push(Assignment { parameter, value });
+        }
+    }
+    assignments
+}
+
 /// The assignments as a browser would send them, if that differs. Only a run can tell whether the unit got a form's
 /// values before or after the server decoded them.
-pub fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Assignment>> {
+fn for_form(test: &SystemTest, assignments: &[Assignment]) -> Option<Vec<Assignment>> {
     let encode = |assignment: &Assignment| {
         let Assignment { parameter, value: Value::Bytes(bytes) } = assignment else { return None };
         let Piece { part, offset, length } = parameter.piece;
         let is_field = part == Part::Request
             && parameter.location != Location::Input
-            && http::is_in_form_field(&test.request, offset as usize..offset as usize + length as usize);
+            && test.message_ranges().find(|message| message.contains(&(offset as usize))).is_some_and(|message| {
+                let start = offset as usize - message.start;
+                http::is_in_form_field(&test.request[message], start..start + length as usize)
+            });
         let encoded = is_field
             .then(|| Codec::Percent { plus_is_blank: true, literal: [0; 2] }.encode(bytes).0)
             .filter(|encoded| encoded != bytes)?;

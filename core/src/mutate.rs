@@ -58,6 +58,15 @@ const WEIGHTS: &[(Operator, u16)] = &[
     (SwapNodes, 1),
     (ReplaceWithBorrowedNode, 4),
     (InsertBorrowedNode, 5),
+    (EditMessage, 40),
+    (InsertBorrowedMessage, 6),
+    (ReplaceWithBorrowedMessage, 3),
+    (DeleteMessage, 3),
+    (RepeatMessage, 2),
+    (SwapMessages, 2),
+    (SpliceDialogues, 2),
+    (SplitMessage, 1),
+    (JoinMessages, 1),
 ];
 
 const WORDS: &[(WordList, &[&[u8]])] = &[

@@ -1,6 +1,7 @@
 //! Shortening a test, one cut at a time, for as long as it keeps failing the same way.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 use serde::{Deserialize, Serialize};
 use spandrel_context::{Part, Piece};
 
@@ -34,7 +35,7 @@ pub fn shrink_while<E>(
     let mut attempt = |test: &mut SystemTest, cut: Cut| {
         let Some(left) = trials_left.checked_sub(1) else { return Ok(None) };
         trials_left = left;
-        let shorter = cut.applied_to(test);
+        let shorter = cut.made_in(test);
         let Some(kept) = still_fails(cut, &shorter)? else { return Ok(None) };
         if kept {
             *test = shorter;
@@ -49,6 +50,12 @@ pub fn shrink_while<E>(
     if vary.files {
         for index in (0..test.files.len() as u32).rev().take(trials as usize / 4) {
             attempt(&mut test, Cut::File(index))?;
+        }
+    }
+    if vary.request && !test.breaks.is_empty() {
+        for Range { start, end } in Vec::from_iter(test.message_ranges()).into_iter().rev() {
+            let message = Piece { part: Part::Request, offset: start as u32, length: (end - start) as u32 };
+            attempt(&mut test, Cut::Bytes(message))?;
         }
     }
     let parts: Vec<Part> = test.varying_parts(vary);

@@ -43,8 +43,11 @@ pub struct SystemTest {
     pub stdin_is_pipe: bool,
     pub env: Vec<Variable>,
     pub files: Vec<TestFile>,
+    /// A server's messages, end to end.
     #[serde(with = "serde_bytes")]
     pub request: Vec<u8>,
+    /// Where each message but the first begins.
+    pub breaks: Vec<u32>,
 }
 
 /// The parts of a test that generators may change.

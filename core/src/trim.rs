@@ -1,6 +1,8 @@
 //! Shortening a mutant before it is kept. Unlike an alarm's test it will be a parent, so it keeps some context around
 //! what is new in it, and gets only a few runs.
 
+use alloc::vec::Vec;
+
 use spandrel_context::{Part, Piece};
 
 use crate::shrink::Cut;
@@ -9,6 +11,7 @@ use crate::system_test::{SystemTest, Vary};
 /// A part of this size is left alone.
 const SHORT_BYTES: usize = 64;
 const FEW_ARGUMENTS: usize = 6;
+const FEW_MESSAGES: usize = 4;
 const MAX_TRIALS: u32 = 20;
 /// The smallest cut is this fraction of its part.
 const FINEST_FRACTION: usize = 8;
@@ -24,13 +27,24 @@ pub fn trim<E>(
     let mut attempt = |test: &mut SystemTest, cut: Cut| {
         let Some(left) = trials_left.checked_sub(1) else { return Ok(false) };
         trials_left = left;
-        let shorter = cut.applied_to(test);
+        let shorter = cut.made_in(test);
         let is_kept = still_finds(cut, &shorter)?;
         if is_kept {
             *test = shorter;
         }
         Ok(is_kept)
     };
+    if vary.request && !test.breaks.is_empty() {
+        // Cuts across messages would only garble them.
+        for message in Vec::from_iter(test.message_ranges()).into_iter().rev() {
+            if test.breaks.len() >= FEW_MESSAGES {
+                attempt(&mut test, bytes(Part::Request, message.start, message.len()))?;
+            }
+        }
+        if test.request.len() <= SHORT_BYTES * (1 + test.breaks.len()) {
+            return Ok(test);
+        }
+    }
     let length_of = |test: &SystemTest, part: Part| test.part(part).map_or(0, <[u8]>::len);
     let mut parts = test.varying_parts(vary);
     parts.sort_by_key(|part| core::cmp::Reverse(length_of(&test, *part)));
@@ -64,7 +78,7 @@ fn bytes(part: Part, offset: usize, length: usize) -> Cut {
 
 #[cfg(test)]
 mod tests {
-    use alloc::{vec, vec::Vec};
+    use alloc::vec;
 
     use super::*;
 

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use spandrel_core::port::Port;
 use spandrel_core::subject::Subject;
 use spandrel_core::system_test::{SystemTest, TestFile, Variable};
 use spandrel_image::{CodeMap, Image};
@@ -27,8 +28,8 @@ pub struct Setup {
     pub skip: Vec<String>,
     /// Globs for function names. A library that defines such a function is covered, also if it is loaded later.
     pub focus: Vec<String>,
-    /// The program is a server that listens on this port, and each test's request is sent to it.
-    pub port: Option<u16>,
+    /// The program is a server that listens on this port, and each test's messages are sent to it.
+    pub port: Option<Port>,
     pub allow_write: Vec<PathBuf>,
     /// Files and trees that may be read beside the system's and the program's own code, with links resolved.
     pub allow_read: Vec<PathBuf>,

@@ -30,7 +30,8 @@ fn each_kind_of_argument_arrives() {
 fn an_alarm_has_a_c_file_and_a_suite_knows_its_calls() {
     let scene = library("");
     // The empty input gives NULL, which `print` would crash on.
-    let ended = run(&scene, "-o out --json --until-alarm -E 3000000", DOCUMENT).exits(1).says("first seed: exit status 1");
+    let ended =
+        run(&scene, "-o out --json --until-alarm -E 3000000", DOCUMENT).exits(1).says("first seed: exit status 1");
     assert_eq!(summaries(&ended), ["SIGSEGV in print"]);
     assert_eq!(scene.shell("cat out/alarms/*/stdin").stdout, "{!");
     scene.shell("sh out/alarms/*/run.sh").exits(139);

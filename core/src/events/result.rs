@@ -62,6 +62,8 @@ pub struct Surveyed {
     pub effort: Effort,
     /// From the reference's answer, also if that is no news.
     pub difference: Option<Difference>,
+    /// Words from a server's replies, for later messages.
+    pub tokens: Vec<Vec<u8>>,
 }
 
 /// What confinement denied a job's test. It comes before the job's result.

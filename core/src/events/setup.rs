@@ -8,6 +8,7 @@ use super::OracleBuild;
 use crate::alarm::{AlarmId, FailOn, Known, Reference};
 use crate::focus::Change;
 use crate::partition::Shard;
+use crate::port::Port;
 use crate::subject::Subject;
 use crate::system_test::{SystemTest, TestFile, Variable, Vary};
 
@@ -43,7 +44,9 @@ pub struct Environment {
     pub focus: Vec<String>,
     pub change: Option<Change>,
     /// The program is a server that listens on this port.
-    pub port: Option<u16>,
+    pub port: Option<Port>,
+    /// It dates from when a lift corrected `Content-Length` by itself. Now its assignments do.
+    pub lifts_keep_http_lengths: bool,
     pub fail_on: Vec<FailOn>,
     /// Blocks that nothing points to at exit are failures.
     pub leaks: bool,

@@ -9,6 +9,7 @@ pub(super) use crate::focus::*;
 pub(super) use crate::heap_error::*;
 pub(super) use crate::outcome::*;
 pub(super) use crate::partition::*;
+pub(super) use crate::port::Port;
 pub(super) use crate::rewrite::*;
 pub(super) use crate::shrink::*;
 pub(super) use crate::subject::Subject;

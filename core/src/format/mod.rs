@@ -85,7 +85,7 @@ kinds!(Event {
     Environment "environment": 40 v2::Environment, formerly 2 v1::Environment;
     Started "started": 3 v1::Started;
     Mapped "modules": 4 v1::Mapped;
-    Arrived "input": 5 v1::Arrived;
+    Arrived "input": 51 v2::Arrived, formerly 5 v1::Arrived;
     Tokens "tokens": 6 v1::Tokens;
     Mix "mix": 31 v2::Mix;
     Issued "issued": 32 v2::Issued, formerly 7 v1::Issued;
@@ -116,9 +116,9 @@ kinds!(Record {
 
 /// A file in a campaign's inbox.
 pub fn encode_seeds(seeds: &Vec<Arrived>) -> AlignedVec {
-    to_bytes::<Vec<v1::Arrived>, _>(seeds)
+    to_bytes::<Vec<v2::Arrived>, _>(seeds)
 }
 
 pub fn decode_seeds(bytes: &[u8]) -> Option<Vec<Arrived>> {
-    from_bytes::<Vec<v1::Arrived>, _>(bytes)
+    from_bytes::<Vec<v2::Arrived>, _>(bytes)
 }

@@ -1,8 +1,11 @@
 //! The mutator's edits, by the numbers that a mix calls them. A released operator never changes: a better one gets a
 //! new number, and the default mix takes it up.
 
+use alloc::vec::Vec;
+
 use super::v1::mutator::{Mutator, Operation, arguments, bytes, text};
 use super::v1::{mutator::Sources, random::Random};
+use super::v2::dialogue::{DialogueMutator, mutator as messages};
 use super::v2::structure::{StructureMutator, nodes};
 use crate::anatomy::Anatomy;
 use crate::events::{Mix, TestIndex};
@@ -15,20 +18,24 @@ pub struct UnknownOperator(pub u16);
 enum Family {
     Plain(Operation),
     Nodes(nodes::Edit),
+    Messages(messages::Edit),
 }
 
 macro_rules! operators {
-    ($($number:literal $name:ident $family:ident($edit:path),)* ; $($node_number:literal $node_name:ident $node_edit:path,)*) => {
+    (
+        $($number:literal $name:ident $family:ident($edit:path),)* ;
+        $($other_number:literal $other_name:ident $other_family:ident($other_edit:path),)*
+    ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Operator {
             $($name = $number,)*
-            $($node_name = $node_number,)*
+            $($other_name = $other_number,)*
         }
 
         fn family(number: u16) -> Result<Family, UnknownOperator> {
             match number {
                 $($number => Ok(Family::Plain(Operation::$family($edit))),)*
-                $($node_number => Ok(Family::Nodes($node_edit)),)*
+                $($other_number => Ok(Family::$other_family($other_edit)),)*
                 _ => Err(UnknownOperator(number)),
             }
         }
@@ -79,11 +86,20 @@ operators! {
     41 EchoOperand Text(text::echo_operand),
     42 ChangeLineEnd Text(text::change_line_end),
     ;
-    43 DeleteNode nodes::delete,
-    44 RepeatNode nodes::repeat,
-    45 SwapNodes nodes::swap,
-    46 ReplaceWithBorrowedNode nodes::replace_with_borrowed,
-    47 InsertBorrowedNode nodes::insert_borrowed,
+    43 DeleteNode Nodes(nodes::delete),
+    44 RepeatNode Nodes(nodes::repeat),
+    45 SwapNodes Nodes(nodes::swap),
+    46 ReplaceWithBorrowedNode Nodes(nodes::replace_with_borrowed),
+    47 InsertBorrowedNode Nodes(nodes::insert_borrowed),
+    48 EditMessage Messages(messages::edit),
+    49 InsertBorrowedMessage Messages(messages::insert_borrowed),
+    50 ReplaceWithBorrowedMessage Messages(messages::replace_with_borrowed),
+    51 DeleteMessage Messages(messages::delete),
+    52 RepeatMessage Messages(messages::repeat),
+    53 SwapMessages Messages(messages::swap),
+    54 SpliceDialogues Messages(messages::splice),
+    55 SplitMessage Messages(messages::split),
+    56 JoinMessages Messages(messages::join),
 }
 
 impl Mutator {
@@ -113,5 +129,17 @@ impl StructureMutator {
         });
         // No mutant has this stream.
         Self::with_edits(edits.collect(), parent, others, sources, &mut Random::new(seed, u64::MAX))
+    }
+}
+
+impl DialogueMutator {
+    /// `None` if no request varies, or the mix has no edits of messages.
+    pub fn new(mix: &Mix, parent: &SystemTest, sources: &Sources, seed: u64) -> Option<Self> {
+        let edits = mix.operators.iter().filter_map(|&(number, weight)| match family(number) {
+            Ok(Family::Messages(edit)) if sources.vary.request => Some((weight.into(), edit)),
+            _ => None,
+        });
+        let edits: Vec<_> = edits.collect();
+        (!edits.is_empty()).then(|| Self::with_edits(edits, parent, &mut Random::new(seed, u64::MAX)))
     }
 }

@@ -18,6 +18,7 @@ impl Campaign {
         };
         progress.jobs.open.remove(&surveyed.job);
         progress.counts.timeouts += u64::from(surveyed.endings.first() == Some(&Ending::TimedOut));
+        progress.learn_tokens(&surveyed.tokens);
         progress.cover(&surveyed.new_edges, index, &self.build);
         let edges = progress.numbered(&surveyed.known_edges, &surveyed.new_edges);
         let origin = progress.corpus.origins[index.0 as usize];

@@ -2,10 +2,13 @@
 
 use alloc::vec::Vec;
 
+use spandrel_context::Assignment;
+
 use super::Campaign;
 use crate::events::{Check, CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Uneventful, Way};
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::{self, lift, random::Random};
+use crate::format::v2::dialogue::{self, DialogueMutator};
 use crate::format::v2::structure::StructureMutator;
 use crate::outcome::Ending;
 use crate::rewrite::{Rewrite, Slot};
@@ -44,6 +47,7 @@ pub struct Batch {
     parent: SystemTest,
     mutator: Mutator,
     structure: Option<StructureMutator>,
+    dialogue: Option<DialogueMutator>,
 }
 
 impl Batch {
@@ -53,19 +57,22 @@ impl Batch {
 
     /// Mutant `number`, or that sentence of the grammar.
     pub fn mutant(&self, campaign: &Campaign, number: u32) -> Option<SystemTest> {
-        let Self { mutation, parent, mutator, structure } = self;
+        let Self { mutation, parent, mutator, structure, dialogue } = self;
         let (sources, random) = (campaign.sources(mutation)?, &mut Random::new(mutation.seed, number.into()));
         let Some(grammar) = &campaign.grammar else {
-            return Some(match structure {
-                Some(structure) => structure.mutate(mutator, parent, &sources, random),
-                None => mutator.mutate(parent, &sources, random),
+            return Some(match (structure, dialogue) {
+                (Some(structure), _) => structure.mutate(mutator, parent, &sources, random).aligned_with(parent),
+                (None, Some(dialogue)) => dialogue.mutate(mutator, parent, &sources, random),
+                (None, None) => mutator.mutate(parent, &sources, random),
             });
         };
         let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
-        Some(slot.map_or_else(
-            || parent.clone(),
-            |slot| Rewrite { slot, bytes: grammar.generate(random) }.applied_to(parent),
-        ))
+        Some(
+            slot.map_or_else(
+                || parent.clone(),
+                |slot| Rewrite { slot, bytes: grammar.generate(random) }.made_in(parent),
+            ),
+        )
     }
 }
 
@@ -112,6 +119,14 @@ impl Campaign {
         self.progress.corpus.tests.get(index.0 as usize)
     }
 
+    /// The test with each assignment's piece replaced. `None` if no test can hold the values.
+    pub fn with_values(&self, test: &SystemTest, assignments: &[Assignment]) -> Option<SystemTest> {
+        match self.environment.lifts_keep_http_lengths {
+            true => lift::apply(test, assignments).map(|lifted| lifted.aligned_with(test)),
+            false => dialogue::lifted(test, assignments),
+        }
+    }
+
     /// `None` if it names what the campaign lacks.
     pub fn batch(&self, mutation: &Mutation) -> Option<Batch> {
         let mix = match mutation.mix {
@@ -126,7 +141,8 @@ impl Campaign {
                 Some(StructureMutator::new(mix, parent, others, &self.sources(mutation)?, mutation.seed))
             }
         };
-        Some(Batch { mutation: mutation.clone(), parent, mutator: Mutator::new(mix).ok()?, structure })
+        let dialogue = DialogueMutator::new(mix, &parent, &self.sources(mutation)?, mutation.seed);
+        Some(Batch { mutation: mutation.clone(), parent, mutator: Mutator::new(mix).ok()?, structure, dialogue })
     }
 
     fn sources<'a>(&'a self, mutation: &'a Mutation) -> Option<Sources<'a>> {
@@ -149,12 +165,12 @@ impl Campaign {
             let mutant = self.batch_run(mutation, mutated, mutated.mutants().checked_sub(1)?)?.test;
             let (last, earlier) = mutated.trimmings.get(..=trimming)?.split_last()?;
             let cuts = earlier.iter().filter(|trimming| trimming.kept).chain([last]);
-            let test = cuts.fold(mutant, |test, trimming| trimming.cut.applied_to(&test));
+            let test = cuts.fold(mutant, |test, trimming| trimming.cut.made_in(&test));
             return Some(PastRun { test, ending: PastEnding::Known(last.ending) });
         }
         let listed = index.checked_sub(mutated.uneventful.count());
         let test = match listed.and_then(|listed| mutated.rewrites.get(listed)) {
-            Some(rewrite) => rewrite.applied_to(&self.test(mutation.parent)?),
+            Some(rewrite) => rewrite.made_in(&self.test(mutation.parent)?),
             None => self.mutant(mutation, mutation.next.checked_add(index as u32)?)?,
         };
         let ending = match listed {
@@ -171,12 +187,12 @@ impl Campaign {
             (Event::Mutated(mutated), Job::Mutate(mutation)) => return self.batch_run(mutation, mutated, index),
             (Event::Explored(explored), Job::Explore(unit)) => {
                 let rerun = explored.runs.get(index)?;
-                (lift::apply(&self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
+                (self.with_values(&self.test(unit.test)?, &rerun.assignments)?, rerun.ending)
             }
             (Event::Lifted(lifted), Job::Lift(job)) => {
                 let LiftOutcome::Ran { ending, checks, .. } = &lifted.outcome else { return None };
                 let ending = if index == 0 { *ending } else { checks.get(index - 1)?.ending };
-                (lift::apply(&self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
+                (self.with_values(&self.test(job.unit.test)?, &job.candidates.first()?.assignments)?, ending)
             }
             (Event::Checked(checked), Job::Check(check)) => {
                 let test = self.test_to_check(check, index as u32)?;
@@ -192,7 +208,7 @@ impl Campaign {
                 let trial = triaged.trials.get(index)?;
                 let kept = triaged.trials[..index].iter().filter(|earlier| earlier.same_failure && !trial.unshortened);
                 let cuts: Vec<_> = kept.chain([trial]).filter_map(|trial| trial.cut).collect();
-                (cuts.iter().fold(suspect.test.clone(), |test, cut| cut.applied_to(&test)), trial.ending)
+                (cuts.iter().fold(suspect.test.clone(), |test, cut| cut.made_in(&test)), trial.ending)
             }
             _ => return None,
         };

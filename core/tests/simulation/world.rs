@@ -107,6 +107,7 @@ impl Worker<'_> {
             known_edges.insert(number);
         }
         let surveyed = Surveyed {
+            tokens: Vec::new(),
             written: None,
             difference: None,
             job: self.issued.id,

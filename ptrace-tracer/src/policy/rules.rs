@@ -54,7 +54,7 @@ impl Rules {
             readable,
             is_lenient: setup.lenient,
             writable,
-            port: setup.port,
+            port: setup.port.as_ref().and_then(|port| port.number()),
             landlock,
             kernel_refuses_moves,
             is_powerless_root,

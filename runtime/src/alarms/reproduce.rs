@@ -41,7 +41,8 @@ pub(crate) fn run_script(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) 
     let environment = campaign.environment();
     let variables = [&environment.variables[..], &options].concat();
     let invocation = Invocation::of(path_of(program), &environment.subject);
-    let script = test_folder::run_script(&invocation, test, &variables, &environment.passed_on, environment.port);
+    let script =
+        test_folder::run_script(&invocation, test, &variables, &environment.passed_on, environment.port.as_ref());
     match campaign.denials().beside_alarms.get(&alarm.symptom.id) {
         Some(denied) => test_folder::guarded(&script, denied),
         None => script,

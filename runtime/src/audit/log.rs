@@ -13,6 +13,7 @@ use spandrel_core::events::{
 };
 use spandrel_core::heap_error::Guard;
 use spandrel_core::outcome::Ending;
+use spandrel_core::port::Port;
 use spandrel_core::state::Campaign;
 
 use super::anatomy::anatomy_fields;
@@ -98,7 +99,10 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "unconfined": environment.unconfined,
             "focus": environment.focus,
             "changed_since": environment.change.as_ref().map(|change| &change.revision),
-            "port": environment.port,
+            "port": environment.port.as_ref().map(|port| match port {
+                Port::Tcp(number) => json!(number),
+                other => json!(other.to_string()),
+            }),
             "reference": environment.reference.as_ref().map(|reference| json!({
                 "option": reference.counterpart.option(),
                 "program": printable(&reference.program),

@@ -103,7 +103,7 @@ fn as_raised<'a>(
     let dropped = then.support.iter().filter(|old| now.support.iter().all(|new| new.path != old.path));
     merged.support.extend(dropped.cloned());
     merged.fail_on.extend(then.fail_on.iter().filter(|rule| !now.fail_on.contains(rule)).cloned());
-    (merged.port, merged.leaks) = (then.port, now.leaks || then.leaks);
+    (merged.port, merged.leaks) = (then.port.clone(), now.leaks || then.leaks);
     let is_alike = |one: &Reference| then.reference.as_ref().is_none_or(|old| old.counterpart == one.counterpart);
     merged.reference = merged.reference.take().filter(is_alike).or(then.reference.clone());
     if merged == *now && (stretch.oracle.is_some() || oracle.is_none()) {

@@ -13,7 +13,7 @@ use spandrel_journal::WriteError;
 use crate::campaign::{NO_ROOM_FOR_SEEDS, Store, disk, history, inbox, outputs};
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
-use crate::seeds;
+use crate::seeds::{self, MessageEnd};
 use crate::terminal;
 
 /// A campaign that takes longer to fetch the seeds still gets them.
@@ -30,15 +30,18 @@ pub(crate) struct Arguments {
     /// Plain files or test folders, as for -i
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+    /// Cut a server's plain seeds into messages
+    #[arg(long, value_name = "END")]
+    messages: Option<MessageEnd>,
 }
 
-pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(Arguments { dir, paths, messages }: Arguments, json: bool) -> Result<Exit> {
     let folder = Folder::existing(&dir)?;
     if folder.purpose()? != Some(Purpose::Campaign) {
         bail!("{} holds no campaign, and only a campaign takes seeds", dir.display());
     }
     let campaign = history::first_started(&folder)?;
-    let (shard, seeds) = (campaign.stretch().policy.shard.index, load(&campaign, paths)?);
+    let (shard, seeds) = (campaign.stretch().policy.shard.index, load(&campaign, paths, messages)?);
     let tests = seeds.iter().map(|seed| outputs::completed(&campaign, &seed.test, false));
     disk::ensure_room(&folder, campaign.stretch().max_disk, tests, 0)?;
     match history::lock(&folder, shard) {
@@ -57,13 +60,14 @@ pub(crate) fn run(Arguments { dir, paths }: Arguments, json: bool) -> Result<Exi
 }
 
 /// The seeds at `paths` that the campaign does not have.
-fn load(campaign: &Campaign, paths: Vec<PathBuf>) -> Result<Vec<Arrived>> {
+fn load(campaign: &Campaign, paths: Vec<PathBuf>, messages: Option<MessageEnd>) -> Result<Vec<Arrived>> {
     // The first seed tells which of the command's arguments every test begins with.
     let mut first = campaign.progress().tests().next().unwrap_or_default();
-    first.request.clear();
+    (first.request, first.breaks) = Default::default();
     let mut seeds = seeds::load_more(paths, &campaign.created().args, &first)?;
-    if campaign.environment().port.is_some() {
-        seeds.make_requests();
+    match &campaign.environment().port {
+        Some(port) => seeds.make_dialogues(port, messages)?,
+        None => ensure!(messages.is_none(), "--messages is for a campaign with --connect"),
     }
     seeds.show_notes();
     let mut events = seeds::as_events(seeds.tests);

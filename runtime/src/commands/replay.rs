@@ -184,6 +184,7 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
             "command": command,
             "stdin": printable(&test.stdin),
             "request": printable(&test.request),
+            "messages": Vec::from_iter(test.messages().map(printable)),
             "stdout": printable(&again.stdout),
             "journaled": then,
             "now": now,
@@ -191,12 +192,10 @@ fn one_run(recalled: &rerun::Recalled, number: u64, json: bool) -> Result<Exit> 
         }));
     } else {
         terminal::result(format!("run {number}: {command}"));
-        let files = test.files.iter().map(|file| (format!("files/{}", printable(&file.path)), &file.bytes));
+        let files = test.files.iter().map(|file| (format!("files/{}", printable(&file.path)), &file.bytes[..]));
         let streams = [("stdin", &test.stdin), ("stdout", &again.stdout), ("stderr", &again.stderr)];
-        let request = (!test.request.is_empty()).then_some(("request", &test.request));
-        for (name, bytes) in
-            files.chain(request.into_iter().chain(streams).map(|(name, bytes)| (name.to_owned(), bytes)))
-        {
+        let streams = streams.map(|(name, bytes)| (name.to_owned(), &bytes[..]));
+        for (name, bytes) in files.chain(crate::test_folder::named_messages(test)).chain(streams) {
             terminal::result(format!("  {name}: {}", excerpt(bytes, EXCERPT_BYTES)));
         }
         terminal::result(match same {

@@ -18,7 +18,7 @@ use crate::folder::{Folder, Purpose};
 use crate::generators;
 use crate::options::{CampaignOptions, default_stretch};
 use crate::program::{self, bytes_of, path_of};
-use crate::seeds::{self, SeedOptions};
+use crate::seeds::{self, MessageEnd, SeedOptions};
 use crate::terminal::note;
 use crate::test_folder::{printable_word, shell_command};
 
@@ -42,6 +42,9 @@ pub(crate) struct Arguments {
     /// The command's stdin; - reads ours
     #[arg(long, value_name = "FILE")]
     stdin: Option<PathBuf>,
+    /// Cut a server's plain seeds into messages. Each is sent when the server waits for it
+    #[arg(long, value_name = "END", requires = "connect")]
+    messages: Option<MessageEnd>,
     /// PROGRAM is a shared library, and these are the calls to make: 'doc = parse(data, size); release(doc)'. An
     /// argument is data, size, string (the input with a NUL), file (its path), a number, null, "text", buffer(BYTES),
     /// an earlier result, &ARGUMENT or *POINTER. A call that would get a NULL result is skipped
@@ -54,7 +57,10 @@ pub(crate) struct Arguments {
     options: CampaignOptions,
 }
 
-pub(crate) fn run(Arguments { output, input, stdin, call, command, options }: Arguments, json: bool) -> Result<Exit> {
+pub(crate) fn run(
+    Arguments { output, input, stdin, messages, call, command, options }: Arguments,
+    json: bool,
+) -> Result<Exit> {
     let program = bytes_of(program::locate(&command[0])?);
     let mut args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
     let mut subject = program::subject_of(path_of(&program), &args, call.as_deref())?;
@@ -77,10 +83,10 @@ pub(crate) fn run(Arguments { output, input, stdin, call, command, options }: Ar
             }
             None => error.into(),
         })?;
-    if options.connect.is_some() {
-        seeds.make_requests();
-    }
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
+    if let Some(port) = options.connect.as_ref().or(earlier_campaign.and_then(|one| one.environment().port.as_ref())) {
+        seeds.make_dialogues(port, messages)?;
+    }
     match earlier_campaign.map(|one| &one.environment().subject) {
         Some(Subject::Calls(held)) if Some(held) != call.as_ref() => bail!(
             "{} holds a campaign with --call {}\nchoose another output folder, or repeat that",

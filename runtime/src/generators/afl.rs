@@ -121,7 +121,7 @@ impl Exchange {
         for path in new.filter(is_settled).take(IMPORTS_PER_LOOK).collect::<Vec<_>>() {
             if let Some(bytes) = read_entry(&path).filter(|bytes| self.traded.insert(blake3::hash(bytes))) {
                 let name = printable_path(path.strip_prefix(&self.root).unwrap_or(&path));
-                match (Rewrite { slot, bytes }).applied_to(model) {
+                match (Rewrite { slot, bytes }).made_in(model) {
                     test if test.size() <= MAX_TEST_BYTES => {
                         arrivals.push(Arrived { from: Arrival::Afl { name }, test })
                     }

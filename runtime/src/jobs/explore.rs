@@ -6,7 +6,6 @@ use spandrel_core::anatomy::Anatomy;
 use spandrel_core::events::{
     Carved, Explored, Mapping, MappingChoice, PageHash, Pages, Queried, Rerun, TestIndex, Unit, Work,
 };
-use spandrel_core::lift;
 use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
 use spandrel_explorer::{self as explorer, Input, Request};
@@ -173,7 +172,8 @@ impl Worker {
         let matches = explorer::find_matches(context, inputs, dropped);
         let mut failure = None;
         let parameters = explorer::weed_out(context, inputs, &matches, dropped, |probe| {
-            let changed = lift::apply(test, &probe.assignments).filter(|_| runs.len() < budget.runs as usize)?;
+            let changed =
+                self.campaign.with_values(test, &probe.assignments).filter(|_| runs.len() < budget.runs as usize)?;
             let watch = Watch { start: start_of(unit.mapping), probes: probe.places.clone(), goal: None };
             let watched =
                 self.watch(&changed, budget.timeout * 2, &watch).map_err(|error| failure = Some(error)).ok()?;

@@ -38,7 +38,7 @@ impl Worker {
             return Ok(LiftOutcome::Overtaken);
         }
         let parent = &self.campaign.test(unit.test).context("the job's test is missing")?;
-        let Some(test) = lift::apply(parent, &candidate.assignments).filter(|test| test != parent) else {
+        let Some(test) = self.campaign.with_values(parent, &candidate.assignments).filter(|test| test != parent) else {
             return Ok(LiftOutcome::Unliftable);
         };
         let expectations = lift::expectations(parent, &candidate.assignments);

@@ -7,6 +7,7 @@ mod explore;
 mod lift;
 mod mutate;
 mod pace;
+mod replies;
 mod survey;
 mod triage;
 mod walk;

@@ -39,7 +39,7 @@ impl Worker {
             let (mut test, quick_ending) = match &outside {
                 Some(outside) => {
                     let Some(rewrite) = self.rewrite(outside, &source, mutation, number)? else { break };
-                    (batch.rewrites.push_mut(rewrite).applied_to(source.parent()), None)
+                    (batch.rewrites.push_mut(rewrite).made_in(source.parent()), None)
                 }
                 None => {
                     let make = |number| source.mutant(&self.campaign, number).context("the batch's donors are missing");

@@ -7,11 +7,13 @@ use spandrel_core::events::{Expected, Stability, Surveyed, TestIndex};
 use spandrel_core::outcome::Ending;
 use spandrel_core::state::{BitSet, Origin};
 
-use super::{Budget, Worker, ran_to_its_end};
+use super::{Budget, Worker, ran_to_its_end, replies};
 use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::program::{Output, OutputFilter, recording_limit};
 
 const STDERR_BYTES: usize = 1024;
+/// More would soon fill the dictionary.
+const WORDS_OF_A_FIND: usize = 2;
 const DENIED_OPERATIONS: usize = 8;
 
 impl Worker {
@@ -76,7 +78,13 @@ impl Worker {
         survey.denied.truncate(DENIED_OPERATIONS);
         let symptom = self.symptom(test, &survey.run, budget.timeout)?.or(compared.suspect);
         let effort = self.tracer.divide_effort(test, survey.effort, recording_limit(budget.timeout))?;
+        let mut tokens = Vec::new();
+        if self.campaign.environment().port.is_some() {
+            tokens = self.campaign.progress().tokens_to_learn(replies::words(test, &stdout)).0;
+            tokens.truncate(if is_seed { usize::MAX } else { WORDS_OF_A_FIND });
+        }
         self.report(Surveyed {
+            tokens,
             effort,
             difference: compared.difference,
             job: budget.job,

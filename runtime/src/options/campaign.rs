@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use spandrel_core::events::{Created, Environment, MappingChoice, Policy, Started};
 use spandrel_core::partition::Shard;
+use spandrel_core::port::Port;
 use spandrel_core::system_test::Vary;
 
 use super::confinement::{Confinement, RUNS};
@@ -76,9 +77,9 @@ pub(crate) struct CampaignOptions {
     /// Do not cover this library
     #[arg(long, value_name = "LIB", help_heading = RUNS)]
     skip: Vec<String>,
-    /// The program is a server on this TCP port, and plain seeds are requests
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = RUNS)]
-    pub connect: Option<u16>,
+    /// The program is a server on this TCP port, udp:PORT or unix:PATH. Plain seeds and captures are sent to it
+    #[arg(long, value_name = "PORT", help_heading = RUNS)]
+    pub connect: Option<Port>,
     #[command(flatten)]
     pub confinement: Confinement,
 
@@ -214,7 +215,7 @@ impl CampaignOptions {
         base.skip.extend(self.skip.iter().cloned());
         self.confinement.widen(&mut base)?;
         self.failures.add_to(&mut base);
-        base.port = self.connect.or(base.port);
+        base.port = self.connect.clone().or(base.port);
         self.differences.add_to(&created.program, &mut base)?;
         if !self.focus.is_empty() || self.changed_since.is_some() {
             let changed_since = |revision| crate::focus::changed_since(revision, path_of(&created.program));

@@ -100,7 +100,7 @@ pub(crate) fn setup(created: &Created, environment: &Environment, first_seed: Op
         lenient: false,
         unconfined: environment.unconfined,
         focus: environment.focus.clone(),
-        port: environment.port,
+        port: environment.port.clone(),
         keeps_stderr: !environment.fail_on.is_empty() || environment.reference.is_some(),
         keeps_output: environment.reference.is_some(),
         dry_run: first_seed.cloned(),

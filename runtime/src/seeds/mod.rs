@@ -1,5 +1,7 @@
 //! From the command line to a campaign's first tests.
 
+mod capture;
+mod dialogues;
 mod find;
 mod left_out;
 mod named;
@@ -21,6 +23,7 @@ use spandrel_core::system_test::{FileKind, MAX_TEST_BYTES, SystemTest, TestFile,
 
 use crate::terminal::{note, printable};
 use crate::test_folder::{Allowance, FolderError};
+pub(crate) use dialogues::MessageEnd;
 use find::Found;
 use named::Copies;
 pub(crate) use opened::provide_files;
@@ -66,14 +69,6 @@ impl Seeds {
         let is_in_file = |(_, test): &(String, SystemTest)| subject::input_argument(test).is_some();
         let (files, stdin) = (self.tests.iter().any(is_in_file), !self.tests.iter().all(is_in_file));
         self.vary = Vary { files, stdin, ..Vary::default() };
-    }
-
-    /// For a server: what would have gone to stdin is the request, unless the test has one. Only requests vary.
-    pub(crate) fn make_requests(&mut self) {
-        self.vary = Vary { request: true, ..Vary::default() };
-        for (_, test) in self.tests.iter_mut().filter(|(_, test)| test.request.is_empty()) {
-            test.request = std::mem::take(&mut test.stdin);
-        }
     }
 }
 

@@ -132,10 +132,10 @@ fn complete_conditions(cases: &mut [Case], campaign: Option<&Campaign>, given: &
     let known = || around.iter().chain(cases.iter().map(|case| &case.conditions));
     let clock = known().find_map(|known| known.clock_seconds).unwrap_or_else(|| unix_time().as_secs());
     let usual = known().find(|known| known.variables.is_some()).cloned();
-    let usual_port = known().find_map(|known| known.port);
+    let usual_port = known().find_map(|known| known.port.clone());
     for Case { conditions: Conditions { clock_seconds, port, .. }, test, .. } in cases.iter_mut() {
         clock_seconds.get_or_insert(clock);
-        *port = port.or(usual_port.filter(|_| !test.request.is_empty()));
+        *port = port.take().or(usual_port.clone().filter(|_| !test.request.is_empty()));
     }
     variables::complete(cases, usual.as_ref(), given)
 }

@@ -88,7 +88,7 @@ impl Runner {
             name: conditions.name.as_deref().map(|name| path_of(name).to_owned()),
             env: conditions.variables.clone().unwrap_or_default(),
             clock_seconds: conditions.clock_seconds.unwrap_or_default(),
-            port: conditions.port,
+            port: conditions.port.clone(),
             subject: conditions.subject.clone(),
             keeps_stderr: !self.failure_rules.environment.fail_on.is_empty(),
             ..self.setup.clone()

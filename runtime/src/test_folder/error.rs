@@ -26,6 +26,8 @@ pub(crate) enum FolderError {
     LongString { path: PathBuf, number: usize },
     #[error("the entries of {path} need over {} MiB of the program's stack; remove some", MAX_STRINGS_BYTES >> 20)]
     ManyStrings { path: PathBuf },
+    #[error("{} holds over {} messages; use fewer", path.display(), spandrel_core::dialogue::MAX_MESSAGES)]
+    ManyMessages { path: PathBuf },
     #[error("line {line} of {path} is not NAME=value; correct or remove it")]
     Variable { path: PathBuf, line: usize },
     #[error("{path} must hold a number from 0 to {arguments}, the count of arguments; correct or remove it")]

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use spandrel_core::alarm::signal_name;
 use spandrel_core::events::{Expected, Stability, Written, WrittenFile};
 use spandrel_core::outcome::Ending;
+use spandrel_core::port::Port;
 use spandrel_core::state::Campaign;
 use spandrel_core::subject::{Calls, HARNESS, Subject};
 use spandrel_core::system_test::{FileKind, TestFile, Variable};
@@ -33,7 +34,7 @@ pub(crate) struct Conditions {
     /// The names of the variables whose value is the user's own, and is not written down.
     pub passed_on: Vec<Vec<u8>>,
     /// The program is a server that listens here.
-    pub port: Option<u16>,
+    pub port: Option<Port>,
     pub subject: Subject,
 }
 
@@ -44,7 +45,7 @@ impl Conditions {
             name: Some(campaign.created().program.clone()),
             variables: Some(campaign.environment().variables.clone()),
             passed_on: campaign.environment().passed_on.clone(),
-            port: campaign.environment().port,
+            port: campaign.environment().port.clone(),
             subject: campaign.environment().subject.clone(),
         }
     }
@@ -97,7 +98,7 @@ impl Expectation {
             ("written", written.as_ref().map(written_text)),
             ("unstable", unstable.map(line)),
             ("clock", conditions.clock_seconds.map(|seconds| line(&seconds.to_string()))),
-            ("port", conditions.port.map(|port| line(&port.to_string()))),
+            ("port", conditions.port.as_ref().map(|port| line(&port.to_string()))),
             ("call", call.map(line)),
             ("name", conditions.name.as_ref().map(|name| [name, &b"\n"[..]].concat())),
             ("env", conditions.variables.as_deref().map(variable_lines)),
@@ -118,7 +119,7 @@ impl Expectation {
         let ending = parse(&folder, "status", "an exit status, or a signal such as SIGABRT", parse_status)?;
         let hash = parse(&folder, "stdout.blake3", "64 hex digits", |text| blake3::Hash::from_hex(text).ok())?;
         let clock_seconds = parse(&folder, "clock", "seconds since 1970", |text| text.parse::<u32>().ok())?;
-        let port = parse(&folder, "port", "a TCP port", |text| text.parse().ok())?;
+        let port = parse(&folder, "port", "a TCP port, udp:PORT or unix:PATH", |text| text.parse().ok())?;
         let name = part(&folder, "name")?.map(|name| name.strip_suffix(b"\n").unwrap_or(&name).to_vec());
         let name = name.filter(|name| !name.contains(&0));
         let stability = match part(&folder, "unstable")? {

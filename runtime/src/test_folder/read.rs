@@ -2,6 +2,7 @@
 
 use std::{fs, os::unix::ffi::OsStrExt, path::Path};
 
+use spandrel_core::dialogue::MAX_MESSAGES;
 use spandrel_core::system_test::{MAX_ARG_BYTES, SystemTest, Variable};
 use spandrel_core::text_file::{lines, without_bom};
 
@@ -18,7 +19,7 @@ pub(crate) fn read(folder: &Path) -> Result<SystemTest, FolderError> {
 
 /// Each part that the folder lacks is empty.
 pub(crate) fn read_parts(folder: &Path) -> Result<SystemTest, FolderError> {
-    for [one, other] in [["args", "args0"], ["env", "env0"], ["stdin", "stdin.pipe"]] {
+    for [one, other] in [["args", "args0"], ["env", "env0"], ["stdin", "stdin.pipe"], ["request", "messages"]] {
         if exists(&folder.join(one)) && exists(&folder.join(other)) {
             return Err(FolderError::BothForms { path: folder.into(), one, other });
         }
@@ -34,7 +35,11 @@ pub(crate) fn read_parts(folder: &Path) -> Result<SystemTest, FolderError> {
         env: read_variables(folder, &mut allowance)?,
         files: Vec::new(),
         request: read_part(&folder.join("request"), &mut allowance)?,
+        breaks: Vec::new(),
     };
+    if exists(&folder.join("messages")) {
+        test.set_messages(read_messages(&folder.join("messages"), &mut allowance)?);
+    }
     let files = folder.join("files");
     if exists(&files) {
         for entry in entries(&files)? {
@@ -42,6 +47,19 @@ pub(crate) fn read_parts(folder: &Path) -> Result<SystemTest, FolderError> {
         }
     }
     Ok(test)
+}
+
+/// In the order of the numbers that their names begin with, so that 2 comes before 10.
+fn read_messages(folder: &Path, allowance: &mut Allowance) -> Result<Vec<Vec<u8>>, FolderError> {
+    let mut names = entries(folder)?;
+    names.retain(|name| !name.as_bytes().starts_with(b".") && !name.as_bytes().ends_with(b"~"));
+    if names.len() > MAX_MESSAGES {
+        return Err(FolderError::ManyMessages { path: folder.into() });
+    }
+    names.sort_by_cached_key(|name| {
+        name.to_string_lossy().split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u64>().ok()
+    });
+    names.iter().map(|name| allowance.read_file(&folder.join(name))).collect()
 }
 
 fn read_part(path: &Path, allowance: &mut Allowance) -> Result<Vec<u8>, FolderError> {

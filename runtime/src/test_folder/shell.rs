@@ -2,6 +2,7 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
+use spandrel_core::port::Port;
 use spandrel_core::subject::input_argument;
 use spandrel_core::system_test::{SystemTest, Variable};
 
@@ -19,29 +20,24 @@ mkdir "$scratch/work" "$scratch/home" && cd "$scratch/work" || exit 2
 [ ! -d "$here/files" ] || cp -R "$here/files/." . || exit 2
 "#;
 
-/// Perl is the client because the shells cannot half-close, and every Debian has it.
-const IS_PORT_FREE: &str = r#"perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[0]", ReuseAddr => 1)' "$port" ||
+const IS_PORT_FREE: &str = r#"perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[1]", Proto => $ARGV[0], ReuseAddr => $ARGV[0] eq "tcp")' "$kind" "$port" ||
     { echo "port $port is in use, or perl is missing" >&2; exit 2; }
 "#;
-const CLIENT: &str = r#"server=$!
-trap 'kill -9 $server; exit 130' INT TERM
-perl -MIO::Socket::IP -e '
-    my ($port, $path, $socket) = @ARGV;
-    for (1 .. 200) {
-        for my $host ("127.0.0.1", "::1") { $socket ||= IO::Socket::IP->new(PeerHost => $host, PeerPort => $port) }
-        $socket ? last : select(undef, undef, undef, 0.1);
-    }
-    $socket or die "nothing listens on port $port\n";
-    if (!fork) { local $/; open my $file, "<", $path; print {$socket} readline $file; shutdown $socket, 1; exit }
-    print while <$socket>;
-' "$port" "$here/request"
-# A server that is still there a second after its reply has not failed.
-sleep 1
-kill -9 $server 2>/dev/null
-wait $server
-status=$?
-[ $status = 137 ] || exit $status
+const IS_PATH_FREE: &str = r#"perl -MIO::Socket::UNIX -e 'exit !!IO::Socket::UNIX->new(Peer => $ARGV[0] =~ s/^@/\0/r)' -- "$port" ||
+    { echo "the socket $port is in use, or perl is missing" >&2; exit 2; }
 "#;
+const CLIENT: &str = include_str!("client.txt");
+
+/// The lines before a server's start.
+fn port_lines(port: &Port) -> String {
+    match port {
+        Port::Tcp(number) => format!("kind=tcp port={number}\n{IS_PORT_FREE}"),
+        Port::Udp(number) => format!("kind=udp port={number}\n{IS_PORT_FREE}"),
+        Port::Unix(path) => {
+            format!("kind=unix port={}\n{IS_PATH_FREE}", String::from_utf8_lossy(&script_word(path.as_bytes())))
+        }
+    }
+}
 
 /// A `run.sh` for the test's folder. It exits as the program does. The test's own variables override `env`.
 /// Those that are `passed_on` take their values from the script's caller.
@@ -50,7 +46,7 @@ pub(crate) fn run_script(
     test: &SystemTest,
     env: &[Variable],
     passed_on: &[Vec<u8>],
-    port: Option<u16>,
+    port: Option<&Port>,
 ) -> Vec<u8> {
     let mut words = vec![br#"env -i -- HOME="$scratch/home" TMPDIR="$scratch/home""#.to_vec()];
     let mut requirements = Vec::new();
@@ -84,7 +80,7 @@ pub(crate) fn run_script(
         if test.stdin_is_pipe { (r#"cat "$here/stdin.pipe" | "#, "") } else { ("", r#" < "$here/stdin""#) };
     let (before, after) = match port {
         None => (before.into(), format!("{after}\n")),
-        Some(port) => (format!("port={port}\n{IS_PORT_FREE}{before}"), format!("{after} >&2 &\n{CLIENT}")),
+        Some(port) => (port_lines(port) + before, format!("{after} >&2 &\n{CLIENT}")),
     };
     [PREAMBLE.as_bytes(), &requirements, before.as_bytes(), &words.join(&b' '), after.as_bytes()].concat()
 }

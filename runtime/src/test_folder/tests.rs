@@ -90,6 +90,7 @@ proptest! {
                 TestFile { path: b"empty".into(), kind: FileKind::Folder, bytes: Vec::new() },
             ],
             request: content.clone(),
+            breaks: (1..content.len() as u32).step_by(2).collect(),
         };
         let parent = tempdir().unwrap();
         let (folder, shell) = (parent.path().join("it's here"), parent.path().join("a=b"));

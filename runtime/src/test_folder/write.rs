@@ -13,7 +13,8 @@ use spandrel_core::text_file::BOM;
 use super::{FolderError, assignment, exists, plain_relative_path};
 
 /// Every name that a test's parts may have.
-const PARTS: [&str; 9] = ["args", "args0", "env", "env0", "files", "fixed", "request", "stdin", "stdin.pipe"];
+const PARTS: [&str; 10] =
+    ["args", "args0", "env", "env0", "files", "fixed", "messages", "request", "stdin", "stdin.pipe"];
 
 /// Makes `folder`, which appears whole or not at all, with `extras` beside the test's parts.
 pub(crate) fn write_with(folder: &Path, test: &SystemTest, extras: &[TestFile]) -> Result<(), FolderError> {
@@ -82,8 +83,14 @@ fn parts(test: &SystemTest) -> Vec<TestFile> {
     ];
     parts.extend((test.fixed > 0).then(|| plain("fixed", format!("{}\n", test.fixed).into())));
     parts.extend((!test.env.is_empty()).then(|| strings("env", &test.env.iter().map(assignment).collect::<Vec<_>>())));
-    parts.extend((!test.request.is_empty()).then(|| plain("request", test.request.clone())));
+    parts.extend(named_messages(test).map(|(name, bytes)| plain(&name, bytes.into())));
     parts
+}
+
+/// Each message with its path in a test's folder. A lone one is the `request`.
+pub(crate) fn named_messages(test: &SystemTest) -> impl Iterator<Item = (String, &[u8])> {
+    let name = |number: usize| if test.breaks.is_empty() { "request".into() } else { format!("messages/{number:04}") };
+    (1..).map(name).zip(test.messages())
 }
 
 fn plain(name: &str, bytes: Vec<u8>) -> TestFile {

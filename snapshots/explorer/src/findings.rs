@@ -134,9 +134,7 @@ impl<'a> Findings<'a> {
                 edits = shorten(unit, edits, &news, limit);
             }
             let assignments = unit.repaired_assignments(&edits, limit);
-            // The second spelling is run only if the first misses the goal.
-            let encoded = lift::for_form(self.request.test, &assignments);
-            let spellings = [assignments].into_iter().chain(encoded);
+            let spellings = lift::spellings(self.request.test, assignments).into_iter();
             self.exploration.candidates.extend(spellings.map(|assignments| Candidate { goal, assignments, finder }));
         }
     }

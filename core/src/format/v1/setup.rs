@@ -34,7 +34,6 @@ stored! {
     struct Focus { functions: Vec<(Site, Role)>, lines: Vec<ChangedLine> }
     struct Mapped { modules: Vec<ModuleInfo>, shortfalls: Tally, checks_heap: bool, focus: Focus }
     enum Arrival { Seed { name: String }, Import { shard: u32, edges: Vec<Edge> }, Afl { name: String } }
-    struct Arrived { from: Arrival, test: SystemTest }
     struct Tokens { tokens: Vec<Vec<u8>> }
     struct Throttled { folder_bytes: u64 }
     struct Notified { alarm: u32 }
@@ -44,11 +43,12 @@ stored! {
 }
 
 superseded! {
+    struct Arrived { from: Arrival, test: SystemTest }
     struct Environment {
         variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
         allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
     } + {
         passed_on: Vec::new(), fail_on: Vec::new(), leaks: false, allow_read: Vec::new(), allow_list: Vec::new(),
-        reads_are_unlisted: true, reference: None, subject: live::Subject::Command,
+        reads_are_unlisted: true, reference: None, subject: live::Subject::Command, lifts_keep_http_lengths: true,
     }
 }

@@ -2,11 +2,12 @@
 
 use alloc::{string::String, vec::Vec};
 
+use super::inputs::SystemTest;
 use super::quick::{QuickRuns, Uneventful};
 use super::setup::Subject;
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{Cut, Ending, Frame, Guard, OracleBuild, Origin, Stack, SystemTest, Variable};
+use crate::format::v1::{Cut, Ending, Frame, Guard, OracleBuild, Origin, Stack, Variable};
 
 stored! {
     enum FailOn { Stderr(pattern: String), Status(code: u8), MemoryCap }

@@ -2,7 +2,9 @@
 
 mod alarms;
 mod anatomy;
+pub mod dialogue;
 mod goals;
+mod inputs;
 mod jobs;
 pub(super) mod paths;
 mod quick;
@@ -10,4 +12,4 @@ mod results;
 mod setup;
 pub mod structure;
 
-pub(super) use {alarms::*, goals::*, jobs::*, results::*, setup::*};
+pub(super) use {alarms::*, goals::*, inputs::*, jobs::*, results::*, setup::*};

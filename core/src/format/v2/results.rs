@@ -5,12 +5,13 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use super::alarms::{CheckRun, Difference, Symptom};
 use super::anatomy::Anatomy;
 use super::goals::{Attempt, Candidate};
+use super::inputs::SystemTest;
 use super::quick::{QuickRuns, Uneventful};
 use crate::format::live;
 use crate::format::stored::stored;
 use crate::format::v1::{
     BitSet, Edge, Ending, Expected, LoadedModule, OpenFile, Parameter, Part, Region, Registers, Rerun, Rewrite,
-    Routine, Syscall, SystemTest, Tally, Trimming, Verdict, Work,
+    Routine, Syscall, Tally, Trimming, Verdict, Work,
 };
 
 stored! {
@@ -23,7 +24,7 @@ stored! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>, effort: Effort,
-        difference: Option<Difference>,
+        difference: Option<Difference>, tokens: Vec<Vec<u8>>,
     }
     struct Carved {
         job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,

@@ -57,7 +57,7 @@ pub(crate) fn listening_address(target: &Target, start_up: &Trace) -> Result<Soc
 }
 
 fn setting_of(test: &SystemTest) -> SystemTest {
-    SystemTest { request: Vec::new(), ..test.clone() }
+    SystemTest { request: Vec::new(), breaks: Vec::new(), ..test.clone() }
 }
 
 impl NetworkServer {

@@ -27,10 +27,12 @@ pub(super) fn cards<'a>(account: &'a Account, sources: &mut Sources) -> Vec<Alar
     let card = |(index, raised): (usize, Raised<'a>)| {
         let hidden = Secrets::hidden_in(raised.campaign, &raised.alarm.test);
         let test = hidden.as_ref().unwrap_or(&raised.alarm.test);
-        let files = test.files.iter().map(|file| (format!("files/{}", markup_text(&file.path)), &file.bytes));
-        let variables = test.env.iter().map(|variable| (format!("${}", markup_text(&variable.name)), &variable.value));
-        let streams = [("stdin".to_owned(), &test.stdin), ("request".to_owned(), &test.request)];
-        let parts = streams.into_iter().filter(|(_, bytes)| !bytes.is_empty()).chain(files).chain(variables);
+        let files = test.files.iter().map(|file| (format!("files/{}", markup_text(&file.path)), &file.bytes[..]));
+        let variables =
+            test.env.iter().map(|variable| (format!("${}", markup_text(&variable.name)), &variable.value[..]));
+        let streams =
+            [("stdin".to_owned(), &test.stdin[..])].into_iter().chain(crate::test_folder::named_messages(test));
+        let parts = streams.filter(|(_, bytes)| !bytes.is_empty()).chain(files).chain(variables);
         let inputs = parts.take(MAX_INPUTS).map(|(name, bytes)| (name, markup_text(excerpt(bytes, INPUT_BYTES))));
         // A story would spell out how the hidden value was found.
         let told = (index < MAX_STORIES && hidden.is_none())

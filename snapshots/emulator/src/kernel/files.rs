@@ -33,16 +33,18 @@ impl Machine<'_> {
     pub(super) fn file_call(&mut self, number: i64) -> Option<Outcome> {
         let descriptor = self.peek(0);
         Some(match (number, self.kernel.modelled_file(descriptor)) {
-            (SYS_write | SYS_writev | SYS_pwrite64, _) => self.write_output(number),
+            (SYS_write | SYS_writev | SYS_pwrite64 | SYS_sendto, _) => self.write_output(number),
+            (
+                SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg,
+                Some(file @ File { object: Object::Input(Part::Request), .. }),
+            ) => self.read_message(number, file.position),
             (SYS_close, _) => {
                 self.kernel.process().descriptors.close(descriptor as i32);
                 self.replay(number)
             }
             (SYS_dup | SYS_dup2 | SYS_dup3, _) => self.duplicate(number),
             (SYS_fcntl, _) if matches!(self.peek(1) as i32, F_DUPFD | F_DUPFD_CLOEXEC) => self.duplicate(number),
-            (SYS_read | SYS_readv | SYS_recvfrom | SYS_pread64 | SYS_preadv, Some(file)) => {
-                self.read_file(number, file)
-            }
+            (SYS_read | SYS_readv | SYS_pread64 | SYS_preadv, Some(file)) => self.read_file(number, file),
             (SYS_lseek, Some(file)) => self.seek_file(file),
             (SYS_getdents64, Some(_)) => Ok(0),
             _ => return None,
@@ -66,7 +68,7 @@ impl Machine<'_> {
     }
 
     /// The buffers of a read or write, as addresses and lengths.
-    fn buffers(&mut self, is_vector: bool, start: u64, count: u64) -> Result<Vec<(u64, u64)>, Failure> {
+    pub(super) fn buffers(&mut self, is_vector: bool, start: u64, count: u64) -> Result<Vec<(u64, u64)>, Failure> {
         if !is_vector {
             return Ok(vec![(start, count)]);
         }
@@ -118,8 +120,7 @@ impl Machine<'_> {
         for (address, length) in self.buffers(matches!(number, SYS_readv | SYS_preadv), start, count)? {
             position += self.deliver(part, position, address, length)?;
         }
-        let peeks = number == SYS_recvfrom && self.peek(3) as i32 & MSG_PEEK != 0;
-        if !is_positioned && !peeks {
+        if !is_positioned {
             self.move_to(position);
         }
         Ok(position - first)
@@ -141,7 +142,7 @@ impl Machine<'_> {
         Ok(position)
     }
 
-    fn move_to(&mut self, position: u64) {
+    pub(super) fn move_to(&mut self, position: u64) {
         let descriptor = self.peek(0) as i32;
         self.kernel.process().descriptors.seek(descriptor, position);
     }

@@ -10,6 +10,8 @@ use crate::{Machine, Word};
 pub(super) struct Inputs {
     bound: Vec<(Part, Content)>,
     names: Vec<(Vec<u8>, Part)>,
+    /// Where each message of the request but the first begins.
+    pub(super) breaks: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -65,6 +67,11 @@ impl Machine<'_> {
         let content = self.kernel.inputs.content(part);
         bytes.clone_into(&mut content.bytes);
         content.symbolic.clear();
+    }
+
+    /// No read of the request goes past one of these offsets, which must ascend.
+    pub fn bind_breaks(&mut self, breaks: Vec<u32>) {
+        self.kernel.inputs.breaks = breaks;
     }
 
     /// After `bind_bytes`: the bytes at these offsets, which must ascend, are these words.

@@ -5,6 +5,7 @@ mod emitted;
 mod files;
 mod inputs;
 mod mappings;
+mod messages;
 mod names;
 mod record;
 

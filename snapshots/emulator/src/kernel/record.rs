@@ -53,7 +53,9 @@ fn identity(number: i64) -> Identity {
         | SYS_umask
         | SYS_rt_sigprocmask
         | SYS_sigaltstack => (None, &[], true),
-        SYS_read | SYS_readv | SYS_recvfrom | SYS_getdents64 | SYS_write | SYS_writev | SYS_dup => (None, &[0], false),
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_getdents64 | SYS_write | SYS_writev | SYS_dup => {
+            (None, &[0], false)
+        }
         SYS_pread64 => (None, &[0, 2, 3], true),
         SYS_lseek => (None, &[0, 1, 2], false),
         SYS_getrandom => (None, &[1], true),
@@ -68,7 +70,9 @@ fn identity(number: i64) -> Identity {
 fn is_incidental(call: &Syscall) -> bool {
     match call.number.into() {
         SYS_mmap => call.arguments[3] as i32 & MAP_ANONYMOUS != 0,
-        number => matches!(number, SYS_brk | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_write | SYS_writev),
+        number => {
+            matches!(number, SYS_brk | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_write | SYS_writev | SYS_sendto)
+        }
     }
 }
 

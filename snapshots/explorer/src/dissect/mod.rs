@@ -9,6 +9,7 @@ mod sizes;
 
 use spandrel_context::{Part, Span};
 use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
+use spandrel_core::lift;
 use spandrel_core::random::Random;
 use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -70,6 +71,11 @@ impl<'c> Dissector<'c> {
         let mut fields = sizes::fields(context, &dependence, text);
         if nodes::align_turns_with_records(&mut dependence, &fields) {
             fields = sizes::fields(context, &dependence, text);
+        }
+        if is_part && part == Part::Request {
+            let mut stated = lift::request_lengths(subject.test);
+            stated.retain(|one| fields.iter().all(|learnt| !learnt.place.overlaps(one.place)));
+            fields.extend(stated);
         }
         let mut nodes = nodes::sample(context, &dependence, &fields, text.len(), &mut self.random);
         let is_sought = |codec| self.codecs.is_none_or(|known| known.iter().any(|one| one.is_like(codec)));

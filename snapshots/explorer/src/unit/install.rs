@@ -61,7 +61,7 @@ impl Unit<'_> {
             let (part, is_read) = (source.input.part, source.is_read_later);
             if let Some(content) = delivered.filter(|content| content.part == part) {
                 source.was_changed = true;
-                self.machine.bind_bytes(part, &content.bytes);
+                self.bind_bytes(part, &content.bytes);
                 self.machine.bind_variables(part, content.variables.iter().copied());
                 continue;
             }
@@ -102,6 +102,14 @@ impl Unit<'_> {
         Content { part, bytes, variables }
     }
 
+    fn bind_bytes(&mut self, part: Part, bytes: &[u8]) {
+        self.machine.bind_bytes(part, bytes);
+        if part == Part::Request {
+            let test = self.lens.map_or(self.test, |lens| lens.test);
+            self.machine.bind_breaks(spandrel_core::dialogue::realigned(&test.request, &test.breaks, bytes));
+        }
+    }
+
     /// What the process has read already stays as it was, so that its file position still means the same.
     fn bind(&mut self, edits: &Edits, content: &Content) {
         let original = self.original(content.part);
@@ -109,9 +117,9 @@ impl Unit<'_> {
         let read = open.map_or(0, |file| original.len().min(file.position as usize));
         let next = if read > 0 { edits.moved(content.part, 0..read).end } else { 0 };
         if read == 0 {
-            self.machine.bind_bytes(content.part, &content.bytes);
+            self.bind_bytes(content.part, &content.bytes);
         } else {
-            self.machine.bind_bytes(content.part, &[&original[..read], &content.bytes[next..]].concat());
+            self.bind_bytes(content.part, &[&original[..read], &content.bytes[next..]].concat());
         }
         let unread = content.variables_in(next..content.bytes.len()).iter();
         self.machine.bind_variables(content.part, unread.map(|&(offset, word)| (offset - next + read, word)));

@@ -234,6 +234,7 @@ fn covers_allocator(context: &Context) -> bool {
 fn provide_files(machine: &mut Machine, test: &SystemTest) {
     machine.bind_bytes(Part::Stdin, &test.stdin);
     machine.bind_bytes(Part::Request, &test.request);
+    machine.bind_breaks(test.breaks.clone());
     for (index, file) in (0..).zip(&test.files).filter(|(_, file)| file.kind != FileKind::Folder) {
         machine.bind_bytes(Part::File(index), &file.bytes);
         machine.name_input(&file.path, Part::File(index));

@@ -24,6 +24,7 @@ fn seeds() -> Vec<SystemTest> {
             file("dir", FileKind::Folder, b""),
         ],
         request: b"GET / HTTP/1.0\r\n\r\n".into(),
+        breaks: Vec::new(),
     };
     vec![full, SystemTest { stdin: b"borrowed line\n".into(), ..SystemTest::default() }, SystemTest::default()]
 }
