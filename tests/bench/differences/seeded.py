@@ -10,7 +10,7 @@ from pathlib import Path
 
 from builds import Subject, link
 
-COVERING_RUNS = 300_000
+COVERING_OPTIONS = "-s 1 -j 1 -E 300000 -V 60 --unit none"
 # The usual operators of mutation testing: each pattern, and what takes its place.
 OPERATORS = {
     r"(?<= )<(?= )": "<=",
@@ -41,7 +41,7 @@ class Change:
 def covered_lines(spandrel: Path, root: Path, subject: Subject) -> list[tuple[Path, int]]:
     campaign, report = root / subject.name / "covering", root / subject.name / "covering.info"
     if not report.exists():
-        options = ["-o", campaign, "-i", subject.seeds, "-s", "1", "-j", "1", "-E", str(COVERING_RUNS), "--unit", "none"]
+        options = ["-o", campaign, "-i", subject.seeds, *COVERING_OPTIONS.split()]
         subprocess.run([spandrel, "run", *options, "--", subject.build(root, "-O0")], capture_output=True)
         subprocess.run([spandrel, "report", campaign, "--format", "lcov", "-o", report], check=True)
     lines, source = [], Path()
