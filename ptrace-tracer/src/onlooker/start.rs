@@ -75,9 +75,9 @@ impl Recorder {
         Ok(Self { start, is_script, is_wrapper: false, stdin, stdin_content: Content::Unread, files: Files::default() })
     }
 
-    /// A script that starts a program of its own name only stands for that.
-    pub(super) fn note_inner_start(&mut self) {
-        self.is_wrapper = self.is_script;
+    /// A script that starts another program of its own name only stands for that.
+    pub(super) fn note_inner_start(&mut self, inner: &Execution) {
+        self.is_wrapper |= self.is_script && inner.program != self.start.program;
     }
 
     pub(super) fn note_getenv(&mut self, name: Vec<u8>) {

@@ -23,8 +23,8 @@ struct Task {
     process: i32,
     /// Shared among threads.
     traps: Rc<RefCell<Traps>>,
-    /// The start that it is, or descends from.
-    start: Option<Rc<RefCell<Recorder>>>,
+    /// The starts that it is, or descends from, outermost first.
+    starts: Vec<Rc<RefCell<Recorder>>>,
     /// The trap that is lifted for its next instruction. Other threads pass it unseen until then.
     stepping_over: Option<u64>,
 }
@@ -70,7 +70,7 @@ impl Tasks {
         }
         let how = match self.task(tid) {
             Task { stepping_over: Some(_), .. } => Resume::OneStep,
-            Task { start: Some(_), .. } => Resume::ToSyscall,
+            Task { starts, .. } if !starts.is_empty() => Resume::ToSyscall,
             _ => Resume::Freely,
         };
         let _ = tid.resume(how, signal);
@@ -83,14 +83,10 @@ impl Tasks {
         processes.len()
     }
 
-    fn forget(&mut self, tid: Tid) {
-        let start = self.all.remove(&tid.0).and_then(|task| task.start);
-        self.leave(start);
-    }
-
     /// A start ends with the last of its tasks.
-    fn leave(&mut self, start: Option<Rc<RefCell<Recorder>>>) {
-        self.seen.extend(start.and_then(Rc::into_inner).and_then(|recorder| recorder.into_inner().finish()));
+    fn forget(&mut self, tid: Tid) {
+        let ended = self.all.remove(&tid.0).into_iter().flat_map(|task| task.starts).filter_map(Rc::into_inner);
+        self.seen.extend(ended.filter_map(|recorder| recorder.into_inner().finish()));
     }
 
     /// A new one takes after its parent. That is still stopped at the fork, whichever of the two is reported first.
@@ -100,9 +96,9 @@ impl Tasks {
             let is_thread = process != tid;
             let mut task = Task { process: process.0, ..Task::default() };
             let origin = if is_thread { process } else { parent };
-            if let Some(Task { traps, start, .. }) = self.all.get(&origin.0) {
+            if let Some(Task { traps, starts, .. }) = self.all.get(&origin.0) {
                 task.traps = if is_thread { traps.clone() } else { Rc::new((**traps).clone()) };
-                task.start.clone_from(start);
+                task.starts.clone_from(starts);
             }
             self.all.insert(tid.0, task);
         }
@@ -117,11 +113,11 @@ impl Tasks {
             self.forget(former);
         }
         if let Wanted::Starts(name) = &self.wanted {
-            if let Some(execution) = Execution::if_of(name, tid)? {
-                let outer = self.task(tid).start.replace(Rc::new(Recorder::new(tid, execution)?.into()));
-                outer.iter().for_each(|outer| outer.borrow_mut().note_inner_start());
-                self.leave(outer);
-            } else if self.task(tid).start.is_none() {
+            let (execution, starts) = (Execution::if_of(name, tid)?, &mut self.task(tid).starts);
+            if let Some(execution) = execution {
+                starts.last().iter().for_each(|outer| outer.borrow_mut().note_inner_start(&execution));
+                starts.push(Rc::new(Recorder::new(tid, execution)?.into()));
+            } else if starts.is_empty() {
                 return Ok(());
             }
         }
@@ -130,12 +126,13 @@ impl Tasks {
     }
 
     fn on_syscall(&mut self, tid: Tid) -> io::Result<()> {
-        let Task { start: Some(start), traps, .. } = self.task(tid) else { return Ok(()) };
-        let registers = tid.registers()?;
-        let call = Call::new(tid, &registers);
-        match tid.is_entering_syscall()? {
-            true => start.borrow_mut().before(&call, traps.borrow().is_in_loader(registers.rip)),
-            false => start.borrow_mut().after(&call, registers.rax as i64),
+        let (Task { starts, traps, .. }, registers) = (self.task(tid), tid.registers()?);
+        let (call, is_entering) = (Call::new(tid, &registers), tid.is_entering_syscall()?);
+        for start in starts {
+            match is_entering {
+                true => start.borrow_mut().before(&call, traps.borrow().is_in_loader(registers.rip)),
+                false => start.borrow_mut().after(&call, registers.rax as i64),
+            }
         }
         Ok(())
     }
@@ -160,11 +157,8 @@ impl Tasks {
                 })
             }
             (Hook::Function(_), Wanted::Starts(_)) => {
-                if let Some((start, name)) =
-                    self.task(tid).start.as_ref().zip(tid.read_string(registers.rdi, MAX_ARG_BYTES))
-                {
-                    start.borrow_mut().note_getenv(name);
-                }
+                let name = tid.read_string(registers.rdi, MAX_ARG_BYTES).unwrap_or_default();
+                self.task(tid).starts.iter().for_each(|start| start.borrow_mut().note_getenv(name.clone()));
             }
         }
         if trap.detour.is_none() {
