@@ -47,6 +47,9 @@ enum Command {
     /// Run a project's own tests, unconfined, and save what they feed to a program or a function as seeds
     #[command(after_help = commands::record::EXAMPLES)]
     Record(commands::record::Arguments),
+    /// Turn another fuzzer's crash files into one shortened, confirmed alarm for each bug
+    #[command(after_help = commands::triage::EXAMPLES)]
+    Triage(commands::triage::Arguments),
     /// Go on from where a folder's journal ends, with the options it last had unless others are given
     #[command(after_help = commands::resume::EXAMPLES)]
     Resume(commands::resume::Arguments),
@@ -83,9 +86,10 @@ enum Command {
 
 fn dispatch(Cli { command, json }: Cli) -> Result<Exit> {
     match command {
-        Command::Run(arguments) => commands::run::run(arguments, json),
+        Command::Run(arguments) => commands::run::start(arguments, commands::run::Aim::Search, json),
         Command::Paths(arguments) => paths::run(&arguments, json),
         Command::Record(arguments) => commands::record::run(arguments, json),
+        Command::Triage(arguments) => commands::triage::run(arguments, json),
         Command::Resume(arguments) => commands::resume::run(arguments, json),
         Command::Status(arguments) => commands::inspect::status(arguments, json),
         Command::Add(arguments) => commands::add::run(arguments, json),

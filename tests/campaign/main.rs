@@ -36,6 +36,7 @@ mod servers;
 mod suite;
 mod suite_verdicts;
 mod support;
+mod triage;
 mod unattended;
 mod verdicts;
 mod workers;

@@ -76,6 +76,14 @@ fn a_wrapper_stands_for_the_program_that_it_starts() {
 }
 
 #[test]
+fn a_start_holds_what_a_start_within_it_reads() {
+    let scene = Scene::new();
+    scene.write("inner", "echo inner");
+    record(&scene, "--program dash", "dash -c 'dash inner; true'").exits(0).says("2 new");
+    assert_eq!(scene.shell("cat seeds/*/files/inner").exits(0).stdout, "echo innerecho inner");
+}
+
+#[test]
 fn the_command_keeps_its_signals_and_what_it_leaves_is_ended() {
     let scene = Scene::new();
     let script = "sleep 600 & kill -STOP $!; until grep -q '^State:.[Tt]' /proc/$!/status; do :; done
@@ -120,6 +128,19 @@ fn mistakes_and_limits_are_named() {
     scene.spandrel("record -o seeds -- true").exits(2).says("--program");
     scene.spandrel("record -h").exits(0).says("not confined");
     assert_eq!(fs::read_dir(scene.path("seeds")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_stress_test_among_many_seeds_does_not_set_the_limit_of_a_run() {
+    let scene = Scene::new();
+    scene.compile("crash_files.c", "");
+    (0..20).for_each(|index| scene.write(&format!("seeds/{index}"), index.to_string()));
+    scene.write("seeds/slow", "w");
+    scene.spandrel("run -j 1 -o out -i seeds --system none --unit none -E 900 -- ./crash_files").exits(0);
+    let mut micros = Vec::from_iter(scene.log("out", "survey").iter().filter_map(|survey| survey["micros"].as_u64()));
+    micros.sort();
+    let limit = number(&scene.log("out", "issued").last().unwrap()["timeout_ms"]);
+    assert_eq!(limit, (8 * micros[19] / 1000).max(30), "{micros:?}");
 }
 
 #[test]

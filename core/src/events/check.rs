@@ -2,6 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
+use spandrel_context::Edge;
 
 use super::{JobId, Mutation, QuickRuns, TestIndex, Uneventful};
 use crate::alarm::{Checker, Reference, Symptom};
@@ -83,6 +84,17 @@ pub struct Trial {
     pub limit_ms: u64,
     pub ending: Ending,
     pub same_failure: bool,
+}
+
+/// The survey of a crash file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Examined {
+    pub job: JobId,
+    pub trials: Vec<Trial>,
+    /// For a crash it may be the memory error behind it.
+    pub symptom: Option<Symptom>,
+    pub new_edges: Vec<Edge>,
+    pub shows_use_of_input: bool,
 }
 
 /// An alarm in words. It may hold times and machine paths, and so stays out of the digest.

@@ -8,7 +8,7 @@ mod result;
 mod setup;
 mod written;
 
-pub use check::{AlarmReport, Check, CheckRun, Checked, OracleBuild, Triaged, Trial, Way};
+pub use check::{AlarmReport, Check, CheckRun, Checked, Examined, OracleBuild, Triaged, Trial, Way};
 pub use expected::{Expected, Stability};
 pub use job::{Issued, Job, JobId, Lift, Lost, Mapping, MixIndex, Mutation, Suspect, Unit};
 pub use quick::{ForkReason, QuickRuns, Uneventful};
@@ -67,6 +67,7 @@ events! {
     Notified,
     Checked,
     Denied,
+    Examined,
 }
 
 impl Event {
@@ -80,6 +81,7 @@ impl Event {
             | Event::Explored(Explored { job, .. })
             | Event::Lifted(Lifted { job, .. })
             | Event::Checked(Checked { job, .. })
+            | Event::Examined(Examined { job, .. })
             | Event::Triaged(Triaged { job, .. }) => Some(*job),
             _ => None,
         }

@@ -50,6 +50,8 @@ pub struct Environment {
     pub fail_on: Vec<FailOn>,
     /// Blocks that nothing points to at exit are failures.
     pub leaks: bool,
+    /// The seeds are crash files. Each is judged, and nothing is searched for.
+    pub only_triages: bool,
     pub reference: Option<Reference>,
 }
 

@@ -104,6 +104,7 @@ kinds!(Event {
     Notified "notified": 20 v1::Notified;
     Checked "check": 44 v2::Checked, formerly 30 v1::Checked;
     Denied "denied": 50 v2::Denied;
+    Examined "examination": 70 v2::Examined;
 });
 
 kinds!(Record {

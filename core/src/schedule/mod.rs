@@ -102,7 +102,8 @@ impl Scheduler {
         if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
             return Some(issue(*id, job, false));
         }
-        let job = alarms::waiting_crash(campaign).or_else(|| match phase {
+        let mut files = campaign.suspect_files().map(|suspect| Job::Triage(suspect.clone().into()));
+        let job = alarms::waiting_crash(campaign).or_else(|| files.find(affordable)).or_else(|| match phase {
             Phase::Searching if runs_left > 0 => new_job(self, campaign),
             Phase::Judging => alarms::likeliest_hang(campaign, |_| true),
             _ => None,
@@ -147,7 +148,7 @@ fn new_job(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     if let Some(survey) = next_survey(campaign) {
         return Some(survey);
     }
-    if is_timing_seeds(campaign) {
+    if is_timing_seeds(campaign) || campaign.environment().only_triages {
         return None;
     }
     let progress = campaign.progress();

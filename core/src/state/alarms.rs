@@ -107,7 +107,7 @@ impl Campaign {
             let test = if triaged.symptom.is_some() { &suspect.test } else { &triaged.test };
             progress.alarms.suspect(test, next, origin);
         }
-        if matches!(origin, Origin::Seed(_)) && triaged.symptom.is_some() {
+        if matches!(origin, Origin::Seed(_)) && triaged.symptom.is_some() && !self.environment.only_triages {
             progress.alarms.of_seeds.extend([was, suspect.symptom.site]);
         }
         progress.jobs.open.remove(&triaged.job);
@@ -116,6 +116,7 @@ impl Campaign {
             progress.counts.dropped.add("difference: plain runs do not show it, or it varies", is_difference.into());
             // A slow test says little about the next one that times out in the same place.
             *progress.alarms.cleared.entry(was).or_default() += 1;
+            self.file_triaged(was, origin, triaged);
             return Ok(());
         };
         progress.alarms.settled.extend((!is_difference).then_some(was));
@@ -125,6 +126,7 @@ impl Campaign {
             self.untold.extend(self.stretch.on_alarm.as_ref().filter(|_| !is_known).map(|_| id));
             effects.push(Effect::AlarmRaised(id));
         }
+        self.file_triaged(was, origin, triaged);
         Ok(())
     }
 

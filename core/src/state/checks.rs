@@ -66,6 +66,10 @@ impl Campaign {
         if environment.fail_on != self.environment.fail_on || environment.reference != self.environment.reference {
             self.progress.corpus.entries.iter_mut().for_each(|entry| entry.surveyed = false);
         }
+        let Environment { leaks, variables, support, .. } = &self.environment;
+        if (leaks, variables, support) != (&environment.leaks, &environment.variables, &environment.support) {
+            self.examine_files_again();
+        }
         self.environment = environment.clone();
     }
 
@@ -74,6 +78,7 @@ impl Campaign {
         if oracle == self.stretch.oracle.as_ref() {
             return;
         }
+        self.examine_files_again();
         let progress = &mut self.progress;
         progress.checks.next_for_oracle = 0;
         let by_oracle = Failure::Memory(Checker::Oracle);

@@ -7,6 +7,7 @@ mod checks;
 mod corpus;
 mod counts;
 mod coverage;
+mod crash_files;
 mod denials;
 mod expectations;
 mod jobs;
@@ -24,6 +25,7 @@ pub use crate::events::{BitSet, Origin};
 pub(crate) use checks::CheckCost;
 pub(crate) use corpus::Entry;
 pub use counts::{Counts, Generator};
+pub use crash_files::FileVerdict;
 pub use denials::Denials;
 pub use progress::Progress;
 pub use runs::{Batch, PastEnding, PastRun};
@@ -74,7 +76,8 @@ pub struct Campaign {
     stopped: Option<StopReason>,
     throttled: bool,
     elapsed_ms: u64,
-    slowest_seed_micros: u64,
+    /// How long each seed has taken.
+    seed_micros: BTreeSet<(u64, TestIndex)>,
     /// The jobs that workers hold, each with the runs that it may still make.
     assigned: BTreeMap<JobId, u32>,
     strikes: Strikes<JobId, { limits::STRIKES }>,
@@ -82,6 +85,7 @@ pub struct Campaign {
     /// Alarms whose owner asked to be told, and has not been yet.
     untold: BTreeSet<AlarmId>,
     denials: Denials,
+    crash_files: crash_files::CrashFiles,
     mixes: Vec<Mix>,
     quick_runs: QuickRuns,
     expectations: expectations::Expectations,
@@ -112,7 +116,11 @@ impl Campaign {
                 self.assigned.clear();
             }
             Event::Mapped(build) => self.change_build(build),
-            Event::Arrived(arrived) => effects.push(Effect::TestKept(self.progress.admit(arrived, &self.build))),
+            Event::Arrived(arrived) => {
+                let test = self.progress.admit(arrived, &self.build);
+                self.list_file(arrived, test);
+                effects.push(Effect::TestKept(test));
+            }
             Event::Tokens(tokens) => self.progress.learn_tokens(&tokens.tokens),
             Event::Mix(mix) => {
                 Mutator::new(mix)?;
@@ -121,6 +129,7 @@ impl Campaign {
             Event::Issued(issued) => self.assign(issued)?,
             Event::Pages(_) | Event::Carved(_) | Event::Queried(_) => {}
             Event::Surveyed(surveyed) => self.surveyed(surveyed, &mut effects)?,
+            Event::Examined(examined) => self.examined(examined)?,
             Event::Mutated(mutated) => self.mutated(mutated, &mut effects)?,
             Event::Explored(explored) => self.explored(explored)?,
             Event::Lifted(lifted) => self.lifted(lifted, &mut effects)?,
@@ -158,7 +167,7 @@ impl Campaign {
     fn change_build(&mut self, build: &Mapped) {
         if build.fingerprint() != self.build.fingerprint() {
             self.progress.forget_addresses();
-            self.slowest_seed_micros = 0;
+            self.seed_micros.clear();
             self.assigned.clear();
             self.strikes = Strikes::default();
         }
@@ -288,8 +297,8 @@ impl Campaign {
         self.assigned.values().map(|runs| u64::from(*runs)).sum()
     }
 
-    /// 0 until a seed has run to its end.
+    /// 0 until a seed has run to its end. The slowest twentieth do not count: a test suite has its stress tests.
     pub fn slowest_seed_micros(&self) -> u64 {
-        self.slowest_seed_micros
+        self.seed_micros.iter().nth_back(self.seed_micros.len() / 20).map_or(0, |(micros, _)| *micros)
     }
 }

@@ -45,7 +45,7 @@ impl Campaign {
         if self.expectations.set_written(index, surveyed.written.as_ref()) || surveyed.expected.is_some() {
             effects.push(Effect::ExpectationChanged(index));
         }
-        self.slowest_seed_micros = self.slowest_seed_micros.max(surveyed.micros.unwrap_or(0));
+        self.seed_micros.extend(surveyed.micros.map(|micros| (micros, index)));
         Ok(())
     }
 

@@ -5,7 +5,9 @@ use alloc::vec::Vec;
 use spandrel_context::Assignment;
 
 use super::Campaign;
-use crate::events::{Check, CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Uneventful, Way};
+use crate::events::{
+    Check, CheckRun, Event, Job, LiftOutcome, Lifted, Mutated, Mutation, TestIndex, Trial, Uneventful, Way,
+};
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::{self, lift, random::Random};
 use crate::format::v2::dialogue::{self, DialogueMutator};
@@ -85,8 +87,16 @@ impl Event {
             Event::Explored(explored) => explored.runs.len(),
             Event::Lifted(lifted) => lifted.outcome.run_count(),
             Event::Checked(checked) => checked.uneventful.count() + checked.runs.len(),
-            Event::Triaged(triaged) => triaged.trials.len(),
-            _ => 0,
+            _ => self.trials().len(),
+        }
+    }
+
+    /// The runs of a triage, or of the survey of a crash file.
+    pub fn trials(&self) -> &[Trial] {
+        match self {
+            Event::Triaged(triaged) => &triaged.trials,
+            Event::Examined(examined) => &examined.trials,
+            _ => &[],
         }
     }
 
@@ -94,7 +104,6 @@ impl Event {
     pub fn way(&self, index: usize) -> Way {
         let checked = |run: &CheckRun| Way::Checked(run.checker);
         match self {
-            Event::Triaged(triaged) => triaged.trials.get(index).map(|trial| trial.way),
             Event::Checked(event) => match index.checked_sub(event.uneventful.count()) {
                 Some(listed) => event.runs.get(listed).map(checked),
                 None => Some(Way::Canaries),
@@ -102,7 +111,7 @@ impl Event {
             Event::Lifted(Lifted { outcome: LiftOutcome::Ran { checks, .. }, .. }) => {
                 index.checked_sub(1).and_then(|index| checks.get(index)).map(checked)
             }
-            _ => None,
+            _ => self.trials().get(index).map(|trial| trial.way),
         }
         .unwrap_or(Way::Ordinary)
     }
@@ -184,6 +193,7 @@ impl Campaign {
     pub fn past_run(&self, event: &Event, index: usize) -> Option<PastRun> {
         let (test, ending) = match (event, self.job(event.result_of()?)?) {
             (Event::Surveyed(surveyed), Job::Survey(test)) => (self.test(*test)?, *surveyed.endings.get(index)?),
+            (Event::Examined(examined), Job::Survey(test)) => (self.test(*test)?, examined.trials.get(index)?.ending),
             (Event::Mutated(mutated), Job::Mutate(mutation)) => return self.batch_run(mutation, mutated, index),
             (Event::Explored(explored), Job::Explore(unit)) => {
                 let rerun = explored.runs.get(index)?;

@@ -185,6 +185,11 @@ fn entries(Moment { event, before, .. }: &Moment) -> Vec<Value> {
             "summary": triaged.symptom.as_ref().map_or(no_alarm(job).into(), |symptom| symptom.summary()),
             "flaky": triaged.flaky,
         }),
+        Event::Examined(examined) => json!({
+            "test": if let Some(Job::Survey(test)) = job { Some(test.0) } else { None },
+            "endings": ending_counts(examined.trials.iter().map(|trial| (trial.ending, 1))),
+            "failure": examined.symptom.as_ref().map(|symptom| symptom.summary()),
+        }),
         Event::Lost(lost) => json!({ "job": lost.job.0, "cause": lost.cause }),
         Event::Throttled(throttled) => json!({ "folder_bytes": throttled.folder_bytes }),
         Event::Tick(tick) => json!({ "elapsed_ms": tick.elapsed_ms, "blocks": before.progress().blocks() }),

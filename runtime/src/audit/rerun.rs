@@ -48,7 +48,7 @@ pub(crate) fn recall(folder: &Folder, shard: u32, number: u64) -> Result<Recalle
         let run =
             moment.before.past_run(moment.event, index as usize).context("this build cannot make that run again")?;
         let way = moment.event.way(index as usize);
-        let trial = if let Event::Triaged(triaged) = moment.event { triaged.trials.get(index as usize) } else { None };
+        let trial = moment.event.trials().get(index as usize);
         let timeout_ms = trial.map_or_else(|| schedule::timeout_ms(moment.before), |trial| trial.limit_ms);
         let timeout = match (way, Duration::from_millis(timeout_ms)) {
             (Way::Checked(_) | Way::Canaries, timeout) if trial.is_none() => checked_limit(timeout),

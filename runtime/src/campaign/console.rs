@@ -10,6 +10,7 @@ use spandrel_core::state::Campaign;
 use spandrel_ptrace_tracer::Tracer;
 
 use super::live::LiveView;
+use super::status::CrashFiles;
 use crate::alarms::denials::with_remedies;
 use crate::names::ending_name;
 use crate::program;
@@ -20,7 +21,9 @@ const STDERR_LINES: usize = 6;
 /// What is different about the stretch that is about to begin on `build`.
 pub(super) fn announce(campaign: &Campaign, build: &Mapped) {
     let progress = campaign.progress();
-    if campaign.has_started() {
+    if let Some(files) = CrashFiles::of(campaign).filter(|_| campaign.has_started()) {
+        note(format!("resuming with files {}", files.tally()));
+    } else if campaign.has_started() {
         note(format!("resuming after {} runs, with {} tests", progress.counts().runs, progress.tests().len()));
     }
     if campaign.has_started() && campaign.build().fingerprint() != build.fingerprint() {
@@ -52,9 +55,10 @@ impl Console {
 
     pub(super) fn progress(&mut self, campaign: &Campaign, elapsed: Duration) {
         self.view.observe(campaign, elapsed);
-        self.line.update(|| match Screen::of_stderr() {
-            Some(screen) => self.view.panel(campaign, elapsed, &screen),
-            None => self.view.line(campaign, elapsed),
+        self.line.update(|| match (CrashFiles::of(campaign), Screen::of_stderr()) {
+            (Some(files), _) => format!("files {} | alarms {}", files.tally(), campaign.progress().alarms().len()),
+            (None, Some(screen)) => self.view.panel(campaign, elapsed, &screen),
+            (None, None) => self.view.line(campaign, elapsed),
         });
     }
 

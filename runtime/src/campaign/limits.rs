@@ -96,7 +96,9 @@ impl Limits {
 pub(super) fn reason_when_idle(campaign: &Campaign) -> Option<StopReason> {
     let stretch = campaign.stretch();
     let has_goal = stretch.run_limit.is_some() || stretch.until_alarm;
-    if stretch.own_run_limit().is_some_and(|limit| campaign.progress().counts().runs >= limit) {
+    if campaign.environment().only_triages {
+        Some(StopReason::NothingLeft)
+    } else if stretch.own_run_limit().is_some_and(|limit| campaign.progress().counts().runs >= limit) {
         Some(StopReason::Runs)
     } else if schedule::is_futile(campaign) {
         Some(StopReason::NoInputRead)

@@ -26,6 +26,7 @@ pub(crate) fn own_tests(campaign: &Campaign) -> impl Iterator<Item = TestIndex> 
 
 fn is_own(campaign: &Campaign, test: TestIndex) -> bool {
     match campaign.progress().origins()[test.0 as usize] {
+        Origin::Seed(_) if campaign.environment().only_triages => false,
         Origin::Seed(_) => campaign.stretch().policy.shard.index == 0,
         Origin::Import { .. } => false,
         Origin::Mutant { .. } | Origin::Lift { .. } | Origin::Afl(_) => true,

@@ -63,9 +63,8 @@ impl Store {
     /// Journals the seeds that are new.
     pub(crate) fn record_seeds(&mut self, seeds: impl IntoIterator<Item = Arrived>) -> Result<()> {
         for seed in seeds {
-            let progress = self.campaign.progress();
-            if !progress.holds(&seed.test) {
-                ensure!(progress.has_room_for(&seed.test), NO_ROOM_FOR_SEEDS);
+            if !self.campaign.has_seed(&seed) {
+                ensure!(self.campaign.progress().has_room_for(&seed.test), NO_ROOM_FOR_SEEDS);
                 self.record(seed)?;
             }
         }

@@ -57,10 +57,15 @@ pub(crate) struct Arguments {
     options: CampaignOptions,
 }
 
-pub(crate) fn run(
-    Arguments { output, input, stdin, messages, call, command, options }: Arguments,
-    json: bool,
-) -> Result<Exit> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Aim {
+    Search,
+    Triage,
+}
+
+pub(crate) fn start(arguments: Arguments, aim: Aim, json: bool) -> Result<Exit> {
+    let Arguments { output, input, stdin, messages, call, command, options } = arguments;
+    let only_triages = aim == Aim::Triage;
     let program = bytes_of(program::locate(&command[0])?);
     let mut args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
     let mut subject = program::subject_of(path_of(&program), &args, call.as_deref())?;
@@ -69,7 +74,7 @@ pub(crate) fn run(
     }
     let folder = Folder::for_output(&output)?;
     let created = identify(&folder, Created { program, args: args.clone(), clock_seconds: unix_time().as_secs() })?;
-    let shard = options.parallelism.shard()?.unwrap_or(Shard::ALONE);
+    let shard = options.parallelism.shard()?.filter(|_| !only_triages).unwrap_or(Shard::ALONE);
     let earlier = history::lock_if_present(&folder, shard.index)?;
 
     if stdin.is_none() && input.is_empty() && has_redirected_stdin() {
@@ -77,15 +82,23 @@ pub(crate) fn run(
     }
     let (with, allow_write) = (options.with.clone(), options.confinement.allow_write.clone());
     let mut seeds =
-        seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write }).map_err(|error| match earlier {
-            Some(_) => {
-                anyhow!("{error}\n`spandrel resume {}` goes on with the seeds that the campaign has", output.display())
-            }
-            None => error.into(),
-        })?;
+        seeds::load(&SeedOptions { inputs: input, stdin, args, with, allow_write, are_crashes: only_triages })
+            .map_err(|error| match earlier {
+                Some(_) => {
+                    anyhow!(
+                        "{error}\n`spandrel resume {}` goes on with the seeds that the campaign has",
+                        output.display()
+                    )
+                }
+                None => error.into(),
+            })?;
     let earlier_campaign = earlier.as_ref().map(|(_, history)| &history.campaign).filter(|one| one.has_started());
     if let Some(port) = options.connect.as_ref().or(earlier_campaign.and_then(|one| one.environment().port.as_ref())) {
         seeds.make_dialogues(port, messages)?;
+    }
+    if earlier_campaign.is_some_and(|campaign| campaign.environment().only_triages != only_triages) {
+        let other = if only_triages { "run" } else { "triage" };
+        bail!("{} belongs to `spandrel {other}`; choose another output folder", output.display());
     }
     match earlier_campaign.map(|one| &one.environment().subject) {
         Some(Subject::Calls(held)) if Some(held) != call.as_ref() => bail!(
@@ -114,8 +127,8 @@ pub(crate) fn run(
     }
     let variables = program::inherited_variables();
     let support = std::mem::take(&mut seeds.support);
-    let mut environment =
-        options.environment(&created, Environment { subject, variables, support, ..Environment::default() })?;
+    let mut environment = options
+        .environment(&created, Environment { subject, variables, support, only_triages, ..Environment::default() })?;
     seeds::provide_files(
         &mut seeds,
         &created,

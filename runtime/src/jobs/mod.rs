@@ -155,6 +155,7 @@ impl Worker {
         self.own_symptoms.clear();
         let budget = Budget { job: issued.id, runs: issued.runs, timeout: Duration::from_millis(issued.timeout_ms) };
         match self.campaign.job(issued.id).context("the job is not open")?.clone() {
+            Job::Survey(test) if self.campaign.environment().only_triages => self.examine_file(budget, test),
             Job::Survey(test) => self.survey(budget, test),
             Job::Mutate(mutation) => self.mutate(budget, &mutation),
             Job::Explore(unit) => self.explore(budget, unit),

@@ -143,7 +143,7 @@ pub(crate) fn of_reference<'a>(
 }
 
 /// The test with all taken out that can vary.
-fn blank(test: &SystemTest) -> SystemTest {
+pub(crate) fn blank(test: &SystemTest) -> SystemTest {
     let mut blank = SystemTest {
         args: test.args[..test.fixed as usize].to_vec(),
         fixed: test.fixed,

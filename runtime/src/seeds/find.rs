@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
@@ -25,6 +25,7 @@ pub(super) enum Found {
 struct Search {
     /// The command has `@@`, so plain files have a place to go.
     takes_file: bool,
+    wants_crashes: bool,
     found: Vec<(String, Found)>,
     notes: Vec<String>,
     folders: BTreeSet<(u64, u64)>,
@@ -46,6 +47,22 @@ pub(super) fn all(
         notes.push(format!("no seeds in {}: starting from an empty input", paths.join(", ")));
         search.found.push(("an empty input".into(), Found::Plain(Vec::new())));
     }
+    Ok(search.found)
+}
+
+/// Smallest first, so that each bug is shortened from the smallest file that shows it.
+pub(super) fn crashes(
+    inputs: &[PathBuf],
+    takes_file: bool,
+    notes: &mut Vec<String>,
+) -> Result<Vec<(String, Found)>, SeedError> {
+    let mut search = Search { takes_file, wants_crashes: true, ..Search::default() };
+    inputs.iter().try_for_each(|input| search.visit(input))?;
+    notes.append(&mut search.notes);
+    search.found.sort_by_key(|(_, found)| match found {
+        Found::Plain(bytes) => bytes.len(),
+        Found::Test(test) => test.size(),
+    });
     Ok(search.found)
 }
 
@@ -73,13 +90,27 @@ impl Search {
             let test = test_folder::read_parts(path)?;
             (test.size(), Found::Test(test))
         } else {
-            let names = test_folder::entries(path)?;
+            let mut names = test_folder::entries(path)?;
+            if self.wants_crashes {
+                keep_crashes(&mut names);
+            }
             let mut wanted = names.iter().filter(|name| !is_bookkeeping(path, name));
             return wanted.try_for_each(|name| self.visit(&path.join(name)));
         };
         self.bytes += size;
         self.found.push((path.display().to_string(), found));
         Ok(())
+    }
+}
+
+/// Drops from a folder's entries what AFL++ keeps beside its crashes and hangs. It renames their folders as it resumes.
+fn keep_crashes(names: &mut Vec<OsString>) {
+    let begins = |name: &OsString, start: &str| name.as_bytes().starts_with(start.as_bytes());
+    if names.iter().any(|name| name == "fuzzer_setup" || name == "fuzzer_stats") {
+        names.retain(|name| begins(name, "crashes") || begins(name, "hangs"));
+    }
+    if names.iter().any(|name| begins(name, "id:")) {
+        names.retain(|name| name != "README.txt");
     }
 }
 

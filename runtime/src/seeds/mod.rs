@@ -46,11 +46,13 @@ pub(crate) struct SeedOptions {
     pub(crate) with: Vec<OsString>,
     /// An absolute argument below one of these is meant to be used where it is, and is not copied.
     pub(crate) allow_write: Vec<PathBuf>,
+    /// The inputs are what another fuzzer has left.
+    pub(crate) are_crashes: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Seeds {
-    /// At least one, each with a name to show.
+    /// Each with a name to show. There is at least one, unless they are crashes.
     pub(crate) tests: Vec<(String, SystemTest)>,
     pub(crate) support: Vec<TestFile>,
     /// What varies unless the user says otherwise.
@@ -148,7 +150,8 @@ fn from_inputs(base: &Path, options: &SeedOptions, mut support: Copies) -> Resul
     seeds.notes.extend(support.left_out.note());
     let takes_file = args.iter().any(|arg| has_placeholder(arg));
     let stdin = read_stdin(options, &mut Allowance::for_test(Path::new("")))?;
-    for (name, found) in find::all(&options.inputs, takes_file, &mut seeds.notes)? {
+    let find = if options.are_crashes { find::crashes } else { find::all };
+    for (name, found) in find(&options.inputs, takes_file, &mut seeds.notes)? {
         let file = takes_file.then(|| placeholder_file(&name, &found, &support.files));
         let mut test = match found {
             Found::Plain(_) if file.is_none() && options.stdin.is_some() => return Err(SeedError::TwoStdins),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use spandrel_core::events::{Created, Environment};
-use spandrel_core::system_test::{MAX_TEST_BYTES, TestFile};
+use spandrel_core::system_test::{MAX_TEST_BYTES, SystemTest, TestFile};
 
 use super::{Seeds, TYPED_SEED};
 use crate::program::{
@@ -18,12 +18,21 @@ use crate::test_folder::{Allowance, Expectation};
 
 /// One file may name the next.
 const MAX_ROUNDS: usize = 4;
+/// So many show what the program loads. Each may hang.
+const CRASH_FILES_TRIED: usize = 3;
 
 /// Tests and alarms that a campaign has written are known by what lies beside their inputs.
 fn author(seed: &str) -> Author {
     let is_generated = ["expect", "report.txt"].iter().any(|name| Path::new(seed).join(name).exists());
     let recorded = || Expectation::read(Path::new(seed)).ok().flatten().map(|expectation| expectation.expected);
     if is_generated { Author::Fuzzer(recorded()) } else { Author::User }
+}
+
+/// `blank` is given for crash files. A fuzzer has made those, so the user vouches only for what that test reads.
+fn to_try<'a>(seeds: &'a Seeds, blank: Option<&'a SystemTest>) -> Vec<(&'a SystemTest, Author)> {
+    let Some(blank) = blank else { return seeds.tests.iter().map(|(name, test)| (test, author(name))).collect() };
+    let tried = seeds.tests.iter().take(CRASH_FILES_TRIED).map(|(_, test)| (test, Author::Unknown));
+    tried.chain([(blank, Author::User)]).collect()
 }
 
 /// Copies in what the seeds look for in the current folder, and keeps readable what they read elsewhere.
@@ -34,8 +43,9 @@ pub(crate) fn provide_files(
     timeout: Duration,
 ) -> Result<()> {
     let mut allowance = Allowance::for_support();
+    let blank = seeds.tests.first().filter(|_| environment.only_triages).map(|(_, test)| reads::blank(test));
     for round in 1..=MAX_ROUNDS {
-        let tests = seeds.tests.iter().map(|(name, test)| (test, author(name)));
+        let tests = to_try(seeds, blank.as_ref());
         let reads = Reads::of(&program::setup(created, environment, None), tests, timeout)?;
         reads.allow_in(environment);
         let copies: Vec<_> =
@@ -53,7 +63,7 @@ pub(crate) fn provide_files(
             }
         }
     }
-    let tests = seeds.tests.iter().map(|(name, test)| (test, author(name)));
+    let tests = to_try(seeds, blank.as_ref());
     reads::of_reference(&program::setup(created, environment, None), environment, tests)?.allow_in(environment);
     Ok(())
 }

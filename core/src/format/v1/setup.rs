@@ -49,6 +49,6 @@ superseded! {
         allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<u16>,
     } + {
         passed_on: Vec::new(), fail_on: Vec::new(), leaks: false, allow_read: Vec::new(), allow_list: Vec::new(),
-        reads_are_unlisted: true, reference: None, subject: live::Subject::Command, lifts_keep_http_lengths: true,
+        reads_are_unlisted: true, only_triages: false, reference: None, subject: live::Subject::Command, lifts_keep_http_lengths: true,
     }
 }

@@ -7,7 +7,7 @@ use super::quick::{QuickRuns, Uneventful};
 use super::setup::Subject;
 use crate::format::live;
 use crate::format::stored::stored;
-use crate::format::v1::{Cut, Ending, Frame, Guard, OracleBuild, Origin, Stack, Variable};
+use crate::format::v1::{Cut, Edge, Ending, Frame, Guard, OracleBuild, Origin, Stack, Variable};
 
 stored! {
     enum FailOn { Stderr(pattern: String), Status(code: u8), MemoryCap }
@@ -33,6 +33,9 @@ stored! {
     }
     enum Way { Ordinary, Plain, Patient, Checked(checker: Checker), Canaries }
     struct Trial { cut: Option<Cut>, unshortened: bool, way: Way, limit_ms: u64, ending: Ending, same_failure: bool }
+    struct Examined {
+        job: u64, trials: Vec<Trial>, symptom: Option<Symptom>, new_edges: Vec<Edge>, shows_use_of_input: bool,
+    }
     struct Triaged {
         job: u64, trials: Vec<Trial>, symptom: Option<Symptom>, functions: Vec<Vec<String>>, test: SystemTest,
         flaky: bool, report: AlarmReport, telling_names: u8, next: Option<Symptom>,

@@ -14,7 +14,7 @@ stored! {
         variables: Vec<Variable>, support: Vec<TestFile>, cover: Vec<String>, skip: Vec<String>,
         allow_write: Vec<Vec<u8>>, unconfined: bool, focus: Vec<String>, change: Option<Change>, port: Option<Port>,
         passed_on: Vec<Vec<u8>>, fail_on: Vec<FailOn>, leaks: bool, allow_read: Vec<Vec<u8>>, allow_list: Vec<Vec<u8>>,
-        reads_are_unlisted: bool, reference: Option<Reference>, subject: Subject, lifts_keep_http_lengths: bool,
+        reads_are_unlisted: bool, only_triages: bool, reference: Option<Reference>, subject: Subject, lifts_keep_http_lengths: bool,
     }
 }
 

@@ -19,7 +19,7 @@ impl Status {
             .map(|alarm| alarm_json(alarm, self.is_known(alarm.symptom.id), self.replayed.get(&alarm.symptom.id)));
         let verdicts = counts.verdicts.iter().map(|(verdict, count)| (verdict_name(*verdict), *count));
         let generators = Generator::ALL.map(|one| (generator_name(one), self.edges_by_generator[one as usize]));
-        json!({
+        let mut document = json!({
             "state": self.state_name(),
             "digest": self.digest(),
             "runs": json_integer(counts.runs),
@@ -51,7 +51,11 @@ impl Status {
             "dropped": Value::from_iter(counts.dropped.iter().map(|(reason, count)| (reason, json_integer(count)))),
             "shards": self.digests.len(),
             "elapsed_ms": self.elapsed_ms,
-        })
+        });
+        if let Some(files) = &self.files {
+            document["inputs"] = files.to_json();
+        }
+        document
     }
 }
 

@@ -1,5 +1,6 @@
 //! The whole of a campaign over all its shards, computed from their journals alone.
 
+mod crash_files;
 mod json;
 mod text;
 
@@ -19,6 +20,7 @@ use crate::exit::Exit;
 use crate::focus;
 use crate::folder::Folder;
 use crate::names::fork_reason_name;
+pub(crate) use crash_files::CrashFiles;
 pub(crate) use json::alarm_json;
 
 const OTHER_RUNS: &str = "surveys, lifts, guarded checks, shortening, triage and outside mutators";
@@ -64,6 +66,8 @@ pub(crate) struct Status {
     denied_to_seeds: Vec<String>,
     /// For each shard, whether it has a second program and no test to compare with that.
     compared_nothing: Vec<bool>,
+    /// If the campaign only triages.
+    files: Option<CrashFiles>,
     /// Filled in by a replay.
     pub replayed: BTreeMap<AlarmId, Replayed>,
 }
@@ -132,6 +136,7 @@ impl Status {
         if self.fingerprint.is_none() && campaign.has_started() {
             self.fingerprint = Some(campaign.build().fingerprint());
             self.total_blocks = campaign.build().blocks();
+            self.files = CrashFiles::of(campaign);
             self.focus = focus::Summary::of(campaign);
             self.counts.dropped.merge(&campaign.build().shortfalls);
             self.command = [&campaign.created().program].into_iter().chain(&campaign.created().args).cloned().collect();
@@ -182,6 +187,10 @@ impl Status {
                 "seeds fail because confinement denies them this:{}",
                 with_remedies(&self.denied_to_seeds)
             ));
+        } else if let Some(left @ 1..) = self.files.as_ref().map(CrashFiles::not_judged) {
+            doubts.push(format!("files that are not yet judged: {left}; a resume judges them"));
+        } else if self.files.as_ref().is_some_and(CrashFiles::is_empty) {
+            return doubts;
         } else if self.counts.runs == 0 {
             doubts.push(
                 "it stopped before any run had ended, so no input was ever read. Give it more time or room".into(),
@@ -219,7 +228,9 @@ impl Status {
     }
 
     fn has_work_left(&self) -> bool {
-        self.seeds_run < self.seeds || self.unjudged + self.tests_set_aside > 0
+        self.seeds_run < self.seeds
+            || self.unjudged + self.tests_set_aside > 0
+            || self.files.as_ref().is_some_and(|files| files.not_judged() > 0)
     }
 
     fn state_name(&self) -> &'static str {

@@ -21,6 +21,9 @@ impl Status {
         let shards = if self.digests.len() > 1 { format!(" on {} shards", self.digests.len()) } else { String::new() };
         let _ = writeln!(text, "state     {} after {elapsed}{shards}; digest {}", self.state_name(), self.digest());
         text.push_str(&self.figures());
+        if self.files.is_some() {
+            return text + &self.alarm_lines();
+        }
         for (verdict, count) in &self.counts.verdicts {
             let _ = writeln!(text, "          {count:>8}  {}", verdict_name(*verdict));
         }
@@ -43,7 +46,9 @@ impl Status {
         let mut text = format!("stopped   {}\n{}{}", stop_reason_name(reason), self.figures(), self.alarm_lines());
         let root = shell_command(&self.root, &[]);
         let _ = match (self.exit(), self.first_new_alarm()) {
+            _ if self.files.is_some() && self.has_work_left() => write!(text, "\nnext      spandrel resume {root}"),
             (_, Some(alarm)) => write!(text, "\nnext      spandrel replay {root} {}", alarm.symptom.id),
+            _ if self.files.is_some() => return text,
             (Exit::Inconclusive, _) if !self.has_work_left() => Ok(()),
             _ => write!(text, "\nnext      spandrel resume {root}"),
         };
@@ -54,6 +59,9 @@ impl Status {
     }
 
     fn figures(&self) -> String {
+        if let Some(files) = &self.files {
+            return files.to_text();
+        }
         let Self { counts, checked_runs, tests, total_blocks, .. } = self;
         let Counts { runs, timeouts, unit_runs, contexts, queries, effective_lifts, .. } = counts;
         let (tried, confirmed) = (counts.lifts_tried(), counts.lifts_confirmed());
@@ -78,9 +86,15 @@ impl Status {
             let replayed = verdict.unwrap_or_default();
             let flaky = if *flaky { " (flaky)" } else { "" };
             let known = if self.is_known(symptom.id) { " (known)" } else { "" };
+            let files = self.files.as_ref().map(|files| format!(" (files: {})", files.showing(symptom.id)));
+            let files = files.unwrap_or_default();
             let script = printable_path(&self.root.join(alarm_name(symptom.id)).join("run.sh"));
-            let _ =
-                write!(text, "\n  {} {}{flaky}{known}{replayed}: {script}", symptom.id, printable(symptom.summary()));
+            let _ = write!(
+                text,
+                "\n  {} {}{files}{flaky}{known}{replayed}: {script}",
+                symptom.id,
+                printable(symptom.summary())
+            );
         }
         text
     }

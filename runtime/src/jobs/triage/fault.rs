@@ -1,5 +1,8 @@
 //! Triage of a failure that a run of ordinary length shows.
 
+#[path = "examine.rs"]
+mod examine;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -39,7 +42,8 @@ impl Triage<'_> {
         self.is_slow = way == Way::Ordinary
             && behind.ending == Ending::TimedOut
             && !self.fails_again(None, &suspect.test, &suspect.symptom)?;
-        let goes_on = is_harmless(&suspect.symptom) || matches!(suspect.origin, Origin::Seed(_));
+        let is_innocent = matches!(suspect.origin, Origin::Seed(_)) && !self.campaign().environment().only_triages;
+        let goes_on = is_harmless(&suspect.symptom) || is_innocent;
         let is_crash = matches!(suspect.symptom.failure, Failure::Signal(_));
         let next = behind.finding.filter(|_| goes_on && !is_crash && !self.is_slow).map(|finding| finding.symptom);
 
@@ -86,7 +90,7 @@ impl Triage<'_> {
     }
 
     /// The memory error behind a suspect. One overflow crashes in many places, and a sanitizer would name it anew.
-    fn cause(&mut self, Suspect { test, symptom, .. }: &Suspect) -> Result<Option<Symptom>> {
+    pub(super) fn cause(&mut self, Suspect { test, symptom, .. }: &Suspect) -> Result<Option<Symptom>> {
         let mut checkers = self.campaign().checkers();
         checkers.retain(|checker| *checker != Checker::Leaks);
         match symptom.failure {
