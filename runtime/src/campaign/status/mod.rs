@@ -198,7 +198,8 @@ impl Status {
         } else if self.seeds_run < self.seeds {
             doubts.push(format!("only {} of {} seeds have run; a resume runs the others", self.seeds_run, self.seeds));
         } else if !self.counts.input_used {
-            let advice = "If the program takes a file, put @@ where its name goes";
+            let advice = "If the program takes a file, put @@ where its name goes. If it is a library's \
+                          test program, `spandrel record --call` takes seeds for the library from it";
             doubts.push(format!("no input was ever read, so nothing was tested. {advice}"));
         } else if !self.compared_nothing.contains(&false) {
             doubts.push("the program has refused every test, so no output was compared. Give it a valid seed".into());
