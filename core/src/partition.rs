@@ -58,7 +58,9 @@ impl Key {
     }
 
     pub fn of_test(test: &SystemTest) -> Key {
-        Key::EMPTY.then_bytes(&postcard::to_allocvec(test).expect("a test has no part of unknown length"))
+        let bytes = postcard::to_allocvec(test).expect("a test has no part of unknown length");
+        // Folders are named by it, so a test with no breaks keeps the key that it had before there were any.
+        Key::EMPTY.then_bytes(&bytes[..bytes.len() - usize::from(test.breaks.is_empty())])
     }
 
     /// Which of `owners`, from 0.

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::{port::Port, system_test::SystemTest};
 
 use crate::{
     confine::{self, readable::Readable},
@@ -16,6 +16,7 @@ use crate::{
     files::workdir,
     initial_stack,
     launch::Launch,
+    network::playback,
     setup::Setup,
     target,
 };
@@ -47,7 +48,13 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
             std::fs::write(&stdin, &test.stdin).and_then(|()| std::fs::File::open(stdin)).during("store stdin")?;
         let writable = [vec![folder.into()], confine::files::devices(&[]), setup.allow_write.clone()].concat();
         let ruleset = (!setup.unconfined)
-            .then(|| confine::files::ruleset(&writable, Some(&Readable::new(setup)), false))
+            .then(|| {
+                confine::files::ruleset(
+                    &writable,
+                    Some(&Readable::new(setup)),
+                    setup.port.as_ref().and_then(Port::number),
+                )
+            })
             .transpose()?;
         let home = folder.to_string_lossy();
         let (stdout, stderr) = (io::stdout(), io::stderr());
@@ -61,8 +68,13 @@ pub fn exec_confined(setup: &Setup, test: &SystemTest, folder: &Path) -> StartEr
             folder: &work,
             streams: [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
             ruleset: ruleset.as_ref().map(AsFd::as_fd),
+            is_server: setup.port.is_some(),
             has_fixed_addresses: true,
         };
+        if let Some(port) = &setup.port {
+            playback::start(port, test, &work)
+                .during("give the server a network of its own; use the alarm's run.sh")?;
+        }
         let (step, error) = launch.replace_this_process();
         Ok(explain(&setup.program, step, error))
     };

@@ -32,7 +32,7 @@ pub enum StartError {
     #[error("--call: {} does not export {name} as a function, so it cannot be called", library.display())]
     NotExported { library: PathBuf, name: String },
     #[error("{} did not listen on port {port}: {message}. Give --connect the port that it binds", program.display())]
-    NotListening { program: PathBuf, port: u16, message: String },
+    NotListening { program: PathBuf, port: spandrel_core::port::Port, message: String },
     #[error(transparent)]
     Run(#[from] RunError),
 }

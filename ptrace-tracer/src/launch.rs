@@ -29,6 +29,7 @@ pub(crate) struct Launch<'a> {
     pub streams: [BorrowedFd<'a>; 3],
     pub ruleset: Option<BorrowedFd<'a>>,
     pub has_fixed_addresses: bool,
+    pub is_server: bool,
     pub passed: Option<Passed<BorrowedFd<'a>>>,
 }
 
@@ -102,9 +103,9 @@ impl Launch<'_> {
             environment: pointers(&environment),
             _strings: [arguments, environment],
             filter: if is_traced_by_us {
-                filters::for_program()
+                filters::for_program(self.is_server)
             } else {
-                filters::for_debugger(self.ruleset.is_some())
+                filters::for_debugger(self.ruleset.is_some(), self.is_server)
             },
             streams: self.streams.map(|stream| stream.as_raw_fd()),
             ruleset: self.ruleset.map(|ruleset| ruleset.as_raw_fd()),

@@ -13,7 +13,7 @@ use crate::{
     credentials::Credentials,
     heap::HeapView,
     kernel::{Stop, Tid, wait_for_group},
-    syscall::Call,
+    syscall::{Call, Release, Wait},
 };
 
 pub(crate) struct Task {
@@ -26,6 +26,11 @@ pub(crate) struct Task {
     /// A trap to put back once it has stepped past.
     pub stepping_over: Option<u64>,
     pub asleep: Option<Sleep>,
+    /// What a server's task is held for, and then why it is let go.
+    pub wait: Option<Wait>,
+    pub release: Option<Release>,
+    /// Where the kernel clears a thread's id when it ends.
+    pub id_word: u64,
     /// It has the filter that stops its questions about its user and groups.
     pub has_changed_ids: bool,
 }
@@ -40,7 +45,23 @@ pub(crate) struct Sleep {
 
 impl Task {
     pub(crate) fn new(tid: Tid, process: Tid) -> Self {
-        Self { tid, process, call: None, is_spawning: false, stepping_over: None, asleep: None, has_changed_ids: false }
+        Self {
+            tid,
+            process,
+            call: None,
+            is_spawning: false,
+            stepping_over: None,
+            asleep: None,
+            wait: None,
+            release: None,
+            id_word: 0,
+            has_changed_ids: false,
+        }
+    }
+
+    /// We keep it stopped in place of a sleep or a wait.
+    pub(crate) fn is_held(&self) -> bool {
+        self.asleep.is_some() || self.wait.is_some()
     }
 }
 
@@ -182,10 +203,17 @@ impl ProcessTree {
         Ok(!is_gone)
     }
 
+    /// For a process of the same group that no task of this tree has started.
+    pub(crate) fn adopt(&mut self, process: Process) {
+        self.has_branched = true;
+        self.tasks.push(Task::new(process.id, process.id));
+        self.processes.push(process);
+    }
+
     /// Says whether the task is now stopped. One that waits for its `vfork` child cannot be.
     pub(crate) fn halt(&mut self, tid: Tid) -> bool {
         const TICKS_TO_STOP: u32 = 200;
-        if self.task(tid).asleep.is_some() {
+        if self.task(tid).is_held() {
             return true;
         }
         let mut ticks = 0;

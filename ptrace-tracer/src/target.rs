@@ -44,6 +44,8 @@ pub(crate) struct Target {
     pub binaries: Binaries,
     pub carver: Carver,
     pub ticker: Ticker,
+    /// The request of a server's last run, and how much of its stdout had come before each message.
+    pub last_dialogue: (Vec<u8>, Vec<usize>),
 }
 
 fn with_defaults(given: &[Variable], defaults: &[(&str, &str)]) -> Vec<Variable> {
@@ -81,6 +83,7 @@ impl Target {
             files,
             binaries: Binaries { driver: Driver::of(setup)?, ..Binaries::default() },
             carver: Carver::default(),
+            last_dialogue: Default::default(),
             ticker: Ticker::new().during("create a timer")?,
         })
     }

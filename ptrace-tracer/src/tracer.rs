@@ -50,6 +50,7 @@ pub struct Tracer {
 impl Tracer {
     /// Two of the reasons in `shortfalls`.
     pub const CROWDED_JUMPS: &str = "jumps with no room for a trap on each way";
+    const UNREPEATABLE: &str = "the server's runs do not repeat: the first seed took other edges or got other replies";
     pub const CROWDED_CHOICES: &str = "conditional moves and sets with no room for a trap";
 
     pub fn start(setup: &Setup) -> Result<Self, StartError> {
@@ -64,9 +65,7 @@ impl Tracer {
             let spec = RunSpec::new(test, DRY_RUN_LIMIT, Purpose::ListModules);
             let variables = target.variables.clone();
             let (trace, _) = exec::run(&mut target, spec, &variables)?;
-            if setup.port.is_some() {
-                network_server::listening_address(&target, &trace)?;
-            }
+            network_server::ensure_listening(&target, &trace)?;
             listed = trace.recording.executed;
         }
         let executed = if listed.first().is_some_and(|first| !first.linked.is_empty()) {
@@ -107,6 +106,15 @@ impl Tracer {
         setup.dry_run.iter().try_for_each(|test| executor.warm_up(&mut target, test))?;
         if let Some(obstacle) = executor.obstacle() {
             shortfalls.add(&format!("the program is started anew for each run: {obstacle}"), 1);
+        }
+        if let Some(test) = setup.dry_run.as_ref().filter(|_| setup.port.is_some()) {
+            let mut shown = || {
+                let trace =
+                    executor.execute(&mut target, RunSpec::new(test, DRY_RUN_LIMIT, Purpose::Cover(Traps::All)))?;
+                let edges = std::collections::BTreeSet::from_iter(trace.coverage.edges);
+                Ok::<_, RunError>((trace.ending != Some(Ending::TimedOut)).then_some((edges, trace.exchange.replies)))
+            };
+            shortfalls.add(Self::UNREPEATABLE, (shown()? != shown()?).into());
         }
         Ok(Self {
             executor,
@@ -190,6 +198,15 @@ impl Tracer {
     /// That of the last run.
     pub fn stdout(&self) -> Result<Vec<u8>, RunError> {
         self.target.files.streams.stdout().during("read the program's stdout")
+    }
+
+    /// What a server said before the first message of `test`, and after each that it was sent. `None` unless the last
+    /// run was of that dialogue.
+    pub fn replies(&self, test: &SystemTest) -> Option<Vec<Vec<u8>>> {
+        let (request, starts) = &self.target.last_dialogue;
+        let stdout = self.stdout().ok().filter(|_| *request == test.request && !starts.is_empty())?;
+        let ends = starts.iter().copied().chain([stdout.len()]);
+        [0].iter().chain(starts).zip(ends).map(|(&start, end)| stdout.get(start..end).map(Vec::from)).collect()
     }
 
     /// What the last run, which was of `test`, has changed in its working directory and, under `~/`, in its home.
@@ -342,7 +359,8 @@ impl Tracer {
         let entry = Site { module: ModuleId(0), offset: self.target.binaries.modules[0].image.entry() as u32 };
         let (site, skip) = match start {
             Start::Entry if self.target.binaries.driver.is_some() => (Driver::DELIVERY, 0),
-            Start::Entry => (self.executor.first_instruction().unwrap_or(entry), 0),
+            Start::Entry if self.target.rules.port.is_some() => (Unit::FIRST_READ, 0),
+            Start::Entry => (entry, 0),
             Start::Call { function, call } => (function, call),
         };
         Unit { site, skip }

@@ -49,10 +49,10 @@ fn a_value_is_encoded_for_a_server_that_decodes_its_form() {
 
 /// The server traps on any trace of an earlier request, in its memory, its open file or its folder.
 #[test]
-fn every_test_meets_the_same_state_and_one_thread_is_not_started_again() {
+fn every_test_meets_the_same_state_and_the_server_is_not_started_again() {
     let scene = scene_with_server(LOGIN);
     let (_listener, port) = taken_port();
-    for (mode, is_copied) in [("plain", true), ("fork", true), ("threads", true), ("epoll", false), ("pool", false)] {
+    for (mode, is_copied) in [("plain", true), ("fork", true), ("threads", true), ("epoll", false), ("pool", true)] {
         scene.write("starts", "");
         let options = format!("--env STARTS={0} --allow-write {0}", scene.path("starts").display());
         let ended = scene
@@ -60,7 +60,7 @@ fn every_test_meets_the_same_state_and_one_thread_is_not_started_again() {
                 "run -o {mode} -i seeds --connect {port} {options} --unit none -j 2 -s 1 -E 100 -t 2s -- ./server {port} {mode}"
             ))
             .exits(0);
-        assert_eq!(ended.stderr.contains("started anew"), mode == "pool", "{}", ended.stderr);
+        assert!(!ended.stderr.contains("started anew"), "{}", ended.stderr);
         let status = scene.status(mode);
         assert_eq!((number(&status["runs"]), number(&status["timeouts"])), (100, 0), "{mode}");
         assert_eq!(scene.read("starts").len() < 50, is_copied, "{mode} started {}", scene.read("starts"));
@@ -81,9 +81,11 @@ fn no_other_port_is_allowed() {
     let scene = Scene::new();
     scene.compile("stray_server.c", "-w");
     let (listener, port) = taken_port();
+    let socket = std::net::UdpSocket::bind(("127.0.0.1", port)).unwrap();
     let ended = scene.spandrel(&format!("run -o out --connect 8000 -j 1 -E 2 -- ./stray_server 8000 {port}"));
-    ended.exits(0).says("bind -1, connect -1, fast open -1, udp -1").says("denied: connect");
-    listener.set_nonblocking(true).unwrap();
+    ended.exits(0).says("bind -1, connect -1, fast open -1, datagram -1, message -1").says("denied: connect");
+    listener.set_nonblocking(true).and(socket.set_nonblocking(true)).unwrap();
+    assert_eq!(socket.recv(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
 
@@ -92,4 +94,170 @@ fn a_wrong_port_is_explained() {
     let scene = scene_with_server(LOGIN);
     let ended = scene.spandrel("run -o out -i seeds --connect 8001 -- ./server 8000 plain");
     ended.exits(2).says("did not listen on port 8001").says("denied: bind to port 8000");
+}
+
+fn scene_with_dialogue(seed: &str) -> Scene {
+    let scene = Scene::new();
+    scene.compile("dialogue_server.c", "-O1 -w -pthread");
+    scene.write("seed", seed);
+    scene
+}
+
+/// What `--connect` and the server are given, on a port that is free now.
+fn places(kind: &str) -> (String, String) {
+    let port = taken_port().1;
+    match kind {
+        "unix" => ("unix:s.sock".into(), "unix s.sock".into()),
+        _ => (format!("{}:{port}", &kind[..3]), format!("{kind} {port}")),
+    }
+}
+
+fn first_alarm(scene: &Scene, out: &str) -> String {
+    format!("{out}/{}", scene.status(out)["alarms"][0]["test"].as_str().unwrap())
+}
+
+fn replies_to_seed(scene: &Scene, out: &str) -> String {
+    let tests = std::fs::read_dir(scene.path(&format!("{out}/tests"))).unwrap().map(|entry| entry.unwrap().path());
+    std::fs::read_to_string(tests.min().unwrap().join("expect/stdout")).unwrap()
+}
+
+/// Each run has the same random bytes, so a seed can hold the ticket.
+fn admitted(scene: &Scene) -> String {
+    scene.write("login", "login\n");
+    scene.spandrel("run -o ticket -i login --connect 8000 -j 1 -E 1 -- ./dialogue_server tcp 8000 recv").exits(0);
+    format!("login\nuse {}", replies_to_seed(scene, "ticket").rsplit_once(' ').unwrap().1)
+}
+
+/// The server takes one command from each read, and traps if its shared memory shows an earlier client.
+#[test]
+fn every_kind_of_server_gets_each_message_apart_and_starts_once() {
+    let scene = scene_with_dialogue("");
+    scene.write("seed", admitted(&scene) + "!nap\navg 12 4\n");
+    let kinds = "tcp recv, tcp6 readv, tcp polling, tcp pool, tcp workers, unix pool, udp recv, udp6 recvmsg";
+    for (out, (kind, mode)) in kinds.split(", ").filter_map(|words| words.split_once(' ')).enumerate() {
+        scene.write("starts", "");
+        let (connect, place) = places(kind);
+        let options =
+            format!("--env STARTS={0} --allow-write {0} --unit none -j 1 -s 1 -E 40", scene.path("starts").display());
+        let ended = scene.spandrel(&format!(
+            "run -o {out} -i seed --messages lines --connect {connect} {options} -- ./dialogue_server {place} {mode}"
+        ));
+        assert!(
+            !["anew", "do not repeat", "SIGILL"].iter().any(|text| ended.stderr.contains(text)),
+            "{}",
+            ended.stderr
+        );
+        assert!(replies_to_seed(&scene, &out.to_string()).ends_with("welcome\nrested\n3\n"), "{kind} {mode}");
+        assert_eq!(number(&scene.status(&out.to_string())["timeouts"]), 0, "{kind} {mode}");
+        assert!(scene.read("starts").len() < 25, "{kind} {mode} started {}", scene.read("starts"));
+    }
+}
+
+#[test]
+fn the_bridge_lifts_into_a_later_message_however_that_is_read() {
+    let scene = scene_with_dialogue("");
+    scene.write("seed", admitted(&scene) + "open door\nbye\n");
+    for (out, (kind, mode)) in [("tcp", "readv"), ("udp", "recvmsg"), ("unix", "pool")].into_iter().enumerate() {
+        let (connect, place) = places(kind);
+        let options = "--system none --unit symbolic -j 1 -s 1 -E 400 --until-alarm";
+        let command = format!(
+            "run -o {out} -i seed --messages lines --connect {connect} {options} -- ./dialogue_server {place} {mode}"
+        );
+        scene.spandrel(&command).exits(1);
+        let report = scene.read(&format!("{}/report.txt", first_alarm(&scene, &out.to_string())));
+        assert!(
+            report.contains("< \"welcome\\n\"\n  > \"open sesame-4711\\n\"") || report.contains("SIGFPE"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_ticket_from_a_reply_gets_into_a_later_message() {
+    let scene = scene_with_dialogue("login\nuse x\navg 1 0\n");
+    let options = "--messages lines --connect 8000 --unit none -j 1 -s 1 -E 20000 --until-alarm";
+    scene.spandrel(&format!("run -o out -i seed {options} -- ./dialogue_server tcp 8000 recv")).exits(1).says("SIGFPE");
+}
+
+#[test]
+fn an_alarm_keeps_the_messages_that_it_needs_and_is_played_in_every_way() {
+    let scene = Scene::new();
+    scene.compile("dialogue_server.c", "-O1 -w -pthread -DFAULTS");
+    for kind in ["tcp", "udp", "unix"] {
+        let (connect, place) = places(kind);
+        scene.write("seed", "hi\nlogin\nhi\n!spill\nbye\n");
+        let command = format!(
+            "-i seed --messages lines --connect {connect} --system none --unit none -j 1 -t 200ms --until-alarm"
+        );
+        scene.spandrel(&format!("run -o {kind} {command} -- ./dialogue_server {place} recv")).exits(1).says("heap");
+        let alarm = first_alarm(&scene, kind);
+        assert_eq!(
+            scene.shell(&format!("ls {alarm}/messages; cat {alarm}/messages/*")).stdout,
+            "0001\n0002\nlogin\n!spill\n"
+        );
+        assert!(scene.read(&format!("{alarm}/report.txt")).contains("> \"login\\n\"\n  < \"ticket t"));
+        scene.shell(&format!("sh {alarm}/run.sh")).exits(0).says("ticket t").says("what");
+        scene.spandrel(&format!("check {kind} -- ./dialogue_server")).exits(1);
+    }
+    scene.write("seed", "login\nhi\n!lock\n");
+    let options = "--messages lines --connect 8000 --system none --unit none -j 1 -t 100ms --until-alarm";
+    scene.spandrel(&format!("run -o hang -i seed {options} -- ./dialogue_server tcp 8000 pool")).exits(1).says("hang");
+}
+
+#[test]
+fn gdb_gets_the_dialogue() {
+    let scene = scene_with_server(ADMIN_LOGIN);
+    scene.spandrel("run -o out -i seeds --connect 8000 -j 1 -E 2 -- ./server 8000 plain").exits(1);
+    let id = scene.status("out")["alarms"][0]["id"].as_str().unwrap().to_owned();
+    let ended = scene.spandrel(&format!("replay out {id} --gdb"));
+    match scene.shell("unshare --user --net echo isolated").stdout.contains("isolated") {
+        true => ended.says("SIGABRT").says("answer"),
+        false => ended.says("run.sh"),
+    };
+}
+
+#[test]
+fn a_login_that_many_tests_begin_with_is_not_made_for_each() {
+    let scene = scene_with_dialogue("login\nhi\nhi\nhi\n");
+    for (out, (kind, mode)) in [("tcp", "pool"), ("tcp", "workers"), ("udp", "recv")].into_iter().enumerate() {
+        scene.write("logins", "");
+        let (connect, place) = places(kind);
+        let options =
+            format!("--env LOGINS={0} --allow-write {0} --unit none -j 1 -s 1 -E 600", scene.path("logins").display());
+        scene.spandrel(&format!(
+            "run -o {out} -i seed --messages lines --connect {connect} {options} -- ./dialogue_server {place} {mode}"
+        ));
+        let (status, logins) = (scene.status(&out.to_string()), scene.read("logins").len());
+        assert_eq!((number(&status["runs"]), number(&status["timeouts"])), (600, 0));
+        assert!(logins < 400, "{kind} {mode}: {logins}");
+    }
+}
+
+#[test]
+fn status_says_when_runs_do_not_repeat() {
+    let scene = scene_with_dialogue("!uptime\n");
+    scene.spandrel("run -o out -i seed --connect 8000 -j 1 -E 2 -- ./dialogue_server tcp 8000 pool").exits(0);
+    scene.spandrel("status out").says("do not repeat");
+}
+
+#[test]
+fn a_clients_writes_are_recorded_as_messages() {
+    let (scene, (_listener, port)) = (scene_with_dialogue(""), taken_port());
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let udp = socket.local_addr().unwrap().port();
+    let say = |place: String| format!("exec 3>/dev/{place}; echo login >&3; echo chatter; printf hi >&3\n");
+    scene.write(
+        "client",
+        say(format!("tcp/127.0.0.1/{port}")) + &say(format!("udp/127.0.0.1/{udp}")).replace("hi", "ho"),
+    );
+    for (out, connect, last) in [("stream", port.to_string(), "hi"), ("datagrams", format!("udp:{udp}"), "ho")] {
+        scene.spandrel(&format!("record -o {out} --connect {connect} -- bash client")).exits(0).says("1 new");
+        assert_eq!(
+            scene.shell(&format!("tail -qn 9 {out}/*/messages/0002 {out}/*/messages/0001")).stdout,
+            format!("{last}login\n")
+        );
+    }
+    scene.spandrel("run -o out -i stream --connect 8000 -j 1 -E 1 -- ./dialogue_server tcp 8000 recv").exits(0);
+    assert!(replies_to_seed(&scene, "out").contains("ticket"));
+    scene.spandrel(&format!("record -o none --connect udp:{port} -- bash client")).exits(3).says("sent nothing");
 }

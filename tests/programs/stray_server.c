@@ -18,5 +18,8 @@ int main(int count, char **arguments) {
     fprintf(stderr, "bind %d, ", bind(tcp(), (void *)&any, sizeof any));
     fprintf(stderr, "connect %d, ", connect(tcp(), (void *)&other, sizeof other));
     fprintf(stderr, "fast open %zd, ", sendto(tcp(), "x", 1, MSG_FASTOPEN, (void *)&other, sizeof other));
-    fprintf(stderr, "udp %d\n", socket(AF_INET, SOCK_DGRAM, 0));
+    int udp = socket(AF_INET, SOCK_DGRAM, 0);
+    struct msghdr message = {&other, sizeof other, &(struct iovec){"x", 1}, 1};
+    fprintf(stderr, "datagram %zd, ", sendto(udp, "x", 1, 0, (void *)&other, sizeof other));
+    fprintf(stderr, "message %zd\n", sendmsg(udp, &message, 0));
 }

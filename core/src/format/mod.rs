@@ -115,11 +115,19 @@ kinds!(Record {
     Stopped "stopped": 104 v1::paths::Stopped;
 });
 
+/// A file of format 1 ends in its count of seeds, which is never this large.
+const SEEDS_OF_FORMAT_2: &[u8] = b"seeds v2";
+
 /// A file in a campaign's inbox.
 pub fn encode_seeds(seeds: &Vec<Arrived>) -> AlignedVec {
-    to_bytes::<Vec<v2::Arrived>, _>(seeds)
+    let mut bytes = to_bytes::<Vec<v2::Arrived>, _>(seeds);
+    bytes.extend_from_slice(SEEDS_OF_FORMAT_2);
+    bytes
 }
 
 pub fn decode_seeds(bytes: &[u8]) -> Option<Vec<Arrived>> {
-    from_bytes::<Vec<v2::Arrived>, _>(bytes)
+    match bytes.strip_suffix(SEEDS_OF_FORMAT_2) {
+        Some(bytes) => from_bytes::<Vec<v2::Arrived>, _>(bytes),
+        None => from_bytes::<Vec<v1::Arrived>, _>(bytes),
+    }
 }

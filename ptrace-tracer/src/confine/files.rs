@@ -21,11 +21,11 @@ pub(crate) fn devices(others: &[&str]) -> Vec<PathBuf> {
 /// An older kernel enforces the part that it knows, and the tracer's own checks cover the rest.
 const WANTED_ABI: ABI = ABI::V6;
 
-/// Without `readable`, anything may be read. A readable path that is gone is left out.
+/// Without `readable`, anything may be read. A readable path that is gone is left out. `bindable` is a TCP port.
 pub(crate) fn ruleset(
     writable: &[PathBuf],
     readable: Option<&Readable>,
-    is_server: bool,
+    bindable: Option<u16>,
 ) -> Result<OwnedFd, StartError> {
     let refused = |error: RulesetError| StartError::Confine { reason: error.to_string() };
     let reads = if readable.is_some() { AccessFs::ReadFile | AccessFs::ReadDir } else { BitFlags::EMPTY };
@@ -49,9 +49,8 @@ pub(crate) fn ruleset(
             ruleset = ruleset.add_rule(PathBeneath::new(opened, access)).map_err(refused)?;
         }
     }
-    if is_server {
-        // The tracer turns a bind to the server's port into one to port 0, for which the kernel picks a free one.
-        ruleset = ruleset.add_rule(NetPort::new(0, AccessNet::BindTcp)).map_err(refused)?;
+    if let Some(port) = bindable {
+        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::BindTcp)).map_err(refused)?;
     }
     Option::from(ruleset).ok_or_else(|| StartError::Confine { reason: "this kernel does not offer Landlock".into() })
 }

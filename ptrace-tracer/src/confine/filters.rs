@@ -44,9 +44,12 @@ const ALWAYS: &[i64] = &[
 ];
 
 /// Installed before `execve`, so that it also holds for the loader and for constructors.
-pub(crate) fn for_program() -> Vec<sock_filter> {
+pub(crate) fn for_program(is_server: bool) -> Vec<sock_filter> {
     let mut filter = Filter::default();
     filter.refuse_other_architectures();
+    if is_server {
+        stop_before_waits(&mut filter);
+    }
     let in_guarded_block =
         [Test::AtLeast(high(1), (ARENA.start >> 32) as u32), Test::Below(high(1), (ARENA.end >> 32) as u32)];
     for number in [SYS_read, SYS_write, SYS_pread64, SYS_pwrite64] {
@@ -92,8 +95,25 @@ pub(crate) fn for_program() -> Vec<sock_filter> {
     filter.otherwise_stop()
 }
 
+/// A server's tasks take turns, so no call that may block goes ahead unseen.
+fn stop_before_waits(filter: &mut Filter) {
+    #[rustfmt::skip]
+    const WAITS: &[i64] = &[
+        SYS_read, SYS_readv, SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait,
+        SYS_epoll_pwait2, SYS_pause, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
+    ];
+    filter.allow(SYS_poll, &[Test::Is(low(5), MARK), Test::Is(low(2), 0)]);
+    WAITS.iter().for_each(|&number| filter.stop(number, &[]));
+    for operation in [FUTEX_WAIT, FUTEX_WAIT_BITSET] {
+        filter.stop(SYS_futex, &[Test::Masked(low(1), FUTEX_CMD_MASK as u32, operation as u32)]);
+    }
+    // With no address, it is a `write`.
+    filter.allow(SYS_sendto, &[Test::Is(low(4), 0), Test::Is(high(4), 0), Test::Lacks(low(3), MSG_FASTOPEN as u32)]);
+}
+
 /// What a tracer would have judged call by call is refused outright. Landlock still guards the files' contents.
-pub(crate) fn for_debugger(is_confined: bool) -> Vec<sock_filter> {
+/// A server must have a network of its own.
+pub(crate) fn for_debugger(is_confined: bool, is_server: bool) -> Vec<sock_filter> {
     #[rustfmt::skip]
     const REFUSED: &[i64] = &[
         SYS_socket, SYS_socketpair, SYS_io_uring_setup, SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop,
@@ -112,6 +132,20 @@ pub(crate) fn for_debugger(is_confined: bool) -> Vec<sock_filter> {
         }
         filter.allow(SYS_prlimit64, &[Test::Is(low(0), 0)]);
         allow_harmless_requests(&mut filter);
+        if is_server {
+            for family in [AF_INET, AF_INET6, AF_NETLINK] {
+                filter.allow(SYS_socket, &[Test::Is(low(0), family as u32)]);
+            }
+            // A Unix socket reaches the machine's services by their paths, whatever its network.
+            for number in [SYS_socket, SYS_socketpair] {
+                filter
+                    .allow(number, &[Test::Is(low(0), AF_UNIX as u32), Test::Masked(low(1), 0xf, SOCK_STREAM as u32)]);
+            }
+            filter.refuse(SYS_connect, &[], EPERM);
+            for request in [FIONBIO, SIOCGIFNAME, SIOCGIFFLAGS, SIOCGIFINDEX] {
+                filter.allow(SYS_ioctl, &[Test::Is(low(1), request as u32)]);
+            }
+        }
         REFUSED.iter().for_each(|&number| filter.refuse(number, &[], EPERM));
         for (number, flags) in [(SYS_open, 1), (SYS_openat, 2)] {
             for wanted in TRUNCATING_WITHOUT_WRITING {

@@ -80,6 +80,7 @@ pub(crate) fn run(target: &mut Target, spec: RunSpec, variables: &[Variable]) ->
         folder: &target.files.workdir.scratch.root().join(WORK),
         streams,
         ruleset: target.rules.landlock.as_ref().map(AsFd::as_fd),
+        is_server: target.rules.port.is_some(),
         has_fixed_addresses: target.world == 0,
     };
     let mut launched = launch.start().during("start a traced process")?;

@@ -4,7 +4,6 @@ pub(crate) mod exec;
 mod fork_server;
 pub(crate) mod network_server;
 
-use spandrel_context::Site;
 use spandrel_core::{
     events::ForkReason,
     system_test::{SystemTest, Variable},
@@ -28,7 +27,7 @@ pub(crate) enum Executor {
     /// Each run is a copy of the parked program, unless its test needs an `execve` of its own.
     ForkServer { variables: Vec<Variable>, traps: Option<Traps>, server: Box<ForkServer> },
     /// Each run is a copy of a server that waits for a connection.
-    NetworkServer(NetworkServer),
+    NetworkServer(Box<NetworkServer>),
 }
 
 impl Executor {
@@ -40,7 +39,7 @@ impl Executor {
     ) -> Result<Self, StartError> {
         if target.rules.port.is_some() {
             return Ok(match traps {
-                Some(_) => Self::NetworkServer(NetworkServer::NotStarted),
+                Some(_) => Self::NetworkServer(Box::new(NetworkServer::new())),
                 // The heap checker, which has no traps, must see the blocks of the start-up too.
                 None => Self::Exec { variables, reason: "it serves a port" },
             });
@@ -56,14 +55,9 @@ impl Executor {
     /// Starts a program that serves a port now and not at its first test, so that `obstacle` is known.
     pub(crate) fn warm_up(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
         if let Self::NetworkServer(server) = self {
-            *server = NetworkServer::start(target, test)?;
+            server.start(target, test)?;
         }
         Ok(())
-    }
-
-    /// Where each run begins, if not at the program's entry point.
-    pub(crate) fn first_instruction(&self) -> Option<Site> {
-        if let Self::NetworkServer(server) = self { server.first_instruction() } else { None }
     }
 
     /// Why each run is started anew, if it is.
@@ -94,7 +88,7 @@ impl Executor {
                 server.end();
                 *self = Self::start(target, variables.clone(), *traps)?;
             }
-            Self::NetworkServer(server) => *server = NetworkServer::NotStarted,
+            Self::NetworkServer(server) => server.end(),
         }
         Ok(())
     }

@@ -11,6 +11,14 @@ const RED_ZONE: u64 = 128;
 impl Tid {
     /// Makes one system call. The task must not be stopped inside a call that it still has to make.
     pub(crate) fn inject(self, number: i64, arguments: &[u64]) -> io::Result<u64> {
+        match self.inject_raw(number, arguments)? {
+            errno @ -4095..0 => Err(io::Error::from_raw_os_error(-errno as i32)),
+            result => Ok(result as u64),
+        }
+    }
+
+    /// The same, with the call's own failure as a negative result.
+    pub(crate) fn inject_raw(self, number: i64, arguments: &[u64]) -> io::Result<i64> {
         let saved = self.registers()?;
         let mut all_arguments = [0; 6];
         all_arguments[..arguments.len()].copy_from_slice(arguments);
@@ -28,11 +36,7 @@ impl Tid {
         let result = self.registers()?.rax;
         self.patch(saved.rip, code[0])?;
         self.patch(saved.rip + 1, code[1])?;
-        self.set_registers(&saved)?;
-        match result as i64 {
-            errno @ -4095..0 => Err(io::Error::from_raw_os_error(-errno as i32)),
-            _ => Ok(result),
-        }
+        self.set_registers(&saved).map(|()| result as i64)
     }
 
     /// Makes a system call that reads `data`, which `arguments` is given the address of.
@@ -71,16 +75,24 @@ impl Tid {
 
     /// Takes the task out of the call that it has just entered, and gives the registers with which it enters it again.
     pub(crate) fn back_out(self) -> io::Result<Registers> {
+        self.back_out_through(libc::SYS_getuid, [0; 6]).map(|(before, _)| before)
+    }
+
+    /// The same, by making another call in its place. It also gives the result of that.
+    pub(crate) fn back_out_through(self, number: i64, arguments: [u64; 6]) -> io::Result<(Registers, i64)> {
         let entering = self.registers()?;
-        self.set_registers(&Registers { orig_rax: libc::SYS_getuid as u64, ..entering })?;
+        let mut instead = Registers { orig_rax: number as u64, ..entering };
+        set_arguments(&mut instead, arguments);
+        self.set_registers(&instead)?;
         self.run_until(Resume::ToSyscall, |stop| Ok(stop == Stop::Syscall))?;
+        let result = self.registers()?.rax as i64;
         let before = Registers {
             rip: entering.rip - SYSCALL.len() as u64,
             rax: entering.orig_rax,
             orig_rax: u64::MAX,
             ..entering
         };
-        self.set_registers(&before).map(|()| before)
+        self.set_registers(&before).map(|()| (before, result))
     }
 
     /// Calls a small function that takes no arguments and holds none of our traps.

@@ -194,6 +194,18 @@ pub(crate) fn handles_signal(tid: Tid, signal: i32) -> bool {
     catches_signal(tid, signal) || lists_signal(tid, "SigIgn:", signal)
 }
 
+/// Whether a signal waits for the task or its process.
+pub(crate) fn has_signal(tid: Tid, counts_blocked: bool) -> bool {
+    let set = |name| field(tid, "status", name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+    let pending = set("SigPnd:") | set("ShdPnd:");
+    pending != 0 && (counts_blocked || pending & !set("SigBlk:") != 0)
+}
+
+/// Those of `open`.
+pub(crate) fn descriptor_flags(tid: Tid, descriptor: i32) -> Option<i32> {
+    i32::from_str_radix(&field(tid, &format!("fdinfo/{descriptor}"), "flags:")?, 8).ok()
+}
+
 pub(crate) fn file_position(tid: Tid, descriptor: i32) -> Option<u64> {
     field(tid, &format!("fdinfo/{descriptor}"), "pos:")?.parse().ok()
 }

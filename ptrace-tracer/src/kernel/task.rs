@@ -127,6 +127,12 @@ impl Tid {
         Ok(state)
     }
 
+    pub(crate) fn set_vector_state(self, state: &[u8]) -> io::Result<()> {
+        let buffer = libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
+        // SAFETY: the kernel only reads `buffer`, and `iov_len` bytes of `state`.
+        unsafe { self.request(libc::PTRACE_SETREGSET, NT_X86_XSTATE, &raw const buffer as usize) }.map(drop)
+    }
+
     /// The task that the last event was about.
     pub(crate) fn event_task(self) -> io::Result<Tid> {
         Ok(Tid(ptrace::getevent(self.pid())? as i32))
@@ -218,7 +224,9 @@ impl Tid {
         let aligned = (address & !7) as ptrace::AddressType;
         let mut bytes = ptrace::read(self.pid(), aligned)?.to_le_bytes();
         let old = std::mem::replace(&mut bytes[address as usize & 7], byte);
-        ptrace::write(self.pid(), aligned, i64::from_le_bytes(bytes))?;
+        if old != byte {
+            ptrace::write(self.pid(), aligned, i64::from_le_bytes(bytes))?;
+        }
         Ok(old)
     }
 

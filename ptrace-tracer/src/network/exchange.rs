@@ -1,116 +1,137 @@
-//! Our side of a server's run: send the request, half-close, and read the reply to its end.
-#![expect(non_upper_case_globals, reason = "libc's names for system calls")]
+//! Our side of a dialogue: which message is next, and what has come back.
 
-use std::{
-    io::{self, ErrorKind, Read, Write},
-    net::{Shutdown, SocketAddr, TcpStream},
-    time::Duration,
-};
+use std::{io, ops::Range, time::Instant};
 
-use libc::*;
-use spandrel_core::outcome::{Ending, Limit};
+use spandrel_core::system_test::SystemTest;
 
-use crate::{
-    confine::caps,
-    files::streams::{FileId, Streams},
-    kernel::{Stop, procfs},
-    process_tree::Task,
-};
+use super::client::{Address, Client};
+use crate::{confine::caps, files::streams::FileId, kernel::Tid};
 
-/// On loopback a connection is made at once, unless the server's queue is full.
-const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+/// A server that had less than this to say was not kept waiting for room.
+const SURE_ROOM_BYTES: usize = 4096;
+
+#[derive(Clone)]
+pub(crate) struct Listener {
+    pub socket: FileId,
+    pub(super) address: Address,
+}
 
 #[derive(Default)]
 pub(crate) struct Exchange {
     /// The sockets whose `bind` we have moved.
     pub moved: Vec<FileId>,
-    /// Where the server really listens.
-    pub address: Option<SocketAddr>,
-    pub is_accepted: bool,
+    pub listener: Option<Listener>,
+    /// The server's end.
+    pub connection: Option<FileId>,
+    /// The task that has last read from that, and how many reads there were since we last sent.
+    pub reader: Option<Tid>,
+    pub reads: u32,
+    /// How many messages are sent or under way, and when each of this process's was begun.
+    pub sent: usize,
+    pub sent_at: Vec<Instant>,
+    pub replies: Vec<u8>,
+    /// How much had come back before each message.
+    pub reply_starts: Vec<usize>,
+    /// The run is to stop when the server waits for the message after so many.
+    pub parks_after: Option<usize>,
+    /// The server has not read since our last message or half-close.
+    pub is_unheard: bool,
+    pub has_half_closed: bool,
+    unsent: Range<usize>,
     client: Option<Client>,
 }
 
-struct Client {
-    stream: TcpStream,
-    /// `None` once we have half-closed.
-    sent: Option<usize>,
-    reply: Vec<u8>,
-    has_reply_ended: bool,
-}
+impl Exchange {
+    /// The same point of a dialogue, without its connection.
+    pub(crate) fn for_copy(&self) -> Self {
+        let Self { moved, listener, sent, replies, reply_starts, .. } = self;
+        let (moved, listener, replies, reply_starts) =
+            (moved.clone(), listener.clone(), replies.clone(), reply_starts.clone());
+        Self { moved, listener, sent: *sent, replies, reply_starts, ..Self::default() }
+    }
 
-impl Client {
-    /// Moves what can be moved without waiting. An error means that the server has dropped the connection.
-    fn pump(&mut self, request: &[u8]) {
-        if let Some(sent) = self.sent {
-            self.sent = match self.stream.write(&request[sent..]) {
-                Ok(count) => Some(sent + count).filter(|&sent| sent < request.len()),
-                Err(error) => Some(sent).filter(|_| error.kind() == ErrorKind::WouldBlock),
-            };
-            if self.sent.is_none() {
-                let _ = self.stream.shutdown(Shutdown::Write);
+    pub(crate) fn connect(&mut self) -> io::Result<()> {
+        let listener = self.listener.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        let client = Client::connect(&listener.address)?;
+        self.connection = client.takes_datagrams.then_some(listener.socket);
+        self.client = Some(client);
+        Ok(())
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.client.is_some()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.client.as_ref().is_some_and(|client| client.is_closed)
+    }
+
+    pub(crate) fn takes_datagrams(&self) -> bool {
+        self.listener.as_ref().is_some_and(|listener| matches!(listener.address, Address::Udp(_)))
+    }
+
+    /// Whether a connection or a datagram may still be in the queue that the server's copies share.
+    pub(crate) fn may_be_queued(&self) -> bool {
+        self.connection.is_none() || self.takes_datagrams() && self.is_unheard
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.replies.len() as u64 >= caps::FILE_BYTES
+    }
+
+    pub(crate) fn has_sent_all(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
+    /// Whether the server has taken all that there is so far, and can be given more.
+    pub(crate) fn is_our_turn(&self) -> bool {
+        !self.is_unheard && self.has_sent_all() && !self.is_closed() && !self.has_half_closed
+    }
+
+    pub(crate) fn note_read(&mut self, tid: Tid, only_peeks: bool) {
+        (self.reader, self.reads) = (Some(tid), self.reads.saturating_add(1));
+        self.is_unheard &= only_peeks && self.takes_datagrams();
+    }
+
+    /// Moves what can be moved without waiting, and says whether that may let the server go on.
+    pub(crate) fn pump(&mut self, test: &SystemTest) -> bool {
+        let before = self.replies.len();
+        self.client.iter_mut().for_each(|client| client.receive(&mut self.replies, caps::FILE_BYTES as usize));
+        self.send_rest(test) || self.replies.len() - before >= SURE_ROOM_BYTES
+    }
+
+    fn send_rest(&mut self, test: &SystemTest) -> bool {
+        let Some(client) = self.client.as_mut().filter(|_| !self.unsent.is_empty()) else { return false };
+        let count = client.send(&test.request[self.unsent.clone()]);
+        self.unsent.start += count;
+        count > 0
+    }
+
+    /// At our turn: sends the next message, or half-closes after the last. Gives the place in the request at which the
+    /// server is to read, or `None` if there is nothing to do.
+    pub(crate) fn speak(&mut self, test: &SystemTest) -> Option<usize> {
+        let client = self.client.as_ref()?;
+        let next = test.message_ranges().nth(self.sent);
+        let start = next.as_ref().map_or(test.request.len(), |message| message.start);
+        self.sent_at.push(Instant::now());
+        match next {
+            Some(message) => {
+                (self.unsent, self.sent) = (message, self.sent + 1);
+                self.reply_starts.push(self.replies.len());
+                self.send_rest(test);
+            }
+            None if client.takes_datagrams => return None,
+            None => {
+                client.half_close();
+                self.has_half_closed = true;
             }
         }
-        if !self.has_reply_ended {
-            let room = caps::FILE_BYTES - self.reply.len() as u64;
-            let read = (&self.stream).take(room).read_to_end(&mut self.reply);
-            self.has_reply_ended = !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        }
-    }
-}
-
-impl Exchange {
-    /// The request is under way before the server next runs, so each run of a test reads it in the same pieces.
-    pub(crate) fn open(moved: Vec<FileId>, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
-        let stream = TcpStream::connect_timeout(&address, CONNECT_LIMIT)?;
-        stream.set_nonblocking(true)?;
-        let mut client = Client { stream, sent: Some(0), reply: Vec::new(), has_reply_ended: false };
-        client.pump(request);
-        Ok(Self { moved, address: Some(address), is_accepted: false, client: Some(client) })
+        (self.is_unheard, self.reads) = (true, 0);
+        Some(start)
     }
 
-    /// The run goes on past the reply until the server is idle again, since it may yet crash as it tidies up.
-    pub(crate) fn tend(&mut self, request: &[u8], tasks: &[Task], stop: Option<Stop>) -> Option<Ending> {
-        let Exchange { client, is_accepted, .. } = self;
-        let client = client.as_mut()?;
-        client.pump(request);
-        if client.reply.len() as u64 >= caps::FILE_BYTES {
-            return Some(Ending::Capped(Limit::Output));
-        }
-        let only_call = match tasks {
-            [] => return None,
-            [task] => task.call.as_ref().map(|call| call.number),
-            _ => None,
-        };
-        let is_idle = || matches!(stop, None | Some(Stop::Gone(_))) && are_idle(tasks);
-        let is_over = match client.has_reply_ended {
-            true => stop == Some(Stop::Syscall) && only_call.is_some_and(may_await_connection) || is_idle(),
-            // It has left our connection open, and wants the next.
-            false => *is_accepted && only_call.is_some_and(is_accept) && is_idle(),
-        };
-        is_over.then_some(Ending::Exited { code: 0 })
+    /// Takes the last replies.
+    pub(crate) fn finish(&mut self) {
+        self.client.iter_mut().for_each(|client| client.receive(&mut self.replies, caps::FILE_BYTES as usize));
     }
-
-    /// The reply takes the place of what the server has written to stdout.
-    pub(crate) fn close(&mut self, request: &[u8], streams: &Streams) -> io::Result<()> {
-        let Some(mut client) = self.client.take() else { return Ok(()) };
-        client.pump(request);
-        streams.replace_stdout(&client.reply)
-    }
-}
-
-fn is_accept(number: i64) -> bool {
-    matches!(number, SYS_accept | SYS_accept4)
-}
-
-pub(crate) fn may_await_connection(number: i64) -> bool {
-    is_accept(number)
-        || matches!(number, SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6)
-        || matches!(number, SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2)
-}
-
-/// Dead tasks do not count: the threads of a crashed process end before the crash is reported.
-fn are_idle(tasks: &[Task]) -> bool {
-    let living = tasks.iter().filter_map(|task| Some((task, procfs::activity(task.tid).filter(|one| !one.is_dead)?)));
-    let mut living = living.peekable();
-    living.peek().is_some() && living.all(|(task, activity)| activity.is_blocked || task.asleep.is_some())
 }

@@ -1,6 +1,11 @@
-//! A run of a server: its port, and our connection to it.
+//! A run of a server: its sockets, our dialogue with it, and what its tasks wait for.
 
+mod client;
+pub(crate) mod dormant;
 mod exchange;
+pub(crate) mod playback;
+pub(crate) mod readiness;
 pub(crate) mod sockets;
+pub(crate) mod waits;
 
-pub(crate) use exchange::{Exchange, may_await_connection};
+pub(crate) use exchange::{Exchange, Listener};

@@ -2,6 +2,7 @@
 //! Nothing is confined or made repeatable: the command runs as it would alone.
 
 mod buffers;
+mod clients;
 mod files;
 mod hooks;
 mod program_name;
@@ -15,7 +16,7 @@ use std::{
     process::Command,
 };
 
-use spandrel_core::outcome::Ending;
+use spandrel_core::{outcome::Ending, port::Port};
 
 use crate::{
     error::{During, StartError},
@@ -31,6 +32,8 @@ pub enum Wanted {
     /// Of the programs with this name, or of the one at this path.
     Starts(PathBuf),
     Buffers(Vec<BufferCall>),
+    /// With the server on this port.
+    Dialogues(Port),
 }
 
 pub enum Seen {
@@ -38,6 +41,8 @@ pub enum Seen {
     Start(ProgramStart),
     /// With the file that holds the function.
     Buffer(Vec<u8>, PathBuf),
+    /// What one socket has sent.
+    Dialogue(Vec<Vec<u8>>),
     /// Why an input could not be taken.
     Missed(&'static str),
 }

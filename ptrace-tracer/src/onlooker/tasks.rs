@@ -6,6 +6,7 @@ use spandrel_core::system_test::MAX_ARG_BYTES;
 
 use super::{
     Seen, Wanted,
+    clients::Clients,
     hooks::{Hook, Hooks, Traps},
     program_name::Execution,
     start::Recorder,
@@ -32,6 +33,7 @@ struct Task {
 pub(super) struct Tasks {
     wanted: Wanted,
     pub hooks: Hooks,
+    clients: Clients,
     all: HashMap<i32, Task>,
     pub seen: Vec<Seen>,
 }
@@ -41,9 +43,10 @@ impl Tasks {
         let functions = match &wanted {
             Wanted::Starts(_) => vec!["getenv".into()],
             Wanted::Buffers(calls) => calls.iter().map(|call| call.function.clone()).collect(),
+            Wanted::Dialogues(_) => Vec::new(),
         };
         let all = HashMap::from_iter([(root.0, Task { process: root.0, ..Task::default() })]);
-        Self { wanted, hooks: Hooks::new(functions), all, seen: Vec::new() }
+        Self { wanted, hooks: Hooks::new(functions), clients: Clients::default(), all, seen: Vec::new() }
     }
 
     /// Lets the task go on. One that cannot be looked at has been killed or guards its memory, and is only let go.
@@ -68,9 +71,11 @@ impl Tasks {
             Stop::Syscall => drop(self.on_syscall(tid)),
             Stop::Paused | Stop::Filtered | Stop::Gone(_) => {}
         }
+        let watches_clients = matches!(self.wanted, Wanted::Dialogues(_));
         let how = match self.task(tid) {
             Task { stepping_over: Some(_), .. } => Resume::OneStep,
             Task { starts, .. } if !starts.is_empty() => Resume::ToSyscall,
+            _ if watches_clients => Resume::ToSyscall,
             _ => Resume::Freely,
         };
         let _ = tid.resume(how, signal);
@@ -80,6 +85,7 @@ impl Tasks {
     pub(super) fn forget_all(&mut self) -> usize {
         let processes: HashSet<_> = self.all.values().map(|task| task.process).collect();
         Vec::from_iter(self.all.keys().copied()).into_iter().for_each(|tid| self.forget(Tid(tid)));
+        self.seen.extend(self.clients.finish());
         processes.len()
     }
 
@@ -112,7 +118,9 @@ impl Tasks {
         if former != tid {
             self.forget(former);
         }
-        if let Wanted::Starts(name) = &self.wanted {
+        if let Wanted::Dialogues(_) = self.wanted {
+            return Ok(());
+        } else if let Wanted::Starts(name) = &self.wanted {
             let (execution, starts) = (Execution::if_of(name, tid)?, &mut self.task(tid).starts);
             if let Some(execution) = execution {
                 starts.last().iter().for_each(|outer| outer.borrow_mut().note_inner_start(&execution));
@@ -126,6 +134,12 @@ impl Tasks {
     }
 
     fn on_syscall(&mut self, tid: Tid) -> io::Result<()> {
+        if let Wanted::Dialogues(port) = &self.wanted {
+            let registers = tid.registers()?;
+            // On its way into a call, a task's result is `ENOSYS`.
+            self.clients.after(port, Call::new(tid, &registers), registers.rax as i64);
+            return Ok(());
+        }
         let (Task { starts, traps, .. }, registers) = (self.task(tid), tid.registers()?);
         let (call, is_entering) = (Call::new(tid, &registers), tid.is_entering_syscall()?);
         for start in starts {
@@ -156,7 +170,7 @@ impl Tasks {
                     Err(reason) => Seen::Missed(reason),
                 })
             }
-            (Hook::Function(_), Wanted::Starts(_)) => {
+            (Hook::Function(_), _) => {
                 let name = tid.read_string(registers.rdi, MAX_ARG_BYTES).unwrap_or_default();
                 self.task(tid).starts.iter().for_each(|start| start.borrow_mut().note_getenv(name.clone()));
             }

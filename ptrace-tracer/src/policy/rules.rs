@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use spandrel_core::outcome::{Ending, Limit};
+use spandrel_core::{
+    outcome::{Ending, Limit},
+    port::Port,
+};
 
 use crate::{
     confine::{self, caps, readable::Readable},
@@ -17,6 +20,8 @@ use crate::{
 
 /// A run has no terminal but those that it makes.
 const TERMINAL_DEVICES: [&str; 2] = ["/dev/tty", "/dev/ptmx"];
+/// A bind to the server's port becomes one to this, for which the kernel picks a free one.
+const MOVED_PORT: Option<u16> = Some(0);
 const MAX_DENIALS_NOTED: usize = 32;
 
 pub(crate) struct Rules {
@@ -26,7 +31,7 @@ pub(crate) struct Rules {
     /// See `Setup::lenient`.
     pub is_lenient: bool,
     /// The port that a server asks for.
-    pub port: Option<u16>,
+    pub port: Option<Port>,
     /// `None` if the program is not confined.
     pub landlock: Option<OwnedFd>,
     /// The first version of Landlock lets no file move to another folder.
@@ -44,7 +49,7 @@ impl Rules {
         }
         let with_devices = [writable.clone(), confine::files::devices(&TERMINAL_DEVICES)].concat();
         let landlock = (!setup.unconfined)
-            .then(|| confine::files::ruleset(&with_devices, None, setup.port.is_some()))
+            .then(|| confine::files::ruleset(&with_devices, None, setup.port.as_ref().and(MOVED_PORT)))
             .transpose()?;
         let mut readable = Readable::new(setup);
         readable.trees.extend(with_devices.iter().cloned().chain([scratch.root().into()]));
@@ -54,7 +59,7 @@ impl Rules {
             readable,
             is_lenient: setup.lenient,
             writable,
-            port: setup.port.as_ref().and_then(|port| port.number()),
+            port: setup.port.clone(),
             landlock,
             kernel_refuses_moves,
             is_powerless_root,
@@ -66,7 +71,8 @@ impl Rules {
         self.readable.add_code(code);
         if self.is_confined() && !self.is_lenient {
             let writable = [self.writable.clone(), confine::files::devices(&TERMINAL_DEVICES)].concat();
-            self.landlock = Some(confine::files::ruleset(&writable, Some(&self.readable), self.port.is_some())?);
+            self.landlock =
+                Some(confine::files::ruleset(&writable, Some(&self.readable), self.port.as_ref().and(MOVED_PORT))?);
         }
         Ok(())
     }

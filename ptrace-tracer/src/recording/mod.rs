@@ -9,7 +9,7 @@ mod samples;
 
 use std::io;
 
-use spandrel_context::{Context, Location, Site};
+use spandrel_context::{Context, Location, ModuleId, Site};
 use spandrel_core::outcome::Stack;
 
 use crate::{
@@ -34,6 +34,11 @@ pub(crate) struct Unit {
     pub site: Site,
     /// How many arrivals at `site` to let pass.
     pub skip: u32,
+}
+
+impl Unit {
+    /// Stands for a server's first read of its connection, in whichever task.
+    pub(crate) const FIRST_READ: Site = Site { module: ModuleId(u32::MAX), offset: 1 };
 }
 
 #[derive(Default)]

@@ -60,7 +60,11 @@ impl Observer {
 
     pub(crate) fn add_request(&mut self, connection: FileId) {
         self.inputs.push((connection, Part::Request));
-        self.consumed.insert(Part::Request, 0);
+        self.consumed.entry(Part::Request).or_insert(0);
+    }
+
+    pub(crate) fn skip_request_to(&mut self, position: usize) {
+        self.consumed.insert(Part::Request, position as u64);
     }
 
     pub(super) fn start_recording(&mut self, tid: Tid) {
@@ -101,6 +105,7 @@ impl Observer {
         let (descriptor, offset) = match call.number {
             SYS_read | SYS_readv | SYS_splice | SYS_copy_file_range => (call.int(0), None),
             SYS_recvfrom if call.int(3) & MSG_PEEK != 0 => (call.int(0), self.consumed.get(&Part::Request).copied()),
+            SYS_recvmsg if call.int(2) & MSG_PEEK != 0 => (call.int(0), self.consumed.get(&Part::Request).copied()),
             SYS_recvfrom | SYS_recvmsg => (call.int(0), None),
             SYS_sendfile => (call.int(1), None),
             SYS_pread64 | SYS_preadv | SYS_preadv2 => {
@@ -121,6 +126,7 @@ impl Observer {
 
     fn record(&mut self, test: &SystemTest, call: &Call, result: i64, mut origin: Option<Origin>) {
         let mut buffers = effects::read_buffers(call, result);
+        let input_end = origin.map_or(0, |origin| origin.position.saturating_add_signed(result));
         if result >= 0 {
             buffers.extend(effects::other_buffers(call, result as usize));
             if call.number == SYS_mmap && call.int(3) & MAP_ANONYMOUS == 0 {
@@ -135,13 +141,16 @@ impl Observer {
         }
         let write = |(address, length): (u64, usize)| {
             let bytes = call.tid.read(address, length);
-            let source = origin.as_mut().and_then(|origin| {
-                let offset = origin.position;
-                origin.position += length as u64;
-                // The program may have rewritten the file.
-                let is_input = test.part(origin.part)?.get(offset as usize..)?.starts_with(&bytes);
-                is_input.then_some(Piece { part: origin.part, offset: offset as u32, length: bytes.len() as u32 })
-            });
+            let source = origin
+                .as_mut()
+                .filter(|origin| call.number == SYS_mmap || origin.position < input_end)
+                .and_then(|origin| {
+                    let offset = origin.position;
+                    origin.position += length as u64;
+                    // The program may have rewritten the file.
+                    let is_input = test.part(origin.part)?.get(offset as usize..)?.starts_with(&bytes);
+                    is_input.then_some(Piece { part: origin.part, offset: offset as u32, length: bytes.len() as u32 })
+                });
             (!bytes.is_empty()).then_some(MemoryWrite { address, bytes, source })
         };
         let writes = buffers.into_iter().filter_map(write).collect();

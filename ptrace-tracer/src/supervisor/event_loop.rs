@@ -7,19 +7,21 @@ use spandrel_core::outcome::Ending;
 
 use super::{
     budget::Budget,
+    holds,
     idle::Idleness,
     lifecycle, loading,
     run::{Next, Run},
     signals, syscalls, ticks,
     trace::Trace,
     traps,
+    turns::{self, Turns},
 };
 use crate::{
     coverage::{EdgeCollector, Traps},
     files::streams::StdinPipe,
     heap::HeapMonitor,
     kernel::{Stop, Tid},
-    network::Exchange,
+    network::{Exchange, dormant::Dormant},
     pause::Prefix,
     policy::Policy,
     purpose::{RunSpec, START_UP_LIMIT},
@@ -35,7 +37,7 @@ pub(crate) enum Origin<'a> {
     /// It is a stopped copy of a fork point, which has taken these edges and met these denials.
     Fork { edges: &'a [Edge], denied: &'a [String] },
     /// It is a stopped copy of a listening server, to which we have connected.
-    Listening(Exchange),
+    Listening(Box<Exchange>, Dormant<'a>),
 }
 
 pub(crate) fn supervise(
@@ -45,7 +47,7 @@ pub(crate) fn supervise(
     origin: Origin,
     stdin_pipe: Option<StdinPipe>,
 ) -> io::Result<Trace> {
-    let Target { files, rules, binaries, carver, ticker, clock_seconds, .. } = target;
+    let Target { files, rules, binaries, carver, ticker, clock_seconds, last_dialogue, .. } = target;
     let purpose = spec.purpose;
     let stdin = stdin_pipe.as_ref().map_or(files.streams.ids[0], |pipe| pipe.id);
     let observer = (purpose.observes() || purpose.carves()).then(|| Observer::new(&files.workdir, spec.test, stdin));
@@ -62,6 +64,8 @@ pub(crate) fn supervise(
         recording: Recording { observer, awaited_unit: purpose.unit(), ..Recording::default() },
         heap: HeapMonitor::default(),
         exchange: Exchange::default(),
+        dormant: Dormant::default(),
+        turns: Turns::default(),
         budget: Budget::new(if rules.port.is_some() { START_UP_LIMIT } else { spec.timeout }),
         idleness: Idleness::default(),
         prefix: Prefix::default(),
@@ -75,7 +79,11 @@ pub(crate) fn supervise(
     let ending = until_end(&mut run);
     ticker.stop()?;
     let ending = ending?;
-    run.exchange.close(&spec.test.request, &run.files.streams)?;
+    if run.exchange.is_connected() {
+        run.exchange.finish();
+        run.files.streams.replace_stdout(&run.exchange.replies)?;
+        *last_dialogue = (spec.test.request.clone(), run.exchange.reply_starts.clone());
+    }
     let mut steps = 0;
     if run.coverage.traps == Some(Traps::Flags) && ending.is_some() {
         let root = run.tracee.root();
@@ -90,14 +98,20 @@ pub(crate) fn supervise(
     Ok(Trace { ending, stack, spawned, denied: policy.denied, coverage, recording, heap, exchange, steps, prefix })
 }
 
-fn begin(run: &mut Run, origin: Origin) -> io::Result<()> {
+fn begin<'a>(run: &mut Run<'a>, origin: Origin<'a>) -> io::Result<()> {
     match origin {
         Origin::Exec => return Ok(()),
         Origin::Fork { edges, denied } => {
             run.coverage.edges = edges.to_vec();
             run.policy.denied = denied.to_vec();
         }
-        Origin::Listening(exchange) => run.connect(exchange),
+        Origin::Listening(exchange, dormant) => {
+            (run.exchange, run.dormant) = (*exchange, dormant);
+            run.note_connection();
+            run.turns.is_settled = run.exchange.connection.is_some();
+            let copies: Vec<_> = run.tracee.tree.processes.iter().map(|process| process.id).collect();
+            return copies.into_iter().try_for_each(|copy| turns::arm(run, copy));
+        }
     }
     let root = run.tracee.root();
     if run.recording.awaited_unit.is_some() {
@@ -113,7 +127,14 @@ fn is_gone(error: &io::Error) -> bool {
 }
 
 fn until_end(run: &mut Run) -> io::Result<Option<Ending>> {
+    let mut is_tick = false;
     while !run.tracee.tree.tasks.is_empty() {
+        match if run.is_server() { turns::pass(run, is_tick) } else { Ok(Next::Stay) } {
+            Ok(Next::End(ending)) => return Ok(Some(ending)),
+            Ok(Next::Park) => return Ok(None),
+            Err(error) if !is_gone(&error) => return Err(error),
+            _ => {}
+        }
         let stopped = run.tracee.tree.next_stop()?;
         if let Some((tid, stop)) = stopped {
             match on_stop(run, tid, stop) {
@@ -128,8 +149,10 @@ fn until_end(run: &mut Run) -> io::Result<Option<Ending>> {
         if run.coverage.has_given_up {
             return Ok(Some(Ending::TimedOut));
         }
-        let served = run.exchange.tend(&run.spec.test.request, &run.tracee.tree.tasks, stopped.map(|(_, stop)| stop));
-        if let Some(ending) = served.or_else(|| ticks::check(run)) {
+        let checks = run.budget.checks;
+        let ending = ticks::check(run);
+        is_tick = run.budget.checks != checks;
+        if let Some(ending) = ending {
             return Ok(Some(ending));
         }
     }
@@ -157,7 +180,7 @@ fn on_stop(run: &mut Run, tid: Tid, stop: Stop) -> io::Result<Next> {
     match next {
         Next::Deliver(_) if run.spec.purpose.pause().is_some() => return Ok(Next::End(Ending::TimedOut)),
         Next::Go => run.resume(tid, 0)?,
-        Next::Deliver(signal) => run.resume(tid, signal)?,
+        Next::Deliver(signal) => holds::before_signal(run, tid).and_then(|()| run.resume(tid, signal))?,
         Next::Stay | Next::End(_) | Next::Park => {}
     }
     Ok(next)

@@ -73,7 +73,7 @@ pub(super) fn hang_cut_off_by(run: &mut Run, tid: Tid) -> Option<Ending> {
         return None;
     }
     procfs::thread_processor_time(tid).filter(|own| *own <= worked / WATCHDOG_SHARE)?;
-    let mut others = run.tracee.tree.tasks.iter().filter(|task| task.tid != tid && task.asleep.is_none());
+    let mut others = run.tracee.tree.tasks.iter().filter(|task| task.tid != tid && !task.is_held());
     let busy = others.find(|task| procfs::activity(task.tid).is_some_and(|activity| !activity.is_blocked))?.tid;
     run.final_stack = run.tracee.tree.halt(busy).then(|| run.stack(busy).ok()).flatten();
     run.recording.by_own_timer = true;

@@ -5,6 +5,7 @@ use std::io;
 use spandrel_core::outcome::Ending;
 
 use super::{
+    holds,
     run::{Next, Run},
     signals::CRASHES,
 };
@@ -25,6 +26,9 @@ pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
     if !run.tracee.tree.add_child(parent, child, has(libc::CLONE_THREAD))? {
         return Ok(Next::Go);
     }
+    if has(libc::CLONE_CHILD_CLEARTID) {
+        run.tracee.tree.task(child).id_word = child_slot;
+    }
     // The kernel has stored the real id where the C library keeps it.
     if has(libc::CLONE_PARENT_SETTID) {
         parent.write(parent_slot, &id.to_le_bytes());
@@ -38,6 +42,11 @@ pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
 }
 
 pub(super) fn on_gone(run: &mut Run, tid: Tid, exit: Exit) -> Next {
+    let task = run.tracee.tree.task(tid);
+    if let (process, true) = (task.process, task.wait.is_some() || matches!(exit, Exit::Signal(_))) {
+        holds::let_die(run, process);
+    }
+    run.turns.may_have_signals |= run.tracee.tree.task(tid).process == tid;
     let Some(process) = run.tracee.tree.remove(tid) else { return Next::Stay };
     let is_cut_off_by = |signal| {
         process.interruptions.first().is_some_and(|last| (last.signal, last.ending) == (signal, Ending::TimedOut))

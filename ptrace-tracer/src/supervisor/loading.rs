@@ -22,6 +22,7 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
     }
     *run.tracee.tree.task(tid) = Task::new(tid, tid);
     run.awaits_exec = false;
+    run.dormant.forget(tid);
 
     let stack = InitialStack::read(tid, tid.registers()?.rsp)?;
     stack.hide_vdso(tid);
@@ -118,6 +119,7 @@ pub(super) fn set_traps(run: &mut Run, tid: Tid) -> io::Result<()> {
     }
     let address = |Unit { site, .. }| match &run.binaries.driver {
         Some(driver) if site == Driver::DELIVERY => driver.delivery(&mappings),
+        _ if site == Unit::FIRST_READ => None,
         _ => {
             let bias = loaded.iter().find(|module| module.id == site.module)?.bias;
             let is_code = run.binaries.modules[site.module.0 as usize].image.is_code(site.offset.into());

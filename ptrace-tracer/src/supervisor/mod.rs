@@ -4,6 +4,7 @@ mod budget;
 mod event_loop;
 mod exits;
 mod handlers;
+mod holds;
 mod idle;
 mod lifecycle;
 mod loading;
@@ -13,6 +14,7 @@ mod syscalls;
 mod ticks;
 mod trace;
 mod traps;
+mod turns;
 
 pub(crate) use event_loop::{Origin, supervise};
 pub(crate) use trace::Trace;

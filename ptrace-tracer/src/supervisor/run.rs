@@ -4,7 +4,7 @@ use std::io;
 
 use spandrel_core::outcome::{Ending, Stack};
 
-use super::{budget::Budget, idle::Idleness};
+use super::{budget::Budget, idle::Idleness, turns::Turns};
 use crate::{
     binaries::Binaries,
     carve::Carver,
@@ -12,7 +12,7 @@ use crate::{
     files::{Files, streams::StdinPipe},
     heap::{HeapMonitor, HeapTask},
     kernel::{Resume, Tid},
-    network::Exchange,
+    network::{Exchange, dormant::Dormant},
     pause::Prefix,
     policy::Policy,
     process_tree::AddressSpace,
@@ -34,6 +34,8 @@ pub(super) struct Run<'a> {
     pub recording: Recording,
     pub heap: HeapMonitor,
     pub exchange: Exchange,
+    pub dormant: Dormant<'a>,
+    pub turns: Turns,
     pub budget: Budget,
     pub idleness: Idleness,
     pub prefix: Prefix,
@@ -68,22 +70,31 @@ impl Run<'_> {
     }
 
     /// A server's own time limit starts once it is connected to.
-    pub(super) fn connect(&mut self, exchange: Exchange) {
-        self.exchange = exchange;
+    pub(super) fn note_connection(&mut self) {
         self.budget = Budget::new(self.spec.timeout);
+        self.observe_connection();
+    }
+
+    pub(super) fn observe_connection(&mut self) {
+        if let Some((observer, connection)) = self.recording.observer.as_mut().zip(self.exchange.connection) {
+            observer.add_request(connection);
+        }
+    }
+
+    pub(super) fn is_server(&self) -> bool {
+        self.policy.rules.port.is_some()
     }
 
     /// A server's dry run does too, to explain why it does not listen.
     pub(super) fn notes_refusals(&self) -> bool {
-        self.spec.purpose.observes()
-            || matches!(self.spec.purpose, Purpose::ListModules) && self.policy.rules.port.is_some()
+        self.spec.purpose.observes() || matches!(self.spec.purpose, Purpose::ListModules) && self.is_server()
     }
 
     /// Whether idle waiting would be its end: it is no server, and has not left its only input unread.
     pub(super) fn may_idle(&self) -> bool {
         let test = self.spec.test;
         let has_only_stdin = test.files.is_empty() && !test.stdin.is_empty() && !test.stdin_is_pipe;
-        self.policy.rules.port.is_none() && !(has_only_stdin && self.files.streams.is_stdin_at_start())
+        !self.is_server() && !(has_only_stdin && self.files.streams.is_stdin_at_start())
     }
 
     pub(super) fn sees_every_syscall(&self) -> bool {
@@ -93,10 +104,10 @@ impl Run<'_> {
             || purpose.seeks_panic()
             || matches!(purpose, Purpose::Locate(_))
             || purpose.pause().is_some()
-            || self.tracee.world.randomness.has_open_device
+            || self.tracee.world.randomness.has_open_device && !self.is_server()
             || observer.is_some_and(Observer::is_recording)
             || self.stdin_pipe.as_ref().is_some_and(|pipe| observer.is_some() || !pipe.is_done())
-            || self.exchange.address.is_some()
+            || observer.is_some() && self.exchange.is_connected()
     }
 
     pub(super) fn resume(&mut self, tid: Tid, signal: i32) -> io::Result<()> {

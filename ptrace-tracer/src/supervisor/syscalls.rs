@@ -6,16 +6,15 @@ use std::io;
 use libc::*;
 
 use super::{
-    exits, handlers, loading,
+    exits, handlers,
+    holds::{self, Verdict},
+    loading,
     run::{IDLE_ENDING, Next, Run},
 };
 use crate::{
     credentials, heap,
     kernel::{SYSCALL, Tid, set_arguments, word},
-    network::{
-        self, Exchange,
-        sockets::{self, Progress},
-    },
+    network::{sockets, waits},
     policy::{files, lenient, metadata, moves, other_calls, privileges, processes, terminals},
     purpose::Purpose,
     recording::panic,
@@ -29,10 +28,20 @@ const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 pub(super) fn on_filtered(run: &mut Run, tid: Tid) -> io::Result<Next> {
     let mut registers = tid.registers()?;
     let mut call = Call::new(tid, &registers);
-    if run.idleness.note_call(&call, &run.files.streams) && run.may_idle() {
+    let verdict = if run.is_server() { holds::on_call(run, &mut call)? } else { Verdict::Judge };
+    if !run.is_server() && run.idleness.note_call(&call, &run.files.streams) && run.may_idle() {
         return Ok(Next::End(handlers::failure_in_hand(run, tid).unwrap_or(IDLE_ENDING)));
     }
-    match judge(run, &mut call) {
+    let reply = match verdict {
+        Verdict::Held | Verdict::Again => {
+            run.tracee.tree.task(tid).call = None;
+            run.budget.excuse_syscall_stop();
+            return Ok(if matches!(verdict, Verdict::Held) { Next::Stay } else { Next::Go });
+        }
+        Verdict::Reply(reply) => reply,
+        Verdict::Judge => judge(run, &mut call),
+    };
+    match reply {
         Reply::End(ending) => return Ok(Next::End(ending)),
         Reply::Answer(result) => {
             (registers.orig_rax, registers.rax) = (u64::MAX, result as u64);
@@ -46,7 +55,9 @@ pub(super) fn on_filtered(run: &mut Run, tid: Tid) -> io::Result<Next> {
         set_arguments(&mut registers, call.passed);
         tid.set_registers(&registers)?;
     }
-    let must_see_end = call.needs_exit_stop() || run.sees_every_syscall();
+    let must_see_end = call.needs_exit_stop()
+        || run.sees_every_syscall()
+        || run.tracee.world.randomness.has_open_device && waits::is_read(&call);
     let task = run.tracee.tree.task(tid);
     task.call = must_see_end.then_some(call);
     Ok(if task.asleep.is_some() { Next::Stay } else { Next::Go })
@@ -90,10 +101,6 @@ pub(super) fn on_syscall(run: &mut Run, tid: Tid) -> io::Result<Next> {
 
 fn on_entry(run: &mut Run, call: Call) -> io::Result<Next> {
     let parks = match run.spec.purpose {
-        Purpose::ParkAtAccept => {
-            run.exchange.address.is_some()
-                && (network::may_await_connection(call.number) || run.tracee.tree.tasks.len() > 1)
-        }
         Purpose::ParkAtInput(pause, _) => pause.stops_before(&call, &mut run.prefix, run.policy.is_confined())?,
         _ => false,
     };
@@ -254,21 +261,10 @@ fn amend(run: &mut Run, call: &Call, result: i64) -> io::Result<i64> {
 }
 
 fn amend_socket_call(run: &mut Run, call: &Call, result: i64) -> io::Result<()> {
-    let (exchange, Some(port)) = (&mut run.exchange, run.policy.rules.port) else { return Ok(()) };
-    match sockets::amend(exchange, call, result, port)? {
-        Some(Progress::Listening(address)) if exchange.address.is_none() => {
-            if matches!(run.spec.purpose, Purpose::ParkAtAccept) {
-                exchange.address = Some(address);
-            } else {
-                let connected = Exchange::open(std::mem::take(&mut exchange.moved), address, &run.spec.test.request)?;
-                run.connect(connected);
-            }
-        }
-        Some(Progress::Accepted(connection)) if !exchange.is_accepted => {
-            exchange.is_accepted = true;
-            run.recording.observer.iter_mut().for_each(|observer| observer.add_request(connection));
-        }
-        _ => {}
+    let (Some(port), was_accepted) = (&run.policy.rules.port, run.exchange.connection.is_some()) else { return Ok(()) };
+    sockets::amend(&mut run.exchange, call, result, port)?;
+    if !was_accepted {
+        run.observe_connection();
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
         .tree
         .tasks
         .iter()
-        .map(|task| (task.tid, task.tid == task.process, task.asleep.is_some()))
+        .map(|task| (task.tid, task.tid == task.process, task.is_held()))
         .collect::<Vec<_>>()
     {
         match procfs::activity(tid).filter(|_| tid.is_ours()) {
@@ -66,7 +66,7 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
     let is_stuck = !wake_sleepers(run, busy.is_none()) && busy.is_none();
     // What a program leaves behind when it exits is waited for only while it works.
     let stays_stuck = std::mem::replace(&mut run.budget.was_blocked, is_stuck) && is_stuck;
-    if run.root_ending.is_some() && (stays_stuck || run.budget.is_spent()) {
+    if run.root_ending.is_some() && (stays_stuck && !run.is_server() || run.budget.is_spent()) {
         return run.root_ending;
     }
     if run.budget.is_spent()
@@ -87,7 +87,13 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
 
 /// Takes the final stack.
 fn halt(run: &mut Run, busy: Option<Tid>) {
-    if let Some(suspect) = busy.or(run.tracee.tree.tasks.last().map(|task| task.tid)) {
+    if let Some(suspect) = busy.or(run.turns.stuck.filter(|&tid| run.tracee.tree.has(tid))).or(run
+        .tracee
+        .tree
+        .tasks
+        .last()
+        .map(|task| task.tid))
+    {
         run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn on_trap(run: &mut Run, tid: Tid) -> io::Result<Option<Next>> {
 }
 
 /// Says whether the unit is still to come.
-fn on_unit_start(run: &mut Run, tid: Tid, registers: &Registers) -> bool {
+pub(super) fn on_unit_start(run: &mut Run, tid: Tid, registers: &Registers) -> bool {
     if !run.recording.count_arrival() {
         return run.recording.awaited_unit.is_some();
     }

@@ -1,6 +1,8 @@
 //! Which memory each system call writes.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
+use std::mem::offset_of;
+
 use libc::*;
 
 use super::Call;
@@ -11,15 +13,37 @@ const TERMIOS_BYTES: usize = 36;
 const SIGACTION_BYTES: usize = 32;
 const SIGSET_BYTES: usize = 8;
 
+fn message_header(call: &Call) -> Option<Vec<u8>> {
+    (call.number == SYS_recvmsg).then(|| call.tid.read_exact(call.arguments[1], size_of::<msghdr>()))?
+}
+
+/// The sender, the control messages, and the fields of the header that tell of those.
+fn beside_message(call: &Call) -> Vec<(u64, usize)> {
+    let Some(header) = message_header(call) else { return Vec::new() };
+    let (name_length, control_length) = (offset_of!(msghdr, msg_namelen), offset_of!(msghdr, msg_controllen));
+    let buffers = [
+        (word(&header, offset_of!(msghdr, msg_name)), word(&header, name_length) as u32 as usize),
+        (word(&header, offset_of!(msghdr, msg_control)), word(&header, control_length) as usize),
+        (call.arguments[1] + name_length as u64, size_of::<socklen_t>()),
+        (call.arguments[1] + control_length as u64, size_of::<usize>() + size_of::<c_int>()),
+    ];
+    buffers.into_iter().filter(|&(address, length)| address != 0 && length > 0).collect()
+}
+
 /// The addresses and lengths that a `read` or one of its kin has filled, in order.
 pub(crate) fn read_buffers(call: &Call, result: i64) -> Vec<(u64, usize)> {
     let mut left = result.max(0) as usize;
     match call.number {
         _ if left == 0 => Vec::new(),
-        SYS_read | SYS_pread64 => vec![(call.arguments[1], left)],
-        SYS_readv | SYS_preadv | SYS_preadv2 => {
-            let vectors =
-                call.tid.read(call.arguments[1], size_of::<iovec>() * call.int(2).clamp(0, UIO_MAXIOV) as usize);
+        SYS_read | SYS_pread64 | SYS_recvfrom => vec![(call.arguments[1], left.min(call.arguments[2] as usize))],
+        SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvmsg => {
+            let (list, count) = match message_header(call) {
+                Some(header) => {
+                    (word(&header, offset_of!(msghdr, msg_iov)), word(&header, offset_of!(msghdr, msg_iovlen)))
+                }
+                None => (call.arguments[1], call.arguments[2]),
+            };
+            let vectors = call.tid.read(list, size_of::<iovec>() * (count as i32).clamp(0, UIO_MAXIOV) as usize);
             let filled = |vector: &[u8]| {
                 let length = left.min(word(vector, 8) as usize);
                 left -= length;
@@ -39,7 +63,12 @@ pub(crate) fn other_buffers(call: &Call, result: usize) -> Vec<(u64, usize)> {
         SYS_statx => vec![(4, size_of::<statx>())],
         SYS_statfs | SYS_fstatfs => vec![(1, size_of::<statfs>())],
         SYS_getcwd | SYS_getrandom => vec![(0, result)],
-        SYS_getdents64 | SYS_readlink | SYS_recvfrom => vec![(1, result)],
+        SYS_getdents64 | SYS_readlink => vec![(1, result)],
+        SYS_recvfrom => {
+            let length = call.tid.read(call.arguments[5], 1).first().map_or(0, |&length| length.into());
+            vec![(4, size_of::<sockaddr_in6>().min(length)), (5, 4)]
+        }
+        SYS_recvmsg => return beside_message(call),
         SYS_readlinkat | SYS_sched_getaffinity | SYS_getxattr | SYS_lgetxattr | SYS_fgetxattr => vec![(2, result)],
         SYS_clock_gettime | SYS_clock_getres => vec![(1, size_of::<timespec>())],
         SYS_gettimeofday => vec![(0, size_of::<timeval>()), (1, 8)],

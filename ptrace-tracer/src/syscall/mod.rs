@@ -2,5 +2,7 @@
 
 mod call;
 pub(crate) mod effects;
+mod wait;
 
 pub(crate) use call::{Call, Reply, refuse};
+pub(crate) use wait::{Awaited, Release, Wait};

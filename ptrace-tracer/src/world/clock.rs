@@ -197,6 +197,19 @@ impl Clock {
         }
     }
 
+    /// When a call that sleeps or waits times out, if it does.
+    pub(crate) fn deadline(&mut self, call: &Call) -> Option<Duration> {
+        let timespec = |index: usize| read_timespec(call.tid, call.arguments[index]);
+        let (time, clock) = match call.number {
+            SYS_pause | SYS_rt_sigsuspend | SYS_wait4 | SYS_waitid => return None,
+            SYS_rt_sigtimedwait => (timespec(2)?, None),
+            SYS_futex => (timespec(3)?, (call.int(1) & FUTEX_CMD_MASK != FUTEX_WAIT).then(|| futex_clock(call))),
+            SYS_clock_nanosleep if call.int(1) & TIMER_ABSTIME != 0 => (timespec(2)?, Some(call.int(0))),
+            _ => (time_limit(call)?, None),
+        };
+        Some(clock.map_or(self.elapsed + time.min(LONGEST_SLEEP), |clock| self.elapsed_at(clock, time)))
+    }
+
     /// A sleep takes no real time, unless another task could use it or a timer could fire in it.
     pub(crate) fn sleep(&mut self, call: &mut Call, tree: &mut ProcessTree) -> Reply {
         let Some(time) = time_limit(call).filter(|time| !time.is_zero() || !awaits_events(call)) else {

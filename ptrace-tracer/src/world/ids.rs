@@ -27,6 +27,11 @@ impl Ids {
         self.tasks[0] = root;
     }
 
+    /// The copy of a task passes for that from now on.
+    pub(crate) fn replace(&mut self, former: Tid, copy: Tid) {
+        self.tasks.iter_mut().rfind(|task| **task == former).into_iter().for_each(|task| *task = copy);
+    }
+
     pub(crate) fn add_task(&mut self, tid: Tid) -> i32 {
         self.tasks.push(tid);
         self.shown_id(tid)

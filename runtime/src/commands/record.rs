@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 use spandrel_core::outcome::Ending;
+use spandrel_core::port::Port;
 use spandrel_core::system_test::Variable;
 use spandrel_ptrace_tracer::{Followed, Wanted, follow};
 
@@ -25,6 +26,7 @@ The command is your own, so it is not confined: it can do all that it does witho
 Examples:
   spandrel record -o seeds --program src/parser -- make check          each start of that program
   spandrel record -o seeds --call 'parse(data, size)' -- make check    each input of that function
+  spandrel record -o seeds --connect 6379 -- redis-cli ping            each dialogue with that server
   spandrel run -o out -i seeds -- src/parser                           a campaign from them";
 
 /// LeakSanitizer traces its own process at exit, and fails every test if another tracer is there.
@@ -54,6 +56,9 @@ struct Source {
     /// 'parse(data, size)', 'parse(string)' or 'load(file)'. Write 0 for any other
     #[arg(long, value_name = "CALLS")]
     call: Option<String>,
+    /// Save what each client sends to the server on this TCP port, udp:PORT or unix:PATH, as a test folder
+    #[arg(long, value_name = "PORT")]
+    connect: Option<Port>,
 }
 
 pub(crate) fn run(Arguments { output, source, command: words }: Arguments, json: bool) -> Result<Exit> {
@@ -88,13 +93,17 @@ pub(crate) fn run(Arguments { output, source, command: words }: Arguments, json:
 
 impl Source {
     fn wanted(&self) -> Result<Wanted> {
-        Ok(match &self.call {
-            Some(calls) => Wanted::Buffers(buffer_calls(calls).context("--call")?),
-            None => Wanted::Starts(self.program.clone().unwrap_or_default()),
+        Ok(match (&self.call, &self.connect) {
+            (Some(calls), _) => Wanted::Buffers(buffer_calls(calls).context("--call")?),
+            (_, Some(port)) => Wanted::Dialogues(port.clone()),
+            _ => Wanted::Starts(self.program.clone().unwrap_or_default()),
         })
     }
 
     fn why_nothing(&self, followed: &Followed) -> String {
+        if let Some(port) = &self.connect {
+            return format!("the command sent nothing to {port}; a server must be listening there");
+        }
         match &self.program {
             Some(name) => format!("the command never started {}", printable_path(name)),
             None if followed.defined.is_empty() => {
@@ -109,6 +118,7 @@ impl Source {
         let mut file = file.strip_prefix(here).map_or(file.clone(), |below| Path::new(".").join(below));
         let mut words = Vec::from(["run", "-o", "out", "-i"].map(bytes_of));
         words.push(bytes_of(seeds));
+        words.extend(self.connect.iter().flat_map(|port| ["--connect".into(), port.to_string().into()]));
         if let Some(calls) = &self.call {
             words.extend(["--call", calls].map(bytes_of));
             // The tests were linked with the library's objects.

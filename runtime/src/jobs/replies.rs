@@ -2,6 +2,11 @@
 
 use spandrel_core::system_test::SystemTest;
 
+use crate::program::Secrets;
+use crate::terminal::excerpt;
+
+const SHOWN_BYTES: usize = 300;
+const SHOWN_MESSAGES: usize = 100;
 const WORD_BYTES: std::ops::RangeInclusive<usize> = 4..=64;
 const SEARCHED_BYTES: usize = 64 << 10;
 const MAX_WORDS: usize = 256;
@@ -15,4 +20,17 @@ pub(super) fn words(test: &SystemTest, replies: &[u8]) -> Vec<Vec<u8>> {
     let mut words: Vec<_> = words.filter(is_news).take(MAX_WORDS).map(Vec::from).collect();
     words.sort_by_key(|word| !word.iter().any(u8::is_ascii_digit));
     words
+}
+
+/// A title and a text. `replies` begins with what came before the first message.
+pub(super) fn dialogue(test: &SystemTest, replies: &[Vec<u8>], secrets: &Secrets) -> (String, String) {
+    let line = |mark: &str, bytes: &[u8]| format!("{mark} {}", excerpt(&secrets.hide(bytes.to_vec()), SHOWN_BYTES));
+    let reply = |index: usize| replies.get(index).filter(|reply| !reply.is_empty()).map(|reply| line("<", reply));
+    let mut lines = Vec::from_iter(reply(0));
+    for (number, message) in (1..=SHOWN_MESSAGES).zip(test.messages()) {
+        lines.push(line(if number < replies.len() { ">" } else { "not sent:" }, message));
+        lines.extend(reply(number));
+    }
+    lines.extend(test.messages().nth(SHOWN_MESSAGES).map(|_| "and more".into()));
+    ("The dialogue (> to the server, < from it)".into(), lines.join("\n"))
 }

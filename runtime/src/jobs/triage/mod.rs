@@ -16,8 +16,9 @@ use spandrel_core::shrink::Cut;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 
-use super::{Budget, Worker, is_passed_over};
+use super::{Budget, Worker, is_passed_over, replies};
 use crate::alarms::{Observed, Symbols};
+use crate::program::Secrets;
 
 const STDERR_BYTES: usize = 4096;
 
@@ -107,6 +108,12 @@ impl<'a> Triage<'a> {
             stderr: stderr[stderr.len().saturating_sub(STDERR_BYTES)..].to_vec(),
             program_hash: modules[0].hash,
             library: library.map(|module| (crate::program::bytes_of(&module.path), module.hash)),
+            exhibits: Vec::from_iter(
+                self.worker
+                    .tracer
+                    .replies(&test)
+                    .map(|said| replies::dialogue(&test, &said, &Secrets::of(self.campaign()))),
+            ),
             ..AlarmReport::default()
         };
         let Alarm { symptom, functions, telling_names, .. } = self.worker.oracles.as_alarm(symptom, &test);

@@ -65,6 +65,7 @@ impl Recording {
         match seen {
             Seen::Start(start) => return self.take_start(&start),
             Seen::Buffer(bytes, file) => return self.take_buffer(&bytes, file),
+            Seen::Dialogue(messages) => return self.take_dialogue(&messages),
             Seen::Missed(reason) => self.drop_for(reason),
         }
         Ok(())
@@ -80,6 +81,14 @@ impl Recording {
             fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, &path))
         });
         written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn take_dialogue(&mut self, messages: &[Vec<u8>]) -> Result<()> {
+        *self.subjects.entry(("SERVER".into(), None)).or_default() += 1;
+        let mut test = SystemTest::default();
+        test.set_messages(messages);
+        let path = self.place_for(Key::of_test(&test), test.size());
+        Ok(path.map_or(Ok(()), |path| test_folder::write_with(&path, &test, &[]))?)
     }
 
     fn take_start(&mut self, start: &ProgramStart) -> Result<()> {
