@@ -1,6 +1,6 @@
 //! The program's code, as it lasts from one run to the next: its files, their coverage, and stacks within them.
 
-use std::{io, iter, sync::Arc};
+use std::{fs, io, iter, sync::Arc};
 
 use spandrel_core::outcome::{Frame, Stack};
 use spandrel_core::subject::DRIVER;
@@ -46,6 +46,13 @@ fn position(tid: Tid) -> io::Result<Position> {
 }
 
 impl Binaries {
+    /// Whether the process runs the program under test, or the driver that stands for a library.
+    pub(crate) fn is_run_by(&self, tid: Tid) -> bool {
+        let program = self.modules.first().map(|program| &program.path);
+        let mut paths = program.into_iter().chain(self.driver.iter().map(|driver| &driver.mapped_path));
+        fs::read_link(tid.proc_path("exe")).is_ok_and(|running| paths.any(|path| *path == running))
+    }
+
     /// That of a stopped task, by module and offset.
     pub(crate) fn stack(&mut self, tid: Tid, placements: &[Placement]) -> io::Result<Stack> {
         self.stack_from(tid, placements, position(tid)?)

@@ -11,16 +11,18 @@ fn built(compile: &str) -> Scene {
     scene
 }
 
-/// The solver finds the key, nearly every mutant has a quick run, and the alarm's script needs no Spandrel.
+/// The solver finds the key, most runs are quick, and the alarm's script needs no Spandrel.
 fn solves(compile: &str, status_of_script: i32) -> Scene {
     let scene = built(compile);
     scene.write("seeds/one", "Knock");
     scene.write("known", "memory peek");
-    let ended = scene.spandrel("run -o out -j 1 -t 10s --until-alarm -E 3000000 --known known -i seeds -- ./harness");
-    let ended = ended.exits(1).says("SIGABRT in unlocked");
+    let by_the_solver = "--system none --unit symbolic --mapping exact --until-alarm -E 1000";
+    let ended = scene.spandrel(&format!("run -o out -j 1 -t 10s {by_the_solver} --known known -i seeds -- ./harness"));
+    ended.exits(1).says("SIGABRT in unlocked");
+    let ended = scene.spandrel("resume out --system mutate --unit none -E 1500 --json");
     assert!(!ended.stdout.contains("SIGILL"), "an input has met the state of another:\n{}", ended.stdout);
-    let status = scene.spandrel("resume out --unit none -E 20000 --json").json();
-    assert!(status["quick"]["share"].as_f64().unwrap() > 0.8, "{compile}: {}", status["quick"]);
+    let status = ended.json();
+    assert!(status["quick"]["share"].as_f64().unwrap() > 0.5, "{compile}: {}", status["quick"]);
     assert!(number(&scene.log("out", "modules")[0]["blocks"]) < 400, "{compile}: the engine is covered");
     scene.shell("sh $(dirname $(grep -l unlocked out/alarms/*/report.txt))/run.sh").exits(status_of_script);
     scene

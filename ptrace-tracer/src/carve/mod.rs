@@ -77,6 +77,11 @@ impl Carver {
             Region { start: mapping.range.start, end: mapping.range.end, readable, writable, executable }
         };
         let modules = modules::loaded(all_modules, &mappings);
+        // A module's code is taken from its file, but the driver's from memory, where it has the unit's trap.
+        let is_in_module = |address| modules.iter().any(|module| (module.start..module.end).contains(&address));
+        if let Some(start) = space.unit_start.filter(|start| !is_in_module(start.address)) {
+            tid.patch(start.address, start.beneath)?;
+        }
         Ok(Context {
             registers: all_registers(tid, registers)?,
             regions: mappings.iter().map(region).collect(),

@@ -29,6 +29,8 @@ const NAMESPACES: &[&str] = &[
     "7__ubsan",
     "8__sancov",
 ];
+/// How the names of their source files begin, after which their constructors are named.
+const FILES: [&str; 4] = ["Fuzzer", "sanitizer_", "asan_", "ubsan_"];
 /// Instrumented code calls these at every comparison. They only fill the engine's tables. The last two look for
 /// AFL++, and keep a descriptor open, past which no snapshot could lie.
 const HOOKS: [&str; 5] =
@@ -48,7 +50,10 @@ fn is_engines_name(name: &str) -> bool {
         let is_reserved = name.starts_with("__") || name.contains('.') || prefix.starts_with("LLVM");
         is_reserved && name.trim_start_matches('_').starts_with(prefix)
     };
-    PREFIXES.iter().any(is_prefixed) || name.starts_with("_Z") && NAMESPACES.iter().any(|space| name.contains(space))
+    let file = name.strip_prefix("_GLOBAL__sub_I_").unwrap_or_default();
+    FILES.iter().any(|prefix| file.starts_with(prefix))
+        || PREFIXES.iter().any(is_prefixed)
+        || name.starts_with("_Z") && NAMESPACES.iter().any(|space| name.contains(space))
 }
 
 /// The starts of the engine's functions: those that have its names, and those that only they and `main` lead to.

@@ -1,6 +1,6 @@
 //! A process that is about to exit.
 
-use std::{fs, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use spandrel_core::outcome::{Ending, Limit};
 
@@ -42,8 +42,7 @@ pub(super) fn exit_group(run: &mut Run, call: &Call) -> Reply {
 
 /// A wrapper's leaks are not the program's, and a fork lacks the threads that point to its parent's blocks.
 fn owns_the_heap(run: &mut Run, tid: Tid) -> bool {
-    let program = &run.binaries.modules[0].path;
-    let runs_it = |tid: Tid| fs::read_link(tid.proc_path("exe")).is_ok_and(|path| path == *program);
+    let runs_it = |tid: Tid| run.binaries.is_run_by(tid);
     runs_it(tid) && !run.tracee.tree.process(tid).parent.is_some_and(runs_it)
 }
 
