@@ -70,6 +70,19 @@ fn the_input_is_a_block_of_its_exact_size_in_every_kind_of_build() {
     }
 }
 
+#[test]
+fn a_read_past_the_input_that_takes_no_branch_is_caught_in_quick_runs() {
+    let scene = Scene::new();
+    let body = "return size < 2 ? 0 : data[size - 1 + (((data[0] * 7 + 3 & 255) + 1) >> 8)] & 0;";
+    scene.write("reads.c", format!("int LLVMFuzzerTestOneInput(volatile char *data, long size) {{ {body} }}"));
+    scene.write("seeds/one", "abc");
+    scene.shell("cc -O1 -shared -fPIC reads.c -o reads.so").exits(0);
+    let search = "run -o out -j 1 -t 10s --unit none --until-alarm -E 2000000 -i seeds -- reads.so";
+    scene.spandrel(search).exits(1).says("heap overflow (read)");
+    let caught = scene.log("out", "check").into_iter().find(|check| check["failure"].is_string()).unwrap();
+    assert!(number(&caught["quick_runs"]) > 0, "{caught}");
+}
+
 const PICKY: &str = "volatile int sink;
     int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {
         if (size > 1 && data[1] & 1) sink++;

@@ -40,8 +40,8 @@ union {
     };
 } plan = {"the plan is missing"};
 
-/* The heap checker's, which otherwise waits for `exit`. */
-OPTIONAL void spandrel_check_heap(void);
+/* The heap checker's. It would otherwise wait for `exit` to look at the blocks. */
+OPTIONAL void spandrel_check_heap(void), *spandrel_allocate_input(size_t size);
 
 OPTIONAL void __asan_init(void), __sanitizer_purge_allocator(void), *__asan_stack_malloc_0(size_t size);
 OPTIONAL extern int __asan_option_detect_stack_use_after_return;
@@ -78,7 +78,7 @@ __attribute__((noinline)) static char *read_input(const char *path, size_t zeros
     off_t length = file < 0 ? -1 : lseek(file, 0, SEEK_END);
     char *block = NULL;
     if (length >= 0) {
-        block = malloc(length + zeros);
+        block = (spandrel_allocate_input ? spandrel_allocate_input : malloc)(length + zeros);
         if (pread(file, block, length, 0) != length)
             finish(NO_INPUT);
     } else {

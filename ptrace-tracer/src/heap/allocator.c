@@ -358,6 +358,16 @@ EXPORT void *malloc(size_t size) {
     return allocate(size, 1, CALLER);
 }
 
+/* For the driver of a function. No canary shows a read, so the input ends where the pool does, before unmapped memory. */
+EXPORT void *spandrel_allocate_input(size_t size) {
+    if (state.mode != CANARIES || state.pool_used + size + PAGE > POOL_BYTES / 2)
+        return allocate(size, 1, CALLER);
+    char *block = POOL + POOL_BYTES - size;
+    struct header header = {size, ++serial, 0, 0, POOLED_AND_LIVE};
+    memcpy(block - sizeof header, &header, sizeof header);
+    return block;
+}
+
 EXPORT void *calloc(size_t count, size_t size) {
     void *block = allocate(__builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size, 1, CALLER);
     /* A larger block has never been used. */

@@ -48,7 +48,7 @@ pub(crate) struct Arguments {
     /// PROGRAM is a shared library, and these are the calls to make: 'doc = parse(data, size); release(doc)'. An
     /// argument is data, size, string (the input with a NUL), file (its path), a number, null, "text", buffer(BYTES),
     /// an earlier result, &ARGUMENT or *POINTER. A call that would get a NULL result is skipped
-    #[arg(long, value_name = "CALLS")]
+    #[arg(long, value_name = "CALLS", conflicts_with = "connect")]
     call: Option<String>,
     /// The program under test and its arguments, or a program or library that has LLVMFuzzerTestOneInput
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
@@ -68,7 +68,10 @@ pub(crate) fn start(arguments: Arguments, aim: Aim, json: bool) -> Result<Exit> 
     let only_triages = aim == Aim::Triage;
     let program = bytes_of(program::locate(&command[0])?);
     let mut args: Vec<_> = command.into_iter().skip(1).map(bytes_of).collect();
-    let mut subject = program::subject_of(path_of(&program), &args, call.as_deref())?;
+    let mut subject = match options.connect {
+        Some(_) => Subject::Command,
+        None => program::subject_of(path_of(&program), &args, call.as_deref())?,
+    };
     if program::takes_path(&subject) && args.is_empty() {
         args.push(seeds::PLACEHOLDER.into());
     }

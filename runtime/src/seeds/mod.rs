@@ -138,7 +138,7 @@ fn as_typed(base: &Path, options: &SeedOptions, support: Copies) -> Result<Seeds
         let name = named::free_name(PLACEHOLDER_FILE, &[&test.files, &support.files]);
         test.args = fill_placeholders(&test.args, &name);
         move_stdin_to_file(&mut test, &name);
-        notes.push("there is no -i, so @@ is a file that holds what --stdin gives, or nothing".into());
+        notes.push("there is no -i, so the input file holds what --stdin gives, or nothing".into());
     }
     Ok(Seeds { tests: vec![(TYPED_SEED.into(), test)], support: support.files, vary: WHOLE_TEST, notes })
 }
