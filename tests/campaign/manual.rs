@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{SPANDREL, Scene, fixture};
 
 /// In the order in which they build on each other.
-const PAGES: [&str; 5] = ["tutorial", "alarms", "reports", "ci", "differences"];
+const PAGES: [&str; 6] = ["tutorial", "alarms", "reports", "ci", "differences", "libraries"];
 
 /// Types each `$ ` line. One that should fail ends in `# exits N`.
 #[test]

@@ -27,7 +27,6 @@ use crate::folder::Folder;
 use crate::options::GrantOptions;
 use crate::program::path_of;
 use crate::terminal::{note, printable, printable_lines};
-use crate::test_folder::shell_command;
 use obstacles::Obstacles;
 use timeline::{Recorder, Timeline};
 
@@ -88,7 +87,7 @@ impl Account {
 
     fn command(&self) -> String {
         let created = self.shards[0].created();
-        shell_command(path_of(&created.program), &created.args)
+        crate::alarms::command_line(&created.program, &self.shards[0].environment().subject, &created.args)
     }
 
     fn program_name(&self) -> String {

@@ -66,7 +66,7 @@ fn the_command_as_typed_takes_the_files_it_names() {
     ");
     assert_snapshot!(check(&["../out/log"], "--allow-write ROOT/out -- ROOT/out/log @@"), @"
         ROOT/out/log is used where it is, so a replay needs it too
-        there is no -i, so @@ is a file that holds what --stdin gives, or nothing
+        there is no -i, so the input file holds what --stdin gives, or nothing
         the command line: [] [ROOT/out/log input] <> input:
         vary args stdin files; support
     ");
