@@ -12,6 +12,7 @@ Examples:
   spandrel triage -o bugs -i crash-* -- ./parser_fuzzer  those of libFuzzer
   spandrel triage -o bugs -i crashes/ --json -- ./parser | jq .inputs";
 
+const STOPPING: &str = "When to stop (else once every file is judged)";
 /// The options of `run` that mean nothing without a search.
 #[rustfmt::skip]
 const OF_A_SEARCH: [&str; 15] = [
@@ -36,7 +37,9 @@ fn for_triage(option: Arg) -> Arg {
             .help("Crash files, which go to @@ or else to stdin, folders of them, or an output folder of AFL++"),
         "output" => option.help("Where the journal and alarms go. Repeating the command goes on where it stopped"),
         "oracle_build" | "on_alarm" | "known" => option.help_heading("Alarms"),
-        "time" | "until_alarm" | "max_disk" => option.help_heading("When to stop (else once every file is judged)"),
+        "timeout" => option.help("Limit of one run: milliseconds, or 2s [default: 1s]"),
+        "time" | "until_alarm" => option.help_heading(STOPPING),
+        "max_disk" => option.help_heading(STOPPING).help("Before DIR exceeds this size"),
         name if OF_A_SEARCH.contains(&name) => {
             option.hide(true).value_parser(|_: &str| Err::<String, _>("only `run` takes this option"))
         }
