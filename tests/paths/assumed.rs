@@ -39,12 +39,15 @@ fn variables_that_are_read_before_they_are_written() {
 #[test]
 fn volatiles_and_devices() {
     check(&[
-        ("read_twice --global status", 0, &["`status`, though volatile"]),
-        ("written_then_read", 0, &["`status`, though volatile"]),
-        ("member --array uart=1", 0, &["`uart`, though volatile"]),
-        ("device", 1, &["no device register", "volatile at"]),
-        ("by_macro --array p=1", 0, &["volatile at"]),
-        ("by_typedef --array p=1", 0, &["volatile at"]),
+        ("read_twice --global status --fixed volatiles", 0, &["`status`, though volatile"]),
+        ("written_then_read --fixed volatiles", 0, &["`status`, though volatile"]),
+        ("member --array uart=1 --fixed volatiles", 0, &["`uart`, though volatile"]),
+        ("device --fixed volatiles", 1, &["no device register", "volatile at"]),
+        ("by_macro --array p=1 --fixed volatiles", 0, &["volatile at"]),
+        ("by_typedef --array p=1 --fixed volatiles", 0, &["volatile at"]),
+        ("by_macro --array p=1", 0, &[]),
+        ("written_then_read", 0, &[]),
+        ("read_only", 0, &["`revision` starts as 2", "`revision`, though volatile"]),
         ("fenced --array p=1", 0, &[]),
     ]);
 }
@@ -66,15 +69,21 @@ fn what_comes_from_outside_leaves_the_search_incomplete() {
 #[test]
 fn memory_that_is_allocated_or_not_initialised() {
     check(&[
-        ("allocates", 0, &["no allocation fails"]),
-        ("fresh_block", 0, &["no allocation fails", "assumed.c:41 has one fixed value"]),
-        ("unset", 0, &["assumed.c:42 has one fixed value"]),
+        ("allocates --ignore leak", 0, &[]),
+        ("allocates --ignore leak --fixed allocations", 0, &["no allocation fails"]),
+        (
+            "fresh_block --ignore leak,uninitialised --fixed allocations",
+            0,
+            &["no allocation fails", "assumed.c:41 has one fixed value"],
+        ),
+        ("fresh_block --ignore leak --fixed allocations", 1, &["no allocation fails"]),
+        ("unset --ignore uninitialised", 0, &["assumed.c:42 has one fixed value"]),
         ("variable_length --range i=0..0", 0, &[]),
-        ("variable_length --range i=1..1", 0, &["uninitialised"]),
+        ("variable_length --range i=1..1", 1, &[]),
         ("padded", 0, &[]),
         ("copied --string text=3", 0, &[]),
         ("copied_by_hand --string text=3", 0, &[]),
-        ("duplicated --string text=2", 0, &["no allocation fails"]),
+        ("duplicated --string text=2 --ignore leak", 0, &["no allocation fails"]),
         ("printed", 0, &[]),
         ("unterminated --string text=3", 0, &["uninitialised"]),
         ("reads_out --out result", 0, &["`result` starts as zeros"]),
@@ -100,7 +109,7 @@ fn addresses_and_shapes() {
         ("overlap --array to=1 --array from=1", 0, &["`to` lies below `from`"]),
         ("walks --array p=2", 0, &[]),
         ("second --depth 1", 0, &["beyond --depth 1"]),
-        ("literal --range i=0..6", 0, &["whose size is unknown"]),
+        ("literal --range i=0..6 --ignore overrun", 0, &["whose size is unknown"]),
         ("dispatch", 0, &[]),
     ]);
 }

@@ -41,7 +41,7 @@ fn a_library_call_that_leaves_its_buffer() {
 
 #[test]
 fn a_division_a_null_pointer_and_an_assertion() {
-    assert_eq!(check("quotient", "", 3, "division")["b"], 7);
+    assert_eq!(check("quotient", "--ignore overflow", 3, "division")["b"], 7);
     assert_eq!(check("null_pointer", "", 2, "NULL")["key"], 1234);
     assert_eq!(check("assertion", "", 2, "assertion")["x"], 33);
 }

@@ -22,7 +22,7 @@ fn the_functions_of_the_papers() {
 
 #[test]
 fn every_kind_of_parameter_and_result() {
-    let search = |function: &str, paths| check(&format!("signatures.c --function {function}"), paths);
+    let search = |function: &str, paths| check(&format!("signatures.c --ignore overflow --function {function}"), paths);
     let widths = search("widths", 31);
     assert_eq!(widths.test("returns", 3)["args"]["g"], "-9223372036854775808");
     assert_eq!(widths.test("returns", 3)["args"]["h"], "18446744073709551615");
@@ -99,13 +99,13 @@ fn everyday_code() {
         ("buckets", 3),
         ("product", 5),
         ("roots", 4),
-        ("squares --range count=0..4", 5),
+        ("squares --range count=0..4", 6),
         ("reversed --range count=1..4", 4),
         ("insertion_sort --array values=4", 24),
         ("binary_search --array sorted=7", 15),
         ("frame --array bytes=8", 12),
     ] {
-        check(&format!("everyday.c --function {function}"), paths);
+        check(&format!("everyday.c --ignore overflow,shift --function {function}"), paths);
     }
     Search::run("everyday.c --function days", 0).returns(&[-1, 28, 29, 30, 31]);
 }

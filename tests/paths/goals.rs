@@ -22,7 +22,7 @@ fn a_search_ends_when_each_goal_is_met_or_infeasible() {
     assert_eq!(search.summary["infeasible"], json!(["goals.c:20: branch 1, to line 20"]));
     cover("opcode --goal branches", 0, [8, 0, 0]).returns(&[0, 1, 3, 4, 7, 9]);
     assert!(cover("record --goal branches --string line=16", 0, [10, 0, 0]).results().contains(&1));
-    cover("other_counter --goal branches", 0, [1, 0, 0]);
+    cover("other_counter --goal branches --fixed statics", 0, [1, 0, 0]);
 }
 
 #[test]
@@ -34,7 +34,8 @@ fn a_fault_is_a_goal_even_if_no_branch_leads_to_it() {
 
 #[test]
 fn a_goal_behind_a_path_that_was_given_up_is_open() {
-    cover("beyond --goal branches", 3, [1, 0, 3]).stays_open_for("--stub undefined");
+    cover("beyond --goal branches --fixed calls", 3, [1, 0, 3]).stays_open_for("--stub undefined");
+    cover("beyond --goal branches", 0, [4, 0, 0]);
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn reports_show_the_tests_and_what_they_cover() {
 fn free_values_show_a_lost_copy() {
     let search = cover("keep --goal branches --out to=4 --array from=4 --range count=0..5", 0, [2, 0, 0]);
     assert_eq!(search.tests[0]["args"]["from"], json!([4, 5, 6, 7]));
-    search.scene.shell("sed -i 's/memcpy(to, from, count)/;/' goals.c && cc out/tests.c && ./a.out").exits(1);
+    search.notices("goals.c", "s/memcpy(to, from, count)/;/");
 }
 
 #[test]
@@ -108,7 +109,8 @@ fn tests_can_be_read_and_moved_with_their_project() {
 #[test]
 fn unity_tests_share_a_process_and_start_from_one_state() {
     let build = |name: &str| format!("{STRICT} -I. out/test_{name}.c && ! nm a.out | grep fork && ./a.out");
-    let Search { scene, .. } = Search::run("goals.c --function counter --goal branches --emit unity", 0);
+    let Search { scene, .. } =
+        Search::run("goals.c --function counter --goal branches --fixed statics --emit unity", 0);
     scene.shell(&build("counter")).exits(0).says("2 Tests 0 Failures 0 Ignored");
     scene.shell(&format!("sed -i 's/total += 5/total += 6/' goals.c && {}", build("counter"))).exits(1);
     let Search { scene, .. } = Search::run("faults.c --function null_pointer --emit unity", 1);

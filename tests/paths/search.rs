@@ -63,6 +63,13 @@ impl Search {
         self
     }
 
+    /// `tests.c` fails once `file` is changed by this script of `sed`.
+    #[track_caller]
+    pub(crate) fn notices(&self, file: &str, change: &str) {
+        self.scene.shell(&format!("sed -i.kept '{change}' {file} && cc out/tests.c && mv {file}.kept {file}")).exits(0);
+        self.scene.shell("./a.out").exits(1);
+    }
+
     pub(crate) fn results(&self) -> BTreeSet<i64> {
         self.tests.iter().filter_map(|test| test["returns"].as_i64()).collect()
     }

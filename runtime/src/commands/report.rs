@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::exit::Exit;
 use crate::folder::{Folder, Purpose};
 use crate::options::GrantOptions;
-use crate::paths::Report;
+use crate::paths::{Report, suites_in};
 use crate::reports::{Account, html, junit, lcov, sarif};
 use crate::terminal::{self, printable_path};
 
@@ -47,18 +47,20 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { dir, format, output, grants }: Arguments, json: bool) -> Result<Exit> {
-    let (folder, to_stdout) = (Folder::existing(&dir)?, output == Path::new("-"));
+    let (suites, to_stdout) = (suites_in(&dir), output == Path::new("-"));
+    let folders = if suites.is_empty() { vec![Folder::existing(&dir)?] } else { suites };
+    let folder = folders[0].clone();
     if json && to_stdout {
         bail!("--json and -o - would both write to stdout; name a file");
     }
-    if !to_stdout && lies_in(&output, &dir.join("journal")) {
+    if !to_stdout && folders.iter().any(|folder| lies_in(&output, &folder.root().join("journal"))) {
         bail!("{} lies in the campaign's journal; choose another place", output.display());
     }
     let format = format.map_or_else(|| format_of(&output), Ok)?;
     let text = match (folder.purpose()?, format) {
-        (Some(Purpose::Paths), Format::Html) => Report::load(&[folder], &grants)?.html(),
-        (Some(Purpose::Paths), Format::Lcov) => Report::load(&[folder], &grants)?.lcov(),
-        (Some(Purpose::Paths), Format::Junit) => Report::load(&[folder], &grants)?.junit(),
+        (Some(Purpose::Paths), Format::Html) => Report::load(&folders, &grants)?.html(),
+        (Some(Purpose::Paths), Format::Lcov) => Report::load(&folders, &grants)?.lcov(),
+        (Some(Purpose::Paths), Format::Junit) => Report::load(&folders, &grants)?.junit(),
         (Some(Purpose::Paths), Format::Sarif) => bail!("a path search has no SARIF report; use html, lcov or junit"),
         (_, Format::Html) => html::render(&Account::load(folder, &grants)?),
         (_, Format::Lcov) => lcov::render(&Account::load(folder, &grants)?),

@@ -8,6 +8,7 @@ mod harness;
 mod output;
 mod report;
 mod subject;
+mod suites;
 mod summary;
 
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub(crate) use audit::{log, replay, status};
 use output::{Collector, Written};
 pub(crate) use report::Report;
 use subject::Subject;
+pub(crate) use suites::suites_in;
 use summary::{exit_code, print_summary, summary_json};
 
 const TEST_CHARACTERS_SHOWN: usize = 300;
@@ -36,10 +38,14 @@ const TEST_CHARACTERS_SHOWN: usize = 300;
 const MAX_WRITERS: u32 = 8;
 
 pub(crate) fn run(arguments: &Arguments, json: bool) -> Result<Exit> {
-    let folder = Folder::for_output(&arguments.output)?;
+    if arguments.function().is_none() {
+        return suites::run(arguments, json);
+    }
+    let output = arguments.folder();
+    let folder = Folder::for_output(&output)?;
     let is_campaign = folder.purpose()? == Some(Purpose::Campaign);
-    ensure!(!is_campaign, "{} holds a campaign; choose another output folder", arguments.output.display());
-    search(&folder, &arguments.request()?, &arguments.parallelism, arguments.time, json)
+    ensure!(!is_campaign, "{} holds a campaign; choose another output folder", output.display());
+    search(&folder, &arguments.request()?, &arguments.parallelism, arguments.time(), json)
 }
 
 /// As it is journaled, so it must be authorized before it is carried out.
@@ -65,7 +71,9 @@ pub(crate) fn search(
     if let Some(error) = subject.caveats.errors.first().filter(|_| !request.options.is_of_first_release) {
         bail!("{error}");
     }
-    for (name, _) in subject.undefined_variables.iter().filter(|(name, _)| !request.options.globals.contains(name)) {
+    for (name, _) in
+        subject.undefined_variables.iter().filter(|(name, _)| !subject.request.options.globals.contains(name))
+    {
         terminal::note(format!("`{name}` is defined nowhere, so it starts as 0; --global {name} makes it an input"));
     }
     for name in &subject.plan.unwatched {

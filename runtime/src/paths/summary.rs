@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use spandrel_context::{Criterion, PathGoal, PathGoalKind};
+use spandrel_context::{Criterion, Flaw, PathGoal, PathGoalKind};
 use spandrel_core::paths::{GoalState, Search};
 
 use crate::exit::Exit;
@@ -37,10 +37,18 @@ pub(super) fn goal_text(goal: &PathGoal) -> String {
 /// The kinds of fault that "0 failures" does not rule out.
 fn unchecked(search: &Search) -> Vec<&'static str> {
     let request = &search.started().request;
-    let all =
-        &["overruns within a struct", "leaks", "signed overflow", "bad shifts", "faults that the compiler folds away"];
     let is_sanitized = request.flags.iter().any(|flag| flag == "-fsanitize=undefined");
-    let mut kinds = if is_sanitized { &all[..2] } else { all }.to_vec();
+    let name = |flaw| match flaw {
+        Flaw::Overrun => Some("overruns within a struct"),
+        Flaw::Leak => Some("leaks"),
+        Flaw::Uninitialised => Some("reads of uninitialised memory"),
+        _ if is_sanitized => None,
+        Flaw::Overflow => Some("signed overflow"),
+        Flaw::Shift => Some("bad shifts"),
+        Flaw::Division => Some("faults that the compiler folds away"),
+    };
+    let mut kinds: Vec<_> =
+        Flaw::ALL.into_iter().filter(|&flaw| !request.options.checks(flaw)).filter_map(name).collect();
     kinds.extend(request.options.has_goals().then_some("faults on the paths that were not walked"));
     kinds
 }
@@ -68,6 +76,9 @@ pub(super) fn summary_json(search: &Search) -> Value {
         for state in &STATES[1..] {
             value[state_name(*state)] = search.goals().filter(|it| it.1 == *state).map(|it| goal_text(it.0)).collect();
         }
+    }
+    if !options.guesses.is_empty() {
+        value["guessed"] = options.guesses.clone().into();
     }
     if options.criterion == Criterion::Mcdc {
         value["conditions"] = counts(tally(search, |kind| kind == PathGoalKind::Condition));
@@ -111,6 +122,9 @@ pub(super) fn summary_lines(search: &Search) -> Vec<String> {
         lines.extend((!goals.is_empty()).then(|| title.into()));
         lines.extend(goals.iter().take(GOALS_SHOWN).map(|goal| format!("  {goal}")));
         lines.extend((goals.len() > GOALS_SHOWN).then(|| format!("  and {} more", goals.len() - GOALS_SHOWN)));
+    }
+    if !options.guesses.is_empty() {
+        lines.push(format!("Guessed: {}", options.guesses.join(" ")));
     }
     let unchecked = unchecked(search);
     lines.extend((!unchecked.is_empty()).then(|| format!("Not looked for: {}.", unchecked.join(", "))));

@@ -90,3 +90,6 @@ int distance(const char *p, const char *q) { if (q - p == 4) return 1; return 0;
 int is_at_end(const char *p) { const char *end = p + 256, *at = p; return at == end; }
 
 int variable_length(int i) { int n = 2; char own[n]; own[0] = 1; if (i) return own[1]; return own[0]; }
+
+const volatile int revision = 2;
+int read_only(void) { if (revision > 2) return 1; return 0; }

@@ -1,10 +1,11 @@
 //! Turns tests into a script for the harness, and compares what comes back.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
 use spandrel_context::{Content, Context, Gpr, PathEnding, PathTest};
-use spandrel_explorer::paths::{Call, Destination, Object, Placement, Plan, Role, Stub, arena};
+use spandrel_explorer::paths::{Access, Call, Destination, Object, Placement, Plan, Role, Stub, arena};
 use spandrel_image::signature::Register;
 
 use crate::paths::harness::{RESULTS, SCRATCH, STUB_PATCH, Script, ZEROS, cell};
@@ -13,6 +14,8 @@ use crate::paths::harness::{RESULTS, SCRATCH, STUB_PATCH, Script, ZEROS, cell};
 const SAVED: u64 = 0x3000_0000_0000;
 /// How much of the stack is cleared for each test, so that an uninitialised local is 0, as in the emulator.
 const CLEARED_STACK_BYTES: u64 = 4096;
+
+const RETURN: u8 = 0xc3;
 
 /// The parts of a script that are the same for every test.
 pub(super) struct Scripts<'a> {
@@ -41,7 +44,12 @@ impl<'a> Scripts<'a> {
             opening.syscall(libc::SYS_openat, &[libc::AT_FDCWD as u64, SCRATCH, libc::O_WRONLY as u64]);
         }
         plan.mappings().into_iter().for_each(|range| map(&mut opening, range));
-        for &stub in &placement.stubs {
+        if plan.stubs.iter().any(|stub| stub.address.is_some()) {
+            map(&mut opening, arena::CALLBACKS);
+        }
+        let stubs = || plan.stubs.iter().zip(placement.stubs.iter().copied());
+        let reads = || stubs().filter(|(stub, _)| stub.access == Some(Access::Read)).map(|(_, address)| address);
+        for (_, stub) in stubs().filter(|(stub, _)| stub.access != Some(Access::Write)) {
             let (page, length) = (stub & !0xfff, (stub & 0xfff) + STUB_PATCH.len() as u64);
             opening.syscall(libc::SYS_mprotect, &[page, length, (PROT_READ | PROT_WRITE | PROT_EXEC) as u64]);
             opening.write(stub, &STUB_PATCH);
@@ -77,7 +85,12 @@ impl<'a> Scripts<'a> {
         let call = call_script(plan, placement, &plan.call);
         let mut oracle = Script::default();
         if let Some(call) = &plan.oracle {
-            oracle = call_script(plan, placement, call);
+            // An oracle reads a volatile as the function has left it.
+            for stub in reads() {
+                oracle.write(stub, &[RETURN]);
+                restore.write(stub, &STUB_PATCH);
+            }
+            oracle.append(&call_script(plan, placement, call));
             oracle.expect_return();
             oracle.report(cell(Register::Integer(0)), call.result_size);
         }
@@ -96,14 +109,25 @@ impl<'a> Scripts<'a> {
 
     pub(super) fn add(&self, script: &mut Script, test: &PathTest, with_oracle: bool) {
         let write = |script: &mut Script, object: &Object| {
-            script.write(self.placement.actual(object.address), object.in_input(&test.input));
+            script
+                .write(self.placement.actual(object.address), &self.placement.contents(self.plan, object, &test.input));
         };
         script.append(&self.restore);
         self.plan.inputs().for_each(|object| write(script, object));
+        let calls = (0..).zip(&test.stub_calls).map(|(turn, Content { index, bytes })| {
+            let record = test.arguments.get(turn).map_or(&[][..], |record| &record.bytes);
+            (&self.plan.stubs[*index as usize], self.placement.stubs[*index as usize], bytes, record)
+        });
+        let accessed = calls.clone().filter_map(|(stub, .., record)| stub.access.and(record.first_chunk()));
+        let devices = accessed.map(|address| u64::from_le_bytes(*address)).filter(|&it| self.placement.is_device(it));
+        for page in devices.map(|address| address & !0xfff).collect::<BTreeSet<u64>>() {
+            let (protection, flags) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | libc::MAP_FIXED);
+            script.syscall(libc::SYS_mmap, &[page, 0x1000, protection as u64, flags as u64, u64::MAX]);
+        }
         script.append(&self.call);
-        for Content { index, bytes } in &test.stub_calls {
-            script.expect_stub(self.placement.stubs[*index as usize]);
-            self.answer_stub(script, &self.plan.stubs[*index as usize], bytes);
+        for (stub, address, bytes, record) in calls.filter(|(stub, ..)| stub.access != Some(Access::Write)) {
+            script.expect_stub(address);
+            self.answer_stub(script, stub, bytes, record);
         }
         script.append(&self.report);
         if with_oracle && self.plan.oracle.is_some() {
@@ -112,9 +136,13 @@ impl<'a> Scripts<'a> {
         }
     }
 
-    fn answer_stub(&self, script: &mut Script, stub: &Stub, bytes: &[u8]) {
+    fn answer_stub(&self, script: &mut Script, stub: &Stub, bytes: &[u8], record: &[u8]) {
+        if stub.access.is_some() {
+            script.write_through(cell(Register::Integer(0)), bytes);
+        }
         for out in &stub.outs {
-            script.write_through(cell(Register::Integer(out.register)), &bytes[out.bytes.clone()]);
+            let filled = &bytes[out.bytes.clone()][..stub.filled(self.plan.types(), out, record)];
+            script.write_through(cell(Register::Integer(out.register)), filled);
         }
         let result = &bytes[..stub.result_size];
         match &stub.result {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use spandrel_explorer::paths::{Role, Stub, arena, find_function};
+use spandrel_explorer::paths::{Role, arena};
 use spandrel_image::signature::{Type, TypeId, Variable};
 
 use super::c_layout::{Layout, SECTIONS, Style, identifier};
@@ -44,17 +44,30 @@ impl CFile<'_, '_> {
         });
         lines.push(include_str!("c/common.c").into());
         lines.extend((!self.layout.hidden.is_empty()).then(|| include_str!("c/statics.c").into()));
+        lines.extend(plan.failing_allocation().map(|_| include_str!("c/allocations.c").into()));
+        if self.has_volatiles() {
+            lines.push(include_str!("c/volatiles.c").into());
+            let case = |&index: &usize| format!("    if (number_ == {}) return {};\n", index + 1, self.address(index));
+            let cases: String = self.layout.hidden.iter().map(case).collect();
+            lines.push(format!(
+                "static char *path_hidden(int number_) {{\n{cases}    return (void)number_, (char *)0;\n}}\n"
+            ));
+        }
         lines.extend(self.row_type());
         if plan.stubs.iter().any(|stub| self.defining_unit(stub).is_some()) {
             lines.push(include_str!("c/redirect.c").trim_end().into());
         }
-        lines.extend(plan.stubs.iter().flat_map(|stub| self.stub(stub)));
+        lines.extend(plan.called_stubs().flat_map(|(_, stub)| self.stub(stub)));
         lines.extend(self.run());
         match self.style {
             Style::Table => lines.push("\nstatic struct path_test path_tests[] = {\n".into()),
             Style::Unity => lines.extend(self.fixture()),
         }
         lines.join("\n")
+    }
+
+    fn has_volatiles(&self) -> bool {
+        self.view.plan.stubs.iter().any(|stub| stub.access.is_some())
     }
 
     /// `names` are those of Unity's tests.
@@ -86,6 +99,10 @@ impl CFile<'_, '_> {
             save += &format!("    if ((at_ = {at})) __builtin_memcpy({saved}, at_, sizeof {saved});\n");
             restore += &format!("    if ((at_ = {at})) __builtin_memcpy(at_, {saved}, sizeof {saved});\n");
         }
+        // A test that fails leaves by a long jump.
+        restore.insert_str(0, if self.has_volatiles() { "    path_stop_bus();\n" } else { "" });
+        restore +=
+            if self.view.plan.failing_allocation().is_some() { "    failing_allocation = NO_FAILURE;\n" } else { "" };
         let local = if save.is_empty() { "" } else { "    void *at_;\n" };
         lines.push(format!("void setUp(void) {{\n{local}{save}}}\nvoid tearDown(void) {{\n{local}{restore}}}\n"));
         lines
@@ -188,6 +205,10 @@ impl CFile<'_, '_> {
             ));
         }
         let declarations = &plan.declarations;
+        let bound = self.layout.bound.iter().filter_map(|&start| declarations.function_at(start));
+        for name in bound.filter(|function| function.unit != plan.call.function.unit).map(|function| &function.name) {
+            lines.push(format!("extern void path_function_{name}(void) __asm__(\"{name}\");"));
+        }
         for (index, object) in plan.objects.iter().enumerate().filter(|(_, object)| object.is_global()) {
             let Some(variable) = declarations.variable_at(object.address - arena::IN_MODULE) else { continue };
             let unit = &plan.call.function.unit;
@@ -208,13 +229,9 @@ impl CFile<'_, '_> {
     fn row_type(&self) -> Vec<String> {
         let plan = self.view.plan;
         let types = plan.types();
-        let mut lines = Vec::new();
-        for stub in plan.stubs.iter().filter(|stub| stub.size > 0) {
-            let result = (stub.result_size > 0).then(|| types.declare_unqualified(stub.prototype.returns, "returns"));
-            let outs = stub.outs.iter().map(|out| types.declare_unqualified(out.ty, &identifier(&out.name)));
-            let members: Vec<String> = result.into_iter().chain(outs).collect();
-            lines.push(format!("struct {}_answer {{ {}; }};", stub.name, members.join("; ")));
-        }
+        let mut lines: Vec<String> = plan.called_stubs().map(|(_, stub)| self.call_type(stub)).collect();
+        let stubs: Vec<String> = plan.called_stubs().map(|(_, stub)| identifier(&stub.name)).collect();
+        lines.extend((!stubs.is_empty()).then(|| "static unsigned path_turn;".into()));
         let group = |name: &str, members: Vec<String>| {
             (!members.is_empty()).then(|| format!("    struct {{ {}; }} {name};", members.join("; ")))
         };
@@ -227,56 +244,14 @@ impl CFile<'_, '_> {
         lines.extend(
             SECTIONS.iter().filter_map(|section| group(section, self.layout.members(section).map(member).collect())),
         );
-        lines.extend(group("calls", plan.stubs.iter().map(|stub| format!("unsigned {}", stub.name)).collect()));
-        let answers = plan.stubs.iter().filter(|stub| stub.size > 0);
-        lines.extend(group("stubs", answers.map(|stub| format!("const struct {0}_answer *{0}", stub.name)).collect()));
+        lines.extend(group("calls", stubs.iter().map(|name| format!("int {name}")).collect()));
+        lines.extend(group("stubs", stubs.iter().map(|name| format!("const struct {name}_call *{name}")).collect()));
+        lines.extend(self.has_volatiles().then(|| "    const struct path_access *volatiles;".into()));
         if plan.call.result_size > 0 {
             lines.push(format!("    {};", types.declare_unqualified(plan.call.function.prototype.returns, "returns")));
         }
         lines.extend(group("after", self.layout.asserted.iter().copied().map(member).collect()));
         lines.push("    int ending;\n};".into());
-        lines
-    }
-
-    fn defining_unit(&self, stub: &Stub) -> Option<&std::path::Path> {
-        let plan = self.view.plan;
-        let found = find_function(&plan.declarations, &stub.name, Some(&plan.call.function.unit));
-        found.ok().map(|function| function.unit.as_path())
-    }
-
-    fn stub(&self, stub: &Stub) -> Vec<String> {
-        let plan = self.view.plan;
-        let (types, name, prototype) = (plan.types(), &stub.name, &stub.prototype);
-        let declare = |(position, &ty): (usize, &TypeId)| types.declare(ty, &format!("p{position}_"));
-        let mut parameters: Vec<String> = prototype.parameters.iter().enumerate().map(declare).collect();
-        match parameters.is_empty() {
-            true => parameters.push("void".into()),
-            false => parameters.extend(prototype.variadic.then(|| "...".into())),
-        }
-        let signature =
-            |name: &str| types.declare_unqualified(prototype.returns, &format!("{name}({})", parameters.join(", ")));
-        let mut lines = vec![format!("\nstatic {} {{", signature(&format!("{name}_stub")))];
-        lines.push("    struct path_test *row_ = path_row;".into());
-        let is_unused = |position: &usize| stub.outs.iter().all(|out| out.position != *position);
-        lines.extend(
-            (0..prototype.parameters.len()).filter(is_unused).map(|position| format!("    (void)p{position}_;")),
-        );
-        lines.push(format!("    REQUIRE(row_->calls.{name} > 0);\n    row_->calls.{name}--;"));
-        for out in &stub.outs {
-            let (pointer, value) =
-                (format!("p{}_", out.position), format!("row_->stubs.{name}->{}", identifier(&out.name)));
-            lines.push(format!("    if ({pointer}) __builtin_memcpy((void *){pointer}, &{value}, sizeof {value});"));
-        }
-        match (stub.result_size, stub.size) {
-            (0, 0) => {}
-            (0, _) => lines.push(format!("    row_->stubs.{name}++;")),
-            _ => lines.push(format!("    return row_->stubs.{name}++->returns;")),
-        }
-        lines.push("}".into());
-        if self.defining_unit(stub) != Some(&plan.call.function.unit) {
-            let alias = format!("__attribute__((weak, visibility(\"hidden\"), alias(\"{name}_stub\")))");
-            lines.push(format!("extern __typeof__({name}_stub) {name}_alias __asm__(\"{name}\")\n    {alias};"));
-        }
         lines
     }
 
@@ -298,6 +273,7 @@ impl CFile<'_, '_> {
             ));
         }
         lines.push("    path_row = row_;".into());
+        lines.extend(plan.called_stubs().next().map(|_| "    path_turn = 0;".into()));
         for stub in &plan.stubs {
             if let Some(unit) = self.defining_unit(stub) {
                 let (name, alias) = (&stub.name, if unit == function.unit { "" } else { "_alias" });
@@ -318,6 +294,8 @@ impl CFile<'_, '_> {
             Type::Pointer(target) if matches!(types.get(*target), Type::Array { .. }) => {
                 format!("(void *){}", place(index))
             }
+            // The row's struct has room for a flexible member, and so is of another type.
+            Type::Pointer(target) if types.has_flexible_member(*target) => format!("(void *){}", place(index)),
             _ => place(index),
         };
         let arguments: Vec<String> = function.prototype.parameters.iter().enumerate().map(argument).collect();
@@ -326,11 +304,16 @@ impl CFile<'_, '_> {
             if function.name == "main" { RENAMED_MAIN } else { &function.name },
             arguments.join(", ")
         );
+        lines.extend(plan.failing_allocation().map(|_| "    path_allocations = 0;".into()));
+        lines.extend(self.has_volatiles().then(|| "    path_start_bus(row_->volatiles);".into()));
         lines.push(match plan.call.result_size {
             0 => format!("    {call};"),
             _ => format!("    {} = {call};", types.declare_unqualified(function.prototype.returns, "result_")),
         });
+        lines.extend(self.has_volatiles().then(|| "    int volatiles_are_as_recorded_ = path_stop_bus();".into()));
+        lines.extend(plan.failing_allocation().map(|_| "    failing_allocation = NO_FAILURE;".into()));
         lines.push("    if (row_->ending != PATH_RETURNS) return;".into());
+        lines.extend(self.has_volatiles().then(|| "    ASSERT(volatiles_are_as_recorded_);".into()));
         self.assert_same(function.prototype.returns, "result_", "row_->returns", 0, &mut lines);
         for &index in &layout.asserted {
             let expected = format!("row_->after.{}", layout.names[index]);
@@ -340,13 +323,15 @@ impl CFile<'_, '_> {
             self.assert_same(plan.objects[index].ty, &place(index), &expected, guard.iter().len(), &mut lines);
             lines.extend(guard.map(|_| "    }".into()));
         }
-        lines.extend(plan.stubs.iter().map(|stub| format!("    ASSERT(row_->calls.{} == 0);", stub.name)));
+        lines.extend(
+            plan.called_stubs().map(|(_, it)| format!("    ASSERT(row_->calls.{} == 0);", identifier(&it.name))),
+        );
         lines.push("}".into());
         lines
     }
 
     /// Member by member, because padding may hold anything.
-    fn assert_same(&self, ty: TypeId, actual: &str, expected: &str, depth: usize, lines: &mut Vec<String>) {
+    pub(super) fn assert_same(&self, ty: TypeId, actual: &str, expected: &str, depth: usize, lines: &mut Vec<String>) {
         let types = self.view.plan.types();
         let indent = "    ".repeat(depth + 1);
         let condition = match types.get(ty) {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use spandrel_explorer::paths::{Object, Role, arena};
+use spandrel_context::PointerOption;
+use spandrel_explorer::paths::{Object, Role, arena, find_function};
 use spandrel_image::signature::{Type, Variable};
 
 use super::view::View;
@@ -28,6 +29,8 @@ pub(super) struct Layout {
     pub(super) hidden: BTreeSet<usize>,
     /// The addresses of the globals that `tests.c` can name.
     pub(super) visible: BTreeSet<u64>,
+    /// Those of the functions that pointers are bound to.
+    pub(super) bound: BTreeSet<u64>,
 }
 
 impl Layout {
@@ -52,12 +55,19 @@ impl Layout {
 
         let parameters = &plan.objects[..plan.call.function.prototype.parameters.len()];
         let is_shaped = |object: &Object| matches!(object.role, Role::Array | Role::String | Role::Out);
+        let is_fixed_pointer = |parameter: &Object| {
+            plan.is_fixed(parameter)
+                && plan.objects.iter().any(|other| is_shaped(other) && other.name == parameter.name)
+        };
         let section = |object: &Object| match object.role {
-            Role::Parameter if plan.objects.iter().any(|other| is_shaped(other) && other.name == object.name) => None,
+            Role::Parameter if is_fixed_pointer(object) => None,
+            Role::Parameter => Some("args"),
             Role::Global => None,
             Role::InputGlobal => Some("globals"),
             Role::Fresh => Some("objects"),
-            _ if parameters.iter().any(|parameter| parameter.name == object.name) => Some("args"),
+            _ if parameters.iter().any(|parameter| parameter.name == object.name && is_fixed_pointer(parameter)) => {
+                Some("args")
+            }
             _ => Some("objects"),
         };
         // A global pointer and the array behind it have one name, but may both be under `after`.
@@ -70,6 +80,10 @@ impl Layout {
             Type::Array { element, .. } => object.role == Role::String && types.size(*element) == 1,
             _ => false,
         };
+        let bound = |option: &PointerOption| match option {
+            PointerOption::Bound(name) => Some(find_function(declarations, name, Some(unit)).ok()?.start),
+            _ => None,
+        };
         Self {
             sections: plan.objects.iter().map(section).collect(),
             names: plan.objects.iter().map(name).collect(),
@@ -77,6 +91,7 @@ impl Layout {
             asserted: view.outputs.clone(),
             hidden: (0..plan.objects.len()).filter(is_used).filter(is_hidden).collect(),
             visible,
+            bound: plan.options.pointers.iter().filter_map(|(_, option)| bound(option)).collect(),
         }
     }
 

@@ -1,12 +1,12 @@
 //! One row of the table in `tests.c`.
 
 use spandrel_context::{PathEnding, PathTest};
-use spandrel_explorer::paths::{Role, Stub};
+use spandrel_explorer::paths::{Role, Stub, arena};
 use spandrel_image::signature::Type;
 
 use super::c_layout::{Layout, SECTIONS, Style, identifier};
 use super::case::Case;
-use super::view::{Field, Pointer, Value, View, cause};
+use super::view::{Field, Pointer, StubCall, Value, View, cause};
 
 /// A test says what it is for in at most this many lines.
 const GOALS_SHOWN: usize = 4;
@@ -71,14 +71,13 @@ impl<'a> Row<'_, 'a> {
             let given = layout.members(section).filter(exists).filter(|&index| plan.objects[index].role != Role::Out);
             self.section(section, given.map(|index| (index, view.before(&plan.objects[index], test))));
         }
-        for (index, stub) in (0..).zip(&plan.stubs) {
-            let calls = test.stub_calls.iter().filter(|call| call.index == index);
-            self.stub_calls(stub, &calls.map(|call| call.bytes.as_slice()).collect::<Vec<_>>());
-        }
+        let calls = view.stub_calls(test);
+        plan.called_stubs().for_each(|(_, stub)| self.stub_calls(stub, &calls));
+        self.accesses(test);
         match test.ending {
             PathEnding::Returned | PathEnding::Rejected => {
                 if plan.call.result_size > 0 {
-                    self.designator("returns");
+                    self.part("returns");
                     self.field(Field::new(plan.call.function.prototype.returns, &test.result));
                 }
                 self.section(
@@ -87,11 +86,11 @@ impl<'a> Row<'_, 'a> {
                 );
             }
             PathEnding::Exited { code } => {
-                self.designator("ending");
+                self.part("ending");
                 self.raw(&format!("PATH_EXITS + {code}"));
             }
             PathEnding::Crashed { .. } | PathEnding::Flawed { .. } => {
-                self.designator("ending");
+                self.part("ending");
                 self.raw(if test.ending.is_undefined() { "PATH_IS_UNDEFINED" } else { "PATH_CRASHES" });
             }
         }
@@ -103,7 +102,7 @@ impl<'a> Row<'_, 'a> {
         if objects.peek().is_none() {
             return;
         }
-        self.designator(name);
+        self.part(name);
         self.raw("{");
         for (index, field) in objects {
             self.designator(&self.layout.names[index]);
@@ -117,31 +116,70 @@ impl<'a> Row<'_, 'a> {
         self.raw("}");
     }
 
-    fn stub_calls(&mut self, stub: &'a Stub, calls: &[&'a [u8]]) {
-        if calls.is_empty() {
+    fn stub_calls(&mut self, stub: &Stub, calls: &[StubCall<'a>]) {
+        let own: Vec<_> = (1..).zip(calls).filter(|(_, call)| std::ptr::eq(call.stub, stub)).collect();
+        if own.is_empty() {
             return;
         }
-        self.designator(&format!("calls.{}", stub.name));
-        self.raw(&calls.len().to_string());
-        if stub.size == 0 {
-            return;
-        }
-        self.designator(&format!("stubs.{}", stub.name));
-        self.raw(&format!("(const struct {}_answer[]){{", stub.name));
-        for bytes in calls {
+        let name = identifier(&stub.name);
+        self.part(&format!("calls.{name}"));
+        self.raw(&own.len().to_string());
+        self.designator(&format!("stubs.{name}"));
+        self.raw(&format!("(const struct {name}_call[]){{"));
+        for (turn, call) in own {
             self.separator();
-            self.raw("{");
-            if stub.result_size > 0 {
+            self.raw(&format!("{{.turn_ = {turn}"));
+            for (name, field, data) in self.view.arguments(call) {
+                let name = identifier(name);
+                self.designator(&format!("args_.{name}"));
+                self.field(field);
+                if !data.is_empty() {
+                    self.designator(&format!("data_.{name}"));
+                    self.raw(&format!("{{{}, {}}}", literal(data), data.len()));
+                }
+            }
+            if let Some(result) = self.view.result_of(call) {
                 self.designator("returns");
-                self.field(Field::new(stub.prototype.returns, bytes));
+                self.field(result);
             }
             for out in &stub.outs {
-                self.designator(&identifier(&out.name));
-                self.field(Field::new(out.ty, &bytes[out.bytes.clone()]));
+                let filled = self.view.filled(call, out);
+                if !self.view.bytes(filled).is_empty() {
+                    self.designator(&identifier(&out.name));
+                    self.field(filled);
+                }
             }
             self.raw("}");
         }
         self.raw("}");
+    }
+
+    fn accesses(&mut self, test: &'a PathTest) {
+        let (accesses, plan) = (self.view.accesses(test), self.view.plan);
+        if accesses.is_empty() {
+            return;
+        }
+        self.part("volatiles");
+        self.raw("(const struct path_access[]){");
+        for access in accesses {
+            self.raw(&format!(
+                "{{{}, {}, {:#x}u, ",
+                if access.is_write { "PATH_WRITES" } else { "PATH_READS" },
+                access.size,
+                access.value
+            ));
+            match access.place {
+                Pointer::Variable { variable, offset } if !self.layout.visible.contains(&variable.offset) => {
+                    let index = plan.object_at(arena::IN_MODULE + variable.offset).unwrap_or_default();
+                    self.raw(&format!("(void *){offset}, {} /* {} */}}, ", index + 1, variable.name));
+                }
+                place => {
+                    self.pointer(place);
+                    self.raw(", 0}, ");
+                }
+            }
+        }
+        self.raw("{PATH_IS_DONE, 0, 0, 0, 0}}");
     }
 
     fn field(&mut self, field: Field<'a>) {
@@ -227,6 +265,11 @@ impl<'a> Row<'_, 'a> {
             Pointer::Variable { variable, offset } if self.layout.visible.contains(&variable.offset) => {
                 (variable.name.clone(), offset)
             }
+            Pointer::Stub(stub) => return self.raw(&format!("(void *){}_stub", identifier(&stub.name))),
+            Pointer::Function(function) if self.layout.bound.contains(&function.start) => {
+                let is_own = function.unit == self.view.plan.call.function.unit;
+                return self.raw(&format!("(void *){}{}", if is_own { "" } else { "path_function_" }, function.name));
+            }
             _ => return self.raw("NOT_NULL"),
         };
         self.raw(&if offset == 0 {
@@ -238,6 +281,16 @@ impl<'a> Row<'_, 'a> {
 
     fn text(&mut self, text: &[u8]) {
         push_literal(&text[..text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)], self.out);
+    }
+
+    /// A member of the row itself. A suite for goals is there to be read, and one of all paths to be small.
+    fn part(&mut self, name: &str) {
+        self.raw(match (self.view.plan.options.has_goals(), self.style) {
+            (true, Style::Table) => ",\n     .",
+            (true, Style::Unity) => ",\n    .",
+            (false, _) => ", .",
+        });
+        [name, " = "].into_iter().for_each(|part| self.raw(part));
     }
 
     fn designator(&mut self, name: &str) {

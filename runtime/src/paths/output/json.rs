@@ -1,10 +1,10 @@
 //! One line of `tests.jsonl`. It is written directly, because building a tree for it would cost more than its path.
 
 use spandrel_context::{PathEnding, PathTest};
-use spandrel_explorer::paths::{Role, Stub};
+use spandrel_explorer::paths::Role;
 
 use super::case::Case;
-use super::view::{Field, Pointer, Value, View, cause};
+use super::view::{Field, Pointer, StubCall, Value, View, cause};
 
 /// Many JSON readers keep numbers as doubles.
 const LARGEST_EXACT: u128 = 1 << 53;
@@ -45,17 +45,23 @@ impl<'a> Line<'_, 'a> {
             self.key("objects");
             self.list(self.fresh.clone(), |line, index| line.field(view.before(&plan.objects[index], test)));
         }
-        self.on_entry = false;
-        if !plan.stubs.is_empty() {
+        let calls = view.stub_calls(test);
+        let has_stubs = plan.called_stubs().next().is_some();
+        if has_stubs {
             self.key("stubs");
             self.raw("{");
-            for (index, stub) in (0..).zip(&plan.stubs) {
+            for (_, stub) in plan.called_stubs() {
                 self.key(&stub.name);
-                let calls = test.stub_calls.iter().filter(|call| call.index == index);
-                self.list(calls, |line, call| line.stub_call(stub, &call.bytes));
+                self.list(calls.iter().filter(|call| std::ptr::eq(call.stub, stub)), Self::answer);
             }
             self.raw("}");
         }
+        self.on_entry = false;
+        if has_stubs && !plan.options.is_of_first_release {
+            self.key("calls");
+            self.list(&calls, Self::call);
+        }
+        self.accesses();
         match test.ending {
             PathEnding::Returned | PathEnding::Rejected => self.outputs(),
             PathEnding::Exited { code } => {
@@ -121,9 +127,38 @@ impl<'a> Line<'_, 'a> {
         self.raw("}");
     }
 
-    fn stub_call(&mut self, stub: &'a Stub, bytes: &'a [u8]) {
-        let result = (stub.result_size > 0).then(|| ("returns", Field::new(stub.prototype.returns, bytes)));
-        let outs = stub.outs.iter().map(|out| (out.name.as_str(), Field::new(out.ty, &bytes[out.bytes.clone()])));
+    fn call(&mut self, call: &StubCall<'a>) {
+        self.raw("{");
+        self.key("stub");
+        self.text(&call.stub.name);
+        self.key("args");
+        self.raw("{");
+        for (name, field, data) in self.view.arguments(call) {
+            self.key(name);
+            if data.is_empty() { self.field(field) } else { self.bytes(data) }
+        }
+        self.raw("}}");
+    }
+
+    fn accesses(&mut self) {
+        if self.view.plan.stubs.iter().all(|stub| stub.access.is_none()) {
+            return;
+        }
+        self.key("volatiles");
+        self.list(self.view.accesses(self.test), |line, access| {
+            line.raw("{");
+            line.key(if access.is_write { "writes" } else { "reads" });
+            line.integer(false, access.value.into());
+            line.key("at");
+            line.pointer(access.place);
+            line.raw("}");
+        });
+    }
+
+    fn answer(&mut self, call: &StubCall<'a>) {
+        let (view, stub) = (self.view, call.stub);
+        let result = view.result_of(call).map(|result| ("returns", result));
+        let outs = stub.outs.iter().map(|out| (out.name.as_str(), view.filled(call, out)));
         match result {
             _ if !stub.outs.is_empty() => self.record(result.into_iter().chain(outs)),
             Some((_, result)) => self.field(result),
@@ -188,7 +223,8 @@ impl<'a> Line<'_, 'a> {
                 None => (objects[index].name.as_str(), offset),
             },
             Pointer::Variable { variable, offset } => (variable.name.as_str(), offset),
-            Pointer::Function(name) => (name, 0),
+            Pointer::Function(function) => (function.name.as_str(), 0),
+            Pointer::Stub(stub) => (stub.name.as_str(), 0),
             Pointer::Opaque | Pointer::Elsewhere => return self.raw("{\"into\": null}"),
         };
         self.raw("{\"into\": ");

@@ -4,6 +4,7 @@ mod batch;
 mod c_file;
 mod c_layout;
 mod c_rows;
+mod c_stubs;
 mod case;
 mod json;
 mod sort;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use spandrel_context::{Content, FaultKind, Flaw, PathEnding, PathTest};
-use spandrel_explorer::paths::{Object, Plan, Role, arena};
-use spandrel_image::signature::{Type, TypeId, Variable};
+use spandrel_explorer::paths::{Access, FAILING_ALLOCATION, Object, Plan, Role, Stub, StubOut, arena};
+use spandrel_image::signature::{Function, Type, TypeId, Variable};
 use spandrel_image::{Image, SourceLine};
 
 /// The longest string constant that a pointer is shown as.
@@ -19,11 +19,13 @@ pub(super) struct Field<'a> {
     bit_offset: usize,
     /// The width of a bit field.
     bits: Option<u32>,
+    /// Of an array, only so many bytes count.
+    length: usize,
 }
 
 impl<'a> Field<'a> {
     pub(super) fn new(ty: TypeId, bytes: &'a [u8]) -> Self {
-        Self { ty, bytes, bit_offset: 0, bits: None }
+        Self { ty, bytes, bit_offset: 0, bits: None, length: usize::MAX }
     }
 }
 
@@ -52,11 +54,26 @@ pub(super) enum Pointer<'a> {
         variable: &'a Variable,
         offset: u64,
     },
-    Function(&'a str),
+    Function(&'a Function),
+    Stub(&'a Stub),
     Opaque,
     Elsewhere,
     /// A number that points to nothing.
     Plain(u64),
+}
+
+pub(super) struct StubCall<'a> {
+    pub(super) stub: &'a Stub,
+    answer: &'a [u8],
+    record: &'a [u8],
+}
+
+/// A read or a write of something volatile.
+pub(super) struct VolatileAccess<'a> {
+    pub(super) is_write: bool,
+    pub(super) place: Pointer<'a>,
+    pub(super) size: usize,
+    pub(super) value: u64,
 }
 
 pub(super) struct View<'a> {
@@ -73,7 +90,10 @@ impl<'a> View<'a> {
     pub(super) fn new(plan: &'a Plan, image: &'a Image, baseline: &'a [Content], changed: &BTreeSet<u32>) -> Self {
         let is_output = |index: &usize| {
             let object = &plan.objects[*index];
-            changed.contains(&(*index as u32)) || object.writable && object.role != Role::Global
+            let is_volatile = plan.stubs.iter().any(|it| it.access.is_some()) && plan.types().is_volatile(object.ty);
+            let is_ours = object.role == Role::InputGlobal && object.name == FAILING_ALLOCATION;
+            changed.contains(&(*index as u32))
+                || object.writable && !is_ours && (object.role != Role::Global || is_volatile)
         };
         let outputs = (0..plan.objects.len()).filter(is_output).collect();
         let has_fresh_objects = plan.objects.iter().any(|object| object.role == Role::Fresh);
@@ -90,12 +110,53 @@ impl<'a> View<'a> {
 
     pub(super) fn element(&self, array: Field<'a>, element: TypeId, index: usize) -> Field<'a> {
         let bit_offset = array.bit_offset + index * 8 * self.plan.types().size(element) as usize;
-        Field { ty: element, bit_offset, ..array }
+        Field { ty: element, bit_offset, length: usize::MAX, ..array }
     }
 
     pub(super) fn bytes(&self, field: Field<'a>) -> &'a [u8] {
         let rest = field.bytes.get(field.bit_offset / 8..).unwrap_or_default();
-        &rest[..rest.len().min(self.plan.types().size(field.ty) as usize)]
+        &rest[..rest.len().min(self.plan.types().size(field.ty) as usize).min(field.length)]
+    }
+
+    fn records(&self, test: &'a PathTest) -> impl Iterator<Item = StubCall<'a>> + use<'a> {
+        let stubs = &self.plan.stubs;
+        test.stub_calls.iter().enumerate().map(|(turn, call)| {
+            let record = test.arguments.get(turn).map_or(&[][..], |record| &record.bytes);
+            StubCall { stub: &stubs[call.index as usize], answer: &call.bytes, record }
+        })
+    }
+
+    /// In their order.
+    pub(super) fn stub_calls(&self, test: &'a PathTest) -> Vec<StubCall<'a>> {
+        self.records(test).filter(|call| call.stub.access.is_none()).collect()
+    }
+
+    pub(super) fn accesses(&self, test: &'a PathTest) -> Vec<VolatileAccess<'a>> {
+        let access = |StubCall { stub, answer, record }| {
+            let is_write = stub.access? == Access::Write;
+            let place = self.pointer(u64::from_le_bytes(*record.first_chunk()?), TypeId::VOID);
+            let value = answer.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+            Some(VolatileAccess { is_write, place, size: stub.size, value })
+        };
+        self.records(test).filter_map(access).collect()
+    }
+
+    pub(super) fn result_of(&self, call: &StubCall<'a>) -> Option<Field<'a>> {
+        (call.stub.result_size > 0).then(|| Field::new(call.stub.prototype.returns, call.answer))
+    }
+
+    pub(super) fn filled(&self, call: &StubCall<'a>, out: &StubOut) -> Field<'a> {
+        let length = call.stub.filled(self.plan.types(), out, call.record);
+        Field { length, ..Field::new(out.ty, &call.answer[out.bytes.clone()]) }
+    }
+
+    /// Each with its name, and the bytes that it points to if those are recorded.
+    pub(super) fn arguments(&self, call: &StubCall<'a>) -> Vec<(&'a str, Field<'a>, &'a [u8])> {
+        let given = call.stub.arguments.iter().zip(call.stub.given(self.plan.types(), call.record));
+        let recorded = given.filter(|(argument, _)| !argument.bytes.is_empty());
+        recorded
+            .map(|(argument, (bytes, data))| (argument.name.as_str(), Field::new(argument.ty, bytes), data))
+            .collect()
     }
 
     /// The characters of an array of `char`, up to the last that is not NUL.
@@ -128,7 +189,10 @@ impl<'a> View<'a> {
             Type::Float { size: 4 } => Value::Float(f32::from_bits(unsigned(4) as u32).into()),
             Type::Float { .. } => Value::Float(f64::from_bits(unsigned(8) as u64)),
             Type::Pointer(pointee) => Value::Pointer(self.pointer(unsigned(8) as u64, pointee)),
-            Type::Array { element, count } => Value::Array { element, count: count.unwrap_or(0) as usize },
+            Type::Array { element, count } => {
+                let most = field.length / types.size(element).max(1) as usize;
+                Value::Array { element, count: most.min(count.unwrap_or(0) as usize) }
+            }
             Type::Record { .. } => Value::Record(self.members(field)),
             _ => Value::Unsigned(unsigned(types.size(field.ty))),
         }
@@ -139,7 +203,7 @@ impl<'a> View<'a> {
         let mut found = Vec::new();
         for member in types.value_members(record.ty).iter().filter(|member| types.size(member.ty) > 0) {
             let bit_offset = record.bit_offset + member.bit_offset as usize;
-            let field = Field { ty: member.ty, bytes: record.bytes, bit_offset, bits: member.bits };
+            let field = Field { ty: member.ty, bytes: record.bytes, bit_offset, bits: member.bits, length: usize::MAX };
             match member.name.as_str() {
                 "" => found.extend(self.members(field)),
                 name => found.push((name, field)),
@@ -158,12 +222,15 @@ impl<'a> View<'a> {
             let is_char = matches!(self.plan.types().get(pointee), Type::Integer { size: 1, .. });
             return match (declarations.variable_at(offset), declarations.function_at(offset)) {
                 (Some(variable), _) => Pointer::Variable { variable, offset: offset - variable.offset },
-                (_, Some(function)) => Pointer::Function(&function.name),
+                (_, Some(function)) => Pointer::Function(function),
                 _ => self.text_at(offset).filter(|_| is_char).map_or(Pointer::Elsewhere, Pointer::Text),
             };
         }
         match self.plan.object_at(address) {
             Some(index) => Pointer::Object { index, offset: address - self.plan.objects[index].address },
+            None if let Some(stub) = self.plan.stubs.iter().find(|it| it.address == Some(address)) => {
+                Pointer::Stub(stub)
+            }
             None if arena::OPAQUE.contains(&address) => Pointer::Opaque,
             None if address == arena::ELSEWHERE => Pointer::Elsewhere,
             None => Pointer::Plain(address),
@@ -212,8 +279,8 @@ pub(super) fn cause(ending: PathEnding) -> &'static str {
             Flaw::Shift => "bad shift",
             Flaw::Division => "division by zero or overflow",
             Flaw::Uninitialised => "read of uninitialised memory",
-            Flaw::Overrun => "access outside its member",
-            Flaw::Leak => "leak of the block that is allocated",
+            Flaw::Overrun => "access outside its object",
+            Flaw::Leak => "leak of the block allocated",
         },
     }
 }

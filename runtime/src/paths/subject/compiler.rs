@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
+use spandrel_context::Flaw;
 use spandrel_core::paths::Request;
 
 use super::caveats::Caveats;
@@ -15,6 +16,7 @@ use crate::terminal::{note, printable_path};
 /// Of a compiler's complaint.
 const MAX_LINES: usize = 40;
 
+const CPP_EXTENSIONS: [&str; 9] = ["cc", "cpp", "cxx", "c++", "C", "hpp", "hh", "hxx", "ino"];
 /// Without the first, a `static inline` function that nothing calls has no code.
 const C_FLAGS: [&str; 4] = ["-fkeep-inline-functions", "-Wno-error", "-x", "c"];
 /// Errors since clang 16 and gcc 14, which the project's own compiler may let pass.
@@ -25,6 +27,14 @@ const OLD_C: [&str; 3] =
 /// a branch that can go two ways without a crash.
 const BOUNDS_CHECKS: [&str; 4] =
     ["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-fstack-protector-strong", "-fdata-sections"];
+const CHECKS: [(Flaw, &str); 3] =
+    [(Flaw::Overflow, "signed-integer-overflow"), (Flaw::Shift, "shift"), (Flaw::Division, "integer-divide-by-zero")];
+/// For gcc and for clang. Only the calls that the thread sanitizer adds are wanted, and not its library.
+const ANNOUNCING: [&str; 2] = [
+    "-fsanitize=thread --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0",
+    "-fsanitize=thread -mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 \
+     -mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-memintrinsics=0",
+];
 /// Their run-time libraries take over the allocator and much of the address space.
 const UNUSABLE_SANITIZERS: [&str; 6] = ["address", "hwaddress", "memory", "thread", "dataflow", "fuzzer"];
 
@@ -35,9 +45,19 @@ pub(in crate::paths) struct Unit {
     pub(in crate::paths) directory: PathBuf,
     pub(in crate::paths) flags: Vec<String>,
     pub(super) keeps_unused: bool,
+    /// The flags with which each access to something volatile is announced, if it is.
+    pub(super) announcing: &'static str,
 }
 
 impl Unit {
+    pub(super) fn new(source: PathBuf, directory: PathBuf, flags: Vec<String>) -> Self {
+        Self { source, directory, flags, keeps_unused: false, announcing: "" }
+    }
+
+    pub(super) fn is_optimised(&self) -> bool {
+        self.flags.iter().rfind(|flag| flag.starts_with("-O")).is_some_and(|level| level != "-O0")
+    }
+
     pub(super) fn is_assembly(&self) -> bool {
         self.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("s"))
     }
@@ -48,10 +68,12 @@ pub(super) struct Compiler<'a> {
     /// The request's, with what makes them fit for a search.
     flags: Vec<String>,
     database: Vec<Entry>,
+    /// The folder with our `string.h`.
+    headers: String,
 }
 
 impl<'a> Compiler<'a> {
-    pub(super) fn new(request: &'a Request) -> Result<Self> {
+    pub(super) fn new(request: &'a Request, folder: &Path) -> Result<Self> {
         let directory = Path::new(&request.directory);
         let read = |name: &String| {
             database::read(&directory.join(name)).with_context(|| format!("cannot use {name} for --compile-commands"))
@@ -70,14 +92,22 @@ impl<'a> Compiler<'a> {
         {
             flags.push("-fsanitize-undefined-trap-on-error".into());
         }
-        Ok(Self { request, flags, database })
+        let headers = folder.join("include");
+        std::fs::create_dir(&headers)?;
+        std::fs::write(headers.join("string.h"), include_str!("string.h"))?;
+        Ok(Self { request, flags, database, headers: headers.display().to_string() })
     }
 
     pub(super) fn unit(&self, source: &Path, caveats: &mut Caveats) -> Result<Unit> {
         let directory = Path::new(&self.request.directory);
         let source = directory.join(source).components().collect::<PathBuf>();
+        let is_cpp = source.extension().is_some_and(|it| CPP_EXTENSIONS.iter().any(|cpp| it == *cpp));
+        // Version 0.1.0 took such a file if it was C all the same.
+        if is_cpp && !self.request.options.is_of_first_release {
+            bail!("{} is C++, and a search takes only C source", source.display());
+        }
         let Some(database) = &self.request.compile_commands else {
-            return Ok(Unit { source, directory: directory.into(), flags: self.flags.clone(), keeps_unused: false });
+            return Ok(Unit::new(source, directory.into(), self.flags.clone()));
         };
         let (real, name) = (source.canonicalize().ok(), source.display());
         let listed = self.database.iter().find(|entry| entry.source.canonicalize().ok() == real);
@@ -101,17 +131,13 @@ impl<'a> Compiler<'a> {
                 .map(|flag| format!("`{flag}` in {database} changes nothing; to compile with it, give it after --")),
         );
         flags.extend(absolute_includes(&self.flags, directory));
-        Ok(Unit { source, directory: listed.directory.clone(), flags, keeps_unused: false })
+        Ok(Unit::new(source, listed.directory.clone(), flags))
     }
 
     /// Compiles `input` with the flags of `unit`, and gives what the compiler printed as its result.
     pub(super) fn compile(&self, unit: &Unit, input: &Path, arguments: &[&OsStr]) -> Result<Vec<u8>> {
-        let is_cpp =
-            unit.source.extension().is_some_and(|it| ["cc", "cpp", "cxx", "c++", "C"].iter().any(|cpp| it == *cpp));
-        self.try_compile(unit, input, arguments)?.map_err(|words| match is_cpp {
-            true => anyhow!("{} is C++, and a search takes only C source", unit.source.display()),
-            false => anyhow!("{} does not compile:\n{}", unit.source.display(), shorten(&words)),
-        })
+        let outcome = self.try_compile(unit, input, arguments)?;
+        outcome.map_err(|words| anyhow!("{} does not compile:\n{}", unit.source.display(), shorten(&words)))
     }
 
     /// The inner error is the compiler's words.
@@ -128,26 +154,54 @@ impl<'a> Compiler<'a> {
         self.run(command.args(arguments).arg(input))
     }
 
-    pub(super) fn compile_object(&self, unit: &Unit, output: &Path) -> Result<()> {
+    /// Gives the kinds of fault that were to be checked, and that it could not be built for.
+    pub(super) fn compile_object(&self, unit: &Unit, output: &Path) -> Result<Vec<Flaw>> {
         let attempt = |flags: &[&str]| {
-            let arguments: Vec<&OsStr> =
-                flags.iter().chain(&["-c", "-o"]).map(OsStr::new).chain([output.as_os_str()]).collect();
+            let words = flags.iter().copied().chain(unit.announcing.split_whitespace()).chain(["-c", "-o"]);
+            let arguments: Vec<&OsStr> = words.map(OsStr::new).chain([output.as_os_str()]).collect();
             self.compile(unit, &unit.source, &arguments).map(drop)
         };
         if unit.is_assembly() {
-            return attempt(&[]);
+            return attempt(&[]).map(|()| Vec::new());
         }
+        let options = &self.request.options;
+        let (wanted, names): (Vec<Flaw>, Vec<&str>) = CHECKS.into_iter().filter(|it| options.checks(it.0)).unzip();
+        let lists = ["-fsanitize=", "-fno-sanitize-recover="].map(|flag| format!("{flag}{}", names.join(",")));
+        let lists = lists.iter().map(String::as_str).filter(|_| !names.is_empty());
+        let checks: Vec<&str> = C_FLAGS.into_iter().chain(BOUNDS_CHECKS).chain(lists).collect();
+        let overruns = Vec::from_iter(options.checks(Flaw::Overrun).then_some(Flaw::Overrun));
         // The checks would change what an optimiser makes of the code.
-        let is_optimised = unit.flags.iter().rfind(|flag| flag.starts_with("-O")).is_some_and(|level| level != "-O0");
-        let checks = if is_optimised { &[][..] } else { &BOUNDS_CHECKS };
-        if attempt(&[&C_FLAGS[..], checks].concat()).is_ok() {
-            return Ok(());
+        if unit.is_optimised() {
+            attempt(&C_FLAGS).or_else(|_| attempt(&["-x", "c"]))?;
+            return Ok([wanted, overruns].concat());
+        }
+        if !overruns.is_empty() && attempt(&[&checks[..], &["-isystem", &self.headers]].concat()).is_ok() {
+            return Ok(Vec::new());
+        }
+        if attempt(&checks).is_ok() {
+            return Ok(overruns);
         }
         // Not every compiler knows those flags, and an unused inline function may not compile.
         attempt(&["-x", "c"])?;
-        if !is_optimised {
-            let source = printable_path(&unit.source);
-            note(format!("note: {source} compiles only without bounds checks, so some bad indices may go unseen"));
+        let source = printable_path(&unit.source);
+        note(format!("note: {source} compiles only without bounds checks, so some bad indices may go unseen"));
+        Ok([wanted, overruns].concat())
+    }
+
+    /// Compiles `unit` again so that it announces its volatile accesses, if it makes any and the compiler can.
+    pub(super) fn announce_volatiles(&self, unit: &mut Unit, object: &Path) -> Result<()> {
+        let other = object.with_extension("announcing.o");
+        for announcing in ANNOUNCING.map(|announcing| Unit { announcing, ..unit.clone() }) {
+            if self.compile_object(&announcing, &other).is_err() {
+                continue;
+            }
+            let (_, called) = super::link::symbols(&other)?;
+            let calls = |word: &str| called.iter().any(|name| name.starts_with("__tsan_") && name.contains(word));
+            // Atomics become calls of the sanitizer's library.
+            if calls("volatile") && !calls("atomic") {
+                *unit = announcing;
+                return Ok(std::fs::rename(other, object)?);
+            }
         }
         Ok(())
     }

@@ -6,8 +6,10 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use spandrel_explorer::paths::BOUNDS_HANDLER;
+use anyhow::{Context, Result, bail};
+use object::{Object, ObjectSymbol};
+use spandrel_context::Flaw;
+use spandrel_explorer::paths::{FAILING_ALLOCATION, FIT, FIT_TEXT, HANDLERS, Stub};
 use spandrel_image::Image;
 use spandrel_image::signature::Declarations;
 
@@ -21,27 +23,52 @@ const MAX_VARIABLE_BYTES: u64 = 64 << 20;
 pub(super) struct Linked {
     pub(super) path: PathBuf,
     pub(super) functions: BTreeSet<String>,
+    /// What the thread sanitizer calls for other accesses than volatile ones.
+    pub(super) announcers: BTreeSet<String>,
     /// With their sizes. They are all zeros.
     pub(super) variables: Vec<(String, u64)>,
 }
 
-/// `stubs` get a definition unless the inputs have one. `library` is the one under test, if it is among the inputs.
+/// What is linked in beside the user's code.
+#[derive(Default)]
+pub(super) struct Glue<'a> {
+    /// They get a definition unless the inputs have one.
+    pub(super) stubs: &'a [&'a str],
+    /// The allocators that can be made to fail.
+    pub(super) allocators: Vec<&'static str>,
+    pub(super) has_accesses: bool,
+}
+
+/// The names that an object file defines, and those that it needs.
+pub(super) fn symbols(object: &Path) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
+    let bytes = fs::read(object)?;
+    let file = object::File::parse(&bytes[..]).context("the compiler has made no object file")?;
+    let names = |is_defined: bool| {
+        let symbols = file.symbols().filter(|symbol| symbol.is_undefined() != is_defined);
+        symbols.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect()
+    };
+    Ok((names(true), names(false)))
+}
+
+/// `library` is the one under test, if it is among the inputs.
 pub(super) fn link(
     compiler: &Compiler,
     inputs: &[OsString],
-    stubs: &[&str],
+    added: &Glue,
     library: Option<&Declarations>,
     folder: &Path,
 ) -> Result<Linked> {
     let mut linked = Linked { path: folder.join("linked"), ..Linked::default() };
     let glue = folder.join("glue.s");
-    let inputs: Vec<&OsStr> = inputs.iter().map(OsString::as_os_str).chain([glue.as_os_str()]).collect();
+    let wraps: Vec<OsString> = added.allocators.iter().map(|name| format!("-Wl,--wrap={name}").into()).collect();
+    let inputs: Vec<&OsStr> = inputs.iter().chain(&wraps).map(OsString::as_os_str).chain([glue.as_os_str()]).collect();
     let attempt = |linked: &Linked| {
-        fs::write(&glue, assembly(linked, stubs))?;
+        fs::write(&glue, assembly(linked, added))?;
         compiler.link(&inputs, &linked.path)
     };
     let Err(words) = attempt(&linked)? else { return Ok(linked) };
-    linked.functions = undefined_names(&words);
+    (linked.announcers, linked.functions) =
+        undefined_names(&words).into_iter().partition(|name| name.starts_with("__tsan_"));
     let require = |outcome: Result<(), String>| match outcome {
         Ok(()) => Ok(()),
         Err(words) => bail!("the files do not link:\n{}", shorten(&words)),
@@ -77,22 +104,48 @@ fn undefined_names(words: &str) -> BTreeSet<String> {
     words.lines().filter_map(name).collect()
 }
 
-fn assembly(linked: &Linked, stubs: &[&str]) -> String {
+/// It is long enough to be patched, and so to be a stub.
+fn define(text: &mut String, name: &str, code: &str) {
+    let _ = writeln!(text, ".weak \"{name}\"\n.type \"{name}\", @function\n\"{name}\": {code}\n.fill 14, 1, 0xcc");
+    let _ = writeln!(text, ".size \"{name}\", . - \"{name}\"");
+}
+
+fn assembly(linked: &Linked, Glue { stubs, allocators, has_accesses }: &Glue) -> String {
     let mut text = String::from(".section .note.GNU-stack, \"\", @progbits\n.text\n");
-    let names: BTreeSet<&str> = linked
-        .functions
-        .iter()
-        .map(String::as_str)
-        .chain(stubs.iter().copied())
-        .chain(["main", BOUNDS_HANDLER])
-        .collect();
+    let names: BTreeSet<&str> =
+        linked.functions.iter().map(String::as_str).chain(stubs.iter().copied()).chain(["main"]).collect();
     for name in &names {
         // Hidden, so that a stub for `malloc` is not the C library's `malloc` too.
         if stubs.contains(name) {
             let _ = writeln!(text, ".hidden \"{name}\"");
         }
-        let _ = writeln!(text, ".weak \"{name}\"\n.type \"{name}\", @function\n\"{name}\": ud2\n.fill 14, 1, 0xcc");
-        let _ = writeln!(text, ".size \"{name}\", 16");
+        define(&mut text, name, "ud2");
+    }
+    for (name, flaw) in HANDLERS {
+        // A division fails as it would without the check.
+        define(&mut text, name, if flaw == Flaw::Division { "xor %ecx, %ecx; div %ecx" } else { "ud2" });
+    }
+    [FIT, FIT_TEXT].into_iter().for_each(|name| define(&mut text, name, "mov %rdi, %rax; ret"));
+    for stub in Stub::of_accesses().filter(|_| *has_accesses) {
+        define(&mut text, &stub.name, "ret");
+        define(&mut text, &stub.name.replace("_volatile", "_unaligned_volatile"), &format!("jmp {}", stub.name));
+    }
+    for name in &linked.announcers {
+        define(&mut text, name, "ret");
+    }
+    for name in allocators {
+        let fails = format!("incq .Lcount(%rip); movzbl {FAILING_ALLOCATION}(%rip), %eax; sub .Lcount(%rip), %rax");
+        define(&mut text, &format!("__wrap_{name}"), &format!("{fails}; jz 1f; jmp __real_{name}@PLT; 1: ret"));
+    }
+    if !allocators.is_empty() {
+        let _ = writeln!(
+            text,
+            ".bss\n.balign 8\n.Lcount: .zero 8\n.globl {FAILING_ALLOCATION}\n.hidden {FAILING_ALLOCATION}"
+        );
+        let _ = writeln!(
+            text,
+            ".type {FAILING_ALLOCATION}, @object\n.size {FAILING_ALLOCATION}, 1\n{FAILING_ALLOCATION}: .zero 1"
+        );
     }
     for (name, size) in &linked.variables {
         let _ =

@@ -7,6 +7,7 @@ mod database;
 mod flags;
 mod inject;
 mod link;
+mod literals;
 mod padding;
 mod stubs;
 mod unseen_calls;
@@ -19,12 +20,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use spandrel_context::PathOptions;
+use spandrel_context::{Criterion, Flaw, PathOptions, Source};
 use spandrel_core::paths::Request;
 use spandrel_core::system_test::Variable;
-use spandrel_explorer::paths::{Goals, Plan, PlanError, Reach, find_function};
+use spandrel_explorer::paths::{
+    FAILING_ALLOCATION, Goals, Plan, PlanError, Reach, StubSignature, complete_options, find_function, guess_stub,
+};
 use spandrel_image::Image;
-use spandrel_image::signature::{Declarations, Function};
+use spandrel_image::signature::{Declarations, Function, Type};
 use tempfile::TempDir;
 
 use build::Built;
@@ -45,7 +48,11 @@ const STATELESS_IMPORTS: [&str; 9] = [
     "strcmp",
 ];
 
+/// They tell of the world outside, and are stubbed as undefined functions are.
+const OUTSIDE_FUNCTIONS: [&str; 7] = ["time", "clock", "gettimeofday", "clock_gettime", "getenv", "rand", "random"];
+
 pub(super) struct Subject {
+    /// With the options that were guessed.
     pub(super) request: Request,
     pub(super) plan: Plan,
     /// None in a search for all paths.
@@ -65,19 +72,64 @@ pub(super) struct Subject {
     _folder: TempDir,
 }
 
+fn temporary_folder() -> Result<TempDir> {
+    tempfile::Builder::new().prefix("spandrel-build-").tempdir().context("cannot make a temporary folder")
+}
+
+/// The functions that the request's files define, in their order, each as `--function` would name it.
+pub(super) fn functions(request: &Request) -> Result<Vec<String>> {
+    let folder = temporary_folder()?;
+    let Built { image, declarations, units, .. } =
+        Built::of(request, &Compiler::new(request, folder.path())?, folder.path())?;
+    let place =
+        |function: &Function| image.source_line(function.start).map(|source| (PathBuf::from(source.file), source.line));
+    // Not those of headers, and not the constructor that a sanitizer adds.
+    let is_own = |function: &&Function| {
+        let is_in_unit = place(function).is_some_and(|(file, _)| file.file_name() == function.unit.file_name());
+        (is_in_unit || units.is_empty())
+            && !function.is_clone
+            && !function.name.starts_with("_sub_I_")
+            && !function.name.is_empty()
+    };
+    let mut functions: Vec<&Function> = declarations.functions.iter().filter(is_own).collect();
+    functions.sort_by_cached_key(|function| place(function));
+    let name = |function: &&Function| {
+        let ends = function.unit.iter().rev().scan(PathBuf::new(), |end, part| {
+            *end = PathBuf::from(part).join(&*end).components().collect();
+            Some(format!("{}:{}", end.display(), function.name))
+        });
+        [function.name.clone()].into_iter().chain(ends).find(|name| find_function(&declarations, name, None).is_ok())
+    };
+    Ok(functions.iter().filter_map(name).collect())
+}
+
 impl Subject {
     pub(super) fn build(request: &Request) -> Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("spandrel-build-").tempdir().context("cannot make a temporary folder")?;
-        let compiler = Compiler::new(request)?;
-        let options = &request.options;
-        if let Some(stub) = options.stubs.iter().find(|stub| !link::is_identifier(&stub.name)) {
-            bail!("--stub needs the name of a C function, and `{}` is none", stub.name);
+        let folder = temporary_folder()?;
+        let compiler = Compiler::new(request, folder.path())?;
+        let mut options = request.options.clone();
+        let is_name = |name: &str| {
+            name.split(['.', '[', ']', '-', '>', ':']).all(|it| it.is_empty() || link::is_identifier(&format!("_{it}")))
+        };
+        if let Some(stub) = options
+            .stubs
+            .iter()
+            .find(|it| !is_name(&it.name) || !it.name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+        {
+            bail!("--stub needs the name of a C function or of a pointer to one, and `{}` is none", stub.name);
         }
-        let mut identity = blake3::Hasher::new();
-        identity.update(spandrel_core::format::options_text(options).as_bytes());
-        let Built { image, mut declarations, linked, mut units, environment, mut caveats } =
-            Built::of(request, &compiler, folder.path(), &mut identity)?;
+        let Built {
+            image,
+            mut declarations,
+            linked,
+            mut units,
+            environment,
+            mut caveats,
+            instrumentation,
+            volatile_lines,
+            unchecked,
+            code,
+        } = Built::of(request, &compiler, folder.path())?;
 
         let function = match find_function(&declarations, &options.function, None) {
             Err(PlanError::Unknown { name, .. }) if linked.functions.contains(&name) => {
@@ -88,45 +140,78 @@ impl Subject {
             {
                 bail!("`{name}` has no debug information; build its file with -g, or give its source")
             }
-            found => found?,
+            found => found?.clone(),
         };
-        caveats.errors.extend(errors_of_debug_information(function, options, &declarations, &units, &image));
-        let mut volatile_lines = volatiles::Lines::new();
-        for unit in units.iter().filter(|unit| !unit.is_assembly()) {
-            volatile_lines.extend(volatiles::pointer_lines(&compiler, unit)?);
-        }
-        if !volatile_lines.is_empty() {
-            let functions = Reach::of(function, options, &declarations, &image).functions;
-            caveats.assumed.extend(volatiles::assumptions(&volatile_lines, &functions, &image));
-        }
+        caveats.errors.extend(errors_of_debug_information(&function, &options, &declarations, &units, &image));
+        let reach = Reach::of(&function, &options, &declarations, &image);
+        caveats.assumed.extend(volatiles::assumptions(&volatile_lines, &reach.functions, &image));
+        let reached = reach.called;
         let is_own = |unit: &Unit| unit.source == function.unit;
-        let unit = units.iter().find(|unit| is_own(unit)).cloned().unwrap_or_else(|| Unit {
-            source: function.unit.clone(),
-            directory: request.directory.clone().into(),
-            flags: request.flags.clone(),
-            keeps_unused: false,
+        let unit = units.iter().find(|unit| is_own(unit)).cloned();
+        let unit = unit.unwrap_or_else(|| {
+            Unit::new(function.unit.clone(), request.directory.clone().into(), request.flags.clone())
         });
         units.retain(|unit| !is_own(unit));
         units.insert(0, unit.clone());
 
         let called: Vec<String> =
             linked.functions.iter().cloned().chain(image.imports().into_iter().map(|import| import.name)).collect();
-        let mut signatures = Vec::new();
-        for stub in &options.stubs {
+        let mut signature = |name: &str, declarations: &mut Declarations| {
+            stubs::signature(name, declarations, &compiler, &units, &called, folder.path(), &mut caveats)
+        };
+        let mut signatures: Vec<Option<StubSignature>> = Vec::new();
+        for name in options.stubs.iter().map(|stub| &stub.name) {
             let is_needed =
-                [Some(&options.function), options.assume.as_ref(), options.oracle.as_ref()].contains(&Some(&stub.name));
-            ensure!(!is_needed, "`{}` cannot be both run and stubbed; leave out its --stub", stub.name);
-            signatures.push(stubs::signature(
-                stub,
-                &mut declarations,
-                &compiler,
-                &units,
-                &called,
-                folder.path(),
-                &mut caveats,
-            )?);
+                [Some(&options.function), options.assume.as_ref(), options.oracle.as_ref()].contains(&Some(name));
+            ensure!(!is_needed, "`{name}` cannot be both run and stubbed; leave out its --stub");
+            let is_pointer = !link::is_identifier(name)
+                || function.parameter_names.contains(name)
+                || declarations
+                    .variables
+                    .iter()
+                    .any(|it| it.name == *name && matches!(declarations.types.get(it.ty), Type::Pointer(_)));
+            signatures.push((!is_pointer).then(|| signature(name, &mut declarations)).transpose()?);
         }
-        let plan = Plan::new(declarations, options, &signatures)?;
+        if options.guesses.is_empty() && !options.is_of_first_release {
+            let is_outside =
+                |name: &&String| linked.functions.contains(*name) || OUTSIDE_FUNCTIONS.contains(&name.as_str());
+            for name in reached.iter().filter(is_outside) {
+                let is_wanted = options.has_goals()
+                    && options.varies(Source::Calls)
+                    && options.stubs.iter().all(|it| it.name != *name);
+                let found = is_wanted.then(|| signature(name, &mut declarations).ok()).flatten();
+                if let Some(found) = found.filter(|found| !found.never_returns) {
+                    guess_stub(&mut options, name, &found, &declarations.types);
+                    signatures.push(Some(found));
+                }
+            }
+            complete_options(&mut options, &signatures, &function, &declarations, &image);
+            // A stub can change how its callers are compiled, and `replay` must come to the same code.
+            if options.stubs[request.options.stubs.len()..].iter().any(|stub| link::is_identifier(&stub.name)) {
+                return Self::build(&Request { options, ..request.clone() });
+            }
+            signatures.resize(options.stubs.len(), None);
+        }
+        if options.guesses.iter().any(|guess| ["--array", "--string", "--bind"].iter().any(|it| guess.starts_with(it)))
+        {
+            caveats.assumed.push("the guessed shapes are right".into());
+        }
+        if options.criterion == Criterion::Mcdc && (literals::is_by_clang(&image) || unit.is_optimised()) {
+            caveats.assumed.push("each condition compiles to a jump of its own, as it does with gcc -O0".into());
+        }
+        let mut identity = blake3::Hasher::new();
+        let is_ignored = |flaw: &Flaw| options.ignored.contains(flaw) || unchecked.contains(flaw);
+        options.ignored = Flaw::ALL.into_iter().filter(is_ignored).collect();
+        identity.update(spandrel_core::format::options_text(&options).as_bytes()).update(&code);
+        let request = Request { options: options.clone(), ..request.clone() };
+        options.globals.extend(
+            reached
+                .iter()
+                .any(|name| name.starts_with("__wrap_") && name.ends_with("alloc"))
+                .then(|| FAILING_ALLOCATION.into()),
+        );
+        options.globals.retain(|name| name != FAILING_ALLOCATION || image.symbol(name).is_some());
+        let plan = Plan::new(declarations, &options, &signatures, instrumentation)?;
 
         let program = folder.path().join("program");
         let (patched, harness) = inject::add_harness(&Image::open(&linked.path)?)?;
@@ -134,7 +219,7 @@ impl Subject {
         fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
         let variable = |(name, value): (&str, OsString)| Variable { name: name.into(), value: value.into_vec() };
         Ok(Self {
-            request: request.clone(),
+            request,
             goals: options.has_goals().then(|| Goals::find(&plan, &image)),
             plan,
             image,

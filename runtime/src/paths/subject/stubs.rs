@@ -5,8 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use spandrel_context::StubOption;
+use anyhow::{Result, bail};
 use spandrel_explorer::paths::{PlanError, StubSignature, find_function};
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Prototype, Type};
@@ -19,7 +18,7 @@ const PROBE: &str = "spandrel_probe";
 
 /// `units` are tried in order; the first is the function's own. `known` are names to suggest.
 pub(super) fn signature(
-    option: &StubOption,
+    name: &str,
     declarations: &mut Declarations,
     compiler: &Compiler,
     units: &[Unit],
@@ -28,42 +27,30 @@ pub(super) fn signature(
     caveats: &mut Caveats,
 ) -> Result<StubSignature> {
     let beside = units.first().map(|unit| unit.source.as_path());
-    let (prototype, mut names) = match find_function(declarations, &option.name, beside) {
+    match find_function(declarations, name, beside) {
         Ok(function) => {
             let next = declarations.functions.iter().find(|next| next.start > function.start);
             if next.is_some_and(|next| next.start - function.start < STUB_PATCH.len() as u64) {
-                bail!("`{}` is too short to be replaced by a stub; build it with -O0", option.name);
+                bail!("`{}` is too short to be replaced by a stub; build it with -O0", name);
             }
-            (function.prototype.clone(), function.parameter_names.iter().map(|name| vec![name.clone()]).collect())
+            let words = function.parameter_names.iter().map(|name| vec![String::new(), name.clone()]).collect();
+            Ok(StubSignature { words, ..StubSignature::unnamed(&function.prototype) })
         }
         Err(PlanError::Unknown { .. }) => {
-            let found = units.iter().find_map(|unit| probe(&option.name, declarations, compiler, unit, folder));
+            let found = units.iter().find_map(|unit| probe(name, declarations, compiler, unit, folder));
             let implicit = || {
-                units.iter().find(|unit| calls_undeclared(&option.name, compiler, unit))?;
-                caveats.assumed.push(format!("`{}`, which is called without a declaration, returns int", option.name));
+                units.iter().find(|unit| calls_undeclared(name, compiler, unit))?;
+                caveats.assumed.push(format!("`{}`, which is called without a declaration, returns int", name));
                 let returns = declarations.types.add(Type::Integer { name: "int".into(), size: 4, signed: true });
-                Some((Prototype { returns, parameters: Vec::new(), variadic: false }, Vec::new()))
+                Some(StubSignature::unnamed(&Prototype { returns, parameters: Vec::new(), variadic: false }))
             };
             found.or_else(implicit).ok_or_else(|| {
                 let defined = declarations.functions.iter().map(|function| &function.name);
-                PlanError::unknown("declaration of a function", &option.name, defined.chain(known).map(String::as_str))
-            })?
+                PlanError::unknown("declaration of a function", name, defined.chain(known).map(String::as_str)).into()
+            })
         }
-        Err(error) => return Err(error.into()),
-    };
-    names.resize(prototype.parameters.len(), Vec::new());
-    let position = |out: &String| {
-        let numbered = out.parse::<usize>().ok().filter(|number| (1..=names.len()).contains(number));
-        // The C library's headers put two underscores before each name.
-        let is_named =
-            |words: &Vec<String>| words.iter().any(|word| word.trim_start_matches("__") == out || word == out);
-        numbered.map(|number| number - 1).or_else(|| names.iter().rposition(is_named)).with_context(|| {
-            let known: Vec<&str> = names.iter().filter_map(|words| Some(words.last()?.as_str())).collect();
-            let (stub, known) = (&option.name, known.join(", "));
-            format!("`{stub}` has no parameter `{out}`; name one of ({known}), or give its position from 1")
-        })
-    };
-    Ok(StubSignature { outs: option.outs.iter().map(position).collect::<Result<_>>()?, prototype })
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// A declaration inside a block escapes the probe too, but then the compiler has nothing to complain of.
@@ -77,14 +64,13 @@ fn calls_undeclared(name: &str, compiler: &Compiler, unit: &Unit) -> bool {
     words.lines().filter(|line| line.contains(WARNING)).filter_map(quoted).any(|called| called == name)
 }
 
-/// The prototype, and the words in the declaration of each parameter.
 fn probe(
     name: &str,
     declarations: &mut Declarations,
     compiler: &Compiler,
     unit: &Unit,
     folder: &Path,
-) -> Option<(Prototype, Vec<Vec<String>>)> {
+) -> Option<StubSignature> {
     let (source, library) = (folder.join("probe.c"), folder.join("probe.so"));
     fs::write(&source, format!("__typeof__({name}) *{PROBE} = 0;\n")).ok()?;
     let included = ["-w".as_ref(), "-include".as_ref(), unit.source.as_os_str()];
@@ -97,7 +83,10 @@ fn probe(
     };
     let Type::Function(prototype) = types.get(*target) else { return None };
     let text = compiler.compile(unit, &unit.source, &["-E", "-P", "-w"].map(OsStr::new)).ok()?;
-    Some((prototype.clone(), parameter_words(&String::from_utf8_lossy(&text), name)))
+    let text = String::from_utf8_lossy(&text);
+    let is_named = |statement: &&str| !parameter_words(statement, name).is_empty();
+    let never_returns = text.split([';', '}']).find(is_named).is_some_and(|statement| statement.contains("oreturn"));
+    Some(StubSignature { prototype: prototype.clone(), words: parameter_words(&text, name), never_returns })
 }
 
 /// From the first `name(` in preprocessed C, which must be its declaration.

@@ -1,5 +1,5 @@
-//! Accesses that only a cast or a pointer makes volatile. Neither machine code nor debug information shows those, so
-//! they are looked for in the preprocessed source.
+//! What the preprocessed source says of volatiles. Where the compiler cannot announce their accesses, neither machine
+//! code nor debug information shows one that only a cast or a pointer makes volatile.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -15,8 +15,8 @@ use super::compiler::{Compiler, Unit};
 /// A file's name without its folder, and a line in it.
 pub(super) type Lines = BTreeSet<(OsString, u32)>;
 
-/// The lines of `unit` and its headers that spell a pointer to something volatile.
-pub(super) fn pointer_lines(compiler: &Compiler, unit: &Unit) -> Result<Lines> {
+/// Whether `unit` or one of the user's headers has anything volatile, and the lines that spell a pointer to such.
+pub(super) fn pointer_lines(compiler: &Compiler, unit: &Unit) -> Result<(bool, Lines)> {
     let text = compiler.compile(unit, &unit.source, &["-E", "-w", "-x", "c"].map(OsStr::new))?;
     Ok(scan(&String::from_utf8_lossy(&text)))
 }
@@ -36,19 +36,22 @@ fn file_name(path: &str) -> OsString {
     Path::new(path).file_name().unwrap_or_default().into()
 }
 
-fn scan(text: &str) -> Lines {
+fn scan(text: &str) -> (bool, Lines) {
+    let (mut is_mentioned, mut is_system) = (false, false);
     let (mut found, mut file, mut number) = (Lines::new(), OsString::new(), 0);
     let mut volatile_names = BTreeSet::from(["volatile", "__volatile", "__volatile__"]);
     for line in text.lines() {
         let marker = line.strip_prefix("# ").and_then(|rest| rest.split_once(" \""));
         if let Some((Ok(next), rest)) = marker.map(|(next, rest)| (next.parse::<u32>(), rest)) {
             (file, number) = (file_name(rest.rsplit_once('"').map_or(rest, |(path, _)| path)), next);
+            is_system = rest.rsplit('"').next().is_some_and(|flags| flags.contains('3'));
             continue;
         }
         for clause in line.split([';', '=', '{', '}']) {
             let is_asm = words(clause).any(|word| word.trim_matches('_') == "asm");
             let is_volatile = |text| words(text).any(|word| volatile_names.contains(word));
             let is_pointer = clause.rsplit_once('*').is_some_and(|(target, _)| is_volatile(target));
+            is_mentioned |= is_volatile(clause) && !is_asm && !is_system;
             if is_volatile(clause) && words(clause).any(|word| word == "typedef") {
                 volatile_names.extend(words(clause).last());
             } else if is_pointer && !is_asm {
@@ -57,7 +60,7 @@ fn scan(text: &str) -> Lines {
         }
         number = number.saturating_add(1);
     }
-    found
+    (is_mentioned, found)
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

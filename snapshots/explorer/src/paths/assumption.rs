@@ -16,6 +16,9 @@ pub enum Assumption {
     Volatile {
         name: String,
     },
+    VolatileAt {
+        place: String,
+    },
     Uninitialised {
         place: String,
     },
@@ -45,6 +48,19 @@ pub enum Assumption {
     /// A function of the C library whose answer comes from the state of the process.
     FixedAnswer(&'static str),
     Outside(Outside),
+    /// A failure that only the guessed size of this object causes.
+    LargeEnough {
+        name: String,
+        place: String,
+    },
+    /// The same for a NULL that no option asked for.
+    NullIsNoInput {
+        name: String,
+        place: String,
+    },
+    UncheckedAllocation {
+        place: String,
+    },
     StubFillsOne {
         stub: String,
         out: String,
@@ -94,10 +110,13 @@ impl fmt::Display for Assumption {
             }
             Self::ThreadLocals => write!(f, "thread-local variables start as they are at `main`"),
             Self::LibraryVariables => write!(f, "the variables of other libraries start as they are at `main`"),
+            Self::VolatileAt { place } => {
+                write!(f, "the volatile that is accessed{place} changes only when the code writes it")
+            }
             Self::Volatile { name } => write!(f, "`{name}`, though volatile, changes only when the code writes it"),
             Self::Uninitialised { place } => write!(f, "uninitialised memory that is used{place} has one fixed value"),
             Self::OutIsZeros { name } => write!(f, "`{name}` starts as zeros; --array makes it an input"),
-            Self::NotNull { name } => write!(f, "`{name}` is not NULL; --depth, in place of its shape, lets it be"),
+            Self::NotNull { name } => write!(f, "`{name}` is not NULL; --nullable lets it be"),
             Self::Apart { names: [one, other] } => write!(f, "`{one}` lies below `{other}`, and they do not overlap"),
             Self::FixedAddress { name } => write!(f, "`{name}` has one fixed address and alignment"),
             Self::Depth(depth) => write!(f, "no pointer leads to a further object beyond --depth {depth}"),
@@ -114,6 +133,18 @@ impl fmt::Display for Assumption {
             }
             Self::Outside(Outside::Processor) => write!(f, "the processor is of this machine's model"),
             Self::Outside(Outside::Syscall(number)) => write!(f, "system call {number} has one fixed answer"),
+            Self::LargeEnough { name, place } => {
+                write!(
+                    f,
+                    "`{name}` fits the access{place}, which leaves its guessed shape; give one to make that a failure"
+                )
+            }
+            Self::NullIsNoInput { name, place } => {
+                write!(f, "`{name}` is not NULL where that fails{place}; --nullable makes that a failure")
+            }
+            Self::UncheckedAllocation { place } => {
+                write!(f, "the allocation that is used unchecked{place} does not fail")
+            }
             Self::StubFillsOne { stub, out } => write!(f, "the stub `{stub}` fills only the first element of `{out}`"),
             Self::StubFillsNothing { stub, position } => {
                 let number = position + 1;

@@ -16,9 +16,12 @@ mod walk;
 
 pub use assumption::{Assumption, Outside};
 pub use goals::Goals;
-pub use placement::{BOUNDS_HANDLER, Placement};
-pub use plan::{Call, Destination, Object, Pattern, Plan, PlanError, Role, Stub, StubSignature, arena, find_function};
-pub use reach::{Reach, instructions, named_address};
+pub use placement::{FIT, FIT_TEXT, HANDLERS, Placement};
+pub use plan::{
+    Access, Call, Data, Destination, FAILING_ALLOCATION, Instrumentation, MAX_BUFFER_BYTES, Object, Pattern, Plan,
+    PlanError, Role, Stub, StubOut, StubSignature, arena, complete_options, find_function, guess_stub,
+};
+pub use reach::{Reach, data_words, instructions, named_address};
 pub use session::{Found, Session};
 
 pub struct Searcher<'a> {

@@ -1,14 +1,26 @@
 //! Where a plan's code and data lie in one process.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use spandrel_context::{Context, ModuleId, Routine};
+use spandrel_context::{Context, Flaw, ModuleId, Routine};
 use spandrel_image::Image;
 
-use super::{Plan, PlanError, arena, find_function};
+use super::{Object, Plan, PlanError, arena, find_function};
 
-/// What code that is built with `-fsanitize=bounds` calls when an index leaves its array.
-pub const BOUNDS_HANDLER: &str = "__ubsan_handle_out_of_bounds_abort";
+/// What code that is built with `-fsanitize` calls when a check fails.
+pub const HANDLERS: [(&str, Flaw); 7] = [
+    ("__ubsan_handle_out_of_bounds_abort", Flaw::Overrun),
+    ("__ubsan_handle_add_overflow_abort", Flaw::Overflow),
+    ("__ubsan_handle_sub_overflow_abort", Flaw::Overflow),
+    ("__ubsan_handle_mul_overflow_abort", Flaw::Overflow),
+    ("__ubsan_handle_negate_overflow_abort", Flaw::Overflow),
+    ("__ubsan_handle_shift_out_of_bounds_abort", Flaw::Shift),
+    ("__ubsan_handle_divrem_overflow_abort", Flaw::Division),
+];
+/// Each returns its first argument: a count of bytes or a string, which must fit in as many bytes as its second.
+pub const FIT: &str = "__spandrel_fit";
+pub const FIT_TEXT: &str = "__spandrel_fit_text";
 /// Functions are padded to this.
 const CODE_ALIGNMENT: u64 = 16;
 const USER_SPACE_END: u64 = 1 << 47;
@@ -21,11 +33,14 @@ pub struct Placement {
     pub(super) id: ModuleId,
     pub(super) bias: u64,
     pub(super) undefined: Vec<Routine>,
-    pub(super) bounds_handler: Option<u64>,
+    pub(super) handlers: Vec<(u64, Flaw)>,
+    /// Those of `FIT` and `FIT_TEXT`.
+    pub(super) fits: [Option<u64>; 2],
     /// What the module calls in other files.
     pub(super) imports: Vec<Routine>,
     /// The module's code that has debug information, sorted. The rest is the compiler's or the C library's.
     described: Vec<Range<u64>>,
+    has_devices: bool,
 }
 
 impl Placement {
@@ -53,7 +68,9 @@ impl Placement {
             offset.map(|offset| bias + offset).or_else(imported)
         };
         let stub = |stub: &super::Stub| {
-            address_of(&stub.name).ok_or_else(|| PlanError::misfit(&stub.name, "is never called; leave out its --stub"))
+            stub.address
+                .or_else(|| address_of(&stub.name))
+                .ok_or_else(|| PlanError::misfit(&stub.name, "is never called; leave out its --stub"))
         };
         let routine = |name: &String| Some(Routine { name: name.clone(), address: address_of(name)? });
         let mut described: Vec<Range<u64>> = Vec::new();
@@ -71,18 +88,31 @@ impl Placement {
         Ok(Self {
             stubs: plan.stubs.iter().map(stub).collect::<Result<_, _>>()?,
             undefined: undefined.iter().filter_map(routine).collect(),
-            bounds_handler: address_of(BOUNDS_HANDLER),
+            handlers: HANDLERS.iter().filter_map(|&(name, flaw)| Some((address_of(name)?, flaw))).collect(),
+            fits: [FIT, FIT_TEXT].map(address_of),
             module,
             id,
             bias,
             imports,
             described,
+            has_devices: plan.instrumentation.has_accesses,
         })
     }
 
     /// The address in this process of a pointer in a test.
     pub fn actual(&self, pointer: u64) -> u64 {
         u32::try_from(pointer.wrapping_sub(arena::IN_MODULE)).map_or(pointer, |offset| self.bias + u64::from(offset))
+    }
+
+    /// What an object holds on entry, in this process.
+    pub fn contents<'a>(&self, plan: &Plan, object: &Object, input: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut bytes = Cow::from(object.in_input(input));
+        for at in plan.bound.iter().filter_map(|at| at.checked_sub(object.start)).filter(|&at| at < object.size) {
+            if let Some(pointer) = bytes.to_mut()[at..].first_chunk_mut() {
+                *pointer = self.actual(u64::from_le_bytes(*pointer)).to_le_bytes();
+            }
+        }
+        bytes
     }
 
     /// A pointer of this process as a test holds it.
@@ -92,9 +122,18 @@ impl Placement {
         match address {
             _ if self.module.contains(&address) => arena::IN_MODULE + (address - self.bias),
             _ if (arena::OBJECTS.start..arena::OPAQUE.end).contains(&address) => address,
+            _ if self.is_device(address) => address,
             _ if (lowest..USER_SPACE_END).contains(&address) => arena::ELSEWHERE,
             _ => address,
         }
+    }
+
+    /// Whether the address is one at which a microcontroller may have a register, and this process has nothing.
+    pub fn is_device(&self, address: u64) -> bool {
+        const DEVICES: [Range<u64>; 2] = [0x1_0000..0x7000_0000, 0x8000_0000..1 << 32];
+        // A program that is not position-independent has its heap behind it.
+        let own = self.module.start..self.module.end + (256 << 20);
+        self.has_devices && DEVICES.iter().any(|range| range.contains(&address)) && !own.contains(&address)
     }
 
     pub(super) fn is_described(&self, address: u64) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
 use spandrel_context::{PathOptions, PointerOption};
 use spandrel_image::Image;
-use spandrel_image::signature::{Declarations, Function};
+use spandrel_image::signature::{Declarations, Function, Variable};
 
 use super::find_function;
 
@@ -24,6 +24,15 @@ pub fn named_address(instruction: &Instruction) -> Option<u64> {
     // A program that is not position-independent starts at 4 MiB.
     let number = is_number(instruction.op1_kind()).then(|| instruction.immediate(1)).filter(|&it| it >= 1 << 22);
     displacement.or(number)
+}
+
+/// Those of a file's data and relocations, among which are the addresses that its variables start with.
+pub fn data_words(image: &Image) -> impl Iterator<Item = u64> {
+    let bytes = image.segments().iter().filter(|segment| !segment.executable).filter_map(|segment| {
+        let skipped = segment.offset.next_multiple_of(8) - segment.offset;
+        image.bytes_at(segment.offset + skipped, segment.file_size.checked_sub(skipped)? as usize)
+    });
+    bytes.flat_map(|bytes| bytes.as_chunks::<8>().0).map(|word| u64::from_le_bytes(*word))
 }
 
 #[derive(Clone, Copy)]
@@ -95,15 +104,23 @@ impl<'a> Reach<'a> {
         self.declarations.function_at(address).filter(|function| function.start == address).or_else(by_name)
     }
 
-    /// The functions whose addresses are in the file's data or in its relocations.
+    /// The variable that lies at `address`, or whose address does.
+    pub(super) fn variable_named_by(&self, address: u64) -> Option<&'a Variable> {
+        let variables = &self.declarations.variables;
+        let by_name =
+            || self.names.get(&address).and_then(|name| variables.iter().find(|it| it.name == *name && !it.is_static));
+        self.declarations.variable_at(address).or_else(by_name)
+    }
+
+    pub(super) fn is_slot(&self, address: u64) -> bool {
+        self.declarations.variable_at(address).is_none() && self.names.contains_key(&address)
+    }
+
+    /// The functions whose addresses are in the file's data.
     fn in_data(&self) -> Vec<&'a Function> {
-        let segments = self.image.segments().iter().filter(|segment| !segment.executable);
-        let bytes = segments.filter_map(|segment| {
-            let skipped = segment.offset.next_multiple_of(8) - segment.offset;
-            self.image.bytes_at(segment.offset + skipped, segment.file_size.checked_sub(skipped)? as usize)
-        });
-        let words = bytes.flat_map(|bytes| bytes.as_chunks::<8>().0).map(|word| u64::from_le_bytes(*word));
-        words.filter_map(|word| self.declarations.function_at(word).filter(|it| it.start == word)).collect()
+        data_words(self.image)
+            .filter_map(|word| self.declarations.function_at(word).filter(|it| it.start == word))
+            .collect()
     }
 
     /// What a call in `caller` leads to, or a jump that leaves it.

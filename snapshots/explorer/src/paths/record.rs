@@ -47,9 +47,9 @@ impl Recorder {
     ) -> PathTest {
         let mut order = path_name(walker, ending);
         let path_length = order.len() as u32;
-        order.push(u8::from(!ending.is_failure()));
+        order.push(u8::from(!ending.is_failure()) + u8::from(walker.fails_allocation(model)));
         order.extend(way.0.to_be_bytes());
-        let (input, stub_calls) = (walker.input(model), walker.stub_answers(model));
+        let (input, (stub_calls, arguments)) = (walker.input(model), walker.stub_answers(model));
         let mut test = PathTest {
             order,
             path_length,
@@ -58,7 +58,7 @@ impl Recorder {
             ending,
             result: Vec::new(),
             changes: Vec::new(),
-            arguments: Vec::new(),
+            arguments,
             marks: Vec::new(),
         };
         if ending.has_result() {

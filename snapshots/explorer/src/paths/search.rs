@@ -155,10 +155,7 @@ impl Descent<'_, '_> {
             match event {
                 Event::Choice(expr) => self.session.walker.commit(expr),
                 Event::Hazard { safe, .. } if self.session.walker.value(safe) == 1 => self.session.walker.commit(safe),
-                Event::Hazard { crash, .. } => {
-                    return self.add_test(&self.session.walker.machine.model().clone(), crash);
-                }
-                Event::End(End::Open(_) | End::Exhausted(_)) => return,
+                Event::Hazard { .. } | Event::End(End::Open(_) | End::Exhausted(_)) => return,
                 Event::End(end) => return self.end_path(end),
             }
             event = self.session.walker.advance();
@@ -238,7 +235,9 @@ impl Descent<'_, '_> {
         let opposite = self.session.walker.machine.exprs_mut().not(safe);
         if let Some(model) = self.session.walker.satisfy(opposite) {
             let model = self.session.walker.readable(opposite, model);
-            self.add_test(&model, crash);
+            if !self.session.walker.excuses(crash, &model) {
+                self.add_test(&model, crash);
+            }
         }
         let Some(model) = self.session.walker.satisfy(safe) else { return false };
         self.session.walker.take_model(&model);

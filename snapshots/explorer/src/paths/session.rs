@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use spandrel_context::{Content, Context, Edge, GoalProgress, PathEnding, PathTest, Tally, Task};
+use spandrel_context::{Content, Context, Edge, Flaw, GoalProgress, PathEnding, PathTest, Tally, Task};
 use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
 use spandrel_image::Image;
@@ -108,7 +108,8 @@ impl<'a> Session<'a> {
         self.walker.machine.work() + self.walker.statistics.effort
     }
 
-    /// How the path ends, or why it was not followed to its end. `condition` holds besides the path. If a test is
+    /// How the path ends, or why it was not followed to its end. `None` if a guess makes it fail.
+    /// `condition` holds besides the path. If a test is
     /// wanted or the path fails, the model is made fit to be read.
     pub(super) fn conclude(
         &mut self,
@@ -117,17 +118,21 @@ impl<'a> Session<'a> {
         is_wanted: bool,
     ) -> Result<Option<PathEnding>, String> {
         let walker = &mut self.walker;
-        if is_wanted || matches!(end, End::Crashed(_)) {
+        if is_wanted || matches!(end, End::Crashed(_)) || walker.plan.failing_allocation().is_some() {
             let model = walker.readable(condition, walker.machine.model().clone());
             walker.take_model(&model);
         }
         Ok(Some(match end {
             End::Returned => {
                 walker.store_result();
+                if let Some(offset) = walker.leak(&self.start) {
+                    return Ok(Some(PathEnding::Flawed { flaw: Flaw::Leak, offset }));
+                }
                 let is_rejected = walker.plan.oracle.as_ref().is_some_and(|call| judge::rejects(walker, call));
                 if is_rejected { PathEnding::Rejected } else { PathEnding::Returned }
             }
             End::Exited => PathEnding::Exited { code: walker.exit_code() },
+            End::Crashed(crash) if walker.excuses(crash, &walker.machine.model().clone()) => return Ok(None),
             End::Crashed(crash) => crash,
             End::Open(reason) => return Err(reason),
             End::Exhausted(reason) => {

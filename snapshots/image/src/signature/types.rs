@@ -153,6 +153,28 @@ impl Types {
             }
     }
 
+    /// Whether the compiler tells of each access to its volatile parts. It does not for constants and bit fields.
+    pub fn is_plainly_volatile(&self, id: TypeId) -> bool {
+        !self.is_const(id) && !self.has_bit_field_in_volatile(id, false)
+    }
+
+    pub fn has_flexible_member(&self, id: TypeId) -> bool {
+        matches!(self.get(id), Type::Record { is_union: false, members, .. }
+            if members.last().is_some_and(|last| matches!(self.get(last.ty), Type::Array { count: None | Some(0), .. })))
+    }
+
+    fn has_bit_field_in_volatile(&self, id: TypeId, is_within: bool) -> bool {
+        let is_within = is_within || self.has_qualifier(id, "volatile");
+        match self.get(id) {
+            Type::Array { element, .. } => self.has_bit_field_in_volatile(*element, is_within),
+            Type::Record { members, .. } => members.iter().any(|member| match member.bits {
+                Some(_) => is_within || self.is_volatile(member.ty),
+                None => self.has_bit_field_in_volatile(member.ty, is_within),
+            }),
+            _ => false,
+        }
+    }
+
     fn has_qualifier(&self, id: TypeId, wanted: &str) -> bool {
         match self.written(id) {
             Type::Qualified { qualifier, .. } if *qualifier == wanted => true,
@@ -177,7 +199,7 @@ impl Types {
         }
     }
 
-    pub(super) fn alignment(&self, id: TypeId) -> u64 {
+    pub fn alignment(&self, id: TypeId) -> u64 {
         match self.get(id) {
             Type::Array { element, .. } => self.alignment(*element),
             Type::Record { members, .. } => members.iter().map(|member| self.alignment(member.ty)).max().unwrap_or(1),

@@ -190,6 +190,12 @@ impl Goals {
         self.all.iter().map(|goal| goal.ways.iter().any(|way| way.iter().all(|&mark| has(mark)))).collect()
     }
 
+    /// The goals that any of these sorted marks counts towards.
+    pub(super) fn touched_by(&self, marks: &[u32]) -> impl Iterator<Item = usize> {
+        let counts = |mark: &u32| marks.binary_search(mark).is_ok();
+        (0..self.all.len()).filter(move |&goal| self.all[goal].ways.as_flattened().iter().any(counts))
+    }
+
     pub(super) fn node_at(&self, offset: u64) -> Option<usize> {
         self.flow.node_at(offset)
     }

@@ -11,6 +11,8 @@ pub const CELLS: Range<u64> = 0x7aa0_0000..0x7ab0_0000;
 pub const OBJECTS: Range<u64> = 0x7b00_0000..0x7fe0_0000;
 /// Never mapped. A pointer to something unknown is either NULL or this.
 pub const OPAQUE: Range<u64> = 0x7ff0_0000..0x7ff1_0000;
+/// Where the stubs lie that function pointers lead to, each in 16 bytes.
+pub const CALLBACKS: Range<u64> = 0x7fe8_0000..0x7fe8_1000;
 /// In tests, a pointer into the user's module is this plus its ELF address.
 pub const IN_MODULE: u64 = 0x5a5a << 48;
 /// In tests, a pointer to the heap, the stack or a library.

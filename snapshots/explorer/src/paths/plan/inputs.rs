@@ -3,12 +3,12 @@
 //! Objects are made breadth first, and a pointer may alias only an earlier one. So every heap has one spelling, and
 //! an object's depth is its distance from a parameter.
 
-use spandrel_context::{PAGE_SIZE, PathOptions, Shape};
-use spandrel_image::signature::{Declarations, Function, Type, TypeId, Types};
+use spandrel_context::{PAGE_SIZE, PathOptions, PointerOption, Shape};
+use spandrel_image::signature::{Declarations, Function, Type, TypeId, Types, Variable};
 
 use super::leaves::{Leaf, leaves, refuse_unsupported};
-use super::lookup::find_global;
-use super::names::Names;
+use super::lookup::{find_function, find_global};
+use super::names::{Names, is_named, without_indices};
 use super::slots::{Chosen, Target};
 use super::{Domain, MAX_INPUT_BYTES, Object, Pattern, PlanError, Role, Slot, Stub, StubSignature, arena, watched};
 
@@ -26,6 +26,10 @@ pub(super) struct Inputs {
     pub(super) unwatched: Vec<String>,
     /// Some pointer could lead to a fresh object, but for the limit on depth.
     pub(super) reaches_depth: bool,
+    /// Where the input holds the address of one of the module's functions.
+    pub(super) bound: Vec<usize>,
+    /// The slots of pointers whose NULL is only a guess, with their names.
+    pub(super) doubtful_nulls: Vec<(usize, String)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -42,16 +46,29 @@ struct Collector<'a> {
     /// One for each object.
     origins: Vec<Origin>,
     next_address: u64,
+    /// The functions that pointers are bound to, by name.
+    functions: Vec<(&'a str, Function)>,
+    /// By option, the stubs that function pointers lead to.
+    callbacks: Vec<Option<StubSignature>>,
 }
 
 pub(super) fn collect(
     declarations: &mut Declarations,
     options: &PathOptions,
     function: &Function,
-    stubs: &[StubSignature],
+    stubs: &[Option<StubSignature>],
 ) -> Result<Inputs, PlanError> {
-    let find = |name: &String| find_global(declarations, name, &function.unit).cloned();
-    let mut globals = options.globals.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    let find = |name: &String| {
+        let global = find_global(declarations, name, &function.unit)?.clone();
+        Ok(Variable { name: if name.contains("::") { name.clone() } else { global.name.clone() }, ..global })
+    };
+    let mut functions = Vec::new();
+    for (_, option) in &options.pointers {
+        if let PointerOption::Bound(name) = option {
+            functions.push((name.as_str(), find_function(declarations, name, Some(&function.unit))?.clone()));
+        }
+    }
+    let mut globals = options.globals.iter().map(find).collect::<Result<Vec<_>, PlanError>>()?;
     globals.sort_by_key(|global| global.offset);
     globals.dedup_by_key(|global| global.offset);
     let mut collector = Collector {
@@ -61,6 +78,8 @@ pub(super) fn collect(
         inputs: Inputs {
             unwatched: Vec::new(),
             reaches_depth: false,
+            bound: Vec::new(),
+            doubtful_nulls: Vec::new(),
             objects: vec![],
             slots: vec![],
             blank: vec![],
@@ -69,6 +88,8 @@ pub(super) fn collect(
         },
         origins: Vec::new(),
         next_address: arena::OBJECTS.start,
+        functions,
+        callbacks: vec![None; stubs.len()],
     };
     for (position, (name, &ty)) in function.parameter_names.iter().zip(&function.prototype.parameters).enumerate() {
         let name = if name.is_empty() { format!("argument{}", position + 1) } else { name.clone() };
@@ -83,9 +104,17 @@ pub(super) fn collect(
         let address = Some(arena::IN_MODULE + global.offset);
         collector.add(global.name.clone(), Role::InputGlobal, global.ty, address, Origin::default())?;
     }
-    collector.fill_all()?;
+    let mut returned = Vec::new();
     for (option, signature) in options.stubs.iter().zip(stubs) {
-        collector.inputs.stubs.push(Stub::new(collector.types, &mut collector.names, option, signature)?);
+        returned.push(signature.as_ref().map(|it| collector.returned_object(&option.name, it)).transpose()?.flatten());
+    }
+    collector.fill_all()?;
+    for (index, option) in options.stubs.iter().enumerate() {
+        let callback = collector.callbacks[index].take();
+        let signature =
+            callback.as_ref().or(stubs[index].as_ref()).ok_or_else(|| collector.names.unknown(&option.name))?;
+        let stub = Stub::new(collector.types, &mut collector.names, option, signature, returned[index])?;
+        collector.inputs.stubs.push(Stub { address: callback.map(|_| callback_address(index)), ..stub });
     }
     collector.names.refuse_misfits()?;
 
@@ -95,6 +124,10 @@ pub(super) fn collect(
     }
     inputs.unwatched = watched::add_globals(&mut inputs.objects, declarations, function);
     Ok(inputs)
+}
+
+fn callback_address(stub: usize) -> u64 {
+    arena::CALLBACKS.start + 16 * stub as u64
 }
 
 impl Collector<'_> {
@@ -113,7 +146,8 @@ impl Collector<'_> {
         });
         let (pattern, writable) = (Pattern::of(self.types, ty), role != Role::Parameter && !self.types.is_const(ty));
         self.inputs.blank.resize(start + size, 0);
-        self.inputs.objects.push(Object { name, role, ty, size, address, start, pattern, writable });
+        let is_doubtful = at.is_none() && self.names.is_doubtful(&name);
+        self.inputs.objects.push(Object { name, role, ty, size, address, start, pattern, writable, is_doubtful });
         self.origins.push(origin);
         Ok(address)
     }
@@ -137,37 +171,100 @@ impl Collector<'_> {
                     self.inputs.slots.extend(Slot::of_number(self.types, &leaf, range)?);
                     continue;
                 };
-                let holds_pointers = matches!(self.types.get(pointee), Type::Pointer(_));
-                match (self.names.shape_of(&leaf.name, holds_pointers), self.depth) {
-                    (Some(shape), _) => self.point_to_shape(&leaf, pointee, shape, origin)?,
-                    (None, Some(depth)) => self.point_anywhere(&leaf, pointee, origin, depth)?,
-                    // `refuse_misfits` reports it.
-                    (None, None) => {}
-                }
+                self.point(&leaf, pointee, origin)?;
             }
             index += 1;
         }
         Ok(())
     }
 
-    fn point_to_shape(&mut self, leaf: &Leaf, pointee: TypeId, shape: Shape, origin: Origin) -> Result<(), PlanError> {
+    fn point(&mut self, leaf: &Leaf, pointee: TypeId, origin: Origin) -> Result<(), PlanError> {
+        let (option, stub) = (self.names.option_of(&leaf.name), self.names.stub_of(&leaf.name));
+        let holds_pointers = matches!(self.types.get(pointee), Type::Pointer(_));
+        let (address, is_nullable) = match (option, self.types.get(pointee), stub) {
+            (Some(PointerOption::Null), ..) => (0, false),
+            (Some(PointerOption::Opaque), ..) => (arena::OPAQUE.start, true),
+            (Some(PointerOption::Bound(name)), ty, _) => {
+                let (_, function) = self.functions.iter().find(|(known, _)| known == name).expect("each was looked up");
+                let count = function.prototype.parameters.len();
+                if !matches!(ty, Type::Function(prototype) if prototype.variadic || prototype.parameters.len() == count)
+                {
+                    return Err(PlanError::misfit(&leaf.name, format!("is no pointer to a function such as `{name}`")));
+                }
+                self.inputs.bound.push(leaf.bit_offset / 8);
+                (arena::IN_MODULE + function.start, false)
+            }
+            (_, Type::Function(prototype), Some(stub)) if callback_address(stub) < arena::CALLBACKS.end => {
+                self.callbacks[stub] = Some(StubSignature::unnamed(prototype));
+                (callback_address(stub), true)
+            }
+            _ => match (self.names.shape_of(&leaf.name, holds_pointers), self.depth) {
+                (Some(shape), _) => (self.shaped_object(&leaf.name, pointee, shape, origin)?, option.is_some()),
+                (None, Some(depth)) => return self.point_anywhere(leaf, pointee, origin, depth),
+                (None, None) => {
+                    self.names.note_unshaped(&leaf.name);
+                    return Ok(());
+                }
+            },
+        };
+        if !is_nullable {
+            self.inputs.blank[leaf.bit_offset / 8..][..8].copy_from_slice(&address.to_le_bytes());
+            return Ok(());
+        }
+        // Only `--nullable` and `--depth` ask for NULL.
+        let is_asked_for = option == Some(&PointerOption::Nullable) || option.is_none() && self.depth.is_some();
+        let guesses = &self.names.options.guesses;
+        let is_guessed =
+            guesses.iter().filter_map(|guess| guess.strip_prefix("--nullable ")).any(|it| is_named(it, &leaf.name));
+        if !is_asked_for || is_guessed {
+            self.inputs.doubtful_nulls.push((self.inputs.slots.len(), without_indices(&leaf.name)));
+        }
+        let targets = [0, address].map(|address| Target { address, needs: [None; 2] });
+        self.inputs.slots.push(Slot { bit_offset: leaf.bit_offset, bits: 64, domain: Domain::Pointer(targets.into()) });
+        Ok(())
+    }
+
+    /// The one object that a stub with a shape returns whenever it does not return NULL.
+    fn returned_object(&mut self, stub: &str, signature: &StubSignature) -> Result<Option<u64>, PlanError> {
+        let &Type::Pointer(pointee) = self.types.get(signature.prototype.returns) else { return Ok(None) };
+        let shape = self.names.shape_of(stub, matches!(self.types.get(pointee), Type::Pointer(_)));
+        shape.map(|shape| self.shaped_object(stub, pointee, shape, Origin::default())).transpose()
+    }
+
+    /// A struct with room for the flexible member at its end, if that has a shape.
+    fn with_flexible_member(&mut self, name: &str, ty: TypeId) -> TypeId {
+        let Type::Record { is_union: false, tag, mut members, .. } = self.types.get(ty).clone() else { return ty };
+        let Some(last) = members.last_mut() else { return ty };
+        let &Type::Array { element, count: None | Some(0) } = self.types.get(last.ty) else { return ty };
+        let Some(Shape::Array(count)) = self.names.shape_of(&format!("{name}.{}", last.name), false) else { return ty };
+        last.ty = self.types.add(Type::Array { element, count: Some(count.into()) });
+        let size =
+            (last.bit_offset / 8).saturating_add(self.types.size(last.ty)).next_multiple_of(self.types.alignment(ty));
+        let record = self.types.add(Type::Record { is_union: false, tag, size, members });
+        let name = self.types.declare_plainly(record, "").trim_end().into();
+        let target = self.types.add(Type::Typedef { name, target: record });
+        if self.types.is_const(ty) { self.types.add(Type::Qualified { qualifier: "const", target }) } else { target }
+    }
+
+    fn shaped_object(&mut self, name: &str, pointee: TypeId, shape: Shape, origin: Origin) -> Result<u64, PlanError> {
         let is_void = matches!(self.types.get(pointee), Type::Void);
-        let element = if is_void { TypeId::BYTE } else { pointee };
+        let element = if is_void { TypeId::BYTE } else { self.with_flexible_member(name, pointee) };
         let (role, count) = match (shape, self.types.get(element)) {
             _ if self.types.size(element) == 0 => {
-                return Err(PlanError::misfit(&leaf.name, "points to something of unknown size; use --depth for it"));
+                return Err(PlanError::misfit(
+                    name,
+                    "points to something of unknown size; use --opaque for it, or --stub for a function",
+                ));
             }
             (Shape::Array(count), _) => (Role::Array, u64::from(count)),
             (Shape::Out(count), _) => (Role::Out, count.into()),
             (Shape::String(length), Type::Integer { .. }) => (Role::String, u64::from(length) + 1),
             (Shape::String(_), _) => {
-                return Err(PlanError::misfit(&leaf.name, "does not point to characters; use --array"));
+                return Err(PlanError::misfit(name, "does not point to characters; use --array"));
             }
         };
         let ty = self.types.add(Type::Array { element, count: Some(count) });
-        let address = self.add(leaf.name.clone(), role, ty, None, origin)?;
-        self.inputs.blank[leaf.bit_offset / 8..][..8].copy_from_slice(&address.to_le_bytes());
-        Ok(())
+        self.add(name.into(), role, ty, None, origin)
     }
 
     fn point_anywhere(&mut self, leaf: &Leaf, pointee: TypeId, origin: Origin, depth: u32) -> Result<(), PlanError> {

@@ -47,6 +47,20 @@ fn visit(types: &Types, part: Leaf, found: &mut dyn FnMut(Leaf)) {
     }
 }
 
+/// The scalar that holds the byte at `offset`, and where it starts.
+pub(super) fn leaf_at(types: &Types, ty: TypeId, offset: u64) -> Option<(TypeId, u64)> {
+    let (part, start) = match types.get(ty) {
+        &Type::Array { element, .. } => (element, offset - offset.checked_rem(types.size(element))?),
+        Type::Record { .. } => {
+            let mut members = types.value_members(ty).iter().filter(|member| member.bits.is_none());
+            let member = members.rfind(|member| member.bit_offset / 8 <= offset)?;
+            (member.ty, member.bit_offset / 8)
+        }
+        _ => return (offset < types.size(ty)).then_some((ty, 0)),
+    };
+    leaf_at(types, part, offset - start).map(|(leaf, within)| (leaf, start + within))
+}
+
 pub(super) fn refuse_unsupported(types: &Types, ty: TypeId, name: &str) -> Result<(), PlanError> {
     match types.get(ty) {
         Type::Unsupported { name: ty, .. } => Err(PlanError::Unsupported { name: name.into(), ty: ty.clone() }),

@@ -25,12 +25,17 @@ pub fn find_function<'a>(
     })
 }
 
+/// `FUNCTION::NAME` is a static variable of that function.
 pub(super) fn find_global<'a>(
     declarations: &'a Declarations,
     name: &str,
     beside: &Path,
 ) -> Result<&'a Variable, PlanError> {
-    let found = choose(declarations.variables.iter(), name, Some(beside), |variable| (&variable.name, &variable.unit))?;
+    let (owner, own_name) = name.split_once("::").map_or((None, name), |(owner, name)| (Some(owner), name));
+    let mut variables: Vec<_> =
+        declarations.variables.iter().filter(|it| owner.is_none() || it.owner.as_deref() == owner).collect();
+    variables.sort_by_key(|variable| variable.owner.is_some());
+    let found = choose(variables.into_iter(), own_name, Some(beside), |variable| (&variable.name, &variable.unit))?;
     found.ok_or_else(|| {
         PlanError::unknown("global", name, declarations.variables.iter().map(|variable| variable.name.as_str()))
     })

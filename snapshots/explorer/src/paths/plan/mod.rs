@@ -4,30 +4,45 @@
 pub mod arena;
 mod call;
 mod error;
+mod guess;
 mod inputs;
 mod leaves;
 mod lookup;
 mod names;
 mod slots;
 mod stubs;
+mod usage;
 mod watched;
 
 use std::ops::Range;
 
 use spandrel_context::{Content, PathOptions, PathTest};
-use spandrel_image::signature::{Declarations, TypeId, Types};
+use spandrel_image::signature::{Declarations, Type, TypeId, Types};
 
 use super::assumption::Assumption;
 pub use call::{Call, Destination};
 pub use error::PlanError;
+pub use guess::{complete_options, guess_stub};
 pub use leaves::Pattern;
 pub use lookup::find_function;
 use slots::Domain;
 pub(super) use slots::Slot;
-pub use stubs::{Stub, StubSignature};
+pub use stubs::{Access, Data, MAX_BUFFER_BYTES, Stub, StubOut, StubSignature};
 
 /// For all input objects together, for the result, and for one answer of a stub.
 pub(super) const MAX_INPUT_BYTES: usize = 256 << 10;
+
+/// The input that says which allocation fails, from 1.
+pub const FAILING_ALLOCATION: &str = "failing_allocation";
+
+/// What the build adds to the user's code.
+#[derive(Clone, Debug, Default)]
+pub struct Instrumentation {
+    /// Each access to something volatile is announced.
+    pub has_accesses: bool,
+    /// Where string literals lie in the module.
+    pub literals: Vec<Range<u64>>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -56,6 +71,8 @@ pub struct Object {
     pub pattern: Pattern,
     /// The function's type lets it change the object.
     pub writable: bool,
+    /// Its size is only a guess.
+    pub is_doubtful: bool,
 }
 
 impl Object {
@@ -84,6 +101,11 @@ pub struct Plan {
     pub stubs: Vec<Stub>,
     pub result_cell: u64,
     pub result_pattern: Pattern,
+    pub(super) instrumentation: Instrumentation,
+    /// Where an input holds the address of one of the module's functions.
+    pub(super) bound: Vec<usize>,
+    /// The slots of pointers whose NULL is only a guess, with their names.
+    pub(super) doubtful_nulls: Vec<(usize, String)>,
     /// An input in which all free bits are 0.
     pub(super) blank_input: Vec<u8>,
     /// One for each variable of the solver, in order.
@@ -91,11 +113,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `stubs` has one entry for each stub in `options`.
+    /// `stubs` has one entry for each stub in `options`. A function pointer's is `None`.
     pub fn new(
         mut declarations: Declarations,
         options: &PathOptions,
-        stubs: &[StubSignature],
+        stubs: &[Option<StubSignature>],
+        instrumentation: Instrumentation,
     ) -> Result<Self, PlanError> {
         let function = find_function(&declarations, &options.function, None)?.clone();
         if function.prototype.variadic {
@@ -103,7 +126,8 @@ impl Plan {
         }
         let returns = function.prototype.returns;
         leaves::refuse_unsupported(&declarations.types, returns, "the result")?;
-        let inputs = inputs::collect(&mut declarations, options, &function, stubs)?;
+        let mut inputs = inputs::collect(&mut declarations, options, &function, stubs)?;
+        inputs.stubs.extend(Stub::of_accesses().filter(|_| instrumentation.has_accesses));
         let types = &declarations.types;
         let parameters = &inputs.objects[..function.prototype.parameters.len()];
         let mut cells: Vec<_> = parameters.iter().map(|object| (object.address, object.ty)).collect();
@@ -119,6 +143,7 @@ impl Plan {
         }
         let oracle = options.oracle.as_ref().map(|name| judge(name, &cells)).transpose()?;
         let volatiles = inputs.objects.iter().filter(|it| it.role != Role::Global && types.is_volatile(it.ty));
+        let volatiles = volatiles.filter(|it| !instrumentation.has_accesses || !types.is_plainly_volatile(it.ty));
         let volatiles = volatiles.map(|object| Assumption::Volatile { name: object.name.clone() });
         let depth = options.depth.filter(|_| inputs.reaches_depth).map(Assumption::Depth);
         Ok(Self {
@@ -132,6 +157,9 @@ impl Plan {
             unwatched: inputs.unwatched,
             stubs: inputs.stubs,
             result_cell: inputs.result_cell,
+            instrumentation,
+            bound: inputs.bound,
+            doubtful_nulls: inputs.doubtful_nulls,
             blank_input: inputs.blank,
             slots: inputs.slots,
             declarations,
@@ -144,6 +172,47 @@ impl Plan {
 
     pub fn inputs(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().filter(|object| object.role != Role::Global)
+    }
+
+    /// The stubs of functions, each with its index.
+    pub fn called_stubs(&self) -> impl Iterator<Item = (u32, &Stub)> {
+        (0..).zip(&self.stubs).filter(|(_, stub)| stub.access.is_none())
+    }
+
+    /// Whether the pointer to it can be NULL.
+    pub(super) fn may_be_absent(&self, object: &Object) -> bool {
+        let slots = self.slots.iter().chain(self.stubs.iter().flat_map(|stub| &stub.slots));
+        slots.into_iter().any(
+            |slot| matches!(&slot.domain, Domain::Pointer(all) if all.iter().any(|it| it.address == object.address)),
+        )
+    }
+
+    /// Whether it is the same in every test.
+    pub fn is_fixed(&self, object: &Object) -> bool {
+        self.slots_of(object).is_empty()
+    }
+
+    pub fn failing_allocation(&self) -> Option<&Object> {
+        self.inputs().find(|object| object.role == Role::InputGlobal && object.name == FAILING_ALLOCATION)
+    }
+
+    /// The values that a volatile of `size` bytes can have at a test's `pointer`. None if it is itself a pointer.
+    pub(super) fn volatile_slot(&self, pointer: u64, size: usize) -> Option<Slot> {
+        let bits = 8 * size as u32;
+        let any = Slot { bit_offset: 0, bits, domain: Domain::Between(0, (1 << bits) - 1) };
+        let Some(object) = self.object_at(pointer).map(|index| &self.objects[index]) else { return Some(any) };
+        let offset = pointer - object.address;
+        let Some((ty, start)) = leaves::leaf_at(self.types(), object.ty, offset) else { return Some(any) };
+        let own = self.slots.binary_search_by_key(&(8 * (object.start + offset as usize)), |slot| slot.bit_offset);
+        match (self.types().get(ty), own) {
+            (Type::Pointer(_), _) => None,
+            _ if start != offset || self.types().size(ty) != size as u64 => Some(any),
+            (_, Ok(own)) if object.role != Role::Global => Some(Slot { bit_offset: 0, ..self.slots[own].clone() }),
+            _ => {
+                let leaf = leaves::Leaf { name: String::new(), ty, bit_offset: 0, bits };
+                Slot::of_number(self.types(), &leaf, None).ok()?.pop()
+            }
+        }
     }
 
     pub(super) fn slots_of(&self, object: &Object) -> Range<usize> {

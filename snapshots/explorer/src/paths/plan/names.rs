@@ -2,30 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use spandrel_context::{PathOptions, Shape, ValueRange};
+use spandrel_context::{PathOptions, PointerOption, Shape, ValueRange};
 
 use super::PlanError;
 
 /// Remembers every name that it is asked about.
 pub(super) struct Names<'a> {
-    options: &'a PathOptions,
+    pub(super) options: &'a PathOptions,
     pointers: BTreeSet<String>,
     numbers: BTreeSet<String>,
     used_shapes: BTreeSet<usize>,
+    used_options: BTreeSet<usize>,
     /// The first pointer that needs a shape and has none. It is best reported only if no option is misspelt.
     unshaped: Option<String>,
 }
 
 /// `items[2].next->key` as `items.next.key`, which stands for every element.
-fn without_indices(name: &str) -> String {
+pub(super) fn without_indices(name: &str) -> String {
     let name = name.replace("->", ".");
     name.split('[').map(|piece| piece.split_once(']').map_or(piece, |(_, rest)| rest)).collect()
 }
 
+/// Whether an option's `name` is the pointer's own, or stands for all elements. `p[]` is those that `p` points to.
+pub(super) fn is_named(name: &str, pointer: &str) -> bool {
+    let is_for_all = !name.contains('[') || name.contains("[]") && pointer.contains('[');
+    let is_element = pointer.ends_with(']') || !name.ends_with("[]");
+    name.replace("->", ".") == pointer || is_for_all && is_element && without_indices(name) == without_indices(pointer)
+}
+
 impl<'a> Names<'a> {
     pub(super) fn new(options: &'a PathOptions) -> Self {
-        let (pointers, numbers, used_shapes) = Default::default();
-        Self { options, pointers, numbers, used_shapes, unshaped: None }
+        let (pointers, numbers, used_shapes, used_options) = Default::default();
+        Self { options, pointers, numbers, used_shapes, used_options, unshaped: None }
     }
 
     /// The shape with the pointer's own name, else one for all elements. Of `--array argv=2 --string argv=3` the first
@@ -35,21 +43,40 @@ impl<'a> Names<'a> {
         self.pointers.insert(general.clone());
         let rank = |(name, shape): &(String, Shape)| {
             let name = name.replace("->", ".");
-            let is_for_all = !name.contains('[') || name.contains("[]") && pointer.contains('[');
             let suits = matches!(shape, Shape::String(_)) != holds_pointers;
             let is_own = name == pointer && name.contains('[');
-            (is_own || is_for_all && without_indices(&name) == general).then_some((is_own, name.contains("[]"), suits))
+            is_named(&name, &pointer).then_some((is_own, name.contains("[]"), suits))
         };
         let ranked =
             self.options.shapes.iter().enumerate().rev().filter_map(|(index, it)| Some((rank(it)?, index, it.1)));
-        let Some((_, index, shape)) = ranked.max_by_key(|(rank, ..)| *rank) else {
-            if self.options.depth.is_none() {
-                self.unshaped.get_or_insert(general);
-            }
-            return None;
-        };
+        let (_, index, shape) = ranked.max_by_key(|(rank, ..)| *rank)?;
         self.used_shapes.insert(index);
         Some(shape)
+    }
+
+    pub(super) fn note_unshaped(&mut self, pointer: &str) {
+        self.unshaped.get_or_insert(without_indices(pointer));
+    }
+
+    pub(super) fn option_of(&mut self, pointer: &str) -> Option<&'a PointerOption> {
+        self.pointers.insert(without_indices(pointer));
+        let fitting = self.options.pointers.iter().enumerate().filter(|(_, (name, _))| is_named(name, pointer));
+        self.used_options.extend(fitting.clone().map(|(index, _)| index));
+        fitting.max_by_key(|(_, (name, _))| name.len()).map(|(_, (_, option))| option)
+    }
+
+    /// The place among the options of the stub that a function pointer leads to.
+    pub(super) fn stub_of(&self, pointer: &str) -> Option<usize> {
+        self.options.stubs.iter().position(|stub| is_named(&stub.name, pointer))
+    }
+
+    pub(super) fn is_doubtful(&self, pointer: &str) -> bool {
+        self.options.doubtful.iter().any(|name| is_named(name, pointer))
+    }
+
+    pub(super) fn unknown(&self, name: &str) -> PlanError {
+        let known = self.pointers.iter().chain(self.numbers.iter().filter(|name| !name.contains('[')));
+        PlanError::unknown("parameter or input", name, known.map(String::as_str))
     }
 
     /// The range with the longest name that is the leaf's own, or that of something which holds it.
@@ -67,8 +94,10 @@ impl<'a> Names<'a> {
     }
 
     pub(super) fn refuse_misfits(self) -> Result<(), PlanError> {
-        let known = || self.pointers.iter().chain(self.numbers.iter().filter(|name| !name.contains('[')));
-        let unknown = |name: &str| PlanError::unknown("parameter or input", name, known().map(String::as_str));
+        let unknown = |name: &str| self.unknown(name);
+        if let Some((_, (name, _))) = (0..).zip(&self.options.pointers).find(|it| !self.used_options.contains(&it.0)) {
+            return Err(unknown(name));
+        }
         for (index, (name, _)) in self.options.shapes.iter().enumerate() {
             let general = without_indices(name);
             if !self.pointers.contains(&general) {

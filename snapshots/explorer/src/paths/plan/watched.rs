@@ -22,7 +22,17 @@ pub(super) fn add_globals(objects: &mut Vec<Object>, declarations: &Declarations
         if is_new && (1..=room).contains(&size) && refuse_unsupported(types, variable.ty, "").is_ok() {
             room -= size;
             let (ty, pattern) = (variable.ty, Pattern::of(types, variable.ty));
-            objects.push(Object { name, role: Role::Global, ty, size, address, start: 0, pattern, writable: true });
+            objects.push(Object {
+                name,
+                role: Role::Global,
+                ty,
+                size,
+                address,
+                start: 0,
+                pattern,
+                writable: true,
+                is_doubtful: false,
+            });
         } else if is_new && size > room && variable.unit == function.unit {
             left_out.push(name);
         }

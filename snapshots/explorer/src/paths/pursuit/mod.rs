@@ -8,7 +8,7 @@ mod agenda;
 
 use std::rc::Rc;
 
-use spandrel_context::{PathEnding, Task};
+use spandrel_context::{FaultKind, PathEnding, Task};
 use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
 use spandrel_solver::{Answer, Budget};
@@ -46,6 +46,8 @@ pub(super) struct Pursuit<'a> {
     seen: FastSet<(u64, u64, u32)>,
     /// The nodes at which paths were given up.
     abandoned: FastSet<usize>,
+    /// By goal, the nodes of the leads on paths that have passed it and given no test.
+    behind: Vec<FastSet<usize>>,
     settled: Vec<bool>,
     /// By node, whether an open goal can follow it. `None` if none can follow any lead.
     useful: Option<Vec<bool>>,
@@ -59,13 +61,14 @@ impl<'a> Pursuit<'a> {
         let (failures, seen, abandoned, last) = Default::default();
         let (marks, settled) = (vec![[false; 2]; goals.mark_count()], vec![false; goals.list().len()]);
         let agenda = Agenda::new();
-        let feasible = vec![false; marks.len()];
+        let (feasible, behind) = (vec![false; marks.len()], vec![FastSet::default(); settled.len()]);
         Self {
             goals,
             agenda,
             rounds: 0,
             marks,
             feasible,
+            behind,
             failures,
             seen,
             abandoned,
@@ -129,8 +132,11 @@ impl<'a> Pursuit<'a> {
 
     fn settle(&mut self, session: &mut Session) {
         let met = self.goals.met(|mark| self.marks[mark as usize][0]);
-        let (sought, hidden) =
-            (self.goals.after(self.agenda.nodes()), self.goals.after(self.abandoned.iter().copied()));
+        let ahead = |nodes: &FastSet<usize>| {
+            let after = self.goals.after(nodes.iter().copied()).into_iter().zip(&self.behind);
+            after.map(|(is_after, behind)| is_after || !behind.is_disjoint(nodes)).collect::<Vec<bool>>()
+        };
+        let (sought, hidden) = (ahead(&self.agenda.nodes().collect()), ahead(&self.abandoned));
         let is_feasible = self.goals.met(|mark| self.marks[mark as usize][0] || self.feasible[mark as usize]);
         let progress = &mut session.found.progress;
         for (goal, is_settled) in self.settled.iter_mut().enumerate().filter(|(_, is_settled)| !**is_settled) {
@@ -138,8 +144,10 @@ impl<'a> Pursuit<'a> {
             let list = if met[goal] { &mut progress.met } else { &mut progress.infeasible };
             list.extend(is_settled.then_some(goal as u32));
         }
-        let mut open = (0..met.len()).filter(|&goal| sought[goal] && !met[goal]).peekable();
-        self.useful = open.peek().is_some().then(|| self.goals.before(open));
+        let open: Vec<usize> = (0..met.len()).filter(|&goal| sought[goal] && !met[goal]).collect();
+        let mut useful = self.goals.before(open.iter().copied());
+        open.iter().flat_map(|&goal| &self.behind[goal]).for_each(|&node| useful[node] = true);
+        self.useful = (!open.is_empty()).then_some(useful);
     }
 
     fn entry(&self, session: &Session) -> usize {
@@ -197,7 +205,7 @@ impl<'a> Pursuit<'a> {
         }
         self.agenda.note_taken(lead.group);
         if let Some(crash) = crash {
-            self.conclude(session, End::Crashed(crash), goal, node);
+            self.conclude(session, End::Crashed(crash), goal, node, &[]);
             return;
         }
         if walker.machine.exprs().width(expr) > 1 {
@@ -250,14 +258,15 @@ impl<'a> Pursuit<'a> {
             self.abandon(session, start, reason);
         }
         self.turn(session, condition, &mut node);
-        let is_new = self.conclude(session, end, condition, node);
+        let is_new = self.conclude(session, end, condition, node, &groups);
         for (index, group) in (first..).zip(groups) {
             self.postpone(session, Lead { model: model.clone(), index, tried: Vec::new(), failures: 0, group }, is_new);
         }
     }
 
-    /// Keeps the path's test if it does something for a goal, and says whether it has done anything new.
-    fn conclude(&mut self, session: &mut Session, end: End, condition: ExprId, node: usize) -> bool {
+    /// Keeps the path's test if it does something for a goal, and says whether it has done anything new. `groups` are
+    /// those of its leads.
+    fn conclude(&mut self, session: &mut Session, end: End, condition: ExprId, node: usize, groups: &[usize]) -> bool {
         let (placement, mut counts) = (session.walker.placement, FastMap::default());
         let jumps = || session.walker.machine.jump_log().iter().filter(|jump| placement.is_described(jump.at));
         jumps().for_each(|jump| *counts.entry((jump.at, jump.to)).or_insert(0) += 1);
@@ -267,12 +276,17 @@ impl<'a> Pursuit<'a> {
         let mut marks = self.goals.marks(jumps().map(|jump| (offset(jump.at), offset(jump.to), jump.taken)));
         let is_new = self.seen.len() > known;
         let is_wanted = |marks: &[u32], level: usize| marks.iter().any(|&mark| !self.marks[mark as usize][level]);
+        let leaves_object = matches!(end, End::Crashed(PathEnding::Crashed { kind: FaultKind::Bounds, .. }));
         let ending = match session.conclude(end, condition, is_wanted(&marks, 1)) {
             Ok(Some(ending)) => ending,
-            Ok(None) => return is_new,
-            Err(reason) => {
-                marks.iter().for_each(|&mark| self.feasible[mark as usize] = true);
-                self.abandon(session, node, &reason);
+            untested => {
+                if is_wanted(&marks, 0) {
+                    let nodes: FastSet<usize> = groups.iter().map(|&group| self.agenda.node(group)).collect();
+                    self.goals.touched_by(&marks).for_each(|goal| self.behind[goal].extend(&nodes));
+                    // What only a guessed NULL comes to is infeasible, as that is assumed not to be given.
+                    marks.iter().for_each(|&mark| self.feasible[mark as usize] |= leaves_object || untested.is_err());
+                }
+                untested.err().into_iter().for_each(|reason| self.abandon(session, node, &reason));
                 return is_new;
             }
         };

@@ -48,6 +48,7 @@ impl Walker<'_> {
             let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
             let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
             let pointer = self.concretize(base)?;
+            self.suspects.push(pointer);
             let Some(extent) = self.extent_of(pointer) else {
                 return Err(self.fault(FaultKind::Access, self.machine.rip(), pointer));
             };
@@ -64,6 +65,7 @@ impl Walker<'_> {
             Some(extent)
         };
         let Extent { range, is_object } = extent.unwrap_or(Extent { range: 0..0, is_object: false });
+        self.suspects.push(range.start);
         let exprs = self.machine.exprs_mut();
         let offset = exprs.binary_const(Op::Sub, address, range.start.into());
         let safe = exprs.binary_const(Op::Ult, offset, (range.end - range.start + 1).saturating_sub(size).into());
@@ -75,6 +77,7 @@ impl Walker<'_> {
 
     /// What a fault of the machine means for the test.
     pub(super) fn fault(&mut self, kind: FaultKind, at: u64, address: u64) -> Event {
+        self.suspects.push(address);
         if arena::OPAQUE.contains(&address) {
             let (what, place) = (if kind == FaultKind::Jump { "called" } else { "followed" }, self.near(at));
             return Event::End(End::Open(format!("a pointer to something unknown is {what}{place}")));
@@ -118,7 +121,7 @@ impl Walker<'_> {
         open(format!("{what}{}", self.near(self.machine.rip())))
     }
 
-    fn summands(&self, sum: ExprId) -> (SmallVec<[ExprId; 4]>, u64) {
+    pub(super) fn summands(&self, sum: ExprId) -> (SmallVec<[ExprId; 4]>, u64) {
         const MAX_TERMS: usize = 16;
         let exprs = self.machine.exprs();
         let (mut terms, mut constant) = (SmallVec::new(), 0u64);
@@ -148,7 +151,7 @@ impl Walker<'_> {
     }
 
     /// Input objects and allocations lie far apart, so an address near one can be meant for no other.
-    fn input_or_block(&self, address: u64) -> Option<Extent> {
+    pub(super) fn input_or_block(&self, address: u64) -> Option<Extent> {
         let input = || self.plan.pointees().find(|range| (range.start - REACH..range.end + REACH).contains(&address));
         Some(Extent { range: self.state.heap.block_near(address).or_else(input)?, is_object: true })
     }

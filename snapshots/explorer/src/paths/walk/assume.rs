@@ -1,6 +1,6 @@
 //! Sees what a path relies on that is no input.
 
-use spandrel_context::PAGE_SIZE;
+use spandrel_context::{Flaw, PAGE_SIZE, PathEnding};
 use spandrel_emulator::Reliance;
 use spandrel_image::signature::Type;
 
@@ -95,7 +95,9 @@ impl Walker<'_> {
     /// `pointers` are those that this call of the stub fills, in the order of its outs.
     pub(super) fn assume_of_stub(&mut self, index: usize, pointers: impl Iterator<Item = u64>) {
         let (stub, types) = (&self.plan.stubs[index], self.plan.types());
-        for (out, pointer) in stub.outs.iter().zip(pointers) {
+        for (out, pointer) in
+            stub.outs.iter().zip(pointers).filter(|(out, _)| !matches!(types.get(out.ty), Type::Array { .. }))
+        {
             if self.room(pointer).is_some_and(|room| room >= 2 * out.bytes.len() as u64) {
                 self.assume(Assumption::StubFillsOne { stub: stub.name.clone(), out: out.name.clone() });
             }
@@ -123,6 +125,19 @@ impl Walker<'_> {
     /// Goes through what the machine has noted.
     pub(super) fn assume_of_machine(&mut self) {
         for reliance in self.machine.take_reliances() {
+            // At an index that depends on the input, all that it could be is read, but only one place is now touched.
+            if let Reliance::Unwritten { at, address, size: 1.. } = reliance
+                && self.plan.options.checks(Flaw::Uninitialised)
+                && !self.state.judging
+                && self.placement.is_described(at)
+                && self.is_uninitialised(address)
+                && !self.machine.is_untouched(address..address + 1)
+                && self.uses_what_it_loads(at)
+            {
+                let offset = (at - self.placement.bias) as u32;
+                self.flaw.get_or_insert(PathEnding::Flawed { flaw: Flaw::Uninitialised, offset });
+                continue;
+            }
             let key = self.key(reliance).filter(|&key| self.assumptions.keys.insert(key));
             if let Some(assumption) = key.and_then(|key| self.assumption(key)) {
                 self.assume(assumption);
@@ -181,9 +196,9 @@ impl Walker<'_> {
             Key::Address(Reliance::FixedAddress { object }) => {
                 Assumption::FixedAddress { name: input(object)?.name.clone() }
             }
-            Key::Address(Reliance::NotNull { object }) => {
-                Assumption::NotNull { name: input(object).filter(|it| has_shape(it))?.name.clone() }
-            }
+            Key::Address(Reliance::NotNull { object }) => Assumption::NotNull {
+                name: input(object).filter(|it| has_shape(it) && !plan.may_be_absent(it))?.name.clone(),
+            },
             Key::Address(Reliance::Apart { objects: [one, other] }) => {
                 let objects = [input(one)?, input(other)?];
                 let names = objects.map(|object| object.name.clone());

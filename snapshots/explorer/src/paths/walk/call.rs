@@ -1,23 +1,21 @@
-//! Puts inputs into the machine, calls a function with them, and answers its stubs.
+//! Puts inputs into the machine, calls a function with them.
 
-use spandrel_context::{Content, FaultKind, Gpr};
+use spandrel_context::Gpr;
 use spandrel_emulator::Word;
 use spandrel_expr::{ExprId, Model, VarId};
 use spandrel_image::signature::Register;
 
-use super::{Handled, PRINTED, Walker};
-use crate::paths::plan::{MAX_INPUT_BYTES, Slot};
+use super::{PRINTED, Walker};
+use crate::paths::plan::Slot;
 use crate::paths::{Call, Destination, Object, arena};
 
 /// Nothing is mapped there.
 pub(super) const RETURN_ADDRESS: u64 = arena::STACK.end;
-/// Where a stub's answer is put together.
-const ANSWER: u64 = arena::CELLS.end - MAX_INPUT_BYTES as u64 - 8;
 const PRINTED_BITS: u32 = 16;
-const RESULT_REGISTERS: [Gpr; 2] = [Gpr::Rax, Gpr::Rdx];
-const MAPPED: &str = "the plan's memory is mapped";
+pub(super) const RESULT_REGISTERS: [Gpr; 2] = [Gpr::Rax, Gpr::Rdx];
+pub(super) const MAPPED: &str = "the plan's memory is mapped";
 
-fn fill(slots: &[Slot], first: VarId, model: &Model, bytes: &mut [u8]) {
+pub(super) fn fill(slots: &[Slot], first: VarId, model: &Model, bytes: &mut [u8]) {
     for (slot, variable) in slots.iter().zip(first.0..) {
         slot.put(slot.bits_for(model.get(VarId(variable))), bytes);
     }
@@ -33,6 +31,9 @@ impl Walker<'_> {
             self.machine.declare_object(start..end);
             self.machine.declare_redzone(end..end.saturating_add(variable.padding), false);
         }
+        for literal in &plan.instrumentation.literals {
+            self.machine.declare_object(self.placement.bias + literal.start..self.placement.bias + literal.end);
+        }
         for object in plan.pointees() {
             self.machine.declare_redzone(arena::pages(&object).start..object.start, false);
             self.machine.declare_object(object);
@@ -45,7 +46,7 @@ impl Walker<'_> {
     /// Gives the object what it holds on entry.
     pub(in crate::paths) fn write_input(&mut self, object: &Object) {
         let (plan, address) = (self.plan, self.placement.actual(object.address));
-        self.machine.write_bytes(address, object.in_input(&plan.blank_input)).expect(MAPPED);
+        self.machine.write_bytes(address, &self.placement.contents(plan, object, &plan.blank_input)).expect(MAPPED);
         for index in plan.slots_of(object) {
             self.write_slot(address.wrapping_sub(object.start as u64), &plan.slots[index], self.inputs[index]);
         }
@@ -56,16 +57,6 @@ impl Walker<'_> {
         let mut bytes = self.plan.blank_input.clone();
         fill(&self.plan.slots, VarId(PRINTED.0 + 1), model, &mut bytes);
         bytes
-    }
-
-    /// What the stubs have answered under `model`.
-    pub(in crate::paths) fn stub_answers(&self, model: &Model) -> Vec<Content> {
-        let answer = |&(index, first): &(usize, VarId)| {
-            let mut bytes = vec![0; self.plan.stubs[index].size];
-            fill(&self.plan.stubs[index].slots, first, model, &mut bytes);
-            Content { index: index as u32, bytes }
-        };
-        self.stub_calls.iter().map(answer).collect()
     }
 
     /// A precondition or an oracle has its own budget, and no loop bound.
@@ -116,40 +107,7 @@ impl Walker<'_> {
         self.machine.exprs_mut().is_zero(result)
     }
 
-    pub(super) fn answer_stub(&mut self, index: usize) -> Handled {
-        let stub = &self.plan.stubs[index];
-        if self.state.judging {
-            return self.unsupported(&format!("the precondition or the oracle calls the stub `{}`", stub.name));
-        }
-        let mut targets = Vec::new();
-        for out in &stub.outs {
-            targets.push((self.pointer_argument(out.register.into())?, out.bytes.clone()));
-        }
-        if stub.result.is_none() {
-            targets.push((self.pointer_argument(0)?, 0..stub.result_size));
-        }
-        self.assume_of_stub(index, targets.iter().map(|(pointer, _)| *pointer));
-        self.stub_calls.push((index, VarId(self.machine.exprs().var_count() as u32)));
-        self.state.stub_calls += 1;
-        self.machine.write_bytes(ANSWER, &vec![0; stub.size + 8]).expect(MAPPED);
-        for (slot, value) in stub.slots.iter().zip(self.new_variables(&stub.slots)) {
-            self.write_slot(ANSWER, slot, value);
-        }
-        for (pointer, bytes) in targets.into_iter().filter(|(pointer, _)| *pointer != 0) {
-            if self.room(pointer).is_some_and(|room| room < bytes.len() as u64) {
-                return Err(self.crash(FaultKind::Bounds, self.machine.rip()));
-            }
-            self.copy(pointer, ANSWER + bytes.start as u64, bytes.len() as u64)?;
-        }
-        for (start, &register) in (0..stub.result_size).step_by(8).zip(stub.result.iter().flatten()) {
-            let word = self.machine.read(ANSWER + start as u64, (stub.result_size - start).min(8) as u8).expect(MAPPED);
-            self.set(register, &RESULT_REGISTERS, word);
-        }
-        let result_address = stub.result.is_none().then(|| self.machine.register(Gpr::Rdi));
-        self.return_from_routine(result_address)
-    }
-
-    fn set(&mut self, register: Register, integers: &[Gpr], word: Word) {
+    pub(super) fn set(&mut self, register: Register, integers: &[Gpr], word: Word) {
         match register {
             Register::Integer(index) => self.machine.set_register(integers[usize::from(index)], word),
             Register::Vector(index) => self.machine.set_float_register(index, word),
@@ -157,7 +115,7 @@ impl Walker<'_> {
     }
 
     /// Makes a variable for each slot, holds it to its domain, and gives the slot's value.
-    fn new_variables(&mut self, slots: &[Slot]) -> Vec<ExprId> {
+    pub(super) fn new_variables(&mut self, slots: &[Slot]) -> Vec<ExprId> {
         let mut variables = Vec::new();
         let value = |slot: &Slot| {
             let variable = self.machine.exprs_mut().new_var(slot.variable_width());
@@ -176,7 +134,7 @@ impl Walker<'_> {
     }
 
     /// The slot's bits are 0 before.
-    fn write_slot(&mut self, base: u64, slot: &Slot, value: ExprId) {
+    pub(super) fn write_slot(&mut self, base: u64, slot: &Slot, value: ExprId) {
         let (address, shift) = (base.wrapping_add(slot.bit_offset as u64 / 8), slot.bit_offset as u32 % 8);
         if shift == 0 && slot.bits.is_multiple_of(8) {
             let word = self.machine.word(value);

@@ -37,7 +37,8 @@ impl Globals {
         let mut add_typed = |start: u64, name: &str, ty: TypeId, can_be_input: bool| {
             let bytes = start..start.saturating_add(types.size(ty));
             if types.is_volatile(ty) {
-                globals.volatiles.push((bytes.clone(), name.into()));
+                let is_announced = can_be_input && plan.instrumentation.has_accesses && types.is_plainly_volatile(ty);
+                globals.volatiles.extend((!is_announced).then(|| (bytes.clone(), name.into())));
             } else if types.is_const(ty) || !is_writable(start) {
                 // clang describes a string literal as an array that is not const.
                 return;

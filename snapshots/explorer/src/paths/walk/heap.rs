@@ -27,6 +27,10 @@ struct Block {
     bytes: Range<u64>,
     /// It comes from `calloc`. Any other holds zeros too, but only here.
     is_zeroed: bool,
+    /// Where the user's code asked for it.
+    offset: u32,
+    /// A stub was given it, and may keep or free it.
+    is_handed_over: bool,
 }
 
 pub(super) fn holds(address: u64) -> bool {
@@ -40,6 +44,21 @@ fn number(address: u64) -> usize {
 impl Heap {
     pub(super) fn block_near(&self, address: u64) -> Option<Range<u64>> {
         Some(self.0.get(number(address))?.as_ref()?.bytes.clone())
+    }
+
+    pub(super) fn hand_over(&mut self, pointer: u64) {
+        if self.block_near(pointer).is_some() {
+            Rc::make_mut(&mut self.0)[number(pointer)].iter_mut().for_each(|block| block.is_handed_over = true);
+        }
+    }
+
+    /// Each with where it was allocated.
+    pub(super) fn owned_blocks(&self) -> Vec<(Range<u64>, u32)> {
+        self.0.iter().flatten().filter(|block| !block.is_handed_over).map(|it| (it.bytes.clone(), it.offset)).collect()
+    }
+
+    pub(super) fn blocks_handed_over(&self) -> impl Iterator<Item = Range<u64>> {
+        self.0.iter().flatten().filter(|block| block.is_handed_over).map(|block| block.bytes.clone())
     }
 
     pub(super) fn is_zeroed(&self, address: u64) -> bool {
@@ -71,11 +90,15 @@ impl Walker<'_> {
     }
 
     pub(super) fn allocate(&mut self, size: u64, is_zeroed: bool) -> u64 {
-        self.assume(Assumption::AllocationSucceeds);
+        let caller = self.machine.read(self.machine.stack_pointer(), 8).unwrap_or_default().bits;
+        if self.plan.failing_allocation().is_none() || !self.placement.is_described(caller) {
+            self.assume(Assumption::AllocationSucceeds);
+        }
+        let offset = self.user_offset(self.machine.rip());
         let blocks = Rc::make_mut(&mut self.state.heap.0);
         let end = ADDRESSES.start + blocks.len() as u64 * STRIDE + STRIDE / 2;
         let block = end - size..end;
-        blocks.push(Some(Block { bytes: block.clone(), is_zeroed }));
+        blocks.push(Some(Block { bytes: block.clone(), is_zeroed, offset, is_handed_over: false }));
         self.machine.map(arena::pages(&block));
         self.machine.declare_redzone(arena::pages(&block).start..block.start, false);
         self.machine.declare_object(block.clone());
@@ -95,6 +118,7 @@ impl Walker<'_> {
 
     /// The block that starts at `pointer`. Freeing anything else is undefined.
     pub(super) fn block_to_free(&mut self, pointer: u64) -> Handled<Range<u64>> {
+        self.suspects.push(pointer);
         let block = self.state.heap.block_near(pointer).filter(|block| block.start == pointer);
         block.ok_or_else(|| self.crash(FaultKind::Bounds, self.machine.rip()))
     }

@@ -1,6 +1,6 @@
 //! The addresses at which a walk steps in: stubs, undefined functions, the C library, and frames that hold variables.
 
-use spandrel_context::{Context, FaultKind};
+use spandrel_context::{Context, Flaw};
 use spandrel_emulator::summaries::Effect;
 use spandrel_image::Image;
 
@@ -14,7 +14,10 @@ use crate::paths::{Outside, Placement, Plan};
 pub(super) enum Hook {
     Stub(usize),
     Undefined(usize),
-    OutOfBounds,
+    FailedCheck(Flaw),
+    Fit {
+        is_text: bool,
+    },
     Library(Routine),
     /// The entry of the function with this frame.
     Frame(usize),
@@ -46,7 +49,10 @@ pub(super) fn find(
         hooks.extend(Routine::named(&routine.name).map(|known| (routine.address, Hook::Library(known))));
     }
     hooks.extend(placement.undefined.iter().enumerate().map(|(index, it)| (it.address, Hook::Undefined(index))));
-    hooks.extend(placement.bounds_handler.map(|address| (address, Hook::OutOfBounds)));
+    hooks.extend(placement.handlers.iter().map(|&(address, flaw)| (address, Hook::FailedCheck(flaw))));
+    hooks.extend(
+        placement.fits.iter().zip([false, true]).filter_map(|(at, is_text)| Some(((*at)?, Hook::Fit { is_text }))),
+    );
     hooks.extend(placement.stubs.iter().enumerate().map(|(index, &address)| (address, Hook::Stub(index))));
     hooks
 }
@@ -65,7 +71,8 @@ impl Walker<'_> {
                     "the undefined function `{name}` is called{place}; add its file, or --stub {name}"
                 ));
             }
-            Some(Hook::OutOfBounds) => return Err(self.crash(FaultKind::Bounds, address)),
+            Some(Hook::FailedCheck(flaw)) => return Err(self.failed_check(flaw, address)),
+            Some(Hook::Fit { is_text }) => self.check_fit(is_text)?,
             Some(Hook::Outside(source)) => self.read_outside(source),
             Some(Hook::Frame(index)) => self.frames[index].declare(&mut self.machine),
             Some(Hook::StackGrowth(growth)) => growth.declare(&mut self.machine),

@@ -176,11 +176,16 @@ impl Walker<'_> {
             let pointer = self.pointer_argument(index)?;
             self.machine.set_register(Gpr::ARGUMENTS[index], pointer.into());
             *room = self.room(pointer);
+            self.suspects.push(pointer);
         }
         match count {
             Count::None => return Ok(()),
             Count::Exactly { index, buffers } => {
                 if let Some(&room) = rooms[..buffers].iter().flatten().min() {
+                    let mut given = rooms.iter().enumerate();
+                    let tightest = given.find(|(_, it)| **it == Some(room)).map_or(0, |(index, _)| index);
+                    let pointer = self.machine.register(Gpr::ARGUMENTS[tightest]).bits;
+                    self.suspects.retain(|suspect| *suspect == pointer || self.machine.region(*suspect).is_none());
                     let count = self.argument(index);
                     let fits = self.machine.exprs_mut().binary_const(Op::Ult, count, u128::from(room) + 1);
                     self.require(fits, FaultKind::Bounds)?;
@@ -203,7 +208,7 @@ impl Walker<'_> {
     }
 
     /// The length of the string at `address`, if a NUL surely ends it.
-    fn text_length(&mut self, address: u64) -> Option<ExprId> {
+    pub(super) fn text_length(&mut self, address: u64) -> Option<ExprId> {
         let mut ends = Vec::new();
         for index in 0..MAX_TEXT {
             let byte = self.machine.read(address.wrapping_add(index), 1).ok()?;

@@ -7,6 +7,7 @@ mod call;
 mod code;
 mod decide;
 mod event;
+mod flaws;
 mod globals;
 mod heap;
 mod hooks;
@@ -14,10 +15,11 @@ mod library;
 mod loops;
 mod readable;
 mod solve;
+mod stubs;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use spandrel_context::{Context, FaultKind, Tally};
+use spandrel_context::{Context, FaultKind, PathEnding, Tally};
 use spandrel_emulator::summaries::{Precision, Summaries};
 use spandrel_emulator::{Machine, Snapshot, Stop, Watch};
 use spandrel_expr::{ExprId, Model, VarId};
@@ -57,6 +59,8 @@ struct State {
     /// How much of the path is in `positions`.
     indexed: usize,
     stub_calls: usize,
+    /// The stub and the address of a volatile write that is not recorded yet.
+    announced_write: Option<(usize, u64)>,
     heap: Heap,
     turns: Turns,
     /// The code has seeded `rand` and its kin, which then depend on nothing else.
@@ -97,8 +101,12 @@ pub(super) struct Walker<'a> {
     loops: Loops,
     /// One for each slot of the plan.
     inputs: Vec<ExprId>,
-    /// Each call on this path: the stub, and the first of its variables.
-    stub_calls: Vec<(usize, VarId)>,
+    /// Those on this path.
+    stub_calls: Vec<stubs::StubCall>,
+    /// The addresses that the last stop was about.
+    suspects: Vec<u64>,
+    /// What the last run did wrong on the way to its stop.
+    flaw: Option<PathEnding>,
     /// By expression, where it is in the path, if it still is.
     positions: Vec<u32>,
     state: State,
@@ -136,6 +144,8 @@ impl<'a> Walker<'a> {
             loops,
             inputs,
             stub_calls,
+            suspects: Vec::new(),
+            flaw: None,
             positions,
             state,
         };
@@ -183,6 +193,7 @@ impl<'a> Walker<'a> {
         // What was read since the last event was read to record a test.
         self.machine.take_reliances();
         let event = self.next_event();
+        self.record_write();
         if matches!(event, Event::End(_) | Event::Hazard { .. }) {
             self.assume_of_volatiles();
         }
@@ -192,6 +203,10 @@ impl<'a> Walker<'a> {
     fn next_event(&mut self) -> Event {
         loop {
             let stop = self.state.pending.take().unwrap_or_else(|| self.run());
+            self.suspects.clear();
+            if let Some(flaw) = self.flaw.take() {
+                return Event::End(End::Crashed(flaw));
+            }
             let handled = self.handle(&stop);
             if matches!(stop, Stop::Hook(_)) {
                 self.assume_of_machine();

@@ -17,7 +17,7 @@ impl Walker<'_> {
     /// Gives named values to as many enums as it can.
     fn with_named_values(&mut self, mut goal: ExprId, mut model: Model) -> Model {
         let plan = self.plan;
-        let answers = self.stub_calls.iter().map(|&(stub, first)| (&plan.stubs[stub].slots, first.0));
+        let answers = self.stub_calls.iter().map(|call| (&call.slots, call.first.0));
         let groups = [(&plan.slots, PRINTED.0 + 1)].into_iter().chain(answers);
         for (slot, variable) in groups.flat_map(|(slots, first)| slots.iter().zip(first..)) {
             let Some(is_named) = slot.is_named(self.machine.exprs_mut(), VarId(variable)) else { continue };
