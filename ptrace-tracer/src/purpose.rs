@@ -7,7 +7,7 @@ use spandrel_core::system_test::SystemTest;
 
 use crate::{
     coverage::Traps,
-    heap::{HeapCheck, Sought},
+    heap::{HeapCheck, Layout, Sought},
     pause::Pause,
     recording::Unit,
 };
@@ -60,8 +60,8 @@ pub(crate) enum Purpose<'a> {
     ListFiles,
     /// The programs and libraries up to the program's first instruction, where it stays stopped.
     ParkAtEntry,
-    /// Stop a server at its first wait for a connection, and send it none.
-    ParkAtAccept,
+    /// Stop a server at its first wait for a connection, and send it none. It may have the heap checker.
+    ParkAtAccept(Option<Layout>),
     /// The part of a run with that purpose which comes before the pause.
     ParkAtInput(Pause, &'a Purpose<'a>),
 }
@@ -81,13 +81,14 @@ impl<'a> Purpose<'a> {
             | Self::ListModules
             | Self::ListFiles
             | Self::ParkAtEntry
-            | Self::ParkAtAccept => None,
+            | Self::ParkAtAccept(_) => None,
         }
     }
 
     pub(crate) fn heap_check(self) -> Option<HeapCheck<'a>> {
         match self {
             Self::CheckHeap(check) => Some(check),
+            Self::ParkAtAccept(layout) => layout.map(|layout| HeapCheck { layout, sought: Sought::ANY }),
             // The runs that start there may seek any error, so none must lie before it.
             Self::ParkAtInput(_, purpose) => {
                 purpose.heap_check().map(|check| HeapCheck { sought: Sought::ANY, ..check })

@@ -149,7 +149,7 @@ fn every_kind_of_server_gets_each_message_apart_and_starts_once() {
         );
         assert!(replies_to_seed(&scene, &out.to_string()).ends_with("welcome\nrested\n3\n"), "{kind} {mode}");
         assert_eq!(number(&scene.status(&out.to_string())["timeouts"]), 0, "{kind} {mode}");
-        assert!(scene.read("starts").len() < 25, "{kind} {mode} started {}", scene.read("starts"));
+        assert!(scene.read("starts").len() < 16, "{kind} {mode} started {}", scene.read("starts"));
     }
 }
 

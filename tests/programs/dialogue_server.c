@@ -48,9 +48,9 @@ __attribute__((noipa)) static void answer(const char *command, char *reply) {
         sprintf(reply, "%d\n", a / b);
 #ifdef FAULTS
     } else if (*ticket && !strcmp(command, "!spill\n")) {
-        char *volatile block = malloc(24);
+        volatile char *volatile block = malloc(24);
         block[24] = 1;
-        free(block);
+        free((void *)block);
     } else if (*ticket && !strcmp(command, "!lock\n")) {
         static pthread_mutex_t twice = PTHREAD_MUTEX_INITIALIZER;
         pthread_mutex_lock(&twice), pthread_mutex_lock(&twice);

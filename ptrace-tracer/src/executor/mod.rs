@@ -28,6 +28,8 @@ pub(crate) enum Executor {
     ForkServer { variables: Vec<Variable>, traps: Option<Traps>, server: Box<ForkServer> },
     /// Each run is a copy of a server that waits for a connection.
     NetworkServer(Box<NetworkServer>),
+    /// The same under the heap checker, which lays out the blocks of the start-up too: a server for each layout.
+    CheckedServers { variables: Vec<Variable>, servers: Vec<NetworkServer> },
 }
 
 impl Executor {
@@ -39,9 +41,8 @@ impl Executor {
     ) -> Result<Self, StartError> {
         if target.rules.port.is_some() {
             return Ok(match traps {
-                Some(_) => Self::NetworkServer(Box::new(NetworkServer::new())),
-                // The heap checker, which has no traps, must see the blocks of the start-up too.
-                None => Self::Exec { variables, reason: "it serves a port" },
+                Some(_) => Self::NetworkServer(Box::new(NetworkServer::new(variables, None))),
+                None => Self::CheckedServers { variables, servers: Vec::new() },
             });
         }
         let (start_up, tracee) = exec::run_to_entry(target, &variables)?;
@@ -64,7 +65,7 @@ impl Executor {
     pub(crate) fn obstacle(&self) -> Option<&'static str> {
         match self {
             Self::Exec { reason, .. } => Some(reason),
-            Self::ForkServer { .. } => None,
+            Self::ForkServer { .. } | Self::CheckedServers { .. } => None,
             Self::NetworkServer(server) => server.obstacle(),
         }
     }
@@ -89,6 +90,7 @@ impl Executor {
                 *self = Self::start(target, variables.clone(), *traps)?;
             }
             Self::NetworkServer(server) => server.end(),
+            Self::CheckedServers { servers, .. } => servers.clear(),
         }
         Ok(())
     }
@@ -97,7 +99,7 @@ impl Executor {
     pub(crate) fn quick_obstacle(&self) -> Option<ForkReason> {
         match self {
             Self::ForkServer { .. } => None,
-            Self::Exec { .. } | Self::NetworkServer(_) => Some(ForkReason::StartedAnew),
+            Self::Exec { .. } | Self::NetworkServer(_) | Self::CheckedServers { .. } => Some(ForkReason::StartedAnew),
         }
     }
 
@@ -140,6 +142,17 @@ impl Executor {
                 }
             }
             Self::NetworkServer(server) => Ok(server.run(target, spec)?),
+            Self::CheckedServers { variables, servers } => {
+                let layout = spec.purpose.heap_check().map(|check| check.layout).filter(|layout| layout.is_common());
+                if layout.is_none() {
+                    return Ok(exec::run(target, spec, variables)?.0);
+                }
+                let server = match servers.iter().position(|server| server.layout == layout) {
+                    Some(index) => &mut servers[index],
+                    None => servers.push_mut(NetworkServer::new(variables.clone(), layout)),
+                };
+                Ok(server.run(target, spec)?)
+            }
         }
     }
 }

@@ -74,6 +74,11 @@ impl Layout {
         Self { mode: mode(guard), flush_block: if is_flush { EVERY_BLOCK } else { 0 }, ..Self::default() }
     }
 
+    /// Whether it singles no block out, so that many runs have it.
+    pub(crate) fn is_common(self) -> bool {
+        (self.traced_block, self.traced_serial) == (0, 0) && [0, EVERY_BLOCK].contains(&self.flush_block)
+    }
+
     pub(crate) fn confirming(guard: Guard, block: u64, is_flush: bool) -> Self {
         Self { flush_block: if is_flush { block } else { 0 }, traced_block: block, ..Self::searching(guard, false) }
     }

@@ -1,14 +1,18 @@
-//! Whether a wait would end at once. The kernel is asked through a stopped task of the same process.
+//! Whether a wait would end at once.
 
-use std::{fs, io};
+use std::{
+    fs, io,
+    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+};
 
 use libc::*;
+use nix::poll::{PollFd, PollFlags, PollTimeout};
 
 use super::sockets::socket_id;
 use crate::{
     confine::filters::MARK,
     files::streams::FileId,
-    kernel::{Tid, word_bytes},
+    kernel::{Tid, checked, word_bytes},
     syscall::{Awaited, Wait},
 };
 
@@ -34,14 +38,12 @@ impl Asker {
         Ok((result, data))
     }
 
-    /// The index of the first of these waits that is over.
-    pub(crate) fn first_ready(&mut self, waits: &[&Wait]) -> io::Result<Option<usize>> {
+    /// The index of the first of these waits that is over. Copies of the descriptors of `process` take no stop, but a
+    /// container may refuse them.
+    pub(crate) fn first_ready(&mut self, waits: &[&Wait], process: Option<Tid>) -> io::Result<Option<usize>> {
         let watched = || {
             waits.iter().enumerate().flat_map(|(index, wait)| wait.descriptors().iter().map(move |one| (index, one)))
         };
-        let list: Vec<_> = watched()
-            .map(|(_, &(descriptor, events))| descriptor as u32 as u64 | (events as u16 as u64) << 32)
-            .collect();
         for (index, wait) in waits.iter().enumerate() {
             let is_over = match wait.awaited {
                 Awaited::Change { address, value } => self.tid.read(address, 4) != value.to_le_bytes(),
@@ -52,12 +54,20 @@ impl Asker {
                 return Ok(Some(index));
             }
         }
-        if list.is_empty() {
-            return Ok(None);
-        }
-        let (_, list) = self.call(SYS_poll, &word_bytes(&list), |at| [at, list.len() as u64, 0, 0, 0, MARK.into()])?;
-        let has_events = list.chunks_exact(size_of::<pollfd>()).map(|entry| entry[6..] != [0, 0]);
+        let list: Vec<_> = watched().map(|(_, one)| *one).collect();
+        let has_events = match process.map(|process| poll_copies(process, &list)) {
+            _ if list.is_empty() => return Ok(None),
+            Some(Ok(has_events)) => has_events,
+            _ => self.poll(&list)?,
+        };
         Ok(watched().zip(has_events).find(|(_, has_events)| *has_events).map(|((index, _), _)| index))
+    }
+
+    fn poll(&mut self, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
+        let entry = |&(descriptor, events): &(i32, i16)| u64::from(descriptor as u32) | u64::from(events as u16) << 32;
+        let entries = word_bytes(&Vec::from_iter(list.iter().map(entry)));
+        let (_, entries) = self.call(SYS_poll, &entries, |at| [at, list.len() as u64, 0, 0, 0, MARK.into()])?;
+        Ok(entries.chunks_exact(size_of::<pollfd>()).map(|entry| entry[6..] != [0, 0]).collect())
     }
 
     /// One has ended, or there is none.
@@ -67,6 +77,21 @@ impl Asker {
             self.call(SYS_waitid, &[0; size_of::<siginfo_t>()], |at| [P_ALL.into(), 0, at, options, 0, 0])?;
         Ok(result < 0 || info.iter().any(|&byte| byte != 0))
     }
+}
+
+fn poll_copies(process: Tid, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
+    let new_descriptor = |number: i64, of: i32, argument: i32| {
+        // SAFETY: neither call takes a pointer, and each gives a new descriptor.
+        unsafe { checked(syscall(number, of, argument, 0)).map(|new| OwnedFd::from_raw_fd(new as i32)) }
+    };
+    let process = new_descriptor(SYS_pidfd_open, process.0, 0)?;
+    let copies = list.iter().map(|&(descriptor, _)| new_descriptor(SYS_pidfd_getfd, process.as_raw_fd(), descriptor));
+    let copies = copies.collect::<io::Result<Vec<_>>>()?;
+    let events = list.iter().map(|&(_, events)| PollFlags::from_bits_truncate(events));
+    let mut entries: Vec<_> =
+        copies.iter().zip(events).map(|(copy, events)| PollFd::new(copy.as_fd(), events)).collect();
+    nix::poll::poll(&mut entries, PollTimeout::ZERO)?;
+    Ok(entries.iter().map(|entry| entry.any() != Some(false)).collect())
 }
 
 /// An entry of an epoll set.

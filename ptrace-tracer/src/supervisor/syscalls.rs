@@ -35,7 +35,6 @@ pub(super) fn on_filtered(run: &mut Run, tid: Tid) -> io::Result<Next> {
     let reply = match verdict {
         Verdict::Held | Verdict::Again => {
             run.tracee.tree.task(tid).call = None;
-            run.budget.excuse_syscall_stop();
             return Ok(if matches!(verdict, Verdict::Held) { Next::Stay } else { Next::Go });
         }
         Verdict::Reply(reply) => reply,

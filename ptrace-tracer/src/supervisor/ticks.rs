@@ -53,7 +53,8 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
         return Some(Ending::Capped(Limit::FileSize));
     }
 
-    run.budget.charge(&mut run.tracee.tree.processes, interval, busy.is_some());
+    let has_moved = std::mem::take(&mut run.turns.has_moved);
+    run.budget.charge(&mut run.tracee.tree.processes, interval, busy.is_some() || has_moved);
 
     if busy.is_some() {
         run.idleness.note_busy_tick();

@@ -37,6 +37,10 @@ pub(super) struct Turns {
     /// Calls that have looked for input without waiting, since the last wait.
     pub looks: u32,
     pub may_have_signals: bool,
+    /// A `signalfd` shows them only to the process itself.
+    has_had_signals: bool,
+    /// A task has had a turn since the last tick, so the run has not been blocked all that time.
+    pub has_moved: bool,
     /// The task to blame if the run times out.
     pub stuck: Option<Tid>,
     /// No wait is over, as the run has only just left a snapshot within its dialogue.
@@ -124,7 +128,7 @@ fn first_ready(run: &mut Run) -> io::Result<Option<(Waiter, Release)>> {
         if let Some(task) = run.tracee.tree.tasks.iter().find(has_signal) {
             return Ok(Some((Waiter::Live(task.tid), Release::Signalled)));
         }
-        run.turns.may_have_signals = false;
+        (run.turns.may_have_signals, run.turns.has_had_signals) = (false, true);
     }
     let copies = run
         .tracee
@@ -136,7 +140,7 @@ fn first_ready(run: &mut Run) -> io::Result<Option<(Waiter, Release)>> {
     for (process, mut asker) in copies.chain(templates).collect::<Vec<_>>() {
         let own = waiters(run).filter(|(_, owner, _)| *owner == process);
         let (own, waits): (Vec<_>, Vec<_>) = own.map(|(waiter, _, wait)| (waiter, wait)).unzip();
-        let ready = asker.first_ready(&waits);
+        let ready = asker.first_ready(&waits, (!run.turns.has_had_signals).then_some(process));
         dormant::note_asked(&mut run.tracee.tree, &asker);
         if let Some(index) = ready? {
             return Ok(Some((own[index], Release::Ready)));
@@ -167,7 +171,7 @@ fn release(run: &mut Run, waiter: Waiter, why: Release) -> io::Result<Next> {
         Waiter::Dormant(sleeper) => wake(run, sleeper)?,
     };
     let Some(tid) = woken else { return Ok(Next::Stay) };
-    (run.turns.turn_began, run.turns.stuck) = (run.budget.charged(), None);
+    (run.turns.turn_began, run.turns.stuck, run.turns.has_moved) = (run.budget.charged(), None, true);
     let task = run.tracee.tree.task(tid);
     task.release = Some(why);
     let is_entered = task.wait.take().is_some_and(|wait| wait.is_entered);
@@ -202,7 +206,7 @@ fn await_listener(run: &mut Run) -> io::Result<Option<Next>> {
         && let Some(next) = time_out(run, Duration::MAX)?
     {
         return Ok(Some(next));
-    } else if matches!(run.spec.purpose, Purpose::ParkAtAccept) {
+    } else if matches!(run.spec.purpose, Purpose::ParkAtAccept(_)) {
         return Ok(Some(Next::Park));
     }
     run.exchange.connect()?;

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io,
+    os::fd::AsFd,
     os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt},
 };
 
@@ -42,7 +43,6 @@ fn lasting(info: &str) -> impl Iterator<Item = &str> {
 }
 
 fn have_bytes(pipes: &[File]) -> io::Result<bool> {
-    use std::os::fd::AsFd;
     let mut watched: Vec<_> = pipes.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
     let has_events = !watched.is_empty() && poll(&mut watched, PollTimeout::ZERO)? > 0;
     Ok(has_events && watched.iter().any(|pipe| pipe.revents().is_some_and(|events| events.contains(PollFlags::POLLIN))))

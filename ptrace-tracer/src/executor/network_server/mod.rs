@@ -6,12 +6,13 @@ mod folders;
 mod prefixes;
 mod snapshot;
 
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::system_test::{SystemTest, Variable};
 
 use super::exec;
 use crate::{
     coverage::Traps,
     error::{During, StartError},
+    heap::Layout,
     kernel::core_sharing::CoreSharing,
     policy::denial::remedy,
     purpose::{Purpose, RunSpec, START_UP_LIMIT},
@@ -22,6 +23,9 @@ use prefixes::Prefixes;
 use snapshot::Snapshot;
 
 pub(crate) struct NetworkServer {
+    variables: Vec<Variable>,
+    /// The heap checker's, in place of traps.
+    pub layout: Option<Layout>,
     /// With the test that it was started for, less its messages.
     start: Option<(Snapshot, SystemTest)>,
     prefixes: Prefixes,
@@ -50,8 +54,15 @@ fn setting_of(test: &SystemTest) -> SystemTest {
 }
 
 impl NetworkServer {
-    pub(crate) fn new() -> Self {
-        Self { start: None, prefixes: Prefixes::default(), obstacle: None, cores: CoreSharing::new() }
+    pub(crate) fn new(variables: Vec<Variable>, layout: Option<Layout>) -> Self {
+        Self {
+            variables,
+            layout,
+            start: None,
+            prefixes: Prefixes::default(),
+            obstacle: None,
+            cores: CoreSharing::new(),
+        }
     }
 
     pub(crate) fn end(&mut self) {
@@ -62,12 +73,18 @@ impl NetworkServer {
     pub(crate) fn start(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
         // The old server must be gone before its folder is emptied.
         self.end();
-        let spec = RunSpec::new(test, START_UP_LIMIT, Purpose::ParkAtAccept);
-        let (start_up, tracee) = exec::run(target, spec, &target.variables.clone())?;
-        ensure_listening(target, &start_up)?;
+        let spec = RunSpec::new(test, START_UP_LIMIT, Purpose::ParkAtAccept(self.layout));
+        let (start_up, tracee) = exec::run(target, spec, &self.variables)?;
+        // If it fails under the heap checker, each run is to show how.
+        if self.layout.is_none() {
+            ensure_listening(target, &start_up)?;
+        }
         self.obstacle = snapshot::obstacle(&tracee, &start_up).during("look at the server")?;
         if self.obstacle.is_none() {
-            let snapshot = Snapshot::take(target, tracee, &start_up.exchange, test).during("hold the server")?;
+            let mut snapshot = Snapshot::take(target, tracee, &start_up.exchange, test).during("hold the server")?;
+            if self.layout.is_none() {
+                snapshot.place_traps(target).during("cover the server")?;
+            }
             self.start = Some((snapshot, setting_of(test)));
         }
         Ok(())
@@ -93,7 +110,7 @@ impl NetworkServer {
                     self.start(target, spec.test)?;
                 }
                 let Some((start, _)) = &mut self.start else {
-                    return Ok(exec::run(target, spec, &target.variables.clone())?.0);
+                    return Ok(exec::run(target, spec, &self.variables)?.0);
                 };
                 start.run(target, spec, None, &core)
             }

@@ -56,12 +56,12 @@ pub(super) fn obstacle(tracee: &Tracee, trace: &Trace) -> io::Result<Option<&'st
 impl Snapshot {
     /// `tracee` is parked with no obstacle, and has lifted no trap.
     pub(super) fn take(
-        target: &mut Target,
+        target: &Target,
         mut tracee: Tracee,
         exchange: &Exchange,
         test: &SystemTest,
     ) -> io::Result<Self> {
-        let mut templates = Template::of_all(&mut tracee.tree)?;
+        let templates = Template::of_all(&mut tracee.tree)?;
         let mut connection = None;
         if let Some((socket, listener)) =
             exchange.connection.zip(exchange.listener.as_ref()).filter(|_| !exchange.takes_datagrams())
@@ -73,11 +73,7 @@ impl Snapshot {
             return Err(io::ErrorKind::Unsupported.into());
         }
         let (mut descriptors, mut shared_memory, mut shared) = (Vec::new(), Vec::new(), Vec::new());
-        for Template { tree, .. } in &mut templates {
-            let tid = tree.root;
-            if !exchange.is_connected() {
-                place_traps(target, tree.space(tid), tid)?;
-            }
+        for tid in templates.iter().map(|template| template.tree.root) {
             descriptors.push(Descriptors::note(tid)?);
             for mapping in shared_mappings(tid)? {
                 if !shared.contains(&(mapping.inode, mapping.range.clone())) {
@@ -101,6 +97,23 @@ impl Snapshot {
             descriptors,
             shared_memory,
         })
+    }
+
+    pub(super) fn place_traps(&mut self, target: &mut Target) -> io::Result<()> {
+        for Template { tree, .. } in &mut self.templates {
+            let (tid, space) = (tree.root, tree.space(tree.root));
+            // Its threads take turns from here on, so loops can be counted.
+            space.loop_counters = Default::default();
+            for module in modules::loaded(&target.binaries.modules, &procfs::mappings(tid)?) {
+                space.placements.extend(target.binaries.coverage.place(
+                    tid,
+                    module.id,
+                    module.bias,
+                    Traps::Unlearnt,
+                )?);
+            }
+        }
+        Ok(())
     }
 
     /// Undoes what the last copy did to the things that it shared with the snapshot, and says whether it could.
@@ -136,13 +149,4 @@ impl Snapshot {
         let trace = supervise(target, &mut tracee, spec, Origin::Listening(Box::new(exchange), dormant), None)?;
         Ok((trace, tracee))
     }
-}
-
-fn place_traps(target: &mut Target, space: &mut crate::process_tree::AddressSpace, tid: Tid) -> io::Result<()> {
-    // Its threads take turns from here on, so loops can be counted.
-    space.loop_counters = Default::default();
-    for module in modules::loaded(&target.binaries.modules, &procfs::mappings(tid)?) {
-        space.placements.extend(target.binaries.coverage.place(tid, module.id, module.bias, Traps::Unlearnt)?);
-    }
-    Ok(())
 }
