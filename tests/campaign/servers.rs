@@ -197,7 +197,7 @@ fn an_alarm_keeps_the_messages_that_it_needs_and_is_played_in_every_way() {
         );
         assert!(scene.read(&format!("{alarm}/report.txt")).contains("> \"login\\n\"\n  < \"ticket t"));
         scene.shell(&format!("sh {alarm}/run.sh")).exits(0).says("ticket t").says("what");
-        scene.spandrel(&format!("check {kind} -- ./dialogue_server")).exits(1);
+        scene.spandrel(&format!("check {kind} -- ./dialogue_server")).exits(0).says("1 passed");
     }
     scene.write("seed", "login\nhi\n!lock\n");
     let options = "--messages lines --connect 8000 --system none --unit none -j 1 -t 100ms --until-alarm";
