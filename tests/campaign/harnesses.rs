@@ -83,6 +83,19 @@ fn a_read_past_the_input_that_takes_no_branch_is_caught_in_quick_runs() {
     assert!(number(&caught["quick_runs"]) > 0, "{caught}");
 }
 
+/// As the AddressSanitizer of LLVM 20 and later does, and so every build of cargo-fuzz.
+#[test]
+fn terabytes_that_are_reserved_below_the_libraries_do_no_harm() {
+    let scene = Scene::new();
+    let source = "#include <stdlib.h>\n#include <sys/mman.h>
+        __attribute__((constructor)) static void reserve(void) { mmap(0, 4ul << 40, 0, MAP_PRIVATE | MAP_ANON, -1, 0); }
+        int LLVMFuzzerTestOneInput() { void *volatile large = malloc(20 << 20); free(large); return 0; }";
+    scene.write("reserves.c", source);
+    scene.shell("cc -shared -fPIC reserves.c -o reserves.so").exits(0);
+    let status = scene.spandrel("run --json -o out -j 1 -t 10s --unit none -E 1000 -- reserves.so").exits(0).json();
+    assert!(status["quick"]["share"].as_f64().unwrap() > 0.5, "{}", status["quick"]);
+}
+
 const PICKY: &str = "volatile int sink;
     int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {
         if (size > 1 && data[1] & 1) sink++;

@@ -39,13 +39,18 @@ impl Placement {
 pub(crate) fn map_code_near(tid: Tid, near: u64, length: u64) -> io::Result<u64> {
     let length = length.max(1).next_multiple_of(PAGE);
     let mut start = page_start(if near > 2 * BELOW_MODULE { near - BELOW_MODULE } else { near + ABOVE_MODULE });
-    for mapping in procfs::mappings(tid)?.iter().rev() {
+    let mappings = procfs::mappings(tid)?;
+    for mapping in mappings.iter().rev() {
         if procfs::overlap(&mapping.range, &(start..start + length)) {
             start = mapping.range.start.saturating_sub(length);
         }
     }
     if start.abs_diff(near) > ABOVE_MODULE {
-        return Err(io::ErrorKind::AddrInUse.into());
+        // Newer sanitizers reserve terabytes just below the libraries, which leaves the room above those.
+        let gaps = mappings.windows(2).map(|pair| pair[0].range.end..pair[1].range.start);
+        let fitting = gaps.filter(|gap| gap.start.abs_diff(near) <= ABOVE_MODULE && gap.end - gap.start >= length);
+        let below_stack = fitting.filter(|gap| gap.end <= 1 << 47).max_by_key(|gap| gap.end - gap.start);
+        start = below_stack.ok_or(io::ErrorKind::AddrInUse)?.start;
     }
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
     tid.inject(libc::SYS_mmap, &[start, length, (libc::PROT_READ | libc::PROT_EXEC) as u64, flags as u64, u64::MAX])

@@ -76,7 +76,7 @@ fn gaps(tid: Tid, mappings: &[Mapping]) -> io::Result<Vec<Region>> {
     let highest = tid.inject(SYS_mmap, &[0, PAGE, 0, PRIVATE as u64, u64::MAX])?;
     tid.inject(SYS_munmap, &[highest, PAGE])?;
     let gap = |pair: &[Mapping]| Region {
-        start: pair[0].range.end.max(highest.saturating_sub(REACH)),
+        start: pair[0].range.end.max(pair[1].range.start.min(highest).saturating_sub(REACH)),
         end: pair[1].range.start.min(highest + PAGE),
         protection: 0,
     };
