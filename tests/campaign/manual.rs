@@ -45,6 +45,9 @@ fn calls_in(page: &Path) -> Vec<String> {
 fn the_readmes_commands_work() {
     let scene = Scene::new();
     scene.compile("reader.c", "-o parser");
+    scene
+        .shell("echo 'int LLVMFuzzerTestOneInput() { return 0; }' | clang -fsanitize=fuzzer -xc - -o json_fuzzer")
+        .exits(0);
     scene.write("samples/1", "boom");
     scene.write("table.txt", "a:b:c\n");
     scene.write("sign.c", "int sign(int x) { return x < 0 ? -1 : x > 0; }");
