@@ -1,8 +1,5 @@
 //! Triage of a failure that a run of ordinary length shows.
 
-#[path = "examine.rs"]
-mod examine;
-
 use std::time::Duration;
 
 use anyhow::Result;

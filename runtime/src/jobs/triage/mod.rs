@@ -2,6 +2,7 @@
 
 mod denial;
 mod difference;
+mod examine;
 mod fault;
 mod hang;
 
