@@ -69,10 +69,11 @@ fn each_file_gets_the_alarm_of_its_cause() {
 
 #[test]
 fn a_slow_file_does_not_clear_an_endless_one_in_the_same_place() {
-    let scene = scene_with(&[("slow", "w"), ("endless", "w!")]);
+    let scene = scene_with(&[("slow", "w"), ("endless", "w!"), ("larger", "abort")]);
     let found =
         verdicts(&scene.spandrel("triage -j 1 -t 20 -o out -i crashes --json -- ./crash_files").exits(1).json());
     assert_eq!((&found["slow"], found["endless"].as_deref()), (&None, Some("hang in wait_for")));
+    assert_eq!(scene.status("out")["alarms"][0]["summary"], "SIGABRT in give_up", "a hang must not hold up a crash");
 }
 
 #[test]

@@ -102,10 +102,14 @@ impl Scheduler {
         if let Some((id, job)) = unassigned.find(|(_, job)| affordable(job)) {
             return Some(issue(*id, job, false));
         }
-        let mut files = campaign.suspect_files().map(|suspect| Job::Triage(suspect.clone().into()));
-        let job = alarms::waiting_crash(campaign).or_else(|| files.find(affordable)).or_else(|| match phase {
-            Phase::Searching if runs_left > 0 => new_job(self, campaign),
-            Phase::Judging => alarms::likeliest_hang(campaign, |_| true),
+        // A hang takes seconds to confirm, so those of crash files wait until every file has run.
+        let file = |hangs: bool| {
+            let suspect = campaign.suspect_files().find(|suspect| (suspect.symptom.failure == Failure::Hang) == hangs);
+            suspect.map(|suspect| Job::Triage(suspect.clone().into()))
+        };
+        let job = alarms::waiting_crash(campaign).or_else(|| file(false)).or_else(|| match phase {
+            Phase::Searching if runs_left > 0 => new_job(self, campaign).or_else(|| file(true)),
+            Phase::Judging => alarms::likeliest_hang(campaign, |_| true).or_else(|| file(true)),
             _ => None,
         })?;
         Some(issue(progress.jobs.next_id, &job, true))

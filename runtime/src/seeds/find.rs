@@ -50,7 +50,8 @@ pub(super) fn all(
     Ok(search.found)
 }
 
-/// Smallest first, so that each bug is shortened from the smallest file that shows it.
+/// Smallest first, so that each bug is shortened from the smallest file that shows it. Those that their fuzzer
+/// calls hangs are slow to run, and come last.
 pub(super) fn crashes(
     inputs: &[PathBuf],
     takes_file: bool,
@@ -59,9 +60,11 @@ pub(super) fn crashes(
     let mut search = Search { takes_file, wants_crashes: true, ..Search::default() };
     inputs.iter().try_for_each(|input| search.visit(input))?;
     notes.append(&mut search.notes);
-    search.found.sort_by_key(|(_, found)| match found {
-        Found::Plain(bytes) => bytes.len(),
-        Found::Test(test) => test.size(),
+    let is_hang =
+        |name: &str| name.rsplit('/').take(2).any(|part| part.starts_with("hangs") || part.starts_with("timeout-"));
+    search.found.sort_by_cached_key(|(name, found)| match found {
+        Found::Plain(bytes) => (is_hang(name), bytes.len()),
+        Found::Test(test) => (is_hang(name), test.size()),
     });
     Ok(search.found)
 }
