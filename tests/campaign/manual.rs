@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{SPANDREL, Scene, fixture};
 
 /// In the order in which they build on each other.
-const PAGES: [&str; 6] = ["tutorial", "alarms", "reports", "ci", "differences", "libraries"];
+const PAGES: [&str; 8] = ["tutorial", "alarms", "reports", "ci", "differences", "libraries", "record", "triage"];
 
 /// Types each `$ ` line. One that should fail ends in `# exits N`.
 #[test]

@@ -34,6 +34,16 @@ def parse_options(
     return options
 
 
+def all_trials(options: argparse.Namespace) -> list[Trial]:
+    """Those that are compared follow each other, so that they meet the machine in the same state."""
+    return [
+        Trial(subject, tool, seed, options.seconds)
+        for seed in options.seeds
+        for subject in options.subjects
+        for tool in options.tools
+    ]
+
+
 def take_a_core(cores: Queue[int]) -> None:
     os.sched_setaffinity(0, {cores.get()})
 

@@ -79,13 +79,7 @@ def main() -> None:
     options = driver.parse_options(argparse.ArgumentParser(description=__doc__), LIBRARIES, TOOLS)
     race = Race(options.builds.resolve(), options.spandrel.resolve(), options.results)
     race.folder.mkdir(parents=True, exist_ok=True)
-    # The trials that are compared follow each other, so that they meet the machine in the same state.
-    trials = [
-        Trial(subject, tool, seed, options.seconds)
-        for seed in options.seeds
-        for subject in options.subjects
-        for tool in options.tools
-    ]
+    trials = driver.all_trials(options)
     succeeded = options.report or race.measure_missing(trials, options.jobs)
     race.report(trials)
     if options.gaps:

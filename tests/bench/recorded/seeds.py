@@ -72,13 +72,7 @@ def main() -> None:
     options = driver.parse_options(argparse.ArgumentParser(description=__doc__), PROJECTS, KINDS)
     comparison = Comparison(options.builds.resolve(), options.spandrel.resolve(), options.results)
     comparison.folder.mkdir(parents=True, exist_ok=True)
-    # The trials that are compared run side by side.
-    trials = [
-        Trial(project, kind, seed, options.seconds)
-        for seed in options.seeds
-        for project in options.subjects
-        for kind in options.tools
-    ]
+    trials = driver.all_trials(options)
     missing = [trial for trial in trials if not options.report and not comparison.path(trial).exists()]
     for project in dict.fromkeys(trial.subject for trial in missing):
         script = Path(__file__).with_name("record.sh")

@@ -101,7 +101,10 @@ impl Recording {
         env.retain(|variable| variable.name != b"HOME" || !variable.value.starts_with(b"/"));
         let (files, not_copied) = match places.files() {
             Ok(files) => files,
-            Err(reason) => return Ok(self.drop_for(reason)),
+            Err(reason) => {
+                self.drop_for(reason);
+                return Ok(());
+            }
         };
         let args = start.args.iter().map(|arg| places.rewrite(arg)).collect();
         let (stdin, stdin_is_pipe) = (start.stdin.clone(), start.stdin_is_pipe);
