@@ -223,8 +223,8 @@ impl Tracer {
     /// A slow run that tells all that the test covers and does.
     pub fn survey(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
         let spec = |traps| RunSpec::new(test, timeout, Purpose::Survey(traps));
-        // A second copy of a server would cost more than its traps.
-        if self.target.rules.port.is_some() {
+        // Flags are read from one process.
+        if self.executor.has_workers() {
             let trace = self.execute(spec(Traps::All))?;
             return self.describe(trace);
         }

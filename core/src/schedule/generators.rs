@@ -128,7 +128,8 @@ fn batch(scheduler: &Scheduler, campaign: &Campaign, parent: TestIndex, earner: 
     }
     let size = progress.corpus.entries[parent.0 as usize].size;
     let per_long_one = (BATCHES_PER_LONG_ONE >> scheduler.depth.steps()).max(FEWEST_BATCHES_PER_LONG_ONE);
-    let is_short = stats.cost.is_quick && !seed.is_multiple_of(per_long_one);
+    // A server takes a long message in many reads, each of which stops for the tracer.
+    let is_short = (stats.cost.is_quick || campaign.environment().port.is_some()) && !seed.is_multiple_of(per_long_one);
     let mut batch = Mutation {
         longest: if is_short { (2 * size + SMALL_GROWTH_BYTES) as u32 } else { u32::MAX },
         mix: Some(campaign.mix()?.0),

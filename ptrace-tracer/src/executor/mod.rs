@@ -18,7 +18,7 @@ use crate::{
     target::Target,
 };
 use fork_server::ForkServer;
-use network_server::NetworkServer;
+use network_server::{Means, NetworkServer};
 
 /// Runs tests in one environment.
 pub(crate) enum Executor {
@@ -41,7 +41,7 @@ impl Executor {
     ) -> Result<Self, StartError> {
         if target.rules.port.is_some() {
             return Ok(match traps {
-                Some(_) => Self::NetworkServer(Box::new(NetworkServer::new(variables, None))),
+                Some(traps) => Self::NetworkServer(Box::new(NetworkServer::new(variables, Means::Traps(traps)))),
                 None => Self::CheckedServers { variables, servers: Vec::new() },
             });
         }
@@ -59,6 +59,11 @@ impl Executor {
             server.start(target, test)?;
         }
         Ok(())
+    }
+
+    /// Whether it is a held server of several processes.
+    pub(crate) fn has_workers(&self) -> bool {
+        matches!(self, Self::NetworkServer(server) if server.has_workers)
     }
 
     /// Why each run is started anew, if it is.
@@ -144,12 +149,10 @@ impl Executor {
             Self::NetworkServer(server) => Ok(server.run(target, spec)?),
             Self::CheckedServers { variables, servers } => {
                 let layout = spec.purpose.heap_check().map(|check| check.layout).filter(|layout| layout.is_common());
-                if layout.is_none() {
-                    return Ok(exec::run(target, spec, variables)?.0);
-                }
-                let server = match servers.iter().position(|server| server.layout == layout) {
+                let Some(means) = layout.map(Means::Heap) else { return Ok(exec::run(target, spec, variables)?.0) };
+                let server = match servers.iter().position(|server| server.means == means) {
                     Some(index) => &mut servers[index],
-                    None => servers.push_mut(NetworkServer::new(variables.clone(), layout)),
+                    None => servers.push_mut(NetworkServer::new(variables.clone(), means)),
                 };
                 Ok(server.run(target, spec)?)
             }

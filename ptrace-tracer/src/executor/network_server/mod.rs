@@ -22,10 +22,17 @@ use crate::{
 use prefixes::Prefixes;
 use snapshot::Snapshot;
 
+/// What a held server is watched with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Means {
+    Traps(Traps),
+    Heap(Layout),
+}
+
 pub(crate) struct NetworkServer {
     variables: Vec<Variable>,
-    /// The heap checker's, in place of traps.
-    pub layout: Option<Layout>,
+    pub means: Means,
+    pub has_workers: bool,
     /// With the test that it was started for, less its messages.
     start: Option<(Snapshot, SystemTest)>,
     prefixes: Prefixes,
@@ -54,10 +61,11 @@ fn setting_of(test: &SystemTest) -> SystemTest {
 }
 
 impl NetworkServer {
-    pub(crate) fn new(variables: Vec<Variable>, layout: Option<Layout>) -> Self {
+    pub(crate) fn new(variables: Vec<Variable>, means: Means) -> Self {
         Self {
             variables,
-            layout,
+            means,
+            has_workers: false,
             start: None,
             prefixes: Prefixes::default(),
             obstacle: None,
@@ -73,17 +81,19 @@ impl NetworkServer {
     pub(crate) fn start(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
         // The old server must be gone before its folder is emptied.
         self.end();
-        let spec = RunSpec::new(test, START_UP_LIMIT, Purpose::ParkAtAccept(self.layout));
+        let layout = if let Means::Heap(layout) = self.means { Some(layout) } else { None };
+        let spec = RunSpec::new(test, START_UP_LIMIT, Purpose::ParkAtAccept(layout));
         let (start_up, tracee) = exec::run(target, spec, &self.variables)?;
         // If it fails under the heap checker, each run is to show how.
-        if self.layout.is_none() {
+        if layout.is_none() {
             ensure_listening(target, &start_up)?;
         }
         self.obstacle = snapshot::obstacle(&tracee, &start_up).during("look at the server")?;
         if self.obstacle.is_none() {
+            self.has_workers = tracee.tree.processes.len() > 1;
             let mut snapshot = Snapshot::take(target, tracee, &start_up.exchange, test).during("hold the server")?;
-            if self.layout.is_none() {
-                snapshot.place_traps(target).during("cover the server")?;
+            if let Means::Traps(traps) = self.means {
+                snapshot.place_traps(target, traps).during("cover the server")?;
             }
             self.start = Some((snapshot, setting_of(test)));
         }

@@ -99,18 +99,13 @@ impl Snapshot {
         })
     }
 
-    pub(super) fn place_traps(&mut self, target: &mut Target) -> io::Result<()> {
+    pub(super) fn place_traps(&mut self, target: &mut Target, traps: Traps) -> io::Result<()> {
         for Template { tree, .. } in &mut self.templates {
             let (tid, space) = (tree.root, tree.space(tree.root));
             // Its threads take turns from here on, so loops can be counted.
             space.loop_counters = Default::default();
             for module in modules::loaded(&target.binaries.modules, &procfs::mappings(tid)?) {
-                space.placements.extend(target.binaries.coverage.place(
-                    tid,
-                    module.id,
-                    module.bias,
-                    Traps::Unlearnt,
-                )?);
+                space.placements.extend(target.binaries.coverage.place(tid, module.id, module.bias, traps)?);
             }
         }
         Ok(())
