@@ -1,5 +1,5 @@
 BUILD_PACKAGES := build-essential libz3-dev pkg-config
-TEST_PACKAGES := afl++ clang libclang-rt-dev bubblewrap dwz gdb golang-go jq libxml2-utils python3 sqlite3 z3 zlib1g-dev
+TEST_PACKAGES := afl++ clang libclang-rt-dev bubblewrap dnsmasq-base dwz gdb golang-go jq libxml2-utils python3 sqlite3 z3 zlib1g-dev
 TEST_PACKAGES += chromium clang-19 libclang-rt-19-dev git lcov llvm-19 python3-junitparser python3-sarif-python-om python3-yaml tmux
 SLURM_PACKAGES := slurm-wlm munge iproute2 python3
 BENCH_PACKAGES := afl++ busybox clang libclang-rt-dev llvm-dev bubblewrap dpkg-dev ed python3-venv zlib1g-dev

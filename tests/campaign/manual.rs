@@ -6,7 +6,8 @@ use std::path::Path;
 use crate::support::{SPANDREL, Scene, fixture};
 
 /// In the order in which they build on each other.
-const PAGES: [&str; 8] = ["tutorial", "alarms", "reports", "ci", "differences", "libraries", "record", "triage"];
+const PAGES: [&str; 9] =
+    ["tutorial", "alarms", "reports", "ci", "differences", "libraries", "record", "triage", "servers"];
 
 /// Types each `$ ` line. One that should fail ends in `# exits N`.
 #[test]
