@@ -4,7 +4,6 @@ use std::{ffi::OsString, fs, io, os::unix::ffi::OsStringExt, path::PathBuf};
 
 use super::run::{Next, Run};
 use crate::{
-    binaries::Binaries,
     driver::Driver,
     initial_stack::InitialStack,
     kernel::{INT3, Tid, procfs},
@@ -31,7 +30,7 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
     }
     let mut space = AddressSpace { initial_stack: stack.address, ..AddressSpace::default() };
     let wants_traps = run.coverage.traps.is_some() || matches!(run.spec.purpose, Purpose::CheckReturns);
-    let may_need_traps = wants_traps && (run.binaries.has_late_modules || runs_the_program(run, tid));
+    let may_need_traps = wants_traps && (run.binaries.has_late_modules || run.binaries.is_run_by(tid));
     if let Some(address) = stack.value(libc::AT_ENTRY).filter(|_| run.spec.purpose.lists_modules() || may_need_traps) {
         space.entry = Some(Breakpoint { address, beneath: tid.patch(address, INT3)? });
     }
@@ -53,12 +52,6 @@ pub(super) fn on_exec(run: &mut Run, tid: Tid) -> io::Result<Next> {
         run.coverage.note_unflagged_flow();
     }
     Ok(Next::Go)
-}
-
-fn runs_the_program(run: &Run, tid: Tid) -> bool {
-    let Binaries { modules, driver, .. } = &*run.binaries;
-    let mut paths = modules.iter().map(|module| &module.path).chain(driver.iter().map(|driver| &driver.mapped_path));
-    fs::read_link(tid.proc_path("exe")).is_ok_and(|program| paths.any(|path| *path == program))
 }
 
 /// The loader has done its work, and the program's first instruction is next.

@@ -69,7 +69,9 @@ def cjson(builds: Path) -> Path:
 
 
 def time_to_bug(spandrel: Path, library: Path, seed: int) -> str:
-    status, taken = campaign(spandrel, seed, ["-V", str(BUG_SECONDS), "--until-alarm", "--call", BUG_CALLS, "--", library])
+    status, taken = campaign(
+        spandrel, seed, ["-V", str(BUG_SECONDS), "--until-alarm", "--call", BUG_CALLS, "--", library]
+    )
     found = ", ".join(alarm["summary"] for alarm in status["alarms"])
     return f"seed {seed}: {found or 'nothing'} after {taken:.1f} s"
 
@@ -88,7 +90,9 @@ def main() -> None:
         subprocess.run([HERE / "build.sh", builds, *options.subjects], env=variables, check=True, stdout=sys.stderr)
     # AddressSanitizer reserves terabytes. libFuzzer has a limit on memory of its own.
     del sandbox.LIMITS[resource.RLIMIT_AS]
-    print("| Library | libFuzzer, runs/s | Plain `.so` | libFuzzer's build | libFuzzer with ASan, runs/s | That build |")
+    print(
+        "| Library | libFuzzer, runs/s | Plain `.so` | libFuzzer's build | libFuzzer with ASan, runs/s | That build |"
+    )
     print("|---|---|---|---|---|---|")
     for name in options.subjects:
         print(f"| {compare(spandrel, builds / name, options.seconds)} |", flush=True)
