@@ -11,7 +11,8 @@ fn case(name: &str, options: &str, code: i32) -> Search {
 
 #[test]
 fn no_branch_waits_for_the_paths_under_its_neighbour() {
-    let Search { scene, .. } = case("starvation", "--array a=40 --goal branches", 1).completes_with(5);
+    let Search { scene, summary, tests } = case("starvation", "--array a=40 --goal branches", 1);
+    assert!(summary["complete"] == true && tests.len() < 10, "{summary}");
     let search = scene.start("paths cases/starvation.c --function f --array a=40 -j 1 -o all");
     scene.status_when("all", |status| status["paths"].as_u64() > Some(500));
     search.stop(nix::sys::signal::Signal::SIGINT).exits(1);

@@ -31,6 +31,7 @@ fn every_kind_of_parameter_and_result() {
     assert!(search("scale", 3).tests.iter().any(|it| last_cell(&it["returns"]) == last_cell(&it["args"]["large"]) + 5));
     assert_eq!(search("bit_fields", 4).test("returns", 1)["args"]["flags"]["level"], -3);
     search("pun", 3).returns(&[0, 1]);
+    search("wrap --string text=1", 2).notices("signatures.c", "s/.number = 7/.number = 8/");
     search("wide_integer", 2).returns(&[0, 1]);
     assert_eq!(search("classify", 4).test("returns", -1)["args"]["value"], "NaN");
     let clamp = search("clamp --array point=1 --out changed", 2);

@@ -17,7 +17,7 @@ fn cover(words: &str, code: i32, [covered, infeasible, open]: [u64; 3]) -> Searc
 
 #[test]
 fn a_search_ends_when_each_goal_is_met_or_infeasible() {
-    assert_eq!(cover("crc16 --goal branches --array data=8 --range count=0..8", 0, [6, 0, 0]).tests.len(), 1);
+    assert!(cover("crc16 --goal branches --array data=8 --range count=0..8", 0, [6, 0, 0]).tests.len() <= 2);
     let search = cover("never_both --goal branches --array samples=40", 0, [7, 1, 0]);
     assert_eq!(search.summary["infeasible"], json!(["goals.c:20: branch 1, to line 20"]));
     cover("opcode --goal branches", 0, [8, 0, 0]).returns(&[0, 1, 3, 4, 7, 9]);
@@ -90,10 +90,11 @@ fn reports_show_the_tests_and_what_they_cover() {
 }
 
 #[test]
-fn free_values_show_a_lost_copy() {
-    let search = cover("keep --goal branches --out to=4 --array from=4 --range count=0..5", 0, [2, 0, 0]);
+fn the_values_show_a_lost_copy_and_a_shifted_bound() {
+    let search = cover("keep --goal branches --out to=4 --array from=4 --range count=0..9", 0, [2, 0, 0]);
     assert_eq!(search.tests[0]["args"]["from"], json!([4, 5, 6, 7]));
     search.notices("goals.c", "s/memcpy(to, from, count)/;/");
+    search.notices("goals.c", "s/count <= 4/count < 4/");
 }
 
 #[test]

@@ -77,3 +77,10 @@ int wide_integer(__int128 value) {
     if (value == (__int128)3 << 100) return 1;
     return 0;
 }
+
+union cell { long number; const char *text; };
+union cell wrap(const char *text, int is_text) {
+    union cell cell = {.number = 7};
+    if (is_text) cell.text = text;
+    return cell;
+}

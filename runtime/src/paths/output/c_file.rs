@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use spandrel_explorer::paths::{Role, arena};
-use spandrel_image::signature::{Type, TypeId, Variable};
+use spandrel_image::signature::{Member, Type, TypeId, Types, Variable};
 
 use super::c_layout::{Layout, SECTIONS, Style, identifier};
 use super::c_rows::{comment, literal};
@@ -30,6 +30,25 @@ fn relative(folder: &Path, path: &Path) -> PathBuf {
     let shared = folder.iter().zip(&path).take_while(|(one, other)| one == other).count();
     let way: PathBuf = folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect();
     if way.as_os_str().is_empty() { ".".into() } else { way }
+}
+
+/// The ways to the pointers in those members of a union that do not stand for its value.
+fn pointers_beside_value(types: &Types, ty: TypeId) -> Vec<String> {
+    fn within(types: &Types, member: &Member) -> Vec<String> {
+        let step = if member.name.is_empty() { String::new() } else { format!(".{}", member.name) };
+        match types.get(member.ty) {
+            Type::Pointer(_) => vec![step],
+            Type::Record { members, .. } => {
+                members.iter().flat_map(|inner| within(types, inner)).map(|rest| format!("{step}{rest}")).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+    let (Type::Record { is_union: true, members, .. }, [value]) = (types.get(ty), types.value_members(ty)) else {
+        return Vec::new();
+    };
+    let others = members.iter().filter(|member| !std::ptr::eq(*member, value));
+    others.filter(|_| !matches!(types.get(value.ty), Type::Pointer(_))).flat_map(|it| within(types, it)).collect()
 }
 
 impl CFile<'_, '_> {
@@ -349,11 +368,17 @@ impl CFile<'_, '_> {
                 return lines.push(format!("{indent}}}"));
             }
             Type::Record { .. } => {
+                // An address differs from run to run, also where a union shows it as numbers.
+                let hidden =
+                    pointers_beside_value(types, ty).into_iter().map(|it| format!("!IS_ADDRESS({expected}{it})"));
+                let guard = Some(hidden.collect::<Vec<_>>().join(" && ")).filter(|guard| !guard.is_empty());
+                lines.extend(guard.iter().map(|guard| format!("{indent}if ({guard}) {{")));
+                let depth = depth + guard.iter().len();
                 for member in types.value_members(ty) {
                     let step = if member.name.is_empty() { String::new() } else { format!(".{}", member.name) };
                     self.assert_same(member.ty, &format!("{actual}{step}"), &format!("{expected}{step}"), depth, lines);
                 }
-                return;
+                return lines.extend(guard.map(|_| format!("{indent}}}")));
             }
             Type::Float { .. } => format!("SAME_FLOAT({actual}, {expected})"),
             Type::Pointer(target) if matches!(types.get(*target), Type::Integer { size: 1, .. }) => {

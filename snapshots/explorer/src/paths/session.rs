@@ -88,11 +88,17 @@ impl<'a> Session<'a> {
         self.walker.rewind(&self.start, model);
     }
 
-    /// Goes the model's way through this many decisions, and gives the next.
-    pub(super) fn retrace(&mut self, model: &Model, decisions: u32) -> Option<Event> {
+    /// Goes the model's way through this many decisions, shows each to `passed`, and gives the next.
+    pub(super) fn retrace(
+        &mut self,
+        model: &Model,
+        decisions: u32,
+        mut passed: impl FnMut(&mut Walker, ExprId),
+    ) -> Option<Event> {
         self.begin_path(model);
         for _ in 0..decisions {
             let (Event::Choice(expr) | Event::Hazard { safe: expr, .. }) = self.walker.advance() else { return None };
+            passed(&mut self.walker, expr);
             self.walker.commit(expr);
         }
         let event = Some(self.walker.advance()).filter(|event| !matches!(event, Event::End(_)));

@@ -7,6 +7,8 @@ enum { PATH_RETURNS, PATH_CRASHES, PATH_IS_UNDEFINED, PATH_EXITS };
 #define SAME_TEXT(actual, expected) \
     (SAME_POINTER(actual, expected) || ((actual) && (expected) && !IN_ROW(expected) && \
                                         !__builtin_strcmp((const char *)(actual), (const char *)(expected))))
+/* Whether it was one when the test was made. */
+#define IS_ADDRESS(pointer) ((unsigned long)(pointer) - 0x7a100000 < 0x5e10000 || ((unsigned long)(pointer) >> 45) - 1 < 3)
 #define IN_ROW(pointer) ((unsigned long)(pointer) - (unsigned long)path_row < sizeof *path_row)
 
 /* The test that is running. */

@@ -1,7 +1,8 @@
 //! What a search for branches or MC/DC must cover, and which tests are enough for that.
 //!
 //! A test leaves *marks*: a side of a branch, a way through a decision, a fault. A goal needs one mark, or two that
-//! may come from two tests.
+//! may come from two tests. A side that is taken with a comparison at its boundary leaves a second mark. That is no
+//! goal, but such a test is preferred, since it notices a comparison that is off by one.
 
 mod decisions;
 mod flow;
@@ -152,7 +153,13 @@ impl Goals {
     }
 
     pub(super) fn mark_count(&self) -> usize {
-        self.marks as usize
+        2 * self.marks as usize
+    }
+
+    /// That of taking one side of the conditional jump at `offset` with its comparison at the boundary.
+    pub(super) fn boundary_mark(&self, offset: u64, is_taken: bool) -> Option<u32> {
+        let side = self.flow.sides(self.flow.node_at(offset)?)?[usize::from(is_taken)];
+        Some(self.marks + self.branches.get(&(offset, self.flow.code[side].ip()))?)
     }
 
     /// `jumps` are those of a path: from where, to where, and whether a conditional one was taken.
@@ -212,17 +219,18 @@ impl Goals {
     }
 
     /// Leaves out each test that the others make needless, and gives the rest with the goals that need them. A fault
-    /// keeps its first test, and a goal keeps tests that pass, if it has such.
+    /// keeps its first test, and a goal keeps tests that pass and that are at its boundary, if it has such.
     pub fn select(&self, tests: Vec<PathTest>) -> Vec<(PathTest, Vec<PathGoal>)> {
         let mut kept = vec![true; tests.len()];
         let met_without = |kept: &[bool], left_out: Option<usize>| {
             let mut seen = vec![[false; 2]; self.mark_count()];
             for (_, test) in tests.iter().enumerate().filter(|&(index, _)| kept[index] && Some(index) != left_out) {
-                for &mark in test.marks.iter().filter(|&&mark| mark < self.marks) {
+                for &mark in test.marks.iter().filter(|&&mark| (mark as usize) < self.mark_count()) {
                     seen[mark as usize] = [true, seen[mark as usize][1] || !test.ending.is_failure()];
                 }
             }
-            [0, 1].map(|level| self.met(|mark| seen[mark as usize][level]))
+            let marks = [(0, 0), (0, 1), (self.marks, 1)];
+            marks.map(|(first, level)| self.met(|mark| seen[(first + mark) as usize][level]))
         };
         let whole = met_without(&kept, None);
         let mut order: Vec<usize> = (0..tests.len()).collect();
@@ -234,7 +242,7 @@ impl Goals {
         }
         let purpose = |index: usize| {
             let rest = met_without(&kept, Some(index));
-            let lost = (0..self.all.len()).filter(|&goal| (0..2).any(|level| rest[level][goal] != whole[level][goal]));
+            let lost = (0..self.all.len()).filter(|&goal| (0..3).any(|level| rest[level][goal] != whole[level][goal]));
             lost.map(|goal| self.all[goal].about.clone()).collect()
         };
         (0..tests.len()).filter(|&index| kept[index]).map(|index| (tests[index].clone(), purpose(index))).collect()

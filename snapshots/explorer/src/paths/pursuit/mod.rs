@@ -5,10 +5,11 @@
 //! ones.
 
 mod agenda;
+mod boundaries;
 
 use std::rc::Rc;
 
-use spandrel_context::{FaultKind, PathEnding, Task};
+use spandrel_context::{FaultKind, PathEnding, PathTest, Task};
 use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
 use spandrel_solver::{Answer, Budget};
@@ -16,9 +17,10 @@ use spandrel_solver::{Answer, Budget};
 use super::Goals;
 use super::record;
 use super::session::{Found, Session};
-use super::walk::{BUDGET, End, Event, MAX_VALUES};
+use super::walk::{BUDGET, End, Event, MAX_VALUES, Walker};
 use crate::{FastMap, FastSet};
 use agenda::{Agenda, Lead, Turn};
+use boundaries::Boundaries;
 
 /// In instructions and solver steps.
 const WORK_PER_ROUND: u64 = 3_000_000;
@@ -35,6 +37,7 @@ const COUNTED_TURNS: u32 = 24;
 pub(super) struct Pursuit<'a> {
     goals: &'a Goals,
     agenda: Agenda,
+    boundaries: Boundaries,
     /// How many rounds are done.
     rounds: u32,
     /// By mark: whether a test has it, and whether one that passes does.
@@ -65,6 +68,7 @@ impl<'a> Pursuit<'a> {
         Self {
             goals,
             agenda,
+            boundaries: Boundaries::default(),
             rounds: 0,
             marks,
             feasible,
@@ -173,7 +177,9 @@ impl<'a> Pursuit<'a> {
     /// Comes to a lead's decision again, and goes on from there with another outcome.
     fn follow(&mut self, session: &mut Session, lead: &Lead) {
         let node = self.agenda.node(lead.group);
-        let Some(event) = session.retrace(&lead.model, lead.index) else {
+        self.boundaries.begin_path();
+        let passed = |walker: &mut Walker, expr| self.boundaries.pass(self.goals, walker, expr);
+        let Some(event) = session.retrace(&lead.model, lead.index, passed) else {
             return self.abandon(session, node, "a path could not be followed again, which is Spandrel's fault");
         };
         let walker = &mut session.walker;
@@ -217,6 +223,7 @@ impl<'a> Pursuit<'a> {
                 self.abandon(session, node, &reason);
             }
         }
+        self.boundaries.pass(self.goals, &mut session.walker, expr);
         session.walker.commit(expr);
         self.walk(session, lead.index + 1, node);
     }
@@ -250,6 +257,7 @@ impl<'a> Pursuit<'a> {
                 condition = session.walker.machine.exprs_mut().not(expr);
                 break End::Crashed(crash);
             }
+            self.boundaries.pass(self.goals, &mut session.walker, expr);
             session.walker.commit(expr);
         };
         let model: Rc<Model> = Rc::new(session.walker.machine.model().clone());
@@ -291,19 +299,38 @@ impl<'a> Pursuit<'a> {
             }
         };
         marks.extend(self.goals.mark_of_ending(ending, session.walker.image));
+        let is_kept = self.keep(session, ending, marks.clone());
+        let is_unmarked = |mark: u32| !self.marks[mark as usize][1];
+        if ending == PathEnding::Returned
+            && let Some(held) = self.boundaries.seek(&mut session.walker, is_unmarked)
+        {
+            let model = session.walker.readable(held, session.walker.machine.model().clone());
+            session.walker.take_model(&model);
+            self.keep(session, ending, marks);
+        }
+        is_new || is_kept
+    }
+
+    /// Makes a test of the model if that has a new mark or a new fault, and says whether it has.
+    fn keep(&mut self, session: &mut Session, ending: PathEnding, mut marks: Vec<u32>) -> bool {
         let fails = ending.is_failure();
-        if !(is_wanted(&marks, usize::from(!fails)) || fails && !self.failures.contains(&ending)) {
-            return is_new;
+        if ending == PathEnding::Returned {
+            marks.extend(self.boundaries.marks(&mut session.walker));
+        }
+        let is_known = marks.iter().all(|&mark| self.marks[mark as usize][usize::from(!fails)]);
+        if is_known && (!fails || self.failures.contains(&ending)) {
+            return false;
         }
         self.failures.extend(fails.then_some(ending));
         marks.iter().for_each(|&mark| self.marks[mark as usize] = [true, self.marks[mark as usize][1] || !fails]);
         marks.sort_unstable();
+        marks.dedup();
         if ending.has_result() {
             session.found.samples.push((session.found.tests.len(), record::branches(&session.walker)));
         }
         let order = self.tests.to_be_bytes().to_vec();
         let test = session.test(&session.walker.machine.model().clone(), ending, Key::EMPTY);
-        session.found.tests.push(spandrel_context::PathTest { path_length: order.len() as u32, order, marks, ..test });
+        session.found.tests.push(PathTest { path_length: order.len() as u32, order, marks, ..test });
         self.tests += 1;
         true
     }
