@@ -209,6 +209,19 @@ fn the_second_program_is_confined_and_takes_no_grant_along() {
 }
 
 #[test]
+fn a_value_that_was_passed_on_stays_out_of_the_report() {
+    let scene = Scene::new();
+    scene.write("old", "#!/bin/sh\nread line; echo \"$TOKEN\"; echo \"refused for $TOKEN\" >&2; exit 1\n");
+    let run = "$SPANDREL run -o out -j 1 -E 9 --system none --unit none --env TOKEN --against ./old -- cat";
+    scene.shell(&format!("chmod +x old; TOKEN=marzipan-walrus {run}")).exits(1).says("only new accepts (refused for)");
+    scene
+        .shell("$SPANDREL report out -o report.html; cat out/alarms/*/report.txt")
+        .exits(0)
+        .says("refused for ${TOKEN}");
+    scene.shell("grep -r marzipan report.html out/alarms").exits(1);
+}
+
+#[test]
 fn mistakes_are_named() {
     let scene = Scene::new();
     for (options, cause) in [

@@ -60,6 +60,8 @@ pub struct Surveyed {
     /// `None` if it was not recorded, or the run was cut off.
     pub written: Option<Written>,
     pub effort: Effort,
+    /// There is a reference, and its answer and the program's were held to each other.
+    pub is_compared: bool,
     /// From the reference's answer, also if that is no news.
     pub difference: Option<Difference>,
     /// Words from a server's replies, for later messages.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Effect, FoldError, Origin};
-use crate::alarm::{Alarm, AlarmId, Checker, Difference, Failure, Reference, Symptom};
+use crate::alarm::{Alarm, AlarmId, Checker, Difference, Failure, Symptom};
 use crate::events::{BitSet, Job, Suspect, Triaged};
 use crate::system_test::SystemTest;
 
@@ -130,18 +130,15 @@ impl Campaign {
         Ok(())
     }
 
-    /// The kept tests that have been compared and that some program accepts: their coverage, and how they differ.
+    /// The kept tests that have been compared: their coverage, and how they differ.
     pub fn compared_tests(&self) -> impl Iterator<Item = (&BitSet, Option<Difference>)> {
         let entries = self.progress.corpus.entries.iter();
-        entries
-            .filter(|entry| entry.succeeds || entry.difference.is_some())
-            .map(|entry| (&entry.edges, entry.difference))
+        entries.filter(|entry| entry.is_compared).map(|entry| (&entry.edges, entry.difference))
     }
 
     /// There is a second program, but no test has given an answer to hold to that one's.
     pub fn has_compared_nothing(&self) -> bool {
-        self.environment.reference.as_ref().is_some_and(Reference::lets_refusals_agree)
-            && self.compared_tests().next().is_none()
+        self.environment.reference.is_some() && self.compared_tests().next().is_none()
     }
 
     /// Whether `--known` accepts it.

@@ -16,10 +16,9 @@ pub(crate) struct Entry {
     pub surveyed: bool,
     /// It exits with 0 and prints no error, so it is likely to be a valid input.
     pub is_accepted: bool,
-    /// It exits with 0.
-    pub succeeds: bool,
     /// It crashes or hangs.
     pub fails: bool,
+    pub is_compared: bool,
     pub difference: Option<Difference>,
     /// Its whole coverage, by edge number.
     pub edges: BitSet,

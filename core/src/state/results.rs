@@ -34,9 +34,8 @@ impl Campaign {
         let is_unread = |part: &Part| !matches!(part, Part::Arg(_) | Part::Env(_)) && !surveyed.read.contains(part);
         let entry = progress.corpus.entry(index)?;
         entry.fails = surveyed.symptom.as_ref().is_some_and(|symptom| symptom.failure.difference().is_none());
-        entry.difference = surveyed.difference;
-        entry.succeeds = surveyed.endings.first() == Some(&Ending::Exited { code: 0 });
-        entry.is_accepted = entry.succeeds && !surveyed.wrote_to_stderr;
+        (entry.is_compared, entry.difference) = (surveyed.is_compared, surveyed.difference);
+        entry.is_accepted = surveyed.endings.first() == Some(&Ending::Exited { code: 0 }) && !surveyed.wrote_to_stderr;
         entry.edges = edges;
         entry.unread = varying.into_iter().filter(is_unread).collect();
         if let Some(expected) = &surveyed.expected {

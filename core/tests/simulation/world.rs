@@ -109,6 +109,7 @@ impl Worker<'_> {
         let surveyed = Surveyed {
             tokens: Vec::new(),
             written: None,
+            is_compared: false,
             difference: None,
             job: self.issued.id,
             endings: vec![ending(test)],

@@ -30,7 +30,8 @@ impl Rules {
         let line = if stderr.starts_with(b"Traceback") { lines.next_back() } else { lines.next() }.unwrap_or_default();
         let message = self.without_names(line[..line.len().min(MESSAGE_BYTES)].into());
         let message = without_quotations(&String::from_utf8_lossy(&message));
-        let parts = Vec::from_iter(test.varying_parts(Vary::ALL).into_iter().filter_map(|part| test.part(part)));
+        let parts = test.varying_parts(Vary::ALL).into_iter().filter_map(|part| test.part(part));
+        let parts = Vec::from_iter(parts.chain(self.values.iter().map(Vec::as_slice)));
         let is_own_word = |word: &&str| {
             word.len() > 1
                 && word.bytes().all(|byte| byte.is_ascii_alphabetic())

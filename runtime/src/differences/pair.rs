@@ -136,6 +136,11 @@ impl Pair {
         Ok(runs)
     }
 
+    /// Two refusals that agree whatever they say have not been compared.
+    pub(crate) fn compares(&self, own: &Answer, other: &Answer) -> bool {
+        own.is_success() || other.is_success() || !self.rules.reference.lets_refusals_agree()
+    }
+
     pub(crate) fn verdict(&self, test: &SystemTest, runs: &Runs) -> Option<Difference> {
         self.rules.judge(test, &runs.own, &runs.other)
     }

@@ -12,7 +12,7 @@ use spandrel_ptrace_tracer::{Left, Setup};
 use super::Answer;
 use super::noise::differ_stably;
 use crate::program::reference::input_of;
-use crate::program::{bytes_of, path_of};
+use crate::program::{INHERITED_VARIABLES, bytes_of, path_of};
 
 /// Stands for either program's name.
 pub(super) const NAME: &[u8] = b"PROGRAM";
@@ -24,6 +24,8 @@ pub(super) struct Rules {
     pub reference: Reference,
     ignored: RegexSet,
     names: Regex,
+    /// The values of the variables that the user has given. A message may quote them, and they may be secret.
+    pub values: Vec<Vec<u8>>,
     /// The test whose shape tells which part a round trip must give back.
     first_seed: Option<SystemTest>,
 }
@@ -34,7 +36,9 @@ impl Rules {
         names.extend(own.name.iter().flat_map(|name| spellings(&bytes_of(name), &[])));
         names.extend(spellings(&reference.program, &reference.args));
         let (ignored, first_seed) = (RegexSet::new(&reference.ignored)?, own.dry_run.clone());
-        Ok(Self { reference: reference.clone(), ignored, names: any_word(names)?, first_seed })
+        let given = own.env.iter().filter(|one| INHERITED_VARIABLES.iter().all(|name| name.as_bytes() != one.name));
+        let values = given.map(|variable| variable.value.clone()).collect();
+        Ok(Self { reference: reference.clone(), values, ignored, names: any_word(names)?, first_seed })
     }
 
     /// Each side has one answer for each world that the test has run in.

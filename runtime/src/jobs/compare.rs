@@ -22,6 +22,7 @@ use crate::program::reference::ReferenceTracer;
 pub(super) struct Compared {
     pub ending: Option<Ending>,
     pub new_edges: Vec<Edge>,
+    pub is_compared: bool,
     pub difference: Option<Difference>,
     /// The difference, if it is worth a triage.
     pub suspect: Option<Symptom>,
@@ -114,7 +115,7 @@ impl Worker {
             new_edges: if ran_to_its_end(run.ending) { run.new_edges } else { Vec::new() },
             difference: suspect.as_ref().and_then(|suspect| suspect.failure.difference()),
             suspect: suspect.filter(|suspect| self.is_due(suspect, is_notable)),
-            micros: None,
+            ..Compared::default()
         })
     }
 
@@ -149,13 +150,14 @@ impl Worker {
         }
         survey.effort.needs_fork |= second.effort.needs_fork;
         let is_seed = matches!(self.campaign.progress().origins()[index.0 as usize], Origin::Seed(_));
-        let began = Instant::now();
+        let (is_compared, began) = (pair.compares(&own, &other), Instant::now());
         let timed = is_seed.then(|| pair.run(test, &own, limit)).transpose()?;
         let (micros, suspect) =
             (timed.map(|_| began.elapsed().as_micros() as u64), pair.suspect(test, &own, &other, index.0));
         Ok(Compared {
             difference: suspect.as_ref().and_then(|suspect| suspect.failure.difference()),
             suspect: suspect.filter(|suspect| is_seed || self.is_due(suspect, true)),
+            is_compared,
             micros,
             ..Compared::default()
         })

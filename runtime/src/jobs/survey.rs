@@ -86,6 +86,7 @@ impl Worker {
         self.report(Surveyed {
             tokens,
             effort,
+            is_compared: compared.is_compared,
             difference: compared.difference,
             job: budget.job,
             endings,

@@ -61,6 +61,7 @@ impl Secrets {
         for words in report.sanitizer.iter_mut().map(|(_, words)| words).chain([&mut report.stderr]) {
             *words = self.hide_pieces(std::mem::take(words));
         }
+        self.hide_in_texts(report.exhibits.iter_mut().map(|(_, text)| text));
         self.hide_in_texts(
             report.explanation.iter_mut().chain(triaged.symptom.iter_mut().map(|symptom| &mut symptom.name)),
         );

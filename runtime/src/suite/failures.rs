@@ -67,7 +67,13 @@ impl<'a> FailureSearch<'a> {
     }
 
     /// The summary of the test's first failure. The lines of a diff may follow it.
-    pub(super) fn run(&mut self, tracer: &mut Tracer, test: &SystemTest, limit: Duration) -> Result<Option<String>> {
+    pub(super) fn run(
+        &mut self,
+        tracer: &mut Tracer,
+        test: &SystemTest,
+        limit: Duration,
+        secrets: &Secrets,
+    ) -> Result<Option<String>> {
         for &way in &self.ways {
             loop {
                 let passes = |seen: &Symptom| {
@@ -85,7 +91,7 @@ impl<'a> FailureSearch<'a> {
         let runs = pair.run_plainly(tracer, test, WORLDS, limit)?;
         Ok(pair.verdict(test, &runs).map(|difference| {
             let summary = difference.summary(&pair.reason(test, &runs));
-            [vec![summary], pair.diff(difference, test, &runs, &Secrets::new([]))].concat().join("\n")
+            [vec![summary], pair.diff(difference, test, &runs, secrets)].concat().join("\n")
         }))
     }
 }

@@ -76,7 +76,10 @@ impl Runner {
                 }
             };
             let finding = self.judge(tracer, case).with_context(|| format!("cannot run {}", case.folder.display()))?;
-            let finding = Finding { failure: failures.run(tracer, &case.test, self.timeout)?, ..finding };
+            let finding = Finding {
+                failure: failures.run(tracer, &case.test, self.timeout, &secrets_in(&case.conditions))?,
+                ..finding
+            };
             channel.send(FINDING, &spandrel_workers::encode(&finding));
             channel.flush();
         }
@@ -106,8 +109,7 @@ impl Runner {
         if recorded.is_some_and(Behaviour::ending_varies) && !may_gain {
             return Ok(Finding { is_as_recorded: true, now: None, failure: None });
         }
-        let variables = conditions.variables.iter().flatten();
-        let secrets = Secrets::new(variables.filter(|one| conditions.passed_on.contains(&one.name)));
+        let secrets = secrets_in(conditions);
         let mut observer = Observer {
             tracer,
             filter: OutputFilter { program: bytes_of(&self.setup.program), name: self.name_in(case), secrets },
@@ -121,4 +123,8 @@ impl Runner {
         let now = (!is_as_recorded || may_gain).then(|| observer.repeat(output)).transpose()?;
         Ok(Finding { is_as_recorded, now, failure: None })
     }
+}
+
+fn secrets_in(conditions: &Conditions) -> Secrets {
+    Secrets::new(conditions.variables.iter().flatten().filter(|one| conditions.passed_on.contains(&one.name)))
 }

@@ -78,7 +78,5 @@ SUBJECTS = (
     Subject("ed", "ed", "*.c", SHARED_SEEDS / "ed", "'-DPROGVERSION=\"0\"'"),
     Subject("cmark", "cmark", "src/*.c", HERE / "seeds/cmark", prepare=CMARK_HEADERS),
     Subject("yaml", "libyaml", "src/*.c tests/example-reformatter.c", HERE / "seeds/yaml", f"-Iinclude {YAML_VERSION}"),
-    Subject(
-        "cjson", "cjson", "cJSON.c reprint_json.c", HERE / "seeds/cjson", prepare=f"cp '{HERE}/reprint_json.c' ."
-    ),
+    Subject("cjson", "cjson", "cJSON.c reprint_json.c", HERE / "seeds/cjson", prepare=f"cp '{HERE}/reprint_json.c' ."),
 )

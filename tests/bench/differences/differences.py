@@ -30,7 +30,19 @@ class Bench:
     only: list[str]
 
     def start(self, name: str, seeds: Path, old: str | Path | None, new: str | Path) -> subprocess.Popen[bytes]:
-        options = ["--json", "-j", "1", "-s", "1", "-V", str(self.seconds), "-i", str(seeds), "-o", str(self.out / name)]
+        options = [
+            "--json",
+            "-j",
+            "1",
+            "-s",
+            "1",
+            "-V",
+            str(self.seconds),
+            "-i",
+            str(seeds),
+            "-o",
+            str(self.out / name),
+        ]
         against = ["--against", str(old)] if old else []
         command = [self.spandrel, "run", *options, *against, "--", new]
         return subprocess.Popen(

@@ -45,7 +45,7 @@ superseded! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>,
-    } + { written: None, effort: Default::default(), difference: None, tokens: Vec::new() }
+    } + { written: None, effort: Default::default(), is_compared: false, difference: None, tokens: Vec::new() }
     enum LiftOutcome {
         Ran { verdict: Verdict, ending: Ending, checks: Vec<CheckRun>, find: Option<Box<Find>> }, Overtaken, Unliftable,
     }

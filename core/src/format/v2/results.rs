@@ -24,7 +24,7 @@ stored! {
         job: u64, endings: Vec<Ending>, micros: Option<u64>, symptom: Option<Symptom>, known_edges: BitSet,
         new_edges: Vec<Edge>, read: Vec<Part>, output_bytes: u64, spawned: u32, wrote_to_stderr: bool,
         stderr: Vec<u8>, denied: Vec<String>, expected: Option<Expected>, written: Option<Written>, effort: Effort,
-        difference: Option<Difference>, tokens: Vec<Vec<u8>>,
+        is_compared: bool, difference: Option<Difference>, tokens: Vec<Vec<u8>>,
     }
     struct Carved {
         job: u64, registers: Box<Registers>, regions: Vec<Region>, pages: Vec<(u64, [u8; 16])>, program_break: u64,

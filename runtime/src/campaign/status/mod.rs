@@ -202,7 +202,8 @@ impl Status {
                           test program, `spandrel record --call` takes seeds for the library from it";
             doubts.push(format!("no input was ever read, so nothing was tested. {advice}"));
         } else if !self.compared_nothing.contains(&false) {
-            doubts.push("the program has refused every test, so no output was compared. Give it a valid seed".into());
+            let cause = "every test was refused, or a run of it did not end";
+            doubts.push(format!("no output was compared: {cause}. Give a seed that both programs accept"));
         }
         if self.unjudged > 0 {
             doubts
