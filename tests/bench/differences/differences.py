@@ -93,7 +93,8 @@ def same(bench: Bench) -> None:
 
 def seek(bench: Bench, name: str, seeds: Path, old: Path, change: Change) -> str | None:
     """Stops at the first alarm that plain runs confirm, and says what that is and when it came."""
-    began, seen, new = time.monotonic(), set(), Path(change.program)
+    began, new = time.monotonic(), Path(change.program)
+    seen: set[Path] = set()
     process = bench.start(name, seeds, old, new)
     while process.poll() is None and (seconds := time.monotonic() - began) < bench.seconds:
         for test in set((bench.out / name).glob("alarms/[!.]*")) - seen:

@@ -41,7 +41,7 @@ class Change:
 def covered_lines(spandrel: Path, root: Path, subject: Subject) -> list[tuple[Path, int]]:
     campaign, report = root / subject.name / "covering", root / subject.name / "covering.info"
     if not report.exists():
-        options = ["-o", campaign, "-i", subject.seeds, *COVERING_OPTIONS.split()]
+        options = ["-o", str(campaign), "-i", str(subject.seeds), *COVERING_OPTIONS.split()]
         subprocess.run([spandrel, "run", *options, "--", subject.build(root, "-O0")], capture_output=True)
         subprocess.run([spandrel, "report", campaign, "--format", "lcov", "-o", report], check=True)
     lines, source = [], Path()

@@ -140,7 +140,8 @@ fn screen_from(
             let is_eventful = trace.heap.damaged.is_some()
                 || trace.coverage.edges.iter().any(|&edge| !target.binaries.coverage.is_learnt(edge));
             let Files { streams, workdir, .. } = &target.files;
-            let written = target.keeps_output.then(|| workdir.changes(&test.files, |_| false)).unwrap_or_default();
+            let written =
+                if target.keeps_output { workdir.changes(&test.files, |_| false) } else { Default::default() };
             Ok((trace.end(), is_eventful, streams.stdout()?, streams.stderr()?, written))
         };
         let first = fresh()?;
