@@ -18,6 +18,9 @@ const MESSAGE_BYTES: usize = 400;
 /// Texts that differ in more words than this all look alike.
 const COUNTED_WORDS: usize = 4;
 
+/// A text as each side has it, if it has.
+type Sides<'a> = [Option<Cow<'a, [u8]>>; 2];
+
 impl Rules {
     /// The first message of the side that refuses, without what it quotes of the test.
     pub(super) fn reason(&self, test: &SystemTest, own: &Answer, other: &Answer) -> Vec<String> {
@@ -49,7 +52,7 @@ impl Rules {
         test: &'a SystemTest,
         own: &'a Answer,
         other: &'a Answer,
-    ) -> Option<(&'a [u8], [Option<Cow<'a, [u8]>>; 2])> {
+    ) -> Option<(&'a [u8], Sides<'a>)> {
         let Difference::In(aspect) = difference else {
             return Some((b"", [self.input(test)?, other.product()].map(|text| Some(self.without_ignored(text)))));
         };

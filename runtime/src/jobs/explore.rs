@@ -181,7 +181,7 @@ impl Worker {
             self.heartbeat();
             watched.values
         });
-        failure.map_or(Ok(parameters), |error| Err(error))
+        failure.map_or(Ok(parameters), Err)
     }
 
     /// Journals the context with the pages that the unit touched: the rest had no bearing on what was found.
