@@ -142,6 +142,8 @@ impl Worker {
         let own = Answer::of_survey(&self.tracer, test, survey);
         let second = pair.survey(test, &own, limit)?.filter(|(second, _)| ran_to_its_end(second.run.ending));
         let Some((second, other)) = second else { return Ok(Compared::default()) };
+        // With their traps, the run that times a seed would take many times as long.
+        pair.second.learn(if ran_to_its_end(survey.run.ending) { &second.edges } else { &[] });
         survey.edges.extend(second.edges);
         if pair.counterpart() == Counterpart::Old {
             survey.read.extend(second.read);
