@@ -42,7 +42,10 @@ SERVERS = {
             "GET /a.txt HTTP/1.1\r\nHost: a\r\n|GET /a.txt HTTP/1.1\r\nHost: a\r\nRange: bytes=1-3\r\n"
             "|POST /a.txt?q=1 HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nu=x"
         ),
-        {"lighttpd.conf": 'server.document-root = var.CWD\nserver.port = 8080\nserver.max-fds = 512\n', "a.txt": "hello\n"},
+        {
+            "lighttpd.conf": "server.document-root = var.CWD\nserver.port = 8080\nserver.max-fds = 512\n",
+            "a.txt": "hello\n",
+        },
     ),
     "memcached": Server(
         "usr/bin/memcached -u root -t 2 -c 200 -l 127.0.0.1 -p 11211",
