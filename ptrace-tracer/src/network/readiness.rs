@@ -46,6 +46,8 @@ impl Asker {
         };
         for (index, wait) in waits.iter().enumerate() {
             let is_over = match wait.awaited {
+                // The idle threads of a pool all wait for the same.
+                _ if index > 0 && waits[index - 1].awaited == wait.awaited => false,
                 Awaited::Change { address, value } => self.tid.read(address, 4) != value.to_le_bytes(),
                 Awaited::Child => self.has_news_of_children()?,
                 Awaited::Descriptors(_) | Awaited::Nothing => false,

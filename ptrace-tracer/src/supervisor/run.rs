@@ -94,7 +94,7 @@ impl Run<'_> {
     pub(super) fn may_idle(&self) -> bool {
         let test = self.spec.test;
         let has_only_stdin = test.files.is_empty() && !test.stdin.is_empty() && !test.stdin_is_pipe;
-        !self.is_server() && !(has_only_stdin && self.files.streams.is_stdin_at_start())
+        !(self.is_server() || has_only_stdin && self.files.streams.is_stdin_at_start())
     }
 
     pub(super) fn sees_every_syscall(&self) -> bool {

@@ -3,6 +3,8 @@
 
 use std::{io, time::Duration};
 
+use spandrel_core::outcome::{Ending, Limit};
+
 use super::{
     holds, loading,
     run::{IDLE_ENDING, Next, Run},
@@ -20,7 +22,6 @@ use crate::{
     purpose::Purpose,
     syscall::{Release, Wait},
 };
-use spandrel_core::outcome::{Ending, Limit};
 
 /// How many waits may time out: while a server does not watch its port or is stuck; while it leaves a message unread;
 /// and while it keeps the connection open after our half-close.
@@ -263,7 +264,11 @@ fn converse(run: &mut Run) -> io::Result<Option<Next>> {
 fn surely_ready(run: &Run) -> Option<Waiter> {
     let connection = run.exchange.connection.filter(|_| run.exchange.has_sent_all())?;
     let is_ready = |process, wait: &Wait| matches!(*wait.descriptors(), [(descriptor, libc::POLLIN)] if socket_id(process, descriptor) == Some(connection));
-    waiters(run).find(|&(_, process, wait)| is_ready(process, wait)).map(|(waiter, ..)| waiter)
+    let was_reading =
+        |waiter| run.exchange.reader.is_none_or(|reader| matches!(waiter, Waiter::Live(tid) if tid == reader));
+    waiters(run)
+        .find(|&(waiter, process, wait)| was_reading(waiter) && is_ready(process, wait))
+        .map(|(waiter, ..)| waiter)
 }
 
 /// Whether the task that has taken our last message has neither finished with it nor gone back for more.
