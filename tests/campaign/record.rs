@@ -164,3 +164,13 @@ fn a_flat_corpus_covers_what_its_campaign_does() {
     scene.spandrel("run -j 1 -o two -E 20 --stdin seeds/3 -- ./reader seeds/1.txt").exits(0);
     scene.spandrel("minimize two --flat -o none").exits(2).says("tests of one input");
 }
+
+#[test]
+fn a_private_file_that_the_program_finds_by_itself_is_not_copied() {
+    let scene = Scene::new();
+    scene.write("tool", format!("#!/bin/sh\ncat \"$1\" {}\n", scene.path("credentials").display()));
+    scene.shell("chmod +x tool; echo hunter2 > credentials; chmod 600 credentials; echo open > sample").exits(0);
+    record(&scene, "--program tool", "./tool sample").exits(0).says("a seed lacks");
+    assert_eq!(contents(&scene, "seeds/*/files/sample"), ["open\n".into()].into());
+    scene.shell("grep -r hunter2 seeds").exits(1);
+}

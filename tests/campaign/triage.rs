@@ -124,3 +124,29 @@ fn a_crash_file_gets_no_leave_to_read_what_it_names() {
     scene.write("crashes/1", scene.path("private/key").to_str().unwrap());
     scene.spandrel("triage -j 1 -o out -i crashes -- ./crash_files").exits(3).says("confinement denies");
 }
+
+#[test]
+fn a_harness_that_never_gets_to_its_work_clears_no_file() {
+    let scene = scene_with(&[("1", "abc")]);
+    let harness = |name: &str, body: &str| {
+        let head = "#include <stdio.h>\n#include <stdlib.h>\nvoid missing(void);\nint LLVMFuzzerTestOneInput(char *data, size_t size)";
+        scene.write("harness.c", format!("{head} {{ {body}; return 0; }}"));
+        scene.shell(&format!("cc -shared -fPIC harness.c -o {name}.so")).exits(0);
+        scene.spandrel(&format!("triage -j 1 -o {name} -i crashes -- ./{name}.so"))
+    };
+    harness("unlinked", "missing()").exits(1).says("status=127");
+    harness("exits", "exit(3)").exits(1).says("status=3");
+    let writes = format!("if (fopen({:?}, \"w\")) puts(\"at work\")", scene.path("copy"));
+    harness("writes", &writes).exits(3).says("--allow-write");
+}
+
+#[test]
+fn a_repeated_triage_lists_each_file_once_and_none_of_its_own() {
+    let scene = scene_with(&[("1", "abc")]);
+    scene.shell("truncate -s 17M crashes/huge").exits(0);
+    let triage = "triage -j 1 -o crashes/out -i crashes --json -- ./crash_files";
+    assert!(verdicts(&scene.spandrel(triage).exits(1).says("skipped crashes/huge").json())["1"].is_some());
+    scene.write("crashes/1", "fine");
+    let status = scene.spandrel(triage).exits(1).json();
+    assert_eq!(status["inputs"], serde_json::json!([{ "file": "crashes/1", "alarm": null, "judged": true }]));
+}

@@ -18,8 +18,8 @@ pub enum FileVerdict {
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CrashFiles {
-    /// Files with the same content are each listed.
-    listed: BTreeMap<(String, Key), TestIndex>,
+    /// By name, with what each held last. Files with the same content are each listed.
+    listed: BTreeMap<String, (Key, TestIndex)>,
     /// Those that fail in a way that no alarm is known for yet. None is dropped for a twin: that may prove only slow.
     waiting: BTreeMap<TestIndex, Suspect>,
     alarms: BTreeMap<TestIndex, AlarmId>,
@@ -38,7 +38,7 @@ impl Campaign {
         let files = &self.crash_files;
         let surveyed = |job: &Job| if let Job::Survey(test) = job { Some(*test) } else { None };
         let unfinished: BTreeSet<_> = self.progress.jobs.unfinished().filter_map(surveyed).collect();
-        files.listed.iter().map(move |((name, _), test)| {
+        files.listed.iter().map(move |(name, (_, test))| {
             let is_judged = self.is_surveyed(*test) && !unfinished.contains(test) && !files.waiting.contains_key(test);
             let verdict = files.alarms.get(test).map_or(FileVerdict::DoesNotFail, |alarm| FileVerdict::Shows(*alarm));
             (name.as_str(), if is_judged { verdict } else { FileVerdict::NotJudged })
@@ -48,7 +48,7 @@ impl Campaign {
     /// Whether journaling this seed would add nothing.
     pub fn has_seed(&self, seed: &Arrived) -> bool {
         match listing(seed).filter(|_| self.environment.only_triages) {
-            Some(listing) => self.crash_files.listed.contains_key(&listing),
+            Some((name, key)) => self.crash_files.listed.get(&name).is_some_and(|(listed, _)| *listed == key),
             None => self.progress.holds(&seed.test),
         }
     }
@@ -67,13 +67,13 @@ impl Campaign {
 
     pub(super) fn list_file(&mut self, arrived: &Arrived, test: TestIndex) {
         if self.environment.only_triages {
-            self.crash_files.listed.extend(listing(arrived).map(|listing| (listing, test)));
+            self.crash_files.listed.extend(listing(arrived).map(|(name, key)| (name, (key, test))));
         }
     }
 
     /// For when a file may end otherwise than it did.
     pub(super) fn examine_files_again(&mut self) {
-        for test in self.crash_files.listed.values() {
+        for (_, test) in self.crash_files.listed.values() {
             self.progress.corpus.entries[test.0 as usize].surveyed = false;
         }
     }

@@ -1,5 +1,6 @@
 //! `--fail-on`: what the program itself says of a run, and where it says so.
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use spandrel_core::alarm::{FailOn, Failure, Symptom};
 use spandrel_core::events::Environment;
 use spandrel_core::outcome::{Ending, Frame, Limit, Stack};
+use spandrel_core::subject::Subject;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Located, Run, Tracer};
 
@@ -31,6 +33,8 @@ pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
 
 pub(super) struct Complaints {
     rules: Vec<FailOn>,
+    /// Those that need no asking.
+    implied: Vec<FailOn>,
     patterns: Vec<(FailOn, Regex)>,
     script_places: Vec<Regex>,
     support: Vec<Vec<u8>>,
@@ -48,11 +52,13 @@ impl Complaints {
         let script_places =
             SCRIPT_PLACES.into_iter().filter(|_| !rules.is_empty()).map(compile).collect::<Result<_, _>>()?;
         let support = environment.support.iter().map(|file| file.path.clone()).collect();
-        Ok(Self { rules, patterns, script_places, support })
+        let implied = fatal_statuses(&environment.subject).map(FailOn::Status).collect();
+        Ok(Self { rules, implied, patterns, script_places, support })
     }
 
     pub(super) fn apply_to(&self, code: u8, stderr: &[u8]) -> bool {
-        self.rules.contains(&FailOn::Status(code)) || self.patterns.iter().any(|(_, pattern)| pattern.is_match(stderr))
+        self.rules.iter().chain(&self.implied).any(|rule| *rule == FailOn::Status(code))
+            || self.patterns.iter().any(|(_, pattern)| pattern.is_match(stderr))
     }
 
     /// A status or a cap counts only if stderr has not told of the failure already. This may run the test again.
@@ -75,7 +81,7 @@ impl Complaints {
             _ => None,
         };
         if matches.is_empty() {
-            let rule = self.rules.iter().find(|rule| Some(*rule) == by_ending.as_ref());
+            let rule = self.rules.iter().chain(&self.implied).find(|rule| Some(*rule) == by_ending.as_ref());
             matches.extend(rule.map(|rule| (run.stderr.len().saturating_sub(REPORT_BYTES), rule)));
         }
         let places: Vec<u64> = matches.iter().map(|(at, _)| *at as u64).collect();
@@ -95,7 +101,7 @@ impl Complaints {
                 }
             };
             let symptom = Symptom::at(Failure::Complaint, rule.to_string(), stack.unwrap_or_default(), blame.build());
-            let finding = Finding::new(blame.grouped(symptom), explain(rule, words));
+            let finding = Finding::new(blame.grouped(symptom), explain(rule, self.rules.contains(rule), words));
             findings.push(Finding { words: matches!(rule, FailOn::Stderr(_)).then(|| words.to_vec()), ..finding });
         }
         Ok(findings)
@@ -125,7 +131,17 @@ impl Complaints {
     }
 }
 
-fn explain(rule: &FailOn, words: &[u8]) -> Vec<String> {
+/// A harness must return, as libFuzzer has it. A library may end its process, but not for lack of a symbol.
+fn fatal_statuses(subject: &Subject) -> Range<u8> {
+    const OF_THE_LOADER: u8 = 127;
+    match subject {
+        Subject::Command => 0..0,
+        Subject::Harness => 1..u8::MAX,
+        Subject::Calls(_) => OF_THE_LOADER..OF_THE_LOADER + 1,
+    }
+}
+
+fn explain(rule: &FailOn, is_asked_for: bool, words: &[u8]) -> Vec<String> {
     let line = words.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let deed = match rule {
         FailOn::Stderr(_) => {
@@ -134,5 +150,9 @@ fn explain(rule: &FailOn, words: &[u8]) -> Vec<String> {
         FailOn::Status(code) => format!("exited with status {code}."),
         FailOn::MemoryCap => "asked for more than 1 GiB of memory, and was stopped.".into(),
     };
-    vec![format!("The program {deed}"), format!("That is a failure by --fail-on {rule}")]
+    let reason = match is_asked_for {
+        true => format!("That is a failure by --fail-on {rule}"),
+        false => "The function under test should have returned.".into(),
+    };
+    vec![format!("The program {deed}"), reason]
 }

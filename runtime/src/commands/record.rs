@@ -146,7 +146,9 @@ fn show_notes(recording: &Recording, followed: &Followed) {
     }
     if !recording.not_copied.is_empty() {
         let paths = list(recording.not_copied.iter().map(|path| printable_path(path)).collect());
-        note(format!("note: no argument or variable leads to these files, so the seeds do not hold them: {paths}"));
+        note(format!(
+            "note: a seed lacks each of these files, which none of its arguments or variables names: {paths}"
+        ));
     }
     if followed.left_running > 0 {
         note(format!("note: processes that the command has left running are ended: {}", followed.left_running));

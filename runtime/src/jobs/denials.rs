@@ -30,14 +30,19 @@ impl Worker {
         result
     }
 
-    /// Reports a seed that would end otherwise if it were denied nothing.
+    /// Reports a seed that would go otherwise if it were denied nothing.
     pub(super) fn judge_denied_seed(&mut self, budget: Budget, seed: &SystemTest, survey: &Survey) -> Result<()> {
-        if survey.denied.is_empty() || survey.run.ending == (Ending::Exited { code: 0 }) {
+        // A harness returns 0 whether or not it has got to its work, so there the edges must tell.
+        let is_function = self.campaign.environment().subject.is_function();
+        if survey.denied.is_empty() || !is_function && survey.run.ending == (Ending::Exited { code: 0 }) {
             return Ok(());
         }
-        let otherwise =
-            self.leniently(|worker| Ok(worker.tracer.run_plain(seed, recording_limit(budget.timeout))?.run.ending))?;
-        if otherwise == survey.run.ending {
+        let limit = recording_limit(budget.timeout);
+        let otherwise = self.leniently(|worker| match is_function {
+            true => Ok(worker.tracer.survey(seed, limit)?),
+            false => Ok(worker.tracer.run_plain(seed, limit)?),
+        })?;
+        if otherwise.run.ending == survey.run.ending && (!is_function || otherwise.edges == survey.edges) {
             return Ok(());
         }
         self.report(Denied { job: budget.job, operations: survey.denied.clone(), alarm: None })

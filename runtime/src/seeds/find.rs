@@ -8,9 +8,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use spandrel_core::system_test::SystemTest;
+use spandrel_core::system_test::{MAX_TEST_BYTES, SystemTest};
 
 use super::SeedError;
+use crate::folder::Folder;
 use crate::test_folder::{self, Allowance, FolderError};
 
 pub(super) const MAX_BYTES: usize = 1 << 30;
@@ -60,6 +61,7 @@ pub(super) fn crashes(
     let mut search = Search { takes_file, wants_crashes: true, ..Search::default() };
     inputs.iter().try_for_each(|input| search.visit(input))?;
     notes.append(&mut search.notes);
+    notes.extend(search.found.is_empty().then(|| "there is no crash file to judge".into()));
     let is_hang =
         |name: &str| name.rsplit('/').take(2).any(|part| part.starts_with("hangs") || part.starts_with("timeout-"));
     search.found.sort_by_cached_key(|(name, found)| match found {
@@ -76,7 +78,10 @@ impl Search {
             return Err(SeedError::TooMany { path: path.into() });
         }
         let metadata = fs::metadata(path).map_err(FolderError::read(path))?;
-        let (size, found) = if !metadata.is_dir() {
+        let (size, found) = if self.wants_crashes && metadata.len() > MAX_TEST_BYTES as u64 && metadata.is_file() {
+            self.notes.push(format!("skipped {}: it holds more than {} MiB", path.display(), MAX_TEST_BYTES >> 20));
+            return Ok(());
+        } else if !metadata.is_dir() {
             let bytes = Allowance::for_test(path).read_file(path)?;
             (bytes.len(), Found::Plain(bytes))
         } else if !self.folders.insert((metadata.dev(), metadata.ino())) {
@@ -117,10 +122,11 @@ fn keep_crashes(names: &mut Vec<OsString>) {
     }
 }
 
-/// git's files, and hidden folders such as `.git`, AFL++'s `.state` and our own drafts. Other hidden files may well be
+/// git's files, output folders, and hidden folders such as `.git`, AFL++'s `.state` and our own drafts. Other hidden files may well be
 /// seeds: a shell's `.profile`, say.
 fn is_bookkeeping(folder: &Path, name: &OsStr) -> bool {
     name.as_bytes().starts_with(b".git")
+        || Folder::is_output(&folder.join(name))
         || name == ".keep"
         || name.as_bytes().starts_with(b".") && folder.join(name).is_dir()
 }

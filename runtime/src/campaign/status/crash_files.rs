@@ -7,7 +7,8 @@ use spandrel_core::state::{Campaign, FileVerdict};
 use crate::terminal::{grouped, printable};
 
 /// How libFuzzer begins the names of files whose failure is looked for only if that is asked for.
-const ASKED_FOR: [(&str, &str); 2] = [("leak-", "--leaks"), ("oom-", "--fail-on memory-cap")];
+const ASKED_FOR: [(&str, &str); 2] =
+    [("leak-", "--leaks, on a build without a sanitizer"), ("oom-", "--fail-on memory-cap")];
 
 pub(crate) struct CrashFiles(Vec<(String, FileVerdict)>);
 

@@ -154,7 +154,8 @@ impl Status {
             .add("failures that only a denial of ours causes; see `log --kind denied`", denials.dismissed.len() as u64);
         // The tests of an earlier campaign hold a few mutants that were denied something, and exit as they should then.
         let seeds = campaign.progress().origins().iter().filter(|origin| matches!(origin, Origin::Seed(_)));
-        if denials.has_failed_a_seed || 2 * denials.seeds.len() >= seeds.count() {
+        if denials.has_failed_a_seed || campaign.environment().only_triages || 2 * denials.seeds.len() >= seeds.count()
+        {
             self.denied_to_seeds.extend(denials.seeds.values().flatten().cloned());
         }
     }

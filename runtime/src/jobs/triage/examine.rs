@@ -50,11 +50,8 @@ impl Triage<'_> {
         Ok(Some(self.cause(&suspect)?.unwrap_or(suspect.symptom)))
     }
 
-    /// Files that pass mean nothing if the program never reads them. This looks only until it has seen one read.
+    /// Files that pass mean nothing if the program never reads them, or is denied what it needs for them.
     fn shows_reading(&mut self, test: &SystemTest) -> Result<bool> {
-        if self.campaign().progress().counts().input_used {
-            return Ok(false);
-        }
         let limit = recording_limit(self.budget.timeout);
         let survey = self.worker.tracer.survey(test, limit)?;
         self.record(None, Way::Ordinary, limit, survey.run.ending, false);

@@ -4,7 +4,7 @@
 //! leads into becomes a folder of the test, with the files that were used in it, and the text is changed to match.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile, Variable};
@@ -94,7 +94,8 @@ impl<'a> Places<'a> {
         let is_hidden = place.iter().any(|name| name.as_bytes().starts_with(b"."));
         let is_named = path.ancestors().any(|above| self.named.contains(above));
         let is_found_alone = !is_named && file.names.iter().any(|name| name.has_root());
-        !is_found_alone || !is_hidden && !is_system(path)
+        let is_private = || path.metadata().is_ok_and(|found| found.is_file() && found.mode() & libc::S_IROTH == 0);
+        !is_found_alone || !is_hidden && !is_system(path) && !is_private()
     }
 
     /// The test's files, and those that it lacks though they were read. An error says why there is no test.
