@@ -17,6 +17,7 @@ from plain_runs import confirms
 from seeded import Change, draw
 
 TOOLS = ("cut", "paste", "tac", "tr", "fold")
+OPTIONS = "--json -j 1 -s 1 -t 30"
 POLL_SECONDS = 0.1
 
 
@@ -30,19 +31,7 @@ class Bench:
     only: list[str]
 
     def start(self, name: str, seeds: Path, old: str | Path | None, new: str | Path) -> subprocess.Popen[bytes]:
-        options = [
-            "--json",
-            "-j",
-            "1",
-            "-s",
-            "1",
-            "-V",
-            str(self.seconds),
-            "-i",
-            str(seeds),
-            "-o",
-            str(self.out / name),
-        ]
+        options = [*OPTIONS.split(), "-V", str(self.seconds), "-i", str(seeds), "-o", str(self.out / name)]
         against = ["--against", str(old)] if old else []
         command = [self.spandrel, "run", *options, *against, "--", new]
         return subprocess.Popen(
