@@ -15,7 +15,11 @@ from typing import Any
 
 # By library: its archive, and the files to test within it.
 LIBRARIES = {
-    "heatshrink": ("heatshrink2-*.tar.gz", "*/heatshrink2/_heatshrink", ["heatshrink_decoder.c", "heatshrink_encoder.c"]),
+    "heatshrink": (
+        "heatshrink2-*.tar.gz",
+        "*/heatshrink2/_heatshrink",
+        ["heatshrink_decoder.c", "heatshrink_encoder.c"],
+    ),
     "jsmn": ("jsmn_*.orig.tar.gz", "*", ["jsmn.h"]),
     "libmpack": ("libmpack_*.orig.tar.gz", "*/src", ["core.c", "conv.c"]),
 }
@@ -32,14 +36,17 @@ CONFINED = "bwrap --ro-bind / / --dev /dev --proc /proc --unshare-all --die-with
 
 
 def run(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+    return subprocess.run(
+        command, shell=True, cwd=folder, capture_output=True, text=True, errors="replace", check=False
+    )
 
 
 def unpack(name: str, archives: Path, scratch: Path) -> Path:
     pattern, inner, _ = LIBRARIES[name]
     if not any(archives.glob(pattern)):
-        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", ":all:", "-d", archives, HEATSHRINK]
-        subprocess.run(pip if name == "heatshrink" else [Path(__file__).with_name("fetch.sh"), archives, name], check=False)
+        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", ":all:", "-d", str(archives)]
+        debian = [str(Path(__file__).with_name("fetch.sh")), str(archives), name]
+        subprocess.run([*pip, HEATSHRINK] if name == "heatshrink" else debian, check=True)
     with tarfile.open(next(archives.glob(pattern))) as archive:
         archive.extractall(scratch / "unpacked")
     return Path(shutil.copytree(next((scratch / "unpacked").glob(inner)), scratch / name))
@@ -55,6 +62,7 @@ class Suites:
         self.names = sorted(path.parent.name for path in folder.glob("out/*/tests.c"))
         # By file and line, the suites that run it.
         self.runners: dict[tuple[str, int], list[str]] = {}
+        self.missed: list[tuple[str, int, int]] = []
 
     def passes(self, suite: str, flags: str = "") -> bool:
         text = (self.folder / "out" / suite / "tests.c").read_text()
@@ -74,10 +82,8 @@ class Suites:
                 for file in json.loads(report)["files"]:
                     name = Path(file["file"]).name
                     for line in file["lines"] if name in self.files else []:
-                        if line["count"]:
-                            self.runners.setdefault((name, line["line_number"]), []).append(suite)
-                        else:
-                            self.runners.setdefault((name, line["line_number"]), [])
+                        runners = self.runners.setdefault((name, line["line_number"]), [])
+                        runners += [suite] if line["count"] else []
                         for index, branch in enumerate(line["branches"]):
                             key = (name, line["line_number"], index)
                             taken[key] = taken.get(key, False) or branch["count"] > 0

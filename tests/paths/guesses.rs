@@ -17,6 +17,7 @@ fn a_shape_follows_from_the_use_of_its_pointer() {
     guesses("digits", 0, "--string text=4").returns(&[0, 1, 2, 3, 4]);
     guesses("sum", 0, "--array values=4 --range n=0..4").completes_with(5);
     guesses("header", 0, "--array frame=21 --array kind=1 --nullable kind").returns(&[-1, 0]);
+    guesses("skip", 0, "--array cursor=1 --array cursor[]=4").completes_with(2);
     let ring = "--array ring=1 --array ring.bytes=4 --range ring.size=0..4 --opaque ring.name";
     guesses("push", 0, ring).returns(&[0, 1]);
 }

@@ -42,4 +42,8 @@ int push(struct ring *ring, uint8_t byte) {
     return 1;
 }
 
-int last(int count, ...) { return count; }
+int skip(const uint8_t **cursor, long by) {
+    int second = (*cursor)[1];
+    *cursor += by;
+    return by < -4000000000 ? second : 0;
+}

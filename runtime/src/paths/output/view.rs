@@ -232,7 +232,7 @@ impl<'a> View<'a> {
                 Pointer::Stub(stub)
             }
             None if arena::OPAQUE.contains(&address) => Pointer::Opaque,
-            None if address == arena::ELSEWHERE => Pointer::Elsewhere,
+            None if address == arena::ELSEWHERE || arena::OBJECTS.contains(&address) => Pointer::Elsewhere,
             None => Pointer::Plain(address),
         }
     }

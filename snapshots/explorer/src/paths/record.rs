@@ -8,7 +8,7 @@ use spandrel_emulator::Jump;
 use spandrel_expr::Model;
 
 use super::walk::{Checkpoint, Walker};
-use super::{Pattern, Role};
+use super::{Pattern, Role, arena};
 
 /// Tests are sorted by this many of their first branches, and then by a hash of all.
 const SORTED_JUMPS: usize = 512;
@@ -92,6 +92,16 @@ fn read(walker: &mut Walker, address: u64, size: usize, pattern: &Pattern) -> Ve
     // A global that the code has unmapped reads as zeros here, and differs on the real CPU.
     let _ = walker.machine.read_bytes(address, &mut bytes);
     pattern.normalise(&mut bytes, |pointer| walker.placement.portable(pointer));
+    // A pointer that an input has moved far from its object is another number in each program.
+    for &at in &pattern.pointers {
+        let Some(pointer) = bytes[at..].first_chunk_mut::<8>() else { continue };
+        let (value, word) = (u64::from_le_bytes(*pointer), walker.machine.read(address + at as u64, 8));
+        let is_known = value == 0 || value >> 32 == arena::IN_MODULE >> 32 || walker.plan.object_at(value).is_some();
+        let is_kept = (arena::CALLBACKS.start..arena::OPAQUE.end).contains(&value) || walker.placement.is_device(value);
+        if !is_known && !is_kept && word.is_ok_and(|word| word.is_symbolic()) {
+            *pointer = arena::ELSEWHERE.to_le_bytes();
+        }
+    }
     bytes
 }
 

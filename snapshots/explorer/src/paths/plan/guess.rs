@@ -195,6 +195,10 @@ impl Guesser<'_, '_, '_> {
             return;
         }
         let given = names.shape_of(&leaf.name, matches!(types.get(pointee), Type::Pointer(_)));
+        // The guess for a pointer to pointers is not meant for those.
+        let holder = name.strip_suffix("[]").map(|holder| format!("--array {holder}="));
+        let given =
+            given.filter(|_| holder.is_none_or(|it| !self.options.guesses.iter().any(|guess| guess.starts_with(&it))));
         let is_followed = used.is_read || used.is_written || used.is_freed;
         let is_parameter = !leaf.name.contains(['.', '[']);
         let recursion = self

@@ -275,7 +275,7 @@ impl<'r, 'a> Usage<'r, 'a> {
         let counts = other.iter().any(|value| value.origin == CONSTANT && value.varies);
         let number = as_constant(other);
         self.note(one, |used, value| {
-            used.meets_zero |= number == Some(0);
+            used.meets_zero |= number == Some(0) && value.offset == 0;
             used.greatest = used.greatest.max(number.unwrap_or(0));
             used.is_count |= counts && !value.varies || number == Some(0) && value.varies;
         });
