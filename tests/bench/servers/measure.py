@@ -23,6 +23,7 @@ class Bench:
 
     def start(self, name: str, server: Server, options: str, wrapper: str = "") -> "subprocess.Popen[bytes]":
         folder = self.out / name
+        folder.mkdir(parents=True)
         for number, dialogue in enumerate(server.dialogues):
             seed = folder / "seeds" / str(number)
             # One message is a `request`, which release 0.1.0 reads too.
@@ -34,7 +35,8 @@ class Bench:
             (folder / path).write_text(text)
         program, *words = server.command.split()
         support = [f"--with={path}" for path in server.files]
-        command = [self.spandrel, "run", "--json", "-o", "out", "-i", "seeds", "-j", "1", "-V", str(self.seconds)]
+        command = [self.spandrel, "run", "--json", "-o", "out", "-j", "1"]
+        command += ["-i", "seeds", "-V", str(self.seconds)] if server.dialogues else []
         command += [*support, "--connect", server.connect, *options.split(), "--"]
         command += [*([self.builds / wrapper] if wrapper else []), self.builds / program, *words]
         libraries = ":".join(str(self.builds / f"{top}lib/x86_64-linux-gnu") for top in ("usr/", ""))
@@ -57,8 +59,17 @@ def rate(result: Status) -> float:
     return float(1000 * result["runs"] / result["elapsed_ms"])
 
 
+def processor_seconds() -> float:
+    """Of all the processes that have ended, the servers among them."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def speed(bench: Bench, name: str) -> str:
-    return f"{rate(status(bench.start(name, SERVERS[name], '--unit none -s 1'))):,.0f} dialogues a second"
+    before = processor_seconds()
+    result = status(bench.start(name, SERVERS[name], "--unit none -s 1"))
+    by_processor = result["runs"] / (processor_seconds() - before)
+    return f"{rate(result):,.0f} dialogues a second; {by_processor:,.0f} in a second of processor time"
 
 
 def anew(bench: Bench, name: str) -> str:
@@ -75,8 +86,17 @@ def blocks(bench: Bench, name: str, old: Path) -> str:
     line = f"{now['blocks']['covered']:,} blocks in {now['runs']:,} runs; "
     if "error" in then or not then["runs"]:
         return line + f"the old build does not run it: {then.get('error', 'no run ended')}"
-    ratio = now["blocks"]["covered"] / then["blocks"]["covered"]
-    return line + f"the old build {then['blocks']['covered']:,} in {then['runs']:,}: {ratio:.2f} times"
+    judged = blocks_of_tests(bench, f"{name}.old", server)
+    line += (
+        f"the old build counts {then['blocks']['covered']:,} in {then['runs']:,}, and its tests cover {judged:,} here"
+    )
+    return line + f": {now['blocks']['covered'] / judged:.2f} times"
+
+
+def blocks_of_tests(bench: Bench, campaign: str, server: Server) -> int:
+    """A build that starts the server for each test counts the start-up too, so one build counts for both."""
+    options = f"-i {bench.out / campaign}/out/tests --system none --unit none --until-alarm"
+    return int(status(bench.start(f"{campaign}.judged", replace(server, dialogues=[]), options))["blocks"]["seeds"])
 
 
 def bug(bench: Bench, seed: int) -> str:
