@@ -33,7 +33,7 @@ impl Machine<'_> {
     pub(super) fn file_call(&mut self, number: i64) -> Option<Outcome> {
         let descriptor = self.peek(0);
         Some(match (number, self.kernel.modelled_file(descriptor)) {
-            (SYS_write | SYS_writev | SYS_pwrite64 | SYS_sendto, _) => self.write_output(number),
+            (SYS_write | SYS_writev | SYS_pwrite64 | SYS_sendto | SYS_sendmsg, _) => self.write_output(number),
             (
                 SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg,
                 Some(file @ File { object: Object::Input(Part::Request), .. }),
@@ -87,7 +87,9 @@ impl Machine<'_> {
             return Ok(failed.result as u64);
         }
         let mut total = 0u64;
-        for (address, length) in self.buffers(number == SYS_writev, self.peek(1), self.peek(2))? {
+        let (start, count) =
+            if number == SYS_sendmsg { self.vector_of(self.peek(1))? } else { (self.peek(1), self.peek(2)) };
+        for (address, length) in self.buffers(matches!(number, SYS_writev | SYS_sendmsg), start, count)? {
             if self.peek(0) as i32 == STDOUT_FILENO {
                 let mut bytes = vec![0; (MAX_OUTPUT_BYTES - self.kernel.output.len()).min(length as usize)];
                 self.work += bytes.len() as u64 / 8;

@@ -26,11 +26,7 @@ impl Machine<'_> {
             _ => 0,
         };
         if number == SYS_recvmsg {
-            let mut field = |offset: usize| {
-                let word = self.read(start.wrapping_add(offset as u64), 8)?;
-                Ok::<_, Failure>(self.pin(word, "pinned argument of a system call"))
-            };
-            (start, count) = (field(offset_of!(msghdr, msg_iov))?, field(offset_of!(msghdr, msg_iovlen))?);
+            (start, count) = self.vector_of(start)?;
         } else {
             self.take(2);
         }
@@ -45,6 +41,15 @@ impl Machine<'_> {
             self.move_to(position);
         }
         Ok(position - first)
+    }
+
+    /// The list of buffers that a `msghdr` names, and its length.
+    pub(super) fn vector_of(&mut self, header: u64) -> Result<(u64, u64), Failure> {
+        let mut field = |offset: usize| {
+            let word = self.read(header.wrapping_add(offset as u64), 8)?;
+            Ok::<_, Failure>(self.pin(word, "pinned argument of a system call"))
+        };
+        Ok((field(offset_of!(msghdr, msg_iov))?, field(offset_of!(msghdr, msg_iovlen))?))
     }
 
     /// What the kernel stores beside the data is the same for every message.

@@ -71,7 +71,10 @@ fn is_incidental(call: &Syscall) -> bool {
     match call.number.into() {
         SYS_mmap => call.arguments[3] as i32 & MAP_ANONYMOUS != 0,
         number => {
-            matches!(number, SYS_brk | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_write | SYS_writev | SYS_sendto)
+            matches!(
+                number,
+                SYS_brk | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg
+            )
         }
     }
 }
