@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{Scene, fixture};
 
-const LATER_KINDS: [&str; 2] = ["mix", "denied"];
+const LATER_KINDS: [&str; 3] = ["mix", "denied", "examination"];
 
 /// A later release may add fields, but must keep these and their values.
 fn holds(now: &Value, then: &Value) -> bool {
