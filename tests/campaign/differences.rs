@@ -69,6 +69,8 @@ fn each_change_is_one_short_alarm_in_every_report_until_it_is_undone() {
     scene.shell(&format!("sh out/{}/run.sh", alarm(&status, ALL[0])["test"].as_str().unwrap())).exits(0);
     scene.shell("rm old").exits(0);
     scene.spandrel("replay out").exits(3).says("not judged: --against");
+    let replayed = scene.spandrel("replay out").exits(3).stdout;
+    assert!(replayed.lines().all(|line| line.matches("os error").count() < 2), "{replayed}");
 }
 
 #[test]
@@ -142,6 +144,76 @@ fn old_may_be_another_build_of_a_library() {
         assert_eq!(summaries(&ended), ["different stdout in show"]);
         scene.shell(&format!("sh {folder}/alarms/*/run.sh")).exits(1).says("-1\n+0");
     }
+
+    scene.write("quiet.c", "int quiet(const char *text) { return text[0]; }");
+    scene.shell("cc -shared -fPIC quiet.c -o libquiet.so; cp -R old 'v 1'").exits(0);
+    let silent = "--against ./libquiet.so --call quiet(string) -- ./libquiet.so";
+    judge_seeds(&scene, "silent", &["a"], silent).exits(3).says("Print the result");
+    for (old, cause) in [
+        ("v 1/libshow.so", "a space or a colon"),
+        ("LD_LIBRARY_PATH=v9 ./app", "v9, which does not exist"),
+        ("./libquiet.so", "the same build"),
+    ] {
+        scene.shell(&format!("$SPANDREL run -o out -j 1 -E 9 --against '{old}' -- ./app")).exits(2).says(cause);
+    }
+}
+
+/// `./old` and `./new`, which read `line` and then do this. `NEW` is 0 or 1.
+fn small_builds(statements: &str) -> Scene {
+    let scene = Scene::new();
+    let headers = ["stdio", "stdlib", "string", "unistd", "sys/random"].map(|name| format!("#include <{name}.h>\n"));
+    let start = "int main(int count, char **words) { char line[300] = {0}; read(0, line, 9);";
+    scene.write("small.c", format!("{}{start} {statements} }}", headers.concat()));
+    scene.shell("cc -w -DNEW=0 small.c -o old && cc -w -DNEW=1 small.c -o new").exits(0);
+    scene
+}
+
+#[test]
+fn a_coin_that_falls_alike_in_a_few_worlds_is_no_difference() {
+    let scene = small_builds(
+        "unsigned long coins; getrandom(&coins, 8, 0); \
+         puts(NEW && (coins >> line[0] % 64 & 1) ? \"y x\" : \"x y\");",
+    );
+    let seeds = Vec::from_iter(('0'..='o').map(String::from));
+    judge_seeds(&scene, "out", &Vec::from_iter(seeds.iter().map(String::as_str)), "--against ./old -- ./new").exits(0);
+}
+
+#[test]
+fn a_file_may_be_named_after_the_program_and_one_in_the_home_is_shown() {
+    let scene = small_builds(
+        r#"if (line[0] == 'h') sprintf(line, "%s/.rc", getenv("HOME"));
+           else sprintf(line, "%s.log", strrchr(words[0], '/') + 1);
+           fprintf(fopen(line, "w"), "%d\n", NEW && line[0] == '/');"#,
+    );
+    judge_seeds(&scene, "named", &["n"], "--against ./old -- ./new").exits(0);
+    judge_seeds(&scene, "home", &["h"], "--against ./old -- ./new").exits(1);
+    scene.shell("sh home/alarms/*/run.sh").exits(1).says("-0\n+1");
+    scene.shell("grep 'type this' home/alarms/*/report.txt").exits(1);
+}
+
+#[test]
+fn check_passes_no_test_that_old_does_not_end_or_that_new_crashes_on() {
+    let scene = small_builds("while (!NEW && line[0] == 's'); if (NEW && line[0] == 'c') abort();");
+    for name in ["spin", "crash"] {
+        scene.write(&format!("{name}/args"), "");
+        scene.write(&format!("{name}/stdin"), name);
+    }
+    let checked = scene.spandrel("check spin -t 500 --against ./old --json -- ./new").exits(3).json();
+    assert!(checked["passed"] == 0 && checked["uncompared"] == 1, "{checked}");
+    scene.spandrel("check crash --against ./old -- ./new").exits(1).says("only the new program ends with");
+}
+
+#[test]
+fn an_inverse_gets_a_written_file_under_its_name() {
+    let scene = Scene::new();
+    scene.write("seeds/1", "plain");
+    let run = |folder, inverse| {
+        let options = "-j 1 -E 20 --system none --unit none -i seeds";
+        scene.shell(&format!("$SPANDREL run -o {folder} {options} --round-trip '{inverse}' -- gzip @@"))
+    };
+    run("sound", "gzip -d @@").exits(0);
+    run("named", "echo @@").exits(1);
+    scene.shell("sh named/alarms/*/run.sh").exits(1).says(".gz");
 }
 
 #[test]

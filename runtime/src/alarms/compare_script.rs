@@ -5,12 +5,18 @@ use spandrel_core::state::{Alarm, Campaign};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 
 use super::run_script;
-use crate::program::path_of;
-use crate::program::reference::{FED_FILE, fed, input_of};
+use crate::program::reference::{FED_FILE, Product, fed, input_of};
+use crate::program::{path_of, replaced};
 use crate::test_folder::{self, Invocation};
 
+/// Stands for the name of the file that an inverse is fed, which is only known once the program has run.
+const FED_NAME: &[u8] = b"@@fed-name@@";
+const NAME_FED_FILE: &str = r#"[ -s program.stdout ] || for file in program.files/[!-]*; do
+    [ ! -f "$file" ] || cmp -s "$file" "$here/files/${file##*/}" || FED_FILE=${file##*/}
+done
+"#;
 const KEEP_FILES: &str = r#"status=$?
-[ -z "${KEEP_FILES-}" ] || cp -R "$scratch/work" "$KEEP_FILES"
+[ -z "${KEEP_FILES-}" ] || { cp -R "$scratch/work" "$KEEP_FILES" && cp -R "$scratch/home" "$KEEP_FILES/~"; }
 exit $status
 "#;
 const PREAMBLE: &str = r#"#!/bin/sh
@@ -18,8 +24,9 @@ const PREAMBLE: &str = r#"#!/bin/sh
 here=$(CDPATH= cd -- "$(dirname -- "$0")" && pwd) || exit 2
 out=$(mktemp -d) && cd "$out" || exit 2
 trap 'rm -rf "$out"' EXIT
+mkdir tmp || exit 2
 run() {
-    KEEP_FILES="$out/$1.files" sh "$2" >"$1.stdout" 2>"$1.stderr"
+    KEEP_FILES="$out/$1.files" sh "$2" TMPDIR="$out/tmp" >"$1.stdout" 2>"$1.stderr"
     echo $? >"$1.status"
     echo "$1: exit status $(cat "$1.status")"
     cat "$1.stderr" >&2
@@ -46,7 +53,8 @@ pub(crate) fn scripts(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> 
             (["new.sh", "old.sh"], against(reference), SystemTest { args, ..test.clone() })
         }
         Counterpart::Inverse => {
-            (["program.sh", "inverse.sh"], round_trip(campaign, reference, alarm), fed(reference, Vec::new()))
+            let second = fed(reference, Product { path: Some(FED_NAME), bytes: &[] });
+            (["program.sh", "inverse.sh"], round_trip(campaign, reference, alarm), second)
         }
     };
     second.env.extend(reference.variables.iter().cloned());
@@ -58,6 +66,7 @@ pub(crate) fn scripts(campaign: &Campaign, alarm: &Alarm, test: &SystemTest) -> 
         &environment.passed_on,
         None,
     );
+    let second = replaced(&second, FED_NAME, format!(r#""${{FED_FILE-{FED_FILE}}}""#).as_bytes());
     let both = [PREAMBLE.as_bytes(), &comparison].concat();
     let [both, second] = [both, second].map(|script| match campaign.denials().beside_alarms.get(&alarm.symptom.id) {
         Some(denied) => test_folder::guarded(&script, denied),
@@ -101,14 +110,15 @@ fn round_trip(campaign: &Campaign, inverse: &Reference, alarm: &Alarm) -> Vec<u8
         _ if alarm.test.stdin_is_pipe => b"stdin.pipe".into(),
         _ => b"stdin".into(),
     };
-    let takes_file = !fed(inverse, Vec::new()).files.is_empty();
-    let fed_to = if takes_file { [b"files/", FED_FILE].concat() } else { b"stdin".into() };
+    let takes_file = !fed(inverse, Product::default()).files.is_empty();
+    let fed_to = if takes_file { r#"files/"$FED_FILE""# } else { "stdin" };
     [
         &b"run program \"$here/program.sh\"\nsucceeds program || exit 0\n"[..],
+        format!("export FED_FILE={FED_FILE}\n{NAME_FED_FILE}").as_bytes(),
         b"mkdir -p fed/files && cp \"$here/inverse.sh\" fed && : >fed/stdin && cat \"$here\"/",
         &quoted(&input),
         b" >input || exit 2\nproduct program \"$here\" >fed/",
-        &fed_to,
+        fed_to.as_bytes(),
         b"\nrun inverse fed/inverse.sh\nproduct inverse fed >returned\n",
         &drop_ignored(inverse, "input returned"),
         b"diff -au input returned && succeeds inverse\n",

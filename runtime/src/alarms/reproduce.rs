@@ -87,6 +87,8 @@ pub(super) fn instructions(campaign: &Campaign, alarm: &Alarm, test: &SystemTest
     let invocation = Invocation::of(path_of(program), &campaign.environment().subject);
     if Secrets::hidden_in(campaign, &alarm.test).is_some() {
         text.push_str("The test's input holds such a value, so share this report without the files beside it.\n");
+    } else if alarm.symptom.failure.difference().is_some() {
+        text.push_str("\nIt takes both programs to show it. run.sh runs them, and prints how they differ.\n");
     } else if let Invocation::Library(link) = &invocation {
         let library = printable_word(link.library.as_os_str().as_bytes());
         let _ = writeln!(text, "\nTo reproduce it, link {C_FILE} to the library, or to its source:");

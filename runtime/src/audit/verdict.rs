@@ -167,9 +167,9 @@ impl Trial<'_> {
         let pair = match pair.get_or_insert_with(|| Pair::of(self.campaign, self.tracer)) {
             Ok(Some(pair)) => pair,
             Ok(None) => return Ok(Replayed::Unknown("the campaign has no second program".into())),
-            Err(error) => return Ok(Replayed::Unknown(format!("{error:#}"))),
+            Err(error) => return Ok(Replayed::Unknown(spandrel_workers::describe(error))),
         };
-        let runs = pair.run_plainly(self.tracer, test, WORLDS, limit)?;
+        let runs = pair.run_plainly(self.tracer, test, WORLDS, limit, &|| ())?;
         Ok(match pair.verdict(test, &runs) {
             Some(now) if now == difference => Replayed::Reproduced,
             Some(now) => Replayed::FailsOtherwise(now.name()),
@@ -261,7 +261,7 @@ impl Trial<'_> {
         }
         let limit = checked_limit(self.timeout()).max(recording_limit(self.timeout()));
         match self.observe(Way::Checked(checker), limit) {
-            Err(error) => Replayed::Unknown(format!("{error:#}")),
+            Err(error) => Replayed::Unknown(spandrel_workers::describe(&error)),
             Ok((Replayed::Fixed, run)) => match run.ending {
                 Ending::Exited { .. } if checker == Checker::Leaks && run.check_run(checker).unguarded > 0 => {
                     Replayed::Unknown("its heap could not be searched for leaks".into())

@@ -103,6 +103,7 @@ pub(crate) fn run(arguments: Arguments, json: bool) -> Result<Exit> {
     let mut checked = Vec::new();
     for (case, finding) in suite.cases.iter().zip(runner.run(&suite.cases)?) {
         let verdict = match Verdict::of(case, &finding) {
+            Verdict::New | Verdict::Passed | Verdict::Unstable if finding.is_uncompared => Verdict::Uncompared,
             Verdict::New if differences.names_a_program() && finding.failure.is_none() => Verdict::Passed,
             verdict => verdict,
         };

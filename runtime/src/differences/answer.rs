@@ -7,6 +7,8 @@ use spandrel_core::outcome::Ending;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Left, Run, Screened, Survey, Tracer};
 
+use crate::program::reference::Product;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Answer {
     pub ending: Ending,
@@ -44,17 +46,19 @@ impl Answer {
         matches!(self.ending, Ending::TimedOut | Ending::Capped(_))
     }
 
-    pub(super) fn product(&self) -> &[u8] {
+    pub(super) fn product(&self) -> Product<'_> {
         product(&self.stdout, &self.written)
     }
 }
 
 /// What a run has made of its input: its stdout, or if that is empty the one file that it has written.
-pub(super) fn product<'a>(stdout: &'a [u8], written: &'a BTreeMap<Vec<u8>, Left>) -> &'a [u8] {
-    let mut files =
-        written.values().filter_map(|left| if let Left::File { bytes, .. } = left { Some(bytes) } else { None });
+pub(super) fn product<'a>(stdout: &'a [u8], written: &'a BTreeMap<Vec<u8>, Left>) -> Product<'a> {
+    let mut files = written.iter().filter_map(|(path, left)| match left {
+        Left::File { bytes, .. } => Some(Product { path: Some(path), bytes }),
+        _ => None,
+    });
     match (stdout, files.next(), files.next()) {
         ([], Some(only), None) => only,
-        _ => stdout,
+        _ => Product { path: None, bytes: stdout },
     }
 }

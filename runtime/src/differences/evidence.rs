@@ -63,7 +63,7 @@ impl Pair {
         let title = match self.counterpart() {
             Counterpart::Old => "The old output (-) and the new (+)",
             Counterpart::Inverse => {
-                exhibits.push(("The program's output".into(), excerpt(&hidden(own.product()), EXCERPT_BYTES)));
+                exhibits.push(("The program's output".into(), excerpt(&hidden(own.product().bytes), EXCERPT_BYTES)));
                 "The input (-) and what came back (+)"
             }
         };
@@ -103,10 +103,10 @@ impl Pair {
             let Some((path, texts)) = self.rules.first_unequal(one, test, &runs.own[0], &runs.other[0]) else {
                 continue;
             };
-            let name = match (one, path) {
+            let name = match (one, &*path) {
                 (Difference::In(aspect), []) => aspect.name().into(),
                 (_, []) => "input".into(),
-                _ => printable(secrets.hide(path.into())),
+                _ => printable(secrets.hide(path.to_vec())),
             };
             let writer = texts.iter().position(Option::is_none).map(|side| ["new", "old"][side]);
             lines.extend(writer.map(|writer| format!("only the {writer} program writes {name}")));

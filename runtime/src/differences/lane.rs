@@ -47,7 +47,7 @@ impl Lane {
             (Counterpart::Inverse, Some(Screened::Uneventful { code: 0, .. })) => {
                 let input = |(index, verdict): (usize, &Option<Screened>)| match verdict {
                     Some(Screened::Uneventful { code: 0, stdout, written, .. }) if self.verdicts[index].is_none() => {
-                        Some((index, fed(reference, product(stdout, written).to_vec())))
+                        Some((index, fed(reference, product(stdout, written))))
                     }
                     _ => None,
                 };

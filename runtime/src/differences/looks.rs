@@ -52,13 +52,17 @@ impl Rules {
         test: &'a SystemTest,
         own: &'a Answer,
         other: &'a Answer,
-    ) -> Option<(&'a [u8], Sides<'a>)> {
+    ) -> Option<(Cow<'a, [u8]>, Sides<'a>)> {
         let Difference::In(aspect) = difference else {
-            return Some((b"", [self.input(test)?, other.product()].map(|text| Some(self.without_ignored(text)))));
+            return Some((
+                Cow::default(),
+                [self.input(test)?, other.product().bytes].map(|text| Some(self.without_ignored(text))),
+            ));
         };
         let (mut old, mut new) = (self.texts(aspect, other), self.texts(aspect, own));
-        let name = *old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name))?;
-        Some((name, [old.remove(name), new.remove(name)]))
+        let name = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name))?.clone();
+        let sides = [old.remove(&name), new.remove(&name)];
+        Some((name, sides))
     }
 
     pub(super) fn looks(&self, difference: Difference, test: &SystemTest, own: &Answer, other: &Answer) -> Key {

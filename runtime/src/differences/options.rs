@@ -11,10 +11,12 @@ use spandrel_core::events::Environment;
 use spandrel_core::subject::Subject;
 use spandrel_core::system_test::{SystemTest, Variable, Vary};
 
-use crate::program::reference::input_of;
-use crate::program::{self, bytes_of, chooses_libraries, path_of};
+use crate::program::reference::{PRELOAD, input_of};
+use crate::program::{self, LIBRARY_PATH, bytes_of, chooses_libraries, path_of};
+use crate::terminal::printable;
 
 const WRONG_ANSWERS: &str = "Wrong answers";
+const PRELOAD_SEPARATORS: &[u8] = b": ";
 
 #[derive(Args, Debug, Default, PartialEq)]
 pub(crate) struct DifferenceOptions {
@@ -98,9 +100,15 @@ fn parse(counterpart: Counterpart, command: &OsStr, own: &[u8], own_subject: &Su
     }
     let mut program = bytes_of(program::locate(OsStr::from_bytes(name))?);
     let is_old = counterpart == Counterpart::Old;
+    variables.iter().try_for_each(require_libraries)?;
     if is_old && !own_subject.is_function() && program::is_library(path_of(&program)) {
+        ensure!(
+            !program.iter().any(|byte| PRELOAD_SEPARATORS.contains(byte)),
+            "the loader cannot preload {}, whose path has a space or a colon; copy it to one that has none",
+            printable(&program)
+        );
         // The loader then takes it for the library of that name which the program asks for.
-        variables.push(Variable { name: b"LD_PRELOAD".into(), value: std::mem::replace(&mut program, own.into()) });
+        variables.push(Variable { name: PRELOAD.into(), value: std::mem::replace(&mut program, own.into()) });
     }
     let subject = program::subject_of(path_of(&program), args, own_subject.calls().filter(|_| is_old))?;
     // Runs have a working directory of their own. A bare word is left alone, since it may name an applet.
@@ -119,6 +127,19 @@ fn variable(word: &[u8]) -> Option<Variable> {
         false => value[1..].to_vec(),
     };
     is_name.then(|| Variable { name: name.into(), value })
+}
+
+/// The loader passes over what it cannot find, and both sides would then be the same build.
+fn require_libraries(Variable { name, value }: &Variable) -> Result<()> {
+    let has_folders = name == LIBRARY_PATH.as_bytes();
+    let separators: &[u8] = if name == PRELOAD { PRELOAD_SEPARATORS } else { b":" };
+    // The loader searches for a bare file name, and expands `$ORIGIN`.
+    let is_path = |entry: &&[u8]| !entry.is_empty() && !entry.contains(&b'$') && (has_folders || entry.contains(&b'/'));
+    let mut paths = value.split(|byte| separators.contains(byte)).filter(is_path);
+    match paths.find(|path| chooses_libraries(name) && !path_of(path).exists()) {
+        Some(path) => bail!("{} names {}, which does not exist", printable(name), printable(path)),
+        None => Ok(()),
+    }
 }
 
 fn absolute(path: &[u8]) -> Vec<u8> {

@@ -6,7 +6,7 @@ use std::slice::from_ref;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{Counterpart, Difference, Reference, Symptom};
+use spandrel_core::alarm::{Aspect, Counterpart, Difference, Reference, Symptom};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Screening, Setup, Survey, Tracer};
@@ -17,8 +17,9 @@ use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::program::reference::{ReferenceTracer, fed};
 use crate::program::{self, ChangedCode};
 
-/// A difference is confirmed by plain runs in this many worlds, the first of which is the campaign's own.
-pub(crate) const WORLDS: u32 = 4;
+/// A difference is confirmed by plain runs in this many worlds, the first of which is the campaign's own. Output that
+/// takes one of two forms at random is the same in a few worlds too often.
+pub(crate) const WORLDS: u32 = 32;
 
 /// The second program, for one tracer of the program itself.
 pub(crate) struct Pair {
@@ -26,6 +27,7 @@ pub(crate) struct Pair {
     pub(super) rules: Rules,
     pub(super) changed_code: OnceCell<ChangedCode>,
     clock_seconds: u64,
+    calls_function: bool,
 }
 
 /// Runs of one test, with an answer for each world. An inverse has none where the program has failed.
@@ -47,7 +49,8 @@ impl Pair {
     /// `own` is the set-up that `beside` was started with.
     pub(crate) fn start(own: &Setup, beside: &Tracer, reference: &Reference) -> Result<Self> {
         let (second, rules) = (ReferenceTracer::start(own, beside, reference)?, Rules::new(own, reference)?);
-        Ok(Self { second, rules, changed_code: OnceCell::new(), clock_seconds: own.clock_seconds })
+        let (clock_seconds, calls_function) = (own.clock_seconds, own.subject.is_function());
+        Ok(Self { second, rules, changed_code: OnceCell::new(), clock_seconds, calls_function })
     }
 
     pub(crate) fn of(campaign: &Campaign, beside: &Tracer) -> Result<Option<Self>> {
@@ -63,9 +66,7 @@ impl Pair {
     fn input<'a>(&self, test: &'a SystemTest, own: &Answer) -> Option<Cow<'a, SystemTest>> {
         match self.counterpart() {
             Counterpart::Old => (!own.is_cut_off()).then_some(Cow::Borrowed(test)),
-            Counterpart::Inverse => {
-                own.is_success().then(|| Cow::Owned(fed(&self.rules.reference, own.product().into())))
-            }
+            Counterpart::Inverse => own.is_success().then(|| Cow::Owned(fed(&self.rules.reference, own.product()))),
         }
     }
 
@@ -112,9 +113,11 @@ impl Pair {
         test: &SystemTest,
         worlds: u32,
         limit: Duration,
+        heartbeat: &dyn Fn(),
     ) -> Result<Runs> {
         let (mut runs, clock) = (Runs::default(), self.clock_seconds);
         for world in 0..worlds {
+            heartbeat();
             let answer = |tracer: &mut Tracer, test: &SystemTest, denied: &mut Vec<String>| {
                 tracer.set_clock(clock + u64::from(world) * OTHER_CLOCK_SECONDS);
                 let run =
@@ -136,9 +139,18 @@ impl Pair {
         Ok(runs)
     }
 
-    /// Two refusals that agree whatever they say have not been compared.
+    /// Two refusals that agree whatever they say have not been compared, nor have two calls that keep their results to
+    /// themselves.
     pub(crate) fn compares(&self, own: &Answer, other: &Answer) -> bool {
-        own.is_success() || other.is_success() || !self.rules.reference.lets_refusals_agree()
+        let reference = &self.rules.reference;
+        let is_silent = |answer: &Answer| {
+            let shows_stderr = reference.compared.contains(&Aspect::Stderr) && !answer.stderr.is_empty();
+            answer.stdout.is_empty() && answer.written.is_empty() && !shows_stderr
+        };
+        if self.calls_function && own.ending == other.ending && is_silent(own) && is_silent(other) {
+            return false;
+        }
+        own.is_success() || other.is_success() || !reference.lets_refusals_agree()
     }
 
     pub(crate) fn verdict(&self, test: &SystemTest, runs: &Runs) -> Option<Difference> {

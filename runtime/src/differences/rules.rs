@@ -18,7 +18,7 @@ use crate::program::{INHERITED_VARIABLES, bytes_of, path_of};
 pub(super) const NAME: &[u8] = b"PROGRAM";
 
 /// What is compared of one aspect, by the name of its file, if it has one.
-pub(super) type Texts<'a> = BTreeMap<&'a [u8], Cow<'a, [u8]>>;
+pub(super) type Texts<'a> = BTreeMap<Cow<'a, [u8]>, Cow<'a, [u8]>>;
 
 pub(super) struct Rules {
     pub reference: Reference,
@@ -51,7 +51,7 @@ impl Rules {
         }
         if self.reference.counterpart == Counterpart::Inverse {
             let input = self.without_ignored(self.input(test)?);
-            let results = Vec::from_iter(other.iter().map(|answer| self.without_ignored(answer.product())));
+            let results = Vec::from_iter(other.iter().map(|answer| self.without_ignored(answer.product().bytes)));
             return match second.is_success() {
                 true => differ_stably(&[&input], &borrowed(&results)).then_some(Difference::RoundTripChanges),
                 false => Some(Difference::InverseRefuses),
@@ -84,7 +84,7 @@ impl Rules {
             return false;
         }
         let sides = [own, other].map(|side| Vec::from_iter(side.iter().map(|answer| self.texts(aspect, answer))));
-        let names: BTreeSet<&[u8]> = sides.iter().flat_map(|side| side[0].keys().copied()).collect();
+        let names: BTreeSet<&[u8]> = sides.iter().flat_map(|side| side[0].keys().map(|name| &**name)).collect();
         aspect == Aspect::Status
             || names.into_iter().any(|name| {
                 let [ours, theirs] = [&sides[0], &sides[1]]
@@ -110,9 +110,17 @@ impl Rules {
         };
         match aspect {
             Aspect::Success | Aspect::Status => Texts::new(),
-            Aspect::Stdout => [(&[][..], text(&answer.stdout))].into(),
-            Aspect::Stderr => [(&[][..], text(&answer.stderr))].into(),
-            Aspect::Files => answer.written.iter().map(|(path, left)| (&path[..], state(left))).collect(),
+            Aspect::Stdout => [(Cow::default(), text(&answer.stdout))].into(),
+            Aspect::Stderr => [(Cow::default(), text(&answer.stderr))].into(),
+            Aspect::Files => {
+                let unnamed = |(path, left): (&'a Vec<u8>, _)| (self.without_names(path.into()), state(left));
+                let texts: Texts = answer.written.iter().map(unnamed).collect();
+                // `old.log` beside `new.log` must stay two files.
+                match texts.len() == answer.written.len() {
+                    true => texts,
+                    false => answer.written.iter().map(|(path, left)| (path.into(), state(left))).collect(),
+                }
+            }
         }
     }
 

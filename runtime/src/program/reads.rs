@@ -137,7 +137,7 @@ pub(crate) fn of_reference<'a>(
     match second.counterpart {
         Counterpart::Old => Reads::of(&setup, tests, Duration::ZERO),
         Counterpart::Inverse => {
-            Reads::of(&setup, [(&reference::fed(second, Vec::new()), Author::User)], Duration::ZERO)
+            Reads::of(&setup, [(&reference::fed(second, reference::Product::default()), Author::User)], Duration::ZERO)
         }
     }
 }

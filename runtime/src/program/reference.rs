@@ -1,18 +1,31 @@
 //! The second program of a campaign that looks for differences. Its modules are numbered after the program's own.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use spandrel_context::{Context, Edge, ModuleId, Site};
 use spandrel_core::alarm::{Counterpart, Reference};
 use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
+use spandrel_image::Image;
 use spandrel_ptrace_tracer::{Module, NotCarved, Setup, Start, StartError, Tracer, Watch, Watched};
 
 use super::path_of;
+use crate::terminal::printable_path;
 
 /// Among an inverse's arguments, it stands for a file that holds the program's output.
 const FILE_MARK: &[u8] = b"@@";
-pub(crate) const FED_FILE: &[u8] = b"output";
+/// The name of that file, unless the program has given it one.
+pub(crate) const FED_FILE: &str = "output";
+pub(crate) const PRELOAD: &[u8] = b"LD_PRELOAD";
+
+/// What a run has made of its input.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Product<'a> {
+    /// If it is a file.
+    pub path: Option<&'a [u8]>,
+    pub bytes: &'a [u8],
+}
 
 /// `own` is the program's.
 pub(crate) fn setup(own: &Setup, reference: &Reference) -> Setup {
@@ -24,20 +37,23 @@ pub(crate) fn setup(own: &Setup, reference: &Reference) -> Setup {
     match reference.counterpart {
         Counterpart::Old => same,
         Counterpart::Inverse => {
-            let dry_run = Some(fed(reference, Vec::new()));
+            let dry_run = Some(fed(reference, Product::default()));
             Setup { leading_args: Vec::new(), focus: Vec::new(), dry_run, ..same }
         }
     }
 }
 
-/// The test that gives the program's output to an inverse.
-pub(crate) fn fed(inverse: &Reference, output: Vec<u8>) -> SystemTest {
-    let named = |arg: &Vec<u8>| if arg == FILE_MARK { FED_FILE.to_vec() } else { arg.clone() };
+/// The test that gives the program's output to an inverse, which may go by the file's suffix.
+pub(crate) fn fed(inverse: &Reference, product: Product) -> SystemTest {
+    let name = product.path.and_then(|path| path.rsplit(|byte| *byte == b'/').next());
+    let name = name.filter(|name| !name.starts_with(b"-")).unwrap_or(FED_FILE.as_bytes());
+    let output = product.bytes.to_vec();
+    let named = |arg: &Vec<u8>| if arg == FILE_MARK { name.to_vec() } else { arg.clone() };
     let args = Vec::from_iter(inverse.args.iter().map(named));
     let test = SystemTest { fixed: args.len() as u32, args, ..SystemTest::default() };
     match inverse.args.iter().any(|arg| arg == FILE_MARK) {
         true => {
-            SystemTest { files: vec![TestFile { path: FED_FILE.into(), kind: FileKind::Plain, bytes: output }], ..test }
+            SystemTest { files: vec![TestFile { path: name.into(), kind: FileKind::Plain, bytes: output }], ..test }
         }
         false => SystemTest { stdin: output, ..test },
     }
@@ -53,6 +69,28 @@ pub(crate) fn input_of<'a>(seed: &SystemTest, test: &'a SystemTest) -> Option<(O
     Some((Some(&file.path), &file.bytes))
 }
 
+/// With a preloaded library that nothing calls, the program would be compared with itself.
+fn require_use_of_preloaded(own: &Setup, modules: &[Module], reference: &Reference) -> Result<()> {
+    let is_same_command = reference.counterpart == Counterpart::Old && path_of(&reference.program) == own.program;
+    let library = match &reference.variables[..] {
+        [only] if only.name == PRELOAD && is_same_command && reference.args.is_empty() => path_of(&only.value),
+        _ => return Ok(()),
+    };
+    let Ok(image) = Image::open(library) else { return Ok(()) };
+    let exports: HashSet<&str> = image.exports().collect();
+    let uses_it = |module: &Module| {
+        image.soname().is_some_and(|name| module.image.soname() == Some(name))
+            || module.image.imports().iter().any(|import| exports.contains(&*import.name))
+    };
+    ensure!(
+        modules.iter().any(uses_it),
+        "--against: the program uses nothing of {}, so both sides would be the same build. If a plug-in or a child \
+         process does, write --against 'LD_LIBRARY_PATH=FOLDER PROGRAM'",
+        printable_path(library)
+    );
+    Ok(())
+}
+
 pub(crate) struct ReferenceTracer {
     /// Its edges are not the campaign's until they are `renumbered`.
     pub tracer: Tracer,
@@ -64,6 +102,7 @@ pub(crate) struct ReferenceTracer {
 impl ReferenceTracer {
     /// `own` is the set-up that `beside` was started with.
     pub(crate) fn start(own: &Setup, beside: &Tracer, reference: &Reference) -> Result<Self> {
+        require_use_of_preloaded(own, beside.modules(), reference)?;
         let mut setup = setup(own, reference);
         let tracer = loop {
             match Tracer::start(&setup) {

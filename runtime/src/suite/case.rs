@@ -24,6 +24,8 @@ pub(crate) struct Finding {
     pub now: Option<Behaviour>,
     /// A complaint, a leak or a difference.
     pub failure: Option<String>,
+    /// There is a second program, but one of the two runs was cut off.
+    pub is_uncompared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +37,14 @@ pub(crate) enum Verdict {
     Skipped,
     /// It has no `expect/`.
     New,
+    /// It could not be held to the second program.
+    Uncompared,
     Changed,
 }
 
 impl Verdict {
-    pub(crate) const ALL: [Self; 5] = [Self::Passed, Self::Unstable, Self::Skipped, Self::New, Self::Changed];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Passed, Self::Unstable, Self::Skipped, Self::New, Self::Uncompared, Self::Changed];
 
     pub(crate) fn of(case: &Case, finding: &Finding) -> Self {
         match &case.recorded {
@@ -57,6 +62,7 @@ impl Verdict {
             Self::Unstable => "unstable",
             Self::Skipped => "skipped",
             Self::New => "new",
+            Self::Uncompared => "uncompared",
             Self::Changed => "changed",
         }
     }

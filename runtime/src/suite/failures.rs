@@ -5,13 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use spandrel_core::alarm::{AlarmId, Checker, Failure, Known, Symptom};
 use spandrel_core::events::{Environment, Mapped, Way};
+use spandrel_core::outcome::Ending;
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Setup, Tracer};
 
 use crate::alarms::Oracles;
 use crate::alarms::options::require_leak_checker;
-use crate::differences::{Pair, WORLDS};
+use crate::differences::{Answer, Pair, WORLDS};
+use crate::names::ending_name;
 use crate::program::Secrets;
 
 #[derive(Default)]
@@ -43,6 +45,14 @@ impl FailureRules {
     }
 }
 
+pub(super) enum Searched {
+    Clean,
+    /// The summary of the test's first failure. The lines of a diff may follow it.
+    Failed(String),
+    /// The run of one of two programs was cut off.
+    Uncompared,
+}
+
 /// For one tracer.
 pub(super) struct FailureSearch<'a> {
     rules: &'a FailureRules,
@@ -66,14 +76,13 @@ impl<'a> FailureSearch<'a> {
         Ok(Self { rules, oracles, pair, ways, accepted: Vec::new() })
     }
 
-    /// The summary of the test's first failure. The lines of a diff may follow it.
     pub(super) fn run(
         &mut self,
         tracer: &mut Tracer,
         test: &SystemTest,
         limit: Duration,
         secrets: &Secrets,
-    ) -> Result<Option<String>> {
+    ) -> Result<Searched> {
         for &way in &self.ways {
             loop {
                 let passes = |seen: &Symptom| {
@@ -82,16 +91,25 @@ impl<'a> FailureSearch<'a> {
                 let Some(finding) = self.oracles.observe(tracer, test, way, limit, &passes)?.finding else { break };
                 let alarm = self.oracles.as_alarm(&finding.symptom, test);
                 if !self.rules.accepted.accepts(&alarm) {
-                    return Ok(Some(alarm.symptom.summary()));
+                    return Ok(Searched::Failed(alarm.symptom.summary()));
                 }
                 self.accepted.push(finding.symptom.id);
             }
         }
-        let Some(pair) = &mut self.pair else { return Ok(None) };
-        let runs = pair.run_plainly(tracer, test, WORLDS, limit)?;
-        Ok(pair.verdict(test, &runs).map(|difference| {
+        let Some(pair) = &mut self.pair else { return Ok(Searched::Clean) };
+        let runs = pair.run_plainly(tracer, test, WORLDS, limit, &|| ())?;
+        if let Some(difference) = pair.verdict(test, &runs) {
             let summary = difference.summary(&pair.reason(test, &runs));
-            [vec![summary], pair.diff(difference, test, &runs, secrets)].concat().join("\n")
-        }))
+            let lines = [vec![summary], pair.diff(difference, test, &runs, secrets)].concat();
+            return Ok(Searched::Failed(lines.join("\n")));
+        }
+        Ok(match (runs.own[0].ending, runs.other.first()) {
+            _ if runs.own.iter().chain(&runs.other).any(Answer::is_cut_off) => Searched::Uncompared,
+            // A campaign leaves this to an alarm of its own kind, which a check does not have.
+            (ending @ Ending::Signalled { .. }, Some(old)) if old.ending != ending => {
+                Searched::Failed(format!("only the new program ends with {}", ending_name(ending)))
+            }
+            _ => Searched::Clean,
+        })
     }
 }

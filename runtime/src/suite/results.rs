@@ -30,6 +30,7 @@ pub(crate) fn exit(checked: &[Checked], update: bool) -> Exit {
     }
     match [Verdict::Changed, Verdict::Passed, Verdict::Unstable].map(|verdict| count(checked, verdict)) {
         [0, 0, 0] => Exit::Inconclusive,
+        [0, ..] if count(checked, Verdict::Uncompared) > 0 => Exit::Inconclusive,
         [0, ..] => Exit::NothingFound,
         _ => Exit::Found,
     }
@@ -95,6 +96,7 @@ pub(crate) fn summary(checked: &[Checked], update: bool) -> String {
         (Verdict::Unstable, "passed without the output that was recorded as varying"),
         (Verdict::Skipped, "not run, since not even their exit status was stable; --update tries them again"),
         (Verdict::New, "had no expect/ to compare with"),
+        (Verdict::Uncompared, "in which one of the two programs timed out or reached a cap; try a higher -t"),
     ] {
         if count(verdict) > 0 {
             text += &format!("\n{:9} {} {meaning}", verdict.name(), count(verdict));

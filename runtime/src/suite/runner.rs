@@ -9,7 +9,7 @@ use spandrel_workers::{Channel, WorkerProcess};
 
 use super::behaviour::{Behaviour, Observer};
 use super::case::{Case, Finding};
-use super::failures::{FailureRules, FailureSearch};
+use super::failures::{FailureRules, FailureSearch, Searched};
 use crate::program::{OutputFilter, Secrets, bytes_of, path_of};
 use crate::terminal::ProgressLine;
 use crate::test_folder::Conditions;
@@ -76,9 +76,10 @@ impl Runner {
                 }
             };
             let finding = self.judge(tracer, case).with_context(|| format!("cannot run {}", case.folder.display()))?;
-            let finding = Finding {
-                failure: failures.run(tracer, &case.test, self.timeout, &secrets_in(&case.conditions))?,
-                ..finding
+            let finding = match failures.run(tracer, &case.test, self.timeout, &secrets_in(&case.conditions))? {
+                Searched::Clean => finding,
+                Searched::Failed(failure) => Finding { failure: Some(failure), ..finding },
+                Searched::Uncompared => Finding { is_uncompared: true, ..finding },
             };
             channel.send(FINDING, &spandrel_workers::encode(&finding));
             channel.flush();
@@ -107,7 +108,7 @@ impl Runner {
         let (recorded, conditions) = (case.recorded.as_ref(), &case.conditions);
         let may_gain = self.updates && recorded.is_some_and(|one| one.varies() || one.written.is_none());
         if recorded.is_some_and(Behaviour::ending_varies) && !may_gain {
-            return Ok(Finding { is_as_recorded: true, now: None, failure: None });
+            return Ok(Finding { is_as_recorded: true, now: None, failure: None, is_uncompared: false });
         }
         let secrets = secrets_in(conditions);
         let mut observer = Observer {
@@ -121,7 +122,7 @@ impl Runner {
         let output = observer.run()?;
         let is_as_recorded = recorded.is_some_and(|one| one.allows(&output));
         let now = (!is_as_recorded || may_gain).then(|| observer.repeat(output)).transpose()?;
-        Ok(Finding { is_as_recorded, now, failure: None })
+        Ok(Finding { is_as_recorded, now, failure: None, is_uncompared: false })
     }
 }
 

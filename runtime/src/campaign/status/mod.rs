@@ -66,6 +66,7 @@ pub(crate) struct Status {
     denied_to_seeds: Vec<String>,
     /// For each shard, whether it has a second program and no test to compare with that.
     compared_nothing: Vec<bool>,
+    calls_function: bool,
     /// If the campaign only triages.
     files: Option<CrashFiles>,
     /// Filled in by a replay.
@@ -119,6 +120,7 @@ impl Status {
         (self.seeds_run, self.seeds) = (self.seeds_run.max(seeds_run), self.seeds.max(seeds));
         self.add_denials(campaign);
         self.compared_nothing.push(campaign.has_compared_nothing());
+        self.calls_function |= campaign.environment().subject.is_function();
         self.tests += outputs::own_tests(campaign).count() as u64;
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
@@ -202,6 +204,10 @@ impl Status {
             let advice = "If the program takes a file, put @@ where its name goes. If it is a library's \
                           test program, `spandrel record --call` takes seeds for the library from it";
             doubts.push(format!("no input was ever read, so nothing was tested. {advice}"));
+        } else if !self.compared_nothing.contains(&false) && self.calls_function {
+            let advice = "Print the result, as in --call 'puts(render(string))'";
+            doubts
+                .push(format!("no output was compared: no call that ended has printed or written anything. {advice}"));
         } else if !self.compared_nothing.contains(&false) {
             let cause = "every test was refused, or a run of it did not end";
             doubts.push(format!("no output was compared: {cause}. Give a seed that both programs accept"));

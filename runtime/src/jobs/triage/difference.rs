@@ -12,7 +12,9 @@ use crate::program::{Secrets, recording_limit};
 
 /// One other world shows most output that varies.
 const FIRST_WORLDS: u32 = 2;
-/// Each cut of a test with such output takes plain runs in all the worlds.
+/// These tell which words of such output vary. Only an alarm that is about to be raised pays for all the worlds.
+const NOISY_WORLDS: u32 = 4;
+/// Each cut of a test with such output takes plain runs in those worlds.
 const NOISY_CUTS: u32 = 60;
 
 /// What a shorter test must still show.
@@ -35,7 +37,7 @@ impl Triage<'_> {
     fn examine_difference(&mut self, pair: &mut Pair, found: &SystemTest) -> Result<Option<Triaged>> {
         let mut runs = self.plainly(pair, found, FIRST_WORLDS)?;
         if runs.vary() && pair.verdict(found, &runs).is_some() {
-            runs = self.plainly(pair, found, WORLDS)?;
+            runs = self.plainly(pair, found, NOISY_WORLDS)?;
         }
         let Some(difference) = pair.verdict(found, &runs) else { return Ok(None) };
         let mut shown = Shown { difference, reason: pair.reason(found, &runs), is_noisy: runs.vary() };
@@ -69,7 +71,8 @@ impl Triage<'_> {
 
     fn plainly(&mut self, pair: &mut Pair, test: &SystemTest, worlds: u32) -> Result<Runs> {
         let limit = recording_limit(self.budget.timeout);
-        let runs = pair.run_plainly(&mut self.worker.tracer, test, worlds, limit)?;
+        let worker = &mut *self.worker;
+        let runs = pair.run_plainly(&mut worker.tracer, test, worlds, limit, &|| worker.link.heartbeat.beat())?;
         self.record(None, Way::Plain, limit, runs.own[0].ending, pair.verdict(test, &runs).is_some());
         Ok(runs)
     }
@@ -93,7 +96,7 @@ impl Triage<'_> {
         let (way, limit) =
             if shown.is_noisy { (Way::Plain, recording_limit(timeout)) } else { (Way::Ordinary, timeout) };
         let runs = if shown.is_noisy {
-            pair.run_plainly(tracer, test, WORLDS, limit)
+            pair.run_plainly(tracer, test, NOISY_WORLDS, limit, &|| ())
         } else {
             pair.run_quickly(tracer, test, limit)
         }?;
