@@ -75,6 +75,8 @@ def speed(bench: Bench, name: str) -> str:
 def anew(bench: Bench, name: str) -> str:
     sides = [bench.start(name + timer, SERVERS[name], "--unit none -s 1", timer) for timer in ("", "with_timer")]
     held, started = (rate(status(side)) for side in sides)
+    if "started anew" not in (bench.out / f"{name}with_timer/log").read_text():
+        return "no figure: it stops the timer, and so is held on both sides"
     return f"{held:,.0f} a second, and {started:,.1f} when started for each: {held / started:.1f} times"
 
 
@@ -100,7 +102,9 @@ def blocks_of_tests(bench: Bench, campaign: str, server: Server) -> int:
 
 
 def bug(bench: Bench, seed: int) -> str:
-    upstream = replace(SERVERS["redis"], command="redis/src/redis-server redis.conf")
+    """From the one seed that sets up a user and shows it."""
+    debians = SERVERS["redis"]
+    upstream = replace(debians, command="redis/src/redis-server redis.conf", dialogues=debians.dialogues[-1:])
     result = status(bench.start(str(seed), upstream, f"--until-alarm -s {seed}"))
     found = ", ".join(alarm["summary"] for alarm in result["alarms"]) or "no alarm"
     return f"{found} after {result['elapsed_ms'] / 1000:.0f} s and {result['runs']:,} runs"
