@@ -124,8 +124,6 @@ pub(crate) fn candidates_of(campaign: &Campaign) -> Result<Vec<Candidate<'_>>> {
             expected = Some(expected.unwrap_or_else(first).weakened_by(ending, stdout));
             edges = survey.edges;
         }
-        // The counts of all other edges guide a search, and would make a suite several times as large.
-        edges.retain(|edge| edge.bucket == 0 || edge.to < edge.from);
         let expectation =
             expected.map(|one| Expectation::new(one, campaign.written(index).cloned(), Conditions::of(campaign)));
         let (size, key) = (test.size(), Key::of_test(&test));
