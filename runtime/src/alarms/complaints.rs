@@ -33,8 +33,8 @@ pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
 
 pub(super) struct Complaints {
     rules: Vec<FailOn>,
-    /// Those that need no asking.
-    implied: Vec<FailOn>,
+    /// Failures without a rule.
+    fatal_statuses: Range<u8>,
     patterns: Vec<(FailOn, Regex)>,
     script_places: Vec<Regex>,
     support: Vec<Vec<u8>>,
@@ -52,13 +52,15 @@ impl Complaints {
         let script_places =
             SCRIPT_PLACES.into_iter().filter(|_| !rules.is_empty()).map(compile).collect::<Result<_, _>>()?;
         let support = environment.support.iter().map(|file| file.path.clone()).collect();
-        let implied = fatal_statuses(&environment.subject).map(FailOn::Status).collect();
-        Ok(Self { rules, implied, patterns, script_places, support })
+        Ok(Self { rules, fatal_statuses: fatal_statuses(&environment.subject), patterns, script_places, support })
     }
 
     pub(super) fn apply_to(&self, code: u8, stderr: &[u8]) -> bool {
-        self.rules.iter().chain(&self.implied).any(|rule| *rule == FailOn::Status(code))
-            || self.patterns.iter().any(|(_, pattern)| pattern.is_match(stderr))
+        self.applies(&FailOn::Status(code)) || self.patterns.iter().any(|(_, pattern)| pattern.is_match(stderr))
+    }
+
+    fn applies(&self, rule: &FailOn) -> bool {
+        matches!(rule, FailOn::Status(code) if self.fatal_statuses.contains(code)) || self.rules.contains(rule)
     }
 
     /// A status or a cap counts only if stderr has not told of the failure already. This may run the test again.
@@ -81,7 +83,7 @@ impl Complaints {
             _ => None,
         };
         if matches.is_empty() {
-            let rule = self.rules.iter().chain(&self.implied).find(|rule| Some(*rule) == by_ending.as_ref());
+            let rule = by_ending.as_ref().filter(|rule| self.applies(rule));
             matches.extend(rule.map(|rule| (run.stderr.len().saturating_sub(REPORT_BYTES), rule)));
         }
         let places: Vec<u64> = matches.iter().map(|(at, _)| *at as u64).collect();
