@@ -154,26 +154,33 @@ mod tests {
 
     use super::*;
 
-    /// The part of 2,000 equal jobs that each generator gets, in percent, if only `finder`'s find anything.
-    fn percents(finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
+    /// The part of 2,000 equal jobs that each of `earners` gets, in percent, if only `finder`'s find anything.
+    fn percents(earners: &[Earner], finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
         let (mut ledger, mut jobs) = (Ledger::default(), [0; Earner::ALL.len()]);
         for _ in 0..2000 {
             ledger.fade();
-            let next = Earner::ALL.into_iter().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
+            let next = earners.iter().copied().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
             ledger.charge(next, 200 * RUN_WORK);
             ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
             jobs[next as usize] += 1;
         }
-        jobs.map(|count: usize| count.div_ceil(20))
+        jobs.map(|count| count / 20)
     }
 
     #[test]
     fn the_work_goes_where_it_pays_and_no_earner_starves() {
-        let dry = percents(None);
+        let (generators, checks) = Earner::ALL.split_at(Earner::Guards as usize);
+        let dry = percents(generators, None);
+        for &finder in generators {
+            let paid = percents(generators, Some(finder));
+            assert!(paid[finder as usize] > 50.max(dry[finder as usize]), "{finder:?}: {paid:?}");
+            assert!(generators.iter().all(|&one| paid[one as usize] > 0), "{finder:?}: {paid:?}");
+        }
+        let dry = percents(&Earner::ALL, None);
         for finder in Earner::ALL {
-            let paid = percents(Some(finder));
+            let paid = percents(&Earner::ALL, Some(finder));
             assert!(paid[finder as usize] > 40.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
-            assert!(paid.iter().all(|&percent| percent > 0), "{finder:?}: {paid:?}");
+            assert!(checks.iter().all(|&check| paid[check as usize] > 0), "{finder:?}: {paid:?}");
         }
     }
 }
