@@ -50,8 +50,8 @@ pub struct Tracer {
 impl Tracer {
     /// Two of the reasons in `shortfalls`.
     pub const CROWDED_JUMPS: &str = "jumps with no room for a trap on each way";
-    const UNREPEATABLE: &str = "the server's runs do not repeat: the first seed took other edges or got other replies";
     pub const CROWDED_CHOICES: &str = "conditional moves and sets with no room for a trap";
+    const UNREPEATABLE: &str = "the server's runs do not repeat: the first seed took other edges or got other replies";
 
     pub fn start(setup: &Setup) -> Result<Self, StartError> {
         exec::check_program(&setup.program)?;

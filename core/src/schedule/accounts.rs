@@ -29,11 +29,12 @@ enum Work {
         ends_attempt: bool,
     },
     Hang,
-    Check(Earner),
+    /// With the work of all samples before it.
+    Check(Earner, u64),
 }
 
 impl Work {
-    fn of(job: &Job) -> Option<Self> {
+    fn of(job: &Job, campaign: &Campaign) -> Option<Self> {
         Some(match job {
             Job::Survey(test) => Work::Survey(*test),
             Job::Mutate(mutation) => Work::Batch(mutation.clone()),
@@ -45,8 +46,8 @@ impl Work {
                 Work::Lift { test: *test, mapping: *mapping, earner, goal: first.goal, ends_attempt }
             }
             Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
-            Job::Check(Check::Sample(_)) => Work::Check(Earner::Guards),
-            Job::Check(Check::Writes(_)) => Work::Check(Earner::Canaries),
+            Job::Check(Check::Sample(_)) => Work::Check(Earner::Guards, sampling_work(campaign)),
+            Job::Check(Check::Writes(_)) => Work::Check(Earner::Canaries, sampling_work(campaign)),
             Job::Triage(_) | Job::Check(_) => return None,
         })
     }
@@ -55,11 +56,10 @@ impl Work {
 impl Scheduler {
     /// Folds `event` into `campaign`, all of whose events must have come this way.
     pub fn apply(&mut self, campaign: &mut Campaign, event: &Event) -> Result<Vec<Effect>, FoldError> {
-        let work = event.result_of().and_then(|job| Work::of(campaign.job(job)?));
+        let work = event.result_of().and_then(|job| Work::of(campaign.job(job)?, campaign));
         let is_rebuilt = matches!(event, Event::Mapped(build) if build.fingerprint() != campaign.build().fingerprint());
         let (known, effective_lifts) =
             (campaign.progress().edges().len(), campaign.progress().counts().effective_lifts);
-        let sampled = sampling_work(campaign);
         let effects = campaign.apply(event)?;
         let progress = campaign.progress();
         if is_rebuilt {
@@ -111,7 +111,7 @@ impl Scheduler {
                     self.functions.miss(function);
                 }
             }
-            (Event::Checked(checked), Some(Work::Check(earner))) => {
+            (Event::Checked(checked), Some(Work::Check(earner, sampled))) => {
                 self.ledger.charge(Earner::Guards, sampling_work(campaign).saturating_sub(sampled));
                 if checked.caught.is_some() {
                     self.ledger.credit_catch(earner);
