@@ -41,17 +41,23 @@ static long move_break(int pages) {
     return end - top + end[-1]++;
 }
 
+static long describe(int descriptor) {
+    struct stat status;
+    return fstat(descriptor, &status) ? -1 : status.st_size + status.st_nlink + status.st_mode + fcntl(descriptor, F_GETFL);
+}
+
 static long obey(int order, int choice, int *descriptor) {
     static const int ways[] = {O_RDONLY, O_RDWR | O_CREAT, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_APPEND};
     const char *name = names[choice % 4];
     char bytes[8] = {0};
     struct stat status;
     switch (order) {
-    case 0: case 1: return *descriptor = open(name, ways[choice / 4], 0600);
+    case 0: return *descriptor = open(name, ways[choice / 4], 0600);
+    case 1: return *descriptor = choice < 12 ? open(name, ways[choice / 4], 0600) : fileno(tmpfile());
     case 2: return read(*descriptor, bytes, choice % 8) + bytes[0] + bytes[3];
     case 3: return write(*descriptor, "some more letters", choice);
     case 4: return lseek(*descriptor, choice, choice % 3);
-    case 5: return close(*descriptor);
+    case 5: return choice < 12 ? close(*descriptor) : describe(*descriptor);
     case 6: return stat(name, &status) ? -1 : status.st_size + status.st_mode;
     case 7: return unlink(name);
     case 8: return rename(name, names[choice / 4]);

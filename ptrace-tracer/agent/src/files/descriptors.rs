@@ -18,6 +18,7 @@ pub(super) const O_LARGEFILE: u64 = 0o100000;
 pub(super) const O_DIRECTORY: u64 = 0o200000;
 pub(super) const O_NOFOLLOW: u64 = 0o400000;
 pub(super) const O_CLOEXEC: u64 = 0o2000000;
+pub(super) const O_TMPFILE: u64 = 0o20000000 | O_DIRECTORY;
 
 /// What is open. The numbers are among the files in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +86,7 @@ impl Descriptors {
     pub(super) fn open(&mut self, kind: Kind, flags: u64) -> Answer {
         let (descriptor, index) = self.free_places()?;
         let large = if matches!(kind, Kind::Pipe(_)) { 0 } else { O_LARGEFILE };
-        let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECTORY | O_NOFOLLOW) | large;
+        let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_TMPFILE | O_NOFOLLOW) | large;
         self.opened[index] = Opened { kind, flags: shown, position: 0, descriptors: 1 };
         self.set(descriptor, Descriptor { opened: index as u8 + 1, closes_on_exec: flags & O_CLOEXEC != 0 });
         Ok(descriptor as u64)

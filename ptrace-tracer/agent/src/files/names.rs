@@ -3,7 +3,9 @@
 use super::{
     Files,
     contents::{FOLDER, File, REGULAR},
-    descriptors::{Kind, O_ACCMODE, O_APPEND, O_CLOEXEC, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK},
+    descriptors::{
+        Kind, O_ACCMODE, O_APPEND, O_CLOEXEC, O_DIRECTORY, O_LARGEFILE, O_NOFOLLOW, O_NONBLOCK, O_RDWR, O_TMPFILE,
+    },
     path::{Path, Place, locate},
 };
 use crate::{
@@ -91,6 +93,9 @@ impl Files {
     pub(crate) fn open(&mut self, from: u64, path: u64, flags: u64, mode: u64) -> Answer {
         let (flags, place) = (u64::from(flags as u32), locate(&self.folder, from, path)?);
         let writes = flags & O_ACCMODE != 0;
+        if flags & O_TMPFILE == O_TMPFILE {
+            return self.open_nameless(&place, flags, mode);
+        }
         require(flags & !KNOWN_FLAGS == 0 && flags & O_ACCMODE != O_ACCMODE && (writes || flags & O_TRUNC == 0))?;
         self.descriptors.free_places()?;
         self.creations += u32::from(flags & O_CREAT != 0);
@@ -122,10 +127,22 @@ impl Files {
         self.descriptors.open(kind, flags)
     }
 
-    fn create(&mut self, place: &Place, mode: u64) -> Result<Kind, Failure> {
-        let name = self.changeable_name(place)?;
+    /// As `tmpfile` does it. The tracer too gives the run a file of its own for that.
+    fn open_nameless(&mut self, place: &Place, flags: u64, mode: u64) -> Answer {
+        require(matches!(place, Place::Machine(path) if path.text() == b"/tmp"))?;
+        require(flags & !(O_TMPFILE | O_EXCL | O_LARGEFILE | O_CLOEXEC) == O_RDWR)?;
+        self.descriptors.free_places()?;
+        let file = self.new_file(mode, 0)?;
+        self.descriptors.open(Kind::Memory(file), flags)
+    }
+
+    fn new_file(&mut self, mode: u64, links: u64) -> Result<usize, Failure> {
         let id = FileId { device: 0, inode: self.files.len() as u64 };
-        let file = self.files.push(File::new(id, REGULAR | mode & 0o7777 & !self.creation_mask, 1, Bytes::NONE))?;
+        Ok(self.files.push(File::new(id, REGULAR | mode & 0o7777 & !self.creation_mask, links, Bytes::NONE))?)
+    }
+
+    fn create(&mut self, place: &Place, mode: u64) -> Result<Kind, Failure> {
+        let (name, file) = (self.changeable_name(place)?, self.new_file(mode, 1)?);
         self.names[name].file = Some(file);
         Ok(Kind::Memory(file))
     }
