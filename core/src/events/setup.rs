@@ -55,6 +55,13 @@ pub struct Environment {
     pub reference: Option<Reference>,
 }
 
+impl Environment {
+    /// By `--focus` or `--changed-since`.
+    pub fn chooses_code(&self) -> bool {
+        !self.focus.is_empty() || self.change.is_some()
+    }
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MappingChoice {
     #[default]

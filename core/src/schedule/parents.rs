@@ -54,13 +54,13 @@ fn claims(scheduler: &Scheduler, campaign: &Campaign) -> impl Iterator<Item = (u
     })
 }
 
-/// A focus says better where the mutants should go.
+/// The user's focus says better where the mutants should go.
 fn neglected_seed(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
     let seeds = || early_seeds(campaign).filter(|seed| !campaign.progress().corpus.entries[seed.0 as usize].fails);
     let energy = |seed: TestIndex| scheduler.queue[seed].energy;
     let seed = seeds().min_by_key(|seed| energy(*seed))?;
     let is_behind = seeds().map(energy).fold(0, u64::saturating_add) < scheduler.queue.total_energy() / SEED_SHARE;
-    (campaign.build().focus.functions.is_empty() && energy(seed) < WORK_OWED_TO_A_SEED && is_behind).then_some(seed)
+    (!campaign.environment().chooses_code() && energy(seed) < WORK_OWED_TO_A_SEED && is_behind).then_some(seed)
 }
 
 /// Tests that are the cheapest way to some edge get most of the work, and more if their mutants have paid.

@@ -58,12 +58,13 @@ impl Proximity {
 }
 
 /// Whether a unit should spend its budget on a goal. A whole run passes through much unrelated code, which
-/// matters only while the way to some chosen function is unknown. A carved call was picked for its focus already.
+/// matters only while the way to some function that the user has chosen is unknown. A carved call was picked for its
+/// focus already.
 pub(super) fn is_in_focus(campaign: &Campaign, goal: Goal, mapping: Mapping) -> bool {
     let (Goal::Edge(edge), build) = (goal, campaign.build()) else { return true };
     let is_unreached = |function| campaign.progress().edge_number(Edge::block(function)).is_none();
     mapping != Mapping::Exact
-        || build.focus.functions.is_empty()
+        || !campaign.environment().chooses_code()
         || role_at(build, edge.source()).is_some()
         || build.focus.chosen().any(is_unreached)
 }

@@ -37,11 +37,23 @@ impl Covered<'_> {
     }
 }
 
-pub(crate) fn resolve(environment: &Environment, modules: &[Module]) -> Result<Focus> {
+fn covered(modules: &[Module]) -> Vec<Covered<'_>> {
     let covered = (0..).zip(modules).filter_map(|(index, module)| {
         Some(Covered { id: ModuleId(index), image: &module.image, code: module.code.as_ref()? })
     });
-    let covered: Vec<_> = covered.collect();
+    covered.collect()
+}
+
+/// On the functions of `modules` that hold any of these blocks.
+pub(crate) fn around(blocks: &BTreeSet<Site>, modules: &[Module]) -> Focus {
+    let covered = covered(modules);
+    let function =
+        |block: &Site| covered.iter().find(|module| module.id == block.module)?.function_at(block.offset.into());
+    Focus { functions: relatives(&blocks.iter().filter_map(function).collect(), &covered), lines: Vec::new() }
+}
+
+pub(crate) fn resolve(environment: &Environment, modules: &[Module]) -> Result<Focus> {
+    let covered = covered(modules);
     let (mut chosen, lines) = match &environment.change {
         Some(change) => lines::locate(change, &covered)?,
         None => Default::default(),
@@ -53,7 +65,7 @@ pub(crate) fn resolve(environment: &Environment, modules: &[Module]) -> Result<F
         }
         chosen.extend(functions);
     }
-    Ok(Focus { functions: if chosen.is_empty() { Vec::new() } else { relatives(&chosen, &covered) }, lines })
+    Ok(Focus { functions: relatives(&chosen, &covered), lines })
 }
 
 /// The functions that fit, and those into which the compiler has copied one that does.
@@ -87,6 +99,9 @@ fn advice(glob: &str, modules: &[Module]) -> String {
 }
 
 fn relatives(chosen: &BTreeSet<Site>, covered: &[Covered]) -> Vec<(Site, Role)> {
+    if chosen.is_empty() {
+        return Vec::new();
+    }
     let defined = |name: &str| covered.iter().find_map(|module| module.function_at(module.image.symbol(name)?.offset));
     let mut calls = Vec::new();
     for module in covered {

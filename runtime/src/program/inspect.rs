@@ -65,7 +65,8 @@ fn describe(tracer: &Tracer, environment: &Environment) -> Result<(Mapped, Token
     ))
 }
 
-/// Of its functions, only those are worth carving that an old program does not share with the new one.
+/// Of its functions, only those are worth carving that an old program does not share with the new one. If little has
+/// changed, that is the focus, unless the user has one.
 fn add_reference(
     build: &mut Mapped,
     tokens: &mut Tokens,
@@ -75,6 +76,9 @@ fn add_reference(
 ) {
     let is_old = reference.counterpart == Counterpart::Old;
     let changed = is_old.then(|| ChangedCode::between(own.modules(), &second.modules));
+    if let Some(changed) = changed.as_ref().filter(|changed| changed.is_slight && build.focus.functions.is_empty()) {
+        build.focus = crate::focus::around(&changed.blocks, own.modules());
+    }
     for module in &second.modules {
         let (id, mut module) = (ModuleId(build.modules.len() as u32), describe_module(module));
         for function in &mut module.functions {
