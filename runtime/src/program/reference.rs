@@ -10,14 +10,15 @@ use spandrel_core::system_test::{FileKind, SystemTest, TestFile};
 use spandrel_image::Image;
 use spandrel_ptrace_tracer::{Module, NotCarved, Setup, Start, StartError, Tracer, Watch, Watched};
 
-use super::path_of;
-use crate::terminal::printable_path;
+use super::{LIBRARY_PATH, path_of};
+use crate::terminal::{printable, printable_path};
 
 /// Among an inverse's arguments, it stands for a file that holds the program's output.
 const FILE_MARK: &[u8] = b"@@";
 /// The name of that file, unless the program has given it one.
 pub(crate) const FED_FILE: &str = "output";
 pub(crate) const PRELOAD: &[u8] = b"LD_PRELOAD";
+const FIRST_RUN_LIMIT: Duration = Duration::from_secs(10);
 
 /// What a run has made of its input.
 #[derive(Clone, Copy, Default)]
@@ -71,9 +72,8 @@ pub(crate) fn input_of<'a>(seed: &SystemTest, test: &'a SystemTest) -> Option<(O
 
 /// With a preloaded library that nothing calls, the program would be compared with itself.
 fn require_use_of_preloaded(own: &Setup, modules: &[Module], reference: &Reference) -> Result<()> {
-    let is_same_command = reference.counterpart == Counterpart::Old && path_of(&reference.program) == own.program;
     let library = match &reference.variables[..] {
-        [only] if only.name == PRELOAD && is_same_command && reference.args.is_empty() => path_of(&only.value),
+        [only] if only.name == PRELOAD && is_same_command(own, reference) => path_of(&only.value),
         _ => return Ok(()),
     };
     let Ok(image) = Image::open(library) else { return Ok(()) };
@@ -91,6 +91,29 @@ fn require_use_of_preloaded(own: &Setup, modules: &[Module], reference: &Referen
     Ok(())
 }
 
+/// The same holds for a folder of libraries from which nothing is loaded. A child's libraries are not known.
+fn require_other_libraries(own: &Setup, beside: &Tracer, second: &mut Tracer, reference: &Reference) -> Result<()> {
+    let [only] = &reference.variables[..] else { return Ok(()) };
+    let is_same_file = |module: &Module| beside.modules().iter().any(|own| own.path == module.path);
+    if only.name == LIBRARY_PATH.as_bytes()
+        && is_same_command(own, reference)
+        && second.modules().iter().all(is_same_file)
+    {
+        let test = own.dry_run.clone().unwrap_or_default();
+        ensure!(
+            second.survey(&test, FIRST_RUN_LIMIT)?.spawned > 0,
+            "--against: the program loads no other library from {}, so both sides would be the same build. If it loads \
+             one later, begin with a seed that makes it do so",
+            printable(&only.value)
+        );
+    }
+    Ok(())
+}
+
+fn is_same_command(own: &Setup, reference: &Reference) -> bool {
+    reference.counterpart == Counterpart::Old && path_of(&reference.program) == own.program && reference.args.is_empty()
+}
+
 pub(crate) struct ReferenceTracer {
     /// Its edges are not the campaign's until they are `renumbered`.
     pub tracer: Tracer,
@@ -104,7 +127,7 @@ impl ReferenceTracer {
     pub(crate) fn start(own: &Setup, beside: &Tracer, reference: &Reference) -> Result<Self> {
         require_use_of_preloaded(own, beside.modules(), reference)?;
         let mut setup = setup(own, reference);
-        let tracer = loop {
+        let mut tracer = loop {
             match Tracer::start(&setup) {
                 // `--cover` and `--skip` may name a library that only the program has.
                 Err(StartError::NoSuchLibrary { name, .. }) => {
@@ -113,6 +136,7 @@ impl ReferenceTracer {
                 started => break started.context(reference.counterpart.option())?,
             }
         };
+        require_other_libraries(own, beside, &mut tracer, reference)?;
         let folder = if reference.counterpart == Counterpart::Old { "old" } else { "inverse" };
         let renamed = |module: &Module| Module { name: format!("{folder}/{}", module.name), ..module.clone() };
         let modules = tracer.modules().iter().map(renamed).collect();
