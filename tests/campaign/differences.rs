@@ -37,11 +37,11 @@ fn alarm<'a>(status: &'a Value, summary: &str) -> &'a Value {
 #[test]
 fn each_change_is_one_short_alarm_in_every_report_until_it_is_undone() {
     let scene = rewritten();
-    let ended = scene.spandrel(&format!("run -o out -E 30000 {SEARCH} -- ./new")).exits(1);
+    let ended = scene.spandrel(&format!("run -o out -E 15000 {SEARCH} -- ./new")).exits(1);
     let status = ended.json();
     assert_eq!(summaries(&ended), ALL);
     assert_eq!(status["alarms"][4]["difference"], "only-old-accepts");
-    assert!(number(&status["quick"]["runs"]) > 15_000, "{status}");
+    assert!(2 * number(&status["quick"]["runs"]) > number(&status["runs"]), "{status}");
     for (summary, input) in ALL.into_iter().zip(["w#", "v", "uz", "t!", "c-"]) {
         let folder = format!("out/{}", alarm(&status, summary)["test"].as_str().unwrap());
         assert_eq!(scene.read(&format!("{folder}/stdin")), input);
@@ -95,7 +95,32 @@ fn names_noise_and_the_wording_of_refusals_are_no_difference_unless_asked() {
 fn a_build_agrees_with_itself_and_with_another_compilers_work() {
     let scene = builds("rewritten.c", ["-O0 -static", "-O2"]);
     scene.write("seeds/1", "t");
-    scene.spandrel(&format!("run -o out -E 10000 --unit none {SEARCH} -- ./new")).exits(0);
+    let status = scene.spandrel(&format!("run -o out -E 10000 --unit none {SEARCH} -- ./new")).exits(0).json();
+    assert_eq!(status["focus"], Value::Null, "no part of the code stands out");
+}
+
+#[test]
+fn refusals_that_one_piece_of_syntax_sets_off_are_one_alarm() {
+    let scene = builds("repeats.c", ["-O0", "-O0 -DNEW"]);
+    let ended = judge_seeds(&scene, "out", &["*2", "x*0", "x*2", "!"], "--against ./old -- ./new").exits(1);
+    let refusals = ["only old accepts (nothing to repeat)", "only old accepts (too loud)"];
+    assert_eq!(summaries(&ended), ["different stdout in main", refusals[0], refusals[1]]);
+}
+
+#[test]
+fn old_may_be_another_build_of_a_harness() {
+    let scene = Scene::new();
+    let body = r#"printf("%d\n", size && data[0] >= LEAST); return 0;"#;
+    scene.write(
+        "harness.c",
+        format!("#include <stdio.h>\nint LLVMFuzzerTestOneInput(char *data, size_t size) {{ {body} }}"),
+    );
+    scene
+        .shell("cc -shared -fPIC -DLEAST=109 harness.c -o old.so; cc -shared -fPIC -DLEAST=110 harness.c -o new.so")
+        .exits(0);
+    judge_seeds(&scene, "same", &["a", "n"], "--against ./old.so -- ./new.so").exits(0);
+    let ended = judge_seeds(&scene, "other", &["m"], "--against ./old.so -- ./new.so").exits(1);
+    assert_eq!(summaries(&ended), ["different stdout in LLVMFuzzerTestOneInput"]);
 }
 
 #[test]
@@ -142,8 +167,13 @@ fn old_may_be_another_build_of_a_library() {
         let ended =
             judge_seeds(&scene, folder, &["a", "m", "n"], &format!("--against old/libshow.so {command}")).exits(1);
         assert_eq!(summaries(&ended), ["different stdout in show"]);
+        scene.spandrel(&format!("status {folder}")).says("1 of 1 functions entered\n  show:");
         scene.shell(&format!("sh {folder}/alarms/*/run.sh")).exits(1).says("-1\n+0");
     }
+
+    scene
+        .shell("echo m > m; $SPANDREL run -o folder -j 1 -E 9 -i m --against 'LD_LIBRARY_PATH=old ./app' -- ./app")
+        .exits(1);
 
     scene.write("quiet.c", "int quiet(const char *text) { return text[0]; }");
     scene.shell("cc -shared -fPIC quiet.c -o libquiet.so; cp -R old 'v 1'").exits(0);
@@ -153,6 +183,7 @@ fn old_may_be_another_build_of_a_library() {
         ("v 1/libshow.so", "a space or a colon"),
         ("LD_LIBRARY_PATH=v9 ./app", "v9, which does not exist"),
         ("./libquiet.so", "the same build"),
+        ("LD_LIBRARY_PATH=. ./app", "loads no other library"),
     ] {
         scene.shell(&format!("$SPANDREL run -o out -j 1 -E 9 --against '{old}' -- ./app")).exits(2).says(cause);
     }

@@ -3,25 +3,21 @@
 //! Its test is changed a little in many ways. The cause lies in code that all the variants which still differ have run,
 //! and as few as may be of those that agree. Between two builds of one program it lies in code that has changed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_context::{Edge, Part, Piece};
-use spandrel_core::alarm::{Counterpart, Difference, Symptom};
+use spandrel_context::Edge;
+use spandrel_core::alarm::{Counterpart, Difference, Failure, Symptom};
 use spandrel_core::outcome::Frame;
 use spandrel_core::partition::Key;
-use spandrel_core::shrink::Cut;
 use spandrel_core::state::{Alarm, Campaign};
-use spandrel_core::system_test::{SystemTest, Vary};
+use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Module, Tracer};
 
+use super::trigger::Trigger;
+use super::variants::Variant;
 use super::{Answer, Pair};
 use crate::program::{ChangedCode, recording_limit};
-
-const MAX_VARIANTS: usize = 48;
-/// Of those that agree, and of those that differ.
-const SURVEYED_VARIANTS: usize = 10;
 
 pub(crate) enum Cause {
     /// An alarm has it already.
@@ -30,12 +26,13 @@ pub(crate) enum Cause {
 }
 
 /// A difference under examination.
-struct Inquiry<'a> {
-    pair: &'a mut Pair,
-    tracer: &'a mut Tracer,
-    campaign: &'a Campaign,
-    difference: Difference,
-    limit: Duration,
+pub(super) struct Inquiry<'a> {
+    pub pair: &'a mut Pair,
+    pub tracer: &'a mut Tracer,
+    pub campaign: &'a Campaign,
+    pub difference: Difference,
+    pub limit: Duration,
+    pub heartbeat: &'a dyn Fn(),
 }
 
 impl Pair {
@@ -49,13 +46,14 @@ impl Pair {
         heartbeat: &dyn Fn(),
     ) -> Result<Cause> {
         let modules = [tracer.modules(), &self.second.modules].concat();
-        let mut inquiry = Inquiry { pair: self, tracer, campaign, difference, limit };
+        let mut inquiry = Inquiry { pair: self, tracer, campaign, difference, limit, heartbeat };
         let taken = inquiry.edges(test)?;
         let changed = inquiry.in_changed_code(&taken);
         let name = difference.summary(reason);
-        let mut symptoms = Vec::new();
+        let (mut symptoms, mut variants) = (Vec::new(), None);
         if reason.is_empty() || !changed.is_empty() {
-            let edges = inquiry.telling(test, if changed.is_empty() { taken } else { changed }, heartbeat)?;
+            let variants = variants.insert(inquiry.variants(test)?);
+            let edges = inquiry.telling(if changed.is_empty() { &taken } else { &changed }, variants);
             symptoms
                 .extend(edges.into_iter().map(|edge| at(edge, &modules[edge.module.0 as usize], difference, &name)));
         }
@@ -72,6 +70,12 @@ impl Pair {
             }
         }
         let pinned = symptoms.iter().position(|symptom| campaign.stretch().known.pins(symptom.id));
+        if pinned.is_none() && changed.is_empty() && inquiry.pair.counterpart() == Counterpart::Old {
+            let variants = variants.map_or_else(|| inquiry.variants(test), Ok)?;
+            if let Some(symptom) = inquiry.kin(&taken, &variants)? {
+                return Ok(Cause::Raised(symptom));
+            }
+        }
         let mut symptom = symptoms.swap_remove(pinned.unwrap_or(0));
         for frame in symptom.culprit.iter_mut().chain(&mut symptom.stack.frames) {
             let module = modules.iter().find(|module| module.name == frame.module);
@@ -89,7 +93,7 @@ fn at(edge: Edge, module: &Module, difference: Difference, name: &str) -> Sympto
 
 impl Inquiry<'_> {
     /// In both programs, sorted.
-    fn edges(&mut self, test: &SystemTest) -> Result<Vec<Edge>> {
+    pub(super) fn edges(&mut self, test: &SystemTest) -> Result<Vec<Edge>> {
         let limit = recording_limit(self.limit);
         let survey = self.tracer.survey(test, limit)?;
         let other = self.pair.survey(test, &Answer::of_survey(self.tracer, test, &survey), limit)?;
@@ -115,34 +119,38 @@ impl Inquiry<'_> {
         edges.iter().copied().filter(is_changed).collect()
     }
 
-    /// Those of the test's `edges` that may be the cause, the likeliest first.
-    fn telling(&mut self, test: &SystemTest, edges: Vec<Edge>, heartbeat: &dyn Fn()) -> Result<Vec<Edge>> {
-        // For each edge: how many differing variants lack it, and how many agreeing ones take it.
-        let mut objections: BTreeMap<Edge, [u32; 2]> = edges.into_iter().map(|edge| (edge, [0, 0])).collect();
-        let mut surveyed = [0, 0];
-        for variant in variants(test, self.campaign.stretch().policy.vary) {
-            heartbeat();
-            let runs = self.pair.run_quickly(self.tracer, &variant, self.limit)?;
-            let verdict = self.pair.verdict(&variant, &runs);
-            let (agrees, is_cut_off) = (verdict.is_none(), runs.own.iter().chain(&runs.other).any(Answer::is_cut_off));
-            let side = usize::from(agrees);
-            if is_cut_off
-                || verdict.is_some_and(|other| other != self.difference)
-                || surveyed[side] == SURVEYED_VARIANTS
-            {
-                continue;
+    /// An alarm of this kind that the same thing sets off.
+    fn kin(&mut self, taken: &[Edge], variants: &[Variant]) -> Result<Option<Symptom>> {
+        let (is_refusal, first_of_second) = (self.difference.is_refusal(), self.tracer.modules().len() as u32);
+        let (trigger, failure) =
+            (Trigger::of(taken, variants, is_refusal, first_of_second), Failure::Difference(self.difference));
+        let raised = self.campaign.progress().alarms().iter();
+        for alarm in raised.filter(|alarm| alarm.symptom.failure == failure && !trigger.is_unknown()) {
+            if !self.pair.triggers.contains_key(&alarm.symptom.id) {
+                let (taken, variants) = (self.edges(&alarm.test)?, self.variants(&alarm.test)?);
+                self.pair
+                    .triggers
+                    .insert(alarm.symptom.id, Trigger::of(&taken, &variants, is_refusal, first_of_second));
             }
-            surveyed[side] += 1;
-            let taken = self.edges(&variant)?;
-            for (edge, counts) in &mut objections {
-                counts[side] += u32::from(taken.binary_search(edge).is_ok() == agrees);
+            if self.pair.triggers[&alarm.symptom.id].overlaps(&trigger) && self.still_shows(alarm)? {
+                return Ok(Some(alarm.symptom.clone()));
             }
         }
-        let least = objections.values().min().copied();
-        let edges = objections.into_iter().filter(|(_, counts)| Some(*counts) == least);
-        let mut edges = Vec::from_iter(edges.map(|(edge, _)| (self.suspicion(edge), edge)));
+        Ok(None)
+    }
+
+    /// Those of the test's `edges` that may be the cause, the likeliest first.
+    fn telling(&self, edges: &[Edge], variants: &[Variant]) -> Vec<Edge> {
+        // How many differing variants lack it, and how many agreeing ones take it.
+        let objections = |edge: &Edge| {
+            [false, true]
+                .map(|side| variants.iter().filter(|one| one.agrees == side && one.takes(*edge) == side).count())
+        };
+        let least = edges.iter().map(objections).min();
+        let edges = edges.iter().filter(|edge| Some(objections(edge)) == least);
+        let mut edges = Vec::from_iter(edges.map(|edge| (self.suspicion(*edge), *edge)));
         edges.sort_by(|(one, _), (other, _)| other.total_cmp(one));
-        Ok(edges.into_iter().map(|(_, edge)| edge).collect())
+        edges.into_iter().map(|(_, edge)| edge).collect()
     }
 
     /// How well the edge tells the kept tests that differ in this way from those that agree: Ochiai's measure, squared.
@@ -156,30 +164,4 @@ impl Inquiry<'_> {
         }
         differing * differing / (differing + agreeing)
     }
-}
-
-/// The test without each argument, and with single bytes replaced or left out, spread evenly over it.
-fn variants(test: &SystemTest, vary: Vary) -> Vec<SystemTest> {
-    let parts = test.varying_parts(vary);
-    let without =
-        |part: &Part| if let Part::Arg(index) = *part { Some(Cut::Argument(index).applied_to(test)) } else { None };
-    let mut variants = Vec::from_iter(parts.iter().filter_map(without).take(MAX_VARIANTS / 4));
-    let bytes =
-        |&part: &Part| (0..).zip(test.part(part).unwrap_or_default()).map(move |(offset, byte)| (part, offset, *byte));
-    let step = parts.iter().flat_map(bytes).count().div_ceil(MAX_VARIANTS / 2).max(1);
-    let places = Vec::from_iter(parts.iter().flat_map(bytes).step_by(step));
-    // The last bytes are content, which tells more than the spelling of an option does.
-    for &(part, offset, byte) in places.iter().rev() {
-        let mut variant = test.clone();
-        let other = match byte {
-            b'1' => b'2',
-            b'0'..=b'9' => b'1',
-            b'a' => b'b',
-            _ => b'a',
-        };
-        variant.part_mut(part).into_iter().for_each(|bytes| bytes[offset as usize] = other);
-        variants.extend([variant, Cut::Bytes(Piece { part, offset, length: 1 }).applied_to(test)]);
-    }
-    variants.truncate(MAX_VARIANTS);
-    variants
 }

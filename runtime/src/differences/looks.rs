@@ -30,9 +30,13 @@ impl Rules {
         }
         let stderr = self.without_ignored(&refusal.stderr);
         let mut lines = stderr.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-        let line = if stderr.starts_with(b"Traceback") { lines.next_back() } else { lines.next() }.unwrap_or_default();
+        let line = match stderr.starts_with(b"Traceback") {
+            true => lines.next_back(),
+            false => lines.min_by_key(|line| contains(&line.to_ascii_lowercase(), b"warning:")),
+        };
+        let line = line.unwrap_or_default();
         let message = self.without_names(line[..line.len().min(MESSAGE_BYTES)].into());
-        let message = without_quotations(&String::from_utf8_lossy(&message));
+        let message = without_quotations(&String::from_utf8_lossy(&message), line.len() > MESSAGE_BYTES);
         let parts = test.varying_parts(Vary::ALL).into_iter().filter_map(|part| test.part(part));
         let parts = Vec::from_iter(parts.chain(self.values.iter().map(Vec::as_slice)));
         let is_own_word = |word: &&str| {
@@ -92,12 +96,32 @@ fn class(byte: Option<&u8>) -> u64 {
 }
 
 /// A quotation may hold quotes itself, or go on in the next line. An apostrophe within a word opens none.
-fn without_quotations(message: &str) -> String {
+fn without_quotations(message: &str, is_cut: bool) -> String {
     const QUOTES: [char; 7] = ['\'', '"', '`', '‘', '’', '“', '”'];
     let is_in_word = |at: usize| message[..at].ends_with(|letter: char| letter.is_ascii_alphabetic());
     let Some((start, _)) = message.match_indices(QUOTES).find(|(at, _)| !is_in_word(*at)) else {
         return message.into();
     };
-    let end = message.rfind(QUOTES).filter(|end| *end > start).unwrap_or(message.len());
-    format!("{} {}", &message[..start], &message[end..])
+    let end = message.rfind(QUOTES).filter(|end| *end > start && !is_cut).unwrap_or(message.len());
+    let (before, after) = (&message[..start], message[end..].trim_start_matches(QUOTES));
+    // In `bad width: '0': out of range`, the second colon only leads to a detail.
+    let is_detail = after.starts_with(':') && before.split_whitespace().count() > 1;
+    format!("{before} {}", if is_detail { "" } else { after })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_message_loses_its_quotation_and_the_detail_after_it() {
+        for (message, is_cut, left) in [
+            ("x: range 'a'-'b' is reversed", false, "x: range is reversed"),
+            ("x: bad width: '0': Out of range", false, "x: bad width:"),
+            ("x: 'name': Is a directory", false, "x: : Is a directory"),
+            ("x: can't use 'it", false, "x: can't use"),
+            ("x: extra operand 'long`text", true, "x: extra operand"),
+        ] {
+            let words = super::without_quotations(message, is_cut);
+            assert_eq!(Vec::from_iter(words.split_whitespace()).join(" "), left);
+        }
+    }
 }

@@ -9,6 +9,8 @@ mod noise;
 mod options;
 mod pair;
 mod rules;
+mod trigger;
+mod variants;
 
 pub(crate) use answer::Answer;
 pub(crate) use cause::Cause;

@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::slice::from_ref;
 use std::time::Duration;
 
 use anyhow::Result;
-use spandrel_core::alarm::{Aspect, Counterpart, Difference, Reference, Symptom};
+use spandrel_core::alarm::{AlarmId, Aspect, Counterpart, Difference, Reference, Symptom};
 use spandrel_core::state::Campaign;
 use spandrel_core::system_test::SystemTest;
 use spandrel_ptrace_tracer::{Run, Screening, Setup, Survey, Tracer};
 
 use super::Answer;
 use super::rules::Rules;
+use super::trigger::Trigger;
 use crate::clock::OTHER_CLOCK_SECONDS;
 use crate::program::reference::{ReferenceTracer, fed};
 use crate::program::{self, ChangedCode};
@@ -26,6 +28,8 @@ pub(crate) struct Pair {
     pub second: ReferenceTracer,
     pub(super) rules: Rules,
     pub(super) changed_code: OnceCell<ChangedCode>,
+    /// Those of the alarms, as far as they have been needed.
+    pub(super) triggers: HashMap<AlarmId, Trigger>,
     clock_seconds: u64,
     calls_function: bool,
 }
@@ -50,7 +54,14 @@ impl Pair {
     pub(crate) fn start(own: &Setup, beside: &Tracer, reference: &Reference) -> Result<Self> {
         let (second, rules) = (ReferenceTracer::start(own, beside, reference)?, Rules::new(own, reference)?);
         let (clock_seconds, calls_function) = (own.clock_seconds, own.subject.is_function());
-        Ok(Self { second, rules, changed_code: OnceCell::new(), clock_seconds, calls_function })
+        Ok(Self {
+            second,
+            rules,
+            changed_code: OnceCell::new(),
+            triggers: HashMap::new(),
+            clock_seconds,
+            calls_function,
+        })
     }
 
     pub(crate) fn of(campaign: &Campaign, beside: &Tracer) -> Result<Option<Self>> {
