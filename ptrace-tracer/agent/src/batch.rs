@@ -5,7 +5,7 @@ use crate::{
     linux::{Failure, address_of, address_of_mut, copy, give_up, load, number, store, store_record, syscall},
     protocol::{
         Batch, Decline, LeftFile, OUTCOMES, OUTPUT, OVERDUE, Outcome, PROGRESS, REPLY, Record, Registers, Reply, Run,
-        SHARED, Setup,
+        SHARED, Server, Setup,
     },
     reader::{Bytes, Reader},
 };
@@ -47,12 +47,18 @@ impl Agent {
     }
 
     pub(crate) fn set_up(&mut self) -> Result<(), Failure> {
-        let (request, Process { memory, files, signals, world }) = (&mut Reader::new(), &mut self.process);
+        let (request, Process { memory, files, signals, world, threads }) = (&mut Reader::new(), &mut self.process);
         (self.setup, self.registers) = (request.record(), request.record());
         let facts = request.record();
         memory.set_up(&self.setup, request);
         files.set_up(facts, self.setup.mark, request);
         world.set_up(facts, request);
+        if self.setup.is_server != 0 {
+            let server: Server = request.record();
+            world.has_changed_ids = server.has_changed_ids != 0;
+            threads.set_up(self.setup.mark, server.first_new_id, request)?;
+            files.inherit(server, request)?;
+        }
         signals.set_up()
     }
 
@@ -66,16 +72,18 @@ impl Agent {
     }
 
     fn await_batch(&mut self) {
+        self.reply.prefix_time = core::mem::take(&mut self.process.files.dialogue.prefix_time);
         store_record(SHARED + REPLY, &self.reply);
         let mut token = 0u8;
         let byte = address_of_mut(&mut token);
-        let turn = |call, pipe| syscall(call, [pipe, byte, 1]) == Ok(1);
+        let turn = |call, pipe| syscall(call, [pipe, byte, 1, 0, 0, self.setup.mark]) == Ok(1);
         if !turn(number::WRITE, self.setup.done_pipe) || !turn(number::READ, self.setup.wake_pipe) {
             give_up();
         }
         (self.request, self.reply) = (Reader::new(), Reply::ZERO);
         self.batch = self.request.record();
         self.process.world.start_seconds = self.batch.clock_seconds;
+        self.process.files.dialogue.timed_messages = self.batch.timed_messages;
         self.process.files.begin_batch(&mut self.request);
         if self.batch.is_snapshot_changed != 0 {
             self.process.memory.pages.save_again();
@@ -88,7 +96,7 @@ impl Agent {
             self.await_batch();
         }
         store(SHARED + PROGRESS, self.serial());
-        let (request, Process { memory, files, signals, world }) = (&mut self.request, &mut self.process);
+        let (request, Process { memory, files, signals, world, threads }) = (&mut self.request, &mut self.process);
         let run: Run = request.record();
         for _ in 0..run.patches {
             let (address, bytes) = (request.word(), request.bytes());
@@ -97,6 +105,9 @@ impl Agent {
         files.begin_run(&run, request);
         signals.begin_run();
         world.begin_run();
+        if threads.are_a_servers() {
+            threads.begin_run(files.dialogue.is_within());
+        }
         (self.keeps_files, self.is_in_run) = (run.keeps_files != 0, true);
     }
 

@@ -3,11 +3,12 @@
 use crate::{
     files::Files,
     linux::{
-        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, address_of_mut, load_words, require,
+        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, UNSUPPORTED, address_of_mut, load_words, require,
         syscall,
     },
     memory::Memory,
     reader::Bytes,
+    server::Threads,
     signals::Signals,
     world::World,
 };
@@ -18,16 +19,17 @@ pub(crate) struct Process {
     pub files: Files,
     pub signals: Signals,
     pub world: World,
+    pub threads: Threads,
 }
 
-type Handler = fn(&mut Process, [u64; 6]) -> Answer;
+pub(crate) type Handler = fn(&mut Process, [u64; 6]) -> Answer;
 
 const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
 const CREATE_OR_EMPTY: u64 = 0o1101;
 const DATE: i32 = 0;
 const PROCESSOR_TIME: i32 = 2;
 
-fn bytes(address: u64, length: u64) -> Bytes {
+pub(crate) fn bytes(address: u64, length: u64) -> Bytes {
     Bytes { address, length }
 }
 
@@ -48,7 +50,12 @@ fn on_descriptors(number: u64) -> Option<Handler> {
         3 => |it, [descriptor, ..]| it.files.close(descriptor),
         436 => |it, [first, last, flags, ..]| it.files.close_range(first as u32, last as u32, flags as u32),
         5 => |it, [descriptor, to, ..]| it.files.stat(&mut it.memory, descriptor, None, 0, to),
-        7 => |it, [list, count, limit, ..]| it.files.poll(&mut it.memory, list, count as u32, limit as i32),
+        // poll: files are always ready, and a time limit would move the clock.
+        7 => |it, [list, count, limit, ..]| {
+            require(limit as i32 <= 0)?;
+            let ready = it.files.poll(list, count as u32, |to, events| it.memory.put(to, &[events]))?;
+            require(ready > 0 || limit as i32 == 0).map(|()| ready)
+        },
         8 => |it, [descriptor, offset, whence, ..]| it.files.seek(descriptor, offset, whence as u32),
         16 => |it, [descriptor, request, ..]| it.files.control_device(descriptor, request as u32),
         // dup, dup2, dup3
@@ -131,12 +138,13 @@ fn on_the_rest(number: u64) -> Option<Handler> {
             it.memory.put(to, &usage)
         },
         318 => |it, [to, length, ..]| it.world.fill_with_random(&mut it.memory, to, length),
-        // getpid, getpgrp, getpgid, getsid, gettid; getppid
-        39 | 111 | 121 | 124 | 186 => |it, _| Ok(it.world.facts.process_id),
-        110 => |it, _| Ok(it.world.facts.process_id - 1),
+        // getpid, gettid; getppid; getpgrp, getpgid, getsid
+        39 | 186 => |it, _| Ok(it.world.facts.process_id),
+        110 => |it, _| Ok(it.world.facts.parent_id),
+        111 | 121 | 124 => |it, _| Ok(it.world.facts.leader_id),
         // getuid, geteuid; getgid, getegid
-        102 | 107 => |it, _| Ok(it.world.facts.user),
-        104 | 108 => |it, _| Ok(it.world.facts.group),
+        102 | 107 => |it, _| require(!it.world.has_changed_ids).map(|()| it.world.facts.user),
+        104 | 108 => |it, _| require(!it.world.has_changed_ids).map(|()| it.world.facts.group),
         // uname, getrlimit, prlimit64, clock_getres
         63 => |it, [to, ..]| it.ask_kernel::<390>(to, |buffer| syscall(63, [buffer])),
         97 => |it, [resource, to, ..]| it.ask_kernel::<16>(to, |buffer| syscall(97, [resource, buffer])),
@@ -157,15 +165,20 @@ fn on_the_rest(number: u64) -> Option<Handler> {
     })
 }
 
-/// For a list of `struct iovec`. It stops at the first that is not filled.
-fn each_buffer(list: u64, count: u64, mut transfer: impl FnMut(Bytes) -> Answer) -> Answer {
+/// Those of a list of `struct iovec`.
+pub(crate) fn buffers(list: u64, count: u64) -> Result<impl Iterator<Item = Bytes>, Failure> {
     const MAX_BUFFERS: u64 = 1024;
     require((1..=MAX_BUFFERS).contains(&count))?;
+    Ok((0..count).map(move |index| load_words(list.wrapping_add(16 * index))).map(|[start, length]| bytes(start, length)))
+}
+
+/// It stops at the first that is not filled.
+pub(crate) fn each_buffer(list: u64, count: u64, mut transfer: impl FnMut(Bytes) -> Answer) -> Answer {
     let mut total = 0;
-    for [address, length] in (0..count).map(|index| load_words(list.wrapping_add(16 * index))) {
-        let moved = transfer(bytes(address, length))?;
+    for buffer in buffers(list, count)? {
+        let moved = transfer(buffer)?;
         total += moved;
-        if moved < length {
+        if moved < buffer.length {
             break;
         }
     }
@@ -174,10 +187,14 @@ fn each_buffer(list: u64, count: u64, mut transfer: impl FnMut(Bytes) -> Answer)
 
 impl Process {
     pub(crate) const fn new() -> Self {
-        Self { memory: Memory::new(), files: Files::new(), signals: Signals::new(), world: World::new() }
+        Self { memory: Memory::new(), files: Files::new(), signals: Signals::new(), world: World::new(), threads: Threads::new() }
     }
 
-    fn read(&mut self, descriptor: u64, buffer: Bytes, offset: Option<u64>) -> Answer {
+    pub(crate) fn answer(&mut self, handler: Option<Handler>, arguments: [u64; 6]) -> Answer {
+        handler.map_or(Err(UNSUPPORTED), |handler| handler(self, arguments))
+    }
+
+    pub(crate) fn read(&mut self, descriptor: u64, buffer: Bytes, offset: Option<u64>) -> Answer {
         self.files.read(&mut self.memory, &mut self.world, descriptor, buffer, offset)
     }
 
@@ -191,7 +208,11 @@ impl Process {
         }
         require(address == 0 && [MAP_SHARED, MAP_PRIVATE].contains(&(kind & !MAP_ANONYMOUS)))?;
         match kind & MAP_ANONYMOUS {
-            0 => self.files.map(&mut self.memory, arguments),
+            0 => {
+                let address = self.files.map(&mut self.memory, arguments)?;
+                self.memory.mappings.note_file(&(address..address + length));
+                Ok(address)
+            }
             _ => self.memory.map(length, protection, |_| length),
         }
     }

@@ -11,8 +11,9 @@ use core::{
 use crate::{
     batch::{Agent, End},
     calls,
-    linux::{Failure, UNSUPPORTED, address_of, give_up, load_byte, number, syscall},
+    linux::{Failure, address_of, give_up, load_byte, number, syscall},
     protocol::{CODE, DATA, Decline, HOOK, OVERDUE_SIGNAL, OWN_MEMORY, Registers},
+    server::Frame,
     signals::{Action, SET_MASK, Stack},
 };
 
@@ -55,12 +56,11 @@ unsafe extern "C" fn spandrel_agent_start() {
         ".balign 16",
         "mov r11, rsp",
         "lea rsp, [rip + {stack} + {stack_bytes}]",
-        ".irp register, r11, rcx, r9, r8, r10, rdx, rsi, rdi",
+        ".irp register, r11, rcx, rcx, r15, r14, r13, r12, rbp, rbx, rax, r9, r8, r10, rdx, rsi, rdi",
         "push \\register",
         ".endr",
-        "mov rdi, rax",
-        "mov rsi, rsp",
         "sub rsp, 256",
+        "mov rdi, rsp",
         ".irp index, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
         "movaps [rsp + 16 * \\index], xmm\\index",
         ".endr",
@@ -69,7 +69,7 @@ unsafe extern "C" fn spandrel_agent_start() {
         "movaps xmm\\index, [rsp + 16 * \\index]",
         ".endr",
         "add rsp, 256",
-        ".irp register, rdi, rsi, rdx, r10, r8, r9, rcx, rsp",
+        ".irp register, rdi, rsi, rdx, r10, r8, r9, rax, rbx, rbp, r12, r13, r14, r15, rcx, rcx, rsp",
         "pop \\register",
         ".endr",
         "mov r11d, {usual_flags}",
@@ -155,17 +155,21 @@ fn end_run(end: End) -> ! {
     next_run(agent)
 }
 
-extern "C" fn on_call(number: u64, arguments: &[u64; 6]) -> u64 {
+extern "C" fn on_call(frame: &mut Frame) {
     if Agent::is_overdue() {
         end_run(End::Declined(Decline::Overdue, 0));
     }
     // SAFETY: the hook comes from the program.
     let process = unsafe { &mut agent().process };
-    match calls::handler(number).map_or(Err(UNSUPPORTED), |handler| handler(process, *arguments)) {
-        Ok(result) => result,
-        Err(Failure::Errno(errno)) => errno.wrapping_neg(),
-        Err(Failure::Declined(decline)) => end_run(End::Declined(decline, number)),
+    let result = match process.threads.are_a_servers() {
+        true => process.serve(frame),
+        false => frame.set_result(process.answer(calls::handler(frame.rax), frame.arguments)),
+    };
+    match result {
+        Ok(()) => {}
         Err(Failure::Exited(status)) => end_run(End::Exited(status)),
+        Err(Failure::Declined(decline)) => end_run(End::Declined(decline, frame.rax)),
+        Err(Failure::Errno(_)) => end_run(End::Declined(Decline::Call, frame.rax)),
     }
 }
 

@@ -8,7 +8,19 @@ fn on_panic(_: &core::panic::PanicInfo) -> ! {
 }
 
 global_asm!(
-    ".globl memcpy, memset, memcmp, bcmp",
+    ".globl memcpy, memmove, memset, memcmp, bcmp",
+    "memmove:",
+    "mov rax, rdi",
+    "sub rax, rsi",
+    "cmp rax, rdx",
+    "jae memcpy",
+    "4:",
+    "mov al, [rsi + rdx - 1]",
+    "mov [rdi + rdx - 1], al",
+    "dec rdx",
+    "jnz 4b",
+    "mov rax, rdi",
+    "ret",
     "memcpy:",
     "mov rax, rdi",
     "mov rcx, rdx",

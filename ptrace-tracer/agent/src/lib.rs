@@ -21,10 +21,12 @@ mod list;
 mod memory;
 pub mod protocol;
 mod reader;
+mod server;
 mod signals;
+pub mod turn_rules;
 mod world;
 
 /// Whether quick runs can make that system call, at least with its usual arguments.
-pub fn serves(number: u64) -> bool {
-    calls::handler(number).is_some()
+pub fn serves(number: u64, is_server: bool) -> bool {
+    if is_server { server::serves(number) } else { calls::handler(number).is_some() }
 }

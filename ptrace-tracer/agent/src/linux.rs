@@ -9,8 +9,10 @@ use crate::protocol::{Decline, OWN_MEMORY, Record};
 
 pub(crate) const PAGE: u64 = 4096;
 
+pub(crate) const EPERM: u64 = 1;
 pub(crate) const ENOENT: u64 = 2;
 pub(crate) const EBADF: u64 = 9;
+pub(crate) const EAGAIN: u64 = 11;
 pub(crate) const EACCES: u64 = 13;
 pub(crate) const EEXIST: u64 = 17;
 pub(crate) const ENOTDIR: u64 = 20;
@@ -18,6 +20,7 @@ pub(crate) const EINVAL: u64 = 22;
 pub(crate) const ENOTTY: u64 = 25;
 pub(crate) const ESPIPE: u64 = 29;
 pub(crate) const ENOSYS: u64 = 38;
+pub(crate) const ETIMEDOUT: u64 = 110;
 
 pub(crate) const PROT_READ: u64 = 1;
 pub(crate) const PROT_WRITE: u64 = 2;
@@ -25,6 +28,10 @@ pub(crate) const READ_WRITE: u64 = PROT_READ | PROT_WRITE;
 pub(crate) const MAP_PRIVATE: u64 = 2;
 pub(crate) const MAP_FIXED: u64 = 0x10;
 pub(crate) const MAP_ANONYMOUS: u64 = 0x20;
+
+pub(crate) const MSG_PEEK: u64 = 2;
+pub(crate) const MSG_DONTWAIT: u64 = 0x40;
+pub(crate) const MSG_WAITFORONE: u64 = 0x10000;
 
 pub(crate) const AT_FDCWD: u64 = -100i64 as u64;
 
@@ -42,7 +49,9 @@ pub(crate) mod number {
     pub(crate) const MADVISE: u64 = 28;
     pub(crate) const EXIT: u64 = 60;
     pub(crate) const SIGALTSTACK: u64 = 131;
+    pub(crate) const ARCH_PRCTL: u64 = 158;
     pub(crate) const GETDENTS: u64 = 217;
+    pub(crate) const CLOCK_GETTIME: u64 = 228;
     pub(crate) const OPENAT: u64 = 257;
     pub(crate) const NEWFSTATAT: u64 = 262;
     pub(crate) const READLINKAT: u64 = 267;
@@ -150,6 +159,13 @@ pub(crate) fn load(address: u64) -> u64 {
 
 pub(crate) fn load_byte(address: u64) -> u8 {
     (load(address & !7) >> (8 * (address & 7))) as u8
+}
+
+pub(crate) fn load_int(address: u64) -> u32 {
+    let int;
+    // SAFETY: see the module's note on addresses.
+    unsafe { asm!("mov {:e}, [{}]", lateout(reg) int, in(reg) address, options(nostack, preserves_flags, readonly)) };
+    int
 }
 
 pub(crate) fn load_words<const COUNT: usize>(address: u64) -> [u64; COUNT] {

@@ -7,7 +7,8 @@ use core::{
 
 use crate::protocol::Decline;
 
-pub(crate) struct List<T, const ROOM: usize> {
+#[derive(Clone, Copy)]
+pub(crate) struct List<T: Copy, const ROOM: usize> {
     length: usize,
     items: [MaybeUninit<T>; ROOM],
 }
@@ -44,7 +45,7 @@ impl<T: Copy, const ROOM: usize> List<T, ROOM> {
     }
 }
 
-impl<T, const ROOM: usize> Deref for List<T, ROOM> {
+impl<T: Copy, const ROOM: usize> Deref for List<T, ROOM> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -53,7 +54,7 @@ impl<T, const ROOM: usize> Deref for List<T, ROOM> {
     }
 }
 
-impl<T, const ROOM: usize> DerefMut for List<T, ROOM> {
+impl<T: Copy, const ROOM: usize> DerefMut for List<T, ROOM> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as above.
         unsafe { self.items[..self.length].assume_init_mut() }

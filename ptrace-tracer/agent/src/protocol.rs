@@ -34,6 +34,10 @@ pub const MAX_PATH_BYTES: usize = 255;
 pub const MAX_REGIONS: usize = 1024;
 pub const MAX_GAPS: usize = 64;
 pub const MAX_SEEN_FILES: usize = 64;
+pub const MAX_DESCRIPTORS: usize = 256;
+pub const MAX_THREADS: usize = 256;
+pub const MAX_QUEUES: usize = 64;
+pub const NO_DEADLINE: u64 = u64::MAX;
 pub const RANDOM_BYTES: usize = 4096;
 /// Sent with `OVERDUE`. It is SIGURG.
 pub const OVERDUE_SIGNAL: i32 = 23;
@@ -71,7 +75,7 @@ macro_rules! records {
 
 records! {
     /// After it come the registers, the facts, lists of regions, gaps and files seen, and as bytes the working
-    /// directory, the system's description and the coming random bytes.
+    /// directory, the system's description and the coming random bytes. A `Server` may follow.
     Setup {
         wake_pipe,
         done_pipe,
@@ -81,6 +85,7 @@ records! {
         break_limit,
         /// How much the break and the mappings may grow by.
         memory_cap,
+        is_server,
     }
     /// In the order in which they are popped.
     Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, rflags, rsp, rip, }
@@ -90,6 +95,9 @@ records! {
         clock_step,
         uptime,
         process_id,
+        parent_id,
+        /// Of its process group and session.
+        leader_id,
         user,
         group,
         stream_mode,
@@ -106,6 +114,29 @@ records! {
     Region { start, end, protection, }
     FileId { device, inode, }
 
+    /// After it come its threads; as bytes its address, the client's and what comes beside a datagram; and lists of
+    /// its descriptors and watches.
+    Server {
+        takes_datagrams,
+        /// Its socket is a Unix one.
+        is_local,
+        /// It has the connection already, and has had so many messages.
+        is_connected,
+        sent,
+        /// How many queues its channels have.
+        queues,
+        first_new_id,
+        has_changed_ids,
+        has_changed_folder,
+        has_changed_root,
+    }
+    /// After it come its registers, its SSE registers as bytes, and the three words of its signal stack.
+    Thread { id, pointer, id_word, signal_mask, deadline, }
+    /// `open` is an `Open`, which tells what the two numbers after it are. A counter's value is its position.
+    Descriptor { number, open, first, second, flags, position, }
+    /// An entry of an epoll set.
+    Watch { set, descriptor, events, data, }
+
     /// After it come a list of the tests' files, each a `TestFile` and its name, and then the runs.
     Batch {
         first_serial,
@@ -113,9 +144,12 @@ records! {
         clock_seconds,
         /// The tracer has written to the snapshot since the last batch.
         is_snapshot_changed,
+        /// So many messages are to be timed, which all the runs begin with.
+        timed_messages,
     }
     TestFile { device, inode, mode, }
-    /// After it come its patches, each an address and bytes, and then the bytes of stdin and of each file.
+    /// After it come its patches, each an address and bytes, and then the bytes of stdin and of each file. A
+    /// server's has its request in the place of files, and as bytes a word for the end of each message.
     Run { patches, stdin_is_pipe, keeps_stdout, keeps_stderr, keeps_files, }
 
     /// A batch ends early with a run that is overdue, or that fills half of the room for output.
@@ -125,6 +159,8 @@ records! {
         trapped_site,
         trapped_call,
         output_bytes,
+        /// What the timed messages have taken in all.
+        prefix_time,
     }
     Outcome {
         /// 0 if the run has exited, and else a `Decline`.
@@ -148,6 +184,39 @@ impl Outcome {
         [self.decline, self.detail, self.stdout_bytes, self.stderr_bytes, self.listing_bytes, serial]
             .into_iter()
             .fold(SHARED, |seal, word| (seal.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+/// What a server has open at its snapshot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Open {
+    /// Any use of it ends the run.
+    Unknown,
+    /// Of the descriptor that is given.
+    Duplicate,
+    /// The standard stream that is given.
+    Stream,
+    Null,
+    Random,
+    /// The process keeps this one, and reads it with positions of its own.
+    File,
+    /// A file that is only written.
+    Log,
+    Listener,
+    Connection,
+    /// An end of a pipe or a socket pair, by the queues that it reads and writes. They count from 1.
+    Channel,
+    Counter,
+    Epoll,
+    /// Nothing comes from it in a run.
+    Quiet,
+}
+
+impl Open {
+    pub(crate) fn decode(word: u64) -> Self {
+        use Open::*;
+        let all = [Duplicate, Stream, Null, Random, File, Log, Listener, Connection, Channel, Counter, Epoll, Quiet];
+        all.into_iter().find(|one| *one as u64 == word).unwrap_or(Unknown)
     }
 }
 

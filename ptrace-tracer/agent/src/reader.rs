@@ -1,7 +1,7 @@
 //! Reads the tracer's request from the shared file.
 
 use crate::{
-    linux::{address_of_mut, copy, load},
+    linux::{PAGE, address_of_mut, copy, load, page_start},
     list::List,
     protocol::{REQUEST, Record, SHARED},
 };
@@ -15,6 +15,13 @@ pub(crate) struct Bytes {
 
 impl Bytes {
     pub(crate) const NONE: Self = Self { address: 0, length: 0 };
+
+    /// For those that are thrown away: a buffer that the kernel could not read must fault.
+    pub(crate) fn touch(self) {
+        for page in (page_start(self.address)..self.address + self.length).step_by(PAGE as usize) {
+            load(page);
+        }
+    }
 
     /// As much of them as fits.
     pub(crate) fn copy_into(self, buffer: &mut [u8]) -> usize {
@@ -36,6 +43,10 @@ impl Reader {
     pub(crate) fn word(&mut self) -> u64 {
         self.0 += 8;
         load(self.0 - 8)
+    }
+
+    pub(crate) fn words<const COUNT: usize>(&mut self) -> [u64; COUNT] {
+        core::array::from_fn(|_| self.word())
     }
 
     pub(crate) fn record<T: Record>(&mut self) -> T {

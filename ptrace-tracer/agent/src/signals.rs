@@ -8,10 +8,25 @@ use crate::{
 const SIGNALS: usize = 64;
 const UNBLOCKABLE: u64 = 1 << (9 - 1) | 1 << (19 - 1);
 pub(crate) const SET_MASK: u64 = 2;
+const DISABLED: u32 = 2;
+const NO_STACK: Stack = [0, DISABLED as u64, 0];
 
 /// The kernel's `struct sigaction`, and its `stack_t`.
 pub(crate) type Action = [u64; 4];
 pub(crate) type Stack = [u64; 3];
+
+/// What each thread has for itself.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadSignals {
+    pub mask: u64,
+    pub stack: Stack,
+}
+
+impl ThreadSignals {
+    pub(crate) fn for_child(self) -> Self {
+        Self { stack: NO_STACK, ..self }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Settings {
@@ -50,6 +65,14 @@ impl Signals {
         }
     }
 
+    pub(crate) fn of_thread(&self) -> ThreadSignals {
+        ThreadSignals { mask: self.now.mask, stack: self.now.stack }
+    }
+
+    pub(crate) fn switch_to(&mut self, thread: ThreadSignals) {
+        (self.now.mask, self.now.stack) = (thread.mask, thread.stack);
+    }
+
     pub(crate) fn set_action(&mut self, memory: &mut Memory, signal: i32, new: u64, old: u64) -> Answer {
         let index = (signal as usize).wrapping_sub(1);
         if index >= SIGNALS || new != 0 && UNBLOCKABLE >> index & 1 == 1 {
@@ -75,14 +98,13 @@ impl Signals {
     }
 
     pub(crate) fn set_stack(&mut self, memory: &mut Memory, new: u64, old: u64) -> Answer {
-        const DISABLED: u32 = 2;
         const SMALLEST: u64 = 2048;
         let before = self.now.stack;
         if new != 0 {
             let [address, flags, size] = load_words(new);
             let is_disabled = flags as u32 == DISABLED;
             require(is_disabled || flags as u32 == 0 && size >= SMALLEST)?;
-            self.now.stack = if is_disabled { [0, DISABLED.into(), 0] } else { [address, 0, size] };
+            self.now.stack = if is_disabled { NO_STACK } else { [address, 0, size] };
             self.is_changed = true;
         }
         memory.put(old, &before)

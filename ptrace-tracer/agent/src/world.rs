@@ -7,7 +7,7 @@ use crate::{
     reader::Reader,
 };
 
-const SECOND: u64 = 1_000_000_000;
+pub(crate) const SECOND: u64 = 1_000_000_000;
 const SYSTEM_INFO_BYTES: usize = 112;
 /// Well below what the tracer takes for idling.
 const MAX_SLEEPS: u32 = 100;
@@ -18,7 +18,9 @@ pub(crate) struct World {
     pub system_info: [u8; SYSTEM_INFO_BYTES],
     random: [u8; RANDOM_BYTES],
     random_used: usize,
-    elapsed: u64,
+    pub elapsed: u64,
+    /// Then only the tracer knows the process's user and group.
+    pub has_changed_ids: bool,
     sleeps: u32,
     /// No quick run lasts until it would ring.
     alarm_seconds: u64,
@@ -33,6 +35,7 @@ impl World {
             random: [0; _],
             random_used: 0,
             elapsed: 0,
+            has_changed_ids: false,
             sleeps: 0,
             alarm_seconds: 0,
         }
@@ -54,16 +57,20 @@ impl World {
         self.elapsed
     }
 
+    /// What a clock shows when the run starts.
+    pub(crate) fn origin(&self, clock: i32) -> u64 {
+        match clock {
+            // The date, the processor's time, and the time since the machine's start.
+            0 | 5 | 8 | 11 => self.start_seconds.saturating_mul(SECOND),
+            ..0 | 2 | 3 => 0,
+            _ => self.facts.uptime,
+        }
+    }
+
     /// Seconds and nanoseconds.
     pub(crate) fn time(&mut self, clock: i32) -> [u64; 2] {
-        let elapsed = self.read_clock();
-        let (seconds, nanoseconds) = match clock {
-            // The date, the processor's time, and the time since the machine's start.
-            0 | 5 | 8 | 11 => (self.start_seconds, elapsed),
-            ..0 | 2 | 3 => (0, elapsed),
-            _ => (0, self.facts.uptime + elapsed),
-        };
-        [seconds + nanoseconds / SECOND, nanoseconds % SECOND]
+        let nanoseconds = self.origin(clock).saturating_add(self.read_clock());
+        [nanoseconds / SECOND, nanoseconds % SECOND]
     }
 
     /// Seconds and microseconds.

@@ -103,6 +103,10 @@ fn stop_before_waits(filter: &mut Filter) {
         SYS_epoll_pwait2, SYS_pause, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
     ];
     filter.allow(SYS_poll, &[Test::Is(low(5), MARK), Test::Is(low(2), 0)]);
+    // These are the agent's.
+    for number in [SYS_read, SYS_arch_prctl, SYS_clock_gettime] {
+        filter.allow(number, &[Test::Is(low(5), MARK)]);
+    }
     WAITS.iter().for_each(|&number| filter.stop(number, &[]));
     for operation in [FUTEX_WAIT, FUTEX_WAIT_BITSET] {
         filter.stop(SYS_futex, &[Test::Masked(low(1), FUTEX_CMD_MASK as u32, operation as u32)]);
@@ -183,6 +187,7 @@ pub(crate) fn for_quick_runs(agent: &Range<u64>) -> Vec<sock_filter> {
         SYS_mprotect, SYS_rt_sigreturn, SYS_read, SYS_write, SYS_openat, SYS_newfstatat, SYS_close, SYS_mmap,
         SYS_munmap, SYS_madvise, SYS_pread64, SYS_lseek, SYS_faccessat, SYS_readlinkat, SYS_getdents64, SYS_uname,
         SYS_getrlimit, SYS_clock_getres, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_sigaltstack, SYS_exit,
+        SYS_arch_prctl, SYS_clock_gettime,
     ];
     let by_agent = [Test::Is(CALLER_HIGH, (agent.start >> 32) as u32), Test::Below(CALLER_LOW, agent.end as u32)];
     let mut filter = Filter::default();

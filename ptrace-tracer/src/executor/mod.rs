@@ -3,6 +3,7 @@
 pub(crate) mod exec;
 mod fork_server;
 pub(crate) mod network_server;
+mod screening;
 
 use spandrel_core::{
     events::ForkReason,
@@ -94,7 +95,7 @@ impl Executor {
                 server.end();
                 *self = Self::start(target, variables.clone(), *traps)?;
             }
-            Self::NetworkServer(server) => server.end(),
+            Self::NetworkServer(server) => server.forget(),
             Self::CheckedServers { servers, .. } => servers.clear(),
         }
         Ok(())
@@ -102,10 +103,7 @@ impl Executor {
 
     /// Why no run can be a quick one, if none can.
     pub(crate) fn quick_obstacle(&self) -> Option<ForkReason> {
-        match self {
-            Self::ForkServer { .. } => None,
-            Self::Exec { .. } | Self::NetworkServer(_) | Self::CheckedServers { .. } => Some(ForkReason::StartedAnew),
-        }
+        self.obstacle().map(|_| ForkReason::StartedAnew)
     }
 
     /// See `Tracer::screen`. The first test is that of `spec`.
@@ -124,7 +122,12 @@ impl Executor {
                     verdicts[0] = Some(Screened::NeedsFork(ForkReason::NoSnapshot));
                 }
             }
-            (obstacle, _) => verdicts.fill(obstacle.map(Screened::NeedsFork)),
+            (None, Self::NetworkServer(server)) => server.screen(target, spec, tests, verdicts)?,
+            (None, Self::CheckedServers { variables, servers }) => match checked_server(servers, variables, spec) {
+                Some(server) => server.screen(target, spec, tests, verdicts)?,
+                None => verdicts.fill(Some(Screened::NeedsFork(ForkReason::StartedAnew))),
+            },
+            _ => verdicts.fill(Some(Screened::NeedsFork(ForkReason::StartedAnew))),
         }
         Ok(())
     }
@@ -147,15 +150,23 @@ impl Executor {
                 }
             }
             Self::NetworkServer(server) => Ok(server.run(target, spec)?),
-            Self::CheckedServers { variables, servers } => {
-                let layout = spec.purpose.heap_check().map(|check| check.layout).filter(|layout| layout.is_common());
-                let Some(means) = layout.map(Means::Heap) else { return Ok(exec::run(target, spec, variables)?.0) };
-                let server = match servers.iter().position(|server| server.means == means) {
-                    Some(index) => &mut servers[index],
-                    None => servers.push_mut(NetworkServer::new(variables.clone(), means)),
-                };
-                Ok(server.run(target, spec)?)
-            }
+            Self::CheckedServers { variables, servers } => match checked_server(servers, variables, spec) {
+                Some(server) => Ok(server.run(target, spec)?),
+                None => Ok(exec::run(target, spec, variables)?.0),
+            },
         }
     }
+}
+
+/// The one with the layout of `spec`, if that is common enough to have one.
+fn checked_server<'a>(
+    servers: &'a mut Vec<NetworkServer>,
+    variables: &[Variable],
+    spec: RunSpec,
+) -> Option<&'a mut NetworkServer> {
+    let means = Means::Heap(spec.purpose.heap_check().map(|check| check.layout).filter(|layout| layout.is_common())?);
+    Some(match servers.iter().position(|server| server.means == means) {
+        Some(index) => &mut servers[index],
+        None => servers.push_mut(NetworkServer::new(variables.into(), means)),
+    })
 }

@@ -4,7 +4,7 @@ use std::{
     io::{self, ErrorKind},
     net::{SocketAddr, TcpStream, UdpSocket},
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::{AsFd, AsRawFd, OwnedFd},
         linux::net::SocketAddrExt,
         unix::net::{self as unix, UnixStream},
     },
@@ -14,6 +14,7 @@ use std::{
 
 use nix::{
     errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::socket::{MsgFlags, Shutdown, recv, send, setsockopt, shutdown, sockopt},
 };
 
@@ -29,7 +30,7 @@ pub(crate) enum Address {
     /// An abstract name.
     Unix(Vec<u8>),
     /// Our socket. It and the server's are connected to each other, for all the server's copies.
-    Udp(Rc<OwnedFd>),
+    Datagrams(Rc<OwnedFd>),
 }
 
 pub(super) struct Client {
@@ -41,12 +42,16 @@ pub(super) struct Client {
 }
 
 impl Address {
+    pub(super) fn takes_datagrams(&self) -> bool {
+        matches!(self, Self::Datagrams(_))
+    }
+
     /// Also gives the address that the server is to connect its socket to.
     pub(super) fn of_udp(server: SocketAddr) -> io::Result<(Self, SocketAddr)> {
         let socket = UdpSocket::bind((server.ip(), 0))?;
         socket.connect(server)?;
         let own = socket.local_addr()?;
-        Ok((Self::Udp(Rc::new(socket.into())), own))
+        Ok((Self::Datagrams(Rc::new(socket.into())), own))
     }
 }
 
@@ -67,9 +72,9 @@ impl Client {
             Address::Unix(name) => {
                 Rc::new(UnixStream::connect_addr(&unix::SocketAddr::from_abstract_name(name)?)?.into())
             }
-            Address::Udp(socket) => socket.clone(),
+            Address::Datagrams(socket) => socket.clone(),
         };
-        let mut client = Self::new(socket, matches!(address, Address::Udp(_)));
+        let mut client = Self::new(socket, address.takes_datagrams());
         if client.takes_datagrams {
             // Those that an earlier run has left.
             client.receive(&mut Vec::new(), usize::MAX);
@@ -91,12 +96,20 @@ impl Client {
         let _ = shutdown(self.socket.as_raw_fd(), Shutdown::Write);
     }
 
+    /// The end of a Unix socket's datagrams reads as an empty one.
+    fn has_hung_up(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::empty())], PollTimeout::ZERO) != Ok(0)
+    }
+
     /// Adds what has come, until `replies` has `limit` bytes.
     pub(super) fn receive(&mut self, replies: &mut Vec<u8>, limit: usize) {
         while !self.is_closed && replies.len() < limit {
             match recv(self.socket.as_raw_fd(), &mut self.buffer, MsgFlags::MSG_DONTWAIT).map_err(io::Error::from) {
-                Ok(count) if count > 0 || self.takes_datagrams => replies.extend(&self.buffer[..count]),
-                Err(error) if error.kind() == ErrorKind::WouldBlock || self.takes_datagrams => break,
+                Ok(count) if count > 0 || self.takes_datagrams && !self.has_hung_up() => {
+                    replies.extend(&self.buffer[..count])
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                _ if self.takes_datagrams => break,
                 _ => self.is_closed = true,
             }
         }

@@ -20,20 +20,20 @@ const THREAD_FLAGS: i32 =
 
 pub(crate) struct Thread {
     /// The task that it stands for among the run's ids.
-    former: Tid,
+    pub former: Tid,
     pub wait: Wait,
-    registers: Registers,
-    vector_state: Vec<u8>,
-    signal_mask: u64,
-    signal_stack: Option<Vec<u8>>,
-    id_word: u64,
-    has_changed_ids: bool,
+    pub registers: Registers,
+    pub vector_state: Vec<u8>,
+    pub signal_mask: u64,
+    pub signal_stack: Option<Vec<u8>>,
+    pub id_word: u64,
+    pub has_changed_ids: bool,
 }
 
 /// A stopped fork of one process, which never runs.
 pub(crate) struct Template {
     pub tree: ProcessTree,
-    had_parent: bool,
+    pub had_parent: bool,
     /// The process's first task comes first.
     pub threads: Vec<Thread>,
 }

@@ -2,30 +2,29 @@
 
 use std::{io, ops::Range, time::Instant};
 
+use spandrel_agent::turn_rules::Standing;
 use spandrel_core::system_test::SystemTest;
 
-use super::client::{Address, Client};
+use super::{Listener, client::Client};
 use crate::{confine::caps, files::streams::FileId, kernel::Tid};
 
 /// A server that had less than this to say was not kept waiting for room.
 const SURE_ROOM_BYTES: usize = 4096;
 
-#[derive(Clone)]
-pub(crate) struct Listener {
-    pub socket: FileId,
-    pub(super) address: Address,
-}
-
 #[derive(Default)]
 pub(crate) struct Exchange {
     /// The sockets whose `bind` we have moved.
     pub moved: Vec<FileId>,
+    /// The Unix datagram sockets, which are really of another kind.
+    pub stand_ins: Vec<FileId>,
+    /// The ends of each pair of stream sockets.
+    pub pairs: Vec<[FileId; 2]>,
     pub listener: Option<Listener>,
     /// The server's end.
     pub connection: Option<FileId>,
-    /// The task that has last read from that, and how many reads there were since we last sent.
+    /// The task that has last read from that.
     pub reader: Option<Tid>,
-    pub reads: u32,
+    pub standing: Standing,
     /// How many messages are sent or under way, and when each of this process's was begun.
     pub sent: usize,
     pub sent_at: Vec<Instant>,
@@ -34,9 +33,6 @@ pub(crate) struct Exchange {
     pub reply_starts: Vec<usize>,
     /// The run is to stop when the server waits for the message after so many.
     pub parks_after: Option<usize>,
-    /// The server has not read since our last message or half-close.
-    pub is_unheard: bool,
-    pub has_half_closed: bool,
     unsent: Range<usize>,
     client: Option<Client>,
 }
@@ -44,17 +40,22 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// The same point of a dialogue, without its connection.
     pub(crate) fn for_copy(&self) -> Self {
-        let Self { moved, listener, sent, replies, reply_starts, .. } = self;
-        let (moved, listener, replies, reply_starts) =
-            (moved.clone(), listener.clone(), replies.clone(), reply_starts.clone());
-        Self { moved, listener, sent: *sent, replies, reply_starts, ..Self::default() }
+        Self {
+            moved: self.moved.clone(),
+            pairs: self.pairs.clone(),
+            listener: self.listener.clone(),
+            sent: self.sent,
+            replies: self.replies.clone(),
+            reply_starts: self.reply_starts.clone(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn connect(&mut self) -> io::Result<()> {
         let listener = self.listener.as_ref().ok_or(io::ErrorKind::NotConnected)?;
         let client = Client::connect(&listener.address)?;
         self.connection = client.takes_datagrams.then_some(listener.socket);
-        self.client = Some(client);
+        (self.standing, self.client) = (Standing::new(client.takes_datagrams), Some(client));
         Ok(())
     }
 
@@ -62,17 +63,13 @@ impl Exchange {
         self.client.is_some()
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
-        self.client.as_ref().is_some_and(|client| client.is_closed)
-    }
-
     pub(crate) fn takes_datagrams(&self) -> bool {
-        self.listener.as_ref().is_some_and(|listener| matches!(listener.address, Address::Udp(_)))
+        self.listener.as_ref().is_some_and(|listener| listener.address.takes_datagrams())
     }
 
     /// Whether a connection or a datagram may still be in the queue that the server's copies share.
     pub(crate) fn may_be_queued(&self) -> bool {
-        self.connection.is_none() || self.takes_datagrams() && self.is_unheard
+        self.connection.is_none() || self.takes_datagrams() && self.standing.is_unheard
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -85,18 +82,18 @@ impl Exchange {
 
     /// Whether the server has taken all that there is so far, and can be given more.
     pub(crate) fn is_our_turn(&self) -> bool {
-        !self.is_unheard && self.has_sent_all() && !self.is_closed() && !self.has_half_closed
+        self.standing.is_our_turn() && self.has_sent_all()
     }
 
     pub(crate) fn note_read(&mut self, tid: Tid, only_peeks: bool) {
-        (self.reader, self.reads) = (Some(tid), self.reads.saturating_add(1));
-        self.is_unheard &= only_peeks && self.takes_datagrams();
+        self.reader = Some(tid);
+        self.standing.note_read(only_peeks);
     }
 
     /// Moves what can be moved without waiting, and says whether that may let the server go on.
     pub(crate) fn pump(&mut self, test: &SystemTest) -> bool {
         let before = self.replies.len();
-        self.client.iter_mut().for_each(|client| client.receive(&mut self.replies, caps::FILE_BYTES as usize));
+        self.take_replies();
         self.send_rest(test) || self.replies.len() - before >= SURE_ROOM_BYTES
     }
 
@@ -123,15 +120,17 @@ impl Exchange {
             None if client.takes_datagrams => return None,
             None => {
                 client.half_close();
-                self.has_half_closed = true;
+                self.standing.has_half_closed = true;
             }
         }
-        (self.is_unheard, self.reads) = (true, 0);
+        self.standing.note_speech();
         Some(start)
     }
 
-    /// Takes the last replies.
-    pub(crate) fn finish(&mut self) {
-        self.client.iter_mut().for_each(|client| client.receive(&mut self.replies, caps::FILE_BYTES as usize));
+    pub(crate) fn take_replies(&mut self) {
+        if let Some(client) = &mut self.client {
+            client.receive(&mut self.replies, caps::FILE_BYTES as usize);
+            self.standing.is_closed = client.is_closed;
+        }
     }
 }

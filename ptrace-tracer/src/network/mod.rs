@@ -3,9 +3,11 @@
 mod client;
 pub(crate) mod dormant;
 mod exchange;
+mod listener;
 pub(crate) mod playback;
 pub(crate) mod readiness;
 pub(crate) mod sockets;
 pub(crate) mod waits;
 
-pub(crate) use exchange::{Exchange, Listener};
+pub(crate) use exchange::Exchange;
+use listener::Listener;

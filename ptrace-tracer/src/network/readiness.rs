@@ -49,6 +49,7 @@ impl Asker {
                 // The idle threads of a pool all wait for the same.
                 _ if index > 0 && waits[index - 1].awaited == wait.awaited => false,
                 Awaited::Change { address, value } => self.tid.read(address, 4) != value.to_le_bytes(),
+                Awaited::FirstTurn => true,
                 Awaited::Child => self.has_news_of_children()?,
                 Awaited::Descriptors(_) | Awaited::Nothing => false,
             };
@@ -65,7 +66,7 @@ impl Asker {
         Ok(watched().zip(has_events).find(|(_, has_events)| *has_events).map(|((index, _), _)| index))
     }
 
-    fn poll(&mut self, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
+    pub(crate) fn poll(&mut self, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
         let entry = |&(descriptor, events): &(i32, i16)| u64::from(descriptor as u32) | u64::from(events as u16) << 32;
         let entries = word_bytes(&Vec::from_iter(list.iter().map(entry)));
         let (_, entries) = self.call(SYS_poll, &entries, |at| [at, list.len() as u64, 0, 0, 0, MARK.into()])?;

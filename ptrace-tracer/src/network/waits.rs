@@ -16,12 +16,12 @@ use crate::{
 const MAX_WATCHED: usize = 1024;
 
 pub(crate) fn is_read(call: &Call) -> bool {
-    matches!(call.number, SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg)
+    matches!(call.number, SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg)
 }
 
 pub(crate) fn read_flags(call: &Call) -> i32 {
     match call.number {
-        SYS_recvfrom => call.int(3),
+        SYS_recvfrom | SYS_recvmmsg => call.int(3),
         SYS_recvmsg => call.int(2),
         _ => 0,
     }
@@ -93,6 +93,8 @@ pub(crate) fn time_out(call: &mut Call) -> Reply {
         SYS_rt_sigtimedwait => return Reply::Answer((-EAGAIN).into()),
         SYS_poll => call.passed[2] = 0,
         SYS_ppoll => call.substitute(2, &[0; size_of::<timespec>()]),
+        SYS_epoll_wait | SYS_epoll_pwait => call.passed[3] = 0,
+        SYS_epoll_pwait2 => call.substitute(3, &[0; size_of::<timespec>()]),
         SYS_select | SYS_pselect6 => call.substitute(4, &[0; size_of::<timespec>()]),
         _ => return Reply::Answer(0),
     }

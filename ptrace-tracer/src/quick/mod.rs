@@ -5,6 +5,7 @@
 mod process;
 mod request;
 mod screen;
+mod server;
 mod sites;
 mod snapshot;
 mod written;
@@ -12,4 +13,5 @@ mod written;
 pub(crate) use process::{QuickEnd, QuickProcess};
 pub(crate) use request::{MAX_REQUEST_BYTES, Patch, QuickRun, obstacle};
 pub(crate) use screen::Screen;
+pub(crate) use server::HeldServer;
 pub(crate) use sites::Sites;

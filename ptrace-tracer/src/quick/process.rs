@@ -15,6 +15,7 @@ use spandrel_core::{events::ForkReason, system_test::SystemTest};
 
 use super::{
     request::{QuickRun, Request},
+    server::HeldServer,
     sites::{Hooks, Sites},
     snapshot::{self, Channel},
     written,
@@ -74,10 +75,11 @@ fn reason(decline: Decline, detail: u64) -> ForkReason {
 const MAX_CALL_NUMBER: u64 = 511;
 
 impl QuickProcess {
-    /// `tracee` is a stopped copy of a fork point.
-    pub(crate) fn start(target: &Target, tracee: Tracee) -> io::Result<Self> {
+    /// `tracee` is a stopped copy of a fork point, or of that process of a server.
+    pub(crate) fn start(target: &Target, mut tracee: Tracee, server: Option<&HeldServer>) -> io::Result<Self> {
+        let server = server.map(|server| server.describe(target, &mut tracee)).transpose()?;
         let hooks = Hooks::new(tracee.root())?;
-        let channel = snapshot::start_agent(target, tracee.root(), &tracee.world)?;
+        let channel = snapshot::start_agent(target, tracee.root(), &tracee.world, server)?;
         let mut process = Self { tracee, channel, hooks, next_serial: 1 };
         process.wait(GRACE).map(|()| process)
     }
@@ -86,22 +88,25 @@ impl QuickProcess {
         self.tracee.root()
     }
 
-    /// Ends early after a run that has taken `limit`. After an error the process is of no more use.
+    /// Ends early after a run that has taken `limit`. After an error the process is of no more use. It also gives
+    /// what so many messages have taken in all the runs.
     pub(super) fn run(
         &mut self,
         target: &mut Target,
         sites: &mut Sites,
         runs: &[QuickRun],
         limit: Duration,
-    ) -> io::Result<Vec<QuickEnd>> {
+        timed_messages: usize,
+    ) -> io::Result<(Vec<QuickEnd>, Duration)> {
         let batch = Batch {
             first_serial: self.next_serial,
             runs: runs.len() as u64,
             clock_seconds: target.clock_seconds,
             is_snapshot_changed: self.update_code(target, sites)?.into(),
+            timed_messages: timed_messages as u64,
         };
         self.next_serial += batch.runs;
-        self.channel.shared.write_all_at(&Request::of_batch(&batch, runs, &target.files.workdir)?.0, REQUEST.start)?;
+        self.channel.shared.write_all_at(&Request::of_batch(&batch, runs, target)?.0, REQUEST.start)?;
         self.channel.wake.write_all(&[0])?;
         self.wait(limit)?;
 
@@ -119,7 +124,7 @@ impl QuickProcess {
         let end = |(serial, run): (u64, &QuickRun)| {
             self.end_of(Outcome::read(&mut next), serial, run.test, &mut output, sites)
         };
-        serials.zip(runs).map(end).collect()
+        Ok((serials.zip(runs).map(end).collect::<io::Result<_>>()?, Duration::from_nanos(reply.prefix_time)))
     }
 
     /// `output` begins with what was kept of the run, and is moved past that.

@@ -8,7 +8,7 @@ use spandrel_core::{
     system_test::{FileKind, SystemTest, TestFile},
 };
 
-use crate::files::workdir::Workdir;
+use crate::{kernel::word_bytes, target::Target};
 
 /// A batch ends with the test that takes it past this, so that it does not push the program out of the cache.
 pub(crate) const MAX_REQUEST_BYTES: usize = 256 << 10;
@@ -24,6 +24,13 @@ pub(crate) struct QuickRun<'a> {
     pub keeps_stdout: bool,
     pub keeps_stderr: bool,
     pub keeps_files: bool,
+}
+
+impl<'a> QuickRun<'a> {
+    /// It keeps nothing.
+    pub(crate) fn of(test: &'a SystemTest) -> Self {
+        Self { test, patches: Vec::new(), keeps_stdout: false, keeps_stderr: false, keeps_files: false }
+    }
 }
 
 fn files(test: &SystemTest) -> impl Iterator<Item = &TestFile> {
@@ -42,7 +49,7 @@ pub(crate) fn obstacle(test: &SystemTest) -> Option<ForkReason> {
 pub(super) struct Request(pub Vec<u8>);
 
 impl Request {
-    fn word(&mut self, word: u64) {
+    pub(super) fn word(&mut self, word: u64) {
         self.0.extend_from_slice(&word.to_le_bytes());
     }
 
@@ -61,8 +68,11 @@ impl Request {
         self.0.resize(self.0.len().next_multiple_of(8), 0);
     }
 
-    /// All the tests have files of the same names, which are laid out in `workdir`.
-    pub(super) fn of_batch(batch: &Batch, runs: &[QuickRun], workdir: &Workdir) -> io::Result<Self> {
+    /// All the tests have files of the same names, which are laid out. A server's have the same contents too, so
+    /// the agent reads them where they are.
+    pub(super) fn of_batch(batch: &Batch, runs: &[QuickRun], target: &Target) -> io::Result<Self> {
+        let (workdir, is_server) = (&target.files.workdir, target.rules.port.is_some());
+        let files = |test| files(test).filter(|_| !is_server);
         let mut request = Self(Vec::with_capacity(MAX_REQUEST_BYTES / 4));
         request.record(batch);
         request.word(files(runs[0].test).count() as u64);
@@ -85,6 +95,10 @@ impl Request {
             }
             request.bytes(&run.test.stdin);
             files(run.test).for_each(|file| request.bytes(&file.bytes));
+            if is_server {
+                request.bytes(&run.test.request);
+                request.bytes(&word_bytes(&Vec::from_iter(run.test.message_ranges().map(|range| range.end as u64))));
+            }
         }
         Ok(request)
     }

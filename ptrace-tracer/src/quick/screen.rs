@@ -38,6 +38,11 @@ pub(crate) struct Screen {
     /// Why the next so many tests get no quick run.
     rest: Option<(ForkReason, u32)>,
     rests: u32,
+    /// Of its process. The first runs, which open pages and find the sites of calls, cost as much again as making it.
+    pub cost_of_start: Duration,
+    /// How many of a dialogue's messages are to be timed, and what those have taken.
+    pub timed_messages: usize,
+    pub prefix_time: Duration,
 }
 
 fn resident_bytes(process: &QuickProcess) -> u64 {
@@ -62,7 +67,8 @@ impl Screen {
         self.process.as_ref().map(|(process, _)| process)
     }
 
-    pub(crate) fn adopt(&mut self, process: QuickProcess) {
+    pub(crate) fn adopt(&mut self, process: QuickProcess, time: Duration) {
+        self.cost_of_start = 2 * time;
         let resident = resident_bytes(&process);
         (self.process, self.until_recheck) = (Some((process, resident)), Duration::ZERO);
     }
@@ -91,11 +97,11 @@ impl Screen {
     ) -> Vec<QuickEnd> {
         let limit = if self.usual.is_zero() { timeout } else { (self.usual * SLOW_FACTOR).max(SHORTEST_LIMIT) };
         let began = Instant::now();
-        let ends = self
-            .process
-            .as_mut()
-            .and_then(|(process, _)| process.run(target, sites, runs, limit.min(timeout / 2)).ok());
-        let ends = ends.unwrap_or_else(|| {
+        let ends = self.process.as_mut().and_then(|(process, _)| {
+            process.run(target, sites, runs, limit.min(timeout / 2), self.timed_messages).ok()
+        });
+        self.prefix_time += ends.as_ref().map_or(Duration::ZERO, |(_, time)| *time).min(began.elapsed());
+        let ends = ends.map(|(ends, _)| ends).unwrap_or_else(|| {
             // Any of them may be to blame, and may have spoilt the results of the others.
             self.process = None;
             runs.iter().map(|_| QuickEnd::Declined(ForkReason::Damaged)).collect()

@@ -10,11 +10,11 @@ use std::{
 use libc::*;
 use nix::sys::resource::{Resource, getrlimit};
 use spandrel_agent::protocol::{
-    self, CODE, DATA, Facts, FileId, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, PROGRESS, RANDOM_BYTES, REQUEST, Region,
-    SHARED, SHARED_BYTES, START, Setup,
+    self, CODE, DATA, Facts, FileId, HOOK, MAX_GAPS, MAX_REGIONS, MAX_SEEN_FILES, PROGRESS, RANDOM_BYTES, REQUEST,
+    Region, SHARED, SHARED_BYTES, START, Setup,
 };
 
-use super::{request::Request, sites::through_hook};
+use super::{request::Request, server::Description, sites::through_hook};
 use crate::{
     confine::{
         caps,
@@ -83,7 +83,7 @@ fn gaps(tid: Tid, mappings: &[Mapping]) -> io::Result<Vec<Region>> {
     Ok(mappings.windows(2).rev().map(gap).filter(|gap| gap.start < gap.end).take(MAX_GAPS).collect())
 }
 
-fn facts(target: &Target, world: &World) -> io::Result<Facts> {
+fn facts(target: &Target, world: &World, [process, parent]: [i32; 2]) -> io::Result<Facts> {
     let (stream, fresh) =
         (File::from(target.files.streams.descriptors()[1].try_clone_to_owned()?), &target.files.fresh);
     let stream = stream.metadata()?;
@@ -91,7 +91,9 @@ fn facts(target: &Target, world: &World) -> io::Result<Facts> {
         elapsed: world.clock.elapsed().as_nanos() as u64,
         clock_step: clock::CLOCK_STEP.as_nanos() as u64,
         uptime: clock::UPTIME.as_nanos() as u64,
-        process_id: ids::FIRST_ID as u64,
+        process_id: process as u64,
+        parent_id: parent as u64,
+        leader_id: ids::FIRST_ID as u64,
         user: stream.uid().into(),
         group: stream.gid().into(),
         stream_mode: stream.mode().into(),
@@ -104,9 +106,15 @@ fn facts(target: &Target, world: &World) -> io::Result<Facts> {
     })
 }
 
-/// Also returns the agent's ends of the two pipes.
-fn connect(tid: Tid) -> io::Result<(Channel, [u64; 2])> {
-    tid.inject(SYS_close_range, &[0, u32::MAX.into(), 0, 0, 0, MARK.into()])?;
+/// Closes all descriptors but `kept`, which is sorted. Also returns the agent's ends of the two pipes.
+fn connect(tid: Tid, kept: &[u64]) -> io::Result<(Channel, [u64; 2])> {
+    let mut first = 0;
+    for &end in kept.iter().chain([&(1 << 32)]) {
+        if first < end {
+            tid.inject(SYS_close_range, &[first, end - 1, 0, 0, 0, MARK.into()])?;
+        }
+        first = end + 1;
+    }
     let open = |descriptor: u64, reads, writes| {
         File::options().read(reads).write(writes).open(tid.descriptor_path(descriptor as i32))
     };
@@ -127,10 +135,58 @@ fn connect(tid: Tid) -> io::Result<(Channel, [u64; 2])> {
     Ok((Channel { shared, wake, done }, [wake_pipe, done_pipe]))
 }
 
+/// A server's copy must not write to what its template and the other copies see.
+fn unshare_memory(tid: Tid) -> io::Result<()> {
+    for mapping in procfs::mappings(tid)?.into_iter().filter(|mapping| mapping.shared && mapping.writable) {
+        let bytes = tid.read(mapping.range.start, mapping.length() as usize);
+        tid.inject(SYS_munmap, &[mapping.range.start, mapping.length()])?;
+        map_private(tid, mapping.range.clone(), READ_WRITE)?;
+        tid.write(mapping.range.start, &bytes);
+    }
+    Ok(())
+}
+
+/// For a task whose next instruction is a system call.
+pub(super) fn agents_registers(tid: Tid, registers: Registers) -> protocol::Registers {
+    let Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, eflags, rsp, rip, .. } =
+        through_hook(tid, registers);
+    protocol::Registers {
+        rax,
+        rcx,
+        rdx,
+        rbx,
+        rbp,
+        rsi,
+        rdi,
+        r8,
+        r9,
+        r10,
+        r11,
+        r12,
+        r13,
+        r14,
+        r15,
+        rflags: eflags,
+        rsp,
+        rip,
+    }
+}
+
 /// The process goes on untraced, so that neither its signals nor its calls stop it. It keeps its confinement, under
 /// which every call that would have stopped for the tracer fails, and can make even the others only through the agent.
-pub(super) fn start_agent(target: &Target, tid: Tid, world: &World) -> io::Result<Channel> {
-    let registers = tid.registers()?;
+pub(super) fn start_agent(
+    target: &Target,
+    tid: Tid,
+    world: &World,
+    server: Option<Description>,
+) -> io::Result<Channel> {
+    let (registers, is_server) = (tid.registers()?, server.is_some());
+    let command =
+        || Description { request: Request::default(), kept: Vec::new(), ids: [ids::FIRST_ID, ids::FIRST_ID - 1] };
+    let Description { request: ending, kept, ids } = server.unwrap_or_else(command);
+    if is_server {
+        unshare_memory(tid)?;
+    }
     map_whole_stack(tid, registers.rsp)?;
     let mappings = procfs::mappings(tid)?;
     let regions: Vec<_> = mappings.iter().filter(|mapping| !mapping.is_kernels()).map(region).collect();
@@ -145,23 +201,29 @@ pub(super) fn start_agent(target: &Target, tid: Tid, world: &World) -> io::Resul
     map_private(tid, CODE, PROT_READ | PROT_EXEC)?;
     map_private(tid, DATA, READ_WRITE)?;
     tid.write_code(CODE.start, IMAGE)?;
-    let (channel, [wake_pipe, done_pipe]) = connect(tid)?;
+    let (channel, [wake_pipe, done_pipe]) = connect(tid, &kept)?;
     let mut request = Request::default();
     let (mark, memory_cap) = (MARK.into(), caps::MEMORY_BYTES);
-    request.record(&Setup { wake_pipe, done_pipe, mark, program_break, break_limit, memory_cap });
-    let Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, eflags, rsp, rip, .. } =
-        through_hook(tid, registers);
-    #[rustfmt::skip]
-    request.record(&protocol::Registers {
-        rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, rflags: eflags, rsp, rip,
+    request.record(&Setup {
+        wake_pipe,
+        done_pipe,
+        mark,
+        program_break,
+        break_limit,
+        memory_cap,
+        is_server: is_server.into(),
     });
-    request.record(&facts(target, world)?);
+    let first = agents_registers(tid, registers);
+    // The agent chooses which of a server's threads begins.
+    request.record(&if is_server { protocol::Registers { rip: HOOK, ..first } } else { first });
+    request.record(&facts(target, world, ids)?);
     request.list(&regions);
     request.list(&gaps);
     request.list(&seen);
     request.bytes(format!("{SHOWN_ROOT}/{WORK}").as_bytes());
     request.bytes(&machine::system_info()?);
     request.bytes(&world.randomness.clone().bytes(RANDOM_BYTES));
+    request.0.extend(ending.0);
     channel.shared.write_all_at(&request.0, REQUEST.start)?;
 
     tid.inject(SYS_prctl, &[PR_SET_PDEATHSIG as u64, SIGKILL as u64])?;

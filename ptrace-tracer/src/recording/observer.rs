@@ -93,8 +93,10 @@ impl Observer {
     }
 
     pub(crate) fn observe(&mut self, test: &SystemTest, call: &Call, result: i64) {
-        let origin = u64::try_from(result).ok().and_then(|result| self.note_read(call, result));
-        self.needs_fork |= !self.read.is_empty() && !spandrel_agent::serves(call.number as u64);
+        let origin =
+            u64::try_from(effects::bytes_read(call, result)).ok().and_then(|result| self.note_read(call, result));
+        let is_server = self.consumed.contains_key(&Part::Request);
+        self.needs_fork |= !self.read.is_empty() && !spandrel_agent::serves(call.number as u64, is_server);
         if self.recorded_thread == Some(call.tid) {
             self.record(test, call, result, origin);
         }
@@ -104,9 +106,11 @@ impl Observer {
     fn note_read(&mut self, call: &Call, result: u64) -> Option<Origin> {
         let (descriptor, offset) = match call.number {
             SYS_read | SYS_readv | SYS_splice | SYS_copy_file_range => (call.int(0), None),
-            SYS_recvfrom if call.int(3) & MSG_PEEK != 0 => (call.int(0), self.consumed.get(&Part::Request).copied()),
+            SYS_recvfrom | SYS_recvmmsg if call.int(3) & MSG_PEEK != 0 => {
+                (call.int(0), self.consumed.get(&Part::Request).copied())
+            }
             SYS_recvmsg if call.int(2) & MSG_PEEK != 0 => (call.int(0), self.consumed.get(&Part::Request).copied()),
-            SYS_recvfrom | SYS_recvmsg => (call.int(0), None),
+            SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => (call.int(0), None),
             SYS_sendfile => (call.int(1), None),
             SYS_pread64 | SYS_preadv | SYS_preadv2 => {
                 (call.int(0), Some(call.arguments[3]).filter(|&offset| offset != u64::MAX))
@@ -126,7 +130,8 @@ impl Observer {
 
     fn record(&mut self, test: &SystemTest, call: &Call, result: i64, mut origin: Option<Origin>) {
         let mut buffers = effects::read_buffers(call, result);
-        let input_end = origin.map_or(0, |origin| origin.position.saturating_add_signed(result));
+        let input_end =
+            origin.map_or(0, |origin| origin.position.saturating_add_signed(effects::bytes_read(call, result)));
         if result >= 0 {
             buffers.extend(effects::other_buffers(call, result as usize));
             if call.number == SYS_mmap && call.int(3) & MAP_ANONYMOUS == 0 {

@@ -52,7 +52,6 @@ pub(crate) fn supervise(
     let stdin = stdin_pipe.as_ref().map_or(files.streams.ids[0], |pipe| pipe.id);
     let observer = (purpose.observes() || purpose.carves()).then(|| Observer::new(&files.workdir, spec.test, stdin));
     tracee.world.clock.start_seconds = *clock_seconds;
-    let born_before = tracee.world.ids.tasks_born();
     let mut run = Run {
         spec,
         files,
@@ -71,6 +70,7 @@ pub(crate) fn supervise(
         prefix: Prefix::default(),
         stdin_pipe,
         awaits_exec: matches!(origin, Origin::Exec),
+        spawned: 0,
         root_ending: None,
         final_stack: None,
     };
@@ -80,7 +80,7 @@ pub(crate) fn supervise(
     ticker.stop()?;
     let ending = ending?;
     if run.exchange.is_connected() {
-        run.exchange.finish();
+        run.exchange.take_replies();
         run.files.streams.replace_stdout(&run.exchange.replies)?;
         *last_dialogue = (spec.test.request.clone(), run.exchange.reply_starts.clone());
     }
@@ -93,8 +93,7 @@ pub(crate) fn supervise(
             steps = run.binaries.coverage.steps(root, &run.tracee.space().placements);
         }
     }
-    let spawned = (run.tracee.world.ids.tasks_born() - born_before) as u32;
-    let Run { final_stack: stack, policy, coverage, recording, heap, exchange, prefix, .. } = run;
+    let Run { final_stack: stack, policy, coverage, recording, heap, exchange, prefix, spawned, .. } = run;
     Ok(Trace { ending, stack, spawned, denied: policy.denied, coverage, recording, heap, exchange, steps, prefix })
 }
 
@@ -174,7 +173,7 @@ fn on_stop(run: &mut Run, tid: Tid, stop: Stop) -> io::Result<Next> {
         Stop::Spawned => lifecycle::on_spawned(run, tid)?,
         Stop::Paused => ticks::on_paused(run, tid)?,
     };
-    if matches!(next, Next::Deliver(_)) || stop == Stop::Spawned {
+    if matches!(next, Next::Deliver(_)) {
         run.coverage.note_unflagged_flow();
     }
     match next {

@@ -4,6 +4,7 @@
 use std::io;
 
 use libc::*;
+use spandrel_agent::turn_rules::LOOKS_OF_A_WAIT;
 
 use super::{run::Run, traps};
 use crate::{
@@ -13,9 +14,6 @@ use crate::{
     recording::Unit,
     syscall::{Awaited, Call, Release, Reply},
 };
-
-/// A task that looks this often for input, with no wait in between, is waiting for it.
-const LOOKS_OF_A_WAIT: u32 = 1024;
 
 pub(super) enum Verdict {
     Held,
@@ -76,7 +74,7 @@ fn has_looked_enough(run: &mut Run) -> bool {
 fn on_input(run: &mut Run, call: &Call, release: Option<Release>) -> io::Result<Verdict> {
     let source = waits::source(call);
     let is_ours = source.is_some() && source == run.exchange.connection && waits::is_read(call);
-    let has_input = is_ours && (run.exchange.is_unheard || run.exchange.has_half_closed);
+    let has_input = is_ours && run.exchange.standing.has_input();
     if source.is_some() && release.is_none() && !has_input {
         let may_block = waits::may_block(call);
         if may_block || has_looked_enough(run) {
@@ -118,6 +116,7 @@ pub(super) fn before_signal(run: &mut Run, tid: Tid) -> io::Result<()> {
             | SYS_readv
             | SYS_recvfrom
             | SYS_recvmsg
+            | SYS_recvmmsg
             | SYS_accept
             | SYS_accept4
             | SYS_wait4

@@ -9,7 +9,10 @@ use super::{
     run::{Next, Run},
     signals::CRASHES,
 };
-use crate::kernel::{Exit, Tid, arguments};
+use crate::{
+    kernel::{Exit, Tid, arguments},
+    syscall::Wait,
+};
 
 pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
     let child = parent.event_task()?;
@@ -17,9 +20,14 @@ pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
     let [flags, _, parent_slot, child_slot, ..] = arguments(&registers);
     let has = |flag: i32| registers.orig_rax == libc::SYS_clone as u64 && flags & flag as u64 != 0;
 
+    let takes_turns = has(libc::CLONE_THREAD) && run.is_server();
+    if !takes_turns {
+        run.coverage.note_unflagged_flow();
+        run.spawned += 1;
+    }
     let id = run.tracee.world.ids.add_task(child);
     let space = run.tracee.tree.space(parent);
-    if has(libc::CLONE_THREAD) && !std::mem::replace(&mut space.loop_counters.are_stopped, true) {
+    if has(libc::CLONE_THREAD) && !takes_turns && !std::mem::replace(&mut space.loop_counters.are_stopped, true) {
         run.coverage.had_threads = true;
         run.binaries.coverage.stop_counting(parent, &space.placements);
     }
@@ -35,6 +43,10 @@ pub(super) fn on_spawned(run: &mut Run, parent: Tid) -> io::Result<Next> {
     }
     if has(libc::CLONE_CHILD_SETTID) {
         child.write(child_slot, &id.to_le_bytes());
+    }
+    if takes_turns {
+        run.tracee.tree.task(child).wait = Some(Wait::FOR_FIRST_TURN);
+        return Ok(Next::Go);
     }
     // A child that is already killed must not keep its parent stopped.
     let _ = run.resume(child, 0);

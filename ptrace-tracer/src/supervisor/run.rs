@@ -42,6 +42,8 @@ pub(super) struct Run<'a> {
     pub stdin_pipe: Option<StdinPipe<'a>>,
     /// The first process is still a copy of ours.
     pub awaits_exec: bool,
+    /// The tasks that it has started, but for a server's threads, which a quick run can start too.
+    pub spawned: u32,
     /// How the first process has ended, while others go on.
     pub root_ending: Option<Ending>,
     /// Where the run was when a signal or a limit ended it.

@@ -3,6 +3,7 @@
 
 use std::{io, time::Duration};
 
+use spandrel_agent::turn_rules::{LONG_PATIENCE, NAPS, ReadersWait};
 use spandrel_core::outcome::{Ending, Limit};
 
 use super::{
@@ -20,16 +21,9 @@ use crate::{
     },
     process_tree::Task,
     purpose::Purpose,
-    syscall::{Release, Wait},
+    syscall::{Awaited, Release, Wait},
 };
 
-/// How many waits may time out: while a server does not watch its port or is stuck; while it leaves a message unread;
-/// and while it keeps the connection open after our half-close.
-const LONG_PATIENCE: u32 = 1000;
-const UNREAD_PATIENCE: u32 = 32;
-const OPEN_PATIENCE: u32 = 2;
-/// The task that has read a message may sleep this often before the next is sent.
-const NAPS: u32 = 16;
 /// A task that works for this long may be spinning for another, so the others no longer wait for it.
 const LONGEST_TURN: Duration = Duration::from_millis(20);
 
@@ -175,8 +169,9 @@ fn release(run: &mut Run, waiter: Waiter, why: Release) -> io::Result<Next> {
     let Some(tid) = woken else { return Ok(Next::Stay) };
     (run.turns.turn_began, run.turns.stuck, run.turns.has_moved) = (run.budget.charged(), None, true);
     let task = run.tracee.tree.task(tid);
-    task.release = Some(why);
-    let is_entered = task.wait.take().is_some_and(|wait| wait.is_entered);
+    let wait = task.wait.take().filter(|wait| wait.awaited != Awaited::FirstTurn);
+    task.release = wait.as_ref().map(|_| why);
+    let is_entered = wait.is_some_and(|wait| wait.is_entered);
     match if is_entered { syscalls::on_filtered(run, tid)? } else { Next::Go } {
         Next::Go => run.resume(tid, 0).map(|()| Next::Stay),
         next => Ok(next),
@@ -238,19 +233,7 @@ fn converse(run: &mut Run) -> io::Result<Option<Next>> {
         }
     }
     let stuck = reader.filter(|&reader| is_stuck(run, reader));
-    let patience = match &run.exchange {
-        _ if stuck.is_some() => LONG_PATIENCE,
-        exchange if exchange.is_closed() => 0,
-        exchange if exchange.is_unheard => NAPS + UNREAD_PATIENCE,
-        exchange => {
-            if exchange.has_half_closed {
-                OPEN_PATIENCE
-            } else {
-                0
-            }
-        }
-    };
-    if run.turns.timeouts < patience
+    if run.turns.timeouts < run.exchange.standing.patience(stuck.is_some())
         && let Some(next) = time_out(run, Duration::MAX)?
     {
         return Ok(Some(next));
@@ -271,17 +254,14 @@ fn surely_ready(run: &Run) -> Option<Waiter> {
         .map(|(waiter, ..)| waiter)
 }
 
-/// Whether the task that has taken our last message has neither finished with it nor gone back for more.
 fn is_stuck(run: &Run, reader: Tid) -> bool {
-    let own = run.tracee.tree.tasks.iter().find(|task| task.tid == reader).and_then(|task| task.wait.as_ref());
     let awaits_input = |wait: &Wait| !wait.descriptors().is_empty();
-    let is_deaf = || !waiters(run).any(|(_, _, wait)| awaits_input(wait));
-    match &run.exchange {
-        _ if own.is_some_and(awaits_input) => false,
-        exchange if exchange.takes_datagrams() => is_deaf() && exchange.reads <= 1,
-        exchange if exchange.is_closed() => is_deaf() && own.is_some_and(|wait| wait.deadline.is_none()),
-        _ => true,
-    }
+    let own = match run.tracee.tree.tasks.iter().find(|task| task.tid == reader).and_then(|task| task.wait.as_ref()) {
+        Some(wait) if awaits_input(wait) => ReadersWait::Input,
+        Some(Wait { deadline: None, .. }) => ReadersWait::Endless,
+        _ => ReadersWait::Other,
+    };
+    run.exchange.standing.is_stuck(own, || !waiters(run).any(|(_, _, wait)| awaits_input(wait)))
 }
 
 /// A later snapshot is made of tasks, so all must be there.

@@ -14,7 +14,14 @@ const SIGACTION_BYTES: usize = 32;
 const SIGSET_BYTES: usize = 8;
 
 fn message_header(call: &Call) -> Option<Vec<u8>> {
-    (call.number == SYS_recvmsg).then(|| call.tid.read_exact(call.arguments[1], size_of::<msghdr>()))?
+    matches!(call.number, SYS_recvmsg | SYS_recvmmsg)
+        .then(|| call.tid.read_exact(call.arguments[1], size_of::<msghdr>()))?
+}
+
+/// The result that `read` would have given. A server's `recvmmsg` takes one message at a time.
+pub(crate) fn bytes_read(call: &Call, result: i64) -> i64 {
+    let length = || call.tid.read_word(call.arguments[1] + offset_of!(mmsghdr, msg_len) as u64);
+    if call.number == SYS_recvmmsg && result > 0 { (length().unwrap_or(0) as u32).into() } else { result }
 }
 
 /// The sender, the control messages, and the fields of the header that tell of those.
@@ -32,11 +39,11 @@ fn beside_message(call: &Call) -> Vec<(u64, usize)> {
 
 /// The addresses and lengths that a `read` or one of its kin has filled, in order.
 pub(crate) fn read_buffers(call: &Call, result: i64) -> Vec<(u64, usize)> {
-    let mut left = result.max(0) as usize;
+    let mut left = bytes_read(call, result).max(0) as usize;
     match call.number {
         _ if left == 0 => Vec::new(),
         SYS_read | SYS_pread64 | SYS_recvfrom => vec![(call.arguments[1], left.min(call.arguments[2] as usize))],
-        SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvmsg => {
+        SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvmsg | SYS_recvmmsg => {
             let (list, count) = match message_header(call) {
                 Some(header) => {
                     (word(&header, offset_of!(msghdr, msg_iov)), word(&header, offset_of!(msghdr, msg_iovlen)))
@@ -69,6 +76,10 @@ pub(crate) fn other_buffers(call: &Call, result: usize) -> Vec<(u64, usize)> {
             vec![(4, size_of::<sockaddr_in6>().min(length)), (5, 4)]
         }
         SYS_recvmsg => return beside_message(call),
+        SYS_recvmmsg => {
+            let length = (call.arguments[1] + offset_of!(mmsghdr, msg_len) as u64, size_of::<c_uint>());
+            return beside_message(call).into_iter().chain([length]).collect();
+        }
         SYS_readlinkat | SYS_sched_getaffinity | SYS_getxattr | SYS_lgetxattr | SYS_fgetxattr => vec![(2, result)],
         SYS_clock_gettime | SYS_clock_getres => vec![(1, size_of::<timespec>())],
         SYS_gettimeofday => vec![(0, size_of::<timeval>()), (1, 8)],

@@ -12,6 +12,8 @@ pub(crate) enum Awaited {
         value: u32,
     },
     Child,
+    /// It is a new thread, whose parent has not waited since.
+    FirstTurn,
     /// Only its deadline, or a signal.
     Nothing,
 }
@@ -36,6 +38,9 @@ pub(crate) enum Release {
 }
 
 impl Wait {
+    pub(crate) const FOR_FIRST_TURN: Self =
+        Self { awaited: Awaited::FirstTurn, deadline: None, unblocks_signals: false, is_entered: false };
+
     pub(crate) fn descriptors(&self) -> &[(i32, i16)] {
         if let Awaited::Descriptors(descriptors) = &self.awaited { descriptors } else { &[] }
     }

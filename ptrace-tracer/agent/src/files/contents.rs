@@ -1,7 +1,7 @@
 //! A file in memory.
 
 use crate::{
-    linux::{Failure, NO_ROOM, PAGE, address_of_mut, copy, load, page_start, require, zero},
+    linux::{Failure, NO_ROOM, address_of_mut, copy, require, zero},
     protocol::FileId,
     reader::Bytes,
 };
@@ -14,7 +14,7 @@ pub(super) const MAX_FILES: usize = 32;
 const BUFFER_BYTES: usize = 1 << 20;
 
 /// For each file, where its contents go once it is written.
-pub(super) struct Buffers([[u8; BUFFER_BYTES]; MAX_FILES]);
+pub(super) struct Buffers([[u8; BUFFER_BYTES]; MAX_FILES + 1]);
 
 impl Buffers {
     pub(super) const fn new() -> Self {
@@ -23,6 +23,11 @@ impl Buffers {
 
     pub(super) fn address(&mut self, file: usize) -> u64 {
         address_of_mut(&mut self.0[file])
+    }
+
+    /// No file has it.
+    pub(super) fn spare(&mut self) -> Bytes {
+        Bytes { address: self.address(MAX_FILES), length: BUFFER_BYTES as u64 }
     }
 }
 
@@ -65,10 +70,7 @@ impl File {
         if self.is_kept {
             copy(buffer + position, bytes.address, bytes.length);
         } else {
-            // A buffer that the kernel could not read must fault.
-            for page in (page_start(bytes.address)..bytes.address + bytes.length).step_by(PAGE as usize) {
-                load(page);
-            }
+            bytes.touch();
         }
         Ok(())
     }

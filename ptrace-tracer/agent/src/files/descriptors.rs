@@ -1,13 +1,13 @@
 //! The program's table of descriptors.
 
-use super::Files;
+use super::{Files, channels::Channel};
 use crate::{
-    linux::{Answer, EBADF, EINVAL, ENOTTY, ESPIPE, Failure, NO_ROOM, UNSUPPORTED, load, number, require, syscall},
-    memory::Memory,
+    linux::{Answer, EBADF, EINVAL, ENOTTY, ESPIPE, Failure, NO_ROOM, UNSUPPORTED, number, require, syscall},
+    list::List,
+    protocol::{self, MAX_DESCRIPTORS},
 };
 
-const MAX_DESCRIPTORS: usize = 256;
-const MAX_OPENED: usize = 64;
+const MAX_OPENED: usize = 128;
 
 pub(super) const O_ACCMODE: u64 = 3;
 pub(super) const O_WRONLY: u64 = 1;
@@ -22,13 +22,46 @@ pub(super) const O_TMPFILE: u64 = 0o20000000 | O_DIRECTORY;
 
 /// What is open. The numbers are among the files in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Memory(usize),
     Pipe(usize),
     Null,
     Random,
     /// A descriptor of the kernel's, for a file or a folder.
     Real(u64),
+    /// The rest are a server's. See `protocol::Open`.
+    Held(u64),
+    Log,
+    Listener,
+    Connection,
+    Channel(Channel),
+    Counter,
+    Epoll,
+    Quiet,
+    Unknown,
+}
+
+impl Kind {
+    /// A read from it never waits.
+    pub(crate) fn is_file(self) -> bool {
+        matches!(self, Self::Memory(_) | Self::Null | Self::Random | Self::Real(_) | Self::Held(_) | Self::Log)
+    }
+
+    pub(crate) fn is_socket(self) -> bool {
+        self == Self::Connection || matches!(self, Self::Channel(channel) if channel.is_socket())
+    }
+}
+
+/// An entry of an epoll set. The first two numbers are among those opened.
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub set: u8,
+    pub target: u8,
+    pub descriptor: u8,
+    pub events: u32,
+    pub data: u64,
+    /// Its turn in the queue of those that may be ready, or 0.
+    pub queued: u32,
 }
 
 /// Duplicates share one.
@@ -49,9 +82,12 @@ struct Descriptor {
 
 const CLOSED: Descriptor = Descriptor { opened: 0, closes_on_exec: false };
 
+#[derive(Clone, Copy)]
 pub(super) struct Descriptors {
     table: [Descriptor; MAX_DESCRIPTORS],
-    opened: [Opened; MAX_OPENED],
+    pub opened: [Opened; MAX_OPENED],
+    pub watches: List<Watch, MAX_OPENED>,
+    pub last_queued: u32,
     /// None from here on is open.
     end: usize,
 }
@@ -61,6 +97,8 @@ impl Descriptors {
         Self {
             table: [CLOSED; _],
             opened: [Opened { kind: Kind::Memory(0), flags: 0, position: 0, descriptors: 0 }; _],
+            watches: List::new(),
+            last_queued: 0,
             end: 0,
         }
     }
@@ -69,9 +107,31 @@ impl Descriptors {
         self.table.get_mut(descriptor as u32 as usize).filter(|entry| entry.opened != 0).ok_or(Failure::Errno(EBADF))
     }
 
+    /// Among those opened.
+    pub(super) fn index(&self, descriptor: u64) -> Result<usize, Failure> {
+        let opened = self.table.get(descriptor as u32 as usize).and_then(|entry| entry.opened.checked_sub(1));
+        opened.map(usize::from).ok_or(Failure::Errno(EBADF))
+    }
+
     pub(super) fn get(&mut self, descriptor: u64) -> Result<&mut Opened, Failure> {
-        let opened = self.entry(descriptor)?.opened;
-        Ok(&mut self.opened[usize::from(opened) - 1])
+        Ok(&mut self.opened[self.index(descriptor)?])
+    }
+
+    pub(super) fn is_open(&self, kind: Kind) -> bool {
+        // The lowest free places are taken, in both tables.
+        self.opened.iter().take(self.end).any(|opened| opened.descriptors > 0 && opened.kind == kind)
+    }
+
+    /// `original` is the descriptor that it is a duplicate of.
+    pub(super) fn inherit(&mut self, given: &protocol::Descriptor, kind: Kind, original: Option<u64>) -> Answer {
+        let (flags, closes_on_exec) = (given.flags & !O_CLOEXEC, given.flags & O_CLOEXEC != 0);
+        if let Some(original) = original {
+            return self.duplicate(original, given.number, closes_on_exec);
+        }
+        let (_, index) = self.free_places()?;
+        self.opened[index] = Opened { kind, flags, position: given.position, descriptors: 1 };
+        self.set(given.number as usize, Descriptor { opened: index as u8 + 1, closes_on_exec });
+        Ok(given.number)
     }
 
     fn lowest_free(&self, from: u64) -> Result<usize, Failure> {
@@ -85,7 +145,7 @@ impl Descriptors {
 
     pub(super) fn open(&mut self, kind: Kind, flags: u64) -> Answer {
         let (descriptor, index) = self.free_places()?;
-        let large = if matches!(kind, Kind::Pipe(_)) { 0 } else { O_LARGEFILE };
+        let large = if kind.is_file() { O_LARGEFILE } else { 0 };
         let shown = flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_TMPFILE | O_NOFOLLOW) | large;
         self.opened[index] = Opened { kind, flags: shown, position: 0, descriptors: 1 };
         self.set(descriptor, Descriptor { opened: index as u8 + 1, closes_on_exec: flags & O_CLOEXEC != 0 });
@@ -97,10 +157,15 @@ impl Descriptors {
     }
 
     fn close(&mut self, descriptor: u64) -> Answer {
-        let opened = self.get(descriptor)?;
+        let index = self.index(descriptor)?;
+        let opened = &mut self.opened[index];
         opened.descriptors -= 1;
         if let (Kind::Real(real), 0) = (opened.kind, opened.descriptors) {
             let _ = syscall(number::CLOSE, [real]);
+        }
+        let is_gone = |watch: &Watch| opened.descriptors == 0 && [watch.set, watch.target].contains(&(index as u8));
+        while let Some(watch) = self.watches.iter().position(is_gone) {
+            self.watches.swap_remove(watch);
         }
         *self.entry(descriptor)? = CLOSED;
         Ok(0)
@@ -113,6 +178,7 @@ impl Descriptors {
     }
 
     pub(super) fn close_all(&mut self) {
+        self.watches.clear();
         self.close_range(0, u32::MAX);
         self.end = 0;
     }
@@ -132,8 +198,17 @@ impl Descriptors {
 }
 
 impl Files {
+    pub(crate) fn kind(&self, descriptor: u64) -> Option<Kind> {
+        self.descriptors.index(descriptor).ok().map(|index| self.descriptors.opened[index].kind)
+    }
+
+    pub(crate) fn blocks(&self, descriptor: u64) -> bool {
+        self.descriptors.index(descriptor).is_ok_and(|index| self.descriptors.opened[index].flags & O_NONBLOCK == 0)
+    }
+
     pub(crate) fn close(&mut self, descriptor: u64) -> Answer {
-        self.descriptors.close(descriptor)
+        let kind = self.descriptors.get(descriptor)?.kind;
+        self.descriptors.close(descriptor).inspect(|_| self.after_close(kind))
     }
 
     pub(crate) fn close_range(&mut self, first: u32, last: u32, flags: u32) -> Answer {
@@ -145,7 +220,7 @@ impl Files {
     }
 
     pub(crate) fn sync(&mut self, descriptor: u64) -> Answer {
-        require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_))).map(|()| 0)
+        require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_) | Kind::Log)).map(|()| 0)
     }
 
     pub(crate) fn advise(&mut self, descriptor: u64) -> Answer {
@@ -204,23 +279,4 @@ impl Files {
         Err(Failure::Errno(if kind == Kind::Random { EINVAL } else { ENOTTY }))
     }
 
-    /// Files are always ready. A time limit would move the clock.
-    pub(crate) fn poll(&mut self, memory: &mut Memory, list: u64, count: u32, milliseconds: i32) -> Answer {
-        const READY: u16 = 0x145;
-        const INVALID: u16 = 0x20;
-        require(milliseconds <= 0 && count as usize <= MAX_DESCRIPTORS)?;
-        let mut ready = 0;
-        for entry in (0..count).map(|index| list.wrapping_add(8 * u64::from(index))) {
-            let (descriptor, wanted) = (load(entry) as i32, (load(entry) >> 32) as u16);
-            let events = match self.descriptors.get(descriptor as u64).map(|opened| opened.kind) {
-                _ if descriptor < 0 => 0,
-                Ok(Kind::Pipe(_) | Kind::Random) => return Err(UNSUPPORTED),
-                Ok(_) => wanted & READY,
-                Err(_) => INVALID,
-            };
-            memory.put(entry + 6, &[events])?;
-            ready += u64::from(events != 0);
-        }
-        require(ready > 0 || milliseconds == 0).map(|()| ready)
-    }
 }

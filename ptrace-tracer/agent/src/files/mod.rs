@@ -2,10 +2,15 @@
 //! others are the machine's, and are only read.
 
 mod changes;
+mod channels;
 mod contents;
 mod descriptors;
+mod dialogue;
+mod events;
+mod inherited;
 mod names;
 mod path;
+mod sockets;
 mod status;
 mod transfer;
 
@@ -15,15 +20,26 @@ use crate::{
     protocol::{Facts, FileId, MAX_SEEN_FILES, MAX_TEST_FILES, Run, TestFile},
     reader::{Bytes, Reader},
 };
+use channels::Queues;
 use contents::{Buffers, File, MAX_FILES};
-use descriptors::{Descriptors, Kind, O_RDWR};
+pub(crate) use descriptors::Kind;
+use descriptors::{Descriptors, O_RDWR};
+use dialogue::Dialogue;
+pub(crate) use events::POLLIN;
 use names::Name;
 use path::Path;
 
 const FIFO_MODE: u64 = 0o10600;
+/// The file that holds a server's replies.
+const REPLIES: usize = 3;
 
 pub(crate) struct Files {
     descriptors: Descriptors,
+    is_servers: bool,
+    /// These three are a server's.
+    inherited: Descriptors,
+    queues: Queues,
+    pub dialogue: Dialogue,
     /// The streams come first, then the test's files.
     files: List<File, MAX_FILES>,
     buffers: Buffers,
@@ -44,6 +60,10 @@ impl Files {
     pub(crate) const fn new() -> Self {
         Self {
             descriptors: Descriptors::new(),
+            is_servers: false,
+            inherited: Descriptors::new(),
+            queues: Queues::new(),
+            dialogue: Dialogue::new(),
             files: List::new(),
             buffers: Buffers::new(),
             names: List::new(),
@@ -86,11 +106,17 @@ impl Files {
         };
         let streams = [
             (stdin, kind, 0),
-            (output(run.keeps_stdout), Kind::Memory(1), O_RDWR),
+            (output(if self.is_servers { 0 } else { run.keeps_stdout }), Kind::Memory(1), O_RDWR),
             (output(run.keeps_stderr), Kind::Memory(2), O_RDWR),
         ];
         for (file, kind, flags) in streams {
             self.files.push(file).ok().and(self.descriptors.open(kind, flags).ok()).expect("the tables are empty");
+        }
+        if self.is_servers {
+            self.files.push(output(run.keeps_stdout)).expect("only the streams are there");
+            self.descriptors = self.inherited;
+            self.queues.begin_run(self.dialogue.server.queues as u8);
+            self.dialogue.begin_run(request);
         }
         for &(TestFile { device, inode, mode }, path) in self.test_files.iter() {
             let file = self.files.push(File::new(FileId { device, inode }, mode, 1, request.bytes())).ok();
@@ -98,9 +124,9 @@ impl Files {
         }
     }
 
-    /// What has been kept of stdout and stderr.
+    /// What has been kept of stdout, for which a server's replies stand, and of stderr.
     pub(crate) fn output(&self) -> [Bytes; 2] {
-        [1, 2].map(|stream| if self.files[stream].is_kept { self.files[stream].data } else { Bytes::NONE })
+        [if self.is_servers { REPLIES } else { 1 }, 2].map(|stream| if self.files[stream].is_kept { self.files[stream].data } else { Bytes::NONE })
     }
 
     pub(crate) fn set_creation_mask(&mut self, mask: u64) -> u64 {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     linux::{
-        AT_FDCWD, Answer, EACCES, EEXIST, EINVAL, ENOENT, ENOTDIR, Failure, UNSUPPORTED, number, require, syscall,
+        AT_FDCWD, Answer, EACCES, EEXIST, EINVAL, ENOENT, ENOTDIR, Failure, UNSUPPORTED, load_byte, number, require, syscall,
     },
     memory::Memory,
     protocol::FileId,
@@ -56,6 +56,12 @@ impl Files {
         self.names.iter().position(|name| name.path.text() == path.text())
     }
 
+    fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
+        let server = &self.dialogue.server;
+        require(server.has_changed_root == 0 && (server.has_changed_folder == 0 || load_byte(path) == b'/'))?;
+        locate(&self.folder, from, path)
+    }
+
     fn look_up(&self, place: &Place) -> Result<Found, Failure> {
         Ok(match place {
             Place::Own(path) => match self.name_index(path) {
@@ -70,7 +76,7 @@ impl Files {
     }
 
     pub(super) fn find(&self, from: u64, path: u64) -> Result<Found, Failure> {
-        self.look_up(&locate(&self.folder, from, path)?)
+        self.look_up(&self.locate(from, path)?)
     }
 
     /// The entry for a name that may be given to another file, made if need be. Real files cannot be replaced.
@@ -91,7 +97,7 @@ impl Files {
     }
 
     pub(crate) fn open(&mut self, from: u64, path: u64, flags: u64, mode: u64) -> Answer {
-        let (flags, place) = (u64::from(flags as u32), locate(&self.folder, from, path)?);
+        let (flags, place) = (u64::from(flags as u32), self.locate(from, path)?);
         let writes = flags & O_ACCMODE != 0;
         if flags & O_TMPFILE == O_TMPFILE {
             return self.open_nameless(&place, flags, mode);
@@ -167,14 +173,14 @@ impl Files {
 
     pub(crate) fn unlink(&mut self, from: u64, path: u64, flags: u64) -> Answer {
         require(flags as u32 == 0)?;
-        let name = self.changeable_name(&locate(&self.folder, from, path)?)?;
+        let name = self.changeable_name(&self.locate(from, path)?)?;
         self.remove_name(name).map(|_| 0)
     }
 
     /// Each of the two is a descriptor and a path.
     pub(crate) fn rename(&mut self, old: [u64; 2], new: [u64; 2]) -> Answer {
-        let old = self.changeable_name(&locate(&self.folder, old[0], old[1])?)?;
-        let new = self.changeable_name(&locate(&self.folder, new[0], new[1])?)?;
+        let old = self.changeable_name(&self.locate(old[0], old[1])?)?;
+        let new = self.changeable_name(&self.locate(new[0], new[1])?)?;
         let file = self.remove_name(old)?;
         let _ = self.remove_name(new);
         (self.names[new].file, self.files[file].links) = (Some(file), 1);
@@ -207,7 +213,7 @@ impl Files {
 
     pub(crate) fn current_folder(&self, memory: &mut Memory, buffer: Bytes) -> Answer {
         let length = self.folder.text().len() as u64 + 1;
-        require(length <= buffer.length)?;
+        require(length <= buffer.length && self.dialogue.server.has_changed_folder == 0)?;
         memory.write(buffer.address, self.folder.address(), length)?;
         Ok(length)
     }

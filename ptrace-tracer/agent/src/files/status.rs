@@ -100,7 +100,8 @@ impl Files {
             Kind::Pipe(index) => (index, false),
             Kind::Null => return self.shown(device(b"/dev/null")?),
             Kind::Random => return self.shown(device(b"/dev/urandom")?),
-            Kind::Real(real) => return self.shown(self.descriptor_status(real)?),
+            Kind::Real(real) | Kind::Held(real) => return self.shown(self.descriptor_status(real)?),
+            _ => return Err(UNSUPPORTED),
         };
         let file = self.files[index];
         let inode = if file.id == FileId::ZERO { index as u64 + 1 } else { self.shown_inode(file.id)? };

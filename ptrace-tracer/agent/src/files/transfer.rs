@@ -46,8 +46,13 @@ impl Files {
             Kind::Real(real) => {
                 memory.prepare_write(address, length)?;
                 let call = if offset.is_some() { number::PREAD } else { number::READ };
-                syscall(call, [real, address, length, offset.unwrap_or(0)])
+                syscall(call, [real, address, length, offset.unwrap_or(0), 0, self.mark])
             }
+            Kind::Held(real) => {
+                memory.prepare_write(address, length)?;
+                at_position(opened, offset, |position| syscall(number::PREAD, [real, address, length, position]))
+            }
+            _ => Err(UNSUPPORTED),
         }
     }
 
@@ -68,6 +73,14 @@ impl Files {
                 })
             }
             Kind::Memory(_) | Kind::Null => Ok(bytes.length),
+            Kind::Log => {
+                bytes.touch();
+                Ok(bytes.length)
+            }
+            _ if offset.is_some() => Err(UNSUPPORTED),
+            Kind::Connection => self.reply(bytes),
+            Kind::Channel(channel) => self.write_channel(channel, bytes),
+            Kind::Counter => self.add_to_counter(descriptor, bytes),
             _ => Err(UNSUPPORTED),
         }
     }
@@ -85,6 +98,13 @@ impl Files {
             Kind::Pipe(_) => Err(Failure::Errno(ESPIPE)),
             Kind::Null | Kind::Random => Ok(0),
             Kind::Real(real) => syscall(number::LSEEK, [real, offset, whence.into()]),
+            Kind::Held(_) if whence <= 1 => {
+                let position = opened.position.wrapping_mul(whence.into()).wrapping_add(offset);
+                require(position as i64 >= 0)?;
+                opened.position = position;
+                Ok(position)
+            }
+            _ => Err(UNSUPPORTED),
         }
     }
 
@@ -114,7 +134,7 @@ impl Files {
                     bytes.length
                 })
             }
-            Kind::Real(real) => {
+            Kind::Real(real) | Kind::Held(real) => {
                 let address = memory.map(length, protection, |_| length)?;
                 memory.mappings.hand_over(&(address..address + length));
                 let flags = MAP_PRIVATE | MAP_FIXED;

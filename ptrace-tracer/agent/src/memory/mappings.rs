@@ -25,6 +25,8 @@ struct Mapping {
     end: u64,
     /// It is anonymous, and can be read and written.
     is_plain: bool,
+    /// It holds a file's bytes.
+    is_filled: bool,
 }
 
 pub(crate) struct Mappings {
@@ -46,7 +48,7 @@ fn provide(range: Range<u64>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn take_back(Mapping { start, end, is_plain }: Mapping) {
+fn take_back(Mapping { start, end, is_plain, .. }: Mapping) {
     let result = if start == end {
         return;
     } else if is_plain && end - start <= LARGEST_KEPT {
@@ -89,7 +91,7 @@ impl Mappings {
     pub(super) fn move_break(&mut self, wanted: u64) -> Result<(), Failure> {
         let [old, new] = [self.program_break, wanted].map(|end| page_end(end.max(self.first_break)));
         if new <= old {
-            take_back(Mapping { start: new, end: old, is_plain: true });
+            take_back(Mapping { start: new, end: old, is_plain: true, is_filled: false });
         } else if wanted > self.break_limit {
             return Err(NO_ROOM);
         } else {
@@ -136,7 +138,7 @@ impl Mappings {
     }
 
     fn add(&mut self, range: Range<u64>) -> Result<(), Failure> {
-        let index = self.mappings.push(Mapping { start: range.start, end: range.end, is_plain: false })?;
+        let index = self.mappings.push(Mapping { start: range.start, end: range.end, is_plain: false, is_filled: false })?;
         provide(range)?;
         self.mappings[index].is_plain = true;
         Ok(())
@@ -150,6 +152,14 @@ impl Mappings {
     /// Says whether one mapping holds all of it. If so, the caller may change it in any way.
     pub(crate) fn hand_over(&mut self, range: &Range<u64>) -> bool {
         self.holder(range).map(|mapping| mapping.is_plain = false).is_some()
+    }
+
+    pub(crate) fn note_file(&mut self, range: &Range<u64>) {
+        self.holder(range).into_iter().for_each(|mapping| mapping.is_filled = true);
+    }
+
+    pub(super) fn holds_anonymous(&mut self, range: &Range<u64>) -> bool {
+        self.holder(range).is_some_and(|mapping| !mapping.is_filled)
     }
 
     pub(super) fn holds_plain(&mut self, range: &Range<u64>) -> bool {

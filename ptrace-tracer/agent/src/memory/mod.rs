@@ -88,8 +88,11 @@ impl Memory {
 
     pub(crate) fn protect(&mut self, address: u64, length: u64, protection: u64) -> Answer {
         let range = whole_pages(address, length)?;
-        require(self.mappings.hand_over(&range))?;
-        protect(range, protection)
+        if self.mappings.hand_over(&range) {
+            return protect(range, protection);
+        }
+        // So the heap of a thread grows.
+        self.map_reserved(address, length, protection).map(|_| 0)
     }
 
     pub(crate) fn advise(&mut self, address: u64, length: u64, advice: u64) -> Answer {
@@ -99,7 +102,7 @@ impl Memory {
         match advice {
             // These change no contents.
             0..=3 | 14..=17 => Ok(0),
-            DONT_NEED | FREE if self.mappings.holds_plain(&range) => {
+            DONT_NEED | FREE if self.mappings.holds_anonymous(&range) => {
                 syscall(number::MADVISE, [address, length, advice])
             }
             _ => Err(UNSUPPORTED),

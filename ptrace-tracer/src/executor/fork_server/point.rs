@@ -10,7 +10,7 @@ use crate::{
     files::streams::StdinPipe,
     kernel::{PAGE, Registers, Resume, Stop, Tid, core_sharing::SharedCore, procfs, set_arguments},
     purpose::RunSpec,
-    quick::{Patch, QuickProcess, Screen},
+    quick::{Patch, Screen},
     supervisor::{Origin, Trace, supervise},
     target::Target,
     tracee::Tracee,
@@ -71,7 +71,7 @@ impl ForkPoint {
         target.binaries.coverage.steps(self.tracee.root(), &self.tracee.space().placements)
     }
 
-    fn fork(&mut self, target: &mut Target, core: &SharedCore) -> io::Result<Tracee> {
+    pub(super) fn fork(&mut self, target: &mut Target, core: &SharedCore) -> io::Result<Tracee> {
         const MAX_STOPS: usize = 64;
         let parked = self.tracee.root();
         target.binaries.coverage.rearm(parked, &mut self.tracee.space().placements, Traps::Unlearnt)?;
@@ -93,16 +93,6 @@ impl ForkPoint {
             }
         }
         Err(io::Error::from_raw_os_error(libc::ESRCH))
-    }
-
-    /// Leaves a copy to the agent, for quick runs with the purpose of `spec`.
-    pub(super) fn start_agent(&mut self, target: &mut Target, spec: RunSpec, core: &SharedCore) -> io::Result<()> {
-        let mut tracee = self.fork(target, core)?;
-        if let Some(check) = spec.purpose.heap_check() {
-            let tid = tracee.root();
-            tracee.space().heap.apply(tid, check.layout);
-        }
-        QuickProcess::start(target, tracee).map(|process| self.screen.adopt(process))
     }
 
     pub(super) fn run(

@@ -2,17 +2,17 @@
 
 use std::{io, time::Instant};
 
-use spandrel_core::{events::ForkReason, outcome::Ending, system_test::SystemTest};
+use spandrel_core::{events::ForkReason, system_test::SystemTest};
 
 use super::{ForkServer, point::ForkPoint};
 use crate::{
-    files::Files,
+    executor::screening::{Original, screen_from},
     kernel::core_sharing::SharedCore,
     pause::Hidden,
     purpose::RunSpec,
-    quick::{self, MAX_REQUEST_BYTES, QuickEnd, QuickRun},
+    quick::{self, MAX_REQUEST_BYTES, Patch, QuickProcess, QuickRun, Screen},
     report::Screened,
-    sanitizers,
+    supervisor::Trace,
     target::Target,
 };
 
@@ -105,62 +105,28 @@ impl ForkServer {
     }
 }
 
-/// The verdicts on the first runs, and on at least one.
-fn screen_from(
-    point: &mut ForkPoint,
-    target: &mut Target,
-    spec: RunSpec,
-    sites: &mut quick::Sites,
-    runs: &mut [QuickRun],
-    core: &SharedCore,
-) -> io::Result<Vec<Screened>> {
-    if point.screen.process().is_none() && point.start_agent(target, spec, core).is_err() {
-        point.screen.rest(ForkReason::NoSnapshot);
-        return Ok(vec![Screened::NeedsFork(ForkReason::NoSnapshot)]);
+impl Original for ForkPoint {
+    fn screen(&mut self) -> &mut Screen {
+        &mut self.screen
     }
-    point.screen.process().into_iter().for_each(|process| core.bring(process.id()));
-    // The last has had the most runs before it that may have left something behind.
-    let (sampled, is_recheck_due) = (runs.len() - 1, point.screen.is_recheck_due());
-    if is_recheck_due {
-        (runs[sampled].keeps_stdout, runs[sampled].keeps_stderr) = (true, true);
-    }
-    let ends = point.screen.run(target, sites, runs, spec.timeout);
-    // What has too much output to be checked is not believed.
-    if is_recheck_due && matches!(ends.get(sampled), Some(QuickEnd::Declined(ForkReason::NoRoom))) {
-        return Ok(vec![Screened::NeedsFork(ForkReason::NoRoom); ends.len()]);
-    }
-    let mut rechecked = None;
-    if let Some(QuickEnd::Exited { code, stdout, stderr, written }) = ends.get(sampled).filter(|_| is_recheck_due) {
-        let began = Instant::now();
-        let quick = (Ending::Exited { code: *code }, false, stdout.clone(), stderr.clone(), written.clone());
-        let QuickRun { test, patches, .. } = &runs[sampled];
-        let mut fresh = || -> io::Result<_> {
-            target.files.prepare(test).map_err(io::Error::other)?;
-            let trace = point.run(target, RunSpec { test, ..spec }, patches, core)?.0;
-            let is_eventful = trace.heap.damaged.is_some()
-                || trace.coverage.edges.iter().any(|&edge| !target.binaries.coverage.is_learnt(edge));
-            let Files { streams, workdir, .. } = &target.files;
-            let written =
-                if target.keeps_output { workdir.changes(&test.files, |_| false) } else { Default::default() };
-            Ok((trace.end(), is_eventful, streams.stdout()?, streams.stderr()?, written))
-        };
-        let first = fresh()?;
-        // Output that differs among fresh processes too is the program's own doing.
-        if first != quick && ((first.0, first.1) != (quick.0, quick.1) || fresh()? == first) {
-            point.screen.rest(ForkReason::Disagreed);
-            return Ok(vec![Screened::NeedsFork(ForkReason::Disagreed); ends.len()]);
+
+    fn start_agent(&mut self, target: &mut Target, spec: RunSpec, core: &SharedCore) -> io::Result<QuickProcess> {
+        let mut tracee = self.fork(target, core)?;
+        if let Some(check) = spec.purpose.heap_check() {
+            let tid = tracee.root();
+            tracee.space().heap.apply(tid, check.layout);
         }
-        point.screen.note_recheck(began.elapsed());
-        rechecked = Some(sampled);
+        QuickProcess::start(target, tracee, None)
     }
-    let verdict = |(index, end)| match end {
-        QuickEnd::Exited { stderr, .. } if target.binaries.is_sanitized && sanitizers::may_hold_report(&stderr) => {
-            Screened::NeedsFork(ForkReason::Failure)
-        }
-        QuickEnd::Exited { code, stdout, stderr, written } => {
-            Screened::Uneventful { code, stdout, stderr, written, is_rechecked: Some(index) == rechecked }
-        }
-        QuickEnd::Declined(reason) => Screened::NeedsFork(reason),
-    };
-    Ok(ends.into_iter().enumerate().map(verdict).collect())
+
+    fn run_fresh(
+        &mut self,
+        target: &mut Target,
+        spec: RunSpec,
+        patches: &[Patch],
+        core: &SharedCore,
+    ) -> io::Result<Trace> {
+        target.files.prepare(spec.test).map_err(io::Error::other)?;
+        Ok(self.run(target, spec, patches, core)?.0)
+    }
 }

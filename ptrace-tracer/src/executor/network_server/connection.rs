@@ -49,6 +49,11 @@ impl Connection {
         tid.inject(SYS_close, &[descriptor as u64]).ok().map(|_| connection)
     }
 
+    /// See `HeldServer::connection`.
+    pub(super) fn place(&self) -> (i32, i32, &[(i32, Watch)]) {
+        (self.descriptor, self.flags, &self.watches)
+    }
+
     /// `tid` is a copy of the holder, and we have connected.
     pub(super) fn give_to(&self, tid: Tid) -> io::Result<Option<FileId>> {
         let descriptor = self.descriptor as u64;

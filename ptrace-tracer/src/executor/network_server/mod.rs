@@ -4,6 +4,7 @@ mod connection;
 mod descriptors;
 mod folders;
 mod prefixes;
+mod screening;
 mod snapshot;
 
 use spandrel_core::system_test::{SystemTest, Variable};
@@ -13,13 +14,14 @@ use crate::{
     coverage::Traps,
     error::{During, StartError},
     heap::Layout,
-    kernel::core_sharing::CoreSharing,
+    kernel::core_sharing::{CoreSharing, SharedCore},
     policy::denial::remedy,
     purpose::{Purpose, RunSpec, START_UP_LIMIT},
+    quick::{Screen, Sites},
     supervisor::Trace,
     target::Target,
 };
-use prefixes::Prefixes;
+use prefixes::{Point, Prefixes};
 use snapshot::Snapshot;
 
 /// What a held server is watched with.
@@ -33,8 +35,12 @@ pub(crate) struct NetworkServer {
     variables: Vec<Variable>,
     pub means: Means,
     pub has_workers: bool,
-    /// With the test that it was started for, less its messages.
-    start: Option<(Snapshot, SystemTest)>,
+    /// What it was last started for.
+    setting: Setting,
+    start: Option<Snapshot>,
+    /// That of the last start. Its process shares nothing with that, and serves the next one as well.
+    spare_screen: Screen,
+    sites: Sites,
     prefixes: Prefixes,
     /// Why copies would not be like the server itself.
     obstacle: Option<&'static str>,
@@ -56,8 +62,16 @@ pub(crate) fn ensure_listening(target: &Target, start_up: &Trace) -> Result<(), 
     Err(StartError::NotListening { program: target.program.clone(), port, message })
 }
 
-fn setting_of(test: &SystemTest) -> SystemTest {
-    SystemTest { request: Vec::new(), breaks: Vec::new(), ..test.clone() }
+/// A test, less its messages.
+#[derive(Default)]
+struct Setting(SystemTest);
+
+impl Setting {
+    fn has_setting_of(&self, test: &SystemTest) -> bool {
+        let SystemTest { args, env, files, stdin, stdin_is_pipe, fixed: _, request: _, breaks: _ } = &self.0;
+        (args, env, files, stdin, stdin_is_pipe)
+            == (&test.args, &test.env, &test.files, &test.stdin, &test.stdin_is_pipe)
+    }
 }
 
 impl NetworkServer {
@@ -66,21 +80,36 @@ impl NetworkServer {
             variables,
             means,
             has_workers: false,
+            setting: Setting::default(),
             start: None,
+            spare_screen: Screen::default(),
+            sites: Sites::default(),
             prefixes: Prefixes::default(),
             obstacle: None,
             cores: CoreSharing::new(),
         }
     }
 
-    pub(crate) fn end(&mut self) {
+    fn end(&mut self) {
         self.prefixes.clear();
-        self.start = None;
+        if let Some(start) = self.start.take() {
+            self.spare_screen = start.screen;
+        }
+    }
+
+    /// Ends all its processes.
+    pub(crate) fn forget(&mut self) {
+        self.end();
+        self.spare_screen = Screen::default();
     }
 
     pub(crate) fn start(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
         // The old server must be gone before its folder is emptied.
         self.end();
+        if !self.setting.has_setting_of(test) {
+            self.forget();
+            self.setting = Setting(SystemTest { request: Vec::new(), breaks: Vec::new(), ..test.clone() });
+        }
         let layout = if let Means::Heap(layout) = self.means { Some(layout) } else { None };
         let spec = RunSpec::new(test, START_UP_LIMIT, Purpose::ParkAtAccept(layout));
         let (start_up, tracee) = exec::run(target, spec, &self.variables)?;
@@ -95,7 +124,8 @@ impl NetworkServer {
             if let Means::Traps(traps) = self.means {
                 snapshot.place_traps(target, traps).during("cover the server")?;
             }
-            self.start = Some((snapshot, setting_of(test)));
+            snapshot.screen = std::mem::take(&mut self.spare_screen);
+            self.start = Some(snapshot);
         }
         Ok(())
     }
@@ -104,35 +134,42 @@ impl NetworkServer {
         self.obstacle
     }
 
+    /// Readies the snapshot that the test is to start from. `None` if the server cannot be held.
+    fn prepare(
+        &mut self,
+        target: &mut Target,
+        spec: RunSpec,
+        may_skip: bool,
+        core: &SharedCore,
+    ) -> Result<Option<Point>, StartError> {
+        let is_due = may_skip && self.prefixes.is_due(spec.test);
+        let is_usable = self.setting.has_setting_of(spec.test)
+            && self
+                .start
+                .as_mut()
+                .is_some_and(|start| !is_due || start.restore() && self.prefixes.add(start, target, spec, core));
+        if is_usable && may_skip && self.prefixes.find(spec.test) {
+            return Ok(Some(Point::Latest));
+        } else if self.obstacle.is_none() && !(is_usable && self.start.as_mut().is_some_and(Snapshot::restore)) {
+            self.start(target, spec.test)?;
+        }
+        Ok(self.start.as_ref().map(|_| Point::Start))
+    }
+
     pub(crate) fn run(&mut self, target: &mut Target, spec: RunSpec) -> Result<Trace, StartError> {
         let core = self.cores.begin_run();
         // Any other run is to see all that the server does with the first messages.
         let may_skip = matches!(spec.purpose, Purpose::Cover(Traps::Unlearnt));
-        self.start.take_if(|(_, setting)| *setting != setting_of(spec.test));
-        if may_skip && self.prefixes.is_due(spec.test) {
-            self.start.take_if(|(start, _)| !start.restore() || !self.prefixes.add(start, target, spec, &core));
-        }
-        let later = (may_skip && self.start.is_some()).then(|| self.prefixes.find(spec.test)).flatten();
-        let ran = match later {
-            Some(later) => later.run(target, spec, None, &core),
-            None => {
-                if self.obstacle.is_none() && !self.start.as_mut().is_some_and(|(start, _)| start.restore()) {
-                    self.start(target, spec.test)?;
-                }
-                let Some((start, _)) = &mut self.start else {
-                    return Ok(exec::run(target, spec, &self.variables)?.0);
-                };
-                start.run(target, spec, None, &core)
-            }
+        let Some(point) = self.prepare(target, spec, may_skip, &core)? else {
+            return Ok(exec::run(target, spec, &self.variables)?.0);
         };
-        let trace = ran.map(|(trace, _)| trace);
+        let snapshot = self.prefixes.at(point, &mut self.start);
+        let trace = snapshot.run(target, spec, None, &core).map(|(trace, _)| trace);
+        let skipped = snapshot.prefix.len();
         match &trace {
-            Ok(trace) if !trace.exchange.may_be_queued() => {
-                if may_skip {
-                    self.prefixes.note_run(spec.test, trace);
-                }
-            }
-            _ => self.end(),
+            _ if snapshot.is_spoilt => self.end(),
+            Ok(trace) if may_skip => self.prefixes.note_run(spec.test, skipped, trace),
+            _ => {}
         }
         Ok(trace.during("run a copy of the server")?)
     }

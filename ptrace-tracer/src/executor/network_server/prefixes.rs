@@ -26,10 +26,23 @@ pub(super) struct Prefixes {
     spent: Duration,
     /// Of the last snapshot, and of all attempts since.
     cost: Duration,
+    /// What it takes until a snapshot's quick runs are up to speed, if the server has any.
+    pub cost_of_an_agent: Duration,
 }
 
 fn in_common(messages: &[Vec<u8>], test: &SystemTest) -> usize {
     messages.iter().zip(test.messages()).take_while(|(one, other)| one == other).count()
+}
+
+pub(super) fn begins_with(test: &SystemTest, messages: &[Vec<u8>]) -> bool {
+    in_common(messages, test) == messages.len()
+}
+
+/// Which snapshot a run starts from.
+#[derive(Clone, Copy)]
+pub(super) enum Point {
+    Start,
+    Latest,
 }
 
 impl Prefixes {
@@ -37,35 +50,47 @@ impl Prefixes {
         self.snapshots.clear();
     }
 
-    /// The latest point of the test that has a snapshot, ready for a run.
-    pub(super) fn find(&mut self, test: &SystemTest) -> Option<&mut Snapshot> {
-        let fitting =
-            self.snapshots.iter().enumerate().filter(|(_, one)| in_common(&one.prefix, test) == one.prefix.len());
-        let (index, _) = fitting.max_by_key(|(_, one)| one.prefix.len())?;
+    /// Says whether a point of the test has a snapshot. The latest such is then `Point::Latest`, and ready for a run.
+    pub(super) fn find(&mut self, test: &SystemTest) -> bool {
+        let fitting = self.snapshots.iter().enumerate().filter(|(_, one)| begins_with(test, &one.prefix));
+        let Some((index, _)) = fitting.max_by_key(|(_, one)| one.prefix.len()) else { return false };
         let mut snapshot = self.snapshots.remove(index);
-        snapshot.restore().then(|| self.snapshots.push_mut(snapshot))
+        snapshot.restore().then(|| self.snapshots.push(snapshot)).is_some()
     }
 
-    pub(super) fn note_run(&mut self, test: &SystemTest, trace: &Trace) {
-        let common = in_common(&self.last, test);
-        let skipped = self
-            .snapshots
-            .last()
-            .map_or(0, |one| if in_common(&one.prefix, test) == one.prefix.len() { one.prefix.len() } else { 0 });
+    pub(super) fn at<'a>(&'a mut self, point: Point, start: &'a mut Option<Snapshot>) -> &'a mut Snapshot {
+        let snapshot = if let Point::Latest = point { self.snapshots.last_mut() } else { start.as_mut() };
+        snapshot.expect("a point is only named once it is ready")
+    }
+
+    /// For tests whose runs start after so many messages. Gives how many the latest tests have in common.
+    pub(super) fn note_tests(&mut self, tests: &[SystemTest], skipped: usize) -> usize {
+        let first: Vec<_> = tests[0].messages().map(Vec::from).collect();
+        let among = tests.iter().map(|test| in_common(&first, test)).min().unwrap_or(0);
+        let common = in_common(&self.last, &tests[0]).min(among);
         if common < self.shared || self.shared <= skipped {
-            (self.shared, self.spent) = (common, Duration::ZERO);
+            (self.shared, self.spent) = (if tests.len() > 1 { among } else { common }, Duration::ZERO);
         }
+        self.last = first;
+        self.shared
+    }
+
+    /// What some runs have spent on the messages that they have in common.
+    pub(super) fn note_time(&mut self, time: Duration) {
+        self.spent += time;
+    }
+
+    pub(super) fn note_run(&mut self, test: &SystemTest, skipped: usize, trace: &Trace) {
+        let later = self.note_tests(std::slice::from_ref(test), skipped).saturating_sub(skipped);
         let times = &trace.exchange.sent_at;
-        if let Some(reached) =
-            self.shared.checked_sub(skipped).filter(|&later| later > 0).and_then(|later| times.get(later))
-        {
-            self.spent += reached.duration_since(times[0]).saturating_sub(COST_OF_A_RUN);
+        if let Some(reached) = times.get(later) {
+            self.note_time(reached.duration_since(times[0]).saturating_sub(COST_OF_A_RUN));
         }
-        self.last = test.messages().map(Vec::from).collect();
     }
 
     pub(super) fn is_due(&self, test: &SystemTest) -> bool {
-        self.spent > self.cost.max(LEAST_COST) * PAYBACK && in_common(&self.last, test) >= self.shared
+        self.spent > (self.cost.max(LEAST_COST) + self.cost_of_an_agent) * PAYBACK
+            && in_common(&self.last, test) >= self.shared
     }
 
     /// Says whether `start`, which must be ready for a run, can be used again.
@@ -79,7 +104,7 @@ impl Prefixes {
         let tracee = Some(tracee).filter(|_| can_be_copied);
         let made = tracee.and_then(|tracee| Snapshot::take(target, tracee, &trace.exchange, spec.test).ok());
         // The two share their epoll sets and the like, so each must be as the other needs it.
-        let is_usable = !trace.exchange.may_be_queued() && start.restore();
+        let is_usable = start.restore();
         let made = made.filter(|_| is_usable);
         self.cost = began.elapsed() + if made.is_some() { Duration::ZERO } else { 2 * self.cost };
         self.spent = Duration::ZERO;

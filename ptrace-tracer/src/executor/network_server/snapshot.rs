@@ -12,8 +12,10 @@ use crate::{
     network::{
         Exchange,
         dormant::{Dormant, Template},
+        readiness,
     },
     purpose::RunSpec,
+    quick::{HeldServer, QuickProcess, Screen},
     supervisor::{Origin, Trace, supervise},
     target::Target,
     tracee::Tracee,
@@ -26,6 +28,9 @@ const MAX_SHARED_BYTES: u64 = 16 << 20;
 pub(super) struct Snapshot {
     /// The messages that the server has had.
     pub prefix: Vec<Vec<u8>>,
+    pub screen: Screen,
+    /// A run has failed, or may have left a connection or a datagram in the queue that all copies share.
+    pub is_spoilt: bool,
     templates: Vec<Template>,
     world: World,
     exchange: Exchange,
@@ -92,6 +97,8 @@ impl Snapshot {
             folders: Folders::note(target.files.workdir.scratch.folders().into(), &held_open)?,
             world: tracee.world.clone(),
             exchange: exchange.for_copy(),
+            screen: Screen::default(),
+            is_spoilt: false,
             templates,
             connection,
             descriptors,
@@ -102,8 +109,6 @@ impl Snapshot {
     pub(super) fn place_traps(&mut self, target: &mut Target, traps: Traps) -> io::Result<()> {
         for Template { tree, .. } in &mut self.templates {
             let (tid, space) = (tree.root, tree.space(tree.root));
-            // Its threads take turns from here on, so loops can be counted.
-            space.loop_counters = Default::default();
             for module in modules::loaded(&target.binaries.modules, &procfs::mappings(tid)?) {
                 space.placements.extend(target.binaries.coverage.place(tid, module.id, module.bias, traps)?);
             }
@@ -113,10 +118,43 @@ impl Snapshot {
 
     /// Undoes what the last copy did to the things that it shared with the snapshot, and says whether it could.
     pub(super) fn restore(&mut self) -> bool {
-        self.templates.iter().all(|template| template.tree.root.is_ours())
+        !self.is_spoilt
+            && self.templates.iter().all(|template| template.tree.root.is_ours())
             && self.descriptors.iter().all(|descriptors| descriptors.restore().unwrap_or(false))
             && self.folders.restore().unwrap_or(false)
             && self.shared_memory.iter().all(|(tid, address, bytes)| tid.write(*address, bytes))
+    }
+
+    /// All that the server has said.
+    pub(super) fn replies(&self) -> &[u8] {
+        &self.exchange.replies
+    }
+
+    fn rearm(&mut self, target: &mut Target, core: &SharedCore) -> io::Result<()> {
+        for Template { tree, .. } in &mut self.templates {
+            let tid = tree.root;
+            target.binaries.coverage.rearm(tid, &mut tree.space(tid).placements, Traps::Unlearnt)?;
+            core.bring(tid);
+        }
+        Ok(())
+    }
+
+    /// Leaves the agent a copy of the process that gets the client.
+    pub(super) fn start_quick_process(&mut self, target: &mut Target, core: &SharedCore) -> io::Result<QuickProcess> {
+        self.rearm(target, core)?;
+        let Self { templates, world, exchange, connection, .. } = &*self;
+        let listener = exchange.listener.as_ref().ok_or(io::ErrorKind::NotConnected)?.socket;
+        let listens = |Template { tree, threads, .. }: &Template| {
+            threads.iter().any(|thread| readiness::watches(tree.root, &thread.wait, listener))
+        };
+        let index =
+            connection.as_ref().map(|connection| connection.holder).or_else(|| templates.iter().position(listens));
+        let index = index.ok_or(io::ErrorKind::NotConnected)?;
+        let (template, all) = (&templates[index], templates.iter().map(|template| template.tree.root));
+        let others = all.filter(|&other| other != template.tree.root).collect();
+        let server =
+            HeldServer { template, others, world, exchange, connection: connection.as_ref().map(Connection::place) };
+        QuickProcess::start(target, Dormant::start(&templates[index..], world)?.1, Some(&server))
     }
 
     /// The tracee lives on if it is parked, which it is before the message after `parks_after`.
@@ -127,13 +165,10 @@ impl Snapshot {
         parks_after: Option<usize>,
         core: &SharedCore,
     ) -> io::Result<(Trace, Tracee)> {
+        self.is_spoilt = true;
         target.files.workdir.mark_changed();
         target.files.streams.reset(&spec.test.stdin)?;
-        for Template { tree, .. } in &mut self.templates {
-            let tid = tree.root;
-            target.binaries.coverage.rearm(tid, &mut tree.space(tid).placements, Traps::Unlearnt)?;
-            core.bring(tid);
-        }
+        self.rearm(target, core)?;
         let (mut dormant, mut tracee) = Dormant::start(&self.templates, &self.world)?;
         let mut exchange = self.exchange.for_copy();
         exchange.parks_after = parks_after;
@@ -142,6 +177,7 @@ impl Snapshot {
             exchange.connection = connection.give_to(dormant.wake_process(&mut tracee, connection.holder)?.0)?;
         }
         let trace = supervise(target, &mut tracee, spec, Origin::Listening(Box::new(exchange), dormant), None)?;
+        self.is_spoilt = trace.exchange.may_be_queued();
         Ok((trace, tracee))
     }
 }

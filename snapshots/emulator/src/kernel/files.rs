@@ -35,7 +35,7 @@ impl Machine<'_> {
         Some(match (number, self.kernel.modelled_file(descriptor)) {
             (SYS_write | SYS_writev | SYS_pwrite64 | SYS_sendto | SYS_sendmsg, _) => self.write_output(number),
             (
-                SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg,
+                SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg,
                 Some(file @ File { object: Object::Input(Part::Request), .. }),
             ) => self.read_message(number, file.position),
             (SYS_close, _) => {

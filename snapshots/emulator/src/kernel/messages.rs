@@ -9,6 +9,10 @@ use spandrel_context::{Part, Syscall};
 use super::{Failure, Outcome};
 use crate::Machine;
 
+fn has_header(number: i64) -> bool {
+    matches!(number, SYS_recvmsg | SYS_recvmmsg)
+}
+
 impl Machine<'_> {
     pub(super) fn read_message(&mut self, number: i64, first: u64) -> Outcome {
         let (recorded, size) = (self.keep_in_step(number), self.use_input(Part::Request));
@@ -21,18 +25,19 @@ impl Machine<'_> {
         }
         let (mut start, mut count) = (self.take(1), self.peek(2));
         let flags = match number {
-            SYS_recvfrom => self.peek(3) as i32,
+            SYS_recvfrom | SYS_recvmmsg => self.peek(3) as i32,
             SYS_recvmsg => count as i32,
             _ => 0,
         };
-        if number == SYS_recvmsg {
+        let (header, has_header) = (start, has_header(number));
+        if has_header {
             (start, count) = self.vector_of(start)?;
         } else {
             self.take(2);
         }
         self.tell_sender(number, recorded)?;
         let mut position = first;
-        for (address, length) in self.buffers(matches!(number, SYS_readv | SYS_recvmsg), start, count)? {
+        for (address, length) in self.buffers(has_header || number == SYS_readv, start, count)? {
             // A server that waits for all of it gets the later messages too.
             let room = if flags & MSG_WAITALL == 0 { end - position } else { length };
             position += self.deliver(Part::Request, position, address, length.min(room))?;
@@ -40,7 +45,13 @@ impl Machine<'_> {
         if flags & MSG_PEEK == 0 {
             self.move_to(position);
         }
-        Ok(position - first)
+        if number != SYS_recvmmsg {
+            return Ok(position - first);
+        }
+        // The tracer lets it take one message.
+        let length = (position - first) as u32;
+        self.write_bytes(header.wrapping_add(offset_of!(mmsghdr, msg_len) as u64), &length.to_le_bytes())?;
+        Ok(1)
     }
 
     /// The list of buffers that a `msghdr` names, and its length.
@@ -55,12 +66,12 @@ impl Machine<'_> {
     /// What the kernel stores beside the data is the same for every message.
     fn tell_sender(&mut self, number: i64, recorded: Option<&Syscall>) -> Result<(), Failure> {
         let is_alike = |call: &&Syscall| {
-            let mut pointers = [1, 4, 5].into_iter().take(if number == SYS_recvmsg { 1 } else { 3 });
+            let mut pointers = [1, 4, 5].into_iter().take(if has_header(number) { 1 } else { 3 });
             i64::from(call.number) == number
                 && call.result > 0
                 && pointers.all(|index| call.arguments[index] == self.peek(index))
         };
-        let tells = number == SYS_recvmsg || number == SYS_recvfrom && self.peek(4) != 0;
+        let tells = has_header(number) || number == SYS_recvfrom && self.peek(4) != 0;
         let alike = recorded.into_iter().chain(&self.context.syscalls).take_while(|_| tells).find(is_alike);
         for write in alike.iter().flat_map(|call| &call.writes).filter(|write| write.source.is_none()) {
             self.write_bytes(write.address, &write.bytes)?;

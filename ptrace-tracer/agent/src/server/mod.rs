@@ -1,0 +1,156 @@
+//! A server's quick runs. Its threads take turns on the process's one, in the order that the tracer would give them.
+
+mod calls;
+mod threads;
+mod waits;
+
+use crate::{
+    calls::Process,
+    files::Kind,
+    linux::{EAGAIN, ETIMEDOUT, Failure, MSG_DONTWAIT, MSG_PEEK, NO_ROOM},
+    protocol::Decline,
+    turn_rules::{LOOKS_OF_A_WAIT, NAPS, ReadersWait},
+};
+pub(crate) use calls::handler;
+pub(crate) use threads::{Frame, Threads};
+use threads::{Release, Waiter};
+use waits::{Awaited, Wait};
+
+const CLONE: u64 = 56;
+const EXIT: u64 = 60;
+
+pub(crate) fn serves(number: u64) -> bool {
+    [CLONE, EXIT].contains(&number) || Awaited::of(number, [0; _]).is_some() || handler(number).is_some()
+}
+
+impl Process {
+    /// Makes the call in `frame`, and leaves there the thread that goes on, which may be another.
+    pub(crate) fn serve(&mut self, frame: &mut Frame) -> Result<(), Failure> {
+        loop {
+            if self.threads.is_running() && self.call_or_hold(frame)? {
+                return Ok(());
+            }
+            let (waiter, why) = self.next_turn()?;
+            if !self.threads.switch_to(waiter, why, frame, &mut self.signals)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Says whether the thread goes on.
+    fn call_or_hold(&mut self, frame: &mut Frame) -> Result<bool, Failure> {
+        let (number, arguments, release) = (frame.rax, frame.arguments, self.threads.release.take());
+        let awaited = Awaited::of(number, arguments);
+        let wait = match awaited {
+            _ if number == EXIT => Some(self.threads.exit(&mut self.memory)?),
+            _ if release.is_some() => None,
+            Some(awaited @ Awaited::Input(descriptor)) if waits::takes_input(number) => {
+                self.wait_for_input(descriptor, frame).map(|deadline| Wait { awaited, deadline })
+            }
+            Some(awaited) => {
+                let deadline = waits::deadline(&self.world, number, arguments)?;
+                let only_looks = deadline.is_some_and(|deadline| deadline <= self.world.elapsed);
+                (!only_looks || self.has_looked_enough()).then_some(Wait { awaited, deadline })
+            }
+            None => None,
+        };
+        if let Some(wait) = wait {
+            self.threads.hold(wait, frame, &self.signals);
+            return Ok(false);
+        }
+        if waits::is_read(number) && self.files.kind(arguments[0]) == Some(Kind::Connection) {
+            self.files.dialogue.standing.note_read(waits::read_flags(number, arguments) & MSG_PEEK != 0);
+            self.threads.note_reader();
+        }
+        let answer = match awaited {
+            Some(Awaited::Change { .. }) => {
+                Err(Failure::Errno(if release == Some(Release::Ready) { EAGAIN } else { ETIMEDOUT }))
+            }
+            Some(Awaited::Nothing) => waits::time_out(number),
+            _ if number == CLONE => self.threads.spawn(frame, &mut self.memory, &self.signals),
+            _ => self.answer(handler(number), arguments),
+        };
+        frame.set_result(answer).map(|()| true)
+    }
+
+    fn has_looked_enough(&mut self) -> bool {
+        self.threads.looks += 1;
+        self.threads.looks >= LOOKS_OF_A_WAIT
+    }
+
+    /// The deadline of the wait that a read or an `accept` is, if it is one.
+    fn wait_for_input(&mut self, descriptor: u64, frame: &Frame) -> Option<Option<u64>> {
+        let kind = self.files.kind(descriptor).filter(|kind| !kind.is_file())?;
+        if kind == Kind::Connection && self.files.dialogue.standing.has_input() {
+            return None;
+        }
+        let may_block = waits::read_flags(frame.rax, frame.arguments) & MSG_DONTWAIT == 0 && self.files.blocks(descriptor);
+        (may_block || self.has_looked_enough()).then_some((!may_block).then_some(self.world.elapsed))
+    }
+
+    /// All threads wait. It fails with the run's end if none is to go on.
+    fn next_turn(&mut self) -> Result<(Waiter, Release), Failure> {
+        loop {
+            if !core::mem::take(&mut self.threads.is_settled)
+                && let Some(waiter) = self.first_ready()?
+            {
+                return Ok((waiter, Release::Ready));
+            }
+            self.files.take_replies();
+            let reader = self.threads.reader();
+            if let Some((waiter, Wait { awaited: Awaited::Nothing, deadline: Some(deadline) })) = reader
+                && self.threads.timeouts < NAPS
+            {
+                return Ok(self.end_wait(waiter, deadline));
+            } else if self.files.dialogue.standing.is_our_turn() && self.files.speak()? {
+                self.threads.timeouts = 0;
+                match reader {
+                    Some((waiter, Wait { awaited: Awaited::Input(descriptor), .. }))
+                        if self.files.kind(descriptor) == Some(Kind::Connection) =>
+                    {
+                        return Ok((waiter, Release::Ready));
+                    }
+                    _ => continue,
+                }
+            }
+            let standing = self.files.dialogue.standing;
+            let is_deaf = || !self.threads.waiters().any(|(_, wait)| wait.awaited.is_input());
+            let is_stuck = reader.is_some_and(|(_, wait)| standing.is_stuck(readers_wait(wait), is_deaf));
+            let timed = self.threads.waiters().filter_map(|(waiter, wait)| Some((waiter, wait.deadline?)));
+            return match timed.min_by_key(|&(_, deadline)| deadline) {
+                Some((waiter, deadline)) if self.threads.timeouts < standing.patience(is_stuck) => {
+                    Ok(self.end_wait(waiter, deadline))
+                }
+                _ if is_stuck => Err(Decline::Fault.into()),
+                _ => Err(Failure::Exited(0)),
+            };
+        }
+    }
+
+    /// The tracer looks at words in memory before it looks at descriptors.
+    fn first_ready(&self) -> Result<Option<Waiter>, Failure> {
+        if let Some((waiter, _)) = self.threads.waiters().find(|(_, wait)| wait.awaited.is_over_in_memory()) {
+            return Ok(Some(waiter));
+        }
+        for (waiter, wait) in self.threads.waiters() {
+            if wait.awaited.has_events(&self.files).map_err(|_| NO_ROOM)? {
+                return Ok(Some(waiter));
+            }
+        }
+        Ok(None)
+    }
+
+    fn end_wait(&mut self, waiter: Waiter, deadline: u64) -> (Waiter, Release) {
+        self.threads.timeouts += 1;
+        self.world.elapsed = self.world.elapsed.max(deadline);
+        (waiter, Release::TimedOut)
+    }
+}
+
+fn readers_wait(wait: Wait) -> ReadersWait {
+    match wait.deadline {
+        _ if wait.awaited.is_input() => ReadersWait::Input,
+        None => ReadersWait::Endless,
+        Some(_) => ReadersWait::Other,
+    }
+}
