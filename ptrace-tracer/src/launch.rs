@@ -126,30 +126,38 @@ impl Launch<'_> {
 
     pub(crate) fn start(&self) -> io::Result<Launched> {
         let prepared = self.prepare(true);
-        let (mut gate, mut gate_opener) = io::pipe()?;
-        let (report, mut reporter) = io::pipe()?;
-        // SAFETY: the child makes only system calls, and leaves by `execve` or `_exit`.
-        let child = checked(unsafe { libc::fork() })?;
-        if child == 0 {
-            drop(gate_opener);
-            // Nothing runs untraced: if the parent dies first, the gate just closes.
-            if gate.read_exact(&mut [0]).is_ok() {
-                let (step, error) = prepared.become_program();
-                let _ = reporter.write(&[step as u8, error.raw_os_error().unwrap_or(0) as u8]);
-            }
-            // SAFETY: `_exit` runs no handler of the parent's.
-            unsafe { libc::_exit(FAILED.into()) }
-        }
-        let tid = Tid(child);
         // SAFETY: setpgid takes no pointer.
-        let own_group = checked(unsafe { libc::setpgid(child, child) });
-        if let Err(error) = own_group.and_then(|_| tid.seize()).and_then(|()| gate_opener.write_all(&[0])) {
-            tid.signal(libc::SIGKILL);
-            tid.reap();
-            return Err(error);
-        }
-        Ok(Launched { tid, report })
+        let own_group = |child: Tid| checked(unsafe { libc::setpgid(child.0, child.0) }).map(drop);
+        fork_traced(|| prepared.become_program(), own_group)
     }
+}
+
+/// Forks a child that calls `become_program` once `settle` has dealt with it and it is traced. Of what another thread
+/// may have locked, that can use only the allocator, which the C library makes ready for a fork.
+pub(crate) fn fork_traced(
+    become_program: impl FnOnce() -> (Step, io::Error),
+    settle: impl FnOnce(Tid) -> io::Result<()>,
+) -> io::Result<Launched> {
+    let (mut gate, mut gate_opener) = io::pipe()?;
+    let (report, mut reporter) = io::pipe()?;
+    // SAFETY: the child only readies itself for `execve`, and leaves by that or by `_exit`.
+    let tid = Tid(checked(unsafe { libc::fork() })?);
+    if tid.0 == 0 {
+        drop(gate_opener);
+        // Nothing runs untraced: if the parent dies first, the gate just closes.
+        if gate.read_exact(&mut [0]).is_ok() {
+            let (step, error) = become_program();
+            let _ = reporter.write(&[step as u8, error.raw_os_error().unwrap_or(0) as u8]);
+        }
+        // SAFETY: `_exit` runs no handler of the parent's.
+        unsafe { libc::_exit(FAILED.into()) }
+    }
+    if let Err(error) = settle(tid).and_then(|()| tid.seize()).and_then(|()| gate_opener.write_all(&[0])) {
+        tid.signal(libc::SIGKILL);
+        tid.reap();
+        return Err(error);
+    }
+    Ok(Launched { tid, report })
 }
 
 /// For calls whose arguments are numbers or pointers to live memory of the right size.

@@ -107,7 +107,7 @@ fn scene_with_dialogue(seed: &str) -> Scene {
 fn places(kind: &str) -> (String, String) {
     let port = taken_port().1;
     match kind {
-        "unix" => ("unix:s.sock".into(), "unix s.sock".into()),
+        "unix" | "unixgram" => ("unix:s.sock".into(), format!("{kind} s.sock")),
         _ => (format!("{}:{port}", &kind[..3]), format!("{kind} {port}")),
     }
 }
@@ -130,15 +130,16 @@ fn admitted(scene: &Scene) -> String {
 
 /// The server takes one command from each read, and traps if its shared memory shows an earlier client.
 #[test]
-fn every_kind_of_server_gets_each_message_apart_and_starts_once() {
+fn every_kind_of_server_gets_each_message_apart_starts_once_and_has_quick_runs() {
     let scene = scene_with_dialogue("");
     scene.write("seed", admitted(&scene) + "!nap\navg 12 4\n");
-    let kinds = "tcp recv, tcp6 readv, tcp polling, tcp pool, tcp workers, unix pool, udp recv, udp6 recvmsg";
+    let kinds = "tcp recv, tcp6 readv, tcp polling, tcp pool, tcp workers, unix pool, udp recv, udp6 recvmsg, \
+        tcp edges, tcp6 threads, udp recvmmsg, unixgram recv";
     for (out, (kind, mode)) in kinds.split(", ").filter_map(|words| words.split_once(' ')).enumerate() {
         scene.write("starts", "");
         let (connect, place) = places(kind);
         let options =
-            format!("--env STARTS={0} --allow-write {0} --unit none -j 1 -s 1 -E 40", scene.path("starts").display());
+            format!("--env STARTS={0} --allow-write {0} --unit none -j 1 -s 1 -E 300", scene.path("starts").display());
         let ended = scene.spandrel(&format!(
             "run -o {out} -i seed --messages lines --connect {connect} {options} -- ./dialogue_server {place} {mode}"
         ));
@@ -148,7 +149,11 @@ fn every_kind_of_server_gets_each_message_apart_and_starts_once() {
             ended.stderr
         );
         assert!(replies_to_seed(&scene, &out.to_string()).ends_with("welcome\nrested\n3\n"), "{kind} {mode}");
-        assert_eq!(number(&scene.status(&out.to_string())["timeouts"]), 0, "{kind} {mode}");
+        let status = scene.status(&out.to_string());
+        assert_eq!(number(&status["timeouts"]), 0, "{kind} {mode}");
+        let (quick, forked) = (&status["quick"], status["quick"]["forked"].to_string());
+        assert!(number(&quick["runs"]) > 100 && number(&quick["rechecked"]) > 0, "{kind} {mode}: {quick}");
+        assert!(!forked.contains("disagreed"), "{kind} {mode}: {quick}");
         assert!(scene.read("starts").len() < 16, "{kind} {mode} started {}", scene.read("starts"));
     }
 }
@@ -157,7 +162,9 @@ fn every_kind_of_server_gets_each_message_apart_and_starts_once() {
 fn the_bridge_lifts_into_a_later_message_however_that_is_read() {
     let scene = scene_with_dialogue("");
     scene.write("seed", admitted(&scene) + "open door\nbye\n");
-    for (out, (kind, mode)) in [("tcp", "readv"), ("udp", "recvmsg"), ("unix", "pool")].into_iter().enumerate() {
+    for (out, (kind, mode)) in
+        [("tcp", "readv"), ("udp", "recvmsg"), ("unix", "pool"), ("unixgram", "recvmmsg")].into_iter().enumerate()
+    {
         let (connect, place) = places(kind);
         let options = "--system none --unit symbolic -j 1 -s 1 -E 400 --until-alarm";
         let command = format!(
@@ -183,7 +190,7 @@ fn a_ticket_from_a_reply_gets_into_a_later_message() {
 fn an_alarm_keeps_the_messages_that_it_needs_and_is_played_in_every_way() {
     let scene = Scene::new();
     scene.compile("dialogue_server.c", "-O1 -w -pthread -DFAULTS");
-    for kind in ["tcp", "udp", "unix"] {
+    for kind in ["tcp", "udp", "unix", "unixgram"] {
         let (connect, place) = places(kind);
         scene.write("seed", "hi\nlogin\nhi\n!spill\nbye\n");
         let command = format!(

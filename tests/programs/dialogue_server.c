@@ -1,6 +1,7 @@
-/* A server of one command a read: dialogue_server tcp|tcp6|udp|udp6|unix PORT_OR_PATH MODE.
- * MODE is recv, readv, recvmsg, polling, pool (threads that get their connections through a pipe and an epoll set), or
- * workers (forked beforehand). `login` gives a ticket. With it, `use TICKET` allows `avg A B`, which divides. */
+/* A server of one command a read: dialogue_server tcp|tcp6|udp|udp6|unix|unixgram PORT_OR_PATH MODE.
+ * MODE is recv, readv, recvmsg, recvmmsg, polling, edges (an edge-triggered epoll set that is never waited on for long),
+ * threads (one for each client), pool (threads that get their connections through a pipe and an epoll set), or workers
+ * (forked beforehand). `login` gives a ticket. With it, `use TICKET` allows `avg A B`, which divides. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <errno.h>
@@ -69,7 +70,9 @@ static int take_command(int connection) {
     struct sockaddr_storage peer;
     struct iovec pieces[] = {{command, 3}, {command + 3, sizeof command - 4}};
     struct msghdr header = {&peer, sizeof peer, pieces, 2};
+    struct mmsghdr many[2] = {{header}, {header}};
     ssize_t got = is("readv")     ? readv(connection, pieces, 2)
+                  : is("recvmmsg") ? recvmmsg(connection, many, 2, MSG_WAITFORONE, NULL) == 1 ? many->msg_len : 0
                   : is("recvmsg") ? recvmsg(connection, &header, 0)
                                   : recvfrom(connection, command, sizeof command - 1, is("polling") ? MSG_DONTWAIT : 0,
                                              (void *)&peer, &header.msg_namelen);
@@ -78,7 +81,12 @@ static int take_command(int connection) {
     answer(command, reply);
     pieces[0] = (struct iovec){reply, strlen(reply)};
     header.msg_iovlen = 1;
-    if (is_udp && is("recvmsg")) sendmsg(connection, &header, 0);
+    if (is("recvmmsg")) {
+        /* In two datagrams. */
+        pieces[1] = (struct iovec){reply + 1, pieces[0].iov_len - 1}, pieces[0].iov_len = 1;
+        many[0].msg_hdr.msg_iovlen = 1, many[1] = many[0], many[1].msg_hdr.msg_iov++;
+        if (sendmmsg(connection, many, 2, 0) != 2 || many[1].msg_len != pieces[1].iov_len) __builtin_trap();
+    } else if (is_udp && is("recvmsg")) sendmsg(connection, &header, 0);
     else sendto(connection, reply, strlen(reply), MSG_NOSIGNAL, is_udp ? (void *)&peer : NULL, is_udp ? header.msg_namelen : 0);
     return 1;
 }
@@ -99,6 +107,18 @@ static void *work(void *unused) {
     return unused;
 }
 
+static void *converse(void *given) {
+    int connection = (long)given, events = is("edges") ? epoll_create1(0) : -1;
+    struct epoll_event event = {EPOLLIN | EPOLLET};
+    epoll_ctl(events, EPOLL_CTL_ADD, connection, &event);
+    send(connection, "hello\n", 6, MSG_NOSIGNAL);
+    do {
+        while (is("edges") && !epoll_wait(events, &event, 1, 0)) usleep(1000);
+    } while (take_command(connection));
+    close(events), close(connection);
+    return NULL;
+}
+
 static void *idle(void *unused) {
     pthread_mutex_lock(&lock);
     for (;;) pthread_cond_wait(&never, &lock);
@@ -111,8 +131,8 @@ int main(int count, char **arguments) {
     struct sockaddr_in6 six = {AF_INET6, htons(port), 0, IN6ADDR_LOOPBACK_INIT};
     struct sockaddr_un local = {AF_UNIX};
     strncpy(local.sun_path, arguments[2], sizeof local.sun_path - 1);
-    int family = !strcmp(arguments[1], "unix") ? AF_UNIX : strchr(arguments[1], '6') ? AF_INET6 : AF_INET;
-    mode = arguments[3], is_udp = !strncmp(arguments[1], "udp", 3);
+    int family = !strncmp(arguments[1], "unix", 4) ? AF_UNIX : strchr(arguments[1], '6') ? AF_INET6 : AF_INET;
+    mode = arguments[3], is_udp = !strncmp(arguments[1], "udp", 3) || strstr(arguments[1], "gram");
     getrandom(&number, sizeof number, 0);
     note("STARTS");
     served = mmap(NULL, sizeof *served, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -132,12 +152,8 @@ int main(int count, char **arguments) {
         int connection = accept(listener, NULL, NULL);
         /* No test may meet a trace of an earlier one. */
         if (getenv("STARTS") && (*served)++) __builtin_trap();
-        if (is("pool")) {
-            write(handover[1], &connection, sizeof connection);
-            continue;
-        }
-        send(connection, "hello\n", 6, MSG_NOSIGNAL);
-        while (take_command(connection)) {}
-        close(connection);
+        if (is("pool")) write(handover[1], &connection, sizeof connection);
+        else if (is("threads")) pthread_create(&thread, NULL, converse, (void *)(long)connection);
+        else converse((void *)(long)connection);
     }
 }

@@ -3,8 +3,8 @@
 use crate::{
     files::Files,
     linux::{
-        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, UNSUPPORTED, address_of_mut, load_words, require,
-        syscall,
+        AT_FDCWD, Answer, ENOSYS, Failure, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, UNSUPPORTED, address_of_mut,
+        load_words, require, syscall,
     },
     memory::Memory,
     reader::Bytes,
@@ -169,7 +169,9 @@ fn on_the_rest(number: u64) -> Option<Handler> {
 pub(crate) fn buffers(list: u64, count: u64) -> Result<impl Iterator<Item = Bytes>, Failure> {
     const MAX_BUFFERS: u64 = 1024;
     require((1..=MAX_BUFFERS).contains(&count))?;
-    Ok((0..count).map(move |index| load_words(list.wrapping_add(16 * index))).map(|[start, length]| bytes(start, length)))
+    Ok((0..count)
+        .map(move |index| load_words(list.wrapping_add(16 * index)))
+        .map(|[start, length]| bytes(start, length)))
 }
 
 /// It stops at the first that is not filled.
@@ -187,7 +189,13 @@ pub(crate) fn each_buffer(list: u64, count: u64, mut transfer: impl FnMut(Bytes)
 
 impl Process {
     pub(crate) const fn new() -> Self {
-        Self { memory: Memory::new(), files: Files::new(), signals: Signals::new(), world: World::new(), threads: Threads::new() }
+        Self {
+            memory: Memory::new(),
+            files: Files::new(),
+            signals: Signals::new(),
+            world: World::new(),
+            threads: Threads::new(),
+        }
     }
 
     pub(crate) fn answer(&mut self, handler: Option<Handler>, arguments: [u64; 6]) -> Answer {

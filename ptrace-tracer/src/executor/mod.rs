@@ -54,12 +54,10 @@ impl Executor {
         Ok(Self::ForkServer { variables, traps, server: Box::new(server) })
     }
 
-    /// Starts a program that serves a port now and not at its first test, so that `obstacle` is known.
-    pub(crate) fn warm_up(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
-        if let Self::NetworkServer(server) = self {
-            server.start(target, test)?;
-        }
-        Ok(())
+    /// Starts a program that serves a port now and not at its first test, so that `obstacle` is known. False if its
+    /// runs are seen not to repeat.
+    pub(crate) fn warm_up(&mut self, target: &mut Target, test: &SystemTest) -> Result<bool, StartError> {
+        if let Self::NetworkServer(server) = self { server.repeats(target, test) } else { Ok(true) }
     }
 
     /// Whether it is a held server of several processes.

@@ -44,9 +44,14 @@ pub(crate) fn read_address(tid: Tid, address: u64) -> Option<(i32, u16)> {
     [AF_INET, AF_INET6].contains(&family).then(|| (family, u16::from_be_bytes([bytes[2], bytes[3]])))
 }
 
-/// The path in the address that `bind` or `connect` is given, as `Port::Unix` spells it.
-pub(crate) fn read_path(call: &Call) -> Option<Vec<u8>> {
-    let address = call.tid.read(call.arguments[1], size_of::<sockaddr_un>().min(call.arguments[2] as u32 as usize));
+/// For `bind` and `connect`.
+fn given_path(call: &Call) -> Option<Vec<u8>> {
+    read_path(call.tid, call.arguments[1], call.arguments[2])
+}
+
+/// The path in an address, as `Port::Unix` spells it.
+pub(crate) fn read_path(tid: Tid, address: u64, length: u64) -> Option<Vec<u8>> {
+    let address = tid.read(address, size_of::<sockaddr_un>().min(length as u32 as usize));
     let until_nul = |name: &[u8]| name.iter().copied().take_while(|&byte| byte != 0).collect::<Vec<_>>();
     match address.strip_prefix(&UNIX_FAMILY)? {
         [0, name @ ..] => Some([b"@".to_vec(), until_nul(name)].concat()),
@@ -112,7 +117,7 @@ pub(crate) fn judge(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -
         // It would bind the socket to every address of the machine.
         SYS_listen if is_confined => policy.deny("listen on another port", EACCES),
         SYS_connect if is_to_client(exchange, call, call.arguments[1]) => Reply::Answer(0),
-        SYS_connect if is_confined && read_path(call).is_some_and(|path| path == b"/dev/log") => refuse(ENOENT),
+        SYS_connect if is_confined && given_path(call).is_some_and(|path| path == b"/dev/log") => refuse(ENOENT),
         SYS_sendto | SYS_sendmsg | SYS_sendmmsg => return judge_send(policy, exchange, call),
         SYS_recvfrom | SYS_recvmsg if exchange.takes_datagrams() => Reply::Amend,
         // The next message comes only once the server has dealt with this one.
@@ -137,7 +142,7 @@ fn is_joining_group(call: &Call) -> bool {
 
 fn judge_bind(policy: &mut Policy, call: &mut Call) -> Option<Reply> {
     let port = policy.rules.port.as_ref()?;
-    let own = match (read_address(call.tid, call.arguments[1]), read_path(call), port) {
+    let own = match (read_address(call.tid, call.arguments[1]), given_path(call), port) {
         (Some((family, asked)), ..) if Some(asked) == port.number() => address_bytes(loopback(family), 0),
         (_, Some(path), Port::Unix(named)) if is_same_path(&path, named) => UNIX_FAMILY.into(),
         _ if !policy.is_confined() => return None,
@@ -246,7 +251,7 @@ pub(crate) fn amend(exchange: &mut Exchange, call: &Call, result: i64, port: &Po
 
 fn after_bind(exchange: &mut Exchange, call: &Call, port: &Port) -> io::Result<()> {
     // The server may go on to change the mode of its socket's file. Landlock decides whether there can be one.
-    if read_path(call).is_some_and(|path| !path.starts_with(b"@")) {
+    if given_path(call).is_some_and(|path| !path.starts_with(b"@")) {
         let _ = call.tid.inject(SYS_mknod, &[call.arguments[1] + 2, (S_IFREG | 0o777).into()]);
     }
     let is_stand_in = || socket_id(call.tid, call.int(0)).is_some_and(|socket| exchange.stand_ins.contains(&socket));

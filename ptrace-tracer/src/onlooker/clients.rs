@@ -1,6 +1,8 @@
 //! What the command's tasks send to a server. Each write is a message, and each socket a dialogue.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
+use std::mem::offset_of;
+
 use libc::*;
 use spandrel_core::{dialogue::MAX_MESSAGES, port::Port, system_test::MAX_TEST_BYTES};
 
@@ -33,20 +35,30 @@ fn as_read(number: i64) -> Option<i64> {
 
 impl Clients {
     /// For a call that has ended.
-    pub(super) fn after(&mut self, port: &Port, mut call: Call, result: i64) {
+    pub(super) fn after(&mut self, port: &Port, call: Call, result: i64) {
+        for header in (0..if call.number == SYS_sendmmsg { result } else { 0 })
+            .map(|index| index as u64 * size_of::<mmsghdr>() as u64)
+        {
+            let mut one = call.as_other(SYS_sendmsg);
+            one.arguments[1] += header;
+            let length = call.tid.read_word(one.arguments[1] + offset_of!(mmsghdr, msg_len) as u64).unwrap_or(0);
+            self.after(port, one, (length as u32).into());
+        }
         let is_connecting = call.number == SYS_connect && [0, -EINPROGRESS].contains(&(result as i32));
         let Some(read) = as_read(call.number).filter(|_| result > 0).or(is_connecting.then_some(SYS_connect)) else {
             return;
         };
         let Some(socket) = socket_id(call.tid, call.int(0)) else { return };
-        let address = match call.number {
-            SYS_connect => call.arguments[1],
-            SYS_sendto => call.arguments[4],
-            SYS_sendmsg => call.tid.read_word(call.arguments[1]).unwrap_or(0),
-            _ => 0,
+        let [address, name_length] = match call.number {
+            SYS_connect => [call.arguments[1], call.arguments[2]],
+            SYS_sendto => [call.arguments[4], call.arguments[5]],
+            SYS_sendmsg => [0, 8].map(|field| call.tid.read_word(call.arguments[1] + field).unwrap_or(0)),
+            _ => [0; 2],
         };
         let names_server = match port {
-            Port::Unix(named) => is_connecting && read_path(&call).is_some_and(|path| is_same_path(&path, named)),
+            Port::Unix(named) => {
+                read_path(call.tid, address, name_length).is_some_and(|path| is_same_path(&path, named))
+            }
             _ => {
                 read_address(call.tid, address).map(|(_, number)| number) == port.number()
                     && sockets::is_udp(call.tid, call.int(0)) == port.takes_datagrams()
@@ -60,7 +72,7 @@ impl Clients {
             dialogue.is_connected = names_server;
         } else if names_server || address == 0 && dialogue.is_connected {
             dialogue.bytes += result as usize;
-            call.number = read;
+            let call = call.as_other(read);
             let pieces = effects::read_buffers(&call, result)
                 .into_iter()
                 .map(|(address, length)| call.tid.read(address, length));

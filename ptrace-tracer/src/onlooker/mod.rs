@@ -9,19 +9,14 @@ mod program_name;
 mod start;
 mod tasks;
 
-use std::{
-    io::{self, Read, Write},
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::Command,
-};
+use std::{io, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
 use spandrel_core::{outcome::Ending, port::Port};
 
 use crate::{
     error::{During, StartError},
-    kernel::{Exit, Stop, Tid, checked, wait_for_any},
-    launch::FAILED,
+    kernel::{Exit, Stop, Tid, wait_for_any},
+    launch::{Step, fork_traced},
 };
 pub use buffers::{Argument, BufferCall, Passing};
 pub use files::{Content, Entry, TouchedFile};
@@ -61,7 +56,10 @@ pub fn follow<E: From<StartError>>(
     wanted: Wanted,
     mut take: impl FnMut(Seen) -> Result<(), E>,
 ) -> Result<Followed, E> {
-    let (root, mut report) = launch(&mut command).during("trace the command").map_err(StartError::from)?;
+    // `Command::spawn` would wait for the `execve`, before the child is traced.
+    let launched = fork_traced(|| (Step::Exec, command.exec()), ignore_interrupts);
+    let mut launched = launched.during("trace the command").map_err(StartError::from)?;
+    let root = launched.tid;
     let mut tasks = Tasks::new(root, wanted);
     let exit = loop {
         let next = wait_for_any().during("wait for the command").map_err(StartError::from)?;
@@ -73,9 +71,7 @@ pub fn follow<E: From<StartError>>(
             _ => {}
         }
     };
-    let mut errno = [0];
-    if report.read_exact(&mut errno).is_ok() {
-        let source = io::Error::from_raw_os_error(errno[0].into());
+    if let Some((_, source)) = launched.failure() {
         return Err(StartError::Exec { program: command.get_program().into(), source }.into());
     }
     let left_running = tasks.forget_all();
@@ -87,25 +83,10 @@ pub fn follow<E: From<StartError>>(
     Ok(Followed { ending, left_running, defined: tasks.hooks.defined() })
 }
 
-/// The pipe gets the error if `execve` fails. `Command::spawn` would wait for that, before the child is traced.
-fn launch(command: &mut Command) -> io::Result<(Tid, io::PipeReader)> {
-    let (mut gate, mut gate_opener) = io::pipe()?;
-    let (report, mut reporter) = io::pipe()?;
-    // SAFETY: the child uses only the allocator, which the C library makes ready for a fork, and system calls.
-    let child = checked(unsafe { libc::fork() })?;
-    if child == 0 {
-        drop(gate_opener);
-        if gate.read_exact(&mut [0]).is_ok() {
-            let _ = reporter.write(&[command.exec().raw_os_error().unwrap_or(0) as u8]);
-        }
-        // SAFETY: `_exit` runs no handler of the parent's.
-        unsafe { libc::_exit(FAILED.into()) }
-    }
+fn ignore_interrupts(_: Tid) -> io::Result<()> {
     for signal in [libc::SIGINT, libc::SIGQUIT] {
         // SAFETY: no handler is installed.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
-    Tid(child).seize()?;
-    gate_opener.write_all(&[0])?;
-    Ok((Tid(child), report))
+    Ok(())
 }

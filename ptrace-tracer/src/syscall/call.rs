@@ -88,6 +88,11 @@ impl Call {
         }
     }
 
+    /// A call of that number with the same arguments.
+    pub(crate) fn as_other(&self, number: i64) -> Self {
+        Self { number, buffers: Vec::new(), ..*self }
+    }
+
     /// An argument of C type `int`.
     pub(crate) fn int(&self, index: usize) -> i32 {
         self.arguments[index] as i32

@@ -23,7 +23,7 @@ mkdir "$scratch/work" "$scratch/home" && cd "$scratch/work" || exit 2
 const IS_PORT_FREE: &str = r#"perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[1]", Proto => $ARGV[0], ReuseAddr => $ARGV[0] eq "tcp")' "$kind" "$port" ||
     { echo "port $port is in use, or perl is missing" >&2; exit 2; }
 "#;
-const IS_PATH_FREE: &str = r#"perl -MIO::Socket::UNIX -e 'exit !!IO::Socket::UNIX->new(Peer => $ARGV[0] =~ s/^@/\0/r)' -- "$port" ||
+const IS_PATH_FREE: &str = r#"perl -MIO::Socket::UNIX -e 'exit grep { IO::Socket::UNIX->new(Peer => $ARGV[0] =~ s/^@/\0/r, Type => $_) } SOCK_STREAM, SOCK_DGRAM' -- "$port" ||
     { echo "the socket $port is in use, or perl is missing" >&2; exit 2; }
 "#;
 const CLIENT: &str = include_str!("client.txt");

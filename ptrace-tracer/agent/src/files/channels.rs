@@ -79,7 +79,8 @@ impl Files {
     pub(super) fn write_channel(&mut self, channel: Channel, bytes: Bytes) -> Answer {
         // Otherwise a signal is due.
         require(self.has_far_end(channel))?;
-        let (queue, length) = (&mut self.queues.bytes[usize::from(channel.to)], &mut self.queues.lengths[usize::from(channel.to)]);
+        let (queue, length) =
+            (&mut self.queues.bytes[usize::from(channel.to)], &mut self.queues.lengths[usize::from(channel.to)]);
         *length += bytes.copy_into(queue[*length..].get_mut(..bytes.length as usize).ok_or(NO_ROOM)?);
         self.wake(POLLIN, |_, kind| kind == channel.far_end());
         Ok(bytes.length)

@@ -220,7 +220,8 @@ impl Files {
     }
 
     pub(crate) fn sync(&mut self, descriptor: u64) -> Answer {
-        require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_) | Kind::Log)).map(|()| 0)
+        require(matches!(self.descriptors.get(descriptor)?.kind, Kind::Memory(_) | Kind::Real(_) | Kind::Log))
+            .map(|()| 0)
     }
 
     pub(crate) fn advise(&mut self, descriptor: u64) -> Answer {
@@ -278,5 +279,4 @@ impl Files {
         require(TERMINAL_QUESTIONS.contains(&request))?;
         Err(Failure::Errno(if kind == Kind::Random { EINVAL } else { ENOTTY }))
     }
-
 }

@@ -106,7 +106,9 @@ impl Dialogue {
 impl Files {
     pub(super) fn reply(&mut self, bytes: Bytes) -> Answer {
         let replies = &mut self.files[REPLIES];
-        if self.dialogue.is_shut_for_writing || replies.data.length - self.dialogue.taken + bytes.length > MAX_BYTES_UNDER_WAY {
+        if self.dialogue.is_shut_for_writing
+            || replies.data.length - self.dialogue.taken + bytes.length > MAX_BYTES_UNDER_WAY
+        {
             return Err(NO_ROOM);
         }
         replies.write(self.buffers.address(REPLIES), replies.data.length, bytes, self.facts.file_cap)?;

@@ -159,7 +159,14 @@ impl Files {
         let is_ready = self.all_events(target)? & events != 0 && (is_new || events & EDGE_TRIGGERED == 0);
         self.descriptors.last_queued += 1;
         let (queued, descriptor) = (when(is_ready, self.descriptors.last_queued), descriptor as u8);
-        self.descriptors.watches.push(Watch { set: set as u8, target: target as u8, descriptor, events, data, queued })?;
+        self.descriptors.watches.push(Watch {
+            set: set as u8,
+            target: target as u8,
+            descriptor,
+            events,
+            data,
+            queued,
+        })?;
         Ok(0)
     }
 }

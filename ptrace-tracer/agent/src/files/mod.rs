@@ -126,7 +126,8 @@ impl Files {
 
     /// What has been kept of stdout, for which a server's replies stand, and of stderr.
     pub(crate) fn output(&self) -> [Bytes; 2] {
-        [if self.is_servers { REPLIES } else { 1 }, 2].map(|stream| if self.files[stream].is_kept { self.files[stream].data } else { Bytes::NONE })
+        [if self.is_servers { REPLIES } else { 1 }, 2]
+            .map(|stream| if self.files[stream].is_kept { self.files[stream].data } else { Bytes::NONE })
     }
 
     pub(crate) fn set_creation_mask(&mut self, mask: u64) -> u64 {

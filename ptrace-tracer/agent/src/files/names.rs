@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     linux::{
-        AT_FDCWD, Answer, EACCES, EEXIST, EINVAL, ENOENT, ENOTDIR, Failure, UNSUPPORTED, load_byte, number, require, syscall,
+        AT_FDCWD, Answer, EACCES, EEXIST, EINVAL, ENOENT, ENOTDIR, Failure, UNSUPPORTED, load_byte, number, require,
+        syscall,
     },
     memory::Memory,
     protocol::FileId,
@@ -59,7 +60,7 @@ impl Files {
     fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
         let server = &self.dialogue.server;
         require(server.has_changed_root == 0 && (server.has_changed_folder == 0 || load_byte(path) == b'/'))?;
-        locate(&self.folder, from, path)
+        locate(&self.folder, from, path, self.is_servers)
     }
 
     fn look_up(&self, place: &Place) -> Result<Found, Failure> {

@@ -71,7 +71,7 @@ impl Path {
 }
 
 /// For the path at `address`, which starts from the descriptor `from`. `folder` is the working directory.
-pub(super) fn locate(folder: &Path, from: u64, address: u64) -> Result<Place, Failure> {
+pub(super) fn locate(folder: &Path, from: u64, address: u64, is_server: bool) -> Result<Place, Failure> {
     let path = Path::read(address)?;
     let (text, folder) = (path.text(), folder.text());
     let root = &folder[..folder.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
@@ -83,6 +83,8 @@ pub(super) fn locate(folder: &Path, from: u64, address: u64) -> Result<Place, Fa
         b"/dev/null" => return Ok(Place::Null),
         b"/dev/urandom" | b"/dev/random" => return Ok(Place::Random),
         b"/proc/self/exe" => return Ok(Place::Machine(path)),
+        // Servers keep an eye on their memory. These differ among fresh processes too.
+        b"/proc/self/stat" | b"/proc/self/statm" if is_server => return Ok(Place::Machine(path)),
         [b'/', ..] => match (below(folder), below(root)) {
             (Some(rest), _) => (b"", rest.get(1..).unwrap_or_default()),
             (None, Some(rest)) => (b"../", rest.get(1..).unwrap_or_default()),

@@ -15,6 +15,7 @@ use crate::{
     reader::Bytes,
 };
 
+const MSG_TRUNC: u64 = 0x20;
 const MSG_WAITALL: u64 = 0x100;
 /// MSG_NOSIGNAL, MSG_MORE and MSG_CMSG_CLOEXEC.
 const IDLE_FLAGS: u64 = 0x4000 | 0x8000 | 0x4000_0000;
@@ -57,7 +58,11 @@ impl Files {
         flags: u64,
     ) -> Answer {
         let (kind, flags) = (self.descriptors.get(from)?.kind, u64::from(flags as u32));
-        require(flags & !(MSG_PEEK | MSG_DONTWAIT | MSG_WAITALL | IDLE_FLAGS) == 0)?;
+        // With this flag TCP throws the bytes away.
+        let is_discarding = flags & MSG_TRUNC != 0 && kind == Kind::Connection && self.is_tcp();
+        require(
+            flags & !(u64::from(is_discarding) * MSG_TRUNC | MSG_PEEK | MSG_DONTWAIT | MSG_WAITALL | IDLE_FLAGS) == 0,
+        )?;
         let (waiting, is_at_end) = match kind {
             Kind::Connection => (self.dialogue.waiting(), self.dialogue.is_at_end()),
             Kind::Channel(channel) if channel.from != 0 => {
@@ -69,7 +74,7 @@ impl Files {
         let (mut count, mut room) = (0, 0u64);
         for Bytes { address, length } in buffers {
             let moved = length.min(waiting.length - count);
-            memory.write(address, waiting.address + count, moved)?;
+            memory.write(address, waiting.address + count, if is_discarding { 0 } else { moved })?;
             (count, room) = (count + moved, room.saturating_add(length));
         }
         // The kernel would wait where the tracer does not see it.
@@ -155,6 +160,7 @@ impl Files {
     pub(crate) fn tell_option(&mut self, memory: &mut Memory, socket: u64, option: (u32, u32), to: [u64; 2]) -> Answer {
         const TYPE: u32 = 3;
         const ERROR: u32 = 4;
+        const NO_DELAY: u32 = 1;
         const TCP_INFO: u32 = 11;
         const ESTABLISHED: u8 = 1;
         const CLOSE_WAIT: u8 = 8;
@@ -164,6 +170,11 @@ impl Files {
             (SOCKET_LEVEL, ERROR) => 4,
             (SOCKET_LEVEL, TYPE) if self.dialogue.server.is_local == 0 => {
                 value[0] = 1 + u8::from(standing.takes_datagrams);
+                4
+            }
+            // The tracer has set it.
+            (TCP_LEVEL, NO_DELAY) if self.is_tcp() => {
+                value[0] = 1;
                 4
             }
             // All but its state differs from one fresh process to the next.
@@ -189,9 +200,7 @@ impl Files {
                 Ok(0)
             }
             (BYTES_WAITING, Kind::Connection) => memory.put(to, &[self.dialogue.waiting().length as u32]),
-            (INTERFACE_NAME, Kind::Connection) if load_int(to + 16) == LOOPBACK_INDEX => {
-                memory.put(to, b"lo\0")
-            }
+            (INTERFACE_NAME, Kind::Connection) if load_int(to + 16) == LOOPBACK_INDEX => memory.put(to, b"lo\0"),
             _ => self.control_device(descriptor, request),
         }
     }

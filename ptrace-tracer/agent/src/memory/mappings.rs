@@ -138,7 +138,8 @@ impl Mappings {
     }
 
     fn add(&mut self, range: Range<u64>) -> Result<(), Failure> {
-        let index = self.mappings.push(Mapping { start: range.start, end: range.end, is_plain: false, is_filled: false })?;
+        let index =
+            self.mappings.push(Mapping { start: range.start, end: range.end, is_plain: false, is_filled: false })?;
         provide(range)?;
         self.mappings[index].is_plain = true;
         Ok(())

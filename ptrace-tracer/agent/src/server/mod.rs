@@ -84,7 +84,8 @@ impl Process {
         if kind == Kind::Connection && self.files.dialogue.standing.has_input() {
             return None;
         }
-        let may_block = waits::read_flags(frame.rax, frame.arguments) & MSG_DONTWAIT == 0 && self.files.blocks(descriptor);
+        let may_block =
+            waits::read_flags(frame.rax, frame.arguments) & MSG_DONTWAIT == 0 && self.files.blocks(descriptor);
         (may_block || self.has_looked_enough()).then_some((!may_block).then_some(self.world.elapsed))
     }
 

@@ -111,7 +111,8 @@ impl Threads {
             let thread: protocol::Thread = request.record();
             let Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r12, r13, r14, r15, rsp, rip, .. } =
                 request.record();
-            let (arguments, others, is_entered) = ([rdi, rsi, rdx, r10, r8, r9], [rbx, rbp, r12, r13, r14, r15], rip == HOOK);
+            let (arguments, others, is_entered) =
+                ([rdi, rsi, rdx, r10, r8, r9], [rbx, rbp, r12, r13, r14, r15], rip == HOOK);
             let rip = if is_entered { rcx } else { rip };
             let mut frame = Frame { vectors: [0; _], arguments, rax, others, padding: 0, rip, rsp };
             request.bytes().copy_into(&mut frame.vectors);

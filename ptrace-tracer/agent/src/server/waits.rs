@@ -125,6 +125,7 @@ pub(super) fn deadline(world: &World, number: u64, arguments: [u64; 6]) -> Resul
         202 => (time(3, 1), Some(if arguments[1] & FUTEX_CLOCK_REALTIME == 0 { MONOTONIC } else { 0 })),
         _ => (None, None),
     };
-    let on_runs_clock = |time: u64| clock.map_or(world.elapsed + time, |clock| time.saturating_sub(world.origin(clock)));
+    let on_runs_clock =
+        |time: u64| clock.map_or(world.elapsed + time, |clock| time.saturating_sub(world.origin(clock)));
     Ok(time.transpose()?.map(on_runs_clock))
 }

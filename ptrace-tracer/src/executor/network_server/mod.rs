@@ -7,7 +7,12 @@ mod prefixes;
 mod screening;
 mod snapshot;
 
-use spandrel_core::system_test::{SystemTest, Variable};
+use std::collections::BTreeSet;
+
+use spandrel_core::{
+    outcome::Ending,
+    system_test::{SystemTest, Variable},
+};
 
 use super::exec;
 use crate::{
@@ -16,7 +21,7 @@ use crate::{
     heap::Layout,
     kernel::core_sharing::{CoreSharing, SharedCore},
     policy::denial::remedy,
-    purpose::{Purpose, RunSpec, START_UP_LIMIT},
+    purpose::{DRY_RUN_LIMIT, Purpose, RunSpec, START_UP_LIMIT},
     quick::{Screen, Sites},
     supervisor::Trace,
     target::Target,
@@ -103,7 +108,7 @@ impl NetworkServer {
         self.spare_screen = Screen::default();
     }
 
-    pub(crate) fn start(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
+    fn start(&mut self, target: &mut Target, test: &SystemTest) -> Result<(), StartError> {
         // The old server must be gone before its folder is emptied.
         self.end();
         if !self.setting.has_setting_of(test) {
@@ -128,6 +133,16 @@ impl NetworkServer {
             self.start = Some(snapshot);
         }
         Ok(())
+    }
+
+    /// Whether two runs of the test take the same edges and get the same replies.
+    pub(crate) fn repeats(&mut self, target: &mut Target, test: &SystemTest) -> Result<bool, StartError> {
+        let mut shown = || {
+            let trace = self.run(target, RunSpec::new(test, DRY_RUN_LIMIT, Purpose::Cover(Traps::All)))?;
+            let edges = BTreeSet::from_iter(trace.coverage.edges);
+            Ok::<_, StartError>((trace.ending != Some(Ending::TimedOut)).then_some((edges, trace.exchange.replies)))
+        };
+        Ok(shown()? == shown()?)
     }
 
     pub(crate) fn obstacle(&self) -> Option<&'static str> {
