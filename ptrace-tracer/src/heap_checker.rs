@@ -25,7 +25,6 @@ const PRELOAD: &[u8] = b"LD_PRELOAD";
 /// Each costs two more runs.
 const MAX_PASSED_PADDINGS: usize = 4;
 const MAX_TRACED_LEAKS: usize = 64;
-const WITH_CANARIES: Purpose = Purpose::CheckHeap(HeapCheck { layout: Layout::WITH_CANARIES, sought: Sought::Damage });
 
 /// Why the program's allocator cannot be replaced, if it cannot.
 pub(crate) fn obstacle(modules: &[Module]) -> Option<&'static str> {
@@ -41,6 +40,7 @@ pub(crate) struct HeapChecker {
     executor: Executor,
     /// Blocks must keep `malloc`'s alignment, so a read within 15 bytes of their end may go unseen.
     needs_alignment: bool,
+    with_canaries: Purpose<'static>,
     /// Holds the library, where code may be mapped from.
     _folder: Scratch,
 }
@@ -58,7 +58,7 @@ impl HeapChecker {
         }
         variables.push(preload);
         let mut executor = Executor::start(target, variables, None)?;
-        let mut needs_alignment = false;
+        let (mut needs_alignment, mut has_misaligned) = (false, false);
         if let Some(test) = dry_run {
             let mut run = |is_flush| {
                 let sought = Sought::First { passes: &|_| true, blocks: &[] };
@@ -68,8 +68,12 @@ impl HeapChecker {
             let (flush, aligned) = (run(true)?, run(false)?);
             needs_alignment =
                 flush.heap.caught.is_none() && aligned.heap.caught.is_none() && flush.ending != aligned.ending;
+            has_misaligned = flush.heap.has_misaligned;
         }
-        Ok(Self { executor, needs_alignment, _folder: folder })
+        // A quick run cannot repair an instruction that needs the alignment.
+        let layout = Layout::with_canaries(!needs_alignment && !has_misaligned);
+        let with_canaries = Purpose::CheckHeap(HeapCheck { layout, sought: Sought::Damage });
+        Ok(Self { executor, needs_alignment, with_canaries, _folder: folder })
     }
 
     /// Catches the first error that `passes` does not let by.
@@ -123,7 +127,7 @@ impl HeapChecker {
         verdicts: &mut [Option<Screened>],
         timeout: Duration,
     ) -> Result<(), RunError> {
-        self.executor.screen(target, RunSpec::new(&tests[0], timeout, WITH_CANARIES), tests, verdicts)
+        self.executor.screen(target, RunSpec::new(&tests[0], timeout, self.with_canaries), tests, verdicts)
     }
 
     pub(crate) fn run_with_canaries(
@@ -132,7 +136,7 @@ impl HeapChecker {
         test: &SystemTest,
         timeout: Duration,
     ) -> Result<(Ending, Option<Guard>), RunError> {
-        let trace = self.executor.execute(target, RunSpec::new(test, timeout, WITH_CANARIES))?;
+        let trace = self.executor.execute(target, RunSpec::new(test, timeout, self.with_canaries))?;
         Ok((trace.end(), trace.heap.damaged))
     }
 

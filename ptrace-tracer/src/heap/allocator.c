@@ -1,6 +1,7 @@
 /* Replaces malloc in a checked run. A guarded block has pages of its own between inaccessible ones, and its
-   addresses are never used again. It only sets the traps: the tracer judges each fault. With canaries no block has
-   guards, so that a run makes no system call, and it tells only that something was written. See protocol.rs. */
+   addresses are never used again. It only sets the traps: the tracer judges each fault. With canaries a run makes no
+   system call, and tells only that something is amiss: a few blocks end at fences that were put up beforehand, and
+   the others show only writes. See protocol.rs. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdint.h>
@@ -18,6 +19,7 @@
 #define ARENA 0x300000000000ul
 #define ARENA_BYTES within_limit(1ul << 40, 4)
 #define POOL ((char *)0x310000010000)
+#define FENCED ((char *)0x317000000000)
 #define BLOCKS ((struct block *)0x318000000000)
 #define LARGEST_BLOCK (1ul << 30)
 #define MAX_BLOCKS within_limit(1ul << 22, 1024)
@@ -38,6 +40,11 @@
 #define LONGEST_POISON 512
 /* A freed block is used again after this many others have been freed. */
 #define QUARANTINE_BLOCKS 256
+/* A run's fenced blocks each cost a page to put back, so only the first from each place has a slot. */
+#define SLOTS 64
+#define SLOT_BYTES (17 * PAGE)
+#define FENCED_BYTES (SLOTS * (SLOT_BYTES + GUARD))
+#define FENCED_PLACES 4096
 /* Fills the bytes that alignment leaves between a block and its guard. */
 #define PADDING 0xa5
 /* A freed block of up to this size keeps its contents, for a run that goes on past a use of it. */
@@ -71,6 +78,9 @@ static void *pool_free[LARGEST_POOLED_CLASS + 1];
 static struct header *quarantine[QUARANTINE_BLOCKS];
 static unsigned quarantined;
 static uint8_t guarded_at[1 << 16];
+static struct header *fenced[SLOTS];
+static unsigned fenced_count;
+static uint8_t fenced_at[FENCED_PLACES / 8];
 static char is_locked, has_started;
 
 /* The C library may not be ready yet, and its errno must stay as it is. */
@@ -111,6 +121,9 @@ static void lock(void) {
     reserve(ARENA, ARENA_BYTES, PROT_NONE);
     reserve((uintptr_t)BLOCKS, MAX_BLOCKS * sizeof(struct block), PROT_READ | PROT_WRITE);
     reserve((uintptr_t)POOL, POOL_BYTES, PROT_READ | PROT_WRITE);
+    reserve((uintptr_t)FENCED, FENCED_BYTES, PROT_NONE);
+    for (char *slot = FENCED; slot < FENCED + FENCED_BYTES; slot += SLOT_BYTES + GUARD)
+        call(SYS_mprotect, (uintptr_t)slot, SLOT_BYTES, PROT_READ | PROT_WRITE, 0);
     tell(HELLO, (uintptr_t)&state);
 }
 
@@ -136,10 +149,19 @@ static void check_padding(const struct block *block) {
         }
 }
 
+static int is_fenced(const void *pointer) {
+    return (uintptr_t)pointer - (uintptr_t)FENCED < FENCED_BYTES;
+}
+
+static size_t capacity(const struct header *header) {
+    uintptr_t offset = (uintptr_t)(header + 1) - (uintptr_t)FENCED;
+    return is_fenced(header) ? SLOT_BYTES - offset % (SLOT_BYTES + GUARD) : 1ul << header->class;
+}
+
 /* The bytes of a watched or quarantined block that hold the pattern. */
 static size_t watched_part(struct header *header, unsigned char **start) {
     int is_live = header->mark == WATCHED;
-    size_t length = is_live ? (1ul << header->class) - header->size : header->size;
+    size_t length = is_live ? capacity(header) - header->size : header->size;
     size_t longest = is_live ? LONGEST_CANARY : LONGEST_POISON;
     *start = (unsigned char *)(header + 1) + (is_live ? header->size : 0);
     return length < longest ? length : longest;
@@ -156,7 +178,7 @@ static int is_header_whole(const struct header *header) {
     uint32_t mark = header->mark;
     int is_plain = mark == POOLED_AND_LIVE || mark == POOLED_AND_FREE;
     int is_watched = (mark == WATCHED || mark == QUARANTINED) && header->place == (uint16_t)WATCHED;
-    return (is_plain || is_watched) && header->class >= 4 && header->class < 32 && header->size <= 1ul << header->class;
+    return (is_plain || is_watched) && header->class >= 4 && header->class < 32 && header->size <= capacity(header);
 }
 
 /* The tracer ends the run at any damage. */
@@ -172,6 +194,8 @@ static void check_canary(struct header *header) {
 }
 
 static void check_all_canaries(void) {
+    for (unsigned slot = 0; slot < fenced_count; slot++)
+        check_canary(fenced[slot]);
     for (char *next = POOL; next < POOL + state.pool_used;) {
         struct header *header = (struct header *)next;
         check_canary(header);
@@ -234,6 +258,25 @@ static void *allocate_pooled(size_t size, uint32_t class, int may_reuse, uint16_
     return block;
 }
 
+/* Its class is one that is never used again. */
+static void *allocate_fenced(size_t size, size_t alignment) {
+    if (alignment < ALIGNMENT && state.flush_block != EVERY_BLOCK)
+        alignment = ALIGNMENT;
+    uintptr_t fence = (uintptr_t)FENCED + fenced_count * (SLOT_BYTES + GUARD) + SLOT_BYTES;
+    struct header *header = fenced[fenced_count++] = (struct header *)((fence - size) & -alignment) - 1;
+    *header = (struct header){size, serial, LARGEST_POOLED_CLASS + 1, (uint16_t)WATCHED, WATCHED};
+    watch(header, WATCHED);
+    return header + 1;
+}
+
+static int deserves_fence(size_t size, size_t alignment, uint16_t place) {
+    uint8_t *byte = &fenced_at[place % FENCED_PLACES / 8], bit = 1 << place % 8;
+    if (fenced_count == SLOTS || *byte & bit || size > SLOT_BYTES - PAGE || alignment >= PAGE)
+        return 0;
+    *byte |= bit;
+    return 1;
+}
+
 static void *allocate_watched(size_t size, size_t alignment) {
     /* Fillers of 32 bytes, and one of 48 if need be, bring the next block to its alignment. */
     for (uintptr_t next; (next = (uintptr_t)POOL + state.pool_used + sizeof(struct header)) % alignment;)
@@ -289,7 +332,9 @@ static void *allocate(size_t size, size_t alignment, uintptr_t caller) {
         uint16_t place = place_of(size, caller);
         if (++serial >= state.traced_serial && state.traced_serial)
             state.traced_serial = tell(NTH_ALLOCATED, serial);
-        if (state.mode == CANARIES && alignment <= LARGEST_KEPT)
+        if (state.mode == CANARIES && deserves_fence(size, alignment, place))
+            block = allocate_fenced(size, alignment);
+        else if (state.mode == CANARIES && alignment <= LARGEST_KEPT)
             block = allocate_watched(size, alignment);
         else if (fits_pool && !deserves_guard(place))
             block = allocate_pooled(size, class_of(size), 1, place);
@@ -303,7 +348,7 @@ static void *allocate(size_t size, size_t alignment, uintptr_t caller) {
 }
 
 static struct header *pooled(void *pointer) {
-    return (uintptr_t)pointer - (uintptr_t)POOL < POOL_BYTES ? (struct header *)pointer - 1 : NULL;
+    return (uintptr_t)pointer - (uintptr_t)POOL < POOL_BYTES || is_fenced(pointer) ? (struct header *)pointer - 1 : NULL;
 }
 
 /* NULL unless the pointer is that of a live guarded block. */
@@ -377,7 +422,8 @@ EXPORT void *calloc(size_t count, size_t size) {
 EXPORT void *realloc(void *old, size_t size) {
     struct header *header = pooled(old);
     int is_watched = header && header->mark == WATCHED;
-    if (header && size && size < LARGEST_BLOCK && size + is_watched * SHORTEST_CANARY <= 1ul << header->class) {
+    int may_stay = header && !is_fenced(header) && size && size < LARGEST_BLOCK;
+    if (may_stay && size + is_watched * SHORTEST_CANARY <= capacity(header)) {
         if (is_watched)
             check_canary(header);
         header->size = size;

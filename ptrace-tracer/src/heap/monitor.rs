@@ -10,7 +10,7 @@ use spandrel_core::{
 use super::{
     instruction,
     leaks::{self, Roots},
-    protocol::{Block, Event, LIBRARY_NAME, Layout, State},
+    protocol::{Block, Event, FENCED, LIBRARY_NAME, Layout, State},
 };
 use crate::{
     binaries::Binaries,
@@ -119,10 +119,12 @@ pub(crate) struct Lost {
 pub(crate) struct HeapMonitor {
     pub caught: Option<Caught>,
     pub lost: Vec<Lost>,
-    /// The side on which a guard would catch what has been done to a canary.
+    /// The side on which a guard would catch what has been done to a canary or a fence.
     pub damaged: Option<Guard>,
     /// A process was too large to be searched for leaks.
     pub has_given_up: bool,
+    /// An instruction has faulted on a block that lacks `malloc`'s alignment.
+    pub has_misaligned: bool,
     /// Guarded and unguarded blocks.
     pub counts: [u32; 2],
     /// The faults that were let by, each as `rip`, `rsp` and the word there, which is cheaper than its stack.
@@ -211,12 +213,13 @@ impl HeapMonitor {
         let Some(check) = task.check else { return Ok(Fault::NotOurs) };
         let (tid, registers) = (task.tid, task.tid.registers()?);
         let Some(address) = address else {
-            return Ok(if instruction::relax_alignment(tid, registers.rip)? {
-                Fault::Repaired
-            } else {
-                Fault::NotOurs
-            });
+            let is_repaired = instruction::relax_alignment(tid, registers.rip)?;
+            self.has_misaligned |= is_repaired;
+            return Ok(if is_repaired { Fault::Repaired } else { Fault::NotOurs });
         };
+        if FENCED.contains(&address) {
+            self.damaged = Some(Guard::After);
+        }
         let Some(block) = task.block_at(address) else { return Ok(Fault::NotOurs) };
         let is_write = instruction::writes(tid, &registers, address);
         let Some(misuse) = misuse_of(block, address, is_write) else { return Ok(Fault::NotOurs) };

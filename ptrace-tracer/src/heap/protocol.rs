@@ -14,6 +14,8 @@ pub(crate) const TRACER_CALL: i64 = 0x5350;
 pub(crate) const LIBRARY_NAME: &str = "spandrel-allocator.so";
 const EVERY_BLOCK: u64 = u64::MAX;
 const POOL: u64 = 0x3100_0001_0000;
+/// The slots of the blocks that end at a fence in a run with canaries.
+pub(super) const FENCED: Range<u64> = 0x3170_0000_0000..BLOCKS;
 const BLOCKS: u64 = 0x3180_0000_0000;
 /// The guarded blocks, the pool of the others, and the table of the former.
 pub(super) const OWN_MEMORY: Range<u64> = ARENA.start..0x3200_0000_0000;
@@ -66,9 +68,9 @@ fn mode(guard: Guard) -> u64 {
 }
 
 impl Layout {
-    /// Without guards.
-    pub(crate) const WITH_CANARIES: Self =
-        Self { mode: 4, flush_block: 0, misaligned_block: 0, traced_block: 0, traced_serial: 0 };
+    pub(crate) fn with_canaries(is_flush: bool) -> Self {
+        Self { mode: 4, ..Self::searching(Guard::After, is_flush) }
+    }
 
     pub(crate) fn searching(guard: Guard, is_flush: bool) -> Self {
         Self { mode: mode(guard), flush_block: if is_flush { EVERY_BLOCK } else { 0 }, ..Self::default() }

@@ -20,6 +20,8 @@ int main(void) {
     case 't': return pthread_create(&thread, NULL, nothing, NULL) || pthread_join(thread, NULL);
     case 'f': return fork() < 0;
     case 'w': ((volatile char *)malloc(24))[(signed char)order[1]] = 1; return 0;
+    case 'r': return ((volatile char *)malloc(21))[order[1]] & 0;
+    case 'c': for (volatile int left = 3; left--;) ((volatile char *)malloc(24))[left ? 0 : (signed char)order[1]] = 1; return 0;
     default: return order[1];
     }
 }
