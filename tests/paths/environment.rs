@@ -39,7 +39,7 @@ fn a_function_pointer_is_stubbed_or_bound() {
     stubbed.notices("drivers.c", "s/read(header, 2/read(header, 1/");
     search("poll_port --bind port.read=read_ones", 0).completes_with(1).returns(&[0]);
     let guessed = search("poll_port", 0).returns(&[-1, 0, 3]);
-    assert_eq!(guessed.summary["guessed"][1], "--stub 'port.read:out=1[#2]'");
+    assert_eq!(guessed.summary["guessed"][1], "--stub 'port.read:out=buffer[count]'");
 }
 
 #[test]

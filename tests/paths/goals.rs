@@ -68,6 +68,12 @@ fn mcdc_agrees_with_the_count_of_clang() {
 }
 
 #[test]
+fn a_comparison_of_floats_is_one_condition() {
+    let Search { summary, .. } = Search::run("conditions.c --function float_ne --goal mcdc", 0);
+    assert_eq!(summary["conditions"], json!({"covered": 2, "infeasible": 0, "open": 0}));
+}
+
+#[test]
 fn reports_show_the_tests_and_what_they_cover() {
     for goal in ["branches", "paths"] {
         let words = format!("goals.c --function never_both --array samples=40 --range samples=0..3 --goal {goal}");

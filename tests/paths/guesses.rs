@@ -35,7 +35,7 @@ fn the_guessed_options_give_the_same_tests_when_they_are_typed() {
 #[test]
 fn a_failure_that_only_a_guess_causes_is_no_bug() {
     guesses("past_the_end", 1, "--array bytes=4 --range length=0..4");
-    let excused = guesses("at_any_index --goal branches", 0, "--array table=16");
+    let excused = guesses("at_any_index --goal branches", 0, "--array table=64");
     assert!(excused.summary["assumed"].to_string().contains("which leaves its guessed shape"));
     assert_eq!(excused.summary["goals"], json!({"covered": 2, "infeasible": 0, "open": 0}));
     Search::run("shapes.c --function at_any_index --array table=16", 1);

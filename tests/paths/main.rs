@@ -6,6 +6,7 @@ mod brute_force;
 mod cases;
 mod environment;
 mod faults;
+mod firmware;
 mod functions;
 mod goals;
 mod guesses;

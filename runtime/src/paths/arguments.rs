@@ -105,8 +105,8 @@ pub(crate) struct Arguments {
     /// Nothing is read through NAME, which is NULL or not
     #[arg(long, value_name = "NAME", requires = "function", help_heading = INPUTS)]
     opaque: Vec<String>,
-    /// NAME points to the function F, or is NULL
-    #[arg(long, value_name = "NAME=F|NULL", value_parser = binding, requires = "function", help_heading = INPUTS)]
+    /// NAME points to the function F or into the array of the pointer P, or is NULL
+    #[arg(long, value_name = "NAME=F|P|NULL", value_parser = binding, requires = "function", help_heading = INPUTS)]
     bind: Vec<(String, PointerOption)>,
     /// The values of NAME or of each of its elements, both ends included
     #[arg(long, value_name = "NAME=LOW..HIGH", value_parser = range, help_heading = INPUTS)]
@@ -274,8 +274,9 @@ fn sized_or_single(text: &str) -> Result<(String, u32), String> {
 }
 
 fn binding(text: &str) -> Result<(String, PointerOption), String> {
-    let (name, target) =
-        text.split_once('=').ok_or("expected a pointer and a function or NULL, such as bus.read=i2c_read")?;
+    let (name, target) = text
+        .split_once('=')
+        .ok_or("expected a pointer and a function, another pointer or NULL, such as bus.read=i2c_read")?;
     Ok((name.into(), if target == "NULL" { PointerOption::Null } else { PointerOption::Bound(target.into()) }))
 }
 

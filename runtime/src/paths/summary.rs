@@ -55,7 +55,14 @@ fn unchecked(search: &Search) -> Vec<&'static str> {
 
 /// How many goals of these kinds are in each of `STATES`.
 fn tally(search: &Search, is_counted: impl Fn(PathGoalKind) -> bool) -> [usize; 3] {
-    STATES.map(|wanted| search.goals().filter(|(goal, state)| *state == wanted && is_counted(goal.kind)).count())
+    let count = |wanted, is_counted: &dyn Fn(PathGoalKind) -> bool| {
+        search.goals().filter(|(goal, state)| *state == wanted && is_counted(goal.kind)).count()
+    };
+    let [covered, infeasible, open] = STATES.map(|wanted| count(wanted, &is_counted));
+    // Most faults become goals only when they are found.
+    let foreseen = count(GoalState::Covered, &|kind| kind == PathGoalKind::Fault);
+    let found = (search.summary().failures as usize).saturating_sub(foreseen);
+    [covered + if is_counted(PathGoalKind::Fault) { found } else { 0 }, infeasible, open]
 }
 
 pub(super) fn summary_json(search: &Search) -> Value {

@@ -38,7 +38,7 @@ pub enum PointerOption {
     /// Nothing is behind it.
     Opaque,
     Null,
-    /// It points to the function with this name.
+    /// It points to the function with this name, or into the array of the pointer with this name.
     Bound(String),
 }
 
@@ -186,6 +186,10 @@ pub enum PathEnding {
         flaw: Flaw,
         offset: u32,
     },
+    /// It stopped on purpose: it called a function that never returns, or an assertion refused what was only guessed.
+    Halted {
+        offset: u32,
+    },
 }
 
 impl PathEnding {
@@ -193,10 +197,15 @@ impl PathEnding {
         matches!(self, Self::Rejected | Self::Crashed { .. } | Self::Flawed { .. })
     }
 
-    /// Where in the user's code it failed.
+    /// Whether it ends as a call should, so that its test can assert all that it has done.
+    pub fn is_normal(self) -> bool {
+        matches!(self, Self::Returned | Self::Exited { .. })
+    }
+
+    /// Where in the user's code it failed or halted.
     pub fn offset(self) -> Option<u32> {
         match self {
-            Self::Crashed { offset, .. } | Self::Flawed { offset, .. } => Some(offset),
+            Self::Crashed { offset, .. } | Self::Flawed { offset, .. } | Self::Halted { offset } => Some(offset),
             _ => None,
         }
     }

@@ -32,7 +32,7 @@ stored! {
     struct Task { id: u64, depth: u32, forks: u32, route: u32, effort: u64, model: Vec<u64>, edge: u32 }
     enum PathEnding {
         Returned, Rejected, Exited { code: u8 }, Crashed { kind: FaultKind, offset: u32 },
-        Flawed { flaw: Flaw, offset: u32 },
+        Flawed { flaw: Flaw, offset: u32 }, Halted { offset: u32 },
     }
     struct PathTest {
         order: Vec<u8>, path_length: u32, input: Vec<u8>, stub_calls: Vec<Content>, ending: PathEnding,

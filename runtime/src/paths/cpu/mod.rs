@@ -146,6 +146,9 @@ impl<'a> Checker<'a> {
             _ if is_undefined => true,
             (PathEnding::Exited { code: expected }, Ending::Exited { code }) => code == expected && output.is_empty(),
             (PathEnding::Crashed { kind, .. }, Ending::Signalled { signal }) => signals(kind).contains(&signal.into()),
+            (PathEnding::Halted { .. }, Ending::Signalled { signal }) => {
+                signals(FaultKind::Abort).contains(&signal.into())
+            }
             _ => false,
         };
         Ok((!agrees).then(|| format!("the call {}", words(ending))))

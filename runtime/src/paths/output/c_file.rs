@@ -11,6 +11,8 @@ use super::view::View;
 use crate::paths::subject::Subject;
 
 const RENAMED_MAIN: &str = "main_under_test";
+/// An object whose address matters lies as far behind a multiple of this as it did in the search.
+const ALIGNMENT: u64 = 64;
 
 pub(super) struct CFile<'v, 'a> {
     pub(super) subject: &'v Subject,
@@ -63,6 +65,7 @@ impl CFile<'_, '_> {
         });
         lines.push(include_str!("c/common.c").into());
         lines.extend((!self.layout.hidden.is_empty()).then(|| include_str!("c/statics.c").into()));
+        lines.extend(self.view.has_addresses.then(|| include_str!("c/addresses.c").into()));
         lines.extend(plan.failing_allocation().map(|_| include_str!("c/allocations.c").into()));
         if self.has_volatiles() {
             lines.push(include_str!("c/volatiles.c").into());
@@ -259,9 +262,14 @@ impl CFile<'_, '_> {
             (global, name) if global.is_global() => format!("__typeof__({}) {name}", global.name),
             (object, name) => types.declare_unqualified(object.ty, name),
         };
+        let input = |index: usize| match plan.objects[index].address % ALIGNMENT {
+            _ if !self.view.aligned.contains(&index) => member(index),
+            0 => format!("{} __attribute__((aligned({ALIGNMENT})))", member(index)),
+            gap => format!("char gap{index}_[{gap}] __attribute__((aligned({ALIGNMENT}))); {}", member(index)),
+        };
         lines.push("struct path_test {\n    const char *name;".into());
         lines.extend(
-            SECTIONS.iter().filter_map(|section| group(section, self.layout.members(section).map(member).collect())),
+            SECTIONS.iter().filter_map(|section| group(section, self.layout.members(section).map(input).collect())),
         );
         lines.extend(group("calls", stubs.iter().map(|name| format!("int {name}")).collect()));
         lines.extend(group("stubs", stubs.iter().map(|name| format!("const struct {name}_call *{name}")).collect()));
@@ -325,10 +333,12 @@ impl CFile<'_, '_> {
         );
         lines.extend(plan.failing_allocation().map(|_| "    path_allocations = 0;".into()));
         lines.extend(self.has_volatiles().then(|| "    path_start_bus(row_->volatiles);".into()));
+        lines.push("    path_is_running = 1;".into());
         lines.push(match plan.call.result_size {
             0 => format!("    {call};"),
             _ => format!("    {} = {call};", types.declare_unqualified(function.prototype.returns, "result_")),
         });
+        lines.push("    path_end_call();".into());
         lines.extend(self.has_volatiles().then(|| "    int volatiles_are_as_recorded_ = path_stop_bus();".into()));
         lines.extend(plan.failing_allocation().map(|_| "    failing_allocation = NO_FAILURE;".into()));
         lines.push("    if (row_->ending != PATH_RETURNS) return;".into());
@@ -339,6 +349,12 @@ impl CFile<'_, '_> {
             // An optimiser may have removed a static variable.
             let guard = layout.hidden.contains(&index).then(|| format!("    if (hidden{index}_) {{"));
             lines.extend(guard.clone());
+            if self.view.has_addresses {
+                let name = place(index);
+                lines.push(format!(
+                    "    path_adopt_addresses((char *)&{expected}, (const char *)&{name}, sizeof {name});"
+                ));
+            }
             self.assert_same(plan.objects[index].ty, &place(index), &expected, guard.iter().len(), &mut lines);
             lines.extend(guard.map(|_| "    }".into()));
         }
@@ -376,10 +392,16 @@ impl CFile<'_, '_> {
                 let depth = depth + guard.iter().len();
                 for member in types.value_members(ty) {
                     let step = if member.name.is_empty() { String::new() } else { format!(".{}", member.name) };
-                    self.assert_same(member.ty, &format!("{actual}{step}"), &format!("{expected}{step}"), depth, lines);
+                    // A bit field has no address.
+                    let ty = if member.bits.is_some() { TypeId::BYTE } else { member.ty };
+                    self.assert_same(ty, &format!("{actual}{step}"), &format!("{expected}{step}"), depth, lines);
                 }
                 return lines.extend(guard.map(|_| format!("{indent}}}")));
             }
+            Type::Integer { size: 4 | 8, .. } if self.view.has_addresses => {
+                format!("SAME_NUMBER({actual}, {expected})")
+            }
+            Type::Bool => format!("SAME_BOOL({actual}, {expected})"),
             Type::Float { .. } => format!("SAME_FLOAT({actual}, {expected})"),
             Type::Pointer(target) if matches!(types.get(*target), Type::Integer { size: 1, .. }) => {
                 format!("SAME_TEXT({actual}, {expected})")

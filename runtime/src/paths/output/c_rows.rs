@@ -10,6 +10,8 @@ use super::view::{Field, Pointer, StubCall, Value, View, cause};
 
 /// A test says what it is for in at most this many lines.
 const GOALS_SHOWN: usize = 4;
+/// In a suite for goals, a line ends at the first comma behind this.
+const LINE_WIDTH: usize = 100;
 
 pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, style: Style, case: &'a Case, out: &mut Vec<u8>) {
     let mut row = Row { view, layout, style, case, names_values: true, out };
@@ -19,7 +21,7 @@ pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, style: Style, case
         row.raw("    ");
         row.whole(&case.test);
         row.raw(",");
-        if ending.is_failure() {
+        if !ending.is_normal() {
             let line = ending.offset().and_then(|offset| view.line(offset));
             row.raw(&format!(
                 " /* {}{} */",
@@ -35,7 +37,7 @@ pub(super) fn write_row<'a>(view: &View<'a>, layout: &Layout, style: Style, case
     row.whole(&case.test);
     row.raw(&format!(";\nvoid test_{name}(void) {{\n"));
     if !ending.has_result() {
-        let what = if ending.is_failure() { cause(ending) } else { "the call exits" };
+        let what = if !ending.is_normal() { cause(ending) } else { "the call exits" };
         row.raw(&format!("    if (row_{name}.ending != PATH_RETURNS) TEST_IGNORE_MESSAGE(\"{what}\");\n"));
     }
     row.raw(&format!("    path_clear_stack();\n    path_run(&row_{name});\n}}\n"));
@@ -89,7 +91,7 @@ impl<'a> Row<'_, 'a> {
                 self.part("ending");
                 self.raw(&format!("PATH_EXITS + {code}"));
             }
-            PathEnding::Crashed { .. } | PathEnding::Flawed { .. } => {
+            PathEnding::Crashed { .. } | PathEnding::Flawed { .. } | PathEnding::Halted { .. } => {
                 self.part("ending");
                 self.raw(if test.ending.is_undefined() { "PATH_IS_UNDEFINED" } else { "PATH_CRASHES" });
             }
@@ -300,7 +302,9 @@ impl<'a> Row<'_, 'a> {
 
     fn separator(&mut self) {
         if self.out.last() != Some(&b'{') {
-            self.raw(", ");
+            let mut line = self.out.iter().rev().take_while(|&&byte| byte != b'\n');
+            let is_full = self.view.plan.options.has_goals() && line.nth(LINE_WIDTH).is_some();
+            self.raw(if is_full { ",\n         " } else { ", " });
         }
     }
 

@@ -31,6 +31,21 @@ impl CFile<'_, '_> {
         format!("struct {}_call {{ {}; }};", identifier(&stub.name), members.join("; "))
     }
 
+    /// gcov and Unity are linked into the same program, and what they call is meant for the C library.
+    fn passing_on(&self, stub: &Stub) -> String {
+        let (name, count) = (&stub.name, stub.prototype.parameters.len());
+        let mut arguments: Vec<String> = (0..count).map(|position| format!("p{position}_")).collect();
+        let mut start = String::new();
+        // As `open` and `ioctl` have it.
+        if let Some(last) = arguments.last().filter(|_| stub.prototype.variadic) {
+            start = format!("__builtin_va_list rest_; __builtin_va_start(rest_, {last}); ");
+            arguments.push("__builtin_va_arg(rest_, long)".into());
+        }
+        let call = format!("REAL({name}_stub, \"{name}\")({})", arguments.join(", "));
+        let end = if stub.result_size > 0 { format!("return {call};") } else { format!("{call}; return;") };
+        format!("    if (!path_is_running) {{ {start}{end} }}")
+    }
+
     pub(super) fn stub(&self, stub: &Stub) -> Vec<String> {
         let plan = self.view.plan;
         let (types, name, prototype) = (plan.types(), identifier(&stub.name), &stub.prototype);
@@ -44,9 +59,11 @@ impl CFile<'_, '_> {
             types.declare_unqualified(prototype.returns, &format!("{name}_stub({})", parameters.join(", ")));
         let mut lines = vec![
             format!("\n__attribute__((unused)) static {signature} {{"),
-            format!("    const struct {name}_call *{name}_ = path_row->stubs.{name}++;"),
-            format!("    REQUIRE(path_row->calls.{name}-- > 0);\n    ASSERT({name}_->turn_ == ++path_turn);"),
+            format!("    const struct {name}_call *{name}_;"),
         ];
+        lines.extend((stub.address.is_none() && self.defining_unit(stub).is_none()).then(|| self.passing_on(stub)));
+        lines.push(format!("    {name}_ = path_row->stubs.{name}++;"));
+        lines.push(format!("    REQUIRE(path_row->calls.{name}-- > 0);\n    ASSERT({name}_->turn_ == ++path_turn);"));
         for position in 0..prototype.parameters.len() {
             let (actual, argument) = (format!("p{position}_"), stub.arguments.get(position));
             let Some(argument) = argument.filter(|argument| !argument.bytes.is_empty()) else {
@@ -56,8 +73,7 @@ impl CFile<'_, '_> {
             let (expected, data) =
                 ["args_", "data_"].map(|it| format!("{name}_->{it}.{}", identifier(&argument.name))).into();
             if argument.data.is_some() {
-                let same = format!("{actual} && !__builtin_memcmp((const void *){actual}, {data}.at_, {data}.size_)");
-                lines.push(format!("    ASSERT({data}.size_ ? {same} : !{actual} == !{expected});"));
+                lines.push(format!("    ASSERT(SAME_DATA({actual}, {expected}, {data}));"));
             } else {
                 self.assert_same(argument.ty, &actual, &expected, 0, &mut lines);
             }

@@ -22,7 +22,9 @@ impl Case {
         let (source, has_goals) = (test.ending.offset().and_then(|it| view.line(it)), view.plan.options.has_goals());
         let weightiest = goals.iter().max_by_key(|goal| goal.kind == PathGoalKind::Condition);
         let purpose = match (&source, weightiest) {
-            (Some(source), _) => format!("_fails_at_{}", source.line),
+            (Some(source), _) => {
+                format!("_{}_at_{}", if test.ending.is_failure() { "fails" } else { "halts" }, source.line)
+            }
             _ if test.ending == PathEnding::Rejected => "_is_rejected".into(),
             (_, Some(goal)) if goal.kind == PathGoalKind::Condition => format!("_condition_at_{}", goal.line),
             (_, Some(goal)) if goal.kind == PathGoalKind::Branch => format!("_branch_at_{}", goal.line),

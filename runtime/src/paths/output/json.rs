@@ -68,8 +68,8 @@ impl<'a> Line<'_, 'a> {
                 self.key("exits");
                 self.integer(false, code.into());
             }
-            PathEnding::Crashed { offset, .. } | PathEnding::Flawed { offset, .. } => {
-                self.key("cause");
+            PathEnding::Crashed { offset, .. } | PathEnding::Flawed { offset, .. } | PathEnding::Halted { offset } => {
+                self.key(if test.ending.is_failure() { "cause" } else { "halts" });
                 self.text(cause(test.ending));
                 if let Some(source) = view.line(offset) {
                     self.key("at");
@@ -81,7 +81,7 @@ impl<'a> Line<'_, 'a> {
         }
         self.key("verdict");
         self.raw(match test.ending {
-            PathEnding::Returned | PathEnding::Exited { .. } => "\"pass\"}\n",
+            PathEnding::Returned | PathEnding::Exited { .. } | PathEnding::Halted { .. } => "\"pass\"}\n",
             PathEnding::Rejected => "\"fail\"}\n",
             PathEnding::Crashed { .. } | PathEnding::Flawed { .. } => "\"crash\"}\n",
         });

@@ -46,11 +46,6 @@ pub(super) fn files(subject: &Subject) -> Vec<String> {
     ["tests.jsonl".into()].into_iter().chain(styles(subject).iter().map(name)).collect()
 }
 
-fn view<'a>(subject: &'a Subject, search: &'a Search) -> View<'a> {
-    let baseline = search.baseline().map_or(&[][..], |baseline| &baseline.globals);
-    View::new(&subject.plan, &subject.image, baseline, search.changed_objects())
-}
-
 pub(super) struct Written {
     pub(super) summary: Summary,
     /// The first few.
@@ -117,7 +112,7 @@ impl Collector {
         search: &Search,
         mut each: impl FnMut(Case) -> Result<()>,
     ) -> Result<()> {
-        let (view, mut count) = (view(subject, search), 0);
+        let (view, mut count) = (View::new(&subject.plan, &subject.image, search), 0);
         Ok(self.finish(subject, |test, _, goals| {
             count += 1;
             each(Case::new(&view, count - 1, spandrel_workers::decode(test)?, &goals)).map_err(io::Error::other)
@@ -126,7 +121,7 @@ impl Collector {
 
     /// Each file appears whole or not at all, so shards may write them at the same time.
     pub(super) fn write(self, folder: &Folder, subject: &Subject, search: &Search, threads: usize) -> Result<Written> {
-        let (view, styles, names) = (view(subject, search), styles(subject), files(subject));
+        let (view, styles, names) = (View::new(&subject.plan, &subject.image, search), styles(subject), files(subject));
         let layout = Layout::new(&view);
         let c_file = |&style: &Style| CFile { subject, view: &view, layout: &layout, style, folder: folder.root() };
         let create = |_| tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&self.scratch);

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use spandrel_context::{Content, FaultKind, Flaw, PathEnding, PathTest};
-use spandrel_explorer::paths::{Access, FAILING_ALLOCATION, Object, Plan, Role, Stub, StubOut, arena};
+use spandrel_core::paths::Search;
+use spandrel_explorer::paths::{Access, Assumption, FAILING_ALLOCATION, Object, Plan, Role, Stub, StubOut, arena};
 use spandrel_image::signature::{Function, Type, TypeId, Variable};
 use spandrel_image::{Image, SourceLine};
 
@@ -83,11 +84,24 @@ pub(super) struct View<'a> {
     /// The objects whose content after the call is part of every test.
     pub(super) outputs: Vec<usize>,
     pub(super) has_fresh_objects: bool,
+    /// The objects whose address the code looks at.
+    pub(super) aligned: Vec<usize>,
+    /// It makes a number of some address.
+    pub(super) has_addresses: bool,
     lines: Mutex<BTreeMap<u32, Option<SourceLine>>>,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(plan: &'a Plan, image: &'a Image, baseline: &'a [Content], changed: &BTreeSet<u32>) -> Self {
+    pub(super) fn new(plan: &'a Plan, image: &'a Image, search: &'a Search) -> Self {
+        let baseline = search.baseline().map_or(&[][..], |baseline| &baseline.globals);
+        let (changed, assumed) = (search.changed_objects(), search.assumed());
+        let is_aligned = |&index: &usize| {
+            let Object { name, address, .. } = &plan.objects[index];
+            arena::OBJECTS.contains(address)
+                && assumed.contains(&*Assumption::FixedAddress { name: name.clone() }.to_string())
+        };
+        let aligned = (0..plan.objects.len()).filter(is_aligned).collect();
+        let has_addresses = assumed.contains(&*Assumption::AddressAsNumber.to_string());
         let is_output = |index: &usize| {
             let object = &plan.objects[*index];
             let is_volatile = plan.stubs.iter().any(|it| it.access.is_some()) && plan.types().is_volatile(object.ty);
@@ -97,7 +111,7 @@ impl<'a> View<'a> {
         };
         let outputs = (0..plan.objects.len()).filter(is_output).collect();
         let has_fresh_objects = plan.objects.iter().any(|object| object.role == Role::Fresh);
-        Self { plan, image, baseline, outputs, has_fresh_objects, lines: Mutex::default() }
+        Self { plan, image, baseline, outputs, has_fresh_objects, aligned, has_addresses, lines: Mutex::default() }
     }
 
     pub(super) fn before(&self, object: &Object, test: &'a PathTest) -> Field<'a> {
@@ -262,10 +276,11 @@ impl<'a> View<'a> {
     }
 }
 
-/// Why a test fails. Empty if it does not.
+/// Why a test fails or halts. Empty if it does neither.
 pub(super) fn cause(ending: PathEnding) -> &'static str {
     match ending {
         PathEnding::Returned | PathEnding::Exited { .. } => "",
+        PathEnding::Halted { .. } => "an assertion, or a function that never returns",
         PathEnding::Rejected => "the oracle rejects the result",
         PathEnding::Crashed { kind, .. } => match kind {
             FaultKind::Abort => "failed assertion or abort",

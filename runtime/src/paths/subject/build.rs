@@ -117,7 +117,9 @@ fn from_sources(files: &[PathBuf], request: &Request, compiler: &Compiler, folde
         }
         unseen_calls::keep_calls(&stubs, compiler, unit, path, &mut caveats)?;
         if !unit.is_assembly() {
-            let (is_mentioned, lines) = volatiles::pointer_lines(compiler, unit)?;
+            let text = compiler.compile(unit, &unit.source, &["-E", "-w", "-x", "c"].map(OsStr::new))?;
+            unit.text = String::from_utf8_lossy(&text).into();
+            let (is_mentioned, lines) = volatiles::pointer_lines(&unit.text);
             if is_mentioned && options.varies(Source::Volatiles) && !unit.is_optimised() {
                 compiler.announce_volatiles(unit, path)?;
             }
@@ -182,7 +184,7 @@ fn from_sources(files: &[PathBuf], request: &Request, compiler: &Compiler, folde
     }
     let finds_literals = options.checks(Flaw::Overrun) && is_all_source && !units.iter().any(Unit::is_optimised);
     let literals = if finds_literals { literals::find(&image, &declarations) } else { Vec::new() };
-    let instrumentation = Instrumentation { has_accesses: glue.has_accesses, literals };
+    let instrumentation = Instrumentation { has_accesses: glue.has_accesses, literals, ..Instrumentation::default() };
     let environment = vec![library_path(&libraries)];
     Ok(Built {
         image,

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use spandrel_context::Flaw;
@@ -47,11 +48,13 @@ pub(in crate::paths) struct Unit {
     pub(super) keeps_unused: bool,
     /// The flags with which each access to something volatile is announced, if it is.
     pub(super) announcing: &'static str,
+    /// Preprocessed, if it was compiled here.
+    pub(super) text: Arc<str>,
 }
 
 impl Unit {
     pub(super) fn new(source: PathBuf, directory: PathBuf, flags: Vec<String>) -> Self {
-        Self { source, directory, flags, keeps_unused: false, announcing: "" }
+        Self { source, directory, flags, keeps_unused: false, announcing: "", text: "".into() }
     }
 
     pub(super) fn is_optimised(&self) -> bool {

@@ -24,7 +24,7 @@ use spandrel_context::{Criterion, Flaw, PathOptions, Source};
 use spandrel_core::paths::Request;
 use spandrel_core::system_test::Variable;
 use spandrel_explorer::paths::{
-    FAILING_ALLOCATION, Goals, Plan, PlanError, Reach, StubSignature, complete_options, find_function, guess_stub,
+    FAILING_ALLOCATION, Goals, Plan, PlanError, Prototypes, Reach, StubSignature, complete_options, find_function,
 };
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Function, Type};
@@ -49,7 +49,8 @@ const STATELESS_IMPORTS: [&str; 9] = [
 ];
 
 /// They tell of the world outside, and are stubbed as undefined functions are.
-const OUTSIDE_FUNCTIONS: [&str; 7] = ["time", "clock", "gettimeofday", "clock_gettime", "getenv", "rand", "random"];
+const OUTSIDE_FUNCTIONS: &str = "time clock gettimeofday clock_gettime mktime timegm getenv rand random open close read \
+    write ioctl lseek send recv sleep usleep nanosleep";
 
 pub(super) struct Subject {
     /// With the options that were guessed.
@@ -125,7 +126,7 @@ impl Subject {
             mut units,
             environment,
             mut caveats,
-            instrumentation,
+            mut instrumentation,
             volatile_lines,
             unchecked,
             code,
@@ -153,6 +154,7 @@ impl Subject {
         });
         units.retain(|unit| !is_own(unit));
         units.insert(0, unit.clone());
+        instrumentation.prototypes = Prototypes::new(&units.iter().map(|unit| &*unit.text).collect::<String>());
 
         let called: Vec<String> =
             linked.functions.iter().cloned().chain(image.imports().into_iter().map(|import| import.name)).collect();
@@ -173,19 +175,20 @@ impl Subject {
             signatures.push((!is_pointer).then(|| signature(name, &mut declarations)).transpose()?);
         }
         if options.guesses.is_empty() && !options.is_of_first_release {
-            let is_outside =
-                |name: &&String| linked.functions.contains(*name) || OUTSIDE_FUNCTIONS.contains(&name.as_str());
-            for name in reached.iter().filter(is_outside) {
-                let is_wanted = options.has_goals()
+            let is_outside = |name: &&String| {
+                // An input lies in no block of the heap, so only a stub can free it.
+                let is_known = OUTSIDE_FUNCTIONS.split(' ').chain(["free"]).any(|known| known == *name);
+                (is_known || linked.functions.contains(*name))
+                    && options.has_goals()
                     && options.varies(Source::Calls)
-                    && options.stubs.iter().all(|it| it.name != *name);
-                let found = is_wanted.then(|| signature(name, &mut declarations).ok()).flatten();
-                if let Some(found) = found.filter(|found| !found.never_returns) {
-                    guess_stub(&mut options, name, &found, &declarations.types);
-                    signatures.push(Some(found));
-                }
-            }
-            complete_options(&mut options, &signatures, &function, &declarations, &image);
+                    && options.stubs.iter().all(|it| it.name != **name)
+                    && !instrumentation.prototypes.never_returns(name)
+            };
+            let outside = reached.iter().filter(is_outside);
+            let outside: Vec<_> =
+                outside.filter_map(|name| Some((name.as_str(), signature(name, &mut declarations).ok()?))).collect();
+            let sources = (&outside[..], &instrumentation.prototypes);
+            complete_options(&mut options, &signatures, sources, &function, &declarations, &image);
             // A stub can change how its callers are compiled, and `replay` must come to the same code.
             if options.stubs[request.options.stubs.len()..].iter().any(|stub| link::is_identifier(&stub.name)) {
                 return Self::build(&Request { options, ..request.clone() });

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use spandrel_explorer::paths::{PlanError, StubSignature, find_function};
+use spandrel_explorer::paths::{PlanError, Prototypes, StubSignature, find_function};
 use spandrel_image::Image;
 use spandrel_image::signature::{Declarations, Prototype, Type};
 
@@ -83,30 +83,5 @@ fn probe(
     };
     let Type::Function(prototype) = types.get(*target) else { return None };
     let text = compiler.compile(unit, &unit.source, &["-E", "-P", "-w"].map(OsStr::new)).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    let is_named = |statement: &&str| !parameter_words(statement, name).is_empty();
-    let never_returns = text.split([';', '}']).find(is_named).is_some_and(|statement| statement.contains("oreturn"));
-    Some(StubSignature { prototype: prototype.clone(), words: parameter_words(&text, name), never_returns })
-}
-
-/// From the first `name(` in preprocessed C, which must be its declaration.
-fn parameter_words(text: &str, name: &str) -> Vec<Vec<String>> {
-    let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    let mut starts = text.match_indices(name).filter(|(at, _)| !text[..*at].ends_with(is_part));
-    let list = starts.find_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix('(')).unwrap_or_default();
-    let (mut parameters, mut depth, mut start) = (Vec::new(), 0, 0);
-    for (at, character) in list.char_indices() {
-        if depth == 0 && matches!(character, ',' | ')') {
-            let words = list[start..at].split(|c| !is_part(c)).filter(|word| !word.is_empty());
-            parameters.push(words.map(String::from).collect());
-            start = at + 1;
-        }
-        match character {
-            '(' => depth += 1,
-            ')' if depth == 0 => break,
-            ')' => depth -= 1,
-            _ => {}
-        }
-    }
-    parameters
+    Some(Prototypes::new(&String::from_utf8_lossy(&text)).of_function(name, prototype))
 }

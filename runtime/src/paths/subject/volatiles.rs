@@ -2,26 +2,17 @@
 //! code nor debug information shows one that only a cast or a pointer makes volatile.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::Result;
 use spandrel_explorer::paths::instructions;
 use spandrel_image::Image;
 use spandrel_image::signature::Function;
 
-use super::compiler::{Compiler, Unit};
-
 /// A file's name without its folder, and a line in it.
 pub(super) type Lines = BTreeSet<(OsString, u32)>;
 
-/// Whether `unit` or one of the user's headers has anything volatile, and the lines that spell a pointer to such.
-pub(super) fn pointer_lines(compiler: &Compiler, unit: &Unit) -> Result<(bool, Lines)> {
-    let text = compiler.compile(unit, &unit.source, &["-E", "-w", "-x", "c"].map(OsStr::new))?;
-    Ok(scan(&String::from_utf8_lossy(&text)))
-}
-
-/// One for each of those lines at which `functions` have code.
+/// One for each of the `lines` at which `functions` have code.
 pub(super) fn assumptions(lines: &Lines, functions: &[&Function], image: &Image) -> BTreeSet<String> {
     let code = functions.iter().flat_map(|function| instructions(function, image));
     code.filter_map(|instruction| image.source_line(instruction.ip()))
@@ -36,7 +27,9 @@ fn file_name(path: &str) -> OsString {
     Path::new(path).file_name().unwrap_or_default().into()
 }
 
-fn scan(text: &str) -> (bool, Lines) {
+/// Whether a preprocessed file or one of the user's headers has anything volatile, and the lines that spell a pointer
+/// to such.
+pub(super) fn pointer_lines(text: &str) -> (bool, Lines) {
     let (mut is_mentioned, mut is_system) = (false, false);
     let (mut found, mut file, mut number) = (Lines::new(), OsString::new(), 0);
     let mut volatile_names = BTreeSet::from(["volatile", "__volatile", "__volatile__"]);

@@ -24,7 +24,11 @@ impl Machine<'_> {
     pub fn interval(&mut self, word: Word) -> (u64, u64) {
         let expr = self.symbols.expr(word, 64);
         let (exprs, mut facts) = (&self.symbols.exprs, Vec::new());
-        for &constraint in self.path.iter().rev().take(CONSTRAINTS_SEARCHED) {
+        let (first, last) = exprs.var_span(expr).unzip();
+        let is_related = |&&constraint: &&ExprId| {
+            exprs.var_span(constraint).is_some_and(|span| Some(span.0) <= last && first <= Some(span.1))
+        };
+        for &constraint in self.path.iter().rev().take(CONSTRAINTS_SEARCHED).filter(is_related) {
             learn(exprs, constraint, true, MAX_DEPTH, &mut facts);
         }
         let (least, most) = wrap(bound(exprs, &facts, expr, MAX_DEPTH), 64, false);

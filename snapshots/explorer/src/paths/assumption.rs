@@ -34,6 +34,8 @@ pub enum Assumption {
     FixedAddress {
         name: String,
     },
+    /// An address is left or passed on as a number. Another program has another.
+    AddressAsNumber,
     Depth(u32),
     /// An index into a string literal, an array of variable length, or something else that is not described.
     InBounds {
@@ -56,6 +58,12 @@ pub enum Assumption {
     /// The same for a NULL that no option asked for.
     NullIsNoInput {
         name: String,
+        place: String,
+    },
+    /// The same for a value of an input that the user did not ask for. `flag` would.
+    HarmlessValue {
+        name: String,
+        flag: &'static str,
         place: String,
     },
     UncheckedAllocation {
@@ -119,6 +127,7 @@ impl fmt::Display for Assumption {
             Self::NotNull { name } => write!(f, "`{name}` is not NULL; --nullable lets it be"),
             Self::Apart { names: [one, other] } => write!(f, "`{one}` lies below `{other}`, and they do not overlap"),
             Self::FixedAddress { name } => write!(f, "`{name}` has one fixed address and alignment"),
+            Self::AddressAsNumber => write!(f, "a number that is an address need not be asserted"),
             Self::Depth(depth) => write!(f, "no pointer leads to a further object beyond --depth {depth}"),
             Self::InBounds { place } => write!(f, "the index{place} stays within its object, whose size is unknown"),
             Self::NoDevice { place } => write!(f, "no device register is at the address that is accessed{place}"),
@@ -141,6 +150,9 @@ impl fmt::Display for Assumption {
             }
             Self::NullIsNoInput { name, place } => {
                 write!(f, "`{name}` is not NULL where that fails{place}; --nullable makes that a failure")
+            }
+            Self::HarmlessValue { name, flag, place } => {
+                write!(f, "`{name}` has no value that fails{place}; your own {flag} makes that a failure")
             }
             Self::UncheckedAllocation { place } => {
                 write!(f, "the allocation that is used unchecked{place} does not fail")

@@ -19,7 +19,7 @@ pub use goals::Goals;
 pub use placement::{FIT, FIT_TEXT, HANDLERS, Placement};
 pub use plan::{
     Access, Call, Data, Destination, FAILING_ALLOCATION, Instrumentation, MAX_BUFFER_BYTES, Object, Pattern, Plan,
-    PlanError, Role, Stub, StubOut, StubSignature, arena, complete_options, find_function, guess_stub,
+    PlanError, Prototypes, Role, Stub, StubOut, StubSignature, arena, complete_options, find_function,
 };
 pub use reach::{Reach, data_words, instructions, named_address};
 pub use session::{Found, Session};

@@ -8,7 +8,7 @@ use spandrel_emulator::Jump;
 use spandrel_expr::Model;
 
 use super::walk::{Checkpoint, Walker};
-use super::{Pattern, Role, arena};
+use super::{Assumption, Pattern, Role, arena};
 
 /// Tests are sorted by this many of their first branches, and then by a hash of all.
 const SORTED_JUMPS: usize = 512;
@@ -64,6 +64,7 @@ impl Recorder {
         if ending.has_result() {
             let plan = walker.plan;
             test.result = read(walker, plan.result_cell, plan.call.result_size, &plan.result_pattern);
+            note_addresses(walker, &test.result, &plan.result_pattern);
             test.changes = self.changes(walker, start, &test);
         }
         test
@@ -78,12 +79,20 @@ impl Recorder {
                 let object = &plan.objects[*index];
                 let bytes = read(walker, place.start, object.size, &object.pattern);
                 if bytes != plan.after(*index, test, &self.baseline) {
+                    note_addresses(walker, &bytes, &object.pattern);
                     changes.push(Content { index: *index as u32, bytes });
                 }
             }
         }
         changes.sort_by_key(|change| change.index);
         changes
+    }
+}
+
+fn note_addresses(walker: &mut Walker, bytes: &[u8], pattern: &Pattern) {
+    let is_short = |number: u64| arena::OBJECTS.contains(&number) && walker.plan.object_at(number).is_some();
+    if pattern.numbers(bytes, 8).any(|number| walker.is_address(number)) || pattern.numbers(bytes, 4).any(is_short) {
+        walker.assume(Assumption::AddressAsNumber);
     }
 }
 
@@ -130,7 +139,7 @@ fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
     }
     let end = match ending {
         PathEnding::Returned | PathEnding::Rejected => 0,
-        PathEnding::Exited { .. } => 1,
+        PathEnding::Exited { .. } | PathEnding::Halted { .. } => 1,
         PathEnding::Crashed { kind, offset } => u64::from(offset) << 8 | (2 + kind as u64),
         PathEnding::Flawed { flaw, offset } => u64::from(offset) << 8 | (32 + flaw as u64),
     };

@@ -235,7 +235,7 @@ impl Descent<'_, '_> {
         let opposite = self.session.walker.machine.exprs_mut().not(safe);
         if let Some(model) = self.session.walker.satisfy(opposite) {
             let model = self.session.walker.readable(opposite, model);
-            if !self.session.walker.excuses(crash, &model) {
+            if let Some(crash) = self.session.walker.weigh(crash, opposite, &model) {
                 self.add_test(&model, crash);
             }
         }

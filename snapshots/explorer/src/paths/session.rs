@@ -104,6 +104,7 @@ impl<'a> Session<'a> {
         let event = Some(self.walker.advance()).filter(|event| !matches!(event, Event::End(_)));
         // The path has counted its pins before, and other stubs may answer from here on.
         self.walker.machine.take_tally();
+        self.walker.edges.clear();
         let known = model.values().len().min(self.walker.machine.exprs().var_count());
         self.walker.machine.set_model(&model.values()[..known].to_vec().into());
         event
@@ -126,6 +127,8 @@ impl<'a> Session<'a> {
         let walker = &mut self.walker;
         if is_wanted || matches!(end, End::Crashed(_)) || walker.plan.failing_allocation().is_some() {
             let model = walker.readable(condition, walker.machine.model().clone());
+            let model =
+                if is_wanted && walker.plan.options.has_goals() { walker.distinct(condition, model) } else { model };
             walker.take_model(&model);
         }
         Ok(Some(match end {
@@ -138,8 +141,7 @@ impl<'a> Session<'a> {
                 if is_rejected { PathEnding::Rejected } else { PathEnding::Returned }
             }
             End::Exited => PathEnding::Exited { code: walker.exit_code() },
-            End::Crashed(crash) if walker.excuses(crash, &walker.machine.model().clone()) => return Ok(None),
-            End::Crashed(crash) => crash,
+            End::Crashed(crash) => return Ok(walker.weigh(crash, condition, &walker.machine.model().clone())),
             End::Open(reason) => return Err(reason),
             End::Exhausted(reason) => {
                 self.found.exhausted += 1;

@@ -2,7 +2,6 @@
 enum { NO_FAILURE };
 static unsigned char failing_allocation;
 static unsigned long path_allocations;
-extern void *path_dlsym(void *, const char *) __asm__("dlsym");
 
 #define PATH_ALLOCATOR(name, parameters, arguments) \
     static void *path_##name parameters { \

@@ -10,6 +10,8 @@ static void path_run_apart(struct path_test *row_) {
     if (child_ == 0) {
         int number_;
         for (number_ = 4; number_ <= 11; number_++) path_signal(number_, path_crashed); /* SIGILL to SIGSEGV */
+        /* It may do anything then, also loop for ever. */
+        if ((path_is_undefined = row_->ending == PATH_IS_UNDEFINED)) path_signal(14, path_crashed), path_alarm(1);
         path_clear_stack();
         path_run(row_);
         path_exit(path_failed ? PATH_FAILED : PATH_RETURNED);

@@ -41,7 +41,7 @@ PATH_QUIET static void path_trapped(int signal_, char *details_, char *context_)
     if (signal_ == 5 && registers_[17] & 0x100) { /* SIGTRAP, with the trap flag: the step is made */
         registers_[17] &= ~0x100ul;
         for (at_ = 0; path_bus.is_due_ && next_->kind_ == PATH_WRITES && at_ < next_->size_; at_++)
-            path_bus.is_wrong_ |= path_bus.at_[at_] != (char)(next_->value_ >> 8 * at_);
+            path_bus.is_wrong_ |= path_bus.at_[at_] != (char)(next_->value_ >> 8 * at_) && (void *)next_->value_ != NOT_NULL;
         if (path_bus.is_due_) path_await(next_ + 1);
         path_protect(0);
     } else if (signal_ == 11 && path_bus.at_ && (address_ ^ (unsigned long)path_bus.at_) < 4096) {

@@ -161,12 +161,25 @@ impl Flow {
         self.sides(jump).is_some_and(|sides| sides.into_iter().any(|side| self.traps_from(side)))
     }
 
+    /// A comparison of two floats for equality is one condition, with a jump of its own for NaN before the other.
+    pub(super) fn tests_for_nan(&self, jump: Node) -> bool {
+        let after = self.code[jump + 1..].iter().find(|it| it.flow_control() != FlowControl::Next);
+        let is_compared = |next: &Instruction| {
+            let between = self.code[jump + 1..].iter().take_while(|it| it.ip() < next.ip());
+            let last = between.last().map(Instruction::mnemonic);
+            matches!(next.mnemonic(), Mnemonic::Je | Mnemonic::Jne)
+                && matches!(last, None | Some(Mnemonic::Ucomiss | Mnemonic::Ucomisd))
+        };
+        self.code[jump].mnemonic() == Mnemonic::Jp && after.is_some_and(is_compared)
+    }
+
     /// The next conditional jump of the user's, if the code goes straight there from `node`.
     pub(super) fn next_branch(&self, mut node: Node) -> Option<Node> {
         for _ in 0..self.code.len() {
             node = self.landing(node);
             node = match (self.sides(node), self.code[node].flow_control()) {
                 (Some(sides), _) if self.is_check(node) => sides.into_iter().find(|&side| !self.traps_from(side))?,
+                (Some([ordered, _]), _) if self.tests_for_nan(node) => ordered,
                 (Some(_), _) => return Some(node),
                 (None, FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall) => {
                     self.node_at(self.code[node].next_ip())?

@@ -2,15 +2,15 @@
 //!
 //! A test leaves *marks*: a side of a branch, a way through a decision, a fault. A goal needs one mark, or two that
 //! may come from two tests. A side that is taken with a comparison at its boundary leaves a second mark. That is no
-//! goal, but such a test is preferred, since it notices a comparison that is off by one.
+//! goal, but such a test is preferred, since it notices a comparison that is off by one. Two more marks say whether the
+//! function went on to return 0 or another status: a path that fails later anyway hides much of what it did before.
 
 mod decisions;
 mod flow;
-
-use std::cmp::Reverse;
+mod select;
 
 use iced_x86::{Mnemonic, OpKind};
-use spandrel_context::{Criterion, FaultKind, PathEnding, PathGoal, PathGoalKind, PathTest};
+use spandrel_context::{Criterion, FaultKind, PathEnding, PathGoal, PathGoalKind};
 use spandrel_image::Image;
 
 use super::{Plan, Reach};
@@ -60,7 +60,8 @@ impl Goals {
             owner == 0 || !plan.options.skips_callees || reach.functions[owner].prototype.variadic
         };
         let nodes: Vec<Node> = (0..flow.code.len()).filter(has_goals).collect();
-        let is_branch = |node: &Node| flow.sides(*node).is_some() && !flow.is_check(*node);
+        let is_branch =
+            |node: &Node| flow.sides(*node).is_some() && !flow.is_check(*node) && !flow.tests_for_nan(*node);
         let jumps: Vec<Node> = nodes.iter().copied().filter(is_branch).collect();
         let mut goals = Self { flow, all, marks: CALLED + 1, branches, decisions, conditions, divisions };
         for &node in &nodes {
@@ -153,13 +154,18 @@ impl Goals {
     }
 
     pub(super) fn mark_count(&self) -> usize {
-        2 * self.marks as usize
+        4 * self.marks as usize
     }
 
     /// That of taking one side of the conditional jump at `offset` with its comparison at the boundary.
     pub(super) fn boundary_mark(&self, offset: u64, is_taken: bool) -> Option<u32> {
         let side = self.flow.sides(self.flow.node_at(offset)?)?[usize::from(is_taken)];
         Some(self.marks + self.branches.get(&(offset, self.flow.code[side].ip()))?)
+    }
+
+    /// Those for a path with these marks that returns a status.
+    pub(super) fn status_marks(&self, marks: &[u32], is_zero: bool) -> Vec<u32> {
+        marks.iter().map(|mark| (2 + u32::from(is_zero)) * self.marks + mark).collect()
     }
 
     /// `jumps` are those of a path: from where, to where, and whether a conditional one was taken.
@@ -216,35 +222,5 @@ impl Goals {
     /// By node, whether a path may go on from it to one of these goals.
     pub(super) fn before(&self, goals: impl Iterator<Item = usize>) -> Vec<bool> {
         self.flow.before(goals.flat_map(|goal| self.all[goal].nodes.iter().copied()))
-    }
-
-    /// Leaves out each test that the others make needless, and gives the rest with the goals that need them. A fault
-    /// keeps its first test, and a goal keeps tests that pass and that are at its boundary, if it has such.
-    pub fn select(&self, tests: Vec<PathTest>) -> Vec<(PathTest, Vec<PathGoal>)> {
-        let mut kept = vec![true; tests.len()];
-        let met_without = |kept: &[bool], left_out: Option<usize>| {
-            let mut seen = vec![[false; 2]; self.mark_count()];
-            for (_, test) in tests.iter().enumerate().filter(|&(index, _)| kept[index] && Some(index) != left_out) {
-                for &mark in test.marks.iter().filter(|&&mark| (mark as usize) < self.mark_count()) {
-                    seen[mark as usize] = [true, seen[mark as usize][1] || !test.ending.is_failure()];
-                }
-            }
-            let marks = [(0, 0), (0, 1), (self.marks, 1)];
-            marks.map(|(first, level)| self.met(|mark| seen[(first + mark) as usize][level]))
-        };
-        let whole = met_without(&kept, None);
-        let mut order: Vec<usize> = (0..tests.len()).collect();
-        order.sort_by_key(|&index| (tests[index].marks.len(), Reverse(index)));
-        for index in order {
-            let ending = tests[index].ending;
-            let is_first_failure = ending.is_failure() && tests[..index].iter().all(|test| test.ending != ending);
-            kept[index] = is_first_failure || met_without(&kept, Some(index)) != whole;
-        }
-        let purpose = |index: usize| {
-            let rest = met_without(&kept, Some(index));
-            let lost = (0..self.all.len()).filter(|&goal| (0..3).any(|level| rest[level][goal] != whole[level][goal]));
-            lost.map(|goal| self.all[goal].about.clone()).collect()
-        };
-        (0..tests.len()).filter(|&index| kept[index]).map(|index| (tests[index].clone(), purpose(index))).collect()
     }
 }

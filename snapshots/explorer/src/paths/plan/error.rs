@@ -1,6 +1,6 @@
 //! Why the options do not fit the function.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum PlanError {
     #[error("there is no {what} `{name}`{}", suggest(near))]
     Unknown { what: &'static str, name: String, near: Vec<String> },

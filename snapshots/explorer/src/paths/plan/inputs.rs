@@ -3,17 +3,20 @@
 //! Objects are made breadth first, and a pointer may alias only an earlier one. So every heap has one spelling, and
 //! an object's depth is its distance from a parameter.
 
-use spandrel_context::{PAGE_SIZE, PathOptions, PointerOption, Shape};
+use std::ops::Range;
+
+use spandrel_context::{PAGE_SIZE, PathOptions, PointerOption, Shape, ValueRange};
 use spandrel_image::signature::{Declarations, Function, Type, TypeId, Types, Variable};
 
 use super::leaves::{Leaf, leaves, refuse_unsupported};
 use super::lookup::{find_function, find_global};
 use super::names::{Names, is_named, without_indices};
 use super::slots::{Chosen, Target};
-use super::{Domain, MAX_INPUT_BYTES, Object, Pattern, PlanError, Role, Slot, Stub, StubSignature, arena, watched};
+use super::{MAX_INPUT_BYTES, Object, Pattern, PlanError, Prototypes, Role, Slot, Stub, StubSignature, arena, watched};
 
 /// Keeps a pointer's choices within a byte.
 const MAX_OBJECTS: usize = 250;
+const MAX_CURSOR_PLACES: u64 = 512;
 /// So much is left unmapped between two objects, which tells for which one a stray address was meant.
 const OBJECT_GAP: u64 = 256 << 10;
 
@@ -30,6 +33,7 @@ pub(super) struct Inputs {
     pub(super) bound: Vec<usize>,
     /// The slots of pointers whose NULL is only a guess, with their names.
     pub(super) doubtful_nulls: Vec<(usize, String)>,
+    pub(super) edges: Vec<(Range<u64>, String)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,9 +51,12 @@ struct Collector<'a> {
     origins: Vec<Origin>,
     next_address: u64,
     /// The functions that pointers are bound to, by name.
-    functions: Vec<(&'a str, Function)>,
+    functions: Vec<(&'a str, Result<Function, PlanError>)>,
     /// By option, the stubs that function pointers lead to.
     callbacks: Vec<Option<StubSignature>>,
+    prototypes: &'a Prototypes,
+    /// The slots of pointers into another's array, each with the size of its elements and the other's name.
+    cursors: Vec<(usize, u64, &'a str)>,
 }
 
 pub(super) fn collect(
@@ -57,6 +64,7 @@ pub(super) fn collect(
     options: &PathOptions,
     function: &Function,
     stubs: &[Option<StubSignature>],
+    prototypes: &Prototypes,
 ) -> Result<Inputs, PlanError> {
     let find = |name: &String| {
         let global = find_global(declarations, name, &function.unit)?.clone();
@@ -65,7 +73,7 @@ pub(super) fn collect(
     let mut functions = Vec::new();
     for (_, option) in &options.pointers {
         if let PointerOption::Bound(name) = option {
-            functions.push((name.as_str(), find_function(declarations, name, Some(&function.unit))?.clone()));
+            functions.push((name.as_str(), find_function(declarations, name, Some(&function.unit)).cloned()));
         }
     }
     let mut globals = options.globals.iter().map(find).collect::<Result<Vec<_>, PlanError>>()?;
@@ -80,6 +88,7 @@ pub(super) fn collect(
             reaches_depth: false,
             bound: Vec::new(),
             doubtful_nulls: Vec::new(),
+            edges: Vec::new(),
             objects: vec![],
             slots: vec![],
             blank: vec![],
@@ -90,6 +99,8 @@ pub(super) fn collect(
         next_address: arena::OBJECTS.start,
         functions,
         callbacks: vec![None; stubs.len()],
+        prototypes,
+        cursors: Vec::new(),
     };
     for (position, (name, &ty)) in function.parameter_names.iter().zip(&function.prototype.parameters).enumerate() {
         let name = if name.is_empty() { format!("argument{}", position + 1) } else { name.clone() };
@@ -109,6 +120,7 @@ pub(super) fn collect(
         returned.push(signature.as_ref().map(|it| collector.returned_object(&option.name, it)).transpose()?.flatten());
     }
     collector.fill_all()?;
+    collector.place_cursors()?;
     for (index, option) in options.stubs.iter().enumerate() {
         let callback = collector.callbacks[index].take();
         let signature =
@@ -147,7 +159,23 @@ impl Collector<'_> {
         let (pattern, writable) = (Pattern::of(self.types, ty), role != Role::Parameter && !self.types.is_const(ty));
         self.inputs.blank.resize(start + size, 0);
         let is_doubtful = at.is_none() && self.names.is_doubtful(&name);
-        self.inputs.objects.push(Object { name, role, ty, size, address, start, pattern, writable, is_doubtful });
+        let flags: &[&str] = if at.is_some() { &["--global"] } else { &["--array", "--string"] };
+        let is_guessed = role != Role::Parameter && self.names.is_guessed(flags, &name);
+        if is_guessed && role == Role::String {
+            self.inputs.edges.push((address + size as u64 - 1..address + size as u64, name.clone()));
+        }
+        self.inputs.objects.push(Object {
+            name,
+            role,
+            ty,
+            size,
+            address,
+            start,
+            pattern,
+            writable,
+            is_guessed,
+            is_doubtful,
+        });
         self.origins.push(origin);
         Ok(address)
     }
@@ -156,7 +184,7 @@ impl Collector<'_> {
     fn fill_all(&mut self) -> Result<(), PlanError> {
         let mut index = 0;
         while let Some(object) = self.inputs.objects.get(index) {
-            let (start, origin) = (object.start, self.origins[index]);
+            let (start, address, origin) = (object.start, object.address, self.origins[index]);
             let mut leaves = leaves(self.types, object.ty, &object.name);
             match object.role {
                 Role::Out => leaves.clear(),
@@ -165,12 +193,25 @@ impl Collector<'_> {
                 _ => {}
             }
             for mut leaf in leaves {
+                let place = address + leaf.bit_offset as u64 / 8;
                 leaf.bit_offset += start * 8;
                 let Type::Pointer(pointee) = *self.types.get(leaf.ty) else {
                     let range = self.names.range_of(&leaf.name);
-                    self.inputs.slots.extend(Slot::of_number(self.types, &leaf, range)?);
+                    let is_usual = |range: &&ValueRange| {
+                        self.names.options.has_goals() && self.names.is_guessed(&["--range"], &range.name)
+                    };
+                    self.inputs.slots.extend(match range.filter(is_usual) {
+                        Some(range) => Slot::of_usual_number(self.types, &leaf, range)?,
+                        None => Slot::of_number(self.types, &leaf, range)?,
+                    });
                     continue;
                 };
+                let is_cut = self.names.option_of(&leaf.name) == Some(&PointerOption::Null);
+                if self.names.is_doubtful(&leaf.name)
+                    && (is_cut || matches!(self.types.get(pointee), Type::Function(_)))
+                {
+                    self.inputs.edges.push((place..place + 8, without_indices(&leaf.name)));
+                }
                 self.point(&leaf, pointee, origin)?;
             }
             index += 1;
@@ -184,18 +225,22 @@ impl Collector<'_> {
         let (address, is_nullable) = match (option, self.types.get(pointee), stub) {
             (Some(PointerOption::Null), ..) => (0, false),
             (Some(PointerOption::Opaque), ..) => (arena::OPAQUE.start, true),
-            (Some(PointerOption::Bound(name)), ty, _) => {
+            (Some(PointerOption::Bound(name)), Type::Function(prototype), _) => {
                 let (_, function) = self.functions.iter().find(|(known, _)| known == name).expect("each was looked up");
-                let count = function.prototype.parameters.len();
-                if !matches!(ty, Type::Function(prototype) if prototype.variadic || prototype.parameters.len() == count)
-                {
+                let function = function.as_ref().map_err(Clone::clone)?;
+                if !prototype.variadic && prototype.parameters.len() != function.prototype.parameters.len() {
                     return Err(PlanError::misfit(&leaf.name, format!("is no pointer to a function such as `{name}`")));
                 }
                 self.inputs.bound.push(leaf.bit_offset / 8);
                 (arena::IN_MODULE + function.start, false)
             }
+            (Some(PointerOption::Bound(name)), ..) => {
+                self.cursors.push((self.inputs.slots.len(), self.types.size(pointee).max(1), name));
+                self.inputs.slots.push(Slot::of_pointer(leaf.bit_offset, Vec::new()));
+                return Ok(());
+            }
             (_, Type::Function(prototype), Some(stub)) if callback_address(stub) < arena::CALLBACKS.end => {
-                self.callbacks[stub] = Some(StubSignature::unnamed(prototype));
+                self.callbacks[stub] = Some(self.prototypes.of_pointer(&leaf.name, leaf.ty, prototype, self.types));
                 (callback_address(stub), true)
             }
             _ => match (self.names.shape_of(&leaf.name, holds_pointers), self.depth) {
@@ -213,14 +258,34 @@ impl Collector<'_> {
         }
         // Only `--nullable` and `--depth` ask for NULL.
         let is_asked_for = option == Some(&PointerOption::Nullable) || option.is_none() && self.depth.is_some();
-        let guesses = &self.names.options.guesses;
-        let is_guessed =
-            guesses.iter().filter_map(|guess| guess.strip_prefix("--nullable ")).any(|it| is_named(it, &leaf.name));
-        if !is_asked_for || is_guessed {
+        if !is_asked_for || self.names.is_guessed(&["--nullable"], &leaf.name) {
             self.inputs.doubtful_nulls.push((self.inputs.slots.len(), without_indices(&leaf.name)));
         }
-        let targets = [0, address].map(|address| Target { address, needs: [None; 2] });
-        self.inputs.slots.push(Slot { bit_offset: leaf.bit_offset, bits: 64, domain: Domain::Pointer(targets.into()) });
+        self.inputs.slots.push(Slot::of_pointer(leaf.bit_offset, [0, address].map(Target::at).into()));
+        Ok(())
+    }
+
+    /// Each may point to any element of its array, or behind the last, which is the usual place.
+    fn place_cursors(&mut self) -> Result<(), PlanError> {
+        for &(slot, stride, name) in &self.cursors {
+            let is_array =
+                |it: &&Object| matches!(it.role, Role::Array | Role::String | Role::Out) && is_named(name, &it.name);
+            let Some(array) = self.inputs.objects.iter().find(is_array) else {
+                return Err(PlanError::misfit(
+                    name,
+                    "is no pointer with a shape, so no other can be bound into its array",
+                ));
+            };
+            let count = (array.size as u64 / stride).saturating_sub((array.role == Role::String).into());
+            if count > MAX_CURSOR_PLACES {
+                return Err(PlanError::TooLarge {
+                    limit: MAX_CURSOR_PLACES as usize,
+                    unit: "elements behind a bound pointer",
+                });
+            }
+            let places = [0, count].into_iter().chain(1..count).map(|index| Target::at(array.address + index * stride));
+            self.inputs.slots[slot] = Slot::of_pointer(self.inputs.slots[slot].bit_offset, places.collect());
+        }
         Ok(())
     }
 
@@ -268,7 +333,7 @@ impl Collector<'_> {
     }
 
     fn point_anywhere(&mut self, leaf: &Leaf, pointee: TypeId, origin: Origin, depth: u32) -> Result<(), PlanError> {
-        let mut targets = vec![Target { address: 0, needs: [None; 2] }];
+        let mut targets = vec![Target::at(0)];
         let earlier = self.inputs.objects.len();
         let needs = [origin.exists_if, None];
         if self.types.size(pointee) == 0 {
@@ -289,7 +354,7 @@ impl Collector<'_> {
         for object in self.inputs.objects.iter_mut().filter(|_| !self.types.is_const(pointee)) {
             object.writable |= targets.iter().any(|target| target.address == object.address);
         }
-        self.inputs.slots.push(Slot { bit_offset: leaf.bit_offset, bits: 64, domain: Domain::Pointer(targets) });
+        self.inputs.slots.push(Slot::of_pointer(leaf.bit_offset, targets));
         Ok(())
     }
 }

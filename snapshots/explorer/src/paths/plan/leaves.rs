@@ -1,5 +1,7 @@
 //! The scalars that a type is made of.
 
+use std::ops::Range;
+
 use spandrel_image::signature::{Type, TypeId, Types};
 
 use super::{PlanError, arena};
@@ -61,6 +63,27 @@ pub(super) fn leaf_at(types: &Types, ty: TypeId, offset: u64) -> Option<(TypeId,
     leaf_at(types, part, offset - start).map(|(leaf, within)| (leaf, start + within))
 }
 
+/// The array of numbers that holds the byte at `offset` and is a member, and whether it is the first of its struct. A
+/// union shows its bytes in other ways too, and an array of one may be a flexible member in the old style.
+pub(super) fn member_array(types: &Types, ty: TypeId, offset: u64) -> Option<(Range<u64>, bool)> {
+    let (part, start) = match types.get(ty) {
+        &Type::Array { element, .. } => (element, offset - offset.checked_rem(types.size(element))?),
+        Type::Record { is_union: false, members, .. } => {
+            let member = members.iter().rfind(|member| member.bit_offset / 8 <= offset)?;
+            let bytes = member.bit_offset / 8..member.bit_offset / 8 + types.size(member.ty);
+            if matches!(types.get(member.ty), &Type::Array { element, count: Some(2..) }
+                if matches!(types.get(element), Type::Integer { .. }))
+            {
+                return bytes.contains(&offset).then(|| (bytes.clone(), bytes.start == 0));
+            }
+            (member.ty, bytes.start)
+        }
+        _ => return None,
+    };
+    member_array(types, part, offset - start)
+        .map(|(bytes, is_first)| (start + bytes.start..start + bytes.end, is_first))
+}
+
 pub(super) fn refuse_unsupported(types: &Types, ty: TypeId, name: &str) -> Result<(), PlanError> {
     match types.get(ty) {
         Type::Unsupported { name: ty, .. } => Err(PlanError::Unsupported { name: name.into(), ty: ty.clone() }),
@@ -91,6 +114,21 @@ impl Pattern {
             }
         }
         pattern
+    }
+
+    /// How many bytes come before the first pointer or padding.
+    pub(super) fn plain_start(&self) -> usize {
+        let whole = self.mask.iter().take_while(|&&mask| mask == u8::MAX).count();
+        whole.min(self.pointers.first().copied().unwrap_or(usize::MAX))
+    }
+
+    /// Every `size` bytes in a row that are no part of a pointer.
+    pub(in crate::paths) fn numbers(&self, bytes: &[u8], size: usize) -> impl Iterator<Item = u64> {
+        let is_apart = move |&(at, _): &(usize, _)| {
+            self.pointers.get(self.pointers.partition_point(|&it| it + 8 <= at)).is_none_or(|&next| next >= at + size)
+        };
+        let number = |(_, word): (usize, &[u8])| word.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+        bytes.windows(size).enumerate().filter(is_apart).map(number)
     }
 
     /// Clears padding, and passes each pointer through `convert`.

@@ -5,10 +5,12 @@ pub mod arena;
 mod call;
 mod error;
 mod guess;
+mod guess_stubs;
 mod inputs;
 mod leaves;
 mod lookup;
 mod names;
+mod prototypes;
 mod slots;
 mod stubs;
 mod usage;
@@ -22,9 +24,10 @@ use spandrel_image::signature::{Declarations, Type, TypeId, Types};
 use super::assumption::Assumption;
 pub use call::{Call, Destination};
 pub use error::PlanError;
-pub use guess::{complete_options, guess_stub};
+pub use guess::complete_options;
 pub use leaves::Pattern;
 pub use lookup::find_function;
+pub use prototypes::Prototypes;
 use slots::Domain;
 pub(super) use slots::Slot;
 pub use stubs::{Access, Data, MAX_BUFFER_BYTES, Stub, StubOut, StubSignature};
@@ -35,13 +38,15 @@ pub(super) const MAX_INPUT_BYTES: usize = 256 << 10;
 /// The input that says which allocation fails, from 1.
 pub const FAILING_ALLOCATION: &str = "failing_allocation";
 
-/// What the build adds to the user's code.
+/// What the build adds to the user's code, and what it knows that debug information does not.
 #[derive(Clone, Debug, Default)]
 pub struct Instrumentation {
     /// Each access to something volatile is announced.
     pub has_accesses: bool,
     /// Where string literals lie in the module.
     pub literals: Vec<Range<u64>>,
+    /// Those in the function's file.
+    pub prototypes: Prototypes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +76,9 @@ pub struct Object {
     pub pattern: Pattern,
     /// The function's type lets it change the object.
     pub writable: bool,
-    /// Its size is only a guess.
+    /// Its shape is a guess, or that it is an input.
+    pub is_guessed: bool,
+    /// An access beyond it need be no bug.
     pub is_doubtful: bool,
 }
 
@@ -106,6 +113,8 @@ pub struct Plan {
     pub(super) bound: Vec<usize>,
     /// The slots of pointers whose NULL is only a guess, with their names.
     pub(super) doubtful_nulls: Vec<(usize, String)>,
+    /// The bytes that a guess holds fixed, each with its input's name: the NUL of a string, or a pointer.
+    pub(super) edges: Vec<(Range<u64>, String)>,
     /// An input in which all free bits are 0.
     pub(super) blank_input: Vec<u8>,
     /// One for each variable of the solver, in order.
@@ -126,7 +135,7 @@ impl Plan {
         }
         let returns = function.prototype.returns;
         leaves::refuse_unsupported(&declarations.types, returns, "the result")?;
-        let mut inputs = inputs::collect(&mut declarations, options, &function, stubs)?;
+        let mut inputs = inputs::collect(&mut declarations, options, &function, stubs, &instrumentation.prototypes)?;
         inputs.stubs.extend(Stub::of_accesses().filter(|_| instrumentation.has_accesses));
         let types = &declarations.types;
         let parameters = &inputs.objects[..function.prototype.parameters.len()];
@@ -160,6 +169,7 @@ impl Plan {
             instrumentation,
             bound: inputs.bound,
             doubtful_nulls: inputs.doubtful_nulls,
+            edges: inputs.edges,
             blank_input: inputs.blank,
             slots: inputs.slots,
             declarations,
@@ -199,7 +209,7 @@ impl Plan {
     /// The values that a volatile of `size` bytes can have at a test's `pointer`. None if it is itself a pointer.
     pub(super) fn volatile_slot(&self, pointer: u64, size: usize) -> Option<Slot> {
         let bits = 8 * size as u32;
-        let any = Slot { bit_offset: 0, bits, domain: Domain::Between(0, (1 << bits) - 1) };
+        let any = Slot { bit_offset: 0, bits, domain: Domain::Between(0, (1 << bits) - 1), usual: None };
         let Some(object) = self.object_at(pointer).map(|index| &self.objects[index]) else { return Some(any) };
         let offset = pointer - object.address;
         let Some((ty, start)) = leaves::leaf_at(self.types(), object.ty, offset) else { return Some(any) };
@@ -213,6 +223,26 @@ impl Plan {
                 Slot::of_number(self.types(), &leaf, None).ok()?.pop()
             }
         }
+    }
+
+    pub(super) fn holder_of(&self, slot: &Slot) -> Option<&Object> {
+        self.inputs().find(|object| (object.start..object.start + object.size).contains(&(slot.bit_offset / 8)))
+    }
+
+    /// As an option would name it.
+    pub(super) fn name_of(&self, slot: &Slot) -> String {
+        let leaf = self.holder_of(slot).and_then(|object| {
+            let mut leaves = leaves::leaves(self.types(), object.ty, &object.name).into_iter();
+            leaves.find(|leaf| 8 * object.start + leaf.bit_offset == slot.bit_offset)
+        });
+        leaf.map_or_else(String::new, |leaf| names::without_indices(&leaf.name))
+    }
+
+    /// The array of numbers at a test's `pointer` that is a member, and whether a struct begins with it.
+    pub(super) fn member_array(&self, pointer: u64) -> Option<(Range<u64>, bool)> {
+        let object = &self.objects[self.object_at(pointer)?];
+        let (bytes, is_first) = leaves::member_array(self.types(), object.ty, pointer - object.address)?;
+        Some((object.address + bytes.start..object.address + bytes.end, is_first))
     }
 
     pub(super) fn slots_of(&self, object: &Object) -> Range<usize> {

@@ -30,6 +30,12 @@ pub(super) fn is_named(name: &str, pointer: &str) -> bool {
     name.replace("->", ".") == pointer || is_for_all && is_element && without_indices(name) == without_indices(pointer)
 }
 
+pub(super) fn is_length_name(name: &str) -> bool {
+    const WORDS: [&str; 7] = ["len", "size", "count", "cnt", "num", "bytes", "quantity"];
+    let name = name.rsplit('.').next().unwrap_or(name).to_lowercase();
+    WORDS.iter().any(|word| name.contains(word)) || name.split('_').any(|word| ["n", "sz", "argc"].contains(&word))
+}
+
 impl<'a> Names<'a> {
     pub(super) fn new(options: &'a PathOptions) -> Self {
         let (pointers, numbers, used_shapes, used_options) = Default::default();
@@ -72,6 +78,15 @@ impl<'a> Names<'a> {
 
     pub(super) fn is_doubtful(&self, pointer: &str) -> bool {
         self.options.doubtful.iter().any(|name| is_named(name, pointer))
+    }
+
+    /// Whether one of the `flags` was guessed for this input.
+    pub(super) fn is_guessed(&self, flags: &[&str], input: &str) -> bool {
+        let mut guesses = self.options.guesses.iter().filter_map(|guess| guess.split_once(' '));
+        guesses.any(|(flag, rest)| {
+            let name = rest.trim_start_matches('\'').split(['=', '\'']).next().unwrap_or_default();
+            flags.contains(&flag) && is_named(name.trim_end_matches(":out"), input)
+        })
     }
 
     pub(super) fn unknown(&self, name: &str) -> PlanError {

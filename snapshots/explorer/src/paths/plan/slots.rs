@@ -19,7 +19,7 @@ pub(in crate::paths) enum Domain {
         named: Vec<i128>,
     },
     Float(Option<(f64, f64)>),
-    /// The variable chooses among these addresses, of which the first is NULL.
+    /// The variable chooses among these addresses, of which the second is the usual one.
     Pointer(Vec<Target>),
 }
 
@@ -37,12 +37,20 @@ pub(in crate::paths) struct Target {
     pub(super) needs: [Option<Chosen>; 2],
 }
 
+impl Target {
+    pub(super) fn at(address: u64) -> Self {
+        Self { address, needs: [None; 2] }
+    }
+}
+
 /// At most 64 bits.
 #[derive(Clone, Debug)]
 pub(in crate::paths) struct Slot {
     pub(in crate::paths) bit_offset: usize,
     pub(in crate::paths) bits: u32,
     pub(super) domain: Domain,
+    /// A guessed range. It is left only for a goal that no value within it meets.
+    pub(super) usual: Option<(i128, i128)>,
 }
 
 impl Slot {
@@ -54,8 +62,12 @@ impl Slot {
             if let Some(range) = range {
                 return Err(PlanError::misfit(&range.name, "has 128 bits, too many for --range; use --assume"));
             }
-            let half =
-                |at, bits| Self { bit_offset: bit_offset + at, bits, domain: Domain::Between(0, mask(bits) as i128) };
+            let half = |at, bits| Self {
+                bit_offset: bit_offset + at,
+                bits,
+                domain: Domain::Between(0, mask(bits) as i128),
+                usual: None,
+            };
             return Ok(vec![half(0, 64), half(64, bits - 64)]);
         }
         let (least, greatest) = match ty {
@@ -76,7 +88,17 @@ impl Slot {
             Type::Integer { name, .. } if name == "char" => ends().map(|(low, high)| Domain::Character(low, high))?,
             _ => ends().map(|(low, high)| Domain::Between(low, high))?,
         };
-        Ok(vec![Self { bit_offset, bits, domain }])
+        Ok(vec![Self { bit_offset, bits, domain, usual: None }])
+    }
+
+    /// The same, with a range that is only usual.
+    pub(super) fn of_usual_number(types: &Types, leaf: &Leaf, range: &ValueRange) -> Result<Vec<Self>, PlanError> {
+        let (whole, ranged) = (Self::of_number(types, leaf, None)?, Self::of_number(types, leaf, Some(range))?);
+        Ok(whole.into_iter().zip(ranged).map(|(whole, ranged)| Self { usual: Some(ranged.ends()), ..whole }).collect())
+    }
+
+    pub(super) fn of_pointer(bit_offset: usize, targets: Vec<Target>) -> Self {
+        Self { bit_offset, bits: 64, domain: Domain::Pointer(targets), usual: None }
     }
 
     fn ends(&self) -> (i128, i128) {
@@ -85,6 +107,13 @@ impl Slot {
             Domain::Float(_) => (0, mask(self.bits) as i128),
             Domain::Pointer(targets) => (0, targets.len() as i128 - 1),
         }
+    }
+
+    /// Whether it may be any byte.
+    pub(in crate::paths) fn is_free_byte(&self) -> bool {
+        matches!(self.domain, Domain::Between(low, high) | Domain::Character(low, high) if high - low == 255)
+            && self.bits == 8
+            && self.usual.is_none()
     }
 
     /// No wider than its values need, so that the solver sees a small domain at once.
@@ -98,6 +127,7 @@ impl Slot {
     /// zero as far as the domain allows, so that a test notices a byte that is lost or misplaced.
     pub(in crate::paths) fn first_value(&self, number: u32) -> u64 {
         let within = |wanted: i128, low: i128, high: i128| {
+            let (low, high) = self.usual.unwrap_or((low, high));
             // Zero is left out from the end of the range that lies nearest to it.
             let (low, high) = if high > 0 { (low.max(1), high) } else { (low, (-1).clamp(low, high)) };
             low + (wanted - low).rem_euclid(high - low + 1)
@@ -135,8 +165,8 @@ impl Slot {
     pub(in crate::paths) fn expression(&self, exprs: &mut Exprs, variable: ExprId) -> ExprId {
         match &self.domain {
             Domain::Pointer(targets) => {
-                let null = exprs.constant(0, 64);
-                (0..).zip(targets).skip(1).fold(null, |otherwise, (value, target)| {
+                let first = exprs.constant(targets[0].address.into(), 64);
+                (0..).zip(targets).skip(1).fold(first, |otherwise, (value, target)| {
                     let chosen = exprs.binary_const(Op::Eq, variable, value);
                     let address = exprs.constant(target.address.into(), 64);
                     exprs.ite(chosen, address, otherwise)
@@ -153,6 +183,14 @@ impl Slot {
         let variable = exprs.var(variable);
         let each: Vec<_> = named.iter().map(|&value| exprs.binary_const(Op::Eq, variable, value as u128)).collect();
         Some(exprs.any(&each))
+    }
+
+    /// The condition that `variable` is within its guessed range, if it has one.
+    pub(in crate::paths) fn is_usual(&self, exprs: &mut Exprs, variable: VarId) -> Option<ExprId> {
+        let (variable, (low, high)) = (exprs.var(variable), self.usual?);
+        let offset = exprs.binary_const(Op::Sub, variable, low as u128);
+        let span = exprs.constant((high - low) as u128, self.variable_width());
+        Some(exprs.ule(offset, span))
     }
 
     /// `variables` has one entry for each slot up to this one.

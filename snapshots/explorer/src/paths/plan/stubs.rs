@@ -6,9 +6,9 @@ use spandrel_context::StubOption;
 use spandrel_image::signature::{CallLayout, Passing, Prototype, Register, Type, TypeId, Types};
 
 use super::leaves::{leaves, refuse_unsupported};
-use super::names::Names;
+use super::names::{Names, is_length_name};
 use super::slots::Target;
-use super::{Domain, MAX_INPUT_BYTES, Pattern, PlanError, Slot, arena};
+use super::{MAX_INPUT_BYTES, Pattern, PlanError, Slot, arena};
 
 /// The most that a stub fills by a count that is a parameter, and the most that is recorded of a buffer it is given.
 pub const MAX_BUFFER_BYTES: usize = 512;
@@ -20,12 +20,11 @@ pub struct StubSignature {
     pub prototype: Prototype,
     /// The words in the declaration of each parameter, as far as they are known.
     pub words: Vec<Vec<String>>,
-    pub never_returns: bool,
 }
 
 impl StubSignature {
     pub fn unnamed(prototype: &Prototype) -> Self {
-        Self { prototype: prototype.clone(), words: Vec::new(), never_returns: false }
+        Self { prototype: prototype.clone(), words: Vec::new() }
     }
 
     /// A parameter's name, or else its number from 1.
@@ -60,12 +59,23 @@ impl StubSignature {
         })
     }
 
-    /// The parameter behind a pointer to bytes, if it is an integer that can be their count.
+    /// The parameter beside a pointer to numbers that counts them, by its name. Without names it is the one behind a
+    /// pointer to bytes.
     pub(super) fn count_of(&self, types: &Types, position: usize) -> Option<usize> {
         let &Type::Pointer(target) = types.get(self.prototype.parameters[position]) else { return None };
         let is_bytes = matches!(types.get(target), Type::Void | Type::Integer { size: 1, .. });
-        let next = types.get(*self.prototype.parameters.get(position + 1)?);
-        (is_bytes && matches!(next, Type::Integer { name, size: ..=8, .. } if name != "char")).then_some(position + 1)
+        let is_count = |&other: &usize| {
+            let ty = self.prototype.parameters.get(other).map(|&ty| types.get(ty));
+            let name =
+                matches!(ty, Some(Type::Integer { name, size: ..=8, .. }) if name != "char").then(|| self.name(other));
+            name.is_some_and(|name| match name.parse::<u32>() {
+                Ok(_) => is_bytes && other > position,
+                // A `void *` at the end is more often a context.
+                Err(_) => is_length_name(&name) && (other > position || !matches!(types.get(target), Type::Void)),
+            })
+        };
+        let is_numbers = is_bytes || matches!(types.get(target), Type::Integer { .. });
+        [position + 1, position.wrapping_sub(1)].into_iter().find(is_count).filter(|_| is_numbers)
     }
 }
 
@@ -79,6 +89,8 @@ pub struct StubOut {
     pub bytes: Range<usize>,
     /// The parameter that says how many elements of `ty` are filled. Without one, all of it is.
     pub count: Option<usize>,
+    /// How much it fills is only a guess, so a buffer that is too small for that need be no bug.
+    pub(in crate::paths) is_doubtful: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +99,7 @@ pub struct StubArgument {
     pub ty: TypeId,
     /// Within a call's record.
     pub bytes: Range<usize>,
-    /// It points to constant bytes, which are recorded too.
+    /// It points to bytes that the stub does not fill, which are recorded too.
     pub data: Option<Data>,
     pub(in crate::paths) passing: Passing,
     pub(in crate::paths) pattern: Pattern,
@@ -98,6 +110,8 @@ pub enum Data {
     /// With its NUL.
     Text,
     CountedBy(usize),
+    /// So many bytes at the start of a local struct.
+    Leading(usize),
 }
 
 /// What stands before an access to something volatile, in code that is built for that.
@@ -124,6 +138,7 @@ pub struct Stub {
     /// Where it lies, if it stands for a function pointer.
     pub address: Option<u64>,
     pub access: Option<Access>,
+    pub(in crate::paths) is_guessed: bool,
     pub(in crate::paths) slots: Vec<Slot>,
 }
 
@@ -139,10 +154,14 @@ impl Stub {
         let prototype = signature.prototype.clone();
         let layout = CallLayout::of(types, &prototype);
         let result_size = types.size(prototype.returns) as usize;
+        let is_guessed = names.is_guessed(&["--stub"], &option.name);
         let mut parts = vec![(option.name.clone(), prototype.returns, 0)];
         let (mut size, mut outs) = (result_size, Vec::new());
         for text in &option.outs {
-            let out = StubOut::new(types, &option.name, text, signature, &layout, size)?;
+            let mut out = StubOut::new(types, &option.name, text, signature, &layout, size)?;
+            let is_counted =
+                out.count.is_some_and(|count| count == out.position + 1 && is_length_name(&signature.name(count)));
+            out.is_doubtful = is_guessed && !is_counted;
             parts.push((format!("{}.{}", option.name, out.name), out.ty, size));
             size = out.bytes.end;
             outs.push(out);
@@ -157,8 +176,7 @@ impl Stub {
                 leaf.bit_offset += start * 8;
                 if matches!(types.get(leaf.ty), Type::Pointer(_)) {
                     let object = returned.filter(|_| leaf.name == option.name).unwrap_or(arena::OPAQUE.start);
-                    let targets = [0, object].map(|address| Target { address, needs: [None; 2] });
-                    slots.push(Slot { bit_offset: leaf.bit_offset, bits: 64, domain: Domain::Pointer(targets.into()) });
+                    slots.push(Slot::of_pointer(leaf.bit_offset, [0, object].map(Target::at).into()));
                 } else {
                     // The stub's own name stands for its result, not for what it fills.
                     let range = names.range_of(&leaf.name).filter(|range| range.name.len() >= name.len());
@@ -167,9 +185,21 @@ impl Stub {
             }
         }
         let is_recorded = !names.options.is_of_first_release;
-        let arguments = if is_recorded { arguments(types, signature, &layout) } else { Vec::new() };
+        let arguments = if is_recorded { arguments(types, signature, &layout, &outs) } else { Vec::new() };
         let (name, result) = (option.name.clone(), layout.result);
-        Ok(Self { name, prototype, result, result_size, outs, size, arguments, address: None, access: None, slots })
+        Ok(Self {
+            name,
+            prototype,
+            result,
+            result_size,
+            outs,
+            size,
+            arguments,
+            address: None,
+            access: None,
+            is_guessed,
+            slots,
+        })
     }
 
     /// The names are those that the compiler's thread sanitizer calls.
@@ -185,6 +215,7 @@ impl Stub {
             arguments: Vec::new(),
             address: None,
             access: Some(access),
+            is_guessed: false,
             slots: Vec::new(),
         })
     }
@@ -197,6 +228,7 @@ impl Stub {
             let data = rest.split_off(..length.unwrap_or(0).into())?;
             let used = match argument.data {
                 Some(Data::CountedBy(count)) => self.count(types, count, record),
+                Some(Data::Leading(_)) => usize::MAX,
                 _ => data.iter().position(|&byte| byte == 0).map_or(usize::MAX, |end| end + 1),
             };
             Some((record.get(argument.bytes.clone())?, &data[..used.min(data.len())]))
@@ -259,21 +291,25 @@ impl StubOut {
             None => element,
         };
         let bytes = start..start.saturating_add(types.size(ty) as usize);
-        Ok(Self { name: name.into(), position, register, ty, bytes, count: counter })
+        Ok(Self { name: name.into(), position, register, ty, bytes, count: counter, is_doubtful: false })
     }
 }
 
-fn arguments(types: &Types, signature: &StubSignature, layout: &CallLayout) -> Vec<StubArgument> {
+fn arguments(types: &Types, signature: &StubSignature, layout: &CallLayout, outs: &[StubOut]) -> Vec<StubArgument> {
     let mut end = 0;
     let argument = |(position, (&ty, passing)): (usize, (&TypeId, &Passing))| {
         let is_recorded = refuse_unsupported(types, ty, "").is_ok() && types.size(ty) <= MAX_BUFFER_BYTES as u64;
         let ty = if is_recorded { ty } else { TypeId::VOID };
         let data = match (types.get(ty), signature.count_of(types, position)) {
-            (&Type::Pointer(target), _) if !types.is_const(target) => None,
-            (_, Some(count)) => Some(Data::CountedBy(count)),
-            (&Type::Pointer(target), _) => {
-                matches!(types.get(target), Type::Integer { name, .. } if name == "char").then_some(Data::Text)
-            }
+            _ if outs.iter().any(|out| out.position == position) => None,
+            (&Type::Pointer(target), Some(count)) if types.size(target) <= 1 => Some(Data::CountedBy(count)),
+            (&Type::Pointer(target), _) => match types.get(target) {
+                Type::Integer { name, .. } if name == "char" && types.is_const(target) => Some(Data::Text),
+                Type::Record { is_union: false, .. } if types.size(target) <= MAX_BUFFER_BYTES as u64 => {
+                    Some(Pattern::of(types, target).plain_start()).filter(|&bytes| bytes > 0).map(Data::Leading)
+                }
+                _ => None,
+            },
             _ => None,
         };
         let bytes = end..end + types.size(ty) as usize;

@@ -1,12 +1,12 @@
 //! How the code uses the values that it is given. Registers are followed in the order of the instructions, and memory
 //! without regard to order. That fits unoptimised code, and what comes of it is only a guess.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use smallvec::{SmallVec, smallvec};
 use spandrel_image::Image;
-use spandrel_image::signature::{self, CallLayout, Declarations, Function, Passing};
+use spandrel_image::signature::{self, CallLayout, Declarations, FrameBase, Function, Passing, TypeId};
 
 use crate::FastMap;
 use crate::paths::reach::{Callee, Reach, instructions, named_address};
@@ -19,6 +19,8 @@ const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 /// Keeps what is addressed from the stack pointer apart from what is addressed from the frame pointer.
 const STACK_POINTER: i64 = -1 << 30;
+/// The length of a string counts as lying at this offset in it.
+pub(super) const LENGTH: i64 = i64::MIN;
 const TEXT_FUNCTIONS: [&str; 8] = ["str", "ato", "__isoc", "sscanf", "puts", "fputs", "printf", "getenv"];
 /// What they are given is only checked.
 const BUILD_FUNCTIONS: [&str; 3] = ["__tsan_", "__ubsan_", "__stack_chk"];
@@ -30,6 +32,8 @@ pub(super) enum Origin {
     Parameter(usize),
     Variable(u64),
     Frame(u64),
+    /// What the function at this place in `Reach::called` returns.
+    Result(usize),
     /// What lay at this offset from another origin when the call began.
     Loaded(usize, i64),
 }
@@ -60,6 +64,12 @@ pub(super) struct Use {
     pub(super) meets_zero: bool,
     /// It is compared with a counter, counts down, or is the size that a library function is given.
     pub(super) is_count: bool,
+    /// It is a pointer to one register, with nothing but constants added.
+    pub(super) is_base: bool,
+    /// Its bits are tested, or it is compared with something else than a constant.
+    pub(super) is_examined: bool,
+    /// The origins of what it is compared with or taken from.
+    pub(super) rivals: BTreeSet<usize>,
     /// The greatest constant that it is compared with.
     pub(super) greatest: i64,
     /// How many pointers lead to it.
@@ -76,6 +86,10 @@ pub(super) struct Usage<'r, 'a> {
     memory: FastMap<(usize, i64), Values>,
     /// By a function's start: its argument registers, and then its result.
     calls: BTreeMap<u64, [Values; 7]>,
+    /// By the origin of a function pointer or of a result: what the calls are given.
+    passed: FastMap<usize, [Values; 6]>,
+    /// The places in frames that are read.
+    read: BTreeSet<(usize, i64)>,
     registers: [Values; 16],
     has_changed: bool,
 }
@@ -122,9 +136,20 @@ fn mixed(one: &Values, other: &Values) -> Values {
 
 impl<'r, 'a> Usage<'r, 'a> {
     pub(super) fn of(reach: &'r Reach<'a>, declarations: &'a Declarations, image: &Image) -> Self {
-        let (origins, uses, is_given, memory, calls, registers) = Default::default();
-        let mut usage =
-            Self { reach, declarations, origins, uses, is_given, memory, calls, registers, has_changed: true };
+        let (origins, uses, is_given, memory, calls, passed, read, registers) = Default::default();
+        let mut usage = Self {
+            reach,
+            declarations,
+            origins,
+            uses,
+            is_given,
+            memory,
+            calls,
+            passed,
+            read,
+            registers,
+            has_changed: true,
+        };
         usage.origin(Origin::Constant);
         let Some(function) = reach.functions.first() else { return usage };
         usage.pass_parameters(function);
@@ -152,6 +177,28 @@ impl<'r, 'a> Usage<'r, 'a> {
 
     pub(super) fn use_of(&self, origin: Option<usize>) -> Use {
         origin.map(|origin| self.uses[origin].clone()).unwrap_or_default()
+    }
+
+    /// The origin of what the function with this name returns, and by which its calls are known.
+    pub(super) fn result_of(&self, name: &str) -> Option<usize> {
+        self.find(Origin::Result(self.reach.called.iter().position(|called| called == name)?))
+    }
+
+    /// The type of the smallest local variable that `callee` is given at `position`, if it is given nothing else and
+    /// the code reads one of those.
+    pub(super) fn local_given(&self, callee: Option<usize>, position: usize) -> Option<TypeId> {
+        let types = &self.declarations.types;
+        let local = |value: &Value| {
+            let is_owner = |it: &&&Function| self.find(Origin::Frame(it.start)) == Some(value.origin);
+            let function = self.reach.functions.iter().find(is_owner).filter(|_| !value.varies)?;
+            let base = if function.frame_base? == FrameBase::Rbp { 0 } else { 16 };
+            let ty = function.locals.iter().find(|local| local.offset + base == value.offset)?.ty;
+            let bytes = (value.origin, value.offset)..(value.origin, value.offset + types.size(ty) as i64);
+            Some((ty, self.read.range(bytes).next().is_some()))
+        };
+        let locals: Vec<_> = self.passed.get(&callee?)?[position].iter().map(local).collect::<Option<_>>()?;
+        let smallest = locals.iter().map(|local| local.0).min_by_key(|&ty| types.size(ty));
+        smallest.filter(|_| locals.iter().any(|local| local.1))
     }
 
     fn origin(&mut self, origin: Origin) -> usize {
@@ -224,9 +271,11 @@ impl<'r, 'a> Usage<'r, 'a> {
     }
 
     fn access(&mut self, address: &Values, size: usize, is_write: bool) {
+        self.read.extend(address.iter().filter(|_| !is_write).map(|value| (value.origin, value.offset)));
         self.note(address, |used, value| {
             used.extent = used.extent.max(value.offset.max(0) as u64 + size as u64);
             used.is_indexed |= value.varies;
+            used.is_base |= address.len() == 1 && !value.varies;
             *(if is_write { &mut used.is_written } else { &mut used.is_read }) = true;
         });
     }
@@ -277,6 +326,8 @@ impl<'r, 'a> Usage<'r, 'a> {
         self.note(one, |used, value| {
             used.meets_zero |= number == Some(0) && value.offset == 0;
             used.greatest = used.greatest.max(number.unwrap_or(0));
+            used.is_examined |= number.is_none();
+            used.rivals.extend(other.iter().map(|rival| rival.origin));
             used.is_count |= counts && !value.varies || number == Some(0) && value.varies;
         });
     }
@@ -313,6 +364,15 @@ impl<'r, 'a> Usage<'r, 'a> {
                     (Mnemonic::Xor, _) if is_twice => constant(0),
                     (Mnemonic::Add, _) => sum(&one, &other),
                     (Mnemonic::Sub, Some(number)) => sum(&one, &constant(number.wrapping_neg())),
+                    (Mnemonic::Sub | Mnemonic::And | Mnemonic::Test, _) => {
+                        for (own, rivals) in [(&one, &other), (&other, &one)] {
+                            self.note(own, |used, _| {
+                                used.is_examined = true;
+                                used.rivals.extend(rivals.iter().map(|rival| rival.origin));
+                            });
+                        }
+                        mixed(&one, &other)
+                    }
                     _ => mixed(&one, &other),
                 }
             }
@@ -357,9 +417,20 @@ impl<'r, 'a> Usage<'r, 'a> {
                 }
                 self.note(&given[2], |used, _| used.is_count = true);
                 result = if name.contains("chr") || name == "strstr" { mixed(&given[0], &given[0]) } else { result };
+                for text in given[0].iter().filter(|_| name == "strlen") {
+                    result.extend(self.at(Origin::Loaded(text.origin, LENGTH), 0));
+                }
             }
             Callee::Named(_) | Callee::Pointer => {
+                let named = |name: &String| matches!(callee, Callee::Named(own) if own == name);
+                if let Some(place) = self.reach.called.iter().position(named) {
+                    result = self.at(Origin::Result(place), 0);
+                }
                 let target = self.operand(instruction, 0, function);
+                for callee in target.iter().chain(&result) {
+                    let known = self.passed.entry(callee.origin).or_default();
+                    known.iter_mut().zip(&given).for_each(|(known, given)| self.has_changed |= join(known, given));
+                }
                 self.note(&target, |used, _| used.is_called = true);
                 given.iter().for_each(|values| self.note(values, |used, _| used.escapes = true));
             }

@@ -31,6 +31,7 @@ pub(super) fn add_globals(objects: &mut Vec<Object>, declarations: &Declarations
                 start: 0,
                 pattern,
                 writable: true,
+                is_guessed: false,
                 is_doubtful: false,
             });
         } else if is_new && size > room && variable.unit == function.unit {

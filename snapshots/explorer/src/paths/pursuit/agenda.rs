@@ -1,6 +1,7 @@
 //! The decisions that are still to be made another way, and which of them is next.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
 
 use spandrel_core::random::Random;
@@ -19,6 +20,8 @@ pub(super) struct Turn {
     pub(super) at: u64,
     /// Where the user's code last jumped to.
     pub(super) after: u64,
+    /// A hash of the calls that it lies in.
+    pub(super) callers: u64,
     /// `None` is any other value of a size or a pointer.
     pub(super) outcome: Option<bool>,
 }
@@ -33,7 +36,11 @@ pub(super) struct Lead {
     pub(super) tried: Vec<u64>,
     /// How often the solver has failed at it.
     pub(super) failures: u8,
+    /// No input within the guessed ranges takes it.
+    pub(super) is_unusual: bool,
     pub(super) group: usize,
+    /// How often its path has made this decision before, as far as that is counted.
+    pub(super) repeat: u32,
 }
 
 /// The leads to one turn.
@@ -53,6 +60,10 @@ pub(super) struct Agenda {
     turns: FastMap<Turn, usize>,
     /// The leads on paths that did something new. The last is likeliest to go further.
     promising: Vec<usize>,
+    /// By group and repeat, the fewest decisions after which that turn was taken or tried.
+    shortest: FastMap<(usize, u32), u32>,
+    /// The leads that came sooner than that, the soonest first.
+    shortcuts: BinaryHeap<Reverse<(u32, usize)>>,
     hard: VecDeque<usize>,
     /// The work on first tries, and on hard leads.
     work: [u64; 2],
@@ -62,8 +73,19 @@ pub(super) struct Agenda {
 
 impl Agenda {
     pub(super) fn new() -> Self {
-        let (leads, groups, turns, promising, hard) = Default::default();
-        Self { leads, groups, turns, promising, hard, work: [0; 2], picks: 0, random: Random::new(0, 0) }
+        let (leads, groups, turns, promising, shortest, shortcuts, hard) = Default::default();
+        Self {
+            leads,
+            groups,
+            turns,
+            promising,
+            shortest,
+            shortcuts,
+            hard,
+            work: [0; 2],
+            picks: 0,
+            random: Random::new(0, 0),
+        }
     }
 
     pub(super) fn group(&mut self, turn: Turn, node: usize) -> usize {
@@ -81,6 +103,20 @@ impl Agenda {
         self.groups[group].is_taken = true;
     }
 
+    /// A path has taken the turn after `index` decisions, or a lead to it is tried. Whether none did so as soon.
+    pub(super) fn note_way(&mut self, group: usize, repeat: u32, index: u32) -> bool {
+        let shortest = self.shortest.entry((group, repeat)).or_insert(u32::MAX);
+        std::mem::replace(shortest, index.min(*shortest)) > index
+    }
+
+    pub(super) fn tries(&self, group: usize) -> u64 {
+        self.groups[group].tries
+    }
+
+    pub(super) fn is_taken(&self, group: usize) -> bool {
+        self.groups[group].is_taken
+    }
+
     /// False if there is no room for it.
     pub(super) fn add(&mut self, lead: Lead, is_promising: bool) -> bool {
         let (group, index) = (&mut self.groups[lead.group], self.leads.len());
@@ -93,6 +129,8 @@ impl Agenda {
         } else {
             group.waiting.push(index);
             self.promising.extend(is_promising.then_some(index));
+            let is_sooner = self.shortest.get(&(lead.group, lead.repeat)).is_none_or(|&known| lead.index < known);
+            self.shortcuts.extend(is_sooner.then_some(Reverse((lead.index, index))));
         }
         self.leads.push(Some(lead));
         true
@@ -109,15 +147,16 @@ impl Agenda {
     }
 
     /// A turn that was never tried goes first. Then turns that were never taken, promising leads and the least tried
-    /// turns of all have equal shares, and hard leads get a third of the work.
+    /// turns of all have a share each, and shortcuts have two. Hard leads get a third of the work.
     pub(super) fn next(&mut self, is_useful: impl Fn(usize) -> bool, takes_hard: bool) -> Option<Lead> {
         self.picks += 1;
         let easy = |agenda: &mut Self| {
             let untaken = agenda.least_tried(|group| !group.is_taken && is_useful(group.node));
-            match (untaken, agenda.picks % 3) {
+            match (untaken, agenda.picks % 5) {
                 (Some(group), share) if share == 0 || agenda.groups[group].tries == 0 => agenda.take_from(group),
                 (_, 1) => agenda.take_promising(&is_useful),
-                _ => None,
+                (_, 2) => None,
+                _ => agenda.take_shortcut(&is_useful),
             }
         };
         let prefers_hard = takes_hard && 2 * self.work[1] + (WORK_PER_TRY << 8) < self.work[0];
@@ -149,6 +188,19 @@ impl Agenda {
         loop {
             let index = self.promising.pop()?;
             if self.leads[index].as_ref().is_some_and(|lead| is_useful(self.node(lead.group))) {
+                return self.take(index);
+            }
+        }
+    }
+
+    /// What a parser has not used up on the way is left for what follows, so the shortest way to a turn leads furthest.
+    fn take_shortcut(&mut self, is_useful: impl Fn(usize) -> bool) -> Option<Lead> {
+        loop {
+            let Reverse((_, index)) = self.shortcuts.pop()?;
+            if let Some(&Lead { group, repeat, index: decisions, .. }) = self.leads[index].as_ref()
+                && is_useful(self.node(group))
+                && self.note_way(group, repeat, decisions)
+            {
                 return self.take(index);
             }
         }

@@ -9,7 +9,7 @@ mod boundaries;
 
 use std::rc::Rc;
 
-use spandrel_context::{FaultKind, PathEnding, PathTest, Task};
+use spandrel_context::{PathEnding, PathTest, Task};
 use spandrel_core::partition::Key;
 use spandrel_expr::{ExprId, Model};
 use spandrel_solver::{Answer, Budget};
@@ -20,7 +20,7 @@ use super::session::{Found, Session};
 use super::walk::{BUDGET, End, Event, MAX_VALUES, Walker};
 use crate::{FastMap, FastSet};
 use agenda::{Agenda, Lead, Turn};
-use boundaries::Boundaries;
+use boundaries::{Boundaries, Detour};
 
 /// In instructions and solver steps.
 const WORK_PER_ROUND: u64 = 3_000_000;
@@ -33,6 +33,19 @@ const BUDGETS: [Budget; 3] = [Budget::QUICK, Budget { steps: 20_000_000, z3: 4_0
 const DECISIONS_PER_FORK: u32 = 8;
 /// More turns of a loop than this are nothing new.
 const COUNTED_TURNS: u32 = 24;
+/// On one of so many tries of a turn, stubs and volatiles keep their last answers, so that a wait runs out.
+const TRIES_PER_WAIT: u64 = 16;
+
+/// By a decision's address and its callers.
+type Repeats = FastMap<(u64, u64), u32>;
+
+/// How often the decision that is about to be made was made before. The C library's loops have no goals.
+fn count_repeat(repeats: &mut Repeats, walker: &mut Walker) -> u32 {
+    let at = walker.machine.rip();
+    let count = repeats.entry((at, walker.callers())).or_default();
+    let most = if walker.placement.is_described(at) { COUNTED_TURNS } else { 0 };
+    std::mem::replace(count, most.min(*count + 1))
+}
 
 pub(super) struct Pursuit<'a> {
     goals: &'a Goals,
@@ -47,6 +60,8 @@ pub(super) struct Pursuit<'a> {
     failures: Vec<PathEnding>,
     /// Each jump that a path has made, with how often.
     seen: FastSet<(u64, u64, u32)>,
+    /// How often the path in hand has made each decision.
+    repeats: Repeats,
     /// The nodes at which paths were given up.
     abandoned: FastSet<usize>,
     /// By goal, the nodes of the leads on paths that have passed it and given no test.
@@ -61,7 +76,7 @@ pub(super) struct Pursuit<'a> {
 
 impl<'a> Pursuit<'a> {
     pub(super) fn new(goals: &'a Goals) -> Self {
-        let (failures, seen, abandoned, last) = Default::default();
+        let (failures, seen, repeats, abandoned, last) = Default::default();
         let (marks, settled) = (vec![[false; 2]; goals.mark_count()], vec![false; goals.list().len()]);
         let agenda = Agenda::new();
         let (feasible, behind) = (vec![false; marks.len()], vec![FastSet::default(); settled.len()]);
@@ -75,6 +90,7 @@ impl<'a> Pursuit<'a> {
             behind,
             failures,
             seen,
+            repeats,
             abandoned,
             settled,
             useful: None,
@@ -106,6 +122,10 @@ impl<'a> Pursuit<'a> {
         }
         let began = session.work();
         while self.rounds > 0 && session.found.tests.is_empty() && session.work() - began < WORK_PER_ROUND {
+            if let Some(detour) = self.boundaries.next_detour(|mark| !self.marks[mark as usize][1]) {
+                self.take_detour(session, &detour);
+                continue;
+            }
             let Some(lead) = self.next_lead(session) else {
                 goes_on = false;
                 break;
@@ -171,15 +191,46 @@ impl<'a> Pursuit<'a> {
         let after = last.map_or(0, |jump| jump.to);
         let node_at = |address: u64| self.goals.node_at(address.wrapping_sub(placement.bias));
         *node = node_at(at).or_else(|| node_at(last?.at)).unwrap_or(*node);
-        Turn { at, after, outcome: (walker.machine.exprs().width(expr) == 1).then(|| walker.value(expr) == 1) }
+        Turn {
+            at,
+            after,
+            callers: walker.callers(),
+            outcome: (walker.machine.exprs().width(expr) == 1).then(|| walker.value(expr) == 1),
+        }
+    }
+
+    /// Goes the model's way through this many decisions, and gives the next.
+    fn retrace(&mut self, session: &mut Session, model: &Model, decisions: u32) -> Option<Event> {
+        self.boundaries.begin_path();
+        self.repeats.clear();
+        let passed = |walker: &mut Walker, expr| {
+            self.boundaries.pass(self.goals, walker, expr);
+            count_repeat(&mut self.repeats, walker);
+        };
+        session.retrace(model, decisions, passed)
+    }
+
+    /// Makes the decision that `retrace` has come to as the model now does, and walks on.
+    fn walk_from(&mut self, session: &mut Session, expr: ExprId, index: u32, node: usize) {
+        self.boundaries.pass(self.goals, &mut session.walker, expr);
+        count_repeat(&mut self.repeats, &mut session.walker);
+        session.walker.commit(expr);
+        self.walk(session, index + 1, node);
+    }
+
+    fn take_detour(&mut self, session: &mut Session, detour: &Detour) {
+        let Some(Event::Choice(expr)) = self.retrace(session, &detour.model, detour.index) else { return };
+        if Boundaries::approach(&mut session.walker, expr) {
+            let mut node = self.entry(session);
+            self.turn(session, expr, &mut node);
+            self.walk_from(session, expr, detour.index, node);
+        }
     }
 
     /// Comes to a lead's decision again, and goes on from there with another outcome.
     fn follow(&mut self, session: &mut Session, lead: &Lead) {
         let node = self.agenda.node(lead.group);
-        self.boundaries.begin_path();
-        let passed = |walker: &mut Walker, expr| self.boundaries.pass(self.goals, walker, expr);
-        let Some(event) = session.retrace(&lead.model, lead.index, passed) else {
+        let Some(event) = self.retrace(session, &lead.model, lead.index) else {
             return self.abandon(session, node, "a path could not be followed again, which is Spandrel's fault");
         };
         let walker = &mut session.walker;
@@ -197,9 +248,12 @@ impl<'a> Pursuit<'a> {
             let differs = walker.machine.exprs_mut().not(same);
             goal = walker.machine.exprs_mut().and(goal, differs);
         }
-        let solution = walker.ask(goal, BUDGETS[usize::from(lead.failures)]);
+        let budget = BUDGETS[usize::from(lead.failures)];
+        let beyond = lead.is_unusual.then(|| walker.ask_beyond_guesses(goal, budget)).flatten();
+        let solution = beyond.unwrap_or_else(|| walker.ask(goal, budget));
         match solution.answer {
-            Answer::Infeasible => return,
+            Answer::Infeasible if lead.is_unusual => return,
+            Answer::Infeasible => return self.look_beyond(session, lead, goal, crash.is_none()),
             Answer::Unknown if usize::from(lead.failures) + 1 == BUDGETS.len() => {
                 let reason = session.walker.unknown();
                 return self.abandon(session, node, &reason);
@@ -223,9 +277,40 @@ impl<'a> Pursuit<'a> {
                 self.abandon(session, node, &reason);
             }
         }
-        self.boundaries.pass(self.goals, &mut session.walker, expr);
-        session.walker.commit(expr);
-        self.walk(session, lead.index + 1, node);
+        session.walker.repeats_answers = self.agenda.tries(lead.group) % TRIES_PER_WAIT == TRIES_PER_WAIT - 1;
+        self.walk_from(session, expr, lead.index, node);
+    }
+
+    /// For a lead that no input within the guessed ranges takes. One beyond them is tried last, and only for a turn
+    /// that nothing else has taken.
+    fn look_beyond(&mut self, session: &mut Session, lead: &Lead, goal: ExprId, goes_on: bool) {
+        let (node, is_wanted) = (self.agenda.node(lead.group), goes_on && !self.agenda.is_taken(lead.group));
+        if !is_wanted && self.abandoned.contains(&node) {
+            return;
+        }
+        let beyond = session.walker.ask_beyond_guesses(goal, Budget::QUICK);
+        match beyond.filter(|solution| solution.answer != Answer::Infeasible) {
+            None => {}
+            Some(_) if is_wanted => {
+                self.postpone(session, Lead { is_unusual: true, failures: 1, ..lead.clone() }, false)
+            }
+            Some(solution) => {
+                let name =
+                    session.walker.unusual(&solution.model).map_or("an input".into(), |name| format!("`{name}`"));
+                self.abandon(
+                    session,
+                    node,
+                    &format!("{name} was not followed far beyond its guessed range; give a --range"),
+                );
+            }
+        }
+    }
+
+    /// What a guess has kept the path from since `node` may be feasible.
+    fn abandon_edges(&mut self, session: &mut Session, node: usize) {
+        for reason in std::mem::take(&mut session.walker.edges) {
+            self.abandon(session, node, &reason);
+        }
     }
 
     fn postpone(&mut self, session: &mut Session, lead: Lead, is_promising: bool) {
@@ -237,11 +322,13 @@ impl<'a> Pursuit<'a> {
 
     /// Goes the model's way to the end. `first` decisions have been made, the last of them at `node`.
     fn walk(&mut self, session: &mut Session, first: u32, mut node: usize) {
-        let (mut groups, start) = (Vec::new(), node);
+        let (mut groups, mut repeats, start) = (Vec::new(), Vec::new(), node);
         let most = session.walker.plan.options.max_forks.saturating_mul(DECISIONS_PER_FORK);
         let mut condition = session.walker.machine.exprs_mut().boolean(true);
         let end = loop {
-            let (expr, crash) = match session.walker.advance() {
+            let event = session.walker.advance();
+            self.abandon_edges(session, node);
+            let (expr, crash) = match event {
                 Event::End(end) => break end,
                 _ if first + groups.len() as u32 >= most => {
                     break End::Exhausted(format!("a path did not end within {most} decisions (--max-forks)"));
@@ -252,6 +339,8 @@ impl<'a> Pursuit<'a> {
             let turn = self.turn(session, expr, &mut node);
             let taken = self.agenda.group(turn, node);
             self.agenda.note_taken(taken);
+            repeats.push(count_repeat(&mut self.repeats, &mut session.walker));
+            self.agenda.note_way(taken, repeats[groups.len()], first + groups.len() as u32);
             groups.push(self.agenda.group(Turn { outcome: turn.outcome.map(|outcome| !outcome), ..turn }, node));
             if let Some(crash) = crash.filter(|_| turn.outcome == Some(false)) {
                 condition = session.walker.machine.exprs_mut().not(expr);
@@ -267,8 +356,12 @@ impl<'a> Pursuit<'a> {
         }
         self.turn(session, condition, &mut node);
         let is_new = self.conclude(session, end, condition, node, &groups);
-        for (index, group) in (first..).zip(groups) {
-            self.postpone(session, Lead { model: model.clone(), index, tried: Vec::new(), failures: 0, group }, is_new);
+        for ((index, group), repeat) in (first..).zip(groups).zip(repeats) {
+            self.postpone(
+                session,
+                Lead { model: model.clone(), index, tried: Vec::new(), failures: 0, is_unusual: false, group, repeat },
+                is_new,
+            );
         }
     }
 
@@ -283,16 +376,20 @@ impl<'a> Pursuit<'a> {
         let offset = |address: u64| address.wrapping_sub(placement.bias);
         let mut marks = self.goals.marks(jumps().map(|jump| (offset(jump.at), offset(jump.to), jump.taken)));
         let is_new = self.seen.len() > known;
-        let is_wanted = |marks: &[u32], level: usize| marks.iter().any(|&mark| !self.marks[mark as usize][level]);
-        let leaves_object = matches!(end, End::Crashed(PathEnding::Crashed { kind: FaultKind::Bounds, .. }));
-        let ending = match session.conclude(end, condition, is_wanted(&marks, 1)) {
+        let is_unmet = marks.iter().any(|&mark| !self.marks[mark as usize][0]);
+        if let Some(is_zero) = matches!(end, End::Returned).then(|| session.walker.returns_zero()).flatten() {
+            marks.extend(self.goals.status_marks(&marks, is_zero));
+        }
+        let is_wanted = marks.iter().any(|&mark| !self.marks[mark as usize][1]);
+        let concluded = session.conclude(end, condition, is_wanted);
+        self.abandon_edges(session, node);
+        let ending = match concluded {
             Ok(Some(ending)) => ending,
             untested => {
-                if is_wanted(&marks, 0) {
+                if is_unmet {
                     let nodes: FastSet<usize> = groups.iter().map(|&group| self.agenda.node(group)).collect();
                     self.goals.touched_by(&marks).for_each(|goal| self.behind[goal].extend(&nodes));
-                    // What only a guessed NULL comes to is infeasible, as that is assumed not to be given.
-                    marks.iter().for_each(|&mark| self.feasible[mark as usize] |= leaves_object || untested.is_err());
+                    marks.iter().for_each(|&mark| self.feasible[mark as usize] = true);
                 }
                 untested.err().into_iter().for_each(|reason| self.abandon(session, node, &reason));
                 return is_new;
@@ -305,6 +402,7 @@ impl<'a> Pursuit<'a> {
             && let Some(held) = self.boundaries.seek(&mut session.walker, is_unmarked)
         {
             let model = session.walker.readable(held, session.walker.machine.model().clone());
+            let model = session.walker.distinct(held, model);
             session.walker.take_model(&model);
             self.keep(session, ending, marks);
         }
@@ -313,16 +411,16 @@ impl<'a> Pursuit<'a> {
 
     /// Makes a test of the model if that has a new mark or a new fault, and says whether it has.
     fn keep(&mut self, session: &mut Session, ending: PathEnding, mut marks: Vec<u32>) -> bool {
-        let fails = ending.is_failure();
+        let (fails, is_normal) = (ending.is_failure(), ending.is_normal());
         if ending == PathEnding::Returned {
             marks.extend(self.boundaries.marks(&mut session.walker));
         }
-        let is_known = marks.iter().all(|&mark| self.marks[mark as usize][usize::from(!fails)]);
+        let is_known = marks.iter().all(|&mark| self.marks[mark as usize][usize::from(is_normal)]);
         if is_known && (!fails || self.failures.contains(&ending)) {
             return false;
         }
         self.failures.extend(fails.then_some(ending));
-        marks.iter().for_each(|&mark| self.marks[mark as usize] = [true, self.marks[mark as usize][1] || !fails]);
+        marks.iter().for_each(|&mark| self.marks[mark as usize] = [true, self.marks[mark as usize][1] || is_normal]);
         marks.sort_unstable();
         marks.dedup();
         if ending.has_result() {

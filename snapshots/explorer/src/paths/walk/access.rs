@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
-use spandrel_context::FaultKind;
-use spandrel_emulator::{Check, Hazard};
+use spandrel_context::{FaultKind, Flaw};
+use spandrel_emulator::{Check, Hazard, Word};
 use spandrel_expr::{ExprId, Op};
 
 use super::{End, Event, Handled, Walker, heap, open};
@@ -12,7 +12,7 @@ use crate::paths::arena;
 
 /// An address this far from an input object is taken to be meant for it.
 const REACH: u64 = 128 << 10;
-const POINTER_BITS: u32 = 47;
+pub(super) const POINTER_BITS: u32 = 47;
 
 /// The memory that an access must stay in.
 #[derive(Clone)]
@@ -47,6 +47,7 @@ impl Walker<'_> {
             // Of several choices, the pointer is the one with the greatest values that are still addresses.
             let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
             let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
+            self.refuse_pointer_in_numbers(base)?;
             let pointer = self.concretize(base)?;
             self.suspects.push(pointer);
             let Some(extent) = self.extent_of(pointer) else {
@@ -96,9 +97,10 @@ impl Walker<'_> {
             return Ok(word.bits);
         }
         let pointer = self.machine.expr(word, 64);
-        let exprs = self.machine.exprs();
-        if exprs.node(pointer).op == Op::Add {
+        if self.machine.exprs().node(pointer).op == Op::Add {
             self.confine(pointer, 0, None)?;
+        } else {
+            self.refuse_pointer_in_numbers(pointer)?;
         }
         self.concretize(pointer)
     }
@@ -107,6 +109,23 @@ impl Walker<'_> {
     pub(super) fn room(&self, address: u64) -> Option<u64> {
         let object = self.extent_of(address).filter(|extent| extent.is_object)?.range;
         Some(if object.contains(&address) { object.end - address } else { 0 })
+    }
+
+    /// The same within the member array that a pointer argument is meant for, and whether it may as well be meant for
+    /// the struct that begins there.
+    pub(super) fn room_in_member(&mut self, argument: Word) -> Option<(u64, bool)> {
+        let pointer = self.machine.expr(argument, 64);
+        let base = self.placement.portable(self.summands(pointer).1);
+        let (array, is_first) = self.plan.member_array(base).filter(|_| self.plan.options.checks(Flaw::Overrun))?;
+        let room = self.placement.actual(array.end).saturating_sub(argument.bits);
+        Some((room, is_first))
+    }
+
+    pub(in crate::paths) fn is_address(&self, number: u64) -> bool {
+        let is_near = (arena::STACK.start..1 << POINTER_BITS).contains(&number) && !self.placement.is_device(number);
+        is_near
+            && ((arena::CALLBACKS.start..arena::OPAQUE.end).contains(&number)
+                || [number, number - 1].into_iter().any(|it| self.machine.region(it).is_some()))
     }
 
     pub(super) fn copy(&mut self, to: u64, from: u64, length: u64) -> Handled {

@@ -1,11 +1,11 @@
 //! Sees what a path relies on that is no input.
 
-use spandrel_context::{Flaw, PAGE_SIZE, PathEnding};
+use spandrel_context::{Flaw, PAGE_SIZE, PathEnding, Source};
 use spandrel_emulator::Reliance;
 use spandrel_image::signature::Type;
 
 use super::globals::Globals;
-use super::{Walker, code, heap};
+use super::{End, Walker, code, heap};
 use crate::FastSet;
 use crate::paths::{Assumption, Object, Outside, Role, arena};
 
@@ -44,6 +44,7 @@ impl Walker<'_> {
         self.machine.watch_unwritten(globals.chain([heap::ADDRESSES]).collect());
         self.machine.watch_addresses(arena::OBJECTS);
         self.machine.stop_at_syscalls();
+        self.watch_guesses();
         for object in self.plan.objects.iter().filter(|object| object.role == Role::Out) {
             self.machine.mark_unwritten(object.address..object.address + object.size as u64);
         }
@@ -55,7 +56,7 @@ impl Walker<'_> {
         all[std::mem::replace(taken, all.len())..].to_vec()
     }
 
-    pub(super) fn assume(&mut self, assumption: Assumption) {
+    pub(in crate::paths) fn assume(&mut self, assumption: Assumption) {
         if !self.assumptions.all.contains(&assumption) {
             self.assumptions.all.push(assumption);
         }
@@ -135,14 +136,48 @@ impl Walker<'_> {
                 && self.uses_what_it_loads(at)
             {
                 let offset = (at - self.placement.bias) as u32;
-                self.flaw.get_or_insert(PathEnding::Flawed { flaw: Flaw::Uninitialised, offset });
+                let end = match self.left_by_stub(address) {
+                    Some(reason) => {
+                        // The run has gone on from there with one value.
+                        let reason = format!("{reason}{}", self.place(offset));
+                        self.edges.extend(self.plan.options.has_goals().then(|| reason.clone()));
+                        End::Open(reason)
+                    }
+                    None => End::Crashed(PathEnding::Flawed { flaw: Flaw::Uninitialised, offset }),
+                };
+                self.flaw.get_or_insert(end);
                 continue;
             }
-            let key = self.key(reliance).filter(|&key| self.assumptions.keys.insert(key));
-            if let Some(assumption) = key.and_then(|key| self.assumption(key)) {
+            if let Reliance::Unwritten { address, .. } = reliance
+                && let Some(name) = self.edge_at(address).filter(|_| self.plan.options.has_goals())
+            {
+                self.meet_edge(name);
+                continue;
+            }
+            let Some(key) = self.key(reliance) else { continue };
+            let is_new = self.assumptions.keys.insert(key);
+            let may_be_edge = self.plan.options.has_goals() && matches!(key, Key::Global(_) | Key::Address(_));
+            if let Some(assumption) = (is_new || may_be_edge).then(|| self.assumption(key)).flatten() {
+                self.note_edge(&assumption);
                 self.assume(assumption);
             }
         }
+    }
+
+    /// If it is made by a guess, and not by the user's options.
+    fn note_edge(&mut self, assumption: &Assumption) {
+        let plan = self.plan;
+        let names = match assumption {
+            Assumption::Variable { name, can_be_input: true, .. } if plan.options.has_goals() => {
+                let reason = format!("only the first value of `{name}` was tried; see --global");
+                return self.edges.extend(plan.options.varies(Source::Statics).then_some(reason));
+            }
+            Assumption::NotNull { name } | Assumption::FixedAddress { name } => std::slice::from_ref(name),
+            Assumption::Apart { names } => names,
+            _ => return,
+        };
+        let guessed = plan.objects.iter().filter(|object| object.is_guessed && names.contains(&object.name));
+        guessed.for_each(|object| self.meet_edge(&object.name));
     }
 
     fn key(&mut self, reliance: Reliance) -> Option<Key> {

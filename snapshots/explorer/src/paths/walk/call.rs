@@ -3,7 +3,7 @@
 use spandrel_context::Gpr;
 use spandrel_emulator::Word;
 use spandrel_expr::{ExprId, Model, VarId};
-use spandrel_image::signature::Register;
+use spandrel_image::signature::{Register, Type};
 
 use super::{PRINTED, Walker};
 use crate::paths::plan::Slot;
@@ -39,7 +39,7 @@ impl Walker<'_> {
             self.machine.declare_object(object);
         }
         assert_eq!(self.machine.exprs_mut().new_var(PRINTED_BITS), PRINTED);
-        self.inputs = self.new_variables(&plan.slots);
+        self.inputs = self.new_variables(&plan.slots, None);
         plan.inputs().for_each(|object| self.write_input(object));
     }
 
@@ -95,6 +95,15 @@ impl Walker<'_> {
         }
     }
 
+    /// Whether the function, which has returned, gives 0. `None` unless that is an integer which the path alone decides.
+    pub(in crate::paths) fn returns_zero(&mut self) -> Option<bool> {
+        let (call, word) = (&self.plan.call, self.machine.register(Gpr::Rax));
+        let returns = self.plan.types().get(call.function.prototype.returns);
+        matches!(returns, Type::Bool | Type::Enum { .. } | Type::Integer { size: ..=8, .. }).then_some(())?;
+        let result = self.machine.expr(word, 8 * call.result_size as u8);
+        self.machine.exprs().as_const(result).map(|result| result == 0)
+    }
+
     /// Of a path that has exited. `exit`, `_exit` and the system call all have it as their first argument.
     pub(in crate::paths) fn exit_code(&mut self) -> u8 {
         self.machine.register(Gpr::Rdi).bits as u8
@@ -114,14 +123,16 @@ impl Walker<'_> {
         }
     }
 
-    /// Makes a variable for each slot, holds it to its domain, and gives the slot's value.
-    pub(super) fn new_variables(&mut self, slots: &[Slot]) -> Vec<ExprId> {
+    /// Makes a variable for each slot, holds it to its domain, and gives the slot's value. They start as those
+    /// from `like` on are, if it is given.
+    pub(super) fn new_variables(&mut self, slots: &[Slot], like: Option<VarId>) -> Vec<ExprId> {
         let mut variables = Vec::new();
         let value = |slot: &Slot| {
             let variable = self.machine.exprs_mut().new_var(slot.variable_width());
             // A task's model has values for the stub calls of its prefix already.
             if self.machine.model().values().len() <= variable.index() {
-                self.machine.model_mut().set(variable, slot.first_value(variable.0));
+                let earlier = like.map(|first| self.machine.model().get(VarId(first.0 + variables.len() as u32)));
+                self.machine.model_mut().set(variable, earlier.unwrap_or_else(|| slot.first_value(variable.0)));
             }
             let variable = self.machine.exprs().var(variable);
             variables.push(variable);

@@ -1,4 +1,4 @@
-//! Faults that the processor lets pass, and failures that are no fault of the code.
+//! Faults that the processor lets pass.
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use spandrel_context::{FaultKind, Flaw, PathEnding};
@@ -6,10 +6,8 @@ use spandrel_expr::{Model, Op, VarId};
 use spandrel_image::signature::{FrameBase, Function, Type};
 
 use super::{Checkpoint, End, Event, Handled, PRINTED, Walker, heap};
-use crate::paths::{Assumption, Object, arena, instructions};
+use crate::paths::{arena, instructions};
 
-/// A lower address is a member or an element behind NULL.
-const NEAR_NULL: u64 = 64 << 10;
 /// How far the fate of a loaded value is followed.
 const INSTRUCTIONS_AHEAD: usize = 8;
 
@@ -17,6 +15,7 @@ impl Walker<'_> {
     /// A check that the compiler has added calls its handler at `at`.
     pub(super) fn failed_check(&mut self, flaw: Flaw, at: u64) -> Event {
         let offset = self.user_offset(at);
+        self.has_failed_check = true;
         match flaw {
             Flaw::Overrun => self.crash(FaultKind::Bounds, at),
             Flaw::Division if self.divides_on_line_of(offset) => self.crash(FaultKind::Division, at),
@@ -117,32 +116,6 @@ impl Walker<'_> {
     pub(in crate::paths) fn fails_allocation(&self, model: &Model) -> bool {
         let slot = self.plan.failing_allocation().map(|object| self.plan.slots_of(object).start);
         slot.is_some_and(|slot| model.get(VarId(PRINTED.0 + 1 + slot as u32)) != 0)
-    }
-
-    /// Whether the crash at which the walk has stopped needs an input that is only guessed. It is then an assumption.
-    pub(in crate::paths) fn excuses(&mut self, ending: PathEnding, model: &Model) -> bool {
-        let (PathEnding::Crashed { kind, offset }, plan) = (ending, self.plan) else { return false };
-        let is_suspect = |object: &&Object| {
-            let is_near =
-                |&address: &u64| self.input_or_block(address).is_some_and(|it| it.range.start == object.address);
-            object.is_doubtful && self.suspects.iter().any(is_near)
-        };
-        let uses_null = self.suspects.iter().any(|&address| address < NEAR_NULL);
-        let is_null = |(slot, _): &&(usize, String)| model.get(VarId(PRINTED.0 + 1 + *slot as u32)) == 0;
-        let null = plan.doubtful_nulls.iter().find(is_null).filter(|_| uses_null || kind == FaultKind::Abort);
-        let place = || self.place(offset);
-        let assumption = match (plan.objects.iter().find(is_suspect), null) {
-            (Some(object), _) if kind == FaultKind::Bounds => {
-                Assumption::LargeEnough { name: object.name.clone(), place: place() }
-            }
-            (_, Some((_, name))) => Assumption::NullIsNoInput { name: name.clone(), place: place() },
-            _ if uses_null && self.fails_allocation(model) && !plan.options.has_goals() => {
-                Assumption::UncheckedAllocation { place: place() }
-            }
-            _ => return false,
-        };
-        self.assume(assumption);
-        true
     }
 }
 

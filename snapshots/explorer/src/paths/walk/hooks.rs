@@ -1,6 +1,6 @@
 //! The addresses at which a walk steps in: stubs, undefined functions, the C library, and frames that hold variables.
 
-use spandrel_context::{Context, Flaw};
+use spandrel_context::{Context, FaultKind, Flaw, PathEnding};
 use spandrel_emulator::summaries::Effect;
 use spandrel_image::Image;
 
@@ -67,6 +67,16 @@ impl Walker<'_> {
             Some(Hook::Stub(index)) => return self.answer_stub(index),
             Some(Hook::Undefined(index)) => {
                 let (name, place) = (&self.placement.undefined[index].name, self.near(address));
+                if self.plan.options.has_goals() && self.plan.instrumentation.prototypes.never_returns(name) {
+                    let offset = self.user_offset(address);
+                    let is_failure = name.to_lowercase().contains("assert");
+                    let abort = PathEnding::Crashed { kind: FaultKind::Abort, offset };
+                    return Err(Event::End(End::Crashed(if is_failure {
+                        abort
+                    } else {
+                        PathEnding::Halted { offset }
+                    })));
+                }
                 return open(format!(
                     "the undefined function `{name}` is called{place}; add its file, or --stub {name}"
                 ));

@@ -172,8 +172,14 @@ impl Walker<'_> {
 
     fn concretize_arguments(&mut self, pointers: usize, count: Count) -> Handled {
         let mut rooms = [None; 2];
+        for index in 0..pointers {
+            self.pointer_argument(index)?;
+        }
+        if let Count::Exactly { index, buffers } = count {
+            self.stay_in_members(buffers, index)?;
+        }
         for (index, room) in rooms.iter_mut().enumerate().take(pointers) {
-            let pointer = self.pointer_argument(index)?;
+            let pointer = self.machine.register(Gpr::ARGUMENTS[index]).bits;
             self.machine.set_register(Gpr::ARGUMENTS[index], pointer.into());
             *room = self.room(pointer);
             self.suspects.push(pointer);
@@ -202,6 +208,20 @@ impl Walker<'_> {
                 let count = exprs.ite(is_less, count, most);
                 let count = self.concretize(count)?;
                 self.machine.set_register(Gpr::ARGUMENTS[index], count.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// For pointers at an index into a member. The compiler knows the size of one that is given by its name.
+    fn stay_in_members(&mut self, buffers: usize, count: usize) -> Handled {
+        for register in &Gpr::ARGUMENTS[..buffers] {
+            let pointer = self.machine.register(*register);
+            if let Some((room, false)) = pointer.is_symbolic().then(|| self.room_in_member(pointer)).flatten() {
+                let count = self.argument(count);
+                let fits = self.machine.exprs_mut().binary_const(Op::Ult, count, u128::from(room) + 1);
+                self.suspects.clear();
+                self.require(fits, FaultKind::Bounds)?;
             }
         }
         Ok(())

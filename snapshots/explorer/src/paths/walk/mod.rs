@@ -9,6 +9,7 @@ mod decide;
 mod event;
 mod flaws;
 mod globals;
+mod guesses;
 mod heap;
 mod hooks;
 mod library;
@@ -19,13 +20,14 @@ mod stubs;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use spandrel_context::{Context, FaultKind, PathEnding, Tally};
+use spandrel_context::{Context, FaultKind, Tally};
 use spandrel_emulator::summaries::{Precision, Summaries};
 use spandrel_emulator::{Machine, Snapshot, Stop, Watch};
 use spandrel_expr::{ExprId, Model, VarId};
 use spandrel_image::Image;
 use spandrel_solver::Solver;
 
+use super::plan::Slot;
 use super::{Outside, Placement, Plan};
 use crate::FastMap;
 use assume::Assumptions;
@@ -91,6 +93,8 @@ pub(super) struct Walker<'a> {
     pub(super) placement: &'a Placement,
     pub(super) machine: Machine<'a>,
     pub(super) statistics: Statistics,
+    /// Where nothing else is needed, a stub or a volatile answers as it did last.
+    pub(super) repeats_answers: bool,
     assumptions: Assumptions,
     pub(super) image: &'a Image,
     pulse: &'a AtomicU64,
@@ -105,8 +109,16 @@ pub(super) struct Walker<'a> {
     stub_calls: Vec<stubs::StubCall>,
     /// The addresses that the last stop was about.
     suspects: Vec<u64>,
-    /// What the last run did wrong on the way to its stop.
-    flaw: Option<PathEnding>,
+    /// What it was about if that is no object, and has only a guessed size.
+    doubt: Option<String>,
+    /// It was at one of the compiler's checks.
+    has_failed_check: bool,
+    /// What has ended the path on the way to the last run's stop.
+    flaw: Option<End>,
+    /// The condition that an input is within its guessed range, for each that has one.
+    usual: Vec<(ExprId, &'a Slot)>,
+    /// Why the path might go other ways with other guesses, since they were last taken.
+    pub(super) edges: Vec<String>,
     /// By expression, where it is in the path, if it still is.
     positions: Vec<u32>,
     state: State,
@@ -134,6 +146,7 @@ impl<'a> Walker<'a> {
             placement,
             machine,
             statistics,
+            repeats_answers: false,
             assumptions: Assumptions::new(Globals::find(plan, image, placement, context), &plan.assumptions),
             image,
             pulse,
@@ -145,7 +158,11 @@ impl<'a> Walker<'a> {
             inputs,
             stub_calls,
             suspects: Vec::new(),
+            doubt: None,
+            has_failed_check: false,
             flaw: None,
+            usual: Vec::new(),
+            edges: Vec::new(),
             positions,
             state,
         };
@@ -204,8 +221,9 @@ impl<'a> Walker<'a> {
         loop {
             let stop = self.state.pending.take().unwrap_or_else(|| self.run());
             self.suspects.clear();
-            if let Some(flaw) = self.flaw.take() {
-                return Event::End(End::Crashed(flaw));
+            (self.doubt, self.has_failed_check) = (None, false);
+            if let Some(end) = self.flaw.take() {
+                return Event::End(end);
             }
             let handled = self.handle(&stop);
             if matches!(stop, Stop::Hook(_)) {
@@ -239,7 +257,10 @@ impl<'a> Walker<'a> {
     fn handle(&mut self, stop: &Stop) -> Handled {
         let end = match *stop {
             Stop::Branch(branch) => return self.hold(branch.condition, branch.taken.into()),
-            Stop::Jump { target, to, .. } => return self.hold(target, to),
+            Stop::Jump { target, to, .. } => {
+                self.refuse_pointer_in_numbers(target)?;
+                return self.hold(target, to);
+            }
             Stop::Check(ref check) => return self.check(check),
             Stop::Hook(address) => return self.hooked(address),
             Stop::OutOfBudget => {

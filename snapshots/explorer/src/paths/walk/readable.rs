@@ -1,6 +1,6 @@
 //! Makes a test's input easier to read without changing its path. An "unknown" here leaves nothing open.
 
-use spandrel_expr::{ExprId, Model, VarId};
+use spandrel_expr::{Evaluator, ExprId, Model, VarId};
 use spandrel_solver::{Answer, Budget};
 
 use super::{PRINTED, Walker};
@@ -14,9 +14,38 @@ impl Walker<'_> {
         model
     }
 
+    /// The solver gives the same value to all bytes with the same constraints, as 9 to each digit. This moves each of
+    /// those away from the few before it, as far as the path and `goal` allow.
+    pub(in crate::paths) fn distinct(&mut self, goal: ExprId, mut model: Model) -> Model {
+        const NEIGHBOURS: u32 = 5;
+        let (exprs, path, _) = self.machine.query();
+        for (slot, number) in self.plan.slots.iter().zip(PRINTED.0 + 1..).filter(|(slot, _)| slot.is_free_byte()) {
+            let (variable, own) = (VarId(number), model.get(VarId(number)));
+            let before: Vec<u64> = (number.saturating_sub(NEIGHBOURS)..number).map(|it| model.get(VarId(it))).collect();
+            if own == 0 || own == slot.first_value(number) || !before.contains(&own) {
+                continue;
+            }
+            let is_about =
+                |it: &&ExprId| exprs.var_span(**it).is_some_and(|(first, last)| (first..=last).contains(&variable));
+            let conditions: Vec<ExprId> = path.iter().chain([&goal]).filter(is_about).copied().collect();
+            let near = (1..=u64::from(NEIGHBOURS)).flat_map(|step| [own.wrapping_sub(step), own + step]);
+            let found =
+                near.filter(|value| (1..=u8::MAX.into()).contains(value) && !before.contains(value)).find(|&value| {
+                    model.set(variable, value);
+                    let mut evaluator = Evaluator::new();
+                    conditions.iter().all(|&condition| evaluator.eval(exprs, &model, condition) == 1)
+                });
+            model.set(variable, found.unwrap_or(own));
+        }
+        model
+    }
+
     /// Gives named values to as many enums as it can.
     fn with_named_values(&mut self, mut goal: ExprId, mut model: Model) -> Model {
-        let plan = self.plan;
+        let (plan, exprs) = (self.plan, self.machine.exprs_mut());
+        for &(is_usual, _) in &self.usual {
+            goal = if exprs.eval(is_usual, &model) == 1 { exprs.and(goal, is_usual) } else { goal };
+        }
         let answers = self.stub_calls.iter().map(|call| (&call.slots, call.first.0));
         let groups = [(&plan.slots, PRINTED.0 + 1)].into_iter().chain(answers);
         for (slot, variable) in groups.flat_map(|(slots, first)| slots.iter().zip(first..)) {

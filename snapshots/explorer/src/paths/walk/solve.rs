@@ -12,9 +12,23 @@ pub(in crate::paths) const BUDGET: Budget = Budget { steps: 1_000_000_000, z3: 6
 pub(in crate::paths) const MAX_VALUES: usize = 300;
 
 impl Walker<'_> {
+    /// Each input that is within its guessed range stays there.
     pub(in crate::paths) fn ask(&mut self, goal: ExprId, budget: Budget) -> Solution {
+        let (exprs, model) = (self.machine.exprs(), self.machine.model());
+        let held: Vec<ExprId> = self.usual.iter().map(|it| it.0).filter(|&it| exprs.eval(it, model) == 1).collect();
+        self.ask_given(&held, goal, budget)
+    }
+
+    /// `None` if no range is guessed.
+    pub(in crate::paths) fn ask_beyond_guesses(&mut self, goal: ExprId, budget: Budget) -> Option<Solution> {
+        (!self.usual.is_empty()).then(|| self.ask_given(&[], goal, budget))
+    }
+
+    fn ask_given(&mut self, held: &[ExprId], goal: ExprId, budget: Budget) -> Solution {
         self.beat();
         let (exprs, path, hint) = self.machine.query();
+        let longer = (!held.is_empty()).then(|| [path, held].concat());
+        let path = longer.as_deref().unwrap_or(path);
         let solution = self.solver.solve(exprs, path, goal, hint, budget);
         self.statistics.queries += 1;
         self.statistics.effort += solution.work + path.len() as u64;

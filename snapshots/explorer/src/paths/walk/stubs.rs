@@ -22,7 +22,7 @@ pub(super) struct StubCall {
     /// Of the answer.
     size: usize,
     /// The record, in pieces. For a write, the value follows the address.
-    given: Vec<ExprId>,
+    pub(super) given: Vec<ExprId>,
 }
 
 impl Walker<'_> {
@@ -50,7 +50,9 @@ impl Walker<'_> {
     fn begin_answer(&mut self, stub: usize, slots: Vec<Slot>, size: usize, given: Vec<ExprId>) {
         let first = VarId(self.machine.exprs().var_count() as u32);
         self.machine.write_bytes(ANSWER, &vec![0; size + 8]).expect(MAPPED);
-        for (slot, value) in slots.iter().zip(self.new_variables(&slots)) {
+        let is_same = |call: &&StubCall| (call.stub, call.slots.len(), &call.given) == (stub, slots.len(), &given);
+        let last = self.repeats_answers.then(|| self.stub_calls.iter().rfind(is_same)).flatten().map(|call| call.first);
+        for (slot, value) in slots.iter().zip(self.new_variables(&slots, last)) {
             self.write_slot(ANSWER, slot, value);
         }
         self.stub_calls.push(StubCall { stub, slots, first, size, given });
@@ -73,6 +75,7 @@ impl Walker<'_> {
             let pointer = self.pointer_argument(out.register.into())?;
             targets.push((pointer, self.bytes_to_fill(stub, out, pointer)?));
         }
+        self.doubt = None;
         if stub.result.is_none() {
             targets.push((self.pointer_argument(0)?, 0..stub.result_size));
         }
@@ -132,7 +135,12 @@ impl Walker<'_> {
 
     /// Their place in the answer.
     fn bytes_to_fill(&mut self, stub: &Stub, out: &StubOut, pointer: u64) -> Handled<Range<usize>> {
+        let filler = || format!("{}.{}", stub.name, out.name);
+        self.doubt = out.is_doubtful.then(filler);
         let (Some(position), &Type::Array { element, .. }) = (out.count, self.plan.types().get(out.ty)) else {
+            if out.is_doubtful && self.room(pointer).is_some_and(|room| room < out.bytes.len() as u64) {
+                return Err(self.crash(FaultKind::Bounds, self.machine.rip()));
+            }
             return Ok(out.bytes.clone());
         };
         if pointer == 0 {
@@ -142,6 +150,18 @@ impl Walker<'_> {
         let at_most = |walker: &mut Self, bytes: u64| {
             walker.machine.exprs_mut().binary_const(Op::Ult, count, u128::from(bytes / size) + 1)
         };
+        let argument = self.machine.register(Gpr::ARGUMENTS[usize::from(out.register)]);
+        // A struct that begins with an array is filled as a whole by its size.
+        let is_constant = !argument.is_symbolic() && self.machine.exprs().as_const(count).is_some();
+        if let Some((room, is_unsure)) =
+            self.room_in_member(argument).filter(|&(_, is_first)| !(is_first && is_constant))
+            && (stub.is_guessed || !is_unsure)
+        {
+            self.doubt = (out.is_doubtful || is_unsure).then(filler);
+            self.suspects.clear();
+            let fits = at_most(self, room);
+            self.require(fits, FaultKind::Bounds)?;
+        }
         if let Some(room) = self.room(pointer) {
             self.suspects.push(pointer);
             let fits = at_most(self, room);
@@ -158,13 +178,24 @@ impl Walker<'_> {
     fn record_arguments(&mut self, stub: &Stub) -> Handled<Vec<ExprId>> {
         let arguments = (0..stub.arguments.len()).map(|position| self.argument_words(stub, position));
         let arguments: Vec<Vec<ExprId>> = arguments.collect();
-        let mut record = arguments.concat();
+        let mut record = Vec::new();
         for (argument, words) in stub.arguments.iter().zip(&arguments) {
-            if let Some(data) = argument.data {
-                let count =
-                    if let Data::CountedBy(position) = data { Some(self.count_argument(stub, position)) } else { None };
-                record.extend(self.data(words[0], count)?);
-            }
+            let is_integer = matches!(self.plan.types().get(argument.ty), Type::Integer { .. });
+            record.extend(words.iter().map(|&word| if is_integer { self.without_address(word) } else { word }));
+        }
+        for (argument, words) in stub.arguments.iter().zip(&arguments) {
+            let (pointer, count) = match argument.data {
+                None => continue,
+                Some(Data::Text) => (words[0], None),
+                Some(Data::CountedBy(position)) => (words[0], Some(self.count_argument(stub, position))),
+                Some(Data::Leading(bytes)) => {
+                    let exprs = self.machine.exprs_mut();
+                    let is_local = exprs.as_const(words[0]).is_some_and(|it| arena::STACK.contains(&(it as u64)));
+                    let (pointer, count) = (if is_local { words[0] } else { exprs.constant(0, 64) }, bytes as u128);
+                    (pointer, Some(exprs.constant(count, 64)))
+                }
+            };
+            record.extend(self.data(pointer, count)?);
         }
         for &word in arguments.iter().flatten() {
             let pointer = self.value(word);
@@ -173,7 +204,8 @@ impl Walker<'_> {
         Ok(record)
     }
 
-    /// The length and the bytes of a buffer or a string, up to the first that is not initialised or outside its object.
+    /// The length and the bytes of a buffer or a string, up to the first that is not initialised, is outside its object
+    /// or is part of an address.
     /// All that may be within the count is recorded, so that no path is split for it.
     fn data(&mut self, pointer: ExprId, count: Option<ExprId>) -> Handled<Vec<ExprId>> {
         let start =
@@ -183,7 +215,7 @@ impl Walker<'_> {
         let mut bytes = Vec::new();
         for address in start..start.saturating_add(most) {
             let (Ok(byte), is_unwritten) = self.machine.unnoted(|machine| machine.read(address, 1)) else { break };
-            if is_unwritten && self.is_uninitialised(address) {
+            if is_unwritten && self.is_uninitialised(address) || count.is_some() && self.holds_address(address) {
                 break;
             }
             bytes.push(self.machine.expr(byte, 8));
@@ -195,12 +227,31 @@ impl Walker<'_> {
         Ok([length].into_iter().chain(bytes).collect())
     }
 
+    /// Firmware gives a buffer to a DMA controller as a number of 32 bits. Any address is recorded as the same one.
+    fn without_address(&mut self, number: ExprId) -> ExprId {
+        let (width, module) = (self.machine.exprs().width(number), &self.placement.module);
+        let Some(value) = self.machine.exprs().as_const(number).filter(|_| width >= 32) else { return number };
+        let is_in_module =
+            module.start > u32::MAX.into() && module.contains(&(module.start >> 32 << 32 | value as u64));
+        if !is_in_module && !self.is_address(value as u64) {
+            return number;
+        }
+        self.assume(Assumption::AddressAsNumber);
+        self.machine.exprs_mut().constant(arena::OPAQUE.start.into(), width)
+    }
+
+    fn holds_address(&mut self, address: u64) -> bool {
+        let word = address.is_multiple_of(8).then(|| self.machine.unnoted(|machine| machine.read(address, 8)).0.ok());
+        let Some(word) = word.flatten().map(|word| self.machine.expr(word, 64)) else { return false };
+        self.is_address(self.machine.exprs().range(word).1 as u64)
+    }
+
     /// Something volatile is about to be accessed. A local variable or a constant is left as it is.
     fn announce(&mut self, index: usize, access: Access) -> Handled {
         let (size, argument) = (self.plan.stubs[index].size, self.argument(0));
-        let base = self.summands(argument).1;
-        let address =
-            if self.placement.is_device(base) { self.concretize(argument)? } else { self.pointer_argument(0)? };
+        let is_device =
+            [self.summands(argument).1, self.value(argument)].iter().any(|&it| self.placement.is_device(it));
+        let address = if is_device { self.concretize(argument)? } else { self.pointer_argument(0)? };
         let bytes = address..address.saturating_add(size as u64);
         if self.placement.is_device(address) && self.machine.region(address).is_none() {
             self.machine.map(bytes.clone());
@@ -239,7 +290,8 @@ impl Walker<'_> {
         if !self.machine.is_untouched(address..address + 1) {
             let value = self.machine.unnoted(|machine| machine.read(address, size)).0.unwrap_or_default();
             let pointer = self.machine.exprs_mut().constant(self.placement.portable(address).into(), 64);
-            let given = vec![pointer, self.machine.expr(value, 8 * size)];
+            let value = self.machine.expr(value, 8 * size);
+            let given = vec![pointer, self.without_address(value)];
             self.begin_answer(index, Vec::new(), 0, given);
             self.state.announced_write = None;
         }
