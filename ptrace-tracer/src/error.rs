@@ -31,7 +31,7 @@ pub enum StartError {
     NoSuchFunction { library: PathBuf, name: String, nearest: Vec<String> },
     #[error("--call: {} does not export {name} as a function, so it cannot be called", library.display())]
     NotExported { library: PathBuf, name: String },
-    #[error("{} did not listen on port {port}: {message}. Give --connect the port that it binds", program.display())]
+    #[error("{} did not listen on {}{port}: {message}. Give --connect the port or path that it binds", program.display(), port.number().map_or("", |_| "port "))]
     NotListening { program: PathBuf, port: spandrel_core::port::Port, message: String },
     #[error(transparent)]
     Run(#[from] RunError),

@@ -66,6 +66,10 @@ impl Budget {
         self.charged
     }
 
+    pub(super) fn spend(&mut self) {
+        self.charged = self.charged.max(self.limit);
+    }
+
     pub(super) fn extend_once(&mut self, time: Duration) {
         if !std::mem::replace(&mut self.is_extended, true) {
             self.excuse(time);

@@ -77,7 +77,7 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
         run.budget.extend_once(REPORT_TIME);
     }
     if !run.budget.is_spent() {
-        if let Some(tid) = busy.filter(|_| matches!(run.spec.purpose, Purpose::Sample)) {
+        if let Some(tid) = busy.filter(|_| matches!(run.spec.purpose, Purpose::Sample) && run.turns.stuck.is_none()) {
             run.recording.samples.ask(tid);
         }
         return None;
@@ -88,13 +88,8 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
 
 /// Takes the final stack.
 fn halt(run: &mut Run, busy: Option<Tid>) {
-    if let Some(suspect) = busy.or(run.turns.stuck.filter(|&tid| run.tracee.tree.has(tid))).or(run
-        .tracee
-        .tree
-        .tasks
-        .last()
-        .map(|task| task.tid))
-    {
+    let tree = &run.tracee.tree;
+    if let Some(suspect) = run.turns.stuck.filter(|&tid| tree.has(tid)).or(busy).or(tree.tasks.last().map(|task| task.tid)) {
         run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
     }
 }

@@ -233,14 +233,17 @@ fn converse(run: &mut Run) -> io::Result<Option<Next>> {
         }
     }
     let stuck = reader.filter(|&reader| is_stuck(run, reader));
-    if run.turns.timeouts < run.exchange.standing.patience(stuck.is_some())
-        && let Some(next) = time_out(run, Duration::MAX)?
-    {
-        return Ok(Some(next));
-    }
-    // A hang takes its time limit like any other, in which a timer of the server's may yet end it.
+    let is_patient = run.turns.timeouts < run.exchange.standing.patience(stuck.is_some());
+    let next = if is_patient { time_out(run, Duration::MAX)? } else { None };
     run.turns.stuck = stuck;
-    Ok(Some(if stuck.is_some() { Next::Stay } else { Next::End(run.root_ending.unwrap_or(IDLE_ENDING)) }))
+    if next.is_some() || stuck.is_none() {
+        return Ok(next.or(Some(Next::End(run.root_ending.unwrap_or(IDLE_ENDING)))));
+    }
+    // Only a timer, or a task that we do not hold, could still end the hang within its time limit.
+    if run.tracee.world.clock.timers().next().is_none() && run.tracee.tree.tasks.iter().all(Task::is_held) {
+        run.budget.spend();
+    }
+    Ok(Some(Next::Stay))
 }
 
 /// After we have spoken: a task that waits for the connection itself, so that the kernel need not be asked.
