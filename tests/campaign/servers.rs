@@ -208,7 +208,10 @@ fn an_alarm_keeps_the_messages_that_it_needs_and_is_played_in_every_way() {
     }
     scene.write("seed", "login\nhi\n!lock\n");
     let options = "--messages lines --connect 8000 --system none --unit none -j 1 -t 100ms --until-alarm";
-    scene.spandrel(&format!("run -o hang -i seed {options} -- ./dialogue_server tcp 8000 pool")).exits(1).says("hang in answer");
+    scene
+        .spandrel(&format!("run -o hang -i seed {options} -- ./dialogue_server tcp 8000 pool"))
+        .exits(1)
+        .says("hang in answer");
 }
 
 #[test]

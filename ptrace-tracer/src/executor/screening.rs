@@ -56,7 +56,12 @@ pub(super) fn screen_from(
     if is_recheck_due {
         (runs[sampled].keeps_stdout, runs[sampled].keeps_stderr) = (true, true);
     }
-    let ends = point.screen().run(target, sites, runs, spec.timeout);
+    let mut ends = point.screen().run(target, sites, runs, spec.timeout);
+    for (end, _) in ends.iter_mut().zip(&*runs).filter(|(_, run)| run.keeps_stdout) {
+        if let QuickEnd::Exited { stdout, .. } = end {
+            stdout.splice(..0, point.earlier_output().iter().copied());
+        }
+    }
     // What has too much output to be checked is not believed.
     if is_recheck_due && matches!(ends.get(sampled), Some(QuickEnd::Declined(ForkReason::NoRoom))) {
         return Ok(vec![Screened::NeedsFork(ForkReason::NoRoom); ends.len()]);
@@ -64,16 +69,14 @@ pub(super) fn screen_from(
     let mut rechecked = None;
     if let Some(QuickEnd::Exited { code, stdout, stderr, written }) = ends.get(sampled).filter(|_| is_recheck_due) {
         let began = Instant::now();
-        let stdout = [point.earlier_output(), stdout].concat();
-        let quick = (Ending::Exited { code: *code }, false, stdout, stderr.clone(), written.clone());
-        let QuickRun { test, patches, .. } = &runs[sampled];
+        let quick = (Ending::Exited { code: *code }, false, stdout.clone(), stderr.clone(), written.clone());
+        let QuickRun { test, patches, keeps_files, .. } = &runs[sampled];
         let mut fresh = || -> io::Result<_> {
             let trace = point.run_fresh(target, RunSpec { test, ..spec }, patches, core)?;
             let is_eventful = trace.heap.damaged.is_some()
                 || trace.coverage.edges.iter().any(|&edge| !target.binaries.coverage.is_learnt(edge));
             let Files { streams, workdir, .. } = &target.files;
-            let written =
-                if target.keeps_output { workdir.changes(&test.files, |_| false) } else { Default::default() };
+            let written = if *keeps_files { workdir.changes(&test.files, |_| false) } else { Default::default() };
             Ok((trace.end(), is_eventful, streams.stdout()?, streams.stderr()?, written))
         };
         let first = fresh()?;

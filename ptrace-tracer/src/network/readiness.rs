@@ -58,15 +58,18 @@ impl Asker {
             }
         }
         let list: Vec<_> = watched().map(|(_, one)| *one).collect();
-        let has_events = match process.map(|process| poll_copies(process, &list)) {
-            _ if list.is_empty() => return Ok(None),
-            Some(Ok(has_events)) => has_events,
-            _ => self.poll(&list)?,
-        };
+        let has_events = self.have_events(&list, process)?;
         Ok(watched().zip(has_events).find(|(_, has_events)| *has_events).map(|((index, _), _)| index))
     }
 
-    pub(crate) fn poll(&mut self, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
+    fn have_events(&mut self, list: &[(i32, i16)], process: Option<Tid>) -> io::Result<Vec<bool>> {
+        if list.is_empty() {
+            return Ok(Vec::new());
+        }
+        process.and_then(|process| poll_copies(process, list).ok()).map_or_else(|| self.poll(list), Ok)
+    }
+
+    fn poll(&mut self, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {
         let entry = |&(descriptor, events): &(i32, i16)| u64::from(descriptor as u32) | u64::from(events as u16) << 32;
         let entries = word_bytes(&Vec::from_iter(list.iter().map(entry)));
         let (_, entries) = self.call(SYS_poll, &entries, |at| [at, list.len() as u64, 0, 0, 0, MARK.into()])?;
@@ -80,6 +83,12 @@ impl Asker {
             self.call(SYS_waitid, &[0; size_of::<siginfo_t>()], |at| [P_ALL.into(), 0, at, options, 0, 0])?;
         Ok(result < 0 || info.iter().any(|&byte| byte != 0))
     }
+}
+
+/// Whether a read of each would not wait. The process is stopped outside any call.
+pub(crate) fn have_input(process: Tid, descriptors: &[i32]) -> io::Result<Vec<bool>> {
+    let list = Vec::from_iter(descriptors.iter().map(|&descriptor| (descriptor, POLLIN)));
+    Asker { tid: process, is_entered: false }.have_events(&list, Some(process))
 }
 
 fn poll_copies(process: Tid, list: &[(i32, i16)]) -> io::Result<Vec<bool>> {

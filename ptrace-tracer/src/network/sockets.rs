@@ -105,6 +105,9 @@ pub(crate) fn judge(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -
             Reply::Amend
         }
         SYS_ioctl if INTERFACE_QUESTIONS.contains(&(call.arguments[1] as u32).into()) => Reply::Pass,
+        // A master asks for a signal when a worker writes to it, and starts none if that is refused. It gets no such signal.
+        SYS_ioctl if is_confined && call.arguments[1] as u32 == FIOASYNC as u32 => Reply::Answer(0),
+        SYS_fcntl if is_confined && call.int(1) == F_SETOWN => Reply::Answer(0),
         // The first would refuse the stand-in for a missing `::1`, and the second hide our connection until we speak.
         SYS_setsockopt
             if [(IPPROTO_IPV6, IPV6_V6ONLY), (IPPROTO_TCP, TCP_DEFER_ACCEPT)].contains(&(call.int(1), call.int(2))) =>

@@ -27,9 +27,9 @@ pub(crate) struct QuickRun<'a> {
 }
 
 impl<'a> QuickRun<'a> {
-    /// It keeps nothing.
-    pub(crate) fn of(test: &'a SystemTest) -> Self {
-        Self { test, patches: Vec::new(), keeps_stdout: false, keeps_stderr: false, keeps_files: false }
+    pub(crate) fn of(test: &'a SystemTest, patches: Vec<Patch>, target: &Target) -> Self {
+        let Target { keeps_output, keeps_stderr, .. } = *target;
+        Self { test, patches, keeps_stdout: keeps_output, keeps_stderr, keeps_files: keeps_output }
     }
 }
 

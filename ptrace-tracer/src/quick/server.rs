@@ -19,7 +19,7 @@ use crate::{
     network::{
         Exchange,
         dormant::{Template, Thread},
-        readiness::{Asker, Watch, epoll_set},
+        readiness::{Watch, epoll_set, have_input},
     },
     target::Target,
     tracee::Tracee,
@@ -126,8 +126,7 @@ impl Survey<'_> {
 
     fn descriptors(&mut self) -> io::Result<(Vec<Descriptor>, Vec<protocol::Watch>)> {
         let numbers = own_descriptors(self.tid)?;
-        let asked: Vec<_> = numbers.iter().map(|&number| (number, POLLIN)).collect();
-        let have_input = Asker { tid: self.tid, is_entered: false }.poll(&asked)?;
+        let have_input = have_input(self.tid, &numbers)?;
         let (mut descriptors, mut watches, mut seen) = (Vec::new(), Vec::new(), Vec::new());
         for (number, has_input) in numbers.into_iter().zip(have_input) {
             let (identity, set) = (identity(self.tid, number)?, epoll_set(self.tid, number));

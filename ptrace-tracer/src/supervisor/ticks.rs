@@ -89,7 +89,9 @@ pub(super) fn check(run: &mut Run) -> Option<Ending> {
 /// Takes the final stack.
 fn halt(run: &mut Run, busy: Option<Tid>) {
     let tree = &run.tracee.tree;
-    if let Some(suspect) = run.turns.stuck.filter(|&tid| tree.has(tid)).or(busy).or(tree.tasks.last().map(|task| task.tid)) {
+    if let Some(suspect) =
+        run.turns.stuck.filter(|&tid| tree.has(tid)).or(busy).or(tree.tasks.last().map(|task| task.tid))
+    {
         run.final_stack = run.tracee.tree.halt(suspect).then(|| run.stack(suspect).ok()).flatten();
     }
 }

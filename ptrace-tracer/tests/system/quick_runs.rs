@@ -10,7 +10,8 @@ use crate::support::{LIMIT, Program, file, screen, with_args};
 
 /// Runs each test both ways, and returns how many a quick run has settled.
 fn compare(mut program: Program, tests: &[SystemTest]) -> usize {
-    program.setup.keeps_stderr = true;
+    let is_server = program.setup.port.is_some();
+    (program.setup.keeps_stderr, program.setup.keeps_output) = (true, is_server);
     let (mut tracer, mut settled) = (program.start(), 0);
     for batch in tests.chunks(32) {
         let verdicts = screen(&mut tracer, Screening::Coverage, batch, LIMIT);
@@ -18,8 +19,11 @@ fn compare(mut program: Program, tests: &[SystemTest]) -> usize {
         for (test, verdict) in batch.iter().zip(verdicts) {
             let fresh = tracer.run(test, LIMIT).unwrap();
             assert_ne!(verdict, Screened::NeedsFork(ForkReason::Disagreed), "{test:?}");
-            if let Screened::Uneventful { code, stderr, .. } = verdict {
+            if let Screened::Uneventful { code, stdout, stderr, .. } = verdict {
                 let text = |bytes: &[u8]| bytes.escape_ascii().to_string();
+                if is_server {
+                    assert_eq!(text(&stdout), text(&tracer.stdout().unwrap()), "{test:?}");
+                }
                 let quick = (Ending::Exited { code }, text(&stderr), &[][..]);
                 assert_eq!(quick, (fresh.ending, text(&fresh.stderr), &fresh.new_edges[..]), "{test:?}");
                 settled += 1;
@@ -43,6 +47,29 @@ fn files_memory_and_the_world_answer_as_in_a_fresh_process() {
         let tests = Vec::from_iter((0..2000).map(test));
         let settled = compare(Program::build("busies_itself", flags), &tests);
         assert!(settled > tests.len() / 2, "{settled} with {flags:?}");
+    }
+}
+
+/// Each batch begins with one message, and some of those are slow enough to get a snapshot.
+#[test]
+fn a_servers_sockets_events_and_threads_answer_as_in_a_fresh_process() {
+    for (seed, port) in ["tcp:8000", "udp:8000", "unix:socket"].into_iter().enumerate() {
+        let random = &mut Random::new(seed as u64, 0);
+        let setting = with_args(&[port.split_once(':').unwrap().0]);
+        let test = |number: usize| {
+            let mut messages = vec![if number / 32 % 4 == 3 { vec![23, 255] } else { vec![12, 0] }];
+            for _ in 0..random.below(8) {
+                messages.push(Vec::from_iter((0..2 + 2 * random.below(3)).map(|_| random.bits() as u8)));
+            }
+            let mut test = setting.clone();
+            test.set_messages(messages);
+            test
+        };
+        let tests = Vec::from_iter((0..256).map(test));
+        let mut program = Program::build("busy_server", &["-pthread"]);
+        (program.setup.port, program.setup.dry_run) = (port.parse().ok(), Some(setting));
+        let settled = compare(program, &tests);
+        assert!(settled > tests.len() / 2, "{settled} with {port}");
     }
 }
 

@@ -40,7 +40,7 @@ impl Seeds {
                 test.set_messages(messages);
                 test
             };
-            if !capture::is_capture(&plain) {
+            let Some(capture) = capture::unpacked(&plain).with_context(|| printable(&name))? else {
                 let messages = split(&plain, end);
                 ensure!(
                     messages.len() <= MAX_MESSAGES,
@@ -49,9 +49,9 @@ impl Seeds {
                 );
                 self.tests.push((name, with(&messages)));
                 continue;
-            }
+            };
             let mut notes = Vec::new();
-            let found = capture::dialogues(&plain, port, &mut notes).with_context(|| printable(&name))?;
+            let found = capture::dialogues(&capture, port, &mut notes).with_context(|| printable(&name))?;
             self.notes.extend(notes.iter().map(|note| format!("{name}: {note}")));
             self.tests.extend((1..).zip(&found).map(|(number, one)| (format!("{name}#{number}"), with(one))));
         }

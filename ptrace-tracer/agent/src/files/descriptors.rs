@@ -118,8 +118,7 @@ impl Descriptors {
     }
 
     pub(super) fn is_open(&self, kind: Kind) -> bool {
-        // The lowest free places are taken, in both tables.
-        self.opened.iter().take(self.end).any(|opened| opened.descriptors > 0 && opened.kind == kind)
+        self.opened.iter().any(|opened| opened.descriptors > 0 && opened.kind == kind)
     }
 
     /// `original` is the descriptor that it is a duplicate of.
@@ -129,7 +128,9 @@ impl Descriptors {
             return self.duplicate(original, given.number, closes_on_exec);
         }
         let (_, index) = self.free_places()?;
-        self.opened[index] = Opened { kind, flags, position: given.position, descriptors: 1 };
+        // As in a fresh process, the held server keeps all but the connection open too.
+        let descriptors = if kind == Kind::Connection { 1 } else { 2 };
+        self.opened[index] = Opened { kind, flags, position: given.position, descriptors };
         self.set(given.number as usize, Descriptor { opened: index as u8 + 1, closes_on_exec });
         Ok(given.number)
     }

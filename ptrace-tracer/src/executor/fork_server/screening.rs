@@ -56,14 +56,7 @@ impl ForkServer {
             match (quick::obstacle(test), self.patches(test, hidden)) {
                 (None, Some(patches)) if is_laid_out => {
                     bytes += test.size() + patches.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
-                    let Target { keeps_output, keeps_stderr, .. } = *target;
-                    runs.push(QuickRun {
-                        test,
-                        patches,
-                        keeps_stdout: keeps_output,
-                        keeps_stderr,
-                        keeps_files: keeps_output,
-                    });
+                    runs.push(QuickRun::of(test, patches, target));
                     indices.push(index);
                 }
                 (obstacle, _) => *verdict = Some(Screened::NeedsFork(obstacle.unwrap_or(ForkReason::StartedAnew))),

@@ -3,27 +3,31 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::AsFd,
-    os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, FileTypeExt},
 };
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use libc::{MSG_DONTWAIT, O_ACCMODE, O_WRONLY, SEEK_SET, SYS_lseek, SYS_read, SYS_recvfrom};
 
 use crate::{
     confine::caps,
     files::streams::{FileId, file_id},
     kernel::{Tid, procfs},
+    network::readiness::have_input,
 };
 
-/// The lines of `fdinfo` that tell what we cannot put back: flags, an epoll set, and a counter. See proc(5).
+/// A pipe or a socket pair is emptied in so many reads of this size at most.
+const MAX_READS: usize = 64;
+const READ_BYTES: usize = 1024;
+
+/// The lines of `fdinfo` that tell what we cannot put back: flags, an epoll set, and a counter that was not zero. See proc(5).
 const LASTING_FIELDS: [&str; 3] = ["flags:", "tfd:", "eventfd-count:"];
 
 pub(super) struct Descriptors {
     tid: Tid,
     open: Vec<Open>,
     files: Vec<FileId>,
-    /// Our own ends of its pipes that were empty.
-    pipes: Vec<File>,
+    /// Its pipes and socket pairs that were empty, and of each whether it is a socket.
+    queues: Vec<(i32, bool)>,
 }
 
 struct Open {
@@ -42,33 +46,30 @@ fn lasting(info: &str) -> impl Iterator<Item = &str> {
     info.lines().filter(|line| LASTING_FIELDS.iter().any(|field| line.starts_with(field)))
 }
 
-fn have_bytes(pipes: &[File]) -> io::Result<bool> {
-    let mut watched: Vec<_> = pipes.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-    let has_events = !watched.is_empty() && poll(&mut watched, PollTimeout::ZERO)? > 0;
-    Ok(has_events && watched.iter().any(|pipe| pipe.revents().is_some_and(|events| events.contains(PollFlags::POLLIN))))
+/// That of an event counter.
+fn is_zero(info: &str) -> Option<bool> {
+    info.lines().find_map(|line| Some(line.strip_prefix("eventfd-count:")?.trim() == "0"))
 }
 
 impl Descriptors {
     /// The standard streams are left out, since each run resets them, unless the server has opened others there.
-    pub(super) fn note(tid: Tid) -> io::Result<Self> {
+    pub(super) fn note(tid: Tid, pairs: &[[FileId; 2]]) -> io::Result<Self> {
         let status = |descriptor| fs::metadata(tid.descriptor_path(descriptor));
         let (spare, own): (Vec<_>, Vec<_>) =
             procfs::descriptors(tid)?.into_iter().partition(|&descriptor| descriptor >= caps::descriptors() as i32);
         let streams = spare.into_iter().map(|one| Ok(file_id(&status(one)?))).collect::<io::Result<Vec<_>>>()?;
         let files = vec![file_id(&fs::metadata(tid.proc_path("cwd"))?)];
-        let mut noted = Self { tid, open: Vec::new(), files, pipes: Vec::new() };
+        let mut noted = Self { tid, open: Vec::new(), files, queues: Vec::new() };
         for descriptor in own {
             let status = status(descriptor)?;
             if streams.contains(&file_id(&status)) {
                 continue;
-            } else if status.file_type().is_fifo() && !noted.files.contains(&file_id(&status)) {
-                let pipe = [File::options()
-                    .read(true)
-                    .custom_flags(libc::O_NONBLOCK)
-                    .open(tid.descriptor_path(descriptor))?];
-                if !have_bytes(&pipe)? {
-                    noted.pipes.extend(pipe);
-                }
+            }
+            let is_socket = pairs.as_flattened().contains(&file_id(&status));
+            let is_read =
+                || procfs::descriptor_flags(tid, descriptor).is_some_and(|flags| flags & O_ACCMODE != O_WRONLY);
+            if (is_socket || status.file_type().is_fifo() && is_read()) && have_input(tid, &[descriptor])? == [false] {
+                noted.queues.push((descriptor, is_socket));
             }
             let info = File::open(tid.proc_path(&format!("fdinfo/{descriptor}")))?;
             noted.open.push(Open { descriptor, text: io::read_to_string(&info)?, info });
@@ -91,13 +92,31 @@ impl Descriptors {
             if buffer[..length] == *text.as_bytes() {
                 continue;
             }
-            let now = fs::read_to_string(self.tid.proc_path(&format!("fdinfo/{descriptor}")))?;
+            let read_info = || fs::read_to_string(self.tid.proc_path(&format!("fdinfo/{descriptor}")));
+            let mut now = read_info()?;
+            if (is_zero(text), is_zero(&now)) == (Some(true), Some(false)) {
+                self.take_input(*descriptor, false)?;
+                now = read_info()?;
+            }
             if !lasting(&now).eq(lasting(text)) {
                 return Ok(false);
             } else if position(&now) != position(text) {
-                self.tid.inject(libc::SYS_lseek, &[*descriptor as u64, position(text), libc::SEEK_SET as u64])?;
+                self.tid.inject(SYS_lseek, &[*descriptor as u64, position(text), SEEK_SET as u64])?;
             }
         }
-        Ok(!have_bytes(&self.pipes)?)
+        let descriptors = Vec::from_iter(self.queues.iter().map(|&(descriptor, _)| descriptor));
+        for _ in 0..MAX_READS {
+            let filled = self.queues.iter().zip(have_input(self.tid, &descriptors)?).find(|(_, has_input)| *has_input);
+            let Some((&(descriptor, is_socket), _)) = filled else { return Ok(true) };
+            self.take_input(descriptor, is_socket)?;
+        }
+        Ok(false)
+    }
+
+    /// There must be some.
+    fn take_input(&self, descriptor: i32, is_socket: bool) -> io::Result<()> {
+        let call = if is_socket { SYS_recvfrom } else { SYS_read };
+        let arguments = |buffer| vec![descriptor as u64, buffer, READ_BYTES as u64, MSG_DONTWAIT as u64];
+        self.tid.inject_for(call, READ_BYTES, arguments).map(drop)
     }
 }

@@ -45,7 +45,7 @@ impl NetworkServer {
                 break;
             } else if verdicts[index].is_none() && setting.has_setting_of(test) && begins_with(test, &snapshot.prefix) {
                 bytes += test.size();
-                runs.push(QuickRun { keeps_stderr: target.keeps_stderr, ..QuickRun::of(test) });
+                runs.push(QuickRun { keeps_files: false, ..QuickRun::of(test, Vec::new(), target) });
                 indices.push(index);
             }
         }

@@ -79,7 +79,7 @@ impl Snapshot {
         }
         let (mut descriptors, mut shared_memory, mut shared) = (Vec::new(), Vec::new(), Vec::new());
         for tid in templates.iter().map(|template| template.tree.root) {
-            descriptors.push(Descriptors::note(tid)?);
+            descriptors.push(Descriptors::note(tid, &exchange.pairs)?);
             for mapping in shared_mappings(tid)? {
                 if !shared.contains(&(mapping.inode, mapping.range.clone())) {
                     shared_memory.push((

@@ -1,13 +1,17 @@
 //! What clients sent to a server, from a pcap or pcapng file.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::net::SocketAddr;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use etherparse::{EtherType, LaxNetSlice, LaxSlicedPacket, TransportSlice};
+use flate2::read::MultiGzDecoder;
 use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError, create_reader};
 use spandrel_core::dialogue::MAX_MESSAGES;
 use spandrel_core::port::Port;
+use spandrel_core::system_test::MAX_TEST_BYTES;
 
 const MAX_DIALOGUES: usize = 1000;
 const PORTS_SHOWN: usize = 8;
@@ -33,7 +37,19 @@ struct Traffic {
     partial: usize,
 }
 
-pub(super) fn is_capture(bytes: &[u8]) -> bool {
+/// The capture that a file holds, if it does. Wireshark and `tcpdump -z` may have compressed it.
+pub(super) fn unpacked(file: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+    let mut plain = Vec::new();
+    // What is no gzip file gives nothing, and one that is cut off gives what it has.
+    let _ = MultiGzDecoder::new(file).take(MAX_TEST_BYTES as u64 + 1).read_to_end(&mut plain);
+    if !is_capture(&plain) {
+        return Ok(is_capture(file).then_some(file.into()));
+    }
+    ensure!(plain.len() <= MAX_TEST_BYTES, "this capture holds over 16 MiB; filter it down to fewer clients");
+    Ok(Some(plain.into()))
+}
+
+fn is_capture(bytes: &[u8]) -> bool {
     const MAGICS: [u32; 3] = [0xa1b2_c3d4, 0xa1b2_3c4d, 0x0a0d_0d0a];
     const BYTE_ORDER_MARK: u32 = 0x1a2b_3c4d;
     let has = |at: usize, magic: u32| {

@@ -49,8 +49,7 @@ fn pcapng(link: u32, frames: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn shown(bytes: &[u8], port: &str) -> Result<Vec<String>> {
-    assert!(is_capture(bytes));
-    let found = dialogues(bytes, &port.parse().unwrap(), &mut Vec::new())?;
+    let found = dialogues(&unpacked(bytes)?.unwrap(), &port.parse().unwrap(), &mut Vec::new())?;
     Ok(found.iter().map(|messages| String::from_utf8_lossy(&messages.join(&b'|')).into()).collect())
 }
 
@@ -79,6 +78,17 @@ fn segments_that_are_reordered_or_sent_again_give_the_clients_writes() {
             assert_eq!(shown(&capture, port).unwrap(), ["USER bob|QUIT", "HELP"]);
         }
     }
+}
+
+#[test]
+fn a_compressed_capture_is_read_and_any_other_compressed_file_is_a_message() {
+    let packed = |bytes: &[u8]| {
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+        packed
+    };
+    assert_eq!(shown(&packed(&pcapng(101, &session())), "21").unwrap(), ["USER bob|QUIT", "HELP"]);
+    assert_eq!(unpacked(&packed(b"USER bob")).unwrap(), None);
 }
 
 #[test]
