@@ -271,3 +271,10 @@ fn a_clients_writes_are_recorded_as_messages() {
     assert!(replies_to_seed(&scene, "out").contains("ticket"));
     scene.spandrel(&format!("record -o none --connect udp:{port} -- bash client")).exits(3).says("sent nothing");
 }
+
+#[test]
+fn a_server_that_never_reads_is_explained() {
+    let scene = scene_with_dialogue("hi\n");
+    let ended = scene.spandrel("run -o out -i seed --connect 8000 -j 1 -E 20 -- ./dialogue_server tcp 8000 deaf");
+    ended.says("listens but read no message");
+}

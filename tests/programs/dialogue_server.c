@@ -1,7 +1,7 @@
 /* A server of one command a read: dialogue_server tcp|tcp6|udp|udp6|unix|unixgram PORT_OR_PATH MODE.
  * MODE is recv, readv, recvmsg, recvmmsg, polling, edges (an edge-triggered epoll set that is never waited on for long),
- * threads (one for each client), pool (threads that get their connections through a pipe and an epoll set), or workers
- * (forked beforehand). `login` gives a ticket. With it, `use TICKET` allows `avg A B`, which divides. */
+ * threads (one for each client), pool (threads that get their connections through a pipe and an epoll set), workers
+ * (forked beforehand), or deaf. `login` gives a ticket. With it, `use TICKET` allows `avg A B`, which divides. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <errno.h>
@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/uio.h>
@@ -143,7 +144,9 @@ int main(int count, char **arguments) {
         return perror("bind"), 1;
     while (is_udp) take_command(listener);
     listen(listener, 4);
+    while (is("deaf")) pause();
     pipe2(handover, O_NONBLOCK);
+    if (is("workers") && (ioctl(*handover, FIOASYNC, &on) || fcntl(*handover, F_SETOWN, getpid()))) return 1;
     pthread_t thread;
     for (int made = 0; is("pool") && made < 8; made++) pthread_create(&thread, NULL, made < 2 ? work : idle, NULL);
     if (is("workers") && fork() && fork() && fork())

@@ -67,6 +67,7 @@ pub(crate) struct Status {
     /// For each shard, whether it has a second program and no test to compare with that.
     compared_nothing: Vec<bool>,
     calls_function: bool,
+    is_server: bool,
     /// If the campaign only triages.
     files: Option<CrashFiles>,
     /// Filled in by a replay.
@@ -121,6 +122,7 @@ impl Status {
         self.add_denials(campaign);
         self.compared_nothing.push(campaign.has_compared_nothing());
         self.calls_function |= campaign.environment().subject.is_function();
+        self.is_server |= campaign.environment().port.is_some();
         self.tests += outputs::own_tests(campaign).count() as u64;
         for generator in Generator::ALL {
             self.edges_by_generator[generator as usize] += progress.edges_found_by(generator);
@@ -200,6 +202,9 @@ impl Status {
             );
         } else if self.seeds_run < self.seeds {
             doubts.push(format!("only {} of {} seeds have run; a resume runs the others", self.seeds_run, self.seeds));
+        } else if !self.counts.input_used && self.is_server {
+            let advice = "Look for a `denied:` line above, or start the server by hand to see what it says";
+            doubts.push(format!("the server listens but read no message, so nothing was tested. {advice}"));
         } else if !self.counts.input_used {
             let advice = "If the program takes a file, put @@ where its name goes. If it is a library's \
                           test program, `spandrel record --call` takes seeds for the library from it";
