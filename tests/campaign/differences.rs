@@ -108,6 +108,17 @@ fn refusals_that_one_piece_of_syntax_sets_off_are_one_alarm() {
 }
 
 #[test]
+fn two_commands_that_print_through_one_helper_are_two_causes() {
+    let scene = Scene::new();
+    let functions = r#"void show(int number) { if (number < 0) putchar('-'); printf("%d\n", number); }
+        void area(void) { show(42 + SLIP); } void year(void) { show(1970 + SLIP); }"#;
+    let main = "int main(void) { int order = getchar(); if (order == 'x') area(); if (order == 'y') year(); }";
+    scene.write("two.c", format!("#include <stdio.h>\n{functions}\n{main}"));
+    scene.shell("cc -DSLIP=0 two.c -o old; cc -O2 -fno-inline -DSLIP=1 two.c -o new").exits(0);
+    assert_eq!(summaries(&judge_seeds(&scene, "out", &["x", "y"], "--against ./old -- ./new").exits(1)).len(), 2);
+}
+
+#[test]
 fn old_may_be_another_build_of_a_harness() {
     let scene = Scene::new();
     let body = r#"printf("%d\n", size && data[0] >= LEAST); return 0;"#;

@@ -122,17 +122,17 @@ impl Inquiry<'_> {
     /// An alarm of this kind that the same thing sets off.
     fn kin(&mut self, taken: &[Edge], variants: &[Variant]) -> Result<Option<Symptom>> {
         let (is_refusal, first_of_second) = (self.difference.is_refusal(), self.tracer.modules().len() as u32);
-        let (trigger, failure) =
-            (Trigger::of(taken, variants, is_refusal, first_of_second), Failure::Difference(self.difference));
-        let raised = self.campaign.progress().alarms().iter();
-        for alarm in raised.filter(|alarm| alarm.symptom.failure == failure && !trigger.is_unknown()) {
+        let Some(trigger) = Trigger::of(taken, variants, is_refusal, first_of_second) else { return Ok(None) };
+        let (raised, failure) = (self.campaign.progress().alarms(), Failure::Difference(self.difference));
+        for alarm in raised.iter().filter(|alarm| alarm.symptom.failure == failure) {
             if !self.pair.triggers.contains_key(&alarm.symptom.id) {
                 let (taken, variants) = (self.edges(&alarm.test)?, self.variants(&alarm.test)?);
                 self.pair
                     .triggers
                     .insert(alarm.symptom.id, Trigger::of(&taken, &variants, is_refusal, first_of_second));
             }
-            if self.pair.triggers[&alarm.symptom.id].overlaps(&trigger) && self.still_shows(alarm)? {
+            let is_same = self.pair.triggers[&alarm.symptom.id].as_ref().is_some_and(|one| one.is_same(&trigger));
+            if is_same && self.still_shows(alarm)? {
                 return Ok(Some(alarm.symptom.clone()));
             }
         }

@@ -29,7 +29,7 @@ pub(crate) struct Pair {
     pub(super) rules: Rules,
     pub(super) changed_code: OnceCell<ChangedCode>,
     /// Those of the alarms, as far as they have been needed.
-    pub(super) triggers: HashMap<AlarmId, Trigger>,
+    pub(super) triggers: HashMap<AlarmId, Option<Trigger>>,
     clock_seconds: u64,
     calls_function: bool,
 }

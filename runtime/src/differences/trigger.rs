@@ -9,12 +9,17 @@ use spandrel_context::{Edge, Part};
 
 use super::variants::{Edit, Variant};
 
-/// Edges that such a replacement loses. Each has the replaced byte if one of the programs pays no heed to that.
-pub(super) struct Trigger(BTreeSet<(Option<u8>, Edge)>);
+/// The edges that such a replacement loses.
+pub(super) enum Trigger {
+    /// Each with the replaced byte, to which the other program pays no heed.
+    Unheeded(BTreeSet<(u8, Edge)>),
+    /// For the replacement that changes the runs least. The others are apt to undo an option, which many causes need.
+    Slightest(BTreeSet<Edge>),
+}
 
 impl Trigger {
     /// `taken` is sorted, and the second program's modules are numbered from `first_of_second`.
-    pub(super) fn of(taken: &[Edge], variants: &[Variant], is_refusal: bool, first_of_second: u32) -> Self {
+    pub(super) fn of(taken: &[Edge], variants: &[Variant], is_refusal: bool, first_of_second: u32) -> Option<Self> {
         let repairs = variants.iter().filter(|variant| variant.agrees && variant.is_accepted);
         let repairs = Vec::from_iter(repairs.filter_map(|variant| Some((part_of(variant.edit)?, variant))));
         let is_own_to_a_part = |edge: &Edge| {
@@ -36,27 +41,26 @@ impl Trigger {
                 .map(|edges| edges.split_at(edges.partition_point(|edge| edge.module.0 < first_of_second)));
             before.0 == after.0 || before.1 == after.1
         };
-        let mut marks = BTreeSet::new();
-        for (byte, variant) in replacements.clone().filter(|(_, variant)| is_unheeded(variant)) {
-            marks.extend(lost(variant).into_iter().map(|edge| (Some(byte), edge)));
+        let unheeded = replacements.clone().filter(|(_, variant)| is_unheeded(variant));
+        let marks =
+            BTreeSet::from_iter(unheeded.flat_map(|(byte, one)| lost(one).into_iter().map(move |edge| (byte, edge))));
+        if !marks.is_empty() {
+            return Some(Self::Unheeded(marks));
         }
-        if marks.is_empty() && !is_refusal {
-            // The others are apt to undo an option, which many causes need.
-            let distance = |variant: &Variant| {
-                variant.edges.len() + taken.len() - 2 * taken.iter().filter(|edge| variant.takes(**edge)).count()
-            };
-            let slightest = replacements.map(|(_, variant)| variant).min_by_key(|variant| distance(variant));
-            marks.extend(slightest.into_iter().flat_map(lost).map(|edge| (None, edge)));
-        }
-        Self(marks)
+        let distance = |variant: &&Variant| {
+            variant.edges.len() + taken.len() - 2 * taken.iter().filter(|edge| variant.takes(**edge)).count()
+        };
+        let slightest = replacements.map(|(_, variant)| variant).min_by_key(distance).filter(|_| !is_refusal)?;
+        Some(Self::Slightest(lost(slightest).into_iter().collect()))
     }
 
-    pub(super) fn is_unknown(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        !self.0.is_disjoint(&other.0)
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Unheeded(one), Self::Unheeded(other)) => !one.is_disjoint(other),
+            // Two commands that only call one helper each have edges of their own too.
+            (Self::Slightest(one), Self::Slightest(other)) => one.is_subset(other) || other.is_subset(one),
+            _ => false,
+        }
     }
 }
 
