@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time to find four public bugs in Debian 12's programs, and a second opinion on any campaign's alarms.
+"""Time to find five bugs in Debian 12's programs, and a second opinion on any campaign's alarms.
 
     bugs.py SPANDREL [--case NAME]... [--keep DIR]     search from innocent seeds
     bugs.py SPANDREL --confirm CAMPAIGN...             only confirm these campaigns' alarms
@@ -41,12 +41,12 @@ POLL_SECONDS = 0.2
 @dataclass(frozen=True)
 class Test:
     args: tuple[str, ...]
-    stdin: str
+    stdin: bytes
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         (folder / "args").write_text("".join(f"{arg}\n" for arg in self.args))
-        (folder / "stdin").write_text(self.stdin)
+        (folder / "stdin").write_bytes(self.stdin)
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,16 @@ class Case:
     mark: str
 
 
-LETTERS = "abcdefghij" * 20
-LINES = "one\ntwo\nthree\n"
+LETTERS = b"abcdefghij" * 20
+LINES = b"one\ntwo\nthree\n"
+PHOTO = (Path(__file__).resolve().parents[1] / "subjects/seeds/jhead/photo.jpg").read_bytes()
+# The count of the numbers in its latitude.
+COUNT_AT = 0x9C
 CASES = (
     Case(
         "unexpand",
-        (Test(("-t", "3,6"), "a\tb   c\n\t      d  e\n"),),
-        Test(("-t", "3,+6"), "\t      "),
+        (Test(("-t", "3,6"), b"a\tb   c\n\t      d  e\n"),),
+        Test(("-t", "3,+6"), b"\t      "),
         "memory",
         r"wrote past the end of a \d+-byte",
     ),
@@ -80,20 +83,27 @@ CASES = (
     Case("pr", (Test(("-d", "-l", "20"), LINES),), Test(("-dl1",), LINES), "hang", r"Command: (?!.*\d{6})"),
     Case(
         "jq",
-        (Test(('strftime("%Y")',), "0\n"), Test(("[.] + []",), "0\n")),
-        Test(("strftime([])",), "0\n"),
+        (Test(('strftime("%Y")',), b"0\n"), Test(("[.] + []",), b"0\n")),
+        Test(("strftime([])",), b"0\n"),
         "signal",
         r"(?s)Command: [^\n]*strf.*jv_string_value: Assertion",
+    ),
+    Case(
+        "jhead",
+        (Test(("-v", "/dev/stdin"), PHOTO),),
+        Test(("-v", "/dev/stdin"), PHOTO[:COUNT_AT] + b"\4" + PHOTO[COUNT_AT + 1 :]),
+        "memory",
+        r"read past the end of a \d+-byte",
     ),
 )
 
 
-def confined(command: Sequence[str], seconds: int, stdin: str = "") -> int | None:
+def confined(command: Sequence[str], seconds: int, stdin: bytes = b"") -> int | None:
     """The exit status, as a shell gives it, or None if the time ran out."""
     try:
         return subprocess.run(
             [*SANDBOX.split(), *command],
-            input=stdin.encode(),
+            input=stdin,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=seconds,
