@@ -137,6 +137,7 @@ int main(int count, char **arguments) {
     getrandom(&number, sizeof number, 0);
     note("STARTS");
     served = mmap(NULL, sizeof *served, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    madvise(served, sizeof *served, MADV_DONTFORK);
     listener = socket(family, is_udp ? SOCK_DGRAM : SOCK_STREAM, 0);
     if (!is_udp) setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (family == AF_INET ? bind(listener, (void *)&four, sizeof four)
@@ -149,6 +150,7 @@ int main(int count, char **arguments) {
     if (is("workers") && (ioctl(*handover, FIOASYNC, &on) || fcntl(*handover, F_SETOWN, getpid()))) return 1;
     pthread_t thread;
     for (int made = 0; is("pool") && made < 8; made++) pthread_create(&thread, NULL, made < 2 ? work : idle, NULL);
+    if (is("workers")) madvise(served, sizeof *served, MADV_DOFORK);
     if (is("workers") && fork() && fork() && fork())
         for (;;) wait(NULL);
     for (;;) {

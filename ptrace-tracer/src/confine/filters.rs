@@ -111,6 +111,9 @@ fn stop_before_waits(filter: &mut Filter) {
     for operation in [FUTEX_WAIT, FUTEX_WAIT_BITSET] {
         filter.stop(SYS_futex, &[Test::Masked(low(1), FUTEX_CMD_MASK as u32, operation as u32)]);
     }
+    for advice in [MADV_DONTFORK, MADV_WIPEONFORK] {
+        filter.stop(SYS_madvise, &[Test::Is(low(2), advice as u32)]);
+    }
     // With no address, it is a `write`.
     filter.allow(SYS_sendto, &[Test::Is(low(4), 0), Test::Is(high(4), 0), Test::Lacks(low(3), MSG_FASTOPEN as u32)]);
 }

@@ -60,11 +60,6 @@ impl Executor {
         if let Self::NetworkServer(server) = self { server.repeats(target, test) } else { Ok(true) }
     }
 
-    /// Whether it is a held server of several processes.
-    pub(crate) fn has_workers(&self) -> bool {
-        matches!(self, Self::NetworkServer(server) if server.has_workers)
-    }
-
     /// Why each run is started anew, if it is.
     pub(crate) fn obstacle(&self) -> Option<&'static str> {
         match self {

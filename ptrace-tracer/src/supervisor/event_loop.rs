@@ -24,6 +24,7 @@ use crate::{
     network::{Exchange, dormant::Dormant},
     pause::Prefix,
     policy::Policy,
+    process_tree::Process,
     purpose::{RunSpec, START_UP_LIMIT},
     recording::{Observer, Recording},
     target::Target,
@@ -82,19 +83,28 @@ pub(crate) fn supervise(
     if run.exchange.is_connected() {
         run.exchange.take_replies();
         run.files.streams.replace_stdout(&run.exchange.replies)?;
+        // It does not exit, which is when those of a command are counted.
+        for process in Vec::from_iter(run.tracee.tree.processes.iter().map(|process| process.id)) {
+            run.with_heap(process, |heap, task| heap.count_blocks(task));
+        }
         *last_dialogue = (spec.test.request.clone(), run.exchange.reply_starts.clone());
     }
-    let mut steps = 0;
-    if run.coverage.traps == Some(Traps::Flags) && ending.is_some() {
-        let root = run.tracee.root();
-        run.coverage.has_given_up |= !run.tracee.tree.has(root)
-            || !run.binaries.coverage.read_flags(root, &run.tracee.space().placements, &mut run.coverage.edges);
-        if !run.coverage.has_given_up {
-            steps = run.binaries.coverage.steps(root, &run.tracee.space().placements);
-        }
-    }
+    let steps = if ending.is_some() { read_flags(&mut run) } else { 0 };
     let Run { final_stack: stack, policy, coverage, recording, heap, exchange, prefix, spawned, .. } = run;
     Ok(Trace { ending, stack, spawned, denied: policy.denied, coverage, recording, heap, exchange, steps, prefix })
+}
+
+/// Completes the edges of a run with `Traps::Flags`, and gives its steps. Only a server's has several processes.
+fn read_flags(run: &mut Run) -> u64 {
+    let (mut steps, coverage) = (0, &run.binaries.coverage);
+    for Process { id, space, .. } in
+        run.tracee.tree.processes.iter().filter(|_| run.coverage.traps == Some(Traps::Flags))
+    {
+        run.coverage.has_given_up |= !coverage.read_flags(*id, &space.placements, &mut run.coverage.edges);
+        steps += coverage.steps(*id, &space.placements);
+    }
+    run.coverage.has_given_up |= run.coverage.traps == Some(Traps::Flags) && !run.tracee.tree.has(run.tracee.root());
+    if run.coverage.has_given_up { 0 } else { steps }
 }
 
 fn begin<'a>(run: &mut Run<'a>, origin: Origin<'a>) -> io::Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     kernel::{Registers, SYSCALL, Tid},
     network::waits,
     recording::Unit,
-    syscall::{Awaited, Call, Release, Reply},
+    syscall::{Awaited, Call, Release, Reply, refuse},
 };
 
 pub(super) enum Verdict {
@@ -42,6 +42,9 @@ pub(super) fn on_call(run: &mut Run, call: &mut Call) -> io::Result<Verdict> {
         SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
             run.turns.may_have_signals = true
         }
+        // Each test gets a fork of the server, which must lack none of its memory. Older kernels refuse the second too.
+        SYS_madvise if call.int(2) == MADV_DONTFORK => return Ok(Verdict::Reply(Reply::Answer(0))),
+        SYS_madvise if call.int(2) == MADV_WIPEONFORK => return Ok(Verdict::Reply(refuse(EINVAL))),
         _ => {}
     }
     let passed = match call.number {

@@ -60,6 +60,8 @@ pub(super) fn on_gone(run: &mut Run, tid: Tid, exit: Exit) -> Next {
     }
     run.turns.may_have_signals |= run.tracee.tree.task(tid).process == tid;
     let Some(process) = run.tracee.tree.remove(tid) else { return Next::Stay };
+    // Its flags are gone with it.
+    run.coverage.note_unflagged_flow();
     let is_cut_off_by = |signal| {
         process.interruptions.first().is_some_and(|last| (last.signal, last.ending) == (signal, Ending::TimedOut))
     };

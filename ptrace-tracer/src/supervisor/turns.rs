@@ -148,7 +148,6 @@ fn first_ready(run: &mut Run) -> io::Result<Option<(Waiter, Release)>> {
 fn wake(run: &mut Run, sleeper: Sleeper) -> io::Result<Option<Tid>> {
     let (process, is_new) = run.dormant.wake_process(run.tracee, sleeper.0)?;
     if is_new {
-        run.coverage.note_unflagged_flow();
         arm(run, process)?;
     }
     run.dormant.wake_thread(run.tracee, sleeper)

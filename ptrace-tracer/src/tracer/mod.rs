@@ -137,11 +137,6 @@ impl Tracer {
     /// A slow run that tells all that the test covers and does.
     pub fn survey(&mut self, test: &SystemTest, timeout: Duration) -> Result<Survey, RunError> {
         let spec = |traps| RunSpec::new(test, timeout, Purpose::Survey(traps));
-        // Flags are read from one process.
-        if self.executor.has_workers() {
-            let trace = self.execute(spec(Traps::All))?;
-            return self.describe(trace);
-        }
         let survey_executor = match self.survey_executor.take() {
             Some(survey_executor) => survey_executor,
             None => {

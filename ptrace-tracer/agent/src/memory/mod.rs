@@ -101,7 +101,7 @@ impl Memory {
         let range = whole_pages(address, length)?;
         match advice {
             // These change no contents.
-            0..=3 | 14..=17 => Ok(0),
+            0..=3 | 10 | 11 | 14..=17 => Ok(0),
             DONT_NEED | FREE if self.mappings.holds_anonymous(&range) => {
                 syscall(number::MADVISE, [address, length, advice])
             }

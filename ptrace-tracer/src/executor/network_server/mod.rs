@@ -39,7 +39,6 @@ pub(crate) enum Means {
 pub(crate) struct NetworkServer {
     variables: Vec<Variable>,
     pub means: Means,
-    pub has_workers: bool,
     /// What it was last started for.
     setting: Setting,
     start: Option<Snapshot>,
@@ -84,7 +83,6 @@ impl NetworkServer {
         Self {
             variables,
             means,
-            has_workers: false,
             setting: Setting::default(),
             start: None,
             spare_screen: Screen::default(),
@@ -124,7 +122,6 @@ impl NetworkServer {
         }
         self.obstacle = snapshot::obstacle(&tracee, &start_up).during("look at the server")?;
         if self.obstacle.is_none() {
-            self.has_workers = tracee.tree.processes.len() > 1;
             let mut snapshot = Snapshot::take(target, tracee, &start_up.exchange, test).during("hold the server")?;
             if let Means::Traps(traps) = self.means {
                 snapshot.place_traps(target, traps).during("cover the server")?;
