@@ -278,3 +278,13 @@ fn a_server_that_never_reads_is_explained() {
     let ended = scene.spandrel("run -o out -i seed --connect 8000 -j 1 -E 20 -- ./dialogue_server tcp 8000 deaf");
     ended.says("listens but read no message");
 }
+
+/// No new edge tells of it, and it stays within the padding of an aligned block.
+#[test]
+fn a_write_just_past_a_block_that_is_never_freed_is_found() {
+    let scene = scene_with_dialogue("!keep a\n");
+    scene.compile("dialogue_server.c", "-O1 -w -pthread -DFAULTS");
+    let options = "--connect 8000 --unit none -j 1 -s 1 -E 50000 --until-alarm";
+    let ended = scene.spandrel(&format!("run -o out -i seed {options} -- ./dialogue_server tcp 8000 pool"));
+    ended.exits(1).says("heap overflow (write) in answer");
+}

@@ -56,7 +56,7 @@ impl Agent {
         if self.setup.is_server != 0 {
             let server: Server = request.record();
             world.has_changed_ids = server.has_changed_ids != 0;
-            threads.set_up(self.setup.mark, server.first_new_id, request)?;
+            threads.set_up(self.setup.mark, &server, request)?;
             files.inherit(server, request)?;
         }
         signals.set_up()

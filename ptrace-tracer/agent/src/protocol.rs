@@ -126,6 +126,8 @@ records! {
         /// How many queues its channels have.
         queues,
         first_new_id,
+        /// The heap checker's code for the end of a dialogue, or 0.
+        last_look,
         has_changed_ids,
         has_changed_folder,
         has_changed_root,

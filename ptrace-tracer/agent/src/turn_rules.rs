@@ -12,6 +12,11 @@ pub const LOOKS_OF_A_WAIT: u32 = 1024;
 /// `sendmmsg` sends no more, and `recvmmsg` takes one.
 pub const MAX_SENT_AT_ONCE: u64 = 64;
 
+/// Where a thread calls the heap checker at the end of a dialogue: aligned, and below all that is in use.
+pub fn stack_of_last_look(stack_pointer: u64) -> u64 {
+    (stack_pointer.wrapping_sub(256) & !15).wrapping_sub(8)
+}
+
 /// How far a dialogue has come.
 #[derive(Clone, Copy, Default)]
 pub struct Standing {

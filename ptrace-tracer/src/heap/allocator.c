@@ -45,6 +45,8 @@
 #define SLOT_BYTES (17 * PAGE)
 #define FENCED_BYTES (SLOTS * (SLOT_BYTES + GUARD))
 #define FENCED_PLACES 4096
+/* The canaries of a server's start-up are looked at after each run only if its blocks take no more than this. */
+#define SMALL_START_UP (64ul << 10)
 /* Fills the bytes that alignment leaves between a block and its guard. */
 #define PADDING 0xa5
 /* A freed block of up to this size keeps its contents, for a run that goes on past a use of it. */
@@ -65,10 +67,11 @@ struct header {
 };
 
 /* Guarded blocks are numbered from 1, and every block has a serial number. The tracer writes the first line of
-   fields and reads the second. */
+   fields and the last, and reads the second. */
 static volatile struct {
     uint64_t mode, flush_block, misaligned_block, traced_block, traced_serial;
-    uint64_t guarded, unguarded, pool_used;
+    uint64_t guarded, unguarded, pool_used, last_look;
+    uint64_t pool_used_by_start_up;
 } state;
 #define EVERY_BLOCK UINT64_MAX
 
@@ -131,7 +134,10 @@ static void unlock(void) {
     __atomic_clear(&is_locked, __ATOMIC_RELEASE);
 }
 
+static void last_look(void);
+
 __attribute__((constructor)) static void start(void) {
+    state.last_look = (uintptr_t)last_look;
     lock();
     unlock();
 }
@@ -196,7 +202,10 @@ static void check_canary(struct header *header) {
 static void check_all_canaries(void) {
     for (unsigned slot = 0; slot < fenced_count; slot++)
         check_canary(fenced[slot]);
-    for (char *next = POOL; next < POOL + state.pool_used;) {
+    uint64_t skipped = state.pool_used_by_start_up > SMALL_START_UP ? state.pool_used_by_start_up : 0;
+    for (unsigned index = 0; skipped && index < QUARANTINE_BLOCKS && quarantine[index]; index++)
+        check_canary(quarantine[index]);
+    for (char *next = POOL + skipped; next < POOL + state.pool_used;) {
         struct header *header = (struct header *)next;
         check_canary(header);
         next += sizeof *header + (1ul << (header->class & 31));
@@ -212,6 +221,12 @@ __attribute__((destructor)) EXPORT void spandrel_check_heap(void) {
     if (state.mode == CANARIES)
         check_all_canaries();
     unlock();
+}
+
+/* A server does not exit, so one of its threads is sent here once the dialogue is over. */
+static void last_look(void) {
+    spandrel_check_heap();
+    call(SYS_exit_group, 0, 0, 0, 0);
 }
 
 static void *allocate_guarded(size_t size, size_t alignment, uint16_t place) {

@@ -36,6 +36,16 @@ impl HeapView {
     pub(crate) fn apply(&self, tid: Tid, layout: Layout) {
         self.state.iter().for_each(|state| state.apply(tid, layout));
     }
+
+    /// The code that checks a server's blocks as a command's are at its exit, and then calls `exit_group`.
+    pub(crate) fn last_look(&self, tid: Tid) -> Option<u64> {
+        self.state?.last_look(tid)
+    }
+
+    /// For a server that waits for its first client.
+    pub(crate) fn end_start_up(&self, tid: Tid) {
+        self.state.iter().for_each(|state| state.end_start_up(tid));
+    }
 }
 
 /// A stopped task, with its heap and what it takes to unwind its stack.

@@ -123,6 +123,16 @@ impl State {
     const GUARDED: u64 = 40;
     const UNGUARDED: u64 = 48;
     const POOL_USED: u64 = 56;
+    const LAST_LOOK: u64 = 64;
+    const POOL_USED_BY_START_UP: u64 = 72;
+
+    pub(super) fn last_look(self, tid: Tid) -> Option<u64> {
+        tid.read_word(self.0 + Self::LAST_LOOK)
+    }
+
+    pub(super) fn end_start_up(self, tid: Tid) {
+        tid.write(self.0 + Self::POOL_USED_BY_START_UP, &tid.read(self.0 + Self::POOL_USED, 8));
+    }
 
     pub(super) fn apply(self, tid: Tid, layout: Layout) {
         let Layout { mode, flush_block, misaligned_block, traced_block, traced_serial } = layout;

@@ -207,6 +207,7 @@ impl HeldServer<'_> {
             sent: self.exchange.sent as u64,
             queues: survey.queues.len() as u64,
             first_new_id: FIRST_ID as u64 + self.world.ids.tasks_born() as u64,
+            last_look: copy.space().heap.last_look(tid).unwrap_or(0),
             has_changed_ids: threads.iter().any(|thread| thread.has_changed_ids).into(),
             has_changed_folder: has_changed_folder.into(),
             has_changed_root: copy.tree.process(tid).credentials.root_folder.is_some().into(),

@@ -1,13 +1,18 @@
-//! A process that is about to exit.
+//! A process that is about to exit, and a server whose dialogue is over.
 
-use std::{thread, time::Duration};
+use std::{io, thread, time::Duration};
 
+use spandrel_agent::turn_rules::stack_of_last_look;
 use spandrel_core::outcome::{Ending, Limit};
 
-use super::{handlers, run::Run};
+use super::{
+    handlers,
+    run::{IDLE_ENDING, Next, Run},
+};
 use crate::{
     heap::{HeapCheck, Roots, Sought},
     kernel::{Registers, Tid, general_registers},
+    network::dormant,
     purpose::Purpose,
     syscall::{Call, Reply},
 };
@@ -38,6 +43,20 @@ pub(super) fn exit_group(run: &mut Run, call: &Call) -> Reply {
         return Reply::End(Ending::Capped(Limit::Output));
     }
     Reply::End(Ending::Exited { code: call.arguments[0] as u8 })
+}
+
+/// In a checked run, the process that has read from us first looks at its heap as it would at an exit.
+pub(super) fn end_dialogue(run: &mut Run, reader: Option<Tid>) -> io::Result<Next> {
+    let (ending, tree) = (run.root_ending.unwrap_or(IDLE_ENDING), &mut run.tracee.tree);
+    let process = reader.map_or(tree.root, |reader| tree.task(reader).process);
+    let task = dormant::asker(tree, process).filter(|_| run.turns.ending.is_none());
+    let Some((rip, task)) = task.and_then(|task| Some((tree.space(process).heap.last_look(process)?, task))) else {
+        return Ok(Next::End(ending));
+    };
+    let registers = if task.is_entered { task.tid.back_out() } else { task.tid.registers() }?;
+    task.tid.set_registers(&Registers { rip, rsp: stack_of_last_look(registers.rsp), ..registers })?;
+    (tree.task(task.tid).wait, run.turns.ending) = (None, Some(ending));
+    run.resume(task.tid, 0).map(|()| Next::Stay)
 }
 
 /// A wrapper's leaks are not the program's, and a fork lacks the threads that point to its parent's blocks.

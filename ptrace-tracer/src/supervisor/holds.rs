@@ -27,6 +27,9 @@ pub(super) enum Verdict {
 pub(super) fn on_call(run: &mut Run, call: &mut Call) -> io::Result<Verdict> {
     run.budget.excuse_syscall_stop();
     run.turns.has_moved = true;
+    if let Some(ending) = run.turns.ending.filter(|_| call.number == SYS_exit_group) {
+        return Ok(Verdict::Reply(Reply::End(ending)));
+    }
     let release = run.tracee.tree.task(call.tid).release.take();
     match call.number {
         _ if waits::is_read(call) => return on_input(run, call, release),

@@ -7,8 +7,8 @@ use spandrel_agent::turn_rules::{LONG_PATIENCE, NAPS, ReadersWait};
 use spandrel_core::outcome::{Ending, Limit};
 
 use super::{
-    holds, loading,
-    run::{IDLE_ENDING, Next, Run},
+    exits, holds, loading,
+    run::{Next, Run},
     syscalls,
 };
 use crate::{
@@ -40,6 +40,8 @@ pub(super) struct Turns {
     pub stuck: Option<Tid>,
     /// No wait is over, as the run has only just left a snapshot within its dialogue.
     pub is_settled: bool,
+    /// How the run ends, while a task takes a last look at the heap.
+    pub ending: Option<Ending>,
     /// Since we last spoke.
     timeouts: u32,
     /// What the run had been charged when a task last got its turn.
@@ -202,7 +204,9 @@ fn await_listener(run: &mut Run) -> io::Result<Option<Next>> {
         && let Some(next) = time_out(run, Duration::MAX)?
     {
         return Ok(Some(next));
-    } else if matches!(run.spec.purpose, Purpose::ParkAtAccept(_)) {
+    }
+    run.tracee.tree.processes.iter().for_each(|process| process.space.heap.end_start_up(process.id));
+    if matches!(run.spec.purpose, Purpose::ParkAtAccept(_)) {
         return Ok(Some(Next::Park));
     }
     run.exchange.connect()?;
@@ -235,8 +239,10 @@ fn converse(run: &mut Run) -> io::Result<Option<Next>> {
     let is_patient = run.turns.timeouts < run.exchange.standing.patience(stuck.is_some());
     let next = if is_patient { time_out(run, Duration::MAX)? } else { None };
     run.turns.stuck = stuck;
-    if next.is_some() || stuck.is_none() {
-        return Ok(next.or(Some(Next::End(run.root_ending.unwrap_or(IDLE_ENDING)))));
+    if next.is_some() {
+        return Ok(next);
+    } else if stuck.is_none() {
+        return exits::end_dialogue(run, reader).map(Some);
     }
     // Only a timer, or a task that we do not hold, could still end the hang within its time limit.
     if run.tracee.world.clock.timers().next().is_none() && run.tracee.tree.tasks.iter().all(Task::is_held) {

@@ -7,7 +7,7 @@ mod waits;
 use crate::{
     calls::Process,
     files::Kind,
-    linux::{EAGAIN, ETIMEDOUT, Failure, MSG_DONTWAIT, MSG_PEEK, NO_ROOM},
+    linux::{EAGAIN, ETIMEDOUT, Failure, MSG_DONTWAIT, MSG_PEEK},
     protocol::Decline,
     turn_rules::{LOOKS_OF_A_WAIT, NAPS, ReadersWait},
 };
@@ -30,7 +30,7 @@ impl Process {
             if self.threads.is_running() && self.call_or_hold(frame)? {
                 return Ok(());
             }
-            let (waiter, why) = self.next_turn()?;
+            let Some((waiter, why)) = self.next_turn()? else { return self.threads.end_dialogue(frame) };
             if !self.threads.switch_to(waiter, why, frame, &mut self.signals)? {
                 return Ok(());
             }
@@ -89,27 +89,27 @@ impl Process {
         (may_block || self.has_looked_enough()).then_some((!may_block).then_some(self.world.elapsed))
     }
 
-    /// All threads wait. It fails with the run's end if none is to go on.
-    fn next_turn(&mut self) -> Result<(Waiter, Release), Failure> {
+    /// All threads wait. `None` if the dialogue is over.
+    fn next_turn(&mut self) -> Result<Option<(Waiter, Release)>, Failure> {
         loop {
             if !core::mem::take(&mut self.threads.is_settled)
                 && let Some(waiter) = self.first_ready()?
             {
-                return Ok((waiter, Release::Ready));
+                return Ok(Some((waiter, Release::Ready)));
             }
             self.files.take_replies();
             let reader = self.threads.reader();
             if let Some((waiter, Wait { awaited: Awaited::Nothing, deadline: Some(deadline) })) = reader
                 && self.threads.timeouts < NAPS
             {
-                return Ok(self.end_wait(waiter, deadline));
+                return Ok(Some(self.end_wait(waiter, deadline)));
             } else if self.files.dialogue.standing.is_our_turn() && self.files.speak()? {
                 self.threads.timeouts = 0;
                 match reader {
                     Some((waiter, Wait { awaited: Awaited::Input(descriptor), .. }))
                         if self.files.kind(descriptor) == Some(Kind::Connection) =>
                     {
-                        return Ok((waiter, Release::Ready));
+                        return Ok(Some((waiter, Release::Ready)));
                     }
                     _ => continue,
                 }
@@ -120,10 +120,10 @@ impl Process {
             let timed = self.threads.waiters().filter_map(|(waiter, wait)| Some((waiter, wait.deadline?)));
             return match timed.min_by_key(|&(_, deadline)| deadline) {
                 Some((waiter, deadline)) if self.threads.timeouts < standing.patience(is_stuck) => {
-                    Ok(self.end_wait(waiter, deadline))
+                    Ok(Some(self.end_wait(waiter, deadline)))
                 }
                 _ if is_stuck => Err(Decline::Fault.into()),
-                _ => Err(Failure::Exited(0)),
+                _ => Ok(None),
             };
         }
     }
@@ -134,7 +134,7 @@ impl Process {
             return Ok(Some(waiter));
         }
         for (waiter, wait) in self.threads.waiters() {
-            if wait.awaited.has_events(&self.files).map_err(|_| NO_ROOM)? {
+            if wait.awaited.has_events(&self.files)? {
                 return Ok(Some(waiter));
             }
         }

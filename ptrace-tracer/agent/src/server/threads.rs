@@ -5,9 +5,10 @@ use crate::{
     linux::{Answer, Failure, UNSUPPORTED, number, require, syscall},
     list::List,
     memory::Memory,
-    protocol::{self, HOOK, MAX_THREADS, NO_DEADLINE, Registers},
+    protocol::{self, HOOK, MAX_THREADS, NO_DEADLINE, Registers, Server},
     reader::Reader,
     signals::{Signals, ThreadSignals},
+    turn_rules::stack_of_last_look,
 };
 
 /// A thread's registers within a call, as the hook lays them out.
@@ -75,6 +76,7 @@ pub(crate) struct Threads {
     pointer: u64,
     mark: u64,
     first_new_id: u64,
+    last_look: u64,
     spawned: u64,
     /// Why the running thread is let into its call.
     pub(super) release: Option<Release>,
@@ -97,6 +99,7 @@ impl Threads {
             pointer: 0,
             mark: 0,
             first_new_id: 0,
+            last_look: 0,
             spawned: 0,
             release: None,
             looks: 0,
@@ -105,8 +108,8 @@ impl Threads {
         }
     }
 
-    pub(crate) fn set_up(&mut self, mark: u64, first_new_id: u64, request: &mut Reader) -> Result<(), Failure> {
-        (self.mark, self.first_new_id) = (mark, first_new_id);
+    pub(crate) fn set_up(&mut self, mark: u64, server: &Server, request: &mut Reader) -> Result<(), Failure> {
+        (self.mark, self.first_new_id, self.last_look) = (mark, server.first_new_id, server.last_look);
         for _ in 0..request.word() {
             let thread: protocol::Thread = request.record();
             let Registers { rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r12, r13, r14, r15, rsp, rip, .. } =
@@ -199,6 +202,15 @@ impl Threads {
         (*frame, self.running) = (thread.frame, index + 1);
         self.release = Some(why).filter(|_| thread.wait.awaited != Awaited::FirstTurn);
         Ok(thread.is_entered)
+    }
+
+    /// Ends the run, unless the thread that has waited last is to look at the heap first.
+    pub(super) fn end_dialogue(&mut self, frame: &mut Frame) -> Result<(), Failure> {
+        if self.last_look == 0 {
+            return Err(Failure::Exited(0));
+        }
+        (frame.rip, frame.rsp, self.running) = (self.last_look, stack_of_last_look(frame.rsp), 1);
+        Ok(())
     }
 
     /// `clone`, as the C library calls it for a thread. That gets its first turn when its parent waits.
