@@ -17,6 +17,7 @@ mod query;
 mod random;
 mod smt;
 mod solver;
+mod table;
 mod value_set;
 
 use spandrel_expr::Model;

@@ -8,6 +8,7 @@ use crate::estimate::Estimates;
 use crate::fact::Subject;
 use crate::invert::{ATTEMPTS, invert};
 use crate::path::{Path, Slice};
+use crate::table::{Tables, Tabular};
 use crate::{Budget, Layer, Verdict, backtrack, guess, ordering, smt};
 
 /// The first try at inversion gets these steps, and a multiple of those that finding the bounds took.
@@ -15,6 +16,7 @@ const GLANCE_STEPS: u64 = 1000;
 const GLANCE_FACTOR: u64 = 3;
 const INVERSION_STEPS: u64 = 160_000;
 const GUESSING_STEPS: u64 = 50_000;
+const STEPS_BEFORE_TABLE: u64 = 20_000;
 /// Either of backtracking and z3 can take minutes over what the other does at once, so both get a short turn first.
 const FIRST_TURN: Budget = Budget { steps: 2_000_000, z3: 5_000_000 };
 
@@ -36,7 +38,7 @@ struct Start {
 }
 
 impl Query<'_> {
-    pub(crate) fn decide(&mut self, evaluators: &mut [Evaluator; 3], cache: &mut Cache) -> (Layer, Verdict) {
+    pub(crate) fn decide(&mut self, evaluators: &mut [Evaluator; 3], cache: &mut Cache, tables: &mut Tables) -> (Layer, Verdict) {
         if self.path.is_contradictory() {
             return (Layer::ByteSets, Verdict::Infeasible);
         }
@@ -68,7 +70,8 @@ impl Query<'_> {
             return (Layer::Cache, verdict);
         }
         let before = self.work;
-        let (layer, verdict) = self.search(&slice, &start, &mut estimates, inverter_values);
+        let tabulated = self.tabulate(&slice, &start, tables);
+        let (layer, verdict) = tabulated.unwrap_or_else(|| self.search(&slice, &start, &mut estimates, inverter_values));
         cache.remember(key, &slice, &verdict, self.work - before);
         (layer, verdict)
     }
@@ -96,6 +99,25 @@ impl Query<'_> {
             }
         }
         Start { model, suspects }
+    }
+
+    /// For small variables that index each other, if backtracking has no quick answer.
+    fn tabulate(&mut self, slice: &Slice, start: &Start, tables: &mut Tables) -> Option<(Layer, Verdict)> {
+        if self.budget.steps <= FIRST_TURN.steps || self.aliases(slice) == 0 {
+            return None;
+        }
+        let query = Tabular::of(self.exprs, self.path, slice, self.budget.steps)?;
+        Some(match self.backtrack(slice, start, STEPS_BEFORE_TABLE) {
+            (layer, Verdict::Open) => (layer, tables.search(self.exprs, query, &start.model, &mut self.work)),
+            outcome => outcome,
+        })
+    }
+
+    /// How many reads of arrays of variables it has.
+    fn aliases(&self, slice: &Slice) -> u64 {
+        let roots: Vec<_> = slice.relations.iter().map(|literal| literal.id).collect();
+        let nodes = self.exprs.post_order(&roots).into_iter().map(|id| self.exprs.node(id));
+        nodes.filter(|node| node.op == Op::Select && self.exprs.var_span(node.args[0]).is_some()).count() as u64
     }
 
     /// The costly layers.
@@ -139,10 +161,7 @@ impl Query<'_> {
         if self.budget.steps <= FIRST_TURN.steps {
             return Budget { z3, ..self.budget };
         }
-        let roots: Vec<_> = slice.relations.iter().map(|literal| literal.id).collect();
-        let nodes = self.exprs.post_order(&roots).into_iter().map(|id| self.exprs.node(id));
-        let aliases = nodes.filter(|node| node.op == Op::Select && self.exprs.var_span(node.args[0]).is_some()).count();
-        Budget { steps: self.budget.steps.min(FIRST_TURN.steps * (1 + aliases as u64)), z3 }
+        Budget { steps: self.budget.steps.min(FIRST_TURN.steps * (1 + self.aliases(slice))), z3 }
     }
 
     fn backtrack(&mut self, slice: &Slice, start: &Start, steps: u64) -> (Layer, Verdict) {

@@ -6,6 +6,7 @@ use crate::cache::Cache;
 use crate::fact::Facts;
 use crate::path::Path;
 use crate::query::Query;
+use crate::table::Tables;
 use crate::{Answer, Budget, Layer, Solution, Verdict, smt};
 
 /// What any query costs, in steps.
@@ -21,6 +22,7 @@ pub struct Solver {
     facts: Facts,
     evaluators: [Evaluator; 3],
     cache: Cache,
+    tables: Tables,
 }
 
 impl Solver {
@@ -47,7 +49,7 @@ impl Solver {
         }
         let first = self.pose(exprs, path, goal);
         let mut query = Query { exprs, path: &self.path, goal: first, hint, budget, work: BASE_WORK };
-        let (layer, mut verdict) = query.decide(&mut self.evaluators, &mut self.cache);
+        let (layer, mut verdict) = query.decide(&mut self.evaluators, &mut self.cache, &mut self.tables);
         if matches!(&verdict, Verdict::Found(model) if !check(&mut query, &mut self.evaluators[0], goal, model)) {
             verdict = Verdict::Open;
         }

@@ -16,6 +16,8 @@ use super::walk::{Checkpoint, End, Event};
 
 /// Larger tasks would cost less for each path, but load the workers less evenly.
 const PATHS_PER_TASK: u32 = 16;
+/// It doubles after so many forks, up to three times. A long prefix costs more to retrace, and has many like it.
+const FORKS_PER_DOUBLING: u32 = 6;
 /// The same for paths that are slow to solve or to run.
 const EFFORT_PER_TASK: u64 = 5_000_000;
 /// A loop without end may ask ever harder questions and never fork. So past this many conditions, a path has only this
@@ -91,7 +93,7 @@ impl Descent<'_, '_> {
 
     fn search_subtree(&mut self) {
         let work = self.session.walker.machine.work();
-        for _ in 1..PATHS_PER_TASK {
+        for _ in 1..PATHS_PER_TASK << (self.progress.forks / FORKS_PER_DOUBLING).min(3) {
             self.follow_path();
             if self.session.walker.statistics.effort + self.session.walker.machine.work() - work > EFFORT_PER_TASK
                 || !self.backtrack()

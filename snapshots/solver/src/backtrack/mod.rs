@@ -79,7 +79,7 @@ pub(crate) fn search(exprs: &Exprs, path: &Path, slice: &Slice, start: &Model, s
 }
 
 /// The two variables of a constraint that only says they differ.
-fn rivals(exprs: &Exprs, literal: Literal) -> Option<[VarId; 2]> {
+pub(crate) fn rivals(exprs: &Exprs, literal: Literal) -> Option<[VarId; 2]> {
     let node = Some(exprs.node(literal.id)).filter(|node| node.op == Op::Eq && !literal.holds)?;
     Some([exprs.as_var(node.args[0])?, exprs.as_var(node.args[1])?])
 }
