@@ -19,6 +19,11 @@ impl Machine<'_> {
         self.symbols.word(expr, bits)
     }
 
+    /// That value alone.
+    pub fn value(&mut self, expr: ExprId) -> u64 {
+        self.symbols.value(expr)
+    }
+
     pub fn register(&mut self, register: Gpr) -> Word {
         self.refresh();
         self.cpu.get(Slot(register as u8))

@@ -94,6 +94,16 @@ impl Machine<'_> {
         }
     }
 
+    /// A quick test that most operations fail.
+    #[inline(always)]
+    pub(crate) fn may_use_address(&self, op: &Op) -> bool {
+        let may_be_address = |slot: Slot| match self.cpu.bits[slot.index()] {
+            0 => op.width >= 32 && self.cpu.is_symbolic(slot),
+            bits => self.log.watched_addresses.contains(&bits),
+        };
+        op.kind != Kind::Load && (may_be_address(op.a) || may_be_address(op.b))
+    }
+
     /// Operation `index` is next.
     #[inline(never)]
     pub(crate) fn note_address_use(&mut self, ops: &[Op], index: usize) {

@@ -76,7 +76,12 @@ impl Machine<'_> {
 
     /// The ranges whose bytes or expressions now differ from what they were at `snapshot`, sorted.
     pub fn changed_since(&self, snapshot: Snapshot) -> Vec<Range<u64>> {
-        self.memory.changed_since(self.snapshots[self.index_of(snapshot)].memory)
+        self.changed_outside(snapshot, &(0..0))
+    }
+
+    /// The same without the pages of `ignored`.
+    pub fn changed_outside(&self, snapshot: Snapshot, ignored: &Range<u64>) -> Vec<Range<u64>> {
+        self.memory.changed_since(self.snapshots[self.index_of(snapshot)].memory, ignored)
     }
 
     fn index_of(&self, snapshot: Snapshot) -> usize {

@@ -3,9 +3,20 @@
 use crate::{ExprId, Exprs, Op, VarId, mask};
 
 /// A value for each variable. One that was never set is zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Model {
     values: Vec<u64>,
+}
+
+/// A derived `clone_from` would allocate.
+impl Clone for Model {
+    fn clone(&self) -> Self {
+        Self { values: self.values.clone() }
+    }
+
+    fn clone_from(&mut self, other: &Self) {
+        self.values.clone_from(&other.values);
+    }
 }
 
 impl Model {

@@ -78,7 +78,7 @@ impl Machine<'_> {
         let ops = std::mem::take(&mut self.code.ops);
         let watches_addresses = !self.log.watched_addresses.is_empty();
         loop {
-            if watches_addresses {
+            if watches_addresses && self.may_use_address(&ops[next as usize]) {
                 self.note_address_use(&ops, next as usize);
             }
             let Some(after) = self.quick::<TAINTED>(&ops[next as usize], next, limit) else { break };

@@ -97,12 +97,16 @@ impl Memory<'_> {
         }
     }
 
-    pub(crate) fn changed_since(&self, mark: Mark) -> Vec<Range<u64>> {
-        let mut cells = self.log.cells[mark.cells..].iter();
+    pub(crate) fn changed_since(&self, mark: Mark, ignored: &Range<u64>) -> Vec<Range<u64>> {
+        let mut rest = &self.log.cells[mark.cells..];
         let mut lines: Vec<(u64, u64)> = Vec::new();
         for entry in &self.log.entries[mark.entries..] {
             let &Entry::Line { frame: index, line, ref bytes, symbolic, .. } = entry else { continue };
             let frame = &self.frames[index];
+            let mut cells = rest.split_off(..symbolic.count_ones() as usize).unwrap_or_default().iter();
+            if ignored.contains(&(frame.page * PAGE)) {
+                continue;
+            }
             let mut changed = symbolic ^ frame.lines[line].symbolic;
             for (byte, old) in bytes.iter().enumerate() {
                 let differs = match symbolic >> byte & 1 {

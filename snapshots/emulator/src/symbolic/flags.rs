@@ -8,10 +8,42 @@ use crate::{
     ir::{Condition, Flags},
 };
 
+const RECENT_BITS: u32 = 8;
+
+/// Each input is its expression, or else its bits.
+type Question = (Flags, u8, Condition, [Result<ExprId, u64>; 3]);
+
+/// Paths that part early still make many of the same comparisons, and each takes several look-ups to build.
+#[derive(Default)]
+pub(super) struct Recent {
+    /// By hash, each with the era in which it was built.
+    answers: Vec<Option<(u64, Question, ExprId)>>,
+    era: u64,
+}
+
+impl Recent {
+    pub(super) fn forget(&mut self) {
+        self.era += 1;
+    }
+}
+
 impl Symbols {
     pub(crate) fn condition(&mut self, flags: Flags, width: u8, inputs: [Word; 3], condition: Condition) -> ExprId {
+        let question = (flags, width, condition, inputs.map(|word| word.expr.ok_or(word.bits)));
+        let mix = |hash: u64, input: &Result<ExprId, u64>| {
+            (hash ^ input.map_or_else(|bits| bits << 20, |expr| expr.index() as u64)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let place = (question.3.iter().fold(u64::from(condition.0) << 16, mix) >> (64 - RECENT_BITS)) as usize;
+        self.conditions.answers.resize(1 << RECENT_BITS, None);
+        if let Some((era, known, answer)) = &self.conditions.answers[place]
+            && (*era, known) == (self.conditions.era, &question)
+        {
+            return *answer;
+        }
         let holds = self.positive(flags, width, inputs, condition.positive());
-        if condition.is_negation() { self.exprs.not(holds) } else { holds }
+        let answer = if condition.is_negation() { self.exprs.not(holds) } else { holds };
+        self.conditions.answers[place] = Some((self.conditions.era, question, answer));
+        answer
     }
 
     fn positive(&mut self, flags: Flags, width: u8, inputs: [Word; 3], condition: Condition) -> ExprId {

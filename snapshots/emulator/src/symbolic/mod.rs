@@ -13,6 +13,7 @@ pub(crate) struct Symbols {
     pub(crate) exprs: Exprs,
     model: Model,
     evaluator: Evaluator,
+    conditions: flags::Recent,
 }
 
 impl Symbols {
@@ -31,6 +32,7 @@ impl Symbols {
 
     pub(crate) fn rollback(&mut self, mark: Mark) {
         self.exprs.rollback(mark);
+        self.conditions.forget();
         self.evaluator.reset();
     }
 
@@ -93,6 +95,12 @@ impl Symbols {
 
     /// The word that bytes of memory make up: each is its cell, or else its byte of `bits`.
     pub(crate) fn assemble(&mut self, bits: u64, cells: &[Option<Cell>]) -> Word {
+        if let [Some(Cell { expr, byte: 0 })] = *cells
+            && self.width(expr) == 8
+        {
+            let value = self.value(expr);
+            return self.word(expr, value);
+        }
         let mut whole: Option<ExprId> = None;
         let mut start = 0;
         let follows =

@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use spandrel_context::{Content, Edge, PathEnding, PathTest};
 use spandrel_core::partition::Key;
-use spandrel_emulator::Jump;
 use spandrel_expr::Model;
 
 use super::walk::{Checkpoint, Walker};
 use super::{Assumption, Pattern, Role, arena};
 
-/// Tests are sorted by this many of their first branches, and then by a hash of all.
-const SORTED_JUMPS: usize = 512;
 /// The part of a code address that is the same wherever its file is loaded.
 pub(super) const WITHIN_PAGE: u64 = 0xfff;
 
@@ -45,7 +42,7 @@ impl Recorder {
         ending: PathEnding,
         way: Key,
     ) -> PathTest {
-        let mut order = path_name(walker, ending);
+        let mut order = walker.path_name(ending);
         let path_length = order.len() as u32;
         order.push(u8::from(!ending.is_failure()) + u8::from(walker.fails_allocation(model)));
         order.extend(way.0.to_be_bytes());
@@ -112,44 +109,6 @@ fn read(walker: &mut Walker, address: u64, size: usize, pattern: &Pattern) -> Ve
         }
     }
     bytes
-}
-
-/// The jumps in the user's code, which may include other libraries of theirs.
-fn user_jumps<'w>(walker: &'w Walker) -> impl Iterator<Item = &'w Jump> {
-    let placement = walker.placement;
-    walker
-        .machine
-        .jump_log()
-        .iter()
-        .filter(|jump| placement.is_described(jump.at) || !placement.module.contains(&jump.at))
-}
-
-/// The same for two tests exactly if they take one path. Sorting by it is depth first.
-fn path_name(walker: &Walker, ending: PathEnding) -> Vec<u8> {
-    let (mut name, mut hash) = (Vec::with_capacity(32), Key::EMPTY);
-    for (index, jump) in user_jumps(walker).enumerate() {
-        hash = hash.then(
-            (jump.at & WITHIN_PAGE) << 32
-                | u64::from(jump.to.wrapping_sub(jump.at & !WITHIN_PAGE) as u32 & target_mask(walker, jump)),
-        );
-        if index < SORTED_JUMPS {
-            name.resize(index / 8 + 1, 0);
-            name[index / 8] |= u8::from(jump.taken) << (7 - index % 8);
-        }
-    }
-    let end = match ending {
-        PathEnding::Returned | PathEnding::Rejected => 0,
-        PathEnding::Exited { .. } | PathEnding::Halted { .. } => 1,
-        PathEnding::Crashed { kind, offset } => u64::from(offset) << 8 | (2 + kind as u64),
-        PathEnding::Flawed { flaw, offset } => u64::from(offset) << 8 | (32 + flaw as u64),
-    };
-    name.extend(hash.then(end).0.to_be_bytes());
-    name
-}
-
-/// The distance to another file differs between processes.
-fn target_mask(walker: &Walker, jump: &Jump) -> u32 {
-    if walker.placement.module.contains(&jump.to) { u32::MAX } else { WITHIN_PAGE as u32 }
 }
 
 /// The ways that the conditional jumps in the function's file have gone, sorted.

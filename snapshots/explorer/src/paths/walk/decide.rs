@@ -16,7 +16,7 @@ impl Walker<'_> {
     }
 
     pub(in crate::paths) fn value(&mut self, expr: ExprId) -> u64 {
-        self.machine.word(expr).bits
+        self.machine.value(expr)
     }
 
     /// The condition that `expr` is what the model makes it.

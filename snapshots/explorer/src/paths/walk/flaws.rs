@@ -95,8 +95,7 @@ impl Walker<'_> {
         if lost.is_empty() || !self.plan.options.checks(Flaw::Leak) {
             return None;
         }
-        let is_root = |address: u64| !arena::STACK.contains(&address) && !heap::holds(address);
-        let written = self.changed_since(start).into_iter().filter(|bytes| is_root(bytes.start));
+        let written = self.changed_since(start).into_iter().filter(|bytes| !heap::holds(bytes.start));
         // Some bytes of a pointer may be as they were before.
         let mut pending: Vec<_> = written.map(|bytes| bytes.start - 7..bytes.end + 7).collect();
         pending.extend(self.state.heap.blocks_handed_over());

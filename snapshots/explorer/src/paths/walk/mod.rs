@@ -14,6 +14,7 @@ mod heap;
 mod hooks;
 mod library;
 mod loops;
+mod name;
 mod readable;
 mod solve;
 mod stubs;
@@ -28,7 +29,7 @@ use spandrel_image::Image;
 use spandrel_solver::Solver;
 
 use super::plan::Slot;
-use super::{Outside, Placement, Plan};
+use super::{Outside, Placement, Plan, arena};
 use crate::FastMap;
 use assume::Assumptions;
 use code::Frame;
@@ -38,6 +39,7 @@ use globals::Globals;
 use heap::Heap;
 use hooks::Hook;
 use loops::{Loops, Turns};
+use name::Name;
 pub(super) use solve::{BUDGET, MAX_VALUES};
 
 /// The work between two looks at the depth of calls.
@@ -47,6 +49,7 @@ const STOP_WORK: u64 = 20;
 const MAX_CALL_DEPTH: i32 = 10_000;
 /// A path that only repeats earlier decisions this often is checked for going round a cycle of pointers.
 const REPEATS_ON_CYCLE: u32 = 1000;
+const KEPT_EXPRESSIONS: usize = 2000;
 /// The first variable stands for what a skipped output function returned. The inputs follow it.
 const PRINTED: VarId = VarId(0);
 
@@ -65,6 +68,7 @@ struct State {
     announced_write: Option<(usize, u64)>,
     heap: Heap,
     turns: Turns,
+    name: Name,
     /// The code has seeded `rand` and its kin, which then depend on nothing else.
     is_seeded: bool,
     /// It has given `strtok` a string.
@@ -76,6 +80,9 @@ struct State {
 pub(super) struct Checkpoint {
     snapshot: Snapshot,
     state: State,
+    /// How many of each there were.
+    variables: usize,
+    expressions: usize,
 }
 
 /// What was spent and given up.
@@ -171,7 +178,9 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn checkpoint(&mut self) -> Checkpoint {
-        Checkpoint { snapshot: self.machine.snapshot(), state: self.state.clone() }
+        self.name_path();
+        let (variables, expressions) = (self.machine.exprs().var_count(), self.machine.exprs().len());
+        Checkpoint { snapshot: self.machine.snapshot(), state: self.state.clone(), variables, expressions }
     }
 
     /// Keeps the expressions that were built since.
@@ -180,8 +189,13 @@ impl<'a> Walker<'a> {
         self.resume(checkpoint, model);
     }
 
-    /// Drops them.
+    /// Drops the variables that were made since. Other expressions are dropped only when they are many, since the next
+    /// path is likely to build them again.
     pub(super) fn rewind(&mut self, checkpoint: &Checkpoint, model: &Model) {
+        let exprs = self.machine.exprs();
+        if exprs.var_count() == checkpoint.variables && exprs.len() < checkpoint.expressions + KEPT_EXPRESSIONS {
+            return self.restore(checkpoint, model);
+        }
         self.machine.rewind(checkpoint.snapshot);
         self.resume(checkpoint, model);
     }
@@ -202,8 +216,9 @@ impl<'a> Walker<'a> {
         self.machine.release(checkpoint.snapshot);
     }
 
+    /// But for the stack.
     pub(super) fn changed_since(&self, checkpoint: &Checkpoint) -> Vec<std::ops::Range<u64>> {
-        self.machine.changed_since(checkpoint.snapshot)
+        self.machine.changed_outside(checkpoint.snapshot, &arena::STACK)
     }
 
     pub(super) fn advance(&mut self) -> Event {
