@@ -10,6 +10,8 @@ use super::view::View;
 use super::{FAILURES_SHOWN, c_rows, json};
 
 const BATCH_BYTES: usize = 256 << 10;
+/// Usually enough, so that a buffer is not moved as it grows.
+const TEXT_PER_BYTE: usize = 8;
 
 pub(in crate::paths) struct Failure {
     /// That of its line, from 1.
@@ -48,7 +50,9 @@ impl Batch {
     }
 
     pub(super) fn format(self, view: &View, layout: &Layout, styles: &[Style]) -> io::Result<Text> {
-        let (mut text, mut start) = (Text { rows: vec![Vec::new(); styles.len()], ..Text::default() }, 0);
+        let buffer = || Vec::with_capacity(TEXT_PER_BYTE * self.encoded.len());
+        let rows = styles.iter().map(|_| buffer()).collect();
+        let (mut text, mut start) = (Text { lines: buffer(), rows, ..Text::default() }, 0);
         for (number, end, goals) in self.ends {
             let encoded = &self.encoded[std::mem::replace(&mut start, end)..end];
             let case = Case::new(view, number, spandrel_workers::decode(encoded)?, &goals);

@@ -233,7 +233,10 @@ impl<'a> Line<'_, 'a> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
-        self.list(bytes, |line, &byte| line.raw(itoa::Buffer::new().format(byte)));
+        self.list(bytes, |line, &byte| {
+            let digits = [byte / 100, byte / 10 % 10, byte % 10].map(|digit| b'0' + digit);
+            digits[usize::from(byte < 100) + usize::from(byte < 10)..].iter().for_each(|&digit| line.out.push(digit));
+        });
     }
 
     fn integer(&mut self, negative: bool, magnitude: u128) {
@@ -265,6 +268,9 @@ impl<'a> Line<'_, 'a> {
     }
 
     fn text(&mut self, text: &str) {
+        if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return ["\"", text, "\""].into_iter().for_each(|part| self.raw(part));
+        }
         serde_json::to_writer(&mut *self.out, text).expect("a string can be written to memory");
     }
 
