@@ -200,6 +200,8 @@ impl EventLoop<'_> {
 
     fn wind_up(&mut self) -> Result<()> {
         self.pool.request_stop();
+        // The signal is blocked, so only a message wakes a worker that has nothing to do.
+        self.act((0..self.routing.workers).map(|worker| Action::Deliver { worker, tasks: Vec::new() }).collect())?;
         let began = Instant::now();
         while !self.pool.is_empty() && began.elapsed() < STOP_GRACE {
             self.pool.wait(TICK)?;

@@ -38,7 +38,12 @@ struct Start {
 }
 
 impl Query<'_> {
-    pub(crate) fn decide(&mut self, evaluators: &mut [Evaluator; 3], cache: &mut Cache, tables: &mut Tables) -> (Layer, Verdict) {
+    pub(crate) fn decide(
+        &mut self,
+        evaluators: &mut [Evaluator; 3],
+        cache: &mut Cache,
+        tables: &mut Tables,
+    ) -> (Layer, Verdict) {
         if self.path.is_contradictory() {
             return (Layer::ByteSets, Verdict::Infeasible);
         }
@@ -71,7 +76,8 @@ impl Query<'_> {
         }
         let before = self.work;
         let tabulated = self.tabulate(&slice, &start, tables);
-        let (layer, verdict) = tabulated.unwrap_or_else(|| self.search(&slice, &start, &mut estimates, inverter_values));
+        let (layer, verdict) =
+            tabulated.unwrap_or_else(|| self.search(&slice, &start, &mut estimates, inverter_values));
         cache.remember(key, &slice, &verdict, self.work - before);
         (layer, verdict)
     }

@@ -82,7 +82,7 @@ fn order_of_a_permutation(size: usize) -> (usize, Search) {
 
 #[test]
 fn nested_reads_at_unknown_indices_need_no_z3() {
-    for (size, expected) in (3..).zip([4, 7, 16, 30, 62]) {
+    for (size, expected) in (3..).zip([4, 7, 16, 30, 62, 110]) {
         let (paths, search) = order_of_a_permutation(size);
         assert_eq!((paths, search.z3_queries), (expected, 0), "{size} elements");
     }

@@ -99,9 +99,14 @@ fn from_sources(files: &[PathBuf], request: &Request, compiler: &Compiler, folde
         let mut input = file.clone();
         match kind(file)? {
             Kind::Source => {
-                let unit = compiler.unit(file, &mut caveats)?;
+                let mut unit = compiler.unit(file, &mut caveats)?;
                 input = folder.join(format!("{index}.o"));
-                unchecked.extend(compiler.compile_object(&unit, &input)?);
+                let (compiled, text) = std::thread::scope(|scope| {
+                    let text = scope.spawn(|| compiler.preprocess(&unit));
+                    (compiler.compile_object(&unit, &input), text.join())
+                });
+                unchecked.extend(compiled?);
+                unit.text = text.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.into();
                 objects.push(input.clone());
                 units.push(unit);
             }
@@ -117,8 +122,6 @@ fn from_sources(files: &[PathBuf], request: &Request, compiler: &Compiler, folde
         }
         unseen_calls::keep_calls(&stubs, compiler, unit, path, &mut caveats)?;
         if !unit.is_assembly() {
-            let text = compiler.compile(unit, &unit.source, &["-E", "-w", "-x", "c"].map(OsStr::new))?;
-            unit.text = String::from_utf8_lossy(&text).into();
             let (is_mentioned, lines) = volatiles::pointer_lines(&unit.text);
             if is_mentioned && options.varies(Source::Volatiles) && !unit.is_optimised() {
                 compiler.announce_volatiles(unit, path)?;

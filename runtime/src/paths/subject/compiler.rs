@@ -143,6 +143,13 @@ impl<'a> Compiler<'a> {
         outcome.map_err(|words| anyhow!("{} does not compile:\n{}", unit.source.display(), shorten(&words)))
     }
 
+    /// Empty for assembly.
+    pub(super) fn preprocess(&self, unit: &Unit) -> Result<String> {
+        let arguments = ["-E", "-w", "-x", "c"].map(OsStr::new);
+        let text = (!unit.is_assembly()).then(|| self.compile(unit, &unit.source, &arguments)).transpose()?;
+        Ok(String::from_utf8_lossy(&text.unwrap_or_default()).into())
+    }
+
     /// The inner error is the compiler's words.
     pub(super) fn try_compile(
         &self,

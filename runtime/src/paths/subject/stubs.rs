@@ -82,6 +82,6 @@ fn probe(
         return None;
     };
     let Type::Function(prototype) = types.get(*target) else { return None };
-    let text = compiler.compile(unit, &unit.source, &["-E", "-P", "-w"].map(OsStr::new)).ok()?;
-    Some(Prototypes::new(&String::from_utf8_lossy(&text)).of_function(name, prototype))
+    let text = if unit.text.is_empty() { compiler.preprocess(unit).ok()?.into() } else { unit.text.clone() };
+    Some(Prototypes::new(&text).of_function(name, prototype))
 }

@@ -31,7 +31,8 @@ impl Symbols {
     pub(crate) fn condition(&mut self, flags: Flags, width: u8, inputs: [Word; 3], condition: Condition) -> ExprId {
         let question = (flags, width, condition, inputs.map(|word| word.expr.ok_or(word.bits)));
         let mix = |hash: u64, input: &Result<ExprId, u64>| {
-            (hash ^ input.map_or_else(|bits| bits << 20, |expr| expr.index() as u64)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            (hash ^ input.map_or_else(|bits| bits << 20, |expr| expr.index() as u64))
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
         let place = (question.3.iter().fold(u64::from(condition.0) << 16, mix) >> (64 - RECENT_BITS)) as usize;
         self.conditions.answers.resize(1 << RECENT_BITS, None);

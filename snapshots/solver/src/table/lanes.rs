@@ -182,3 +182,46 @@ fn evaluate(step: &Step, rows: &[u64], values: &[Lanes], out: &mut Lanes) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use spandrel_expr::Model;
+
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn each_lane_has_what_evaluation_gives() {
+        let (mut random, mut compiled) = (Random::new(), 0);
+        let rows: Vec<u64> = (0..1 << 8).collect();
+        for _ in 0..300 {
+            let mut exprs = Exprs::new();
+            let columns = [0, 2, 4, 6].map(|shift| Column { var: exprs.new_var(32), shift, greatest: 3 });
+            let indices = columns.map(|column| exprs.var(column.var));
+            let mut parts = indices.to_vec();
+            for _ in 0..6 {
+                let [a, b, c, d] = [(); 4].map(|()| parts[random.bits() as usize % parts.len()]);
+                let [index, place] = [(); 2].map(|()| indices[random.bits() as usize % 4]);
+                let (array, is_less) = (exprs.array(&[a, b, c, d]), exprs.slt(a, b));
+                let written = exprs.store(array, place, d);
+                parts.push(match random.bits() % 6 {
+                    0 => exprs.select(array, index),
+                    1 => exprs.select(written, index),
+                    2 => exprs.ite(is_less, c, d),
+                    3 => exprs.binary_const(Op::Mul, a, 3),
+                    4 => exprs.xor(a, b),
+                    _ => exprs.add(a, b),
+                });
+            }
+            let condition = exprs.ult(parts[parts.len() - 1], parts[parts.len() - 2]);
+            let program = Program::new(&exprs, &[condition], &columns).filter(|_| exprs.as_const(condition).is_none());
+            let Some(program) = program else { continue };
+            for (&row, holds) in rows.iter().zip(program.run(condition, &rows)) {
+                let model = Model::from(columns.map(|column| u64::from(column.of(row))).to_vec());
+                assert_eq!(u128::from(holds), exprs.eval(condition, &model));
+            }
+            compiled += 1;
+        }
+        assert!(compiled > 200, "{compiled}");
+    }
+}

@@ -106,7 +106,8 @@ impl Space {
             taken[usize::from(value / 64)] |= 1 << (value % 64);
         }
         for (low, high) in self.domains[column].intervals() {
-            for value in (low as u64..=high as u64).filter(|value| taken[*value as usize / 64] >> (value % 64) & 1 == 0) {
+            for value in (low as u64..=high as u64).filter(|value| taken[*value as usize / 64] >> (value % 64) & 1 == 0)
+            {
                 self.list(column + 1, row | value << own.shift, rows);
             }
         }
