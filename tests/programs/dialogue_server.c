@@ -55,7 +55,7 @@ __attribute__((noipa)) static void answer(const char *command, char *reply) {
         free((void *)block);
     } else if (!strncmp(command, "!keep ", 6)) {
         /* The block is never freed, and the same code writes within it and past it. */
-        ((volatile char *)malloc(20))[(unsigned char)command[6] / 12] = 1;
+        ((volatile char *)aligned_alloc(16, 20))[(unsigned char)command[6] / 11] = 1;
     } else if (*ticket && !strcmp(command, "!lock\n")) {
         static pthread_mutex_t twice = PTHREAD_MUTEX_INITIALIZER;
         pthread_mutex_lock(&twice), pthread_mutex_lock(&twice);

@@ -114,8 +114,8 @@ records! {
     Region { start, end, protection, }
     FileId { device, inode, }
 
-    /// After it come its threads; as bytes its address, the client's and what comes beside a datagram; and lists of
-    /// its descriptors and watches.
+    /// After it come its threads; a list of `Outsider`s; as bytes its address, the client's and what comes beside a datagram; and lists of
+    /// its descriptors, its watches and the paths of its logs.
     Server {
         takes_datagrams,
         /// Its socket is a Unix one.
@@ -126,6 +126,7 @@ records! {
         /// How many queues its channels have.
         queues,
         first_new_id,
+        has_other_processes,
         /// The heap checker's code for the end of a dialogue, or 0.
         last_look,
         has_changed_ids,
@@ -134,6 +135,8 @@ records! {
     }
     /// After it come its registers, its SSE registers as bytes, and the three words of its signal stack.
     Thread { id, pointer, id_word, signal_mask, deadline, }
+    /// A task of another process, which goes on at its deadline or when a word of shared memory loses this value.
+    Outsider { deadline, address, value, }
     /// `open` is an `Open`, which tells what the two numbers after it are. A counter's value is its position.
     Descriptor { number, open, first, second, flags, position, }
     /// An entry of an epoll set.
@@ -231,10 +234,14 @@ pub enum Decline {
     Call,
     /// It needs more memory, files or output than the agent has room for.
     NoRoom,
+    /// Another process of the server would have a part in it.
+    Tasks,
 }
 
 impl Decline {
     pub fn decode(word: u64) -> Option<Self> {
-        [Self::Trap, Self::Fault, Self::Overdue, Self::Call, Self::NoRoom].into_iter().find(|one| *one as u64 == word)
+        [Self::Trap, Self::Fault, Self::Overdue, Self::Call, Self::NoRoom, Self::Tasks]
+            .into_iter()
+            .find(|one| *one as u64 == word)
     }
 }

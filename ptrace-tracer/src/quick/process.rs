@@ -64,6 +64,7 @@ fn reason(decline: Decline, detail: u64) -> ForkReason {
         Decline::Trap => ForkReason::NewCoverage,
         Decline::Fault => ForkReason::Failure,
         Decline::Overdue => ForkReason::Slow,
+        Decline::Tasks => ForkReason::Tasks,
         Decline::NoRoom => ForkReason::NoRoom,
         Decline::Call if is_call(&[SYS_clone, SYS_fork, SYS_vfork, SYS_execve]) => ForkReason::Tasks,
         Decline::Call if is_call(&[SYS_kill, SYS_tkill, SYS_tgkill, crate::heap::TRACER_CALL]) => ForkReason::Failure,

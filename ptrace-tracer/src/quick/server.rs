@@ -6,7 +6,9 @@ use std::{
 };
 
 use libc::*;
-use spandrel_agent::protocol::{self, Descriptor, MAX_DESCRIPTORS, MAX_QUEUES, MAX_THREADS, NO_DEADLINE, Open, Server};
+use spandrel_agent::protocol::{
+    self, Descriptor, MAX_DESCRIPTORS, MAX_QUEUES, MAX_THREADS, NO_DEADLINE, Open, Outsider, Server,
+};
 
 use super::{request::Request, snapshot::agents_registers};
 use crate::{
@@ -21,6 +23,7 @@ use crate::{
         dormant::{Template, Thread},
         readiness::{Watch, epoll_set, have_input},
     },
+    syscall::Awaited,
     target::Target,
     tracee::Tracee,
     world::{World, ids::FIRST_ID},
@@ -33,7 +36,7 @@ const SSE_REGISTERS: std::ops::Range<usize> = 160..416;
 pub(crate) struct HeldServer<'a> {
     pub template: &'a Template,
     /// The server's other processes, which a quick run cannot wake.
-    pub others: Vec<Tid>,
+    pub others: Vec<&'a Template>,
     pub world: &'a World,
     pub exchange: &'a Exchange,
     /// Within a dialogue: the descriptor that the connection had, its flags, and the epoll sets that it was in.
@@ -67,6 +70,8 @@ struct Survey<'a> {
     streams: [FileId; 3],
     /// What the other processes have open.
     foreign: Vec<Identity>,
+    /// What this one has open only to write.
+    written: Vec<FileId>,
     /// The pipes and sockets that have a queue, which they read. Its number is one more than its index.
     queues: Vec<FileId>,
 }
@@ -106,9 +111,10 @@ impl Survey<'_> {
             {
                 plain(Open::Counter)
             }
-            name if kind.is_file() && !name.starts_with("anon_inode:") => {
-                plain(if is_writing { Open::Log } else { Open::File })
-            }
+            name if kind.is_file() && !name.starts_with("anon_inode:") => match is_writing {
+                true => plain(Open::Log),
+                false => plain(if self.written.contains(&file) { Open::Unknown } else { Open::File }),
+            },
             _ if has_input => plain(Open::Unknown),
             _ if exchange.listener.as_ref().is_some_and(|listener| listener.socket == file) => {
                 plain(if exchange.takes_datagrams() { Open::Connection } else { Open::Listener })
@@ -159,6 +165,10 @@ impl Survey<'_> {
     }
 }
 
+fn deadline_of(thread: &Thread) -> u64 {
+    thread.wait.deadline.map_or(NO_DEADLINE, |deadline| deadline.as_nanos() as u64)
+}
+
 fn watch_of(set: i32, watch: &Watch) -> protocol::Watch {
     protocol::Watch {
         set: set as u64,
@@ -183,10 +193,13 @@ impl HeldServer<'_> {
         let (tid, threads) = (copy.root(), &self.template.threads);
         let listener = self.exchange.listener.as_ref().ok_or(io::ErrorKind::NotConnected)?;
         let mut foreign = Vec::new();
-        for &other in &self.others {
+        for other in self.others.iter().map(|other| other.tree.root) {
             foreign.extend(own_descriptors(other)?.into_iter().flat_map(|descriptor| identity(other, descriptor)));
         }
-        let mut survey = Survey { server: self, tid, streams: target.files.streams.ids, foreign, queues: Vec::new() };
+        let own = own_descriptors(tid)?.into_iter().flat_map(|descriptor| identity(tid, descriptor));
+        let written = own.filter(|one| one.flags & O_ACCMODE == O_WRONLY).map(|one| one.file).collect();
+        let mut survey =
+            Survey { server: self, tid, streams: target.files.streams.ids, foreign, written, queues: Vec::new() };
         let (descriptors, watches) = survey.descriptors()?;
         let numbered = |open: Open| descriptors.iter().filter(move |one| one.open == open as u64).map(|one| one.number);
         if threads.len() > MAX_THREADS
@@ -207,6 +220,7 @@ impl HeldServer<'_> {
             sent: self.exchange.sent as u64,
             queues: survey.queues.len() as u64,
             first_new_id: FIRST_ID as u64 + self.world.ids.tasks_born() as u64,
+            has_other_processes: (!self.others.is_empty()).into(),
             last_look: copy.space().heap.last_look(tid).unwrap_or(0),
             has_changed_ids: threads.iter().any(|thread| thread.has_changed_ids).into(),
             has_changed_folder: has_changed_folder.into(),
@@ -214,11 +228,16 @@ impl HeldServer<'_> {
         });
         request.word(threads.len() as u64);
         threads.iter().for_each(|thread| self.add_thread(&mut request, tid, thread));
+        request.list(&self.outsiders(tid)?);
         listener.shown_names.iter().for_each(|name| request.bytes(name));
         let socket = numbered(Open::Connection).next().filter(|_| self.exchange.takes_datagrams());
         request.bytes(&socket.map_or(Ok(Vec::new()), |socket| listener.beside_datagram(tid, socket))?);
         request.list(&descriptors);
         request.list(&watches);
+        request.word(numbered(Open::Log).count() as u64);
+        for log in numbered(Open::Log) {
+            request.bytes(tid.descriptor_path(log as i32).read_link()?.as_os_str().as_encoded_bytes());
+        }
         let parent = if self.template.had_parent { FIRST_ID } else { FIRST_ID - 1 };
         Ok(Description {
             request,
@@ -227,13 +246,26 @@ impl HeldServer<'_> {
         })
     }
 
+    /// The tasks of the other processes that go on without any of their descriptors being written to.
+    fn outsiders(&self, copy: Tid) -> io::Result<Vec<Outsider>> {
+        let mappings = procfs::mappings(copy)?;
+        let is_shared = |address| mappings.iter().any(|mapping| mapping.shared && mapping.range.contains(&address));
+        let outsider = |thread: &Thread| match thread.wait.awaited {
+            Awaited::Change { address, value } if is_shared(address) => {
+                Some(Outsider { deadline: deadline_of(thread), address, value: value.into() })
+            }
+            _ => thread.wait.deadline.map(|_| Outsider { deadline: deadline_of(thread), ..Outsider::ZERO }),
+        };
+        Ok(self.others.iter().flat_map(|other| &other.threads).filter_map(outsider).collect())
+    }
+
     fn add_thread(&self, request: &mut Request, tid: Tid, thread: &Thread) {
         request.record(&protocol::Thread {
             id: self.world.ids.shown_id(thread.former) as u64,
             pointer: thread.registers.fs_base,
             id_word: thread.id_word,
             signal_mask: thread.signal_mask,
-            deadline: thread.wait.deadline.map_or(NO_DEADLINE, |deadline| deadline.as_nanos() as u64),
+            deadline: deadline_of(thread),
         });
         request.record(&agents_registers(tid, thread.registers));
         request.bytes(&thread.vector_state[SSE_REGISTERS]);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +13,13 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-static int is_udp, is_shut, listener, client, set, counter, ends[2], pair[2], program, work, *shared;
+static int is_udp, is_shut, listener, client, set, counter, ends[2], pair[2], program, journal, work, *shared;
+static sem_t *errands;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static __thread int turns;
@@ -57,9 +60,10 @@ static void obey(unsigned order, unsigned choice) {
     struct sockaddr_storage name = {0};
     socklen_t length = sizeof name;
     long word = 1;
+    struct stat status;
     fd_set wanted;
     pthread_t thread;
-    switch (order % 24) {
+    switch (order % 26) {
     case 0: case 1: return say("add", epoll_ctl(set, EPOLL_CTL_ADD, one, &event));
     case 2: return say("change", epoll_ctl(set, choice & 8 ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, one, &event));
     case 3: case 4:
@@ -88,6 +92,8 @@ static void obey(unsigned order, unsigned choice) {
     case 20: return say("pipe", close(ends[0]) + close(ends[1]) + pipe2(ends, O_NONBLOCK));
     case 21: return say("close", choice < 64 ? close(pair[1]), pair[1] = 31, 0 : 1);
     case 22: return (void)(is_shut |= !is_udp && choice < 32 && !shutdown(client, SHUT_WR));
+    case 24: return (void)(choice < 64 && sem_post(errands));
+    case 25: return say("log", choice < 200 ? write(journal, "x", 1) : stat("journal", &status) + status.st_size);
     default: for (volatile int turn = 0; choice == 255 && turn < 3000000; turn++) {}
     }
 }
@@ -101,6 +107,11 @@ int main(int count, char **arguments) {
     bind(listener, is_local ? (void *)&path : (void *)&address, is_local ? sizeof path : sizeof address);
     if (!is_udp) listen(listener, 4);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    errands = mmap(NULL, sizeof *errands, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    sem_init(errands, 1, 0);
+    if (is_udp && !fork())
+        for (;;) sem_wait(errands), *shared += 1000;
+    journal = open("journal", O_WRONLY | O_CREAT | O_APPEND, 0600);
     program = open(arguments[0], O_RDONLY);
     set = epoll_create1(0), counter = eventfd(0, EFD_NONBLOCK);
     pipe2(ends, O_NONBLOCK), socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair);

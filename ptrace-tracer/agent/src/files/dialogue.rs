@@ -83,6 +83,11 @@ impl Dialogue {
         self.server.is_connected != 0
     }
 
+    /// Whether the connection or a datagram waits in the queue that all the server's processes share.
+    pub(crate) fn is_open_to_others(&self) -> bool {
+        self.is_queued || self.standing.takes_datagrams && self.standing.is_unheard
+    }
+
     pub(crate) fn control(&self) -> Bytes {
         Bytes { address: self.control.address(), length: self.control.text().len() as u64 }
     }

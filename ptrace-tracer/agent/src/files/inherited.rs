@@ -1,6 +1,6 @@
 //! The descriptors that a server has at its snapshot, with which each run begins.
 
-use super::{Files, channels::Channel, descriptors::Kind};
+use super::{Files, channels::Channel, descriptors::Kind, path::Path};
 use crate::{
     linux::Failure,
     protocol::{self, Open, Server},
@@ -38,6 +38,9 @@ impl Files {
             let protocol::Watch { set, descriptor, events, data } = request.record();
             let is_new = matches!(self.kind(descriptor), Some(Kind::Listener | Kind::Connection));
             self.watch(set, descriptor, events as u32, data, is_new)?;
+        }
+        for _ in 0..request.word() {
+            self.logs.push(Path::from(request.bytes()))?;
         }
         self.inherited = self.descriptors;
         self.is_servers = true;

@@ -36,8 +36,12 @@ const REPLIES: usize = 3;
 pub(crate) struct Files {
     descriptors: Descriptors,
     is_servers: bool,
-    /// These three are a server's.
+    /// These five are a server's.
     inherited: Descriptors,
+    /// What is written to them is thrown away, so from then on they must not be looked at. They go by their paths,
+    /// since a new start of the server makes new files.
+    logs: List<Path, MAX_SEEN_FILES>,
+    has_logged: bool,
     queues: Queues,
     pub dialogue: Dialogue,
     /// The streams come first, then the test's files.
@@ -62,6 +66,8 @@ impl Files {
             descriptors: Descriptors::new(),
             is_servers: false,
             inherited: Descriptors::new(),
+            logs: List::new(),
+            has_logged: false,
             queues: Queues::new(),
             dialogue: Dialogue::new(),
             files: List::new(),
@@ -114,7 +120,7 @@ impl Files {
         }
         if self.is_servers {
             self.files.push(output(run.keeps_stdout)).expect("only the streams are there");
-            self.descriptors = self.inherited;
+            (self.descriptors, self.has_logged) = (self.inherited, false);
             self.queues.begin_run(self.dialogue.server.queues as u8);
             self.dialogue.begin_run(request);
         }

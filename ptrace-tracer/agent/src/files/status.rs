@@ -59,10 +59,17 @@ impl Status {
 }
 
 impl Files {
-    pub(super) fn real_status(&self, from: u64, path: &Path, flags: u64) -> Result<Status, Failure> {
+    fn kernels_status(&self, from: u64, path: &Path, flags: u64) -> Result<Status, Failure> {
         let mut status = Status::default();
         self.ask_kernel(number::NEWFSTATAT, [from, path.address(), address_of_mut(&mut status), flags])?;
         Ok(status)
+    }
+
+    pub(super) fn real_status(&self, from: u64, path: &Path, flags: u64) -> Result<Status, Failure> {
+        let status = self.kernels_status(from, path, flags)?;
+        let is_it = |log: Status| (log.device, log.inode) == (status.device, status.inode);
+        let is_log = || self.logs.iter().any(|log| self.kernels_status(AT_FDCWD, log, 0).is_ok_and(is_it));
+        require(!(self.has_logged && is_log())).map(|()| status)
     }
 
     /// For a descriptor of the kernel's.

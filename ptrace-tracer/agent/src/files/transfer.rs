@@ -75,6 +75,7 @@ impl Files {
             Kind::Memory(_) | Kind::Null => Ok(bytes.length),
             Kind::Log => {
                 bytes.touch();
+                self.has_logged = true;
                 Ok(bytes.length)
             }
             _ if offset.is_some() => Err(UNSUPPORTED),

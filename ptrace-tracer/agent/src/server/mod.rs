@@ -18,6 +18,7 @@ use waits::{Awaited, Wait};
 
 const CLONE: u64 = 56;
 const EXIT: u64 = 60;
+const EXIT_GROUP: u64 = 231;
 
 pub(crate) fn serves(number: u64) -> bool {
     [CLONE, EXIT].contains(&number) || Awaited::of(number, [0; _]).is_some() || handler(number).is_some()
@@ -43,6 +44,9 @@ impl Process {
         let awaited = Awaited::of(number, arguments);
         let wait = match awaited {
             _ if number == EXIT => Some(self.threads.exit(&mut self.memory)?),
+            _ if number == EXIT_GROUP && self.threads.has_other_processes && !self.threads.is_taking_last_look => {
+                return Err(Decline::Tasks.into());
+            }
             _ if release.is_some() => None,
             Some(awaited @ Awaited::Input(descriptor)) if waits::takes_input(number) => {
                 self.wait_for_input(descriptor, frame).map(|deadline| Wait { awaited, deadline })
@@ -96,6 +100,9 @@ impl Process {
                 && let Some(waiter) = self.first_ready()?
             {
                 return Ok(Some((waiter, Release::Ready)));
+            }
+            if self.threads.has_other_processes && self.files.dialogue.is_open_to_others() {
+                return Err(Decline::Tasks.into());
             }
             self.files.take_replies();
             let reader = self.threads.reader();

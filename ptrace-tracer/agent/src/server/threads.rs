@@ -5,7 +5,7 @@ use crate::{
     linux::{Answer, Failure, UNSUPPORTED, number, require, syscall},
     list::List,
     memory::Memory,
-    protocol::{self, HOOK, MAX_THREADS, NO_DEADLINE, Registers, Server},
+    protocol::{self, Decline, HOOK, MAX_THREADS, NO_DEADLINE, Outsider, Registers, Server},
     reader::Reader,
     signals::{Signals, ThreadSignals},
     turn_rules::stack_of_last_look,
@@ -55,6 +55,8 @@ pub(super) enum Waiter {
     Live(usize),
     /// It is as in the snapshot.
     Dormant(usize),
+    /// Only a fresh process can wake it.
+    Outsider,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +68,8 @@ pub(super) enum Release {
 
 pub(crate) struct Threads {
     snapshot: List<Thread, MAX_THREADS>,
+    outsiders: List<Wait, MAX_THREADS>,
+    pub(super) has_other_processes: bool,
     is_woken: [bool; MAX_THREADS],
     /// In the order of their first turns.
     live: List<Thread, MAX_THREADS>,
@@ -77,6 +81,7 @@ pub(crate) struct Threads {
     mark: u64,
     first_new_id: u64,
     last_look: u64,
+    pub(super) is_taking_last_look: bool,
     spawned: u64,
     /// Why the running thread is let into its call.
     pub(super) release: Option<Release>,
@@ -88,10 +93,16 @@ pub(crate) struct Threads {
     pub(super) is_settled: bool,
 }
 
+fn given_deadline(word: u64) -> Option<u64> {
+    (word != NO_DEADLINE).then_some(word)
+}
+
 impl Threads {
     pub(crate) const fn new() -> Self {
         Self {
             snapshot: List::new(),
+            outsiders: List::new(),
+            has_other_processes: false,
             is_woken: [false; _],
             live: List::new(),
             running: 0,
@@ -100,6 +111,7 @@ impl Threads {
             mark: 0,
             first_new_id: 0,
             last_look: 0,
+            is_taking_last_look: false,
             spawned: 0,
             release: None,
             looks: 0,
@@ -121,7 +133,7 @@ impl Threads {
             request.bytes().copy_into(&mut frame.vectors);
             let awaited = Awaited::of(rax, arguments).unwrap_or(Awaited::Nothing);
             self.snapshot.push(Thread {
-                wait: Wait { awaited, deadline: Some(thread.deadline).filter(|&deadline| deadline != NO_DEADLINE) },
+                wait: Wait { awaited, deadline: given_deadline(thread.deadline) },
                 is_entered,
                 id: thread.id,
                 pointer: thread.pointer,
@@ -129,6 +141,13 @@ impl Threads {
                 signals: ThreadSignals { mask: thread.signal_mask, stack: request.words() },
                 frame,
             })?;
+        }
+        self.has_other_processes = server.has_other_processes != 0;
+        for _ in 0..request.word() {
+            let Outsider { deadline, address, value } = request.record();
+            let awaited =
+                if address == 0 { Awaited::Nothing } else { Awaited::Change { address, value: value as u32 } };
+            self.outsiders.push(Wait { awaited, deadline: given_deadline(deadline) })?;
         }
         Ok(())
     }
@@ -141,7 +160,7 @@ impl Threads {
         self.live.clear();
         self.is_woken[..self.snapshot.len()].fill(false);
         (self.running, self.reader, self.spawned, self.release) = (0, 0, 0, None);
-        (self.looks, self.timeouts, self.is_settled) = (0, 0, is_settled);
+        (self.looks, self.timeouts, self.is_settled, self.is_taking_last_look) = (0, 0, is_settled, false);
         self.wake(0).ok().expect("none is live");
     }
 
@@ -163,6 +182,7 @@ impl Threads {
         let live = self.live.iter().enumerate().map(|(index, thread)| (Waiter::Live(index), &thread.wait));
         let dormant = self.snapshot.iter().enumerate().filter(|&(index, _)| !self.is_woken[index]);
         live.chain(dormant.map(|(index, thread)| (Waiter::Dormant(index), &thread.wait)))
+            .chain(self.outsiders.iter().map(|wait| (Waiter::Outsider, wait)))
     }
 
     pub(super) fn note_reader(&mut self) {
@@ -193,6 +213,7 @@ impl Threads {
         let index = match waiter {
             Waiter::Live(index) => index,
             Waiter::Dormant(sleeper) => self.wake(sleeper)?,
+            Waiter::Outsider => return Err(Decline::Tasks.into()),
         };
         let thread = &self.live[index];
         if core::mem::replace(&mut self.pointer, thread.pointer) != thread.pointer {
@@ -209,6 +230,7 @@ impl Threads {
         if self.last_look == 0 {
             return Err(Failure::Exited(0));
         }
+        self.is_taking_last_look = true;
         (frame.rip, frame.rsp, self.running) = (self.last_look, stack_of_last_look(frame.rsp), 1);
         Ok(())
     }

@@ -68,7 +68,9 @@ impl Awaited {
             232 | 281 | 441 => Self::Input(first),
             // poll, ppoll; select, pselect6
             7 | 271 if second as u32 > 0 => Self::Poll { list: first, count: second as u32 },
-            23 | 270 if first as u32 > 0 => Self::Select { count: first as u32, sets: [second, third, fourth] },
+            23 | 270 if first as u32 > 0 && [second, third, fourth] != [0; 3] => {
+                Self::Select { count: first as u32, sets: [second, third, fourth] }
+            }
             202 if matches!(second & FUTEX_COMMAND, FUTEX_WAIT | FUTEX_WAIT_BITSET) => {
                 Self::Change { address: first, value: third as u32 }
             }

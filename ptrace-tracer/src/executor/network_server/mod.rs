@@ -41,6 +41,8 @@ pub(crate) struct NetworkServer {
     pub means: Means,
     /// What it was last started for.
     setting: Setting,
+    /// The date of its first start. What a run at another date has made must not serve the runs at this one.
+    usual_clock: Option<u64>,
     start: Option<Snapshot>,
     /// That of the last start. Its process shares nothing with that, and serves the next one as well.
     spare_screen: Screen,
@@ -84,6 +86,7 @@ impl NetworkServer {
             variables,
             means,
             setting: Setting::default(),
+            usual_clock: None,
             start: None,
             spare_screen: Screen::default(),
             sites: Sites::default(),
@@ -95,7 +98,7 @@ impl NetworkServer {
 
     fn end(&mut self) {
         self.prefixes.clear();
-        if let Some(start) = self.start.take() {
+        if let Some(start) = self.start.take().filter(|start| Some(start.clock_seconds()) == self.usual_clock) {
             self.spare_screen = start.screen;
         }
     }
@@ -126,7 +129,9 @@ impl NetworkServer {
             if let Means::Traps(traps) = self.means {
                 snapshot.place_traps(target, traps).during("cover the server")?;
             }
-            snapshot.screen = std::mem::take(&mut self.spare_screen);
+            if Some(target.clock_seconds) == self.usual_clock {
+                snapshot.screen = std::mem::take(&mut self.spare_screen);
+            }
             self.start = Some(snapshot);
         }
         Ok(())
@@ -154,6 +159,9 @@ impl NetworkServer {
         may_skip: bool,
         core: &SharedCore,
     ) -> Result<Option<Point>, StartError> {
+        let clocks = [target.clock_seconds, *self.usual_clock.get_or_insert(target.clock_seconds)];
+        self.start.take_if(|start| !clocks.contains(&start.clock_seconds()));
+        let may_skip = may_skip && clocks[0] == clocks[1];
         let is_due = may_skip && self.prefixes.is_due(spec.test);
         let is_usable = self.setting.has_setting_of(spec.test)
             && self

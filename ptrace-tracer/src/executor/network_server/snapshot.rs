@@ -125,6 +125,11 @@ impl Snapshot {
             && self.shared_memory.iter().all(|(tid, address, bytes)| tid.write(*address, bytes))
     }
 
+    /// The date that its clock began with.
+    pub(super) fn clock_seconds(&self) -> u64 {
+        self.world.clock.start_seconds
+    }
+
     /// All that the server has said.
     pub(super) fn replies(&self) -> &[u8] {
         &self.exchange.replies
@@ -150,8 +155,8 @@ impl Snapshot {
         let index =
             connection.as_ref().map(|connection| connection.holder).or_else(|| templates.iter().position(listens));
         let index = index.ok_or(io::ErrorKind::NotConnected)?;
-        let (template, all) = (&templates[index], templates.iter().map(|template| template.tree.root));
-        let others = all.filter(|&other| other != template.tree.root).collect();
+        let template = &templates[index];
+        let others = templates.iter().filter(|other| other.tree.root != template.tree.root).collect();
         let server =
             HeldServer { template, others, world, exchange, connection: connection.as_ref().map(Connection::place) };
         QuickProcess::start(target, Dormant::start(&templates[index..], world)?.1, Some(&server))
