@@ -62,7 +62,7 @@ def order(size: int) -> str:
 
 def speed(bench: Bench) -> None:
     wide = "wide.c --function wide --array cells=256 --array links=256"
-    searches = {"order, N=8": order(8), "order, N=9": order(9), "wide": wide, "has_word, 10": has_word(10)}
+    searches = {f"order, N={size}": order(size) for size in (8, 9, 10)} | {"wide": wide, "has_word, 10": has_word(10)}
     for name, words in searches.items():
         run = bench.median(words)
         paths = run.summary["paths"]

@@ -46,6 +46,7 @@ fn what_a_guess_hides_is_not_infeasible() {
 fn what_a_guess_breaks_is_no_failure() {
     says(&suite("step", [1, 0]).summary["assumed"], "`state` has no value that fails");
     Search::run("unshaped.c --function step --goal branches --global state", 1);
+    says(&suite("link_back", [1, 1]).summary["assumed"], "`first.next.next.next` has no value that fails");
     says(&suite("receive", [1, 1]).summary["assumed"], "`link.read.into` fits the access");
 }
 

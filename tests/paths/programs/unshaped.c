@@ -107,3 +107,8 @@ int copy_in(struct link *links, uint8_t at) {
     memcpy(&links->frame.is_done, &at, 1);
     return 0;
 }
+
+struct node { struct node *next, *previous; };
+void link_back(struct node *first) {
+    if (first->next) first->next->next->next->previous = first;
+}

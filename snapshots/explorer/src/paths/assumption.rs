@@ -66,6 +66,9 @@ pub enum Assumption {
         flag: &'static str,
         place: String,
     },
+    ValidPointer {
+        place: String,
+    },
     UncheckedAllocation {
         place: String,
     },
@@ -153,6 +156,9 @@ impl fmt::Display for Assumption {
             }
             Self::HarmlessValue { name, flag, place } => {
                 write!(f, "`{name}` has no value that fails{place}; your own {flag} makes that a failure")
+            }
+            Self::ValidPointer { place } => {
+                write!(f, "the pointer that is used{place} is valid; give each opaque one a shape to check that")
             }
             Self::UncheckedAllocation { place } => {
                 write!(f, "the allocation that is used unchecked{place} does not fail")

@@ -3,8 +3,6 @@
 //! Objects are made breadth first, and a pointer may alias only an earlier one. So every heap has one spelling, and
 //! an object's depth is its distance from a parameter.
 
-use std::ops::Range;
-
 use spandrel_context::{PAGE_SIZE, PathOptions, PointerOption, Shape, ValueRange};
 use spandrel_image::signature::{Declarations, Function, Type, TypeId, Types, Variable};
 
@@ -12,7 +10,9 @@ use super::leaves::{Leaf, leaves, refuse_unsupported};
 use super::lookup::{find_function, find_global};
 use super::names::{Names, is_named, without_indices};
 use super::slots::{Chosen, Target};
-use super::{MAX_INPUT_BYTES, Object, Pattern, PlanError, Prototypes, Role, Slot, Stub, StubSignature, arena, watched};
+use super::{
+    Edge, MAX_INPUT_BYTES, Object, Pattern, PlanError, Prototypes, Role, Slot, Stub, StubSignature, arena, watched,
+};
 
 /// Keeps a pointer's choices within a byte.
 const MAX_OBJECTS: usize = 250;
@@ -33,7 +33,7 @@ pub(super) struct Inputs {
     pub(super) bound: Vec<usize>,
     /// The slots of pointers whose NULL is only a guess, with their names.
     pub(super) doubtful_nulls: Vec<(usize, String)>,
-    pub(super) edges: Vec<(Range<u64>, String)>,
+    pub(super) edges: Vec<Edge>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -162,7 +162,11 @@ impl Collector<'_> {
         let flags: &[&str] = if at.is_some() { &["--global"] } else { &["--array", "--string"] };
         let is_guessed = role != Role::Parameter && self.names.is_guessed(flags, &name);
         if is_guessed && role == Role::String {
-            self.inputs.edges.push((address + size as u64 - 1..address + size as u64, name.clone()));
+            self.inputs.edges.push(Edge {
+                bytes: address + size as u64 - 1..address + size as u64,
+                name: name.clone(),
+                is_null: false,
+            });
         }
         self.inputs.objects.push(Object {
             name,
@@ -210,7 +214,11 @@ impl Collector<'_> {
                 if self.names.is_doubtful(&leaf.name)
                     && (is_cut || matches!(self.types.get(pointee), Type::Function(_)))
                 {
-                    self.inputs.edges.push((place..place + 8, without_indices(&leaf.name)));
+                    self.inputs.edges.push(Edge {
+                        bytes: place..place + 8,
+                        name: without_indices(&leaf.name),
+                        is_null: is_cut,
+                    });
                 }
                 self.point(&leaf, pointee, origin)?;
             }

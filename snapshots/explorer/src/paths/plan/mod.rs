@@ -92,6 +92,14 @@ impl Object {
     }
 }
 
+/// Bytes of an input that a guess holds fixed: the NUL of a string, or a pointer.
+#[derive(Clone, Debug)]
+pub(super) struct Edge {
+    pub(super) bytes: Range<u64>,
+    pub(super) name: String,
+    pub(super) is_null: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub options: PathOptions,
@@ -113,8 +121,7 @@ pub struct Plan {
     pub(super) bound: Vec<usize>,
     /// The slots of pointers whose NULL is only a guess, with their names.
     pub(super) doubtful_nulls: Vec<(usize, String)>,
-    /// The bytes that a guess holds fixed, each with its input's name: the NUL of a string, or a pointer.
-    pub(super) edges: Vec<(Range<u64>, String)>,
+    pub(super) edges: Vec<Edge>,
     /// An input in which all free bits are 0.
     pub(super) blank_input: Vec<u8>,
     /// One for each variable of the solver, in order.

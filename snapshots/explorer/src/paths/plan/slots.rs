@@ -156,7 +156,8 @@ impl Slot {
 
     pub(in crate::paths) fn put(&self, bits: u64, bytes: &mut [u8]) {
         if self.bits == 8 && self.bit_offset.is_multiple_of(8) {
-            return bytes[self.bit_offset / 8] |= bits as u8;
+            bytes[self.bit_offset / 8] |= bits as u8;
+            return;
         }
         let shifted = (u128::from(bits) & mask(self.bits)) << (self.bit_offset % 8);
         let length = (self.bit_offset % 8 + self.bits as usize).div_ceil(8);

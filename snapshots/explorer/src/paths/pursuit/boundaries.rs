@@ -104,7 +104,10 @@ impl Boundaries {
         let condition = at_boundary(walker, comparison);
         let solution = walker.ask(condition, BUDGET);
         let is_found = solution.answer == Answer::Satisfiable;
-        is_found.then(|| walker.machine.set_model(&solution.model)).is_some()
+        if is_found {
+            walker.machine.set_model(&solution.model);
+        }
+        is_found
     }
 }
 

@@ -35,6 +35,11 @@ impl Walker<'_> {
     /// Holds an access to one object, and gives the bytes that it may still touch. `guess` is the machine's.
     pub(super) fn confine(&mut self, address: ExprId, size: u64, guess: Option<Extent>) -> Handled<Range<u64>> {
         let (terms, constant) = self.summands(address);
+        let is_opaque = |term: &ExprId| self.machine.exprs().range(*term).1 == u128::from(arena::OPAQUE.start);
+        let opaque = terms.iter().copied().find(is_opaque).map(|term| self.concretize(term)).transpose()?;
+        if let Some(pointer) = opaque.or(arena::OPAQUE.contains(&constant).then_some(constant)).filter(|&it| it != 0) {
+            return Err(self.fault(FaultKind::Access, self.machine.rip(), pointer));
+        }
         let extent = if self.input_or_block(constant).is_some() || self.machine.region(constant).is_some() {
             self.input_or_block(constant)
                 .or_else(|| self.fitting_object(address, size))
@@ -51,7 +56,10 @@ impl Walker<'_> {
             let pointer = self.concretize(base)?;
             self.suspects.push(pointer);
             let Some(extent) = self.extent_of(pointer) else {
-                return Err(self.fault(FaultKind::Access, self.machine.rip(), pointer));
+                // Far enough behind NULL lies memory, so that no signal is raised.
+                let start = self.value(address);
+                let kind = if self.machine.region(start).is_some() { FaultKind::Bounds } else { FaultKind::Access };
+                return Err(self.fault(kind, self.machine.rip(), pointer));
             };
             if base == address || terms.len() == 1 {
                 let start = self.value(address);

@@ -149,9 +149,8 @@ impl Walker<'_> {
                 continue;
             }
             if let Reliance::Unwritten { address, .. } = reliance
-                && let Some(name) = self.edge_at(address).filter(|_| self.plan.options.has_goals())
+                && self.reads_edge(address)
             {
-                self.meet_edge(name);
                 continue;
             }
             let Some(key) = self.key(reliance) else { continue };

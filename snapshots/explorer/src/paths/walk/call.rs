@@ -99,7 +99,9 @@ impl Walker<'_> {
     pub(in crate::paths) fn returns_zero(&mut self) -> Option<bool> {
         let (call, word) = (&self.plan.call, self.machine.register(Gpr::Rax));
         let returns = self.plan.types().get(call.function.prototype.returns);
-        matches!(returns, Type::Bool | Type::Enum { .. } | Type::Integer { size: ..=8, .. }).then_some(())?;
+        if !matches!(returns, Type::Bool | Type::Enum { .. } | Type::Integer { size: ..=8, .. }) {
+            return None;
+        }
         let result = self.machine.expr(word, 8 * call.result_size as u8);
         self.machine.exprs().as_const(result).map(|result| result == 0)
     }

@@ -6,7 +6,7 @@ use spandrel_image::signature::Type;
 
 use super::access::POINTER_BITS;
 use super::{Handled, PRINTED, Walker};
-use crate::paths::plan::Slot;
+use crate::paths::plan::{Edge, Slot};
 use crate::paths::{Access, Assumption, MAX_BUFFER_BYTES, Object, Role};
 
 /// A lower address is a member or an element behind NULL.
@@ -24,7 +24,7 @@ impl<'a> Walker<'a> {
             let is_usual = slot.is_usual(self.machine.exprs_mut(), variable);
             self.usual.extend(is_usual.map(|is_usual| (is_usual, slot)));
         }
-        for (bytes, name) in plan.edges.iter().filter(|_| plan.options.has_goals()) {
+        for Edge { bytes, name, .. } in plan.edges.iter().filter(|edge| edge.is_null || plan.options.has_goals()) {
             if plan.object_at(bytes.start).is_none() {
                 self.meet_edge(name);
             }
@@ -40,10 +40,13 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// The input that a guess holds fixed at this address.
-    pub(super) fn edge_at(&self, address: u64) -> Option<&'a str> {
-        let pointer = self.placement.portable(address);
-        self.plan.edges.iter().find(|(bytes, _)| bytes.contains(&pointer)).map(|(_, name)| name.as_str())
+    /// Notes a read of this address if a guess holds it fixed, and says whether one does.
+    pub(super) fn reads_edge(&mut self, address: u64) -> bool {
+        let (pointer, edges) = (self.placement.portable(address), &self.plan.edges);
+        let Some(index) = edges.iter().position(|edge| edge.bytes.contains(&pointer)) else { return false };
+        self.state.cut = edges[index].is_null.then_some(index).or(self.state.cut);
+        self.meet_edge(&edges[index].name);
+        true
     }
 
     /// The name of an input that `model` has outside its guessed range.
@@ -71,6 +74,8 @@ impl<'a> Walker<'a> {
         let (uses_null, aborts) = (self.suspects.iter().any(|&it| it < NEAR_NULL), kind == Some(FaultKind::Abort));
         let is_null = |(slot, _): &&(usize, String)| model.get(variable_of(*slot)) == 0;
         let null = plan.doubtful_nulls.iter().find(is_null).filter(|_| uses_null || aborts);
+        let cut = self.state.cut.filter(|_| uses_null || aborts).map(|edge| &plan.edges[edge].name);
+        let is_wild = matches!(kind, Some(FaultKind::Access | FaultKind::Jump)) && !uses_null;
         let (unusual, place) = (self.unusual(model), |walker: &Self| walker.place(offset));
         let assumption = match (too_small.filter(|_| kind == Some(FaultKind::Bounds)), null, unusual) {
             (Some(name), ..) => {
@@ -79,8 +84,18 @@ impl<'a> Walker<'a> {
             }
             (_, Some((_, name)), _) => Assumption::NullIsNoInput { name: name.clone(), place: place(self) },
             (_, _, Some(name)) => {
-                (!aborts).then(|| self.meet_edge(&name));
+                if !aborts {
+                    self.meet_edge(&name);
+                }
                 Assumption::HarmlessValue { name, flag: "--range", place: place(self) }
+            }
+            _ if let Some(name) = cut => {
+                Assumption::HarmlessValue { name: name.clone(), flag: "--bind", place: place(self) }
+            }
+            _ if is_wild && plan.options.guesses.iter().any(|guess| guess.starts_with("--opaque")) => {
+                let reason = format!("an invalid pointer is used{}, which may be made from an opaque one", place(self));
+                self.edges.extend(plan.options.has_goals().then_some(reason));
+                Assumption::ValidPointer { place: place(self) }
             }
             _ if uses_null && self.fails_allocation(model) && !plan.options.has_goals() => {
                 Assumption::UncheckedAllocation { place: place(self) }

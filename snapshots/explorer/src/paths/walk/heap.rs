@@ -118,9 +118,8 @@ impl Walker<'_> {
 
     /// The block that starts at `pointer`. Freeing anything else is undefined.
     pub(super) fn block_to_free(&mut self, pointer: u64) -> Handled<Range<u64>> {
-        self.suspects.push(pointer);
         let block = self.state.heap.block_near(pointer).filter(|block| block.start == pointer);
-        block.ok_or_else(|| self.crash(FaultKind::Bounds, self.machine.rip()))
+        block.ok_or_else(|| self.fault(FaultKind::Bounds, self.machine.rip(), pointer))
     }
 
     pub(super) fn free(&mut self, block: Range<u64>) {

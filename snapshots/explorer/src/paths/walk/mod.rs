@@ -66,6 +66,8 @@ struct State {
     stub_calls: usize,
     /// The stub and the address of a volatile write that is not recorded yet.
     announced_write: Option<(usize, u64)>,
+    /// The last of the plan's edges that was read and is a NULL.
+    cut: Option<usize>,
     heap: Heap,
     turns: Turns,
     name: Name,
