@@ -8,6 +8,7 @@ use crate::{
         SHARED, Server, Setup,
     },
     reader::{Bytes, Reader},
+    server::Threads,
 };
 
 const OUTPUT_BYTES: u64 = OUTPUT.end - OUTPUT.start;
@@ -22,6 +23,8 @@ pub(crate) enum End {
 
 pub(crate) struct Agent {
     pub process: Process,
+    /// A server's.
+    pub threads: Threads,
     pub setup: Setup,
     pub registers: Registers,
     pub reply: Reply,
@@ -36,6 +39,7 @@ impl Agent {
     pub(crate) const fn new() -> Self {
         Self {
             process: Process::new(),
+            threads: Threads::new(),
             setup: Setup::ZERO,
             registers: Registers::ZERO,
             reply: Reply::ZERO,
@@ -47,7 +51,7 @@ impl Agent {
     }
 
     pub(crate) fn set_up(&mut self) -> Result<(), Failure> {
-        let (request, Process { memory, files, signals, world, threads }) = (&mut Reader::new(), &mut self.process);
+        let (request, Process { memory, files, signals, world }) = (&mut Reader::new(), &mut self.process);
         (self.setup, self.registers) = (request.record(), request.record());
         let facts = request.record();
         memory.set_up(&self.setup, request);
@@ -56,7 +60,7 @@ impl Agent {
         if self.setup.is_server != 0 {
             let server: Server = request.record();
             world.has_changed_ids = server.has_changed_ids != 0;
-            threads.set_up(self.setup.mark, &server, request)?;
+            self.threads.set_up(self.setup.mark, &server, request)?;
             files.inherit(server, request)?;
         }
         signals.set_up()
@@ -96,7 +100,7 @@ impl Agent {
             self.await_batch();
         }
         store(SHARED + PROGRESS, self.serial());
-        let (request, Process { memory, files, signals, world, threads }) = (&mut self.request, &mut self.process);
+        let (request, Process { memory, files, signals, world }) = (&mut self.request, &mut self.process);
         let run: Run = request.record();
         for _ in 0..run.patches {
             let (address, bytes) = (request.word(), request.bytes());
@@ -105,8 +109,8 @@ impl Agent {
         files.begin_run(&run, request);
         signals.begin_run();
         world.begin_run();
-        if threads.are_a_servers() {
-            threads.begin_run(files.dialogue.is_within());
+        if self.threads.are_a_servers() {
+            self.threads.begin_run(files.dialogue.is_within());
         }
         (self.keeps_files, self.is_in_run) = (run.keeps_files != 0, true);
     }

@@ -8,7 +8,6 @@ use crate::{
     },
     memory::Memory,
     reader::Bytes,
-    server::Threads,
     signals::Signals,
     world::World,
 };
@@ -19,7 +18,6 @@ pub(crate) struct Process {
     pub files: Files,
     pub signals: Signals,
     pub world: World,
-    pub threads: Threads,
 }
 
 pub(crate) type Handler = fn(&mut Process, [u64; 6]) -> Answer;
@@ -189,13 +187,7 @@ pub(crate) fn each_buffer(list: u64, count: u64, mut transfer: impl FnMut(Bytes)
 
 impl Process {
     pub(crate) const fn new() -> Self {
-        Self {
-            memory: Memory::new(),
-            files: Files::new(),
-            signals: Signals::new(),
-            world: World::new(),
-            threads: Threads::new(),
-        }
+        Self { memory: Memory::new(), files: Files::new(), signals: Signals::new(), world: World::new() }
     }
 
     pub(crate) fn answer(&mut self, handler: Option<Handler>, arguments: [u64; 6]) -> Answer {

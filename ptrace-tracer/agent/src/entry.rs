@@ -13,7 +13,7 @@ use crate::{
     calls,
     linux::{Failure, address_of, give_up, load_byte, number, syscall},
     protocol::{CODE, DATA, Decline, HOOK, OVERDUE_SIGNAL, OWN_MEMORY, Registers},
-    server::Frame,
+    server::{Frame, Turns},
     signals::{Action, SET_MASK, Stack},
 };
 
@@ -160,9 +160,9 @@ extern "C" fn on_call(frame: &mut Frame) {
         end_run(End::Declined(Decline::Overdue, 0));
     }
     // SAFETY: the hook comes from the program.
-    let process = unsafe { &mut agent().process };
-    let result = match process.threads.are_a_servers() {
-        true => process.serve(frame),
+    let Agent { process, threads, .. } = unsafe { agent() };
+    let result = match threads.are_a_servers() {
+        true => Turns { process, threads }.serve(frame),
         false => frame.set_result(process.answer(calls::handler(frame.rax), frame.arguments)),
     };
     match result {

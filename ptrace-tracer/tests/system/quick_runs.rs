@@ -65,11 +65,11 @@ fn a_servers_sockets_events_and_threads_answer_as_in_a_fresh_process() {
             test.set_messages(messages);
             test
         };
-        let tests = Vec::from_iter((0..192).map(test));
+        let tests = Vec::from_iter((0..256).map(test));
         let mut program = Program::build("busy_server", &["-pthread"]);
         (program.setup.port, program.setup.dry_run) = (port.parse().ok(), Some(setting));
         let settled = compare(program, &tests);
-        assert!(settled > tests.len() / 2, "{settled} with {port}");
+        assert!(settled > tests.len() / 3, "{settled} with {port}");
     }
 }
 

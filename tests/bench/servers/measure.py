@@ -77,6 +77,8 @@ def anew(bench: Bench, name: str) -> str:
     held, started = (rate(status(side)) for side in sides)
     if "started anew" not in (bench.out / f"{name}with_timer/log").read_text():
         return "no figure: it stops the timer, and so is held on both sides"
+    if not started:
+        return "no figure: no run has ended when started for each, so give it more seconds"
     return f"{held:,.0f} a second, and {started:,.1f} when started for each: {held / started:.1f} times"
 
 

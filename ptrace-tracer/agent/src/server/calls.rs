@@ -96,7 +96,6 @@ fn on_events(number: u64) -> Option<Handler> {
 
 fn on_threads(number: u64) -> Option<Handler> {
     Some(match number {
-        186 => |it, _| Ok(it.threads.id()),
         // futex: a wait ends when its word changes, so a wake does nothing.
         202 => |_, [_, operation, ..]| require(matches!(operation & 0x7f, 1 | 10)).map(|()| 0),
         // set_robust_list

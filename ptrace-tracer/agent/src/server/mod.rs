@@ -18,13 +18,19 @@ use waits::{Awaited, Wait};
 
 const CLONE: u64 = 56;
 const EXIT: u64 = 60;
+const GETTID: u64 = 186;
 const EXIT_GROUP: u64 = 231;
 
 pub(crate) fn serves(number: u64) -> bool {
     [CLONE, EXIT].contains(&number) || Awaited::of(number, [0; _]).is_some() || handler(number).is_some()
 }
 
-impl Process {
+pub(crate) struct Turns<'a> {
+    pub process: &'a mut Process,
+    pub threads: &'a mut Threads,
+}
+
+impl Turns<'_> {
     /// Makes the call in `frame`, and leaves there the thread that goes on, which may be another.
     pub(crate) fn serve(&mut self, frame: &mut Frame) -> Result<(), Failure> {
         loop {
@@ -32,7 +38,7 @@ impl Process {
                 return Ok(());
             }
             let Some((waiter, why)) = self.next_turn()? else { return self.threads.end_dialogue(frame) };
-            if !self.threads.switch_to(waiter, why, frame, &mut self.signals)? {
+            if !self.threads.switch_to(waiter, why, frame, &mut self.process.signals)? {
                 return Ok(());
             }
         }
@@ -43,7 +49,7 @@ impl Process {
         let (number, arguments, release) = (frame.rax, frame.arguments, self.threads.release.take());
         let awaited = Awaited::of(number, arguments);
         let wait = match awaited {
-            _ if number == EXIT => Some(self.threads.exit(&mut self.memory)?),
+            _ if number == EXIT => Some(self.threads.exit(&mut self.process.memory)?),
             _ if number == EXIT_GROUP && self.threads.has_other_processes && !self.threads.is_taking_last_look => {
                 return Err(Decline::Tasks.into());
             }
@@ -52,18 +58,18 @@ impl Process {
                 self.wait_for_input(descriptor, frame).map(|deadline| Wait { awaited, deadline })
             }
             Some(awaited) => {
-                let deadline = waits::deadline(&self.world, number, arguments)?;
-                let only_looks = deadline.is_some_and(|deadline| deadline <= self.world.elapsed);
+                let deadline = waits::deadline(&self.process.world, number, arguments)?;
+                let only_looks = deadline.is_some_and(|deadline| deadline <= self.process.world.elapsed);
                 (!only_looks || self.has_looked_enough()).then_some(Wait { awaited, deadline })
             }
             None => None,
         };
         if let Some(wait) = wait {
-            self.threads.hold(wait, frame, &self.signals);
+            self.threads.hold(wait, frame, &self.process.signals);
             return Ok(false);
         }
-        if waits::is_read(number) && self.files.kind(arguments[0]) == Some(Kind::Connection) {
-            self.files.dialogue.standing.note_read(waits::read_flags(number, arguments) & MSG_PEEK != 0);
+        if waits::is_read(number) && self.process.files.kind(arguments[0]) == Some(Kind::Connection) {
+            self.process.files.dialogue.standing.note_read(waits::read_flags(number, arguments) & MSG_PEEK != 0);
             self.threads.note_reader();
         }
         let answer = match awaited {
@@ -71,8 +77,9 @@ impl Process {
                 Err(Failure::Errno(if release == Some(Release::Ready) { EAGAIN } else { ETIMEDOUT }))
             }
             Some(Awaited::Nothing) => waits::time_out(number),
-            _ if number == CLONE => self.threads.spawn(frame, &mut self.memory, &self.signals),
-            _ => self.answer(handler(number), arguments),
+            _ if number == GETTID => Ok(self.threads.id()),
+            _ if number == CLONE => self.threads.spawn(frame, &mut self.process.memory, &self.process.signals),
+            _ => self.process.answer(handler(number), arguments),
         };
         frame.set_result(answer).map(|()| true)
     }
@@ -84,13 +91,13 @@ impl Process {
 
     /// The deadline of the wait that a read or an `accept` is, if it is one.
     fn wait_for_input(&mut self, descriptor: u64, frame: &Frame) -> Option<Option<u64>> {
-        let kind = self.files.kind(descriptor).filter(|kind| !kind.is_file())?;
-        if kind == Kind::Connection && self.files.dialogue.standing.has_input() {
+        let kind = self.process.files.kind(descriptor).filter(|kind| !kind.is_file())?;
+        if kind == Kind::Connection && self.process.files.dialogue.standing.has_input() {
             return None;
         }
         let may_block =
-            waits::read_flags(frame.rax, frame.arguments) & MSG_DONTWAIT == 0 && self.files.blocks(descriptor);
-        (may_block || self.has_looked_enough()).then_some((!may_block).then_some(self.world.elapsed))
+            waits::read_flags(frame.rax, frame.arguments) & MSG_DONTWAIT == 0 && self.process.files.blocks(descriptor);
+        (may_block || self.has_looked_enough()).then_some((!may_block).then_some(self.process.world.elapsed))
     }
 
     /// All threads wait. `None` if the dialogue is over.
@@ -101,27 +108,27 @@ impl Process {
             {
                 return Ok(Some((waiter, Release::Ready)));
             }
-            if self.threads.has_other_processes && self.files.dialogue.is_open_to_others() {
+            if self.threads.has_other_processes && self.process.files.dialogue.is_open_to_others() {
                 return Err(Decline::Tasks.into());
             }
-            self.files.take_replies();
+            self.process.files.take_replies();
             let reader = self.threads.reader();
             if let Some((waiter, Wait { awaited: Awaited::Nothing, deadline: Some(deadline) })) = reader
                 && self.threads.timeouts < NAPS
             {
                 return Ok(Some(self.end_wait(waiter, deadline)));
-            } else if self.files.dialogue.standing.is_our_turn() && self.files.speak()? {
+            } else if self.process.files.dialogue.standing.is_our_turn() && self.process.files.speak()? {
                 self.threads.timeouts = 0;
                 match reader {
                     Some((waiter, Wait { awaited: Awaited::Input(descriptor), .. }))
-                        if self.files.kind(descriptor) == Some(Kind::Connection) =>
+                        if self.process.files.kind(descriptor) == Some(Kind::Connection) =>
                     {
                         return Ok(Some((waiter, Release::Ready)));
                     }
                     _ => continue,
                 }
             }
-            let standing = self.files.dialogue.standing;
+            let standing = self.process.files.dialogue.standing;
             let is_deaf = || !self.threads.waiters().any(|(_, wait)| wait.awaited.is_input());
             let is_stuck = reader.is_some_and(|(_, wait)| standing.is_stuck(readers_wait(wait), is_deaf));
             let timed = self.threads.waiters().filter_map(|(waiter, wait)| Some((waiter, wait.deadline?)));
@@ -141,7 +148,7 @@ impl Process {
             return Ok(Some(waiter));
         }
         for (waiter, wait) in self.threads.waiters() {
-            if wait.awaited.has_events(&self.files)? {
+            if wait.awaited.has_events(&self.process.files)? {
                 return Ok(Some(waiter));
             }
         }
@@ -150,7 +157,7 @@ impl Process {
 
     fn end_wait(&mut self, waiter: Waiter, deadline: u64) -> (Waiter, Release) {
         self.threads.timeouts += 1;
-        self.world.elapsed = self.world.elapsed.max(deadline);
+        self.process.world.elapsed = self.process.world.elapsed.max(deadline);
         (waiter, Release::TimedOut)
     }
 }
