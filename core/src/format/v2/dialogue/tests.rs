@@ -50,6 +50,8 @@ fn a_lift_keeps_stated_lengths_right_unless_they_were_wrong_or_are_changed() {
         ("a|POST /\nSize: 11\n\nu=alexandra\n|b", &[("alexandra", "al")], "Size: 4\n\nu=al\n|b"),
         ("set k 0 0 5\r\nhello\r\n", &[("hello", "hi")], "set k 0 0 2\r\nhi\r\n"),
         ("*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", &[("GET", "GETRANGEXY")], "*2\r\n$10\r\nGETRANGEXY\r\n$1\r\n"),
+        ("0\x07\0\x03a/bhi", &[("a/b", "topic")], "0\x09\0\x05topichi"),
+        ("Q\x08\0\0\0bob", &[("bob", "alice")], "Q\x0a\0\0\0alice"),
         ("POST /\nSize: 70\n\nu=bob", &[("bob", "alice")], "Size: 70\n"),
         ("POST /\nSize: 5\n\nu=bob", &[("5", "999"), ("bob", "alice")], "Size: 999\n"),
     ] {
