@@ -8,6 +8,7 @@ pub use crate::format::v1::lift::{apply, spelling};
 use crate::anatomy::{Codec, Field};
 use crate::dialogue::stated_lengths;
 use crate::events::Verdict;
+use crate::format::v2::structure::respelled;
 use crate::http;
 use crate::system_test::SystemTest;
 
@@ -20,7 +21,7 @@ pub fn spellings(test: &SystemTest, assignments: Vec<Assignment>) -> Vec<Vec<Ass
         encoded.retain(|one| !fields.iter().any(|field| touches(one, field.place)));
         encoded
     });
-    [assignments].into_iter().chain(encoded).map(|one| with_lengths(&fields, one)).collect()
+    [assignments].into_iter().chain(encoded).map(|one| with_lengths(test, &fields, one)).collect()
 }
 
 /// The lengths that the request's messages state.
@@ -38,10 +39,10 @@ fn touches(assignment: &Assignment, place: Span) -> bool {
 }
 
 /// A change to the number itself was meant, and stays.
-fn with_lengths(fields: &[Field], mut assignments: Vec<Assignment>) -> Vec<Assignment> {
+fn with_lengths(test: &SystemTest, fields: &[Field], mut assignments: Vec<Assignment>) -> Vec<Assignment> {
     let mut innermost_first = fields.to_vec();
     innermost_first.sort_by_key(|field| field.range.len());
-    for Field { place, range, .. } in innermost_first {
+    for Field { place, range, notation, .. } in innermost_first {
         let growth = |one: &Assignment| {
             let span = span_in_request(one).filter(|&span| range.contains(span))?;
             Some(spelling(&one.value).len() as i64 - i64::from(span.len()))
@@ -50,8 +51,10 @@ fn with_lengths(fields: &[Field], mut assignments: Vec<Assignment>) -> Vec<Assig
         if growth != 0 && !assignments.iter().any(|one| touches(one, place)) {
             let piece = Piece { part: Part::Request, offset: place.start, length: place.len() };
             let parameter = Parameter { location: Location::Input, piece, encoding: Encoding::Bytes };
-            let value = Value::Bytes(spelling(&Value::Signed(i64::from(range.len()) + growth)));
-            assignments.push(Assignment { parameter, value });
+            let old = &test.request[place.range()];
+            let new =
+                notation.read(old).and_then(|value| respelled(old, notation, value.checked_add_signed(growth)?, false));
+            assignments.extend(new.map(|bytes| Assignment { parameter, value: Value::Bytes(bytes) }));
         }
     }
     assignments
