@@ -55,4 +55,5 @@ fn a_test_holds_wherever_its_objects_lie_and_whatever_a_bool_is_left_with() {
     suite("is_aligned", [2, 0]);
     suite("pool_start", [1, 0]).notices("unshaped.c", "s/second = pool->blocks + 8/second = 0/");
     suite("copy_in", [2, 0]);
+    suite("mark", [8, 0]);
 }

@@ -112,3 +112,12 @@ struct node { struct node *next, *previous; };
 void link_back(struct node *first) {
     if (first->next) first->next->next->next->previous = first;
 }
+
+/* The step is chosen among values as large as the pointer to which it is added. */
+int mark(char *first, char *second, unsigned char which) {
+    if (!first || !second || which > 1) return 0;
+    size_t steps[2] = {2, (size_t)second}, step = steps[which];
+    if (step > 2) return 1;
+    first[step] = 1;
+    return 2;
+}

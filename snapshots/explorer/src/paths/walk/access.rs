@@ -49,8 +49,12 @@ impl Walker<'_> {
             // The pointer itself depends on the input, so each that it can be is followed on its own.
             let exprs = self.machine.exprs();
             let is_choice = |term: &&ExprId| matches!(exprs.node(**term).op, Op::Ite | Op::Select);
-            // Of several choices, the pointer is the one with the greatest values that are still addresses.
-            let likeness = |term: &&ExprId| exprs.range(**term).1.checked_ilog2().filter(|&bit| bit < POINTER_BITS);
+            // Of several choices, the pointer is the one that is an address now, or can be the greatest one. A length that is
+            // the difference of two pointers has a range like theirs.
+            let likeness = |term: &&ExprId| {
+                let is_address = self.extent_of(exprs.eval(**term, self.machine.model()) as u64).is_some();
+                (is_address, Some(exprs.range(**term).1).filter(|most| most >> POINTER_BITS == 0))
+            };
             let base = terms.iter().filter(is_choice).max_by_key(likeness).copied().unwrap_or(address);
             self.refuse_pointer_in_numbers(base)?;
             let pointer = self.concretize(base)?;
