@@ -83,7 +83,10 @@ fn no_other_port_is_allowed() {
     let (listener, port) = taken_port();
     let socket = std::net::UdpSocket::bind(("127.0.0.1", port)).unwrap();
     let ended = scene.spandrel(&format!("run -o out --connect 8000 -j 1 -E 2 -- ./stray_server 8000 {port}"));
-    ended.exits(0).says("bind -1, connect -1, fast open -1, datagram -1, message -1").says("denied: connect");
+    ended
+        .exits(0)
+        .says("bind -1, connect -1, fast open -1, datagram -1, message -1, options 0")
+        .says("denied: connect");
     listener.set_nonblocking(true).and(socket.set_nonblocking(true)).unwrap();
     assert_eq!(socket.recv(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

@@ -21,5 +21,10 @@ int main(int count, char **arguments) {
     int udp = socket(AF_INET, SOCK_DGRAM, 0);
     struct msghdr message = {&other, sizeof other, &(struct iovec){"x", 1}, 1};
     fprintf(stderr, "datagram %zd, ", sendto(udp, "x", 1, 0, (void *)&other, sizeof other));
-    fprintf(stderr, "message %zd\n", sendmsg(udp, &message, 0));
+    fprintf(stderr, "message %zd, ", sendmsg(udp, &message, 0));
+    char options[4] = {1, 1, 1, 1}; /* They do nothing. */
+    socklen_t length = sizeof options;
+    setsockopt(udp, IPPROTO_IP, IP_OPTIONS, options, length);
+    getsockopt(udp, IPPROTO_IP, IP_OPTIONS, options, &length);
+    fprintf(stderr, "options %u\n", length);
 }

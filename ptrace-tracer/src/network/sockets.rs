@@ -114,7 +114,7 @@ pub(crate) fn judge(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -
         {
             Reply::Answer(0)
         }
-        SYS_setsockopt if is_confined && is_joining_group(call) => Reply::Answer(0),
+        SYS_setsockopt if is_confined && names_other_hosts(call) => Reply::Answer(0),
         SYS_bind => return judge_bind(policy, call),
         SYS_listen if is_moved(exchange, call) => Reply::Amend,
         // It would bind the socket to every address of the machine.
@@ -133,12 +133,12 @@ pub(crate) fn judge(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -
     })
 }
 
-/// The kernel would tell the network.
-fn is_joining_group(call: &Call) -> bool {
+/// The kernel would tell the network of a group that is joined, and send packets by a route that is given.
+fn names_other_hosts(call: &Call) -> bool {
     matches!(
         (call.int(1), call.int(2)),
-        (IPPROTO_IP, IP_ADD_MEMBERSHIP | IP_ADD_SOURCE_MEMBERSHIP)
-            | (IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP)
+        (IPPROTO_IP, IP_ADD_MEMBERSHIP | IP_ADD_SOURCE_MEMBERSHIP | IP_OPTIONS)
+            | (IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP | IPV6_RTHDR | IPV6_2292RTHDR | IPV6_2292PKTOPTIONS)
             | (IPPROTO_IP | IPPROTO_IPV6, MCAST_JOIN_GROUP | MCAST_JOIN_SOURCE_GROUP)
     )
 }
@@ -189,15 +189,19 @@ fn judge_send(policy: &mut Policy, exchange: &Exchange, call: &mut Call) -> Opti
     let mut addresses: Vec<_> = headers.chunks(size_of::<mmsghdr>()).map(|header| word(header, 0)).collect();
     addresses.extend((call.number == SYS_sendto).then_some(call.arguments[4]));
     addresses.retain(|&address| address != 0 && call.tid.read(address, 2) != [AF_NETLINK as u8, 0]);
+    // Its control messages could name another interface or a route.
+    let is_udp = call.number != SYS_sendto && is_udp(call.tid, call.int(0));
     if !addresses.iter().all(|&address| is_to_client(exchange, call, address)) {
         return policy.is_confined().then(|| policy.deny("send a datagram elsewhere", EACCES));
-    } else if addresses.is_empty() && call.number != SYS_sendmmsg {
+    } else if addresses.is_empty() && !is_udp && call.number != SYS_sendmmsg {
         return None;
     } else if call.number == SYS_sendto {
         call.passed[4..].fill(0);
         return Some(Reply::Pass);
     }
-    for header in headers.chunks_mut(size_of::<mmsghdr>()).filter(|header| addresses.contains(&word(header, 0))) {
+    for header in
+        headers.chunks_mut(size_of::<mmsghdr>()).filter(|header| is_udp || addresses.contains(&word(header, 0)))
+    {
         for field in [offset_of!(msghdr, msg_name), offset_of!(msghdr, msg_namelen), offset_of!(msghdr, msg_controllen)]
         {
             set_word(header, field, 0);
