@@ -101,6 +101,7 @@ records! {
         user,
         group,
         stream_mode,
+        creation_mask,
         /// The device, first inode and date that the run's own files show.
         shown_device,
         first_inode,

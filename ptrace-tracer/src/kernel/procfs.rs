@@ -201,6 +201,10 @@ pub(crate) fn has_signal(tid: Tid, counts_blocked: bool) -> bool {
     pending != 0 && (counts_blocked || pending & !set("SigBlk:") != 0)
 }
 
+pub(crate) fn creation_mask(tid: Tid) -> Option<u64> {
+    u64::from_str_radix(&field(tid, "status", "Umask:")?, 8).ok()
+}
+
 /// Those of `open`.
 pub(crate) fn descriptor_flags(tid: Tid, descriptor: i32) -> Option<i32> {
     i32::from_str_radix(&field(tid, &format!("fdinfo/{descriptor}"), "flags:")?, 8).ok()

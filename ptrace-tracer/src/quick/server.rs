@@ -133,17 +133,18 @@ impl Survey<'_> {
     fn descriptors(&mut self) -> io::Result<(Vec<Descriptor>, Vec<protocol::Watch>)> {
         let numbers = own_descriptors(self.tid)?;
         let have_input = have_input(self.tid, &numbers)?;
-        let (mut descriptors, mut watches, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut descriptors, mut watches, mut seen) = (Vec::<Descriptor>::new(), Vec::new(), Vec::new());
         for (number, has_input) in numbers.into_iter().zip(have_input) {
             let (identity, set) = (identity(self.tid, number)?, epoll_set(self.tid, number));
             let (mut open, [mut first, second]) = self.classify(number, &identity, has_input)?;
             let count = identity.details.iter().find_map(|line| line.strip_prefix("eventfd-count:"));
             let count = count.and_then(|count| u64::from_str_radix(count.trim(), 16).ok());
             // Empty sets all look alike.
-            let original =
-                seen.iter().find(|(_, other)| *other == identity && !(open == Open::Epoll && set.is_empty()));
-            match original {
-                Some(&(original, _)) => (open, first) = (Open::Duplicate, original as u64),
+            let original = seen.iter().position(|other| *other == identity && !(open == Open::Epoll && set.is_empty()));
+            match original.map(|index| &mut descriptors[index]) {
+                // Two opens of a file look like a duplicate, but share no position.
+                Some(original) if open == Open::File => (open, original.open) = (Open::Unknown, Open::Unknown as u64),
+                Some(original) => (open, first) = (Open::Duplicate, original.number),
                 None => watches.extend(set.iter().map(|watch| watch_of(number, watch))),
             }
             descriptors.push(Descriptor {
@@ -154,7 +155,7 @@ impl Survey<'_> {
                 flags: procfs::descriptor_flags(self.tid, number).unwrap_or(0) as u64,
                 position: count.or_else(|| procfs::file_position(self.tid, number)).unwrap_or(0),
             });
-            seen.push((number, identity));
+            seen.push(identity);
         }
         if let Some((number, flags, sets)) = self.server.connection {
             let (number, open, flags) = (number as u64, Open::Connection as u64, (flags | O_RDWR) as u64);

@@ -83,7 +83,7 @@ fn gaps(tid: Tid, mappings: &[Mapping]) -> io::Result<Vec<Region>> {
     Ok(mappings.windows(2).rev().map(gap).filter(|gap| gap.start < gap.end).take(MAX_GAPS).collect())
 }
 
-fn facts(target: &Target, world: &World, [process, parent]: [i32; 2]) -> io::Result<Facts> {
+fn facts(target: &Target, tid: Tid, world: &World, [process, parent]: [i32; 2]) -> io::Result<Facts> {
     let (stream, fresh) =
         (File::from(target.files.streams.descriptors()[1].try_clone_to_owned()?), &target.files.fresh);
     let stream = stream.metadata()?;
@@ -97,6 +97,7 @@ fn facts(target: &Target, world: &World, [process, parent]: [i32; 2]) -> io::Res
         user: stream.uid().into(),
         group: stream.gid().into(),
         stream_mode: stream.mode().into(),
+        creation_mask: procfs::creation_mask(tid).ok_or(io::ErrorKind::NotFound)?,
         shown_device: file_status::SHOWN_DEVICE.into(),
         first_inode: file_status::FIRST_INODE,
         file_seconds: file_status::FRESH_FILE_SECONDS,
@@ -216,7 +217,7 @@ pub(super) fn start_agent(
     let first = agents_registers(tid, registers);
     // The agent chooses which of a server's threads begins.
     request.record(&if is_server { protocol::Registers { rip: HOOK, ..first } } else { first });
-    request.record(&facts(target, world, ids)?);
+    request.record(&facts(target, tid, world, ids)?);
     request.list(&regions);
     request.list(&gaps);
     request.list(&seen);

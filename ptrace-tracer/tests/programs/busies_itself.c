@@ -73,6 +73,7 @@ static long obey(int order, int choice, int *descriptor) {
 
 int main(int count, char **arguments) {
     int descriptor = -1, turns = 0;
+    umask(027);
     setvbuf(stdin, NULL, _IONBF, 0);
     top = (char *)memset(sbrk(20 * 4096), 7, 20 * 4096) + 20 * 4096;
     fprintf(stderr, "%s:", arguments[count - 1]);

@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static int is_udp, is_shut, listener, client, set, counter, ends[2], pair[2], program, journal, work, *shared;
+static int is_udp, is_shut, listener, client, set, counter, ends[2], pair[2], program, twins[2], journal, work, *shared;
 static sem_t *errands;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -90,9 +90,10 @@ static void obey(unsigned order, unsigned choice) {
     case 18: return say("flags", fcntl(one, F_GETFL)), say("copy", close(dup(one)));
     case 19: return say("file", read(program, &word, 1 + choice % 4) + word % 1000003);
     case 20: return say("pipe", close(ends[0]) + close(ends[1]) + pipe2(ends, O_NONBLOCK));
-    case 21: return say("close", choice < 64 ? close(pair[1]), pair[1] = 31, 0 : 1);
+    case 21: return say("close", choice < 64 ? choice % 2 ? close(pair[1]) : dup2(counter, pair[1]), pair[1] = 31, 0 : 1);
     case 22: return (void)(is_shut |= !is_udp && choice < 32 && !shutdown(client, SHUT_WR));
-    case 24: return (void)(choice < 64 && sem_post(errands));
+    case 24: return choice < 224 ? (void)(choice < 64 && sem_post(errands))
+                                 : say("twins", lseek(twins[0], 5, SEEK_CUR) + lseek(twins[1], 0, SEEK_CUR));
     case 25: return say("log", choice < 200 ? write(journal, "x", 1) : stat("journal", &status) + status.st_size);
     default: for (volatile int turn = 0; choice == 255 && turn < 3000000; turn++) {}
     }
@@ -113,6 +114,7 @@ int main(int count, char **arguments) {
         for (;;) sem_wait(errands), *shared += 1000;
     journal = open("journal", O_WRONLY | O_CREAT | O_APPEND, 0600);
     program = open(arguments[0], O_RDONLY);
+    twins[0] = open("/etc/passwd", O_RDONLY), twins[1] = open("/etc/passwd", O_RDONLY);
     set = epoll_create1(0), counter = eventfd(0, EFD_NONBLOCK);
     pipe2(ends, O_NONBLOCK), socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair);
     epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){EPOLLIN, {.fd = ends[0]}});

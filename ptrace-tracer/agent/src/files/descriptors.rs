@@ -1,5 +1,7 @@
 //! The program's table of descriptors.
 
+use core::ops::Range;
+
 use super::{Files, channels::Channel};
 use crate::{
     linux::{Answer, EBADF, EINVAL, ENOTTY, ESPIPE, Failure, NO_ROOM, UNSUPPORTED, number, require, syscall},
@@ -172,15 +174,16 @@ impl Descriptors {
         Ok(0)
     }
 
-    fn close_range(&mut self, first: u32, last: u32) {
-        for descriptor in (first..=last).take(self.end.saturating_sub(first as usize)) {
-            let _ = self.close(descriptor.into());
-        }
+    /// Those that may be open.
+    fn within(&self, first: u32, last: u32) -> Range<u64> {
+        first.into()..(self.end as u64).min(u64::from(last) + 1)
     }
 
     pub(super) fn close_all(&mut self) {
         self.watches.clear();
-        self.close_range(0, u32::MAX);
+        for descriptor in self.within(0, u32::MAX) {
+            let _ = self.close(descriptor);
+        }
         self.end = 0;
     }
 
@@ -213,11 +216,17 @@ impl Files {
     }
 
     pub(crate) fn close_range(&mut self, first: u32, last: u32, flags: u32) -> Answer {
-        require(first <= last && flags == 0).map(|()| self.descriptors.close_range(first, last)).map(|()| 0)
+        require(first <= last && flags == 0)?;
+        for descriptor in self.descriptors.within(first, last) {
+            let _ = self.close(descriptor);
+        }
+        Ok(0)
     }
 
     pub(crate) fn duplicate_onto(&mut self, old: u64, new: u64, flags: u64) -> Answer {
-        self.descriptors.duplicate(old, new, flags & O_CLOEXEC != 0)
+        let replaced = self.kind(new);
+        let result = self.descriptors.duplicate(old, new, flags & O_CLOEXEC != 0);
+        result.inspect(|_| replaced.into_iter().for_each(|kind| self.after_close(kind)))
     }
 
     pub(crate) fn sync(&mut self, descriptor: u64) -> Answer {

@@ -103,7 +103,7 @@ impl Files {
         self.files.clear();
         self.names.clear();
         self.seen.truncate(self.seen_by_snapshot);
-        (self.creation_mask, self.creations) = (0o022, 0);
+        (self.creation_mask, self.creations) = (self.facts.creation_mask, 0);
         let stream = |data| File::new(FileId::ZERO, self.facts.stream_mode, 0, data);
         let output = |is_kept: u64| File { is_kept: is_kept != 0, ..stream(Bytes::NONE) };
         let (stdin, kind) = match run.stdin_is_pipe {

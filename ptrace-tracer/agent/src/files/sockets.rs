@@ -61,7 +61,7 @@ impl Files {
         // With this flag TCP throws the bytes away.
         let is_discarding = flags & MSG_TRUNC != 0 && kind == Kind::Connection && self.is_tcp();
         require(
-            flags & !(u64::from(is_discarding) * MSG_TRUNC | MSG_PEEK | MSG_DONTWAIT | MSG_WAITALL | IDLE_FLAGS) == 0,
+            flags & !((u64::from(is_discarding) * MSG_TRUNC) | MSG_PEEK | MSG_DONTWAIT | MSG_WAITALL | IDLE_FLAGS) == 0,
         )?;
         let (waiting, is_at_end) = match kind {
             Kind::Connection => (self.dialogue.waiting(), self.dialogue.is_at_end()),
