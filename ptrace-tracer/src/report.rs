@@ -50,7 +50,7 @@ pub enum Screening {
     /// What `Tracer::run` would show.
     Coverage,
     /// What `Tracer::run_with_canaries` would.
-    HeapWrites,
+    Canaries,
 }
 
 /// What a quick run says of a test.

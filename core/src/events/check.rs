@@ -25,14 +25,14 @@ pub enum Check {
     /// Mutants of an earlier batch, under the heap checker.
     Sample(Mutation),
     /// The same, with canaries around their blocks. Only those that write to one get guard pages.
-    Writes(Mutation),
+    Canaries(Mutation),
 }
 
 impl Check {
     pub fn runs_left(&self) -> u32 {
         match self {
             Check::Kept { left, .. } => left.len() as u32,
-            Check::Sample(mutation) | Check::Writes(mutation) => mutation.end.saturating_sub(mutation.next),
+            Check::Sample(mutation) | Check::Canaries(mutation) => mutation.end.saturating_sub(mutation.next),
         }
     }
 }

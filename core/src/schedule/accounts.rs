@@ -47,7 +47,7 @@ impl Work {
             }
             Job::Triage(suspect) if suspect.symptom.failure == Failure::Hang => Work::Hang,
             Job::Check(Check::Sample(_)) => Work::Check(Earner::Guards, sampling_work(campaign)),
-            Job::Check(Check::Writes(_)) => Work::Check(Earner::Canaries, sampling_work(campaign)),
+            Job::Check(Check::Canaries(_)) => Work::Check(Earner::Canaries, sampling_work(campaign)),
             Job::Triage(_) | Job::Check(_) => return None,
         })
     }
@@ -160,7 +160,7 @@ impl Scheduler {
                 self.ledger.begin_carve(unit.mapping);
             }
             Job::Check(Check::Sample(_)) => self.unsampled = None,
-            Job::Check(Check::Writes(mutation)) => {
+            Job::Check(Check::Canaries(mutation)) => {
                 let work = self.batch_work(campaign, mutation).saturating_mul(CANARY_SLOWDOWN);
                 self.ledger.charge(Earner::Canaries, work);
                 self.unchecked = None;

@@ -51,7 +51,7 @@ pub fn checker(campaign: &Campaign, check: &Check, index: u32) -> Option<Checker
             3 if campaign.environment().leaks => Checker::Leaks,
             _ => Checker::Heap(Guard::After),
         }),
-        Check::Writes(_) => None,
+        Check::Canaries(_) => None,
     }
 }
 
@@ -80,9 +80,9 @@ pub(super) fn sample(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> 
     Some(Job::Check(Check::Sample(Mutation { end, ..batch.clone() })))
 }
 
-pub(super) fn writes(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
+pub(super) fn canaries(scheduler: &Scheduler, campaign: &Campaign) -> Option<Job> {
     let batch = scheduler.unchecked.as_ref().filter(|_| campaign.build().checks_heap)?;
-    Some(Job::Check(Check::Writes(batch.clone())))
+    Some(Job::Check(Check::Canaries(batch.clone())))
 }
 
 /// That of all samples so far.

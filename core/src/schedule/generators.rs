@@ -77,7 +77,7 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
                 };
             }
             Earner::Guards => return alarms::sample(scheduler, campaign),
-            Earner::Canaries => return alarms::writes(scheduler, campaign),
+            Earner::Canaries => return alarms::canaries(scheduler, campaign),
             Earner::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
             Earner::ExactSolver if may_follow => may_match

@@ -100,7 +100,7 @@ impl Campaign {
     pub fn test_to_check(&self, check: &Check, index: u32) -> Option<SystemTest> {
         match check {
             Check::Kept { test, .. } => self.test(*test),
-            Check::Sample(mutation) | Check::Writes(mutation) => {
+            Check::Sample(mutation) | Check::Canaries(mutation) => {
                 self.mutant(mutation, mutation.next.checked_add(index)?)
             }
         }
@@ -136,7 +136,7 @@ impl Campaign {
                 left.drain(..checked.runs.len().min(left.len()));
                 progress.corpus.origins[test.0 as usize]
             }
-            Check::Sample(mutation) | Check::Writes(mutation) => {
+            Check::Sample(mutation) | Check::Canaries(mutation) => {
                 let runs = checked.uneventful.count() + checked.runs.len();
                 mutation.next = mutation.next.saturating_add(runs as u32);
                 mutation.end = mutation.end.saturating_sub(checked.skipped);

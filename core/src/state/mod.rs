@@ -159,7 +159,7 @@ impl Campaign {
             self.progress
                 .jobs
                 .open
-                .retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_) | Check::Writes(_))));
+                .retain(|_, job| !matches!(job, Job::Mutate(_) | Job::Check(Check::Sample(_) | Check::Canaries(_))));
         }
         Ok(())
     }

@@ -223,7 +223,7 @@ impl Progress {
             Job::Check(check) => {
                 let (Check::Kept { test, .. }
                 | Check::Sample(Mutation { parent: test, .. })
-                | Check::Writes(Mutation { parent: test, .. })) = check;
+                | Check::Canaries(Mutation { parent: test, .. })) = check;
                 self.corpus.entry(*test)?;
                 self.checks.begin(check);
             }

@@ -208,7 +208,7 @@ impl Campaign {
                 let test = self.test_to_check(check, index as u32)?;
                 match (index.checked_sub(checked.uneventful.count()), check) {
                     (Some(listed), _) => (test, checked.runs.get(listed)?.ending),
-                    (None, Check::Writes(batch)) => {
+                    (None, Check::Canaries(batch)) => {
                         return Some(PastRun { test, ending: PastEnding::among(&checked.uneventful, batch, index) });
                     }
                     (None, _) => return None,

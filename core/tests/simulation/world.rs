@@ -153,7 +153,7 @@ impl Worker<'_> {
         let (mut reports, mut checked, mut tests) = (Vec::new(), Checked::default(), Vec::new());
         for index in 0..count {
             let test = self.campaign.test_to_check(check, index).unwrap();
-            if let Check::Writes(mutants) = check {
+            if let Check::Canaries(mutants) = check {
                 checked.uneventful.add(mutants.next + index, ending(&test));
             } else {
                 let checker = schedule::checker(self.campaign, check, index).unwrap();

@@ -13,5 +13,5 @@ mod written;
 pub(crate) use process::{QuickEnd, QuickProcess};
 pub(crate) use request::{MAX_REQUEST_BYTES, Patch, QuickRun, obstacle};
 pub(crate) use screen::Screen;
-pub(crate) use server::HeldServer;
+pub(crate) use server::{HeldConnection, HeldServer};
 pub(crate) use sites::Sites;

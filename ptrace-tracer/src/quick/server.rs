@@ -39,8 +39,17 @@ pub(crate) struct HeldServer<'a> {
     pub others: Vec<&'a Template>,
     pub world: &'a World,
     pub exchange: &'a Exchange,
-    /// Within a dialogue: the descriptor that the connection had, its flags, and the epoll sets that it was in.
-    pub connection: Option<(i32, i32, &'a [(i32, Watch)])>,
+    /// Within a dialogue.
+    pub connection: Option<HeldConnection<'a>>,
+}
+
+/// What the connection was to the server when the snapshot was taken.
+#[derive(Clone, Copy)]
+pub(crate) struct HeldConnection<'a> {
+    pub descriptor: i32,
+    pub flags: i32,
+    /// Each with its epoll set.
+    pub watches: &'a [(i32, Watch)],
 }
 
 /// What tells one open file from another, as far as /proc does.
@@ -157,8 +166,8 @@ impl Survey<'_> {
             });
             seen.push(identity);
         }
-        if let Some((number, flags, sets)) = self.server.connection {
-            let (number, open, flags) = (number as u64, Open::Connection as u64, (flags | O_RDWR) as u64);
+        if let Some(HeldConnection { descriptor, flags, watches: sets }) = self.server.connection {
+            let (number, open, flags) = (descriptor as u64, Open::Connection as u64, (flags | O_RDWR) as u64);
             descriptors.push(Descriptor { number, open, flags, ..Descriptor::ZERO });
             watches.extend(sets.iter().map(|(set, watch)| watch_of(*set, watch)));
         }

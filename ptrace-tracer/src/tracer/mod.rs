@@ -97,7 +97,7 @@ impl Tracer {
                 self.executor.screen(&mut self.target, spec, tests, verdicts)?;
                 self.rejections.screen(&mut self.target, spec, tests, verdicts)
             }
-            Screening::HeapWrites => {
+            Screening::Canaries => {
                 let (checker, target) = self.heap_checker()?;
                 checker.screen(target, tests, verdicts, timeout)
             }

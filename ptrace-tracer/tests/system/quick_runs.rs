@@ -170,7 +170,7 @@ fn canaries_tell_a_write_outside_a_block_from_one_inside() {
     // The first block from a place ends at a fence, and a later one only at a canary.
     for kind in *b"wc" {
         let tests = Vec::from_iter((-8..32i8).map(|index| order(&[kind, index as u8])));
-        let verdicts = screen(&mut tracer, Screening::HeapWrites, &tests, LIMIT);
+        let verdicts = screen(&mut tracer, Screening::Canaries, &tests, LIMIT);
         for ((index, test), verdict) in (-8..).zip(&tests).zip(verdicts) {
             let guard = (!(0..24).contains(&index)).then_some(if index < 0 { Guard::Before } else { Guard::After });
             assert_eq!(matches!(verdict, Screened::NeedsFork(_)), guard.is_some(), "{index}: {verdict:?}");
@@ -183,7 +183,7 @@ fn canaries_tell_a_write_outside_a_block_from_one_inside() {
 fn a_fence_tells_a_read_past_a_block_from_one_inside() {
     let (_program, mut tracer) = misbehaves(&[]);
     let tests = Vec::from_iter((0..40).map(|index| order(&[b'r', index])));
-    let verdicts = screen(&mut tracer, Screening::HeapWrites, &tests, LIMIT);
+    let verdicts = screen(&mut tracer, Screening::Canaries, &tests, LIMIT);
     for ((index, test), verdict) in tests.iter().enumerate().zip(verdicts) {
         assert_eq!(matches!(verdict, Screened::NeedsFork(_)), index >= 21, "{index}: {verdict:?}");
         assert_eq!(tracer.run_with_canaries(test, LIMIT).unwrap().1, (index >= 21).then_some(Guard::After));

@@ -238,7 +238,7 @@ fn issued_fields(before: &Campaign, issued: &Issued) -> Value {
         Some(Job::Lift(lift)) => ("lift", unit_fields(before, &lift.unit)),
         Some(Job::Check(Check::Kept { test, .. })) => ("check", json!({ "test": test.0 })),
         Some(Job::Check(Check::Sample(batch))) => ("sample", json!({ "test": batch.parent.0 })),
-        Some(Job::Check(Check::Writes(batch))) => ("canaries", json!({ "test": batch.parent.0 })),
+        Some(Job::Check(Check::Canaries(batch))) => ("canaries", json!({ "test": batch.parent.0 })),
         Some(Job::Triage(suspect)) => ("triage", json!({ "suspect": suspect.symptom.summary() })),
         None => return fields,
     };

@@ -95,7 +95,7 @@ impl Recalled {
         let (mut tracer, batch) = (program::start(&self.campaign)?, self.campaign.batch(mutants));
         let is_same_build = program::changed_modules(self.campaign.build(), &tracer).is_empty();
         tracer.learn(if is_same_build { self.campaign.progress().edges() } else { &[] });
-        let screening = if self.way == Way::Canaries { Screening::HeapWrites } else { Screening::Coverage };
+        let screening = if self.way == Way::Canaries { Screening::Canaries } else { Screening::Coverage };
         let (mut screener, limit) = (Screener::new(screening, u32::MAX, self.timeout), self.timeout);
         let (mut runs, mut found) = (Uneventful::default(), None);
         let make = |number| batch.as_ref().and_then(|batch| batch.mutant(&self.campaign, number));
@@ -103,7 +103,7 @@ impl Recalled {
             let make = |number| make(number).context("this build cannot make that run again");
             let ending = match screener.take(&mut tracer, number..mutants.end, make)? {
                 (_, Screened::Uneventful { code, .. }) => Ending::Exited { code },
-                (test, _) if screening == Screening::HeapWrites => tracer.run_with_canaries(&test, limit)?.0,
+                (test, _) if screening == Screening::Canaries => tracer.run_with_canaries(&test, limit)?.0,
                 (test, _) => {
                     let run = tracer.run(&test, limit)?;
                     tracer.learn(&run.new_edges);

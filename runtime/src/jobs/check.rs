@@ -22,8 +22,8 @@ const GUARDED_RUN_MS: u32 = 3;
 
 impl Worker {
     pub(super) fn check(&mut self, budget: Budget, check: &Check) -> Result<()> {
-        if let Check::Writes(mutants) = check {
-            return self.check_writes(budget, mutants);
+        if let Check::Canaries(mutants) = check {
+            return self.check_with_canaries(budget, mutants);
         }
         let (mut runs, mut pace) = (Vec::new(), Pace::new());
         for index in 0..check.runs_left().min(budget.runs) {
@@ -44,11 +44,11 @@ impl Worker {
     }
 
     /// Canaries only tell that something is amiss. The run with guards that follows is the one that counts.
-    fn check_writes(&mut self, budget: Budget, mutants: &Mutation) -> Result<()> {
+    fn check_with_canaries(&mut self, budget: Budget, mutants: &Mutation) -> Result<()> {
         let limit = checked_limit(budget.timeout);
         let source = self.campaign.batch(mutants).context("the job's test is missing")?;
         let per_ms = self.scheduler.mutants_per_ms(&self.campaign, mutants);
-        let mut screener = Screener::new(Screening::HeapWrites, per_ms, limit);
+        let mut screener = Screener::new(Screening::Canaries, per_ms, limit);
         let (mut walk, mut checked) = (Walk::new(mutants, budget), Checked { job: budget.job, ..Checked::default() });
         while let Some(numbers) = walk.step(&self.link) {
             let number = numbers.start;

@@ -14,7 +14,7 @@ stored! {
         mix: Option<u32>, parent: u32, donors: u32, tokens: u32, anatomies: u32, vary: Vary, unread: Vec<Part>,
         longest: u32, seed: u64, next: u32, end: u32,
     }
-    enum Check { Kept { test: u32, left: Vec<Checker> }, Sample(mutation: Mutation), Writes(mutation: Mutation) }
+    enum Check { Kept { test: u32, left: Vec<Checker> }, Sample(mutation: Mutation), Canaries(mutation: Mutation) }
     enum Job {
         Survey(test: u32), Mutate(mutation: Mutation), Explore(unit: Unit), Lift(lift: Lift), Check(check: Check),
         Triage(suspect: Box<Suspect>),

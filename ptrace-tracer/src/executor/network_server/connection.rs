@@ -13,6 +13,7 @@ use crate::{
         readiness::{Watch, epoll_set},
         sockets::socket_id,
     },
+    quick::HeldConnection,
 };
 
 pub(super) struct Connection {
@@ -49,9 +50,8 @@ impl Connection {
         tid.inject(SYS_close, &[descriptor as u64]).ok().map(|_| connection)
     }
 
-    /// See `HeldServer::connection`.
-    pub(super) fn place(&self) -> (i32, i32, &[(i32, Watch)]) {
-        (self.descriptor, self.flags, &self.watches)
+    pub(super) fn place(&self) -> HeldConnection<'_> {
+        HeldConnection { descriptor: self.descriptor, flags: self.flags, watches: &self.watches }
     }
 
     /// `tid` is a copy of the holder, and we have connected.
