@@ -24,7 +24,7 @@ pub enum Check {
     Kept { test: TestIndex, left: Vec<Checker> },
     /// Mutants of an earlier batch, under the heap checker.
     Sample(Mutation),
-    /// The same, with canaries around their blocks. Only those that write to one get guard pages.
+    /// The same, with canaries around their blocks. Only those that harm one or meet a fence get guard pages.
     Canaries(Mutation),
 }
 

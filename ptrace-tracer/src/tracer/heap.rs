@@ -35,7 +35,7 @@ impl Tracer {
         checker.run(target, test, timeout, guard, passes)
     }
 
-    /// A cheap run without edges that tells only whether the heap was written amiss, and then where a guard should
+    /// A cheap run without edges that tells only whether the heap was used amiss, and then where a guard should
     /// go to catch that. It needs `checks_heap`.
     pub fn run_with_canaries(
         &mut self,
