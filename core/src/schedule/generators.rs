@@ -154,8 +154,8 @@ mod tests {
 
     use super::*;
 
-    /// The part of 2,000 equal jobs that each of `earners` gets, in percent, if only `finder`'s find anything.
-    fn percents(earners: &[Earner], finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
+    /// How many of 2,000 equal jobs each of `earners` gets, if only `finder`'s find anything.
+    fn jobs(earners: &[Earner], finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
         let (mut ledger, mut jobs) = (Ledger::default(), [0; Earner::ALL.len()]);
         for _ in 0..2000 {
             ledger.fade();
@@ -164,23 +164,23 @@ mod tests {
             ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
             jobs[next as usize] += 1;
         }
-        jobs.map(|count| count / 20)
+        jobs
     }
 
     #[test]
     fn the_work_goes_where_it_pays_and_no_earner_starves() {
-        let (generators, checks) = Earner::ALL.split_at(Earner::Guards as usize);
-        let dry = percents(generators, None);
+        let generators = &Earner::ALL[..Earner::Guards as usize];
+        let dry = jobs(generators, None);
         for &finder in generators {
-            let paid = percents(generators, Some(finder));
-            assert!(paid[finder as usize] > 50.max(dry[finder as usize]), "{finder:?}: {paid:?}");
+            let paid = jobs(generators, Some(finder));
+            assert!(paid[finder as usize] > 1000.max(dry[finder as usize]), "{finder:?}: {paid:?}");
             assert!(generators.iter().all(|&one| paid[one as usize] > 0), "{finder:?}: {paid:?}");
         }
-        let dry = percents(&Earner::ALL, None);
+        let dry = jobs(&Earner::ALL, None);
         for finder in Earner::ALL {
-            let paid = percents(&Earner::ALL, Some(finder));
-            assert!(paid[finder as usize] > 40.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
-            assert!(checks.iter().all(|&check| paid[check as usize] > 0), "{finder:?}: {paid:?}");
+            let paid = jobs(&Earner::ALL, Some(finder));
+            assert!(paid[finder as usize] > 800.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
+            assert!(!paid.contains(&0), "{finder:?}: {paid:?}");
         }
     }
 }

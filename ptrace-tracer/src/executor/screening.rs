@@ -8,7 +8,7 @@ use crate::{
     files::Files,
     kernel::core_sharing::SharedCore,
     purpose::RunSpec,
-    quick::{Patch, QuickEnd, QuickProcess, QuickRun, Screen, Sites},
+    quick::{MAX_REQUEST_BYTES, Patch, QuickEnd, QuickProcess, QuickRun, Screen, Sites},
     report::Screened,
     sanitizers,
     supervisor::Trace,
@@ -30,6 +30,34 @@ pub(super) trait Original {
     /// What a fresh process's stdout begins with, and a quick run's lacks.
     fn earlier_output(&self) -> &[u8] {
         &[]
+    }
+}
+
+/// Tests that go to one snapshot together, each with its place among those that want a verdict.
+pub(super) struct Gathering<'a> {
+    pub(super) runs: Vec<QuickRun<'a>>,
+    places: Vec<usize>,
+    most_runs: usize,
+    bytes: usize,
+}
+
+impl<'a> Gathering<'a> {
+    pub(super) fn new(screen: &Screen) -> Self {
+        Self { runs: Vec::new(), places: Vec::new(), most_runs: screen.batch_length(), bytes: 0 }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.runs.len() == self.most_runs || self.bytes > MAX_REQUEST_BYTES
+    }
+
+    pub(super) fn add(&mut self, place: usize, run: QuickRun<'a>) {
+        self.bytes += run.test.size() + run.patches.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        self.runs.push(run);
+        self.places.push(place);
+    }
+
+    pub(super) fn hand_out(&self, screened: Vec<Screened>, verdicts: &mut [Option<Screened>]) {
+        self.places.iter().zip(screened).for_each(|(place, verdict)| verdicts[*place] = Some(verdict));
     }
 }
 

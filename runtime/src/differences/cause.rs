@@ -146,9 +146,10 @@ impl Inquiry<'_> {
             [false, true]
                 .map(|side| variants.iter().filter(|one| one.agrees == side && one.takes(*edge) == side).count())
         };
-        let least = edges.iter().map(objections).min();
-        let edges = edges.iter().filter(|edge| Some(objections(edge)) == least);
-        let mut edges = Vec::from_iter(edges.map(|edge| (self.suspicion(*edge), *edge)));
+        let edges = Vec::from_iter(edges.iter().map(|edge| (objections(edge), *edge)));
+        let least = edges.iter().map(|(objections, _)| *objections).min();
+        let edges = edges.into_iter().filter(|(objections, _)| Some(*objections) == least);
+        let mut edges = Vec::from_iter(edges.map(|(_, edge)| (self.suspicion(edge), edge)));
         edges.sort_by(|(one, _), (other, _)| other.total_cmp(one));
         edges.into_iter().map(|(_, edge)| edge).collect()
     }

@@ -22,48 +22,38 @@ pub(super) enum Trigger {
 impl Trigger {
     /// `taken` is sorted, and the second program's modules are numbered from `first_of_second`.
     pub(super) fn of(taken: &[Edge], variants: &[Variant], is_refusal: bool, first_of_second: u32) -> Option<Self> {
-        let repairs = variants.iter().filter(|variant| variant.agrees && variant.is_accepted);
-        let repairs = Vec::from_iter(repairs.filter_map(|variant| Some((part_of(variant.edit)?, variant))));
-        let is_needed = |edge: &Edge| variants.iter().all(|variant| variant.agrees || variant.takes(*edge));
-        let is_own_to_a_part = |edge: &Edge| {
-            let parts = Vec::from_iter(repairs.iter().filter(|(_, one)| !one.takes(*edge)).map(|(part, _)| part));
-            // What every repair loses is the code that says no, which other refusals run too.
-            let only_refuses = is_refusal && parts.len() == repairs.len();
-            is_needed(edge)
-                && !only_refuses
-                && parts.first().is_some_and(|first| parts.iter().all(|part| part == first))
-        };
-        let own = Vec::from_iter(taken.iter().copied().filter(is_own_to_a_part));
-        let lost = |variant: &Variant| Vec::from_iter(own.iter().copied().filter(|edge| !variant.takes(*edge)));
-        let replacements = repairs.iter().filter_map(|(_, variant)| match variant.edit {
-            Edit::ReplaceByte(_, byte) if !lost(variant).is_empty() => Some((byte, *variant)),
-            _ => None,
-        });
+        let needed = Vec::from_iter(
+            taken.iter().copied().filter(|edge| variants.iter().all(|one| one.agrees || one.takes(*edge))),
+        );
+        let replacements = replacements(&needed, variants, is_refusal);
+        Self::unheeded(taken, &replacements, first_of_second).or_else(|| match is_refusal {
+            true => None,
+            false => Self::slightest(taken, replacements).or_else(|| Self::common(needed, variants)),
+        })
+    }
 
-        let is_unheeded = |variant: &Variant| {
-            let [before, after] = [taken, &variant.edges]
+    fn unheeded(taken: &[Edge], replacements: &[Replacement], first_of_second: u32) -> Option<Self> {
+        let is_unheeded = |one: &&Replacement| {
+            let [before, after] = [taken, &one.variant.edges]
                 .map(|edges| edges.split_at(edges.partition_point(|edge| edge.module.0 < first_of_second)));
             before.0 == after.0 || before.1 == after.1
         };
-        let unheeded = replacements.clone().filter(|(_, variant)| is_unheeded(variant));
-        let marks =
-            BTreeSet::from_iter(unheeded.flat_map(|(byte, one)| lost(one).into_iter().map(move |edge| (byte, edge))));
-        if !marks.is_empty() {
-            return Some(Self::Unheeded(marks));
-        } else if is_refusal {
-            return None;
-        }
-        let distance = |variant: &&Variant| {
+        let unheeded = replacements.iter().filter(is_unheeded);
+        let marks = BTreeSet::from_iter(unheeded.flat_map(|one| one.lost.iter().map(|edge| (one.byte, *edge))));
+        (!marks.is_empty()).then_some(Self::Unheeded(marks))
+    }
+
+    fn slightest(taken: &[Edge], replacements: Vec<Replacement>) -> Option<Self> {
+        let distance = |Replacement { variant, .. }: &Replacement| {
             variant.edges.len() + taken.len() - 2 * taken.iter().filter(|edge| variant.takes(**edge)).count()
         };
-        if let Some(slightest) = replacements.map(|(_, variant)| variant).min_by_key(distance) {
-            return Some(Self::Slightest(lost(slightest).into_iter().collect()));
-        }
+        Some(Self::Slightest(replacements.into_iter().min_by_key(distance)?.lost))
+    }
+
+    fn common(needed: Vec<Edge>, variants: &[Variant]) -> Option<Self> {
         let agreeing = || variants.iter().filter(|variant| variant.agrees);
         let is_always_lost = |edge: &Edge| agreeing().all(|variant| !variant.takes(*edge));
-        agreeing()
-            .next()
-            .map(|_| Self::Common(taken.iter().copied().filter(is_needed).filter(is_always_lost).collect()))
+        agreeing().next().map(|_| Self::Common(needed.into_iter().filter(is_always_lost).collect()))
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
@@ -77,6 +67,33 @@ impl Trigger {
             _ => false,
         }
     }
+}
+
+/// That of one byte, after which the programs agree.
+struct Replacement<'a> {
+    byte: u8,
+    variant: &'a Variant,
+    /// The edges that no change of another part loses. There is at least one.
+    lost: BTreeSet<Edge>,
+}
+
+/// `needed` are the edges that every variant takes which still differs.
+fn replacements<'a>(needed: &[Edge], variants: &'a [Variant], is_refusal: bool) -> Vec<Replacement<'a>> {
+    let repairs = variants.iter().filter(|variant| variant.agrees && variant.is_accepted);
+    let repairs = Vec::from_iter(repairs.filter_map(|variant| Some((part_of(variant.edit)?, variant))));
+    let is_own_to_a_part = |edge: &Edge| {
+        let parts = Vec::from_iter(repairs.iter().filter(|(_, one)| !one.takes(*edge)).map(|(part, _)| part));
+        // What every repair loses is the code that says no, which other refusals run too.
+        let only_refuses = is_refusal && parts.len() == repairs.len();
+        !only_refuses && parts.first().is_some_and(|first| parts.iter().all(|part| part == first))
+    };
+    let own = Vec::from_iter(needed.iter().copied().filter(is_own_to_a_part));
+    let replacement = |&(_, variant): &(Part, &'a Variant)| {
+        let Edit::ReplaceByte(_, byte) = variant.edit else { return None };
+        let lost = BTreeSet::from_iter(own.iter().copied().filter(|edge| !variant.takes(*edge)));
+        (!lost.is_empty()).then_some(Replacement { byte, variant, lost })
+    };
+    repairs.iter().filter_map(replacement).collect()
 }
 
 fn part_of(edit: Edit) -> Option<Part> {

@@ -75,9 +75,10 @@ impl Query<'_> {
             return (Layer::Cache, verdict);
         }
         let before = self.work;
-        let tabulated = self.tabulate(&slice, &start, tables);
+        let aliases = if self.budget.steps > FIRST_TURN.steps { self.aliases(&slice) } else { 0 };
+        let tabulated = (aliases > 0).then(|| self.tabulate(&slice, &start, tables)).flatten();
         let (layer, verdict) =
-            tabulated.unwrap_or_else(|| self.search(&slice, &start, &mut estimates, inverter_values));
+            tabulated.unwrap_or_else(|| self.search(&slice, aliases, &start, &mut estimates, inverter_values));
         cache.remember(key, &slice, &verdict, self.work - before);
         (layer, verdict)
     }
@@ -109,9 +110,6 @@ impl Query<'_> {
 
     /// For small variables that index each other, if backtracking has no quick answer.
     fn tabulate(&mut self, slice: &Slice, start: &Start, tables: &mut Tables) -> Option<(Layer, Verdict)> {
-        if self.budget.steps <= FIRST_TURN.steps || self.aliases(slice) == 0 {
-            return None;
-        }
         let query = Tabular::of(self.exprs, self.path, slice, self.budget.steps)?;
         Some(match self.backtrack(slice, start, STEPS_BEFORE_TABLE) {
             (layer, Verdict::Open) => (layer, tables.search(self.exprs, query, &start.model, &mut self.work)),
@@ -130,11 +128,12 @@ impl Query<'_> {
     fn search(
         &mut self,
         slice: &Slice,
+        aliases: u64,
         start: &Start,
         estimates: &mut Estimates,
         inverter_values: &mut [Evaluator; 2],
     ) -> (Layer, Verdict) {
-        let first = self.first_turn(slice);
+        let first = self.first_turn(aliases);
         let mut outcome = self.backtrack(slice, start, first.steps);
         if outcome.1.is_open() {
             let steps = self.budget.steps.min(INVERSION_STEPS) / u64::from(ATTEMPTS);
@@ -162,12 +161,8 @@ impl Query<'_> {
     }
 
     /// Each read of an array of variables slows z3 far more than backtracking, which gets more steps for it.
-    fn first_turn(&self, slice: &Slice) -> Budget {
-        let z3 = self.budget.z3.min(FIRST_TURN.z3);
-        if self.budget.steps <= FIRST_TURN.steps {
-            return Budget { z3, ..self.budget };
-        }
-        Budget { steps: self.budget.steps.min(FIRST_TURN.steps * (1 + self.aliases(slice))), z3 }
+    fn first_turn(&self, aliases: u64) -> Budget {
+        Budget { steps: self.budget.steps.min(FIRST_TURN.steps * (1 + aliases)), z3: self.budget.z3.min(FIRST_TURN.z3) }
     }
 
     fn backtrack(&mut self, slice: &Slice, start: &Start, steps: u64) -> (Layer, Verdict) {

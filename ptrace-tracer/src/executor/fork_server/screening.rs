@@ -6,11 +6,11 @@ use spandrel_core::{events::ForkReason, system_test::SystemTest};
 
 use super::{ForkServer, point::ForkPoint};
 use crate::{
-    executor::screening::{Original, screen_from},
+    executor::screening::{Gathering, Original, screen_from},
     kernel::core_sharing::SharedCore,
     pause::Hidden,
     purpose::RunSpec,
-    quick::{self, MAX_REQUEST_BYTES, Patch, QuickProcess, QuickRun, Screen},
+    quick::{self, Patch, QuickProcess, QuickRun, Screen},
     report::Screened,
     supervisor::Trace,
     target::Target,
@@ -41,10 +41,9 @@ impl ForkServer {
             verdicts[0] = Some(Screened::NeedsFork(reason));
             return Ok(());
         }
-        let length = self.point(place).screen.batch_length();
-        let (mut runs, mut indices, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut batch = Gathering::new(&self.point(place).screen);
         for (index, (test, verdict)) in tests.iter().zip(&mut *verdicts).enumerate() {
-            if runs.len() == length || bytes > MAX_REQUEST_BYTES {
+            if batch.is_full() {
                 break;
             } else if verdict.is_some()
                 || self.place(target, &RunSpec { test, ..spec }) != place
@@ -54,28 +53,23 @@ impl ForkServer {
             }
             let is_laid_out = !target.files.workdir.is_changed();
             match (quick::obstacle(test), self.patches(test, hidden)) {
-                (None, Some(patches)) if is_laid_out => {
-                    bytes += test.size() + patches.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
-                    runs.push(QuickRun::of(test, patches, target));
-                    indices.push(index);
-                }
+                (None, Some(patches)) if is_laid_out => batch.add(index, QuickRun::of(test, patches, target)),
                 (obstacle, _) => *verdict = Some(Screened::NeedsFork(obstacle.unwrap_or(ForkReason::StartedAnew))),
             }
         }
-        if runs.is_empty() {
+        if batch.runs.is_empty() {
             return Ok(());
         }
 
         let began = Instant::now();
         let Self { later, entry, sites, .. } = self;
         let point = place.map_or(entry, |place| later.use_point(place));
-        let screened = screen_from(point, target, spec, sites, &mut runs, &core)?;
+        let screened = screen_from(point, target, spec, sites, &mut batch.runs, &core)?;
         let (count, time) = (screened.len() as u32, began.elapsed());
-        for (index, verdict) in indices.into_iter().zip(screened) {
-            verdicts[index] = Some(verdict);
-        }
+        batch.hand_out(screened, verdicts);
         if self.may_start_later(&spec) {
-            let alike = runs[..count as usize].iter().filter(|run| run.test.args == spec.test.args).count() as u32;
+            let alike =
+                batch.runs[..count as usize].iter().filter(|run| run.test.args == spec.test.args).count() as u32;
             let is_uniform = tests.len() >= UNIFORM_TESTS && tests.iter().all(|test| test.args == spec.test.args);
             let time = time / count * alike * if is_uniform { UNIFORM_WEIGHT } else { 1 };
             self.later.note_runs(target, &spec, hidden, alike, time);

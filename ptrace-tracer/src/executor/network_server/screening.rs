@@ -7,10 +7,10 @@ use spandrel_core::{events::ForkReason, system_test::SystemTest};
 use super::{NetworkServer, prefixes::begins_with, snapshot::Snapshot};
 use crate::{
     error::StartError,
-    executor::screening::{Original, screen_from},
+    executor::screening::{Gathering, Original, screen_from},
     kernel::core_sharing::SharedCore,
     purpose::RunSpec,
-    quick::{MAX_REQUEST_BYTES, Patch, QuickProcess, QuickRun, Screen},
+    quick::{Patch, QuickProcess, QuickRun, Screen},
     report::Screened,
     supervisor::Trace,
     target::Target,
@@ -39,21 +39,19 @@ impl NetworkServer {
             verdicts[0] = Some(Screened::NeedsFork(reason));
             return Ok(());
         }
-        let (mut runs, mut indices, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut batch = Gathering::new(&snapshot.screen);
         for (index, test) in tests.iter().enumerate() {
-            if runs.len() == snapshot.screen.batch_length() || bytes > MAX_REQUEST_BYTES {
+            if batch.is_full() {
                 break;
             } else if verdicts[index].is_none() && setting.has_setting_of(test) && begins_with(test, &snapshot.prefix) {
-                bytes += test.size();
-                runs.push(QuickRun { keeps_files: false, ..QuickRun::of(test, Vec::new(), target) });
-                indices.push(index);
+                batch.add(index, QuickRun { keeps_files: false, ..QuickRun::of(test, Vec::new(), target) });
             }
         }
         let skipped = snapshot.prefix.len();
         let shared = prefixes.note_tests(tests, skipped);
         let snapshot = prefixes.at(point, start);
         snapshot.screen.timed_messages = shared;
-        let screened = screen_from(snapshot, target, spec, sites, &mut runs, &core);
+        let screened = screen_from(snapshot, target, spec, sites, &mut batch.runs, &core);
         let (time, cost) = (std::mem::take(&mut snapshot.screen.prefix_time), snapshot.screen.cost_of_start);
         let is_spoilt = snapshot.is_spoilt;
         prefixes.cost_of_an_agent = cost;
@@ -62,7 +60,7 @@ impl NetworkServer {
             self.end();
         }
         let screened = screened.unwrap_or_else(|_| vec![Screened::NeedsFork(ForkReason::NoSnapshot)]);
-        indices.into_iter().zip(screened).for_each(|(index, verdict)| verdicts[index] = Some(verdict));
+        batch.hand_out(screened, verdicts);
         Ok(())
     }
 }
