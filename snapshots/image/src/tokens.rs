@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use crate::{Image, pointers::Pointers};
 
 const MAX_OPTIONS: usize = 512;
-const MAX_KEYWORDS: usize = 512;
+const MAX_KEYWORDS: usize = 768;
 const MAX_MESSAGE_WORDS: usize = 160;
 const MAX_MESSAGE_BYTES: usize = 60;
 const MAX_TOKEN_BYTES: usize = 32;
 /// `struct option` of `getopt_long`: the name, whether it takes a value, a flag's address and a value.
 const OPTION_ENTRY_BYTES: u64 = 32;
+const DATA_SECTIONS: [&str; 3] = [".rodata", ".data.rel.ro", ".data"];
 
 impl Image {
     /// Options (`-x`, `--name`, with a last `=` if they take a value), then keywords. Of too many, short words stay.
@@ -18,23 +19,42 @@ impl Image {
         let constants =
             self.section(".rodata").and_then(|range| self.bytes_at(range.start, (range.end - range.start) as usize));
         let strings: BTreeSet<&[u8]> = constants.unwrap_or_default().split(|&byte| byte == 0).collect();
-        let mut options = self.long_option_tables();
+        let pointers = Pointers::of(self);
+        let mut options = self.long_option_tables(&pointers);
         for string in &strings {
             options.extend(short_options(string).into_iter().flatten());
             options.extend(mentioned_options(string));
         }
-        let keywords = strings.iter().copied().filter(|string| is_keyword(string)).map(Vec::from).collect();
+        let keywords = strings.iter().copied().chain(self.mentioned_strings(&pointers));
+        let keywords = keywords.filter(|string| is_keyword(string)).map(Vec::from).collect();
         let words = strings.into_iter().flat_map(message_words).collect();
         [likeliest(options, MAX_OPTIONS), likeliest(keywords, MAX_KEYWORDS), likeliest(words, MAX_MESSAGE_WORDS)]
             .concat()
     }
 
-    fn long_option_tables(&self) -> BTreeSet<Vec<u8>> {
-        let pointers = Pointers::of(self);
+    /// Those that a table or an instruction points to. The linker keeps no copy of a string that ends another, so a
+    /// keyword often lies within the name of its token or its function.
+    fn mentioned_strings(&self, pointers: &Pointers) -> impl Iterator<Item = &[u8]> {
+        let constants = self.section(".rodata").unwrap_or_default();
+        let slots = DATA_SECTIONS.into_iter().filter_map(|name| self.section(name));
+        let slots = slots.flat_map(|section| (section.start.next_multiple_of(8)..section.end).step_by(8));
+        let text = self.section(".text").unwrap_or_default();
+        let code = self.bytes_at(text.start, (text.end - text.start) as usize).unwrap_or_default();
+        let loaded = (text.start..).zip(code.array_windows()).filter_map(|(at, bytes)| loaded_address(at, *bytes));
+        let targets = slots.filter_map(|slot| pointers.at(slot)).chain(loaded);
+        let targets: BTreeSet<u64> = targets.filter(|target| constants.contains(target)).collect();
+        targets.into_iter().filter_map(|target| self.short_string_at(target))
+    }
+
+    fn short_string_at(&self, address: u64) -> Option<&[u8]> {
+        let bytes = self.bytes_from(address)?;
+        Some(&bytes[..bytes.iter().take(MAX_TOKEN_BYTES).position(|&byte| byte == 0)?])
+    }
+
+    fn long_option_tables(&self, pointers: &Pointers) -> BTreeSet<Vec<u8>> {
         let entry = |at: u64| {
             let takes_value = pointers.at(at + 8).filter(|&kind| kind <= 2)? != 0;
-            let name = self.bytes_from(pointers.at(at)?)?;
-            let name = &name[..name.iter().take(MAX_TOKEN_BYTES).position(|&byte| byte == 0)?];
+            let name = self.short_string_at(pointers.at(at)?)?;
             pointers.at(at + 16).filter(|&flag| {
                 flag == 0 || self.segments().iter().any(|segment| segment.offset <= flag && segment.writable)
             })?;
@@ -43,7 +63,7 @@ impl Image {
                 .then(|| [&b"--"[..], name, if takes_value { b"=" } else { b"" }].concat())
         };
         let mut options = BTreeSet::new();
-        for section in [".rodata", ".data.rel.ro", ".data"].into_iter().filter_map(|name| self.section(name)) {
+        for section in DATA_SECTIONS.into_iter().filter_map(|name| self.section(name)) {
             // A table ends in an entry of zeros, and is read backwards from there.
             let is_end =
                 |at: &u64| self.bytes_at(*at, OPTION_ENTRY_BYTES as usize) == Some(&[0; OPTION_ENTRY_BYTES as usize]);
@@ -56,6 +76,18 @@ impl Image {
             }
         }
         options
+    }
+}
+
+/// If the bytes at `at` are a `lea` from the instruction pointer, or a `mov` of a 32-bit constant. To decode all the
+/// code would take far longer, and only spare a few wrong guesses.
+fn loaded_address(at: u64, bytes: [u8; 7]) -> Option<u64> {
+    match bytes {
+        [0x48 | 0x4c, 0x8d, operands, distance @ ..] if operands & 0xc7 == 5 => {
+            (at + 7).checked_add_signed(i32::from_le_bytes(distance).into())
+        }
+        [0xb8..=0xbf, address @ .., _, _] => Some(u32::from_le_bytes(address).into()),
+        _ => None,
     }
 }
 

@@ -190,7 +190,7 @@ fn finds_options_and_keywords() {
     for flags in ["-O2 -s", "-O2 -s -fno-pie -no-pie"] {
         let folder = tempdir().unwrap();
         let tokens = Image::open(&build(&folder, "options.c", flags)).unwrap().tokens();
-        for token in ["--width=", "--quiet", "-w=", "-x", "-depth", "sideways"] {
+        for token in ["--width=", "--quiet", "-w=", "-x", "-depth", "sideways", "until", "unless"] {
             assert!(tokens.contains(&token.into()), "{flags}: {token}");
         }
     }
