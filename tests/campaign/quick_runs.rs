@@ -64,3 +64,25 @@ fn a_sanitizer_that_recovers_is_heard_in_every_mutant() {
     ended.says("undefined behaviour");
     assert!(number(&scene.status("out")["quick"]["runs"]) > 0);
 }
+
+#[test]
+fn a_test_costs_the_large_block_that_it_fills_and_not_one_that_it_only_allocates() {
+    let scene = Scene::new();
+    scene.compile("clears_memory.c", "-O2 -fno-builtin");
+    let [allocating, filling] = ["a", "f"].map(|letter| {
+        scene.write(letter, letter);
+        scene.spandrel(&format!("run -o {letter}.out --stdin {letter} -j 1 -E 4 -t 5000 -- ./clears_memory")).exits(0);
+        number(&scene.log(&format!("{letter}.out"), "survey")[0]["later_steps"])
+    });
+    assert!(allocating < 100 && filling > 4096, "{allocating} and {filling} steps");
+}
+
+#[test]
+fn a_program_that_waits_for_its_input_with_select_runs_quickly() {
+    let scene = Scene::new();
+    scene.compile("selects.c", "-O2");
+    scene.write("seed", "some keys");
+    let command = "run --json -o out -j 1 -s 1 -t 10s --unit none -E 5000 --stdin seed --vary stdin -- ./selects";
+    let quick = &scene.spandrel(command).exits(0).json()["quick"];
+    assert!(quick["share"].as_f64().unwrap() > 0.8 && number(&quick["rechecked"]) > 0, "{quick}");
+}

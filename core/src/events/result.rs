@@ -27,7 +27,8 @@ pub struct Find {
     pub expected: Option<Expected>,
 }
 
-/// What a run takes, counted in steps of the covered code: calls, and turns of loops.
+/// What a run takes, counted in steps of the covered code: calls, and turns of loops. The pages of large mappings
+/// count as steps too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effort {
     /// Those that a snapshot spares the tests that differ from it only in their contents.

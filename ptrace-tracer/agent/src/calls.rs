@@ -54,6 +54,12 @@ fn on_descriptors(number: u64) -> Option<Handler> {
             let ready = it.files.poll(list, count as u32, |to, events| it.memory.put(to, &[events]))?;
             require(ready > 0 || limit as i32 == 0).map(|()| ready)
         },
+        // select, pselect6: the same holds.
+        23 | 270 => |it, [count, read, write, urgent, limit, _]| {
+            require(limit == 0)?;
+            let ready = it.files.select(count as u32, [read, write, urgent], |to, bits| it.memory.put(to, &[bits]))?;
+            require(ready > 0).map(|()| ready)
+        },
         8 => |it, [descriptor, offset, whence, ..]| it.files.seek(descriptor, offset, whence as u32),
         16 => |it, [descriptor, request, ..]| it.files.control_device(descriptor, request as u32),
         // dup, dup2, dup3

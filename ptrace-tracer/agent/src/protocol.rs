@@ -32,6 +32,8 @@ pub const MAX_RUNS: usize = 1024;
 pub const MAX_TEST_FILES: usize = 16;
 pub const MAX_PATH_BYTES: usize = 255;
 pub const MAX_REGIONS: usize = 1024;
+/// A larger mapping does not keep its pages between runs: it is mostly untouched, and the kernel knows which part.
+pub const LARGEST_KEPT_MAPPING: u64 = 2 << 20;
 pub const MAX_GAPS: usize = 64;
 pub const MAX_SEEN_FILES: usize = 64;
 pub const MAX_DESCRIPTORS: usize = 256;

@@ -1,6 +1,7 @@
 //! What is noted of a run besides its edges and its ending.
 
 mod growth;
+mod large_mappings;
 mod observer;
 mod opened;
 pub(crate) mod panic;

@@ -10,6 +10,7 @@ use libc::*;
 use spandrel_context::{MemoryWrite, OpenFile, Part, Piece, Syscall};
 use spandrel_core::system_test::{FileKind, SystemTest};
 
+use super::large_mappings::LargeMappings;
 use crate::{
     files::{
         streams::{FileId, file_id},
@@ -30,6 +31,8 @@ pub(crate) struct Observer {
     pub read: BTreeSet<Part>,
     /// Since its first read of input, which every snapshot lies before, it has made a call that no quick run can.
     pub needs_fork: bool,
+    /// Those since then.
+    pub large_mappings: LargeMappings,
     recorded_thread: Option<Tid>,
     recorded_bytes: usize,
     pub record: Vec<Syscall>,
@@ -52,6 +55,7 @@ impl Observer {
             consumed: test.stdin_is_pipe.then_some((Part::Stdin, 0)).into_iter().collect(),
             read: BTreeSet::new(),
             needs_fork: false,
+            large_mappings: LargeMappings::default(),
             recorded_thread: None,
             recorded_bytes: 0,
             record: Vec::new(),
@@ -96,7 +100,10 @@ impl Observer {
         let origin =
             u64::try_from(effects::bytes_read(call, result)).ok().and_then(|result| self.note_read(call, result));
         let is_server = self.consumed.contains_key(&Part::Request);
-        self.needs_fork |= !self.read.is_empty() && !spandrel_agent::serves(call.number as u64, is_server);
+        if !self.read.is_empty() {
+            self.needs_fork |= !spandrel_agent::serves(call.number as u64, is_server);
+            self.large_mappings.note(call, result);
+        }
         if self.recorded_thread == Some(call.tid) {
             self.record(test, call, result, origin);
         }

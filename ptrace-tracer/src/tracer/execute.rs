@@ -109,8 +109,9 @@ impl Tracer {
     pub(super) fn describe(&mut self, mut trace: Trace) -> Result<Survey, RunError> {
         let needs_fork = self.executor.quick_obstacle().is_some()
             || trace.recording.observer.as_ref().is_some_and(|observer| observer.needs_fork);
+        let for_memory = trace.recording.observer.as_ref().map_or(0, |observer| observer.large_mappings.steps());
         Ok(Survey {
-            effort: Effort { start_up_steps: 0, later_steps: trace.steps, needs_fork },
+            effort: Effort { start_up_steps: 0, later_steps: trace.steps + for_memory, needs_fork },
             run: self.conclude(&mut trace),
             edges: trace.coverage.edges,
             read: trace.recording.observer.map_or(Vec::new(), |observer| observer.read.into_iter().collect()),

@@ -12,12 +12,10 @@ use crate::{
         protect, require, syscall,
     },
     list::List,
-    protocol::{MAX_GAPS, Region, Setup},
+    protocol::{LARGEST_KEPT_MAPPING, MAX_GAPS, Region, Setup},
 };
 
 const MAX_MAPPINGS: usize = 256;
-/// A larger range is mostly untouched, and the kernel knows which part.
-const LARGEST_KEPT: u64 = 2 << 20;
 
 #[derive(Clone, Copy)]
 struct Mapping {
@@ -41,7 +39,7 @@ pub(crate) struct Mappings {
 
 fn provide(range: Range<u64>) -> Result<(), Failure> {
     let length = range.end - range.start;
-    if length > 0 && (length > LARGEST_KEPT || protect(range.clone(), READ_WRITE).is_err()) {
+    if length > 0 && (length > LARGEST_KEPT_MAPPING || protect(range.clone(), READ_WRITE).is_err()) {
         let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
         syscall(number::MMAP, [range.start, length, READ_WRITE, flags, u64::MAX]).map_err(|_| NO_ROOM)?;
     }
@@ -51,7 +49,7 @@ fn provide(range: Range<u64>) -> Result<(), Failure> {
 fn take_back(Mapping { start, end, is_plain, .. }: Mapping) {
     let result = if start == end {
         return;
-    } else if is_plain && end - start <= LARGEST_KEPT {
+    } else if is_plain && end - start <= LARGEST_KEPT_MAPPING {
         for page in (start..end).step_by(PAGE as usize) {
             clear_page(page);
         }
@@ -128,7 +126,7 @@ impl Mappings {
 
     /// `range` is inaccessible in the snapshot.
     pub(super) fn map_reserved(&mut self, range: Range<u64>) -> Result<(), Failure> {
-        require(range.end - range.start <= LARGEST_KEPT && self.first_in(&range).is_none())?;
+        require(range.end - range.start <= LARGEST_KEPT_MAPPING && self.first_in(&range).is_none())?;
         self.check_room(range.end - range.start).and_then(|()| self.add(range.clone()))?;
         // It was not only reserved, and what it held cannot be put back.
         if range.step_by(PAGE as usize).any(clear_page) {
