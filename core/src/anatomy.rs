@@ -16,6 +16,17 @@ pub struct View {
     pub content: ViewOf,
     pub fields: Vec<Field>,
     pub nodes: Vec<Node>,
+    /// What the run went by just before its least tried edges, the best first.
+    pub hot_spots: Vec<Span>,
+    /// In the same order.
+    pub substitutes: Vec<Substitute>,
+}
+
+/// What the program compared the bytes at `place` with.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Substitute {
+    pub place: Span,
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

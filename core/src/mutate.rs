@@ -67,6 +67,10 @@ const WEIGHTS: &[(Operator, u16)] = &[
     (SpliceDialogues, 2),
     (SplitMessage, 1),
     (JoinMessages, 1),
+    (SetHotBytes, 3),
+    (PutTextAtHotSpot, 2),
+    (EditAroundHotSpot, 4),
+    (PutSubstitute, 3),
 ];
 
 const WORDS: &[(WordList, &[&[u8]])] = &[

@@ -15,3 +15,13 @@ pub enum Origin {
     Mutant { parent: TestIndex, run: u64 },
     Lift { parent: TestIndex, run: u64 },
 }
+
+impl Origin {
+    /// The kept test that it was made of.
+    pub fn parent(self) -> Option<TestIndex> {
+        match self {
+            Self::Mutant { parent, .. } | Self::Lift { parent, .. } => Some(parent),
+            Self::Seed(_) | Self::Import { .. } | Self::Afl(_) => None,
+        }
+    }
+}

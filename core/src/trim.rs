@@ -8,8 +8,10 @@ use spandrel_context::{Part, Piece};
 use crate::shrink::Cut;
 use crate::system_test::{SystemTest, Vary};
 
-/// A part of this size is left alone.
-const SHORT_BYTES: usize = 64;
+/// A part of this size is left alone, and so is a dialogue with this much for each message.
+const SHORT_BYTES: usize = 16;
+const SHORT_MESSAGE_BYTES: usize = 64;
+const LONG_BYTES: usize = 256;
 const FEW_ARGUMENTS: usize = 6;
 const FEW_MESSAGES: usize = 4;
 const MAX_TRIALS: u32 = 20;
@@ -41,7 +43,7 @@ pub fn trim<E>(
                 attempt(&mut test, bytes(Part::Request, message.start, message.len()))?;
             }
         }
-        if test.request.len() <= SHORT_BYTES * (1 + test.breaks.len()) {
+        if test.request.len() <= SHORT_MESSAGE_BYTES * (1 + test.breaks.len()) {
             return Ok(test);
         }
     }
@@ -51,7 +53,7 @@ pub fn trim<E>(
     for part in parts {
         // Most growth is one run of repeats, which the first cut removes at a stroke if it does not matter.
         let (whole, rim) = (length_of(&test, part), SHORT_BYTES / 2);
-        if whole > 4 * SHORT_BYTES {
+        if whole > LONG_BYTES {
             attempt(&mut test, bytes(part, rim, whole - 2 * rim))?;
         }
         let mut length = length_of(&test, part) / 2;
@@ -97,7 +99,7 @@ mod tests {
             let mut stdin = vec![b'.'; 4000];
             stdin[at] = b'X';
             let (short, _) = trimmed(stdin, MAX_TRIALS);
-            assert!(short.contains(&b'X') && short.len() <= SHORT_BYTES, "{at}: {} bytes", short.len());
+            assert!(short.contains(&b'X') && short.len() <= 64, "{at}: {} bytes", short.len());
         }
     }
 

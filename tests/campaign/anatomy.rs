@@ -175,3 +175,38 @@ fn the_solver_reaches_any_byte_of_a_large_input() {
     scene.write("seed", [vec![b'1'; 700_001], b"!".into(), vec![b'1'; 348_000]].concat());
     views_on_the_way_to_the_abort(&scene, "far_lock");
 }
+
+#[test]
+fn a_length_that_only_steers_a_checksum_is_not_taken_for_part_of_it() {
+    let scene = Scene::new();
+    scene.compile("spent_counter.c", "-O2 -s");
+    write_seed(&scene, "it = b'nine more'", r"b'\x09' + it + struct.pack('<H', binascii.crc_hqx(it, 0))");
+    let views = views_on_the_way_to_the_abort(&scene, "spent_counter");
+    assert!(views.to_string().contains("10..12: little-endian CRC-16 of 1..10"), "{views:#}");
+}
+
+#[test]
+fn the_byte_that_an_open_branch_goes_by_is_a_hot_spot() {
+    let scene = records('c');
+    let views = views_on_the_way_to_the_abort(&scene, "records c");
+    let spots = views[0]["hot_spots"].as_array().unwrap();
+    assert!(spots.contains(&json!("27..28")), "the first record's kind: {spots:?}");
+    let start = |spot: &Value| spot.as_str().unwrap().split('.').next().unwrap().parse::<u32>().unwrap();
+    assert!(!spots.iter().any(|spot| (6..26).contains(&start(spot))), "nothing reads the padding: {spots:?}");
+}
+
+#[test]
+fn what_a_table_or_a_string_holds_is_a_substitute_for_the_bytes_that_were_compared_with_it() {
+    let scene = Scene::new();
+    scene.compile("kinds.c", "-O2 -s -fno-builtin-strcmp");
+    scene.write("seed", "Ij5vs-0Tword");
+    scene.spandrel("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 500000 --until-alarm -- ./kinds").exits(1);
+    let explorations = scene.log("out", "exploration");
+    let mut anatomies = explorations.iter().filter_map(|one| one["anatomies"].as_array()).flatten();
+    let view = &anatomies.find(|anatomy| anatomy["test"] == 0).unwrap()["views"][0];
+    let mut substitutes = Vec::from_iter(view["substitutes"].as_array().unwrap().iter().filter_map(Value::as_str));
+    substitutes.sort_unstable();
+    let names = ["Ab1x", "Cd2y", "Ef3z", "Gh4w"].map(|name| format!("0..4: {name}"));
+    let types = ["k-6L", "m-7N", "o-8P", "q-9R"].map(|name| format!("4..8: {name}"));
+    assert_eq!(substitutes, [&names[..], &types, &["8..12: the other word".into()]].concat());
+}

@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 use super::v1::mutator::{Mutator, Operation, arguments, bytes, text};
 use super::v1::{mutator::Sources, random::Random};
 use super::v2::dialogue::{DialogueMutator, mutator as messages};
-use super::v2::structure::{StructureMutator, nodes};
+use super::v2::structure::{ChangeMutator, Edits, StructureMutator, hot_spots, nodes};
 use crate::anatomy::Anatomy;
 use crate::events::{Mix, TestIndex};
-use crate::system_test::SystemTest;
+use crate::system_test::{SystemTest, Vary};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("operator {0} of the mutator is unknown to this version of Spandrel; use a newer one")]
@@ -19,6 +19,7 @@ enum Family {
     Plain(Operation),
     Nodes(nodes::Edit),
     Messages(messages::Edit),
+    HotSpots(hot_spots::Edit),
 }
 
 macro_rules! operators {
@@ -100,6 +101,10 @@ operators! {
     54 SpliceDialogues Messages(messages::splice),
     55 SplitMessage Messages(messages::split),
     56 JoinMessages Messages(messages::join),
+    57 SetHotBytes HotSpots(hot_spots::set_bytes),
+    58 PutTextAtHotSpot HotSpots(hot_spots::put_text),
+    59 EditAroundHotSpot HotSpots(hot_spots::edit_around),
+    60 PutSubstitute HotSpots(hot_spots::substitute),
 }
 
 impl Mutator {
@@ -114,6 +119,28 @@ impl Mutator {
     }
 }
 
+impl Edits {
+    fn of(mix: &Mix) -> Self {
+        let mut edits = Self::default();
+        for &(number, weight) in &mix.operators {
+            match family(number) {
+                Ok(Family::Nodes(edit)) => edits.nodes.push((weight.into(), edit)),
+                Ok(Family::HotSpots(edit)) => edits.hot_spots.push((weight.into(), edit)),
+                _ => {}
+            }
+        }
+        edits
+    }
+}
+
+impl ChangeMutator {
+    /// `parent` was made of `grandparent`. `None` if the mix has no edits at hot spots.
+    pub fn new(mix: &Mix, grandparent: &SystemTest, parent: &SystemTest, vary: Vary) -> Option<Self> {
+        let edits = Edits::of(mix).hot_spots;
+        (!edits.is_empty()).then(|| Self::with_edits(edits, grandparent, parent, vary))
+    }
+}
+
 impl StructureMutator {
     /// `others` name tests among the sources' donors.
     pub fn new(
@@ -123,12 +150,8 @@ impl StructureMutator {
         sources: &Sources,
         seed: u64,
     ) -> Self {
-        let edits = mix.operators.iter().filter_map(|&(number, weight)| match family(number) {
-            Ok(Family::Nodes(edit)) => Some((weight.into(), edit)),
-            _ => None,
-        });
         // No mutant has this stream.
-        Self::with_edits(edits.collect(), parent, others, sources, &mut Random::new(seed, u64::MAX))
+        Self::with_edits(Edits::of(mix), parent, others, sources, &mut Random::new(seed, u64::MAX))
     }
 }
 

@@ -70,7 +70,7 @@ impl Scheduler {
                 ..Self::default()
             };
         }
-        self.queue.grow_to(progress.tests().len());
+        self.queue.grow_to(progress);
         let new_edges = progress.edges().get(known..).unwrap_or_default();
         for (number, &edge) in (known as u32..).zip(new_edges) {
             self.functions.cover(edge, campaign);
@@ -136,7 +136,7 @@ impl Scheduler {
                     work = work.saturating_add(stats.cost.of_snapshot());
                     stats.content_energy = stats.content_energy.saturating_add(work);
                 }
-                self.queue.spend(mutation.parent, work);
+                self.queue.spend(mutation.parent, work, campaign.progress());
                 self.ledger.begin_batch(Earner::of(mutation), work);
                 self.unsampled = Some(mutation.clone());
             }
@@ -178,7 +178,7 @@ impl Scheduler {
         let extra = mutated.ending_counts().map(|(ending, runs)| extra_work(campaign, ending).saturating_mul(runs));
         let extra = extra.fold(0, u64::saturating_add);
         self.ledger.charge(Earner::of(&batch), extra);
-        self.queue.spend(batch.parent, extra);
+        self.queue.spend(batch.parent, extra, campaign.progress());
         if campaign.job(mutated.job).is_none() && self.queue[batch.parent].cost.is_quick {
             let is_cut_off = matches!(mutated.endings.last(), Some(Ending::TimedOut | Ending::Capped(_)));
             let end = batch.next.saturating_add(mutated.mutants() as u32 - u32::from(is_cut_off));

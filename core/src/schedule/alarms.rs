@@ -19,7 +19,7 @@ const CHECK_ADVANCE_MICROS: u64 = 1_000_000;
 /// The first hangs are confirmed whatever the share. More than these are an interpreter's.
 const FREE_HANGS: u64 = 3;
 /// A hang takes seconds to confirm, and the search's first seconds are its best.
-const FIRST_HANG_MICROS: u64 = 8_000_000;
+const FIRST_HANG_MICROS: u64 = 20_000_000;
 /// Early on, the surveys and checks of a few finds would pass for a stall.
 const MIN_STALL_RUNS: u64 = 500;
 const SAMPLED_MUTANTS: u32 = 16;

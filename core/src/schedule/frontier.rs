@@ -1,4 +1,4 @@
-//! The branches that have gone only one way, and that no whole run has shown to the solver yet.
+//! The open branches, which have gone only one way, and those of them that no whole run has shown to the solver yet.
 
 use alloc::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
@@ -10,15 +10,16 @@ use crate::events::BitSet;
 pub(super) struct Frontier {
     /// By branch: the number of the way that it went first.
     first_ways: BTreeMap<Site, u32>,
+    open: BitSet,
     unseen: BitSet,
 }
 
 impl Frontier {
     pub(super) fn cover(&mut self, edge: Edge, number: u32) {
         if edge.bucket == 0 && !edge.is_block() {
-            match *self.first_ways.entry(edge.source()).or_insert(number) {
-                first if first == number => self.unseen.insert(number),
-                first => self.unseen.remove(first),
+            let first = *self.first_ways.entry(edge.source()).or_insert(number);
+            for ways in [&mut self.open, &mut self.unseen] {
+                if first == number { ways.insert(first) } else { ways.remove(first) }
             }
         }
     }
@@ -27,7 +28,15 @@ impl Frontier {
         edges.iter().for_each(|number| self.unseen.remove(number));
     }
 
+    pub(super) fn is_open(&self, way: u32) -> bool {
+        self.open.contains(way)
+    }
+
     /// The numbers of their covered ways.
+    pub(super) fn open(&self) -> impl Iterator<Item = u32> {
+        self.open.iter()
+    }
+
     pub(super) fn unseen(&self) -> impl Iterator<Item = u32> {
         self.unseen.iter()
     }
@@ -40,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_branch_is_open_until_it_goes_both_ways_or_is_seen() {
+    fn a_branch_is_open_until_it_goes_both_ways_and_unseen_until_then_or_a_whole_run() {
         let (mut frontier, branch) = (Frontier::default(), |from, to| Edge::branch(ModuleId(0), from, to));
         let edges = [branch(Edge::ANYWHERE, 8), branch(10, 12), branch(20, 22), branch(30, 32), branch(10, 40)];
         (0..)
@@ -50,6 +59,6 @@ mod tests {
         let mut seen = BitSet::default();
         seen.insert(3);
         frontier.see(&seen);
-        assert!(frontier.unseen().eq([2]));
+        assert!(frontier.unseen().eq([2]) && frontier.open().eq([2, 3]));
     }
 }

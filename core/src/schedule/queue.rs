@@ -37,6 +37,8 @@ pub(super) struct Queue {
     stats: Vec<TestStats>,
     /// By edge number: the cheapest test that takes it.
     top_rated: Vec<Option<TestIndex>>,
+    /// By edge number: the work that has gone to mutants of the tests that take it.
+    edge_energy: Vec<u64>,
     total_energy: u64,
 }
 
@@ -55,11 +57,20 @@ impl IndexMut<TestIndex> for Queue {
 }
 
 impl Queue {
-    pub(super) fn grow_to(&mut self, tests: usize) {
-        self.stats.resize_with(tests, TestStats::default);
+    pub(super) fn grow_to(&mut self, progress: &Progress) {
+        self.stats.resize_with(progress.tests().len(), TestStats::default);
+        self.top_rated.resize(progress.edges().len(), None);
+        self.edge_energy.resize(progress.edges().len(), 0);
     }
 
-    pub(super) fn spend(&mut self, test: TestIndex, energy: u64) {
+    pub(super) fn spend(&mut self, test: TestIndex, energy: u64, progress: &Progress) {
+        if energy == 0 {
+            return;
+        }
+        for number in progress.coverage_of(test).iter() {
+            let spent = &mut self.edge_energy[number as usize];
+            *spent = spent.saturating_add(energy);
+        }
         self[test].energy = self[test].energy.saturating_add(energy);
         self.total_energy = self.total_energy.saturating_add(energy);
     }
@@ -72,6 +83,10 @@ impl Queue {
         *self.top_rated.get(edge_number as usize)?
     }
 
+    pub(super) fn edge_energy(&self, edge_number: u32) -> u64 {
+        self.edge_energy[edge_number as usize]
+    }
+
     /// Makes a test that has just been surveyed the holder of those of its edges for which it is the cheapest.
     pub(super) fn rate(&mut self, test: TestIndex, surveyed: &Surveyed, progress: &Progress) {
         let size = progress.corpus.entries[test.0 as usize].size;
@@ -79,7 +94,6 @@ impl Queue {
         let weight =
             (cost.run + size * WEIGHT_PER_BYTE) * if surveyed.symptom.is_some() { FAILING_COST_FACTOR } else { 1 };
         (self[test].cost, self[test].weight) = (cost, weight);
-        self.top_rated.resize(progress.edges().len(), None);
         let numbers = progress.coverage_of(test).iter().map(|number| number as usize);
         for number in numbers.filter(|number| progress.edges()[*number].bucket == 0) {
             match self.top_rated[number].map(|holder| &mut self[holder]) {

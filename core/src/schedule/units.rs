@@ -17,6 +17,8 @@ const FAVOURED_SEEDS: u32 = 8;
 pub(super) const MAX_EFFORT: u8 = 3;
 /// Each share runs the unit once to find its branches, so many shares would be mostly that.
 const MAX_SHARES: u32 = 8;
+/// However short a test's runs are, its carve and its queries take as long as if they had this much more work.
+const LEAST_RUN_COST: u64 = 2000;
 
 /// A test, how to map it, and the effort to spend.
 type Choice = (TestIndex, Mapping, u8);
@@ -69,7 +71,8 @@ pub(super) fn early_seeds(campaign: &Campaign) -> impl Iterator<Item = TestIndex
     first.map(TestIndex).filter(|test| is_early_seed(campaign, *test))
 }
 
-/// The test that has had the fewest rounds, and of those a seed, or the one with the most that is new to the solver.
+/// The test that has had the fewest rounds, and of those a seed, or the one with the most that is new to the solver
+/// for what its runs cost.
 pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Option<Choice> {
     if campaign.stretch().policy.mapping == MappingChoice::Auto && first_carves_are_under_way(scheduler, campaign) {
         return None;
@@ -83,7 +86,8 @@ pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Opti
         unseen[test.0 as usize] += 1;
     }
     let test = open.max_by_key(|&test| {
-        let (rounds, news) = (queue[test].exact_rounds, (unseen[test.0 as usize], queue[test].top_rated_for));
+        let unseen_for_cost = (u64::from(unseen[test.0 as usize]) << 32) / (queue[test].cost.run + LEAST_RUN_COST);
+        let (rounds, news) = (queue[test].exact_rounds, (unseen_for_cost, queue[test].top_rated_for));
         let lead = scheduler.proximity.boost(test) >> (2 * rounds);
         // One that only repeats the edges of cheaper tests, or their counts, comes after those have had a second round.
         let turn = rounds + u8::from(news.1 == 0 && !is_early_seed(campaign, test));

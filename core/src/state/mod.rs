@@ -23,7 +23,6 @@ use serde::{Deserialize, Serialize};
 pub use crate::alarm::Alarm;
 pub use crate::events::{BitSet, Origin};
 pub(crate) use checks::CheckCost;
-pub(crate) use corpus::Entry;
 pub use counts::{Counts, Generator};
 pub use crash_files::FileVerdict;
 pub use denials::Denials;

@@ -11,7 +11,7 @@ use crate::events::{
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::{self, lift, random::Random};
 use crate::format::v2::dialogue::{self, DialogueMutator};
-use crate::format::v2::structure::StructureMutator;
+use crate::format::v2::structure::{ChangeMutator, StructureMutator};
 use crate::outcome::Ending;
 use crate::rewrite::{Rewrite, Slot};
 use crate::system_test::SystemTest;
@@ -48,8 +48,14 @@ pub struct Batch {
     mutation: Mutation,
     parent: SystemTest,
     mutator: Mutator,
-    structure: Option<StructureMutator>,
-    dialogue: Option<DialogueMutator>,
+    guide: Option<Guide>,
+}
+
+/// What steers the mutator's edits.
+enum Guide {
+    Structure(StructureMutator),
+    Dialogue(DialogueMutator),
+    Change(ChangeMutator),
 }
 
 impl Batch {
@@ -59,13 +65,14 @@ impl Batch {
 
     /// Mutant `number`, or that sentence of the grammar.
     pub fn mutant(&self, campaign: &Campaign, number: u32) -> Option<SystemTest> {
-        let Self { mutation, parent, mutator, structure, dialogue } = self;
+        let Self { mutation, parent, mutator, guide } = self;
         let (sources, random) = (campaign.sources(mutation)?, &mut Random::new(mutation.seed, number.into()));
         let Some(grammar) = &campaign.grammar else {
-            return Some(match (structure, dialogue) {
-                (Some(structure), _) => structure.mutate(mutator, parent, &sources, random).aligned_with(parent),
-                (None, Some(dialogue)) => dialogue.mutate(mutator, parent, &sources, random),
-                (None, None) => mutator.mutate(parent, &sources, random),
+            return Some(match guide {
+                Some(Guide::Structure(guide)) => guide.mutate(mutator, parent, &sources, random).aligned_with(parent),
+                Some(Guide::Dialogue(guide)) => guide.mutate(mutator, parent, &sources, random),
+                Some(Guide::Change(guide)) => guide.mutate(mutator, parent, &sources, random),
+                None => mutator.mutate(parent, &sources, random),
             });
         };
         let slot = Slot::for_sentence(parent, mutation.vary, &mutation.unread, random);
@@ -142,16 +149,18 @@ impl Campaign {
             Some(index) => self.mixes.get(index.0 as usize)?,
             None => &v1::mix::mix(),
         };
-        let (parent, anatomies) = (self.test(mutation.parent)?, self.progress.anatomies());
-        let structure = match anatomies.all().get(..mutation.anatomies as usize)? {
-            [] => None,
+        let (parent, sources) = (self.test(mutation.parent)?, self.sources(mutation)?);
+        let guide = match self.progress.anatomies().all().get(..mutation.anatomies as usize)? {
+            [] => (DialogueMutator::new(mix, &parent, &sources, mutation.seed).map(Guide::Dialogue)).or_else(|| {
+                let grandparent = self.test(self.progress.origins()[mutation.parent.0 as usize].parent()?)?;
+                ChangeMutator::new(mix, &grandparent, &parent, mutation.vary).map(Guide::Change)
+            }),
             others => {
                 let parent = (&parent, &others.iter().rfind(|(test, _)| *test == mutation.parent)?.1);
-                Some(StructureMutator::new(mix, parent, others, &self.sources(mutation)?, mutation.seed))
+                Some(Guide::Structure(StructureMutator::new(mix, parent, others, &sources, mutation.seed)))
             }
         };
-        let dialogue = DialogueMutator::new(mix, &parent, &self.sources(mutation)?, mutation.seed);
-        Some(Batch { mutation: mutation.clone(), parent, mutator: Mutator::new(mix).ok()?, structure, dialogue })
+        Some(Batch { mutation: mutation.clone(), parent, mutator: Mutator::new(mix).ok()?, guide })
     }
 
     fn sources<'a>(&'a self, mutation: &'a Mutation) -> Option<Sources<'a>> {

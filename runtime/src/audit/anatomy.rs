@@ -15,7 +15,13 @@ pub(super) fn anatomy_fields(campaign: &Campaign, test: TestIndex, anatomy: &Ana
             ViewOf::Part(part) => parts.map(|parts| part_name(parts, part)),
             ViewOf::Layer { outer, range, codec } => Some(format!("{} at {} of view {outer}", codec_name(codec), place(range))),
         };
-        json!({ "content": content, "fields": Value::from_iter(view.fields.iter().map(field_name)), "nodes": view.nodes.len() })
+        json!({
+            "content": content,
+            "fields": Value::from_iter(view.fields.iter().map(field_name)),
+            "nodes": view.nodes.len(),
+            "hot_spots": Value::from_iter(view.hot_spots.iter().copied().map(place)),
+            "substitutes": Value::from_iter(view.substitutes.iter().map(|one| format!("{}: {}", place(one.place), one.bytes.escape_ascii()))),
+        })
     });
     json!({ "test": test.0, "views": Value::from_iter(views) })
 }

@@ -58,7 +58,7 @@ fn root_import(campaign: &Campaign, root: Origin) -> Option<(u32, SystemTest)> {
 /// The steps that one shard took, the test that they end in, and the origin that they begin with.
 fn tell_within(folder: &Folder, campaign: &Campaign, last: Origin) -> Result<(Vec<Step>, Option<SystemTest>, Origin)> {
     let mut chain = vec![last];
-    while let Some(Origin::Mutant { parent, .. } | Origin::Lift { parent, .. }) = chain.last() {
+    while let Some(parent) = chain.last().and_then(|origin| origin.parent()) {
         chain.push(campaign.progress().origins()[parent.0 as usize]);
     }
     let root = chain[chain.len() - 1];

@@ -95,6 +95,7 @@ impl Worker {
             is_handed_over: &|edge| {
                 unit.mapping == Mapping::Exact && self.has_both_tiers() && self.enters_new_function(edge)
             },
+            staleness: &|edge| self.scheduler.staleness(&self.campaign, edge),
             heartbeat: &|| self.heartbeat(),
             patience: patience * PATIENCE_GROWTH_PER_EFFORT.pow(unit.effort.into()),
             effort: unit.effort,

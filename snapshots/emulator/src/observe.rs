@@ -116,6 +116,12 @@ impl Log {
         }
     }
 
+    /// How many `take_edges` would give now.
+    #[inline]
+    pub(crate) fn distinct_edges(&self) -> u32 {
+        self.counted.len() as u32
+    }
+
     #[cold]
     fn note_first_count(&mut self, counter: u32) {
         self.counted.push(counter);

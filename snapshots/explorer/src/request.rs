@@ -44,6 +44,8 @@ pub struct Request<'a> {
     pub is_due: &'a dyn Fn(Attempt) -> bool,
     /// Whether a run that takes this edge is better explored as a unit of its own.
     pub is_handed_over: &'a dyn Fn(Edge) -> bool,
+    /// How little is to be hoped from more mutants that take this edge. `None` if system runs do not know it.
+    pub staleness: &'a dyn Fn(Edge) -> Option<u64>,
     /// Called at every unit run, to show that the exploration is getting on.
     pub heartbeat: &'a dyn Fn(),
     /// A generator gives up after this much work without a find, in units of about one concrete instruction's time.

@@ -55,6 +55,7 @@ fn explore_with(change: impl FnOnce(&mut Request)) -> Exploration {
         is_wanted: &|goal| matches!(goal, Goal::Edge(edge) if !edge.is_block()),
         is_due: &|_| true,
         is_handed_over: &|_| false,
+        staleness: &|_| None,
         heartbeat: &|| (),
         effort: 0,
         patience: 1_000_000,

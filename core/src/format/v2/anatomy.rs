@@ -25,6 +25,9 @@ stored! {
         Hex { is_upper: bool }, Percent { plus_is_blank: bool, literal: [u64; 2] },
     }
     enum ViewOf { Part(part: Part), Layer { outer: u32, range: Span, codec: Codec } }
-    struct View { content: ViewOf, fields: Vec<Field>, nodes: Vec<Node> }
+    struct Substitute { place: Span, bytes: Vec<u8> }
+    struct View {
+        content: ViewOf, fields: Vec<Field>, nodes: Vec<Node>, hot_spots: Vec<Span>, substitutes: Vec<Substitute>,
+    }
     struct Anatomy { views: Vec<View> }
 }

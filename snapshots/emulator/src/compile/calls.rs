@@ -68,7 +68,7 @@ const TRANSFERS: [Transfer; 3] = [Transfer::Jump, Transfer::Call, Transfer::Retu
 #[inline(always)]
 fn note_call<const TRANSFER: usize>(machine: &mut Machine, index: u32, block: Option<u32>, address: u64) {
     if TRANSFERS[TRANSFER] == Transfer::Call && machine.tracker.is_some() && block.is_some() {
-        machine.track(&{ machine.code.ops[index as usize] }, index, [address, 0, 0]);
+        machine.track(&{ machine.code.ops[index as usize] }, index, [address, 0, 0], machine.log.distinct_edges());
     }
 }
 

@@ -18,12 +18,15 @@ const COPY_BYTES: u32 = 8;
 const ALIGNMENT: u64 = 16;
 /// What an operation on a labelled value adds to the work.
 const LABELLED_WORK: u64 = 6;
+/// Numeric loops tell nothing of the text's structure, and run many times as fast without labels.
+const FOLLOWED_FLOAT_OPERATIONS: u64 = 4096;
 
 impl Machine<'_> {
     /// After operation `index`, whose slots `a`, `b` and `c` held `inputs`.
     #[inline]
-    pub(crate) fn track(&mut self, op: &Op, index: u32, inputs: [u64; 3]) {
+    pub(crate) fn track(&mut self, op: &Op, index: u32, inputs: [u64; 3], edges_before: u32) {
         let Some(tracker) = self.tracker.as_deref_mut() else { return };
+        (tracker.uses.edges_before, tracker.uses.work) = (edges_before, self.work - tracker.first_work);
         let origin = self.code.origins[index as usize];
         let stack_pointer = self.cpu.bits[Slot::RSP.index()];
         match op.kind {
@@ -87,6 +90,10 @@ impl Tracker {
             Kind::Syscall => return [Slot::RAX, Slot::RCX].into_iter().for_each(|slot| self.set(slot, Label::NONE)),
             _ if a.is_none() && b.is_none() && c.is_none() => Label::NONE,
             Kind::Xor | Kind::Sub if op.a == op.b => Label::NONE,
+            Kind::Float(_) => {
+                self.float_operations += 1;
+                if self.follows_floats() { a.plus(b).plus(c).of_float() } else { Label::NONE }
+            }
             Kind::Move => b,
             // What is left in the rest of a register is seldom used again.
             Kind::Insert if op.detail == 0 && op.width <= 16 => b,
@@ -112,6 +119,10 @@ impl Tracker {
         self.set(op.dst, if label.is_none() { label } else { label.for_value(value, &self.text) });
     }
 
+    fn follows_floats(&self) -> bool {
+        self.float_operations <= FOLLOWED_FLOAT_OPERATIONS
+    }
+
     fn risk(&mut self, origin: Origin, operand: Label) {
         if origin.covered {
             self.uses.decision(origin.address, None, operand);
@@ -120,6 +131,10 @@ impl Tracker {
 
     fn load(&mut self, origin: Origin, address: u64, size: usize, pointer: Label, cpu: &Cpu) -> Label {
         let content = self.memory.sum(address, size);
+        if content.is_of_float() && !self.follows_floats() {
+            self.memory.clear(address, size);
+            return Label::NONE;
+        }
         if content.is_none() {
             // As from a table.
             return pointer.scrambled();
@@ -173,6 +188,13 @@ impl Tracker {
                 _ => [(left, first), (right, second)],
             };
             self.uses.equality(origin.address, operands, ones, &self.text);
+            if let [(own, label), (constant, Label::NONE)] | [(constant, Label::NONE), (own, label)] = operands
+                && origin.covered
+                && own != constant
+                && let Some(number) = label.spelt(own, &self.text)
+            {
+                self.substitutes.add_number(self.uses.edges_before, number, constant);
+            }
         }
         outcome
     }

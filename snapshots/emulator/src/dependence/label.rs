@@ -21,7 +21,7 @@ pub(super) struct Label {
     notation: Notation,
     /// That number has been multiplied.
     pub(super) is_scaled: bool,
-    /// About how many bytes were mixed into it.
+    /// About how many bytes were mixed into it. None count for a floating-point result, which is no checksum.
     weight: u8,
 }
 
@@ -74,6 +74,15 @@ impl Label {
     #[inline]
     pub(super) fn scrambled(self) -> Self {
         Self { span: self.span, weight: self.weight, ..Self::NONE }
+    }
+
+    pub(super) fn of_float(self) -> Self {
+        Self { span: self.span, ..Self::NONE }
+    }
+
+    #[inline]
+    pub(super) fn is_of_float(self) -> bool {
+        !self.is_none() && self.weight == 0
     }
 
     pub(super) fn scaled(self) -> Self {

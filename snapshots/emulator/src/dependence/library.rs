@@ -64,6 +64,7 @@ impl Machine<'_> {
     pub(crate) fn track_equality(&mut self, sides: [(u64, &[u8]); 2]) {
         let at = self.read(self.stack_pointer(), 8).map_or(0, |word| word.bits);
         let Some(tracker) = self.tracker.as_mut().filter(|_| sides[0].1.len() <= MAX_DIGEST_BYTES) else { return };
+        tracker.uses.work = self.work - tracker.first_work;
         for start in (0..sides[0].1.len()).step_by(8) {
             let size = (sides[0].1.len() - start).min(8);
             let operands = sides.map(|(address, bytes)| {
@@ -72,6 +73,17 @@ impl Machine<'_> {
                 (value, tracker.memory.sum(address + start as u64, size))
             });
             tracker.uses.equality(at, operands, mask(8 * size as u8), &tracker.text);
+        }
+    }
+
+    /// `strcmp`, `memcmp` and their kin.
+    pub(crate) fn track_words(&mut self, [left, right]: [(u64, &[u8]); 2]) {
+        let Some(tracker) = self.tracker.as_mut().filter(|_| left.1 != right.1) else { return };
+        let [first, second] = [left, right].map(|(address, bytes)| tracker.memory.sum(address, bytes.len()));
+        for (own, label, word, other) in [(left.1, first, right.1, second), (right.1, second, left.1, first)] {
+            if !label.is_none() && other.is_none() && tracker.text.get(label.span.range()) == Some(own) {
+                tracker.substitutes.add_word(self.log.distinct_edges(), label.span, word);
+            }
         }
     }
 

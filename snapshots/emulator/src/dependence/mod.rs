@@ -7,6 +7,7 @@ mod flow;
 mod label;
 mod library;
 mod shadow;
+mod substitutes;
 mod uses;
 
 use spandrel_context::{Part, Span};
@@ -20,8 +21,10 @@ pub use consumption::{Consumed, Loop};
 use label::Label;
 pub use label::Number;
 use shadow::Shadow;
+pub use substitutes::Substitute;
+use substitutes::Substitutes;
 use uses::Recorder;
-pub use uses::{Decision, Equality, Limit, Reach, Transfer};
+pub use uses::{Decision, Equality, Glance, Limit, Reach, Transfer};
 
 const MAX_WAITING_CHANGES: usize = 1 << 12;
 const TEMPORARIES: SlotSet = SlotSet::of_range(Slot::TEMPORARIES);
@@ -36,6 +39,9 @@ pub struct Dependence {
     pub limits: Vec<Limit>,
     pub equalities: Vec<Equality>,
     pub decisions: Vec<Decision>,
+    pub glances: Vec<Glance>,
+    /// Each with the number of distinct edges before its comparison.
+    pub substitutes: Vec<(u32, Substitute)>,
 }
 
 pub(crate) struct Tracker {
@@ -47,10 +53,14 @@ pub(crate) struct Tracker {
     memory: Shadow,
     frames: Frames,
     uses: Recorder,
+    substitutes: Substitutes,
     /// Of the last position that a file was moved to.
     seek: Label,
     /// What the summary that is at work has read.
     scanned: Label,
+    first_work: u64,
+    /// Those on labelled values.
+    float_operations: u64,
 }
 
 impl Tracker {
@@ -89,8 +99,11 @@ impl Machine<'_> {
             memory: Shadow::default(),
             frames: Frames::new(),
             uses: Recorder::default(),
+            substitutes: Substitutes::default(),
             seek: Label::NONE,
             scanned: Label::NONE,
+            first_work: self.work,
+            float_operations: 0,
         }));
     }
 
@@ -119,6 +132,6 @@ impl Machine<'_> {
         self.memory.clear_poison();
         self.tally.add("dependence: pages of copies of the input that were not followed", tracker.memory.refused());
         let (nodes, loops) = tracker.frames.finish();
-        Dependence { nodes, loops, ..tracker.uses.finish() }
+        Dependence { nodes, loops, substitutes: tracker.substitutes.in_order, ..tracker.uses.finish() }
     }
 }

@@ -11,6 +11,7 @@ use super::label::{Label, Number};
 const MAX_USES: usize = 1 << 14;
 /// Of one decision, the first visits are kept, and the last.
 const FIRST_VISITS: usize = 3;
+const GLANCE_BYTES: u32 = 16;
 
 /// A number gave the size of a copy of the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct Equality {
     /// What the number would have to be.
     pub wanted: u64,
     pub holds: bool,
+    /// That of the run so far.
+    pub work: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,8 +56,20 @@ pub struct Decision {
     pub range: Span,
 }
 
+/// The last decision on a few bytes before the run took another edge for the first time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Glance {
+    /// That edge's place among those of `take_edges`.
+    pub edge: u32,
+    pub range: Span,
+}
+
 #[derive(Default)]
 pub(super) struct Recorder {
+    glances: Vec<Glance>,
+    /// The distinct edges and the work before the operation at hand.
+    pub(super) edges_before: u32,
+    pub(super) work: u64,
     transfers: Vec<Transfer>,
     reaches: HashMap<Number, u32, FxBuildHasher>,
     limits: HashMap<(Number, u64), u32, FxBuildHasher>,
@@ -100,7 +115,14 @@ impl Recorder {
                 forms.find_map(|flipped| Some((field.spelt(stored ^ flipped, text)?, flipped)))
             {
                 let (wanted, holds) = (computed ^ flipped, stored == computed);
-                return self.equalities.push(Equality { at, number, range: mixed.span, wanted, holds });
+                return self.equalities.push(Equality {
+                    at,
+                    number,
+                    range: mixed.span,
+                    wanted,
+                    holds,
+                    work: self.work,
+                });
             }
         }
     }
@@ -110,6 +132,10 @@ impl Recorder {
             let spans = self.decisions.entry((at, taken)).or_default();
             spans.truncate(FIRST_VISITS);
             spans.push(label.span);
+            if label.span.len() <= GLANCE_BYTES {
+                self.glances.pop_if(|last| last.edge == self.edges_before);
+                self.glances.push(Glance { edge: self.edges_before, range: label.span });
+            }
         }
     }
 
@@ -130,6 +156,7 @@ impl Recorder {
             limits,
             equalities: self.equalities,
             decisions,
+            glances: self.glances,
             ..Dependence::default()
         }
     }

@@ -62,8 +62,9 @@ impl Machine<'_> {
             return Ok(index + 1);
         }
         let inputs = [op.a, op.b, op.c].map(|slot| self.cpu.bits[slot.index()]);
+        let edges_before = self.log.distinct_edges();
         let next = self.quick::<true>(op, index, limit).map_or_else(|| self.step(index, false, limit), Ok)?;
-        self.track(op, index, inputs);
+        self.track(op, index, inputs, edges_before);
         if op.kind == Kind::Store {
             self.note_write(pure::address(op, inputs[0], inputs[1]), (op.width / 8).into());
         }

@@ -29,8 +29,10 @@ impl Call<'_, '_> {
         let (left, right) = (self.number_at(0)?, self.number_at(1)?);
         let mut read = |address| if how.string { self.string(address, limit) } else { self.memory(address, limit) };
         let (left, right) = (read(left)?, read(right)?);
+        let sides = [&left, &right].map(|side| (side.address, &side.bytes[..]));
+        self.machine.track_words(sides);
         if !how.string {
-            self.machine.track_equality([(left.address, &left.bytes), (right.address, &right.bytes)]);
+            self.machine.track_equality(sides);
         }
         let fold = |text: &Text, index: usize| {
             let byte = text.bytes.get(index).copied().unwrap_or(0);

@@ -3,6 +3,7 @@
 //! A few common rules are tried as they are. The parameters of any other CRC, or of a sum with a multiplier, show in
 //! what the program works out when one bit of the last bytes is flipped.
 
+use spandrel_context::Span;
 use spandrel_core::anatomy::Checksum;
 use spandrel_emulator::Equality;
 
@@ -31,38 +32,53 @@ pub(super) struct Sample {
     pub(super) sum: u64,
 }
 
+impl Sample {
+    fn tail(&self, length: usize) -> Self {
+        Self { data: self.data[self.data.len() - length..].to_vec(), sum: self.sum }
+    }
+}
+
 /// By the comparison's address.
 #[derive(Default)]
 pub(super) struct Checksums(FastMap<u64, Option<Checksum>>);
 
 impl Checksums {
-    /// `probe` flips bits of the byte at a position.
+    /// The rule, and the range that it covers. `probe` flips bits of the byte at a position.
+    ///
+    /// A length at the start of the check's range may only have steered the work: a compiler takes a counter that has
+    /// run down for a zero. `body` is where the range goes on after such a length.
     pub(super) fn rule(
         &mut self,
         check: &Equality,
+        body: u32,
         text: &[u8],
         mut probe: impl FnMut(u32, u8) -> Option<Sample>,
-    ) -> Option<Checksum> {
+    ) -> Option<(Checksum, Span)> {
         let range =
             Some(check.range).filter(|range| range.len() >= LEAST_BYTES && !range.overlaps(check.number.place))?;
+        let body = if body + LEAST_BYTES <= range.end { body } else { range.start };
+        let ranges = [range, Span { start: body, ..range }];
         let first = Sample { data: text.get(range.range())?.to_vec(), sum: check.wanted };
-        let fits = |rule: &Checksum, sample: &Sample| rule.of(&sample.data) == sample.sum;
         let known = self.0.get(&check.at).copied();
         let common = COMMON.into_iter().filter(|_| check.wanted > u8::MAX.into());
-        let rule = known.flatten().into_iter().chain(common).find(|rule| fits(rule, &first));
-        if rule.is_some() || known.is_some() || self.0.len() >= MAX_PROBED_SITES {
-            return rule;
+        let mut rules = known.flatten().into_iter().chain(common).flat_map(|rule| ranges.map(|range| (rule, range)));
+        let found = rules.find(|(rule, range)| rule.of(&text[range.range()]) == first.sum);
+        if found.is_some() || known.is_some() || self.0.len() >= MAX_PROBED_SITES {
+            return found;
         }
-        let rule = (|| {
+        let found = (|| {
             let last = range.end - 1;
-            let samples =
-                [first, probe(last, 0x01)?, probe(last, 0x80)?, probe(last - 1, 0x01)?, probe(range.start, 0x05)?];
+            let samples = [first, probe(last, 0x01)?, probe(last, 0x80)?, probe(last - 1, 0x01)?, probe(body, 0x05)?];
             let own_bits = check.number.notation.radix().map_or(8, u32::ilog2) * check.number.place.len();
-            let widths = [own_bits.clamp(8, 64) as u8, 8, 16, 32, 64].into_iter();
-            widths.flat_map(|bits| guesses(&samples, bits)).find(|rule| samples.iter().all(|sample| fits(rule, sample)))
+            ranges.into_iter().find_map(|range| {
+                let samples = samples.each_ref().map(|sample| sample.tail(range.len() as usize));
+                let widths = [own_bits.clamp(8, 64) as u8, 8, 16, 32, 64].into_iter();
+                let mut rules = widths.flat_map(|bits| guesses(&samples, bits));
+                Some((rules.find(|rule| samples.iter().all(|sample| rule.of(&sample.data) == sample.sum))?, range))
+            })
         })();
-        self.0.insert(check.at, rule);
-        rule
+        self.0.insert(check.at, found.map(|(rule, _)| rule));
+        found
     }
 }
 

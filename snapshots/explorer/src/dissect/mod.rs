@@ -3,29 +3,32 @@
 mod checksums;
 mod dissection;
 mod envelopes;
+mod hot_spots;
 mod layers;
 mod nodes;
 mod sizes;
 
-use spandrel_context::{Part, Span};
+use spandrel_context::{Edge, Part, Span};
 use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
 use spandrel_core::lift;
 use spandrel_core::random::Random;
 use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::{SystemTest, Vary};
-use spandrel_emulator::{Dependence, Equality};
+use spandrel_emulator::{Equality, Number};
 
-use crate::unit::{Edits, Followed, Unit};
+use crate::unit::{Edits, Followed, Mode, Unit};
 use crate::{Budget, Request};
 use checksums::{Checksums, Sample};
 pub(crate) use dissection::Dissection;
 
 const MAX_FIELDS: usize = 128;
+const PROBE_HEADROOM: u64 = 10_000;
 
 /// Keeps what it learns of the program's checksums from one test to the next.
 pub(crate) struct Dissector<'c> {
     /// If given, other kinds of encoding are not looked for.
     codecs: Option<&'c [Codec]>,
+    staleness: &'c dyn Fn(Edge) -> Option<u64>,
     vary: Vary,
     run_limit: u64,
     random: Random,
@@ -41,9 +44,16 @@ struct Subject<'s, 'a> {
 }
 
 impl<'c> Dissector<'c> {
-    pub(crate) fn new(request: &Request, codecs: Option<&'c [Codec]>) -> Self {
+    pub(crate) fn new(request: &Request<'c>, codecs: Option<&'c [Codec]>) -> Self {
         let (vary, run_limit) = (request.sources.vary, Budget::most(request.patience) / 2);
-        Self { codecs, vary, run_limit, random: Random::new(request.seed, 1), checksums: Checksums::default() }
+        Self {
+            codecs,
+            staleness: request.staleness,
+            vary,
+            run_limit,
+            random: Random::new(request.seed, 1),
+            checksums: Checksums::default(),
+        }
     }
 
     pub(crate) fn dissect(&mut self, unit: &mut Unit, test: &SystemTest) -> Dissection {
@@ -62,10 +72,12 @@ impl<'c> Dissector<'c> {
             return subject.unit.tally.add("anatomy: parts and layers beyond the most that a test has", 1);
         }
         let whole = (part, subject.test.part(part).unwrap_or_default());
-        let mut dependence = match is_part {
-            true if text.is_empty() || !subject.unit.reads(part) => Dependence::default(),
-            true => subject.unit.follow(&subject.edits, whole, Followed::Part, self.run_limit),
-            false => subject.unit.follow(&subject.edits, whole, Followed::Decoded(text), self.run_limit),
+        let (mut dependence, run) = match is_part {
+            true if text.is_empty() || !subject.unit.reads(part) => Default::default(),
+            true => subject.unit.follow(&subject.edits, whole, Followed::Part, Mode::Checking, self.run_limit),
+            false => {
+                subject.unit.follow(&subject.edits, whole, Followed::Decoded(text), Mode::Checking, self.run_limit)
+            }
         };
         let context = subject.unit.machine.context();
         let mut fields = sizes::fields(context, &dependence, text);
@@ -92,10 +104,17 @@ impl<'c> Dissector<'c> {
         let checks =
             dependence.equalities.iter().filter(|it| !is_in_layer(it.number.place) && !is_of_layer(it.number.place));
         let checks = checks.copied().take(MAX_FIELDS).collect();
-        subject.found.anatomy.views.push(View { content, fields, nodes });
+        let mut glances = std::mem::take(&mut dependence.glances);
+        glances.retain(|glance| !is_in_layer(glance.range));
+        let hot_spots = hot_spots::choose(&glances, &run.edges, self.staleness);
+        let mut substitutes = std::mem::take(&mut dependence.substitutes);
+        substitutes.retain(|(_, substitute)| !is_in_layer(substitute.place));
+        let substitutes = hot_spots::substitutes(substitutes, &run.edges, self.staleness, &mut self.random);
+        subject.found.anatomy.views.push(View { content, fields, nodes, hot_spots, substitutes });
         let unknown = self.add_checksums(subject, part, text, checks);
-        let View { fields, nodes, .. } = &subject.found.anatomy.views[index];
-        let is_bare = fields.is_empty() && nodes.is_empty() && layers.is_empty() && unknown.is_empty();
+        let View { fields, nodes, hot_spots, .. } = &subject.found.anatomy.views[index];
+        let is_bare =
+            fields.is_empty() && nodes.is_empty() && hot_spots.is_empty() && layers.is_empty() && unknown.is_empty();
         if is_part && is_bare {
             subject.found.anatomy.views.pop();
         }
@@ -110,14 +129,22 @@ impl<'c> Dissector<'c> {
     fn add_checksums(&mut self, subject: &mut Subject, part: Part, text: &[u8], checks: Vec<Equality>) -> Vec<u64> {
         let (mut sites, mut has_unknown) = (Vec::new(), false);
         for check in checks {
+            let fields = &subject.found.anatomy.views.last().expect("the caller has added it").fields;
+            let leading = fields.iter().find(|field| field.place.start == check.range.start);
+            let body = leading.map_or(check.range.start, |length| length.place.end);
             let rule = self
                 .checksums
-                .rule(&check, text, |at, flipped| subject.probe(part, &check, at, flipped, self.run_limit));
+                .rule(&check, body, text, |at, flipped| subject.probe(part, &check, at, flipped, self.run_limit));
             let fields = &mut subject.found.anatomy.views.last_mut().expect("the caller has added it").fields;
-            let (place, notation, range) = (check.number.place, check.number.notation, check.range);
+            let Number { place, notation } = check.number;
             if rule.is_some() || checksums::is_plausible(&check) {
                 fields.retain(|field| !field.place.overlaps(place));
-                fields.extend(rule.map(|rule| Field { place, notation, relation: Relation::Checksum(rule), range }));
+                fields.extend(rule.map(|(rule, range)| Field {
+                    place,
+                    notation,
+                    relation: Relation::Checksum(rule),
+                    range,
+                }));
                 has_unknown |= rule.is_none();
                 sites.push(check.at);
             }
@@ -138,8 +165,13 @@ impl Subject<'_, '_> {
         let text = draft.bytes().to_vec();
         let followed =
             if let ViewOf::Part(_) = anatomy.views[view].content { Followed::Part } else { Followed::Decoded(&text) };
-        let again =
-            self.unit.follow(&self.edits, (part, &unfolded.fold(view, draft).bytes), followed, limit).equalities;
+        // The run need only get as far as the comparison. After the change it may be far longer.
+        let mode = Mode::Glancing(check.work + check.work / 4 + PROBE_HEADROOM);
+        let again = self
+            .unit
+            .follow(&self.edits, (part, &unfolded.fold(view, draft).bytes), followed, mode, limit)
+            .0
+            .equalities;
         let same = again.iter().find(|other| (other.at, other.number.place) == (check.at, check.number.place))?;
         Some(Sample { data: text.get(check.range.range())?.to_vec(), sum: same.wanted })
     }

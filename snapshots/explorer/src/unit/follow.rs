@@ -4,7 +4,7 @@ use spandrel_context::{Part, Span};
 use spandrel_emulator::Dependence;
 
 use super::install::Content;
-use super::{Edits, Mode, Unit, layout, stretches};
+use super::{Edits, Mode, Run, Unit, layout, stretches};
 
 /// Such a run may count for this many times the work of a plain one.
 const SLOWDOWN: u64 = 3;
@@ -28,8 +28,9 @@ impl Unit<'_> {
         edits: &Edits,
         (part, bytes): (Part, &[u8]),
         followed: Followed,
+        mode: Mode,
         limit: u64,
-    ) -> Dependence {
+    ) -> (Dependence, Run) {
         match followed {
             Followed::Part => self.machine.follow_text(bytes, Some(part)),
             Followed::Decoded(text) => {
@@ -38,9 +39,9 @@ impl Unit<'_> {
             }
         }
         let content = self.reads(part).then(|| Content { part, bytes: bytes.to_vec(), variables: Vec::new() });
-        self.run_on(edits, content, Mode::Checking, SLOWDOWN * limit, &mut |_, _| {});
+        let run = self.run_on(edits, content, mode, SLOWDOWN * limit, &mut |_, _| {});
         self.machine.take_sightings();
-        self.machine.take_dependence()
+        (self.machine.take_dependence(), run)
     }
 
     /// For each text, how much of its start the program writes to memory.

@@ -10,7 +10,7 @@ use spandrel_core::system_test::SystemTest;
 use super::edits::difference;
 use super::follow::Followed;
 use super::install::Content;
-use super::{Edits, MAX_GROWN_BYTES, Unit};
+use super::{Edits, MAX_GROWN_BYTES, Mode, Unit};
 
 /// Each run repairs one checksum that only the program can work out.
 const MAX_MENDING_RUNS: usize = 8;
@@ -68,7 +68,7 @@ impl<'a> Unit<'a> {
 
     /// Lets the program work out its checksums, and writes the first that is wrong.
     fn mend(&mut self, lens: Lens, edits: &Edits, folded: &mut Folded, limit: u64) -> Option<(Span, Vec<u8>)> {
-        let dependence = self.follow(edits, (lens.part, &folded.bytes), Followed::Part, limit);
+        let (dependence, _) = self.follow(edits, (lens.part, &folded.bytes), Followed::Part, Mode::Checking, limit);
         let mut checks = dependence.equalities.into_iter().filter(|check| lens.unknown_checksums.contains(&check.at));
         let wrong = checks.find(|check| {
             folded.checksums.push(check.wanted);

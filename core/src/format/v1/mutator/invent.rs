@@ -18,7 +18,7 @@ pub(super) fn letter(random: &mut Random) -> u8 {
     (if random.one_in(3) { b'A' } else { b'a' }) + random.below(26) as u8
 }
 
-pub(super) fn character(random: &mut Random) -> u8 {
+pub(in crate::format) fn character(random: &mut Random) -> u8 {
     match random.below(16) {
         0..6 => letter(random),
         6..12 => byte_of(SIGNS, random),

@@ -22,8 +22,10 @@ pub(crate) use material::WordList;
 use super::{limits, random::Random};
 use crate::system_test::SystemTest;
 use editor::{Edit, Editor};
+pub(in crate::format) use invent::character;
 pub(in crate::format) use material::MAX_GROWN_STRING_BYTES;
 use material::Material;
+pub(in crate::format) use spans::is_text;
 
 /// Edits can miss, as when a line is to be deleted from an empty file.
 const MAX_ATTEMPTS: usize = 16;
@@ -94,14 +96,8 @@ impl Mutator {
         let Some(bytes) = test.part_mut(part) else { return };
         let is_string = matches!(part, Part::Arg(_) | Part::Env(_));
         let limit = if is_string { MAX_GROWN_STRING_BYTES } else { MAX_GROWN_CONTENT_BYTES };
-        self.edit_bytes(
-            bytes,
-            limit.min(material.sources.longest as usize),
-            is_string,
-            material,
-            random,
-            &mut |_, _| {},
-        );
+        let (limit, is_text) = (limit.min(material.sources.longest as usize).max(bytes.len()), is_text(bytes));
+        self.edit_bytes(Editor { bytes, limit, is_string, is_text, material, random, replaced: &mut |_, _| {} });
     }
 
     /// Edits a piece of content, which may grow by `room`. `replaced` hears of each range that gets a new length.
@@ -109,40 +105,36 @@ impl Mutator {
         &self,
         bytes: &mut Vec<u8>,
         room: usize,
+        is_text: bool,
         (parent, sources): (&SystemTest, &Sources),
         random: &mut Random,
         replaced: &mut dyn FnMut(Range<usize>, usize),
     ) {
-        let material = Material { parent, sources, words: &self.words };
-        self.edit_bytes(bytes, bytes.len() + room, false, material, random, replaced);
+        let (material, limit) = (Material { parent, sources, words: &self.words }, bytes.len() + room);
+        self.edit_bytes(Editor { bytes, limit, is_string: false, is_text, material, random, replaced });
     }
 
-    fn edit_bytes(
-        &self,
-        bytes: &mut Vec<u8>,
-        limit: usize,
-        is_string: bool,
-        material: Material,
-        random: &mut Random,
-        replaced: &mut dyn FnMut(Range<usize>, usize),
-    ) {
+    /// The smallest piece of text that may mean something.
+    pub(in crate::format) fn atom(&self, (parent, sources): (&SystemTest, &Sources), random: &mut Random) -> Vec<u8> {
+        invent::atom(Material { parent, sources, words: &self.words }, random)
+    }
+
+    fn edit_bytes(&self, mut editor: Editor) {
+        let (is_text, random) = (editor.is_text, &mut *editor.random);
         // One wrong byte often ends a parse, so short stacks are the rule; a longer part can take more.
-        let doublings = (bytes.len() / 4 + 2).ilog2().min(5) as usize;
+        let doublings = (editor.bytes.len() / 4 + 2).ilog2().min(5) as usize;
         let ceiling = 1 + random.below(doublings + 1);
         let edits = 1 << random.below(ceiling);
-        let is_text = spans::is_text(bytes);
         // A stack of careful edits alone keeps the syntax, which a single blind one among them would spoil.
         let careful_in_8 = [if is_text { 8 } else { 2 }, if is_text { 5 } else { 1 }, 1][random.below(3)];
-        let mut editor =
-            Editor { limit: limit.max(bytes.len()), bytes, is_string, is_text, material, random, replaced };
         for _ in 0..edits {
             let table = if editor.random.below(8) < careful_in_8 { &self.text } else { &self.bytes };
             if let Some(edit) = editor.random.weighted(table) {
                 edit(&mut editor);
             }
         }
-        if is_string {
-            bytes.retain(|&byte| byte != 0);
+        if editor.is_string {
+            editor.bytes.retain(|&byte| byte != 0);
         }
     }
 }

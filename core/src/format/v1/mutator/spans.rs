@@ -9,7 +9,7 @@ pub(super) type Finder = fn(&[u8], &mut Random) -> Option<Range<usize>>;
 /// How far a search goes from its random start.
 pub(super) const REACH: usize = 1024;
 
-pub(super) fn is_text(bytes: &[u8]) -> bool {
+pub(in crate::format) fn is_text(bytes: &[u8]) -> bool {
     let sample = &bytes[..bytes.len().min(REACH)];
     sample.iter().filter(|byte| !byte.is_ascii_graphic() && !byte.is_ascii_whitespace()).count() <= sample.len() / 4
 }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use spandrel_context::Span;
 
 use super::lengths::stated_lengths;
-use crate::format::v1::mutator::{MAX_GROWN_CONTENT_BYTES, Mutator, Sources};
+use crate::format::v1::mutator::{MAX_GROWN_CONTENT_BYTES, Mutator, Sources, is_text};
 use crate::format::v1::{limits, random::Random};
 use crate::format::v2::structure::Draft;
 use crate::system_test::{SystemTest, Vary};
@@ -94,7 +94,7 @@ pub(in crate::format) fn edit(speaker: &mut Speaker) -> Option<()> {
     let line = message.strip_suffix(b"\n").map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     let window = governed.unwrap_or_else(|| whole(line.filter(|_| !random.one_in(4)).unwrap_or(message)));
     let mut bytes = message[window.range()].to_vec();
-    mutator.edit_window(&mut bytes, room, (parent, sources), random, &mut |_, _| {});
+    mutator.edit_window(&mut bytes, room, is_text(&message[window.range()]), (parent, sources), random, &mut |_, _| {});
     let mut draft = Draft::new(core::mem::take(message), &fields, &[]);
     draft.replace(window, &bytes, Some(window));
     draft.repair();

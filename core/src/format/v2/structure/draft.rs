@@ -1,6 +1,7 @@
 //! The bytes of one view under edit. Its fields and nodes move with them.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 use spandrel_context::{Notation, Span};
 
 use super::numbers::respelled;
@@ -72,8 +73,24 @@ impl Draft {
         self.replace(layer, text, Some(layer));
     }
 
+    /// `edit` gets the bytes of the window, and must tell its second argument of each range that gets a new length.
+    pub(super) fn edit(
+        &mut self,
+        mut window: Span,
+        edit: impl FnOnce(&mut Vec<u8>, &mut dyn FnMut(Range<usize>, usize)),
+    ) {
+        let (old, is_whole) = (window.range(), window.len() as usize == self.bytes.len());
+        let mut bytes = self.bytes[old.clone()].to_vec();
+        edit(&mut bytes, &mut |range, length| {
+            let [start, end] = [range.start, range.end].map(|at| window.start + at as u32);
+            self.follow(Span { start, end }, length as u32, (!is_whole).then_some(window));
+            window.end = window.end - (end - start) + length as u32;
+        });
+        self.bytes.splice(old, bytes);
+    }
+
     /// Moves the fields and nodes for a replacement that has been made.
-    pub(super) fn follow(&mut self, old: Span, length: u32, host: Option<Span>) {
+    fn follow(&mut self, old: Span, length: u32, host: Option<Span>) {
         if old.len() == length {
             return;
         }

@@ -1,9 +1,10 @@
-use alloc::{vec, vec::Vec};
+use alloc::{collections::BTreeSet, vec, vec::Vec};
 use spandrel_context::{Notation, Part, Span};
 
 use super::*;
-use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, View, ViewOf};
+use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, Substitute, View, ViewOf};
 use crate::events::Mix;
+use crate::format::Operator;
 use crate::mutate::{Mutator, Sources, default_mix};
 use crate::random::Random;
 use crate::system_test::{SystemTest, Vary};
@@ -108,10 +109,23 @@ fn mutants(mix: Mix) -> Vec<Vec<u8>> {
     let (plain, fields, nodes) = records(&[b"first one", b"second", b"the third"]);
     let stream = [&b"\x78\x01"[..], &Codec::Zlib.encode(&plain).0].concat();
     let test = SystemTest { stdin: [&b"key="[..], &BASE64.encode(&stream).0].concat(), ..SystemTest::default() };
-    let bare = |content| View { content, fields: Vec::new(), nodes: Vec::new() };
+    let bare = |content| View {
+        content,
+        fields: Vec::new(),
+        nodes: Vec::new(),
+        hot_spots: Vec::new(),
+        substitutes: Vec::new(),
+    };
     let outer = bare(ViewOf::Layer { outer: 0, range: (4..test.stdin.len()).into(), codec: BASE64 });
     let content = ViewOf::Layer { outer: 1, range: (2..stream.len()).into(), codec: Codec::Zlib };
-    let anatomy = Anatomy { views: vec![bare(ViewOf::Part(Part::Stdin)), outer, View { content, fields, nodes }] };
+    let inner = View {
+        content,
+        hot_spots: vec![fields[2].range],
+        substitutes: vec![Substitute { place: fields[2].range, bytes: "a substitute".into() }],
+        fields,
+        nodes,
+    };
+    let anatomy = Anatomy { views: vec![bare(ViewOf::Part(Part::Stdin)), outer, inner] };
     let vary = Vary { stdin: true, ..Vary::default() };
     let sources = Sources { donors: &[], tokens: &[], vary, unread: &[], longest: 1000 };
     let (plain, mutator) =
@@ -127,7 +141,8 @@ fn unwrapped(mutant: &[u8]) -> Option<Vec<u8>> {
 #[test]
 fn edits_of_nodes_keep_the_count_and_all_layers_right() {
     let (mut mix, mut counts) = (default_mix(), Vec::new());
-    mix.operators.retain(|(number, _)| *number >= crate::format::Operator::DeleteNode as u16);
+    mix.operators
+        .retain(|(number, _)| (Operator::DeleteNode as u16..=Operator::InsertBorrowedNode as u16).contains(number));
     for mutant in mutants(mix) {
         counts.push(parse(&unwrapped(&mutant).unwrap()).unwrap().len());
     }
@@ -156,11 +171,14 @@ fn an_anatomy_that_does_not_fit_its_test_breaks_nothing() {
         };
         let fields: Vec<_> = (0..20).map(field).collect();
         let nodes: Vec<_> = (0..8).map(|_| Node { kind: 0, range: span() }).collect();
+        let hot_spots = vec![span(), span()];
         let layer = ViewOf::Layer { outer: seed % 2, range: span(), codec: Codec::Hex { is_upper: false } };
         let views = [ViewOf::Part(Part::Stdin), layer].map(|content| View {
             content,
             fields: fields.clone(),
             nodes: nodes.clone(),
+            hot_spots: hot_spots.clone(),
+            substitutes: vec![Substitute { place: hot_spots[0], bytes: "xy".into() }],
         });
         let (test, anatomy) = (
             SystemTest { stdin: b"01234567012345670123".into(), ..SystemTest::default() },
@@ -185,10 +203,75 @@ fn a_short_checksum_over_the_field_of_a_longer_one_is_right() {
     assert_eq!(draft.bytes()[..2], [15, 14]);
 }
 
+#[test]
+fn edits_at_a_hot_spot_change_that_record_and_keep_it_valid() {
+    let mix = Mix { operators: vec![(Operator::SetHotBytes as u16, 1)], ..default_mix() };
+    let plains = Vec::from_iter(mutants(mix).iter().map(|mutant| unwrapped(mutant).unwrap()));
+    let payloads = Vec::from_iter(plains.iter().map(|plain| parse(plain).unwrap()));
+    assert!(payloads.iter().all(|payloads| (payloads[0], payloads[2]) == (b"first one", b"the third")));
+    assert!(payloads.iter().filter(|payloads| payloads[1] != b"second").count() > 1000);
+}
+
+#[test]
+fn a_longer_substitute_takes_its_place_with_the_length_repaired() {
+    let mix = Mix { operators: vec![(Operator::PutSubstitute as u16, 1)], ..default_mix() };
+    let plains = BTreeSet::from_iter(mutants(mix).iter().map(|mutant| unwrapped(mutant).unwrap()));
+    let with_second = |second: &[u8]| records(&[b"first one", second, b"the third"]).0;
+    assert_eq!(plains, [with_second(b"second"), with_second(b"a substitute")].into());
+}
+
+#[test]
+fn the_spots_of_a_change_lie_in_the_test_and_hold_each_byte_that_was_overwritten() {
+    let random = &mut Random::new(5, 0);
+    for _ in 0..3000 {
+        let old = Vec::from_iter((0..random.below(100)).map(|_| random.below(3) as u8));
+        let mut new = old.clone();
+        for _ in 0..random.below(4) {
+            let (start, length) = (random.below(new.len() + 1), random.below(5));
+            let end = new.len().min(start + if random.one_in(2) { length } else { random.below(5) });
+            new.splice(start..end, vec![9; length]);
+        }
+        let spots = changes::changed_spots(&old, &new);
+        assert!(spots.iter().all(|spot| new.get(spot.range()).is_some_and(|bytes| !bytes.is_empty())));
+        assert_eq!(spots.is_empty(), old == new || new.is_empty());
+        let is_held = |at: usize| old[at] == new[at] || spots.iter().any(|spot| spot.range().contains(&at));
+        assert!(old.len() != new.len() || (0..old.len()).all(is_held), "{old:?} {new:?} {spots:?}");
+    }
+}
+
+/// The mutants of a long text with a word of its own in the middle.
+fn mutants_of_a_change(mix: &Mix) -> Vec<Vec<u8>> {
+    let text = |word: &str| SystemTest {
+        stdin: [".".repeat(500), word.into(), ".".repeat(500)].concat().into(),
+        ..SystemTest::default()
+    };
+    let (parent, vary) = (text("word"), Vary { stdin: true, ..Vary::default() });
+    let sources = Sources { donors: &[], tokens: &[], vary, unread: &[], longest: 1100 };
+    let (plain, mutator) = (Mutator::new(mix).unwrap(), ChangeMutator::new(mix, &text(""), &parent, vary).unwrap());
+    (0..2000).map(|number| mutator.mutate(&plain, &parent, &sources, &mut Random::new(6, number)).stdin).collect()
+}
+
+#[test]
+fn many_mutants_go_on_where_their_parent_was_changed() {
+    let mutants = mutants_of_a_change(&default_mix());
+    assert!(mutants.iter().all(|mutant| mutant.len() <= 1100));
+    let keeps_rims = |mutant: &&Vec<u8>| mutant.starts_with(&[b'.'; 460]) && mutant.ends_with(&[b'.'; 430]);
+    let is_near = |mutant: &&Vec<u8>| keeps_rims(mutant) && !mutant.windows(6).any(|bytes| bytes == b".word.");
+    assert!(mutants.iter().filter(is_near).count() > 400);
+}
+
 /// Journals are replayed with this code. To make other mutants, add an operator or a new kind of batch.
 #[test]
 fn the_structure_mutator_is_frozen() {
     let mut mix = crate::format::v1::mix::mix();
     mix.operators.extend((43..=47).map(|number| (number, 3)));
     assert_eq!(&blake3::hash(&mutants(mix).concat()).to_hex()[..16], "ce78461d5eae0fef");
+}
+
+#[test]
+fn the_edits_at_hot_spots_are_frozen() {
+    let mut mix = crate::format::v1::mix::mix();
+    mix.operators.extend((57..=60).map(|number| (number, 3)));
+    let mutants = [mutants_of_a_change(&mix), mutants(mix)].concat();
+    assert_eq!(&blake3::hash(&mutants.concat()).to_hex()[..16], "61122afad77777f9");
 }
