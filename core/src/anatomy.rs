@@ -127,6 +127,12 @@ pub enum Codec {
     },
 }
 
+impl View {
+    pub fn is_bare(&self) -> bool {
+        self.fields.is_empty() && self.nodes.is_empty() && self.hot_spots.is_empty() && self.substitutes.is_empty()
+    }
+}
+
 impl Codec {
     /// Whether they differ only in their details.
     pub fn is_like(self, other: Self) -> bool {

@@ -178,11 +178,16 @@ fn the_solver_reaches_any_byte_of_a_large_input() {
 
 #[test]
 fn a_length_that_only_steers_a_checksum_is_not_taken_for_part_of_it() {
-    let scene = Scene::new();
-    scene.compile("spent_counter.c", "-O2 -s");
-    write_seed(&scene, "it = b'nine more'", r"b'\x09' + it + struct.pack('<H', binascii.crc_hqx(it, 0))");
-    let views = views_on_the_way_to_the_abort(&scene, "spent_counter");
-    assert!(views.to_string().contains("10..12: little-endian CRC-16 of 1..10"), "{views:#}");
+    let sum = "functools.reduce(lambda sum, byte: sum * 31 + byte & 65535, it, 0)";
+    for (flags, checksum, name) in
+        [("-O2", "binascii.crc_hqx(it, 0)", "CRC-16"), ("-O2 -DSUM", sum, "sum with multiplier 31")]
+    {
+        let scene = Scene::new();
+        scene.compile("spent_counter.c", flags);
+        write_seed(&scene, "it = b'nine more'", &format!(r"b'\x09' + it + struct.pack('<H', {checksum})"));
+        let views = views_on_the_way_to_the_abort(&scene, "spent_counter");
+        assert!(views.to_string().contains(&format!("10..12: little-endian {name} of 1..10")), "{views:#}");
+    }
 }
 
 #[test]

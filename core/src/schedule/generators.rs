@@ -154,15 +154,15 @@ mod tests {
 
     use super::*;
 
-    /// How many of 2,000 equal jobs each of `earners` gets, if only `finder`'s find anything.
+    /// How many of the later 1,000 of 2,000 equal jobs each of `earners` gets, if only `finder`'s find anything.
     fn jobs(earners: &[Earner], finder: Option<Earner>) -> [usize; Earner::ALL.len()] {
         let (mut ledger, mut jobs) = (Ledger::default(), [0; Earner::ALL.len()]);
-        for _ in 0..2000 {
+        for job in 0..2000 {
             ledger.fade();
             let next = earners.iter().copied().min_by_key(|one| usage(&ledger)[*one as usize]).unwrap();
             ledger.charge(next, 200 * RUN_WORK);
             ledger.credit(next, (finder == Some(next)).then_some(Edge::branch(ModuleId(0), 1, 2)).as_slice());
-            jobs[next as usize] += 1;
+            jobs[next as usize] += usize::from(job >= 1000);
         }
         jobs
     }
@@ -173,13 +173,13 @@ mod tests {
         let dry = jobs(generators, None);
         for &finder in generators {
             let paid = jobs(generators, Some(finder));
-            assert!(paid[finder as usize] > 1000.max(dry[finder as usize]), "{finder:?}: {paid:?}");
+            assert!(paid[finder as usize] > 500.max(dry[finder as usize]), "{finder:?}: {paid:?}");
             assert!(generators.iter().all(|&one| paid[one as usize] > 0), "{finder:?}: {paid:?}");
         }
         let dry = jobs(&Earner::ALL, None);
         for finder in Earner::ALL {
             let paid = jobs(&Earner::ALL, Some(finder));
-            assert!(paid[finder as usize] > 800.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
+            assert!(paid[finder as usize] > 400.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
             assert!(!paid.contains(&0), "{finder:?}: {paid:?}");
         }
     }

@@ -120,8 +120,6 @@ pub(crate) fn page_runs(start: u64, flags: &[bool]) -> impl Iterator<Item = (Ran
 }
 
 pub(crate) struct Activity {
-    /// How many pages the kernel has given it without reading a disk.
-    pub minor_faults: u64,
     /// It waits for something other than a processor, a disk or us.
     pub is_blocked: bool,
     pub is_dead: bool,
@@ -136,11 +134,10 @@ pub(crate) fn activity(tid: Tid) -> Option<Activity> {
     let mut fields = str::from_utf8(&stat[name_end + 1..]).ok()?.split_ascii_whitespace();
     let state = fields.next()?;
     let mut number_after = |skipped| fields.nth(skipped)?.parse::<u64>().ok();
-    let (minor_faults, threads, resident_pages) = (number_after(6)?, number_after(9)?, number_after(3)?);
+    let (threads, resident_pages) = (number_after(16)?, number_after(3)?);
     Some(Activity {
         is_blocked: matches!(state, "S" | "Z"),
         is_dead: state == "Z",
-        minor_faults,
         threads,
         resident_bytes: resident_pages * PAGE,
     })

@@ -2,11 +2,14 @@
 //! one `memset` can cost more than all the covered code.
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
-use libc::{MAP_ANONYMOUS, SYS_exit_group, SYS_mmap, SYS_mremap};
+use std::ops::Range;
+
+use libc::{MAP_ANONYMOUS, SYS_exit_group, SYS_mmap, SYS_mremap, SYS_munmap};
 use spandrel_agent::protocol::LARGEST_KEPT_MAPPING;
 
 use crate::{
-    kernel::{PAGE, procfs},
+    confine::caps,
+    kernel::procfs::{PageMap, overlap},
     syscall::Call,
 };
 
@@ -15,26 +18,37 @@ const STEPS_PER_PAGE: u64 = 128;
 
 #[derive(Default)]
 pub(crate) struct LargeMappings {
-    mapped_pages: u64,
+    mapped: Vec<Range<u64>>,
     used_pages: u64,
 }
 
 impl LargeMappings {
-    pub(super) fn note(&mut self, call: &Call, result: i64) {
+    /// The pages are counted while they are still there.
+    pub(crate) fn before(&mut self, call: &Call) {
+        let ending = match call.number {
+            SYS_munmap => call.arguments[0]..call.arguments[0].saturating_add(call.arguments[1]),
+            SYS_exit_group => 0..u64::MAX,
+            _ => return,
+        };
+        for range in self.mapped.extract_if(.., |range| overlap(range, &ending)) {
+            let entries = PageMap::open(call.tid).and_then(|map| map.entries(&range));
+            self.used_pages += entries.into_iter().flatten().filter(|entry| entry.is_own()).count() as u64;
+        }
+    }
+
+    pub(super) fn after(&mut self, call: &Call, result: i64) {
+        let Ok(start) = u64::try_from(result) else { return };
         let length = match call.number {
             SYS_mmap if call.int(3) & MAP_ANONYMOUS != 0 => call.arguments[1],
-            SYS_mremap => call.arguments[2],
-            SYS_exit_group if self.mapped_pages > 0 => {
-                // The count differs by a few between runs, and a campaign must repeat.
-                let faults = procfs::activity(call.tid).map(|activity| activity.minor_faults);
-                let faults = faults.filter(|faults| *faults >= LARGEST_KEPT_MAPPING / PAGE);
-                self.used_pages = faults.map_or(0, |faults| self.mapped_pages.min(1 << faults.ilog2()));
-                return;
+            SYS_mremap => {
+                self.mapped.retain(|range| range.start != call.arguments[0]);
+                call.arguments[2]
             }
             _ => return,
         };
-        if result >= 0 && length > LARGEST_KEPT_MAPPING {
-            self.mapped_pages = self.mapped_pages.saturating_add(length / PAGE);
+        // A still larger one only reserves addresses.
+        if length > LARGEST_KEPT_MAPPING && length <= caps::MEMORY_BYTES {
+            self.mapped.push(start..start + length);
         }
     }
 

@@ -106,6 +106,7 @@ fn on_entry(run: &mut Run, call: Call) -> io::Result<Next> {
     if parks {
         return Ok(Next::Park);
     }
+    run.recording.observer.iter_mut().for_each(|observer| observer.large_mappings.before(&call));
     let task = run.tracee.tree.task(call.tid);
     task.call = Some(call);
     Ok(Next::Go)

@@ -65,7 +65,8 @@ impl Files {
         require(count <= MAX_POLLED)?;
         let mut ready = 0;
         for (set, wanted) in sets.into_iter().zip([POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI]) {
-            for byte in (0..u64::from(count.div_ceil(8))).filter(|&byte| set != 0 && load_byte(set + byte) != 0) {
+            // The kernel writes whole words back, which clears the bits past `count`.
+            for byte in (0..u64::from(8 * count.div_ceil(64))).filter(|&byte| set != 0 && load_byte(set + byte) != 0) {
                 let mut found = 0u8;
                 for bit in (0..8).filter(|bit| load_byte(set + byte) >> bit & 1 == 1 && 8 * byte + bit < count.into()) {
                     let events = self.events(8 * byte + bit, wanted)?;

@@ -21,7 +21,7 @@ pub(super) struct Label {
     notation: Notation,
     /// That number has been multiplied.
     pub(super) is_scaled: bool,
-    /// About how many bytes were mixed into it. None count for a floating-point result, which is no checksum.
+    /// About how many bytes were mixed into it. It is 0 for a floating-point result, which is no checksum.
     weight: u8,
 }
 

@@ -70,16 +70,23 @@ impl Checksums {
             let last = range.end - 1;
             let samples = [first, probe(last, 0x01)?, probe(last, 0x80)?, probe(last - 1, 0x01)?, probe(body, 0x05)?];
             let own_bits = check.number.notation.radix().map_or(8, u32::ilog2) * check.number.place.len();
-            ranges.into_iter().find_map(|range| {
+            let fitting = ranges.into_iter().filter_map(|range| {
                 let samples = samples.each_ref().map(|sample| sample.tail(range.len() as usize));
                 let widths = [own_bits.clamp(8, 64) as u8, 8, 16, 32, 64].into_iter();
                 let mut rules = widths.flat_map(|bits| guesses(&samples, bits));
                 Some((rules.find(|rule| samples.iter().all(|sample| rule.of(&sample.data) == sample.sum))?, range))
-            })
+            });
+            fitting.min_by_key(|(rule, _)| oddness(*rule))
         })();
         self.0.insert(check.at, found.map(|(rule, _)| rule));
         found
     }
+}
+
+/// A sum fits with the length and without it, since its initial value makes up for that. Real ones are near to zero.
+fn oddness(rule: Checksum) -> u64 {
+    let Checksum::Polynomial { bits, initial, .. } = rule else { return 0 };
+    initial.min((u64::MAX >> (64 - bits)) - initial)
 }
 
 /// Whether it is a checksum although no rule fits.

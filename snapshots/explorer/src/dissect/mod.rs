@@ -112,9 +112,7 @@ impl<'c> Dissector<'c> {
         let substitutes = hot_spots::substitutes(substitutes, &run.edges, self.staleness, &mut self.random);
         subject.found.anatomy.views.push(View { content, fields, nodes, hot_spots, substitutes });
         let unknown = self.add_checksums(subject, part, text, checks);
-        let View { fields, nodes, hot_spots, .. } = &subject.found.anatomy.views[index];
-        let is_bare =
-            fields.is_empty() && nodes.is_empty() && hot_spots.is_empty() && layers.is_empty() && unknown.is_empty();
+        let is_bare = subject.found.anatomy.views[index].is_bare() && layers.is_empty() && unknown.is_empty();
         if is_part && is_bare {
             subject.found.anatomy.views.pop();
         }
@@ -131,7 +129,7 @@ impl<'c> Dissector<'c> {
         for check in checks {
             let fields = &subject.found.anatomy.views.last().expect("the caller has added it").fields;
             let leading = fields.iter().find(|field| field.place.start == check.range.start);
-            let body = leading.map_or(check.range.start, |length| length.place.end);
+            let body = leading.map_or(check.range.start, |field| field.place.end);
             let rule = self
                 .checksums
                 .rule(&check, body, text, |at, flipped| subject.probe(part, &check, at, flipped, self.run_limit));

@@ -9,7 +9,7 @@ use crate::format::v1::mutator::{Mutator, Sources, character, is_text};
 use crate::format::v1::random::Random;
 use crate::system_test::SystemTest;
 
-/// `None` means that it has left the draft as it was.
+/// `None` means that the edit found nothing to work on.
 pub(in crate::format) type Edit = fn(&mut Aimer) -> Option<()>;
 
 pub(in crate::format) struct Aimer<'a> {

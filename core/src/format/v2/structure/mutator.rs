@@ -87,7 +87,7 @@ impl StructureMutator {
         let mut draft = self.parent.views()[view].1.clone();
         let limit = growth_limit(&draft, parent, sources);
         let (spots, substitutes) = &self.aims[view];
-        if !(spots.is_empty() || self.edits.hot_spots.is_empty())
+        if !(spots.is_empty() && substitutes.is_empty() || self.edits.hot_spots.is_empty())
             && random.one_in(2)
             && let Some(edit) = random.weighted(&self.edits.hot_spots)
             && edit(&mut Aimer { draft: &mut draft, spots, substitutes, limit, mutator, parent, sources, random })
