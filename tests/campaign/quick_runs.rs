@@ -74,7 +74,7 @@ fn a_test_costs_the_large_block_that_it_fills_and_not_one_that_it_only_allocates
         scene.spandrel(&format!("run -o {letter}.out --stdin {letter} -j 1 -E 4 -t 5000 -- ./clears_memory")).exits(0);
         number(&scene.log(&format!("{letter}.out"), "survey")[0]["later_steps"])
     });
-    assert!(allocating < 100 && filling > 4096, "{allocating} and {filling} steps");
+    assert!(filling > 1000 * allocating, "{allocating} and {filling} steps");
 }
 
 #[test]
