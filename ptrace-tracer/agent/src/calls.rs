@@ -31,11 +31,14 @@ pub(crate) fn bytes(address: u64, length: u64) -> Bytes {
     Bytes { address, length }
 }
 
-pub(crate) fn handler(number: u64) -> Option<Handler> {
-    on_descriptors(number).or_else(|| on_paths(number)).or_else(|| on_memory(number)).or_else(|| on_the_rest(number))
+/// What the registers alone rule out has no handler, so that the tracer can tell a test's cost by the same rules.
+pub(crate) fn handler(number: u64, arguments: [u64; 6]) -> Option<Handler> {
+    (on_descriptors(number, arguments).or_else(|| on_paths(number)))
+        .or_else(|| on_memory(number))
+        .or_else(|| on_the_rest(number, arguments))
 }
 
-fn on_descriptors(number: u64) -> Option<Handler> {
+fn on_descriptors(number: u64, arguments: [u64; 6]) -> Option<Handler> {
     Some(match number {
         // read, pread64, readv
         0 => |it, [from, to, length, ..]| it.read(from, bytes(to, length), None),
@@ -49,14 +52,12 @@ fn on_descriptors(number: u64) -> Option<Handler> {
         436 => |it, [first, last, flags, ..]| it.files.close_range(first as u32, last as u32, flags as u32),
         5 => |it, [descriptor, to, ..]| it.files.stat(&mut it.memory, descriptor, None, 0, to),
         // poll: files are always ready, and a time limit would move the clock.
-        7 => |it, [list, count, limit, ..]| {
-            require(limit as i32 <= 0)?;
+        7 if arguments[2] as i32 <= 0 => |it, [list, count, limit, ..]| {
             let ready = it.files.poll(list, count as u32, |to, events| it.memory.put(to, &[events]))?;
             require(ready > 0 || limit as i32 == 0).map(|()| ready)
         },
         // select, pselect6: the same holds.
-        23 | 270 => |it, [count, read, write, urgent, limit, _]| {
-            require(limit == 0)?;
+        23 | 270 if arguments[4] == 0 => |it, [count, read, write, urgent, ..]| {
             let ready = it.files.select(count as u32, [read, write, urgent], |to, bits| it.memory.put(to, &[bits]))?;
             require(ready > 0).map(|()| ready)
         },
@@ -118,7 +119,7 @@ fn on_memory(number: u64) -> Option<Handler> {
     })
 }
 
-fn on_the_rest(number: u64) -> Option<Handler> {
+fn on_the_rest(number: u64, [first, second, third, ..]: [u64; 6]) -> Option<Handler> {
     Some(match number {
         // exit_group. A lone thread's `exit` is rare enough to be left to the tracer.
         231 => |_, [status, ..]| Err(Failure::Exited(status as u8)),
@@ -128,7 +129,7 @@ fn on_the_rest(number: u64) -> Option<Handler> {
         37 => |it, [seconds, ..]| Ok(it.world.set_alarm(u64::from(seconds as u32))),
         // nanosleep, clock_nanosleep
         35 => |it, [duration, ..]| it.world.sleep(duration),
-        230 => |it, [_, flags, duration, ..]| require(flags as u32 == 0).and_then(|()| it.world.sleep(duration)),
+        230 if second as u32 == 0 => |it, [_, _, duration, ..]| it.world.sleep(duration),
         // clock_gettime, gettimeofday, time, getrusage
         228 => |it, [clock, to, ..]| it.memory.put(to, &it.world.time(clock as i32)),
         96 => |it, [to, zone, ..]| it.memory.put(zone, &[0u64]).and(it.memory.put(to, &it.world.coarse_time(DATE))),
@@ -152,17 +153,16 @@ fn on_the_rest(number: u64) -> Option<Handler> {
         // uname, getrlimit, prlimit64, clock_getres
         63 => |it, [to, ..]| it.ask_kernel::<390>(to, |buffer| syscall(63, [buffer])),
         97 => |it, [resource, to, ..]| it.ask_kernel::<16>(to, |buffer| syscall(97, [resource, buffer])),
-        302 => |it, [process, resource, new, to, ..]| {
-            require(process as u32 == 0 && new == 0)?;
-            it.ask_kernel::<16>(to, |buffer| syscall(97, [resource, buffer]))
-        },
+        302 if first as u32 == 0 && third == 0 => {
+            |it, [_, resource, _, to, ..]| it.ask_kernel::<16>(to, |buffer| syscall(97, [resource, buffer]))
+        }
         229 => |it, [clock, to, ..]| it.ask_kernel::<16>(to, |buffer| syscall(229, [clock, buffer])),
         // sysinfo, sched_getaffinity, sched_yield
         99 => |it, [to, ..]| it.memory.put(to, &it.world.system_info),
         204 => |it, [_, length, to, ..]| require(length >= 8).and_then(|()| it.memory.put(to, &[1u64])).map(|_| 8),
         24 => |_, _| Ok(0),
         // futex: there is no one to wake.
-        202 => |_, [_, operation, ..]| require(operation & 0x7f == 1).map(|()| 0),
+        202 if second & 0x7f == 1 => |_, _| Ok(0),
         // rseq, clone3, openat2
         334 | 435 | 437 => |_, _| Err(Failure::Errno(ENOSYS)),
         _ => return None,

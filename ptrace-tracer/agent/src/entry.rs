@@ -163,7 +163,7 @@ extern "C" fn on_call(frame: &mut Frame) {
     let Agent { process, threads, .. } = unsafe { agent() };
     let result = match threads.are_a_servers() {
         true => Turns { process, threads }.serve(frame),
-        false => frame.set_result(process.answer(calls::handler(frame.rax), frame.arguments)),
+        false => frame.set_result(process.answer(calls::handler(frame.rax, frame.arguments), frame.arguments)),
     };
     match result {
         Ok(()) => {}

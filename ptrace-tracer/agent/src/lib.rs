@@ -26,7 +26,7 @@ mod signals;
 pub mod turn_rules;
 mod world;
 
-/// Whether quick runs can make that system call, at least with its usual arguments.
-pub fn serves(number: u64, is_server: bool) -> bool {
-    if is_server { server::serves(number) } else { calls::handler(number).is_some() }
+/// Whether quick runs can make that system call, as far as its registers tell.
+pub fn serves(number: u64, arguments: [u64; 6], is_server: bool) -> bool {
+    if is_server { server::serves(number, arguments) } else { calls::handler(number, arguments).is_some() }
 }

@@ -101,8 +101,7 @@ impl Observer {
             u64::try_from(effects::bytes_read(call, result)).ok().and_then(|result| self.note_read(call, result));
         let is_server = self.consumed.contains_key(&Part::Request);
         if !self.read.is_empty() {
-            self.needs_fork |=
-                !spandrel_agent::serves(call.number as u64, is_server) || !is_server && may_wait(test, call);
+            self.needs_fork |= !spandrel_agent::serves(call.number as u64, call.arguments, is_server);
             self.large_mappings.after(call, result);
         }
         if self.recorded_thread == Some(call.tid) {
@@ -179,14 +178,5 @@ impl Observer {
             writes,
             opened,
         });
-    }
-}
-
-/// A command's quick run can only ask about files, which are always ready, and with no time limit.
-fn may_wait(test: &SystemTest, call: &Call) -> bool {
-    match call.number {
-        SYS_poll => test.stdin_is_pipe || call.int(2) > 0,
-        SYS_select | SYS_pselect6 => test.stdin_is_pipe || call.arguments[4] != 0,
-        _ => false,
     }
 }

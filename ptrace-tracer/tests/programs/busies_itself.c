@@ -2,11 +2,13 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -46,6 +48,17 @@ static long describe(int descriptor) {
     return fstat(descriptor, &status) ? -1 : status.st_size + status.st_nlink + status.st_mode + fcntl(descriptor, F_GETFL);
 }
 
+static long readiness(int descriptor, int limit) {
+    struct pollfd entry = {descriptor, POLLIN | POLLOUT};
+    fd_set readable, writable;
+    FD_ZERO(&readable);
+    FD_SET(0, &readable);
+    FD_SET(9, &readable); /* Past the count, where the kernel clears the bits. */
+    writable = readable;
+    long ready = poll(&entry, 1, limit) + 2 * select(1, &readable, &writable, NULL, NULL);
+    return ready + 8 * FD_ISSET(0, &writable) + 16 * FD_ISSET(9, &readable) + 32 * entry.revents;
+}
+
 static long obey(int order, int choice, int *descriptor) {
     static const int ways[] = {O_RDONLY, O_RDWR | O_CREAT, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_APPEND};
     const char *name = names[choice % 4];
@@ -58,7 +71,7 @@ static long obey(int order, int choice, int *descriptor) {
     case 3: return write(*descriptor, "some more letters", choice);
     case 4: return lseek(*descriptor, choice, choice % 3);
     case 5: return choice < 12 ? close(*descriptor) : describe(*descriptor);
-    case 6: return stat(name, &status) ? -1 : status.st_size + status.st_mode;
+    case 6: return stat(choice < 12 ? name : "/dev/stdin", &status) ? -1 : status.st_size + status.st_mode;
     case 7: return unlink(name);
     case 8: return rename(name, names[choice / 4]);
     case 9: return ftruncate(*descriptor, choice);
@@ -67,7 +80,7 @@ static long obey(int order, int choice, int *descriptor) {
     case 12: return map_and_sum(choice % 2 ? *descriptor : -1);
     case 13: return getrandom(bytes, choice % 8, 0) + bytes[0];
     case 14: return choice < 2 ? write(1, top, 1 << 24) : time(NULL) + getpid() + umask(choice);
-    default: return pread(0, bytes, 1, choice) + bytes[0];
+    default: return choice < 12 ? pread(0, bytes, 1, choice) + bytes[0] : readiness(choice % 2 ? *descriptor : 0, choice == 14);
     }
 }
 

@@ -50,6 +50,28 @@ fn files_memory_and_the_world_answer_as_in_a_fresh_process() {
     }
 }
 
+#[test]
+fn stdin_is_ready_and_has_a_status_as_in_a_fresh_process() {
+    const STATUS: u8 = 0xc6;
+    const READINESS: u8 = 0xcf;
+    for (orders, stdin_is_pipe) in [([STATUS; 2], false), ([READINESS; 2], false), ([READINESS; 2], true)] {
+        let test = SystemTest { stdin: orders.into(), stdin_is_pipe, ..with_args(&[]) };
+        let settled = compare(Program::build("busies_itself", &[]), &vec![test; 96]);
+        assert!(settled > 0, "{orders:x?}, through a pipe: {stdin_is_pipe}");
+    }
+}
+
+#[test]
+fn a_survey_tells_a_call_that_needs_a_fresh_process_by_its_arguments() {
+    let program = Program::build("busies_itself", &[]);
+    let mut tracer = program.start();
+    let mut needs_fork = |order: u8| {
+        tracer.survey(&SystemTest { stdin: vec![order], ..with_args(&[]) }, LIMIT).unwrap().effort.needs_fork
+    };
+    // The two poll with no time limit, and with one.
+    assert_eq!([0xcf, 0xef].map(&mut needs_fork), [false, true]);
+}
+
 /// Each batch begins with one message, and some of those are slow enough to get a snapshot.
 #[test]
 fn a_servers_sockets_events_and_threads_answer_as_in_a_fresh_process() {

@@ -31,7 +31,9 @@ impl Files {
         let opened = &self.descriptors.opened[index];
         Ok(match opened.kind {
             Kind::Memory(_) | Kind::Null | Kind::Real(_) | Kind::Held(_) | Kind::Log => POLLIN | POLLOUT,
-            Kind::Pipe(_) | Kind::Random | Kind::Unknown => return Err(UNSUPPORTED),
+            // The whole input fits into it, so its writer has gone.
+            Kind::Pipe(file) => when(opened.position < self.files[file].data.length, POLLIN) | POLLHUP,
+            Kind::Random | Kind::Unknown => return Err(UNSUPPORTED),
             Kind::Listener => when(self.dialogue.is_queued, POLLIN),
             Kind::Connection => self.dialogue.events(),
             Kind::Channel(channel) => self.channel_events(channel),

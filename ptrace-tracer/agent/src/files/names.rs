@@ -57,13 +57,13 @@ impl Files {
         self.names.iter().position(|name| name.path.text() == path.text())
     }
 
-    fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
+    pub(super) fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
         let server = &self.dialogue.server;
         require(server.has_changed_root == 0 && (server.has_changed_folder == 0 || load_byte(path) == b'/'))?;
         locate(&self.folder, from, path, self.is_servers)
     }
 
-    fn look_up(&self, place: &Place) -> Result<Found, Failure> {
+    pub(super) fn look_up(&self, place: &Place) -> Result<Found, Failure> {
         Ok(match place {
             Place::Own(path) => match self.name_index(path) {
                 Some(name) => Found::Memory(self.names[name].file.ok_or(Failure::Errno(ENOENT))?),
@@ -76,7 +76,13 @@ impl Files {
         })
     }
 
-    pub(super) fn find(&self, from: u64, path: u64) -> Result<Found, Failure> {
+    /// What `/dev/stdin` leads to, as long as that is the test's own stream.
+    pub(super) fn stdin(&mut self) -> Result<Kind, Failure> {
+        let kind = self.descriptors.get(0).map_err(|_| UNSUPPORTED)?.kind;
+        require(kind == Kind::Memory(0)).map(|()| kind)
+    }
+
+    fn find(&self, from: u64, path: u64) -> Result<Found, Failure> {
         self.look_up(&self.locate(from, path)?)
     }
 
@@ -108,9 +114,8 @@ impl Files {
         self.creations += u32::from(flags & O_CREAT != 0);
         require(self.creations < MAX_CREATIONS && (flags & O_DIRECTORY == 0 || !writes && flags & O_CREAT == 0))?;
         if matches!(place, Place::Stdin) {
-            let kind = self.descriptors.get(0).map_err(|_| UNSUPPORTED)?.kind;
-            require(kind == Kind::Memory(0) && flags & !(O_LARGEFILE | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) == 0)?;
-            return self.descriptors.open(kind, flags);
+            require(flags & !(O_LARGEFILE | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) == 0)?;
+            return self.stdin().and_then(|kind| self.descriptors.open(kind, flags));
         }
         let kind = match self.look_up(&place) {
             Ok(Found::Memory(_) | Found::Device(_)) if flags & O_DIRECTORY != 0 => return Err(Failure::Errno(ENOTDIR)),

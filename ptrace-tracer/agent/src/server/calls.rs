@@ -15,8 +15,9 @@ const FLAGS: u64 = 48;
 const MOVED: u64 = 56;
 const HEADER_BYTES: u64 = 64;
 
-pub(crate) fn handler(number: u64) -> Option<Handler> {
-    on_sockets(number).or_else(|| on_events(number)).or_else(|| on_threads(number)).or_else(|| calls::handler(number))
+pub(crate) fn handler(number: u64, arguments: [u64; 6]) -> Option<Handler> {
+    let own = on_sockets(number).or_else(|| on_events(number)).or_else(|| on_threads(number));
+    own.or_else(|| calls::handler(number, arguments))
 }
 
 fn on_sockets(number: u64) -> Option<Handler> {

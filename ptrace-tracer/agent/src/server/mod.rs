@@ -21,8 +21,8 @@ const EXIT: u64 = 60;
 const GETTID: u64 = 186;
 const EXIT_GROUP: u64 = 231;
 
-pub(crate) fn serves(number: u64) -> bool {
-    [CLONE, EXIT].contains(&number) || Awaited::of(number, [0; _]).is_some() || handler(number).is_some()
+pub(crate) fn serves(number: u64, arguments: [u64; 6]) -> bool {
+    [CLONE, EXIT].contains(&number) || Awaited::of(number, arguments).is_some() || handler(number, arguments).is_some()
 }
 
 pub(crate) struct Turns<'a> {
@@ -79,7 +79,7 @@ impl Turns<'_> {
             Some(Awaited::Nothing) => waits::time_out(number),
             _ if number == GETTID => Ok(self.threads.id()),
             _ if number == CLONE => self.threads.spawn(frame, &mut self.process.memory, &self.process.signals),
-            _ => self.process.answer(handler(number), arguments),
+            _ => self.process.answer(handler(number, arguments), arguments),
         };
         frame.set_result(answer).map(|()| true)
     }
