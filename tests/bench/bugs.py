@@ -98,11 +98,11 @@ CASES = (
 )
 
 
-def confined(command: Sequence[str], seconds: int, stdin: bytes = b"") -> int | None:
+def confined(command: Sequence[str], seconds: int, stdin: bytes = b"", mounts: Sequence[str] = ()) -> int | None:
     """The exit status, as a shell gives it, or None if the time ran out."""
     try:
         return subprocess.run(
-            [*SANDBOX.split(), *command],
+            [*SANDBOX.split(), *mounts, *command],
             input=stdin,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -137,15 +137,22 @@ def status_of(spandrel: Path, campaign: Path) -> tuple[int, list[dict[str, str]]
     return int(status["runs"]), status["alarms"]
 
 
+def run_alarm(folder: Path, wrapper: Sequence[str] = ()) -> int | None:
+    """On a copy of its folder, since a program may fail only on an input that it can write to."""
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(folder, copy, symlinks=True, dirs_exist_ok=True)
+        return confined(["sh", str(folder / "run.sh"), *wrapper], CONFIRM_SECONDS, mounts=["--bind", copy, str(folder)])
+
+
 def false_alarms(spandrel: Path, campaign: Path) -> int:
     count = 0
     for alarm in status_of(spandrel, campaign)[1]:
-        script = ["sh", str((campaign / alarm["test"] / "run.sh").resolve())]
+        folder = (campaign / alarm["test"]).resolve()
         if alarm["kind"] == "hang":
             verdict = "not judged"
-        elif is_crash(confined(script, CONFIRM_SECONDS)):
+        elif is_crash(run_alarm(folder)):
             verdict = "confirmed by a plain run"
-        elif confined([*script, *VALGRIND], CONFIRM_SECONDS) == VALGRIND_STATUS:
+        elif run_alarm(folder, VALGRIND) == VALGRIND_STATUS:
             verdict = "confirmed by valgrind"
         else:
             verdict = "NOT CONFIRMED"
