@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
-use spandrel_context::{Notation, Part, Span};
+use spandrel_context::{Notation, Part, Span, Substitute};
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Anatomy {
@@ -20,13 +20,6 @@ pub struct View {
     pub hot_spots: Vec<Span>,
     /// In the same order.
     pub substitutes: Vec<Substitute>,
-}
-
-/// What the program compared the bytes at `place` with.
-#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-pub struct Substitute {
-    pub place: Span,
-    pub bytes: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -99,7 +99,7 @@ mod tests {
             let mut stdin = vec![b'.'; 4000];
             stdin[at] = b'X';
             let (short, _) = trimmed(stdin, MAX_TRIALS);
-            assert!(short.contains(&b'X') && short.len() <= 64, "{at}: {} bytes", short.len());
+            assert!(short.contains(&b'X') && short.len() <= 2 * SHORT_BYTES, "{at}: {} bytes", short.len());
         }
     }
 

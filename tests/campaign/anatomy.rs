@@ -200,18 +200,37 @@ fn the_byte_that_an_open_branch_goes_by_is_a_hot_spot() {
     assert!(!spots.iter().any(|spot| (6..26).contains(&start(spot))), "nothing reads the padding: {spots:?}");
 }
 
+fn substitutes_of_the_seed(scene: &Scene) -> Vec<String> {
+    let explorations = scene.log("out", "exploration");
+    let mut anatomies = explorations.iter().filter_map(|one| one["anatomies"].as_array()).flatten();
+    let view = &anatomies.find(|anatomy| anatomy["test"] == 0).unwrap()["views"][0];
+    let mut substitutes: Vec<String> = serde_json::from_value(view["substitutes"].clone()).unwrap();
+    substitutes.sort_unstable();
+    substitutes
+}
+
 #[test]
 fn what_a_table_or_a_string_holds_is_a_substitute_for_the_bytes_that_were_compared_with_it() {
     let scene = Scene::new();
     scene.compile("kinds.c", "-O2 -s -fno-builtin-strcmp");
     scene.write("seed", "Ij5vs-0Tword");
     scene.spandrel("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 500000 --until-alarm -- ./kinds").exits(1);
-    let explorations = scene.log("out", "exploration");
-    let mut anatomies = explorations.iter().filter_map(|one| one["anatomies"].as_array()).flatten();
-    let view = &anatomies.find(|anatomy| anatomy["test"] == 0).unwrap()["views"][0];
-    let mut substitutes = Vec::from_iter(view["substitutes"].as_array().unwrap().iter().filter_map(Value::as_str));
-    substitutes.sort_unstable();
     let names = ["Ab1x", "Cd2y", "Ef3z", "Gh4w"].map(|name| format!("0..4: {name}"));
     let types = ["k-6L", "m-7N", "o-8P", "q-9R"].map(|name| format!("4..8: {name}"));
-    assert_eq!(substitutes, [&names[..], &types, &["8..12: the other word".into()]].concat());
+    assert_eq!(substitutes_of_the_seed(&scene), [&names[..], &types, &["8..12: the other word".into()]].concat());
+}
+
+#[test]
+fn the_keywords_of_a_programs_own_loops_are_substitutes() {
+    for flags in ["-O0 -s", "-O2 -s"] {
+        let scene = Scene::new();
+        scene.compile("own_keywords.c", flags);
+        scene.write("seed", "one two z");
+        scene
+            .spandrel("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 500000 --until-alarm -- ./own_keywords")
+            .exits(1);
+        let mut substitutes = substitutes_of_the_seed(&scene);
+        substitutes.retain(|one| one != "8..9: klmnop");
+        assert_eq!(substitutes, ["0..3: Quartz9", "4..7: Jumble7"], "{flags}");
+    }
 }

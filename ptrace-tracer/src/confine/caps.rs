@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use nix::sys::resource::{Resource, getrlimit};
+use spandrel_context::CAPPED_ALLOCATIONS;
 
 /// Resident memory of all its processes, and the size of any one allocation.
-pub(crate) const MEMORY_BYTES: u64 = 1 << 30;
+pub(crate) const MEMORY_BYTES: u64 = CAPPED_ALLOCATIONS.start;
 /// Each of stdout, stderr and the files that it writes.
 pub(crate) const FILE_BYTES: u64 = 32 << 20;
 /// All files in its folders.

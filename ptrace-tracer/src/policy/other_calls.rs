@@ -4,18 +4,14 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use libc::*;
+use spandrel_context::CAPPED_ALLOCATIONS;
 use spandrel_core::outcome::{Ending, Limit};
 
 use super::Policy;
-use crate::{
-    confine::caps,
-    syscall::{Call, Reply, refuse},
-};
+use crate::syscall::{Call, Reply, refuse};
 
 /// The bits of a socket's type that are no flags.
 const SOCKET_KIND: i32 = 0xf;
-/// The kernel refuses an allocation of this size on any machine, and the program must cope with that.
-const IMPOSSIBLE_BYTES: u64 = 1 << 46;
 
 pub(crate) fn judge(policy: &mut Policy, call: &mut Call) -> Reply {
     match call.number {
@@ -123,7 +119,7 @@ pub(crate) fn limit_memory(call: &Call) -> Option<Reply> {
         SYS_madvise if call.int(2) >= MADV_HWPOISON => return Some(refuse(EINVAL)),
         _ => 0,
     };
-    (caps::MEMORY_BYTES..IMPOSSIBLE_BYTES).contains(&allocated).then_some(Reply::End(Ending::Capped(Limit::Memory)))
+    CAPPED_ALLOCATIONS.contains(&allocated).then_some(Reply::End(Ending::Capped(Limit::Memory)))
 }
 
 pub(crate) fn control_descriptor(policy: &mut Policy, call: &Call) -> Reply {

@@ -1,10 +1,13 @@
 //! The state of one thread at the first instruction of a call, and what the kernel told it afterwards.
 
 use alloc::{string::String, sync::Arc, vec::Vec};
+use core::ops::Range;
 
 use crate::{Gpr, ModuleId, Part, Piece, Registers, Site};
 
 pub const PAGE_SIZE: usize = 4096;
+/// A request for this much memory ends a run. The kernel refuses more on any machine, and programs must cope with that.
+pub const CAPPED_ALLOCATIONS: Range<u64> = 1 << 30..1 << 46;
 
 /// A mapped range. Where it has no `Page`, it holds zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

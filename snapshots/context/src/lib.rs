@@ -15,7 +15,9 @@ mod registers;
 mod span;
 
 pub use code::{Edge, ModuleId, Site};
-pub use context::{Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall};
+pub use context::{
+    CAPPED_ALLOCATIONS, Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall,
+};
 pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};
 pub use path::{
@@ -23,4 +25,4 @@ pub use path::{
     Shape, Source, StubOption, Task, ValueRange,
 };
 pub use registers::{Gpr, Registers};
-pub use span::{Notation, Span};
+pub use span::{Notation, Span, Substitute};

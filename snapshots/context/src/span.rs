@@ -1,5 +1,6 @@
 //! Stretches of the input, and the numbers that they spell.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,13 @@ impl From<Range<usize>> for Span {
     }
 }
 
+/// What the program compared the bytes at `place` with.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Substitute {
+    pub place: Span,
+    pub bytes: Vec<u8>,
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Notation {
     LittleEndian,
@@ -66,6 +74,15 @@ impl Notation {
             Self::Hexadecimal => Some(16),
             Self::Octal => Some(8),
         }
+    }
+
+    /// `None` if it is text, or if `value` does not fit into so many bytes.
+    pub fn in_binary(self, value: u64, width: usize) -> Option<Vec<u8>> {
+        let mut bytes = value.to_le_bytes().get(..width).filter(|_| self.radix().is_none())?.to_vec();
+        if self == Self::BigEndian {
+            bytes.reverse();
+        }
+        (self.read(&bytes) == Some(value)).then_some(bytes)
     }
 
     pub fn read(self, bytes: &[u8]) -> Option<u64> {

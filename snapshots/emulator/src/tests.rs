@@ -160,3 +160,20 @@ fn a_run_that_touches_page_after_page_ends_at_the_limit_on_memory() {
     assert_eq!([stop_after(90, false), stop_after(110, false)], [Stop::Returned, too_much.clone()]);
     assert_eq!([stop_after(10, true), stop_after(30, true)], [Stop::Returned, too_much]);
 }
+
+#[test]
+fn a_request_that_would_end_a_real_run_ends_this_one_and_only_an_impossible_one_fails() {
+    /// `syscall; ret`
+    const CALL: &[u8] = &[0x0f, 0x05, 0xc3];
+    let map = |length: u64, protection: i32| {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let registers = [Gpr::Rax, Gpr::Rsi, Gpr::Rdx, Gpr::R10];
+        let values = [libc::SYS_mmap as u64, length, protection as u64, flags as u64];
+        let context = context(CALL, &Vec::from_iter(registers.into_iter().zip(values)));
+        let mut machine = Machine::new(&context);
+        (machine.run(BUDGET) == Stop::Returned).then(|| (machine.register(Gpr::Rax).bits as i64).min(0))
+    };
+    let outcomes = [1 << 29, 1 << 30, 1 << 45, 1 << 46].map(|length| map(length, libc::PROT_WRITE));
+    assert_eq!(outcomes, [Some(0), None, None, Some(-i64::from(libc::ENOMEM))]);
+    assert_eq!(map(1 << 40, libc::PROT_NONE), Some(0), "to reserve addresses takes no memory");
+}

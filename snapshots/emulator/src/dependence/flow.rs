@@ -2,7 +2,7 @@
 
 use spandrel_context::Span;
 
-use super::{Tracker, label::Label};
+use super::{Tracker, keywords::Mismatch, label::Label};
 use crate::{
     Machine,
     code::Origin,
@@ -44,6 +44,9 @@ impl Machine<'_> {
                 let is_labelled = [op.a, op.b, op.c].iter().any(|slot| !tracker.slots[slot.index()].is_none());
                 self.work += LABELLED_WORK * u64::from(is_labelled);
                 tracker.pass(op, origin, inputs, &self.cpu);
+                if let Some(mismatch) = tracker.keywords.mismatch.take() {
+                    self.track_mismatch(mismatch);
+                }
             }
         }
     }
@@ -61,6 +64,7 @@ impl Tracker {
                 return self.store(pure::address(op, inputs[0], inputs[1]), size, inputs[2] & mask(op.width), c);
             }
             Kind::SetFlags(_) => {
+                self.keywords.compares_variables = op.b != Slot::ZERO;
                 return Slot::FLAGS.into_iter().zip([a, b, c]).for_each(|(slot, label)| self.set(slot, label));
             }
             Kind::Test(condition) => {
@@ -191,9 +195,14 @@ impl Tracker {
             if let [(own, label), (constant, Label::NONE)] | [(constant, Label::NONE), (own, label)] = operands
                 && origin.covered
                 && own != constant
-                && let Some(number) = label.spelt(own, &self.text)
             {
-                self.substitutes.add_number(self.uses.edges_before, number, constant);
+                if let Some(number) = label.spelt(own, &self.text) {
+                    self.substitutes.add_number(self.uses.edges_before, number, constant);
+                }
+                let is_letter = self.keywords.compares_variables && label.span.len() == 1;
+                let letter = u8::try_from(constant).ok().filter(|letter| is_letter && letter.is_ascii_graphic());
+                let position = label.span.start as usize;
+                self.keywords.mismatch = letter.map(|letter| Mismatch { at: origin.address, position, letter });
             }
         }
         outcome

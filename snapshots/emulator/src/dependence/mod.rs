@@ -4,13 +4,14 @@
 
 mod consumption;
 mod flow;
+mod keywords;
 mod label;
 mod library;
 mod shadow;
 mod substitutes;
 mod uses;
 
-use spandrel_context::{Part, Span};
+use spandrel_context::{Part, Span, Substitute};
 
 use crate::{
     Machine,
@@ -18,10 +19,10 @@ use crate::{
 };
 use consumption::Frames;
 pub use consumption::{Consumed, Loop};
+use keywords::Keywords;
 use label::Label;
 pub use label::Number;
 use shadow::Shadow;
-pub use substitutes::Substitute;
 use substitutes::Substitutes;
 use uses::Recorder;
 pub use uses::{Decision, Equality, Glance, Limit, Reach, Transfer};
@@ -54,6 +55,7 @@ pub(crate) struct Tracker {
     frames: Frames,
     uses: Recorder,
     substitutes: Substitutes,
+    keywords: Keywords,
     /// Of the last position that a file was moved to.
     seek: Label,
     /// What the summary that is at work has read.
@@ -100,6 +102,7 @@ impl Machine<'_> {
             frames: Frames::new(),
             uses: Recorder::default(),
             substitutes: Substitutes::default(),
+            keywords: Keywords::default(),
             seek: Label::NONE,
             scanned: Label::NONE,
             first_work: self.work,

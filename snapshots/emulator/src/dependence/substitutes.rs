@@ -3,7 +3,7 @@
 
 use hashbrown::{HashMap, HashSet};
 use rustc_hash::FxBuildHasher;
-use spandrel_context::{Notation, Span};
+use spandrel_context::{Span, Substitute};
 
 use super::label::Number;
 
@@ -11,13 +11,7 @@ const MAX_SUBSTITUTES: usize = 1 << 12;
 /// A counter that runs up to a number gives another with each turn.
 const MAX_FOR_ONE_PLACE: u32 = 64;
 /// Single bytes are soon found by chance.
-const SUBSTITUTE_BYTES: std::ops::RangeInclusive<usize> = 2..=32;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Substitute {
-    pub place: Span,
-    pub bytes: Vec<u8>,
-}
+pub(super) const SUBSTITUTE_BYTES: std::ops::RangeInclusive<usize> = 2..=32;
 
 #[derive(Default)]
 pub(super) struct Substitutes {
@@ -41,13 +35,10 @@ impl Substitutes {
 
     /// Only binary numbers: the solver spells the others.
     pub(super) fn add_number(&mut self, edges_before: u32, Number { place, notation }: Number, value: u64) {
-        let (mut bytes, width) = (value.to_le_bytes(), place.len() as usize);
-        if notation.radix().is_some() || value <= u8::MAX.into() || bytes[width..].iter().any(|byte| *byte != 0) {
-            return;
+        if value > u8::MAX.into()
+            && let Some(bytes) = notation.in_binary(value, place.len() as usize)
+        {
+            self.add_word(edges_before, place, &bytes);
         }
-        if notation == Notation::BigEndian {
-            bytes[..width].reverse();
-        }
-        self.add_word(edges_before, place, &bytes[..width]);
     }
 }

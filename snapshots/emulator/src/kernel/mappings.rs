@@ -2,7 +2,7 @@
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
 use libc::*;
-use spandrel_context::{PAGE_SIZE, Syscall};
+use spandrel_context::{CAPPED_ALLOCATIONS, PAGE_SIZE, Syscall};
 
 use super::{Failure, Outcome};
 use crate::{
@@ -12,8 +12,6 @@ use crate::{
 
 /// Far from where the kernel puts anything, so that later recorded mappings find their places free.
 const UNRECORDED_MAPPINGS: u64 = 0x6000_0000_0000;
-/// A larger request that is not in the record fails, as it would under the cap on a run's memory.
-const MAX_UNRECORDED_BYTES: u64 = 1 << 30;
 const END_OF_USER_SPACE: u64 = 1 << 47;
 
 fn protection(bits: u64) -> Protection {
@@ -52,7 +50,7 @@ impl Machine<'_> {
     fn move_break(&mut self) -> u64 {
         self.keep_in_step(SYS_brk);
         let (old, new) = (self.kernel.process.program_break, self.take(0));
-        if old.abs_diff(new) > MAX_UNRECORDED_BYTES || new == 0 || old >= END_OF_USER_SPACE {
+        if old.abs_diff(new) >= CAPPED_ALLOCATIONS.start || new == 0 || old >= END_OF_USER_SPACE {
             return old;
         }
         let (old_end, new_end) = (old.next_multiple_of(PAGE), new.next_multiple_of(PAGE));
@@ -68,11 +66,15 @@ impl Machine<'_> {
     }
 
     /// The recorded address if that is free, and else one of our own.
-    fn place_mapping(&mut self, recorded: Option<&Syscall>, length: u64) -> Outcome {
+    fn place_mapping(&mut self, recorded: Option<&Syscall>, length: u64, only_reserves: bool) -> Outcome {
+        // A record of another length says nothing about whether so much can be had.
+        let recorded =
+            recorded.filter(|call| length < CAPPED_ALLOCATIONS.start || call.arguments[1..3].contains(&length));
         match recorded.map(|call| call.result) {
             Some(failure @ ..0) => Err(Failure::Errno(failure.wrapping_neg() as i32)),
             Some(address) if self.memory.is_free(&pages(address as u64, length)?) => Ok(address as u64),
-            None if length > MAX_UNRECORDED_BYTES => Err(Failure::Errno(ENOMEM)),
+            None if CAPPED_ALLOCATIONS.contains(&length) && !only_reserves => Err(Failure::Capped),
+            None if length >= CAPPED_ALLOCATIONS.end => Err(Failure::Errno(ENOMEM)),
             _ => Ok(self.memory.find_free(UNRECORDED_MAPPINGS, length.next_multiple_of(PAGE))),
         }
     }
@@ -86,7 +88,9 @@ impl Machine<'_> {
         if length == 0 || input.is_some_and(|(_, seekable)| !seekable) {
             return Err(Failure::Errno(if length == 0 { EINVAL } else { ENODEV }));
         }
-        let start = if flags & MAP_FIXED != 0 { self.take(0) } else { self.place_mapping(recorded, length)? };
+        let only_reserves = !protection(self.peek(2)).writable || flags & MAP_NORESERVE != 0;
+        let start =
+            if flags & MAP_FIXED != 0 { self.take(0) } else { self.place_mapping(recorded, length, only_reserves)? };
         let range = pages(start, length)?;
         self.memory.map(range.clone(), Some(Protection::DATA));
         if let Some((part, _)) = input {
@@ -106,7 +110,7 @@ impl Machine<'_> {
         let recorded = self.keep_in_step(SYS_mremap);
         let (old, length) = (pages(self.take(0), self.take(1))?, self.take(2));
         let grown = pages(old.start, length).map_err(|_| Failure::Errno(ENOMEM))?;
-        let stays = recorded.map_or(length <= MAX_UNRECORDED_BYTES, |call| call.result as u64 == old.start);
+        let stays = recorded.map_or(length < CAPPED_ALLOCATIONS.start, |call| call.result as u64 == old.start);
         if grown.end <= old.end {
             self.memory.map(grown.end..old.end, None);
         } else if stays && self.memory.is_free(&(old.end..grown.end)) {
@@ -114,7 +118,7 @@ impl Machine<'_> {
         } else if self.peek(3) as i32 & MREMAP_MAYMOVE == 0 {
             return Err(Failure::Errno(ENOMEM));
         } else {
-            let start = self.place_mapping(recorded, length)?;
+            let start = self.place_mapping(recorded, length, false)?;
             self.memory.map(pages(start, length)?, Some(Protection::DATA));
             for page in old.clone().step_by(PAGE_SIZE) {
                 self.copy_page(page, start + (page - old.start))?;

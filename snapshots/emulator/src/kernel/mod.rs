@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use spandrel_context::{Context, FaultKind, Gpr};
 
-use crate::{AccessError, Machine, Stop, ir::Slot};
+use crate::{AccessError, Machine, Stop, Unsupported, ir::Slot};
 use descriptors::Descriptors;
 use inputs::Inputs;
 
@@ -47,6 +47,8 @@ pub(crate) struct Mark {
 enum Failure {
     Errno(i32),
     OffRecord,
+    /// A real run would end here, at the cap on its memory.
+    Capped,
 }
 
 impl From<AccessError> for Failure {
@@ -105,6 +107,7 @@ impl Machine<'_> {
             Ok(result) => result.into(),
             Err(Failure::Errno(errno)) => (-i64::from(errno) as u64).into(),
             Err(Failure::OffRecord) => return Err(Stop::OffRecord { at, number: number as u32 }),
+            Err(Failure::Capped) => return Err(Stop::Unsupported { at, what: Unsupported::TooMuch("memory") }),
         };
         self.cpu.set(Slot::RAX, result);
         // The instruction overwrites these, with its return address and with the flags.

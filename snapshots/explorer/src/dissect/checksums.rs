@@ -57,11 +57,12 @@ impl Checksums {
         let range =
             Some(check.range).filter(|range| range.len() >= LEAST_BYTES && !range.overlaps(check.number.place))?;
         let body = if body + LEAST_BYTES <= range.end { body } else { range.start };
-        let ranges = [range, Span { start: body, ..range }];
+        let ranges = || [range].into_iter().chain((body != range.start).then_some(Span { start: body, ..range }));
         let first = Sample { data: text.get(range.range())?.to_vec(), sum: check.wanted };
         let known = self.0.get(&check.at).copied();
         let common = COMMON.into_iter().filter(|_| check.wanted > u8::MAX.into());
-        let mut rules = known.flatten().into_iter().chain(common).flat_map(|rule| ranges.map(|range| (rule, range)));
+        let mut rules =
+            known.flatten().into_iter().chain(common).flat_map(|rule| ranges().map(move |range| (rule, range)));
         let found = rules.find(|(rule, range)| rule.of(&text[range.range()]) == first.sum);
         if found.is_some() || known.is_some() || self.0.len() >= MAX_PROBED_SITES {
             return found;
@@ -70,7 +71,7 @@ impl Checksums {
             let last = range.end - 1;
             let samples = [first, probe(last, 0x01)?, probe(last, 0x80)?, probe(last - 1, 0x01)?, probe(body, 0x05)?];
             let own_bits = check.number.notation.radix().map_or(8, u32::ilog2) * check.number.place.len();
-            let fitting = ranges.into_iter().filter_map(|range| {
+            let fitting = ranges().filter_map(|range| {
                 let samples = samples.each_ref().map(|sample| sample.tail(range.len() as usize));
                 let widths = [own_bits.clamp(8, 64) as u8, 8, 16, 32, 64].into_iter();
                 let mut rules = widths.flat_map(|bits| guesses(&samples, bits));

@@ -1,7 +1,6 @@
 //! The bytes that a run went by just before its least tried edges. An edit there has the best chance to turn it aside.
 
-use spandrel_context::{Edge, Span};
-use spandrel_core::anatomy::Substitute;
+use spandrel_context::{Span, Substitute};
 use spandrel_core::random::Random;
 use spandrel_emulator::Glance;
 
@@ -9,14 +8,14 @@ const MAX_HOT_SPOTS: usize = 16;
 const MAX_SUBSTITUTES: usize = 96;
 const EDGES_BESIDE: usize = 4;
 
-/// The best first. `edges` are in order of first use.
-pub(super) fn choose(glances: &[Glance], edges: &[(Edge, u32)], staleness: impl Fn(Edge) -> Option<u64>) -> Vec<Span> {
-    let rated = |(index, &(edge, _)): (u32, &(Edge, u32))| {
+/// The best first. `staleness` has that of each of the run's edges, in order of first use.
+pub(super) fn choose(glances: &[Glance], staleness: &[Option<u64>]) -> Vec<Span> {
+    let rated = |(index, &staleness): (u32, &Option<u64>)| {
         let glance = glances[..glances.partition_point(|glance| glance.edge <= index)].last()?;
         // The further from the decision, the less an edge has to do with it.
-        Some((staleness(edge)?.saturating_mul(1 + u64::from(index - glance.edge)), glance.range))
+        Some((staleness?.saturating_mul(1 + u64::from(index - glance.edge)), glance.range))
     };
-    let mut spots: Vec<(u64, Span)> = (0..).zip(edges).filter_map(rated).collect();
+    let mut spots: Vec<(u64, Span)> = (0..).zip(staleness).filter_map(rated).collect();
     spots.sort_unstable_by_key(|&(staleness, range)| (range, staleness));
     spots.dedup_by_key(|(_, range)| *range);
     spots.sort_unstable();
@@ -25,31 +24,26 @@ pub(super) fn choose(glances: &[Glance], edges: &[(Edge, u32)], staleness: impl 
 
 /// The best first: those whose comparisons lie beside a little tried edge.
 pub(super) fn substitutes(
-    mut found: Vec<(u32, spandrel_emulator::Substitute)>,
-    edges: &[(Edge, u32)],
-    staleness: impl Fn(Edge) -> Option<u64>,
+    mut found: Vec<(u32, Substitute)>,
+    staleness: &[Option<u64>],
     random: &mut Random,
 ) -> Vec<Substitute> {
     found.sort_by_cached_key(|&(edges_before, _)| {
-        let beside = edges.iter().skip((edges_before as usize).saturating_sub(EDGES_BESIDE)).take(2 * EDGES_BESIDE);
-        (beside.filter_map(|&(edge, _)| staleness(edge)).min().unwrap_or(u64::MAX), random.bits())
+        let beside = staleness.iter().skip((edges_before as usize).saturating_sub(EDGES_BESIDE)).take(2 * EDGES_BESIDE);
+        (beside.flatten().copied().min().unwrap_or(u64::MAX), random.bits())
     });
-    let best = found.into_iter().take(MAX_SUBSTITUTES);
-    best.map(|(_, spandrel_emulator::Substitute { place, bytes })| Substitute { place, bytes }).collect()
+    found.into_iter().take(MAX_SUBSTITUTES).map(|(_, substitute)| substitute).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use spandrel_context::ModuleId;
-
     use super::*;
 
     #[test]
     fn each_spot_ranks_by_the_freshest_edge_that_follows_it() {
-        let edges = [1, 900, 70, 5, 40, 0].map(|staleness| (Edge::branch(ModuleId(0), staleness, 0), 1));
+        let staleness = [Some(1), Some(900), Some(70), Some(5), Some(40), None];
         let byte = |start| Span { start, end: start + 1 };
         let glances = [(1, 10), (2, 20), (3, 10), (4, 30)].map(|(edge, at)| Glance { edge, range: byte(at) });
-        let staleness = |edge: Edge| Some(u64::from(edge.from)).filter(|staleness| *staleness > 0);
-        assert_eq!(choose(&glances, &edges, staleness), [10, 30, 20].map(byte));
+        assert_eq!(choose(&glances, &staleness), [10, 30, 20].map(byte));
     }
 }

@@ -106,10 +106,11 @@ impl<'c> Dissector<'c> {
         let checks = checks.copied().take(MAX_FIELDS).collect();
         let mut glances = std::mem::take(&mut dependence.glances);
         glances.retain(|glance| !is_in_layer(glance.range));
-        let hot_spots = hot_spots::choose(&glances, &run.edges, self.staleness);
+        let staleness = Vec::from_iter(run.edges.iter().map(|&(edge, _)| (self.staleness)(edge)));
+        let hot_spots = hot_spots::choose(&glances, &staleness);
         let mut substitutes = std::mem::take(&mut dependence.substitutes);
         substitutes.retain(|(_, substitute)| !is_in_layer(substitute.place));
-        let substitutes = hot_spots::substitutes(substitutes, &run.edges, self.staleness, &mut self.random);
+        let substitutes = hot_spots::substitutes(substitutes, &staleness, &mut self.random);
         subject.found.anatomy.views.push(View { content, fields, nodes, hot_spots, substitutes });
         let unknown = self.add_checksums(subject, part, text, checks);
         let is_bare = subject.found.anatomy.views[index].is_bare() && layers.is_empty() && unknown.is_empty();

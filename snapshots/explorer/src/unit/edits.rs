@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use spandrel_context::Part;
 
-use crate::mapping::common_prefix;
-
 /// `bytes` take the place of `removed` original bytes at `offset`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Edit {
@@ -127,14 +125,6 @@ impl Edits {
         }
         offset.wrapping_add_signed(shift)
     }
-}
-
-/// The least range of `old` whose replacement gives `new`, and that replacement.
-pub(super) fn difference<'n>(old: &[u8], new: &'n [u8]) -> (Range<usize>, &'n [u8]) {
-    let front = common_prefix(old, new);
-    let backwards = old[front..].iter().rev().zip(new[front..].iter().rev());
-    let back = backwards.take_while(|(old, new)| old == new).count();
-    (front..old.len() - back, &new[front..new.len() - back])
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //! places are hot spots, with no run to find them.
 
 use alloc::{vec, vec::Vec};
+use core::ops::Range;
 use spandrel_context::{Part, Span};
 
 use super::draft::Draft;
@@ -55,12 +56,19 @@ impl ChangeMutator {
     }
 }
 
+/// The least range of `old` whose replacement gives `new`, and that replacement.
+pub fn difference<'n>(old: &[u8], new: &'n [u8]) -> (Range<usize>, &'n [u8]) {
+    let is_same = |(one, other): &(&u8, &u8)| one == other;
+    let front = old.iter().zip(new).take_while(is_same).count();
+    let back = old[front..].iter().rev().zip(new[front..].iter().rev()).take_while(is_same).count();
+    (front..old.len() - back, &new[front..new.len() - back])
+}
+
 /// Where the lengths differ, only the two ends of all the changes are known.
 pub(super) fn changed_spots(old: &[u8], new: &[u8]) -> Vec<Span> {
-    let is_same = |(one, other): &(&u8, &u8)| one == other;
     if old.len() != new.len() {
-        let start = old.iter().zip(new).take_while(is_same).count();
-        let end = new.len() - old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(is_same).count();
+        let (Range { start, .. }, bytes) = difference(old, new);
+        let end = start + bytes.len();
         return match end - start {
             _ if new.is_empty() => Vec::new(),
             0 => vec![(start.saturating_sub(1)..new.len().min(start + 1)).into()],

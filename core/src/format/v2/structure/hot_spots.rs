@@ -1,10 +1,9 @@
 //! Edits at a hot spot: a few bytes on which something new in a test's run has turned.
 
 use alloc::vec::Vec;
-use spandrel_context::Span;
+use spandrel_context::{Span, Substitute};
 
 use super::draft::Draft;
-use crate::anatomy::Substitute;
 use crate::format::v1::mutator::{Mutator, Sources, character, is_text};
 use crate::format::v1::random::Random;
 use crate::system_test::SystemTest;

@@ -1,14 +1,14 @@
 //! Mutants of one view of a test: edits at its hot spots and of its nodes, and the ordinary edits within a node.
 
 use alloc::vec::Vec;
-use spandrel_context::{Part, Span};
+use spandrel_context::{Part, Span, Substitute};
 
 use super::donors::Donors;
 use super::draft::Draft;
 use super::hot_spots::{self, Aimer};
 use super::nodes::{self, Grafter};
 use super::unfolded::{Folded, Unfolded};
-use crate::anatomy::{Anatomy, Relation, Substitute, ViewOf};
+use crate::anatomy::{Anatomy, Relation, ViewOf};
 use crate::events::TestIndex;
 use crate::format::v1::mutator::{MAX_GROWN_CONTENT_BYTES, MAX_GROWN_STRING_BYTES, Mutator, Sources, is_text};
 use crate::format::v1::{limits, random::Random};

@@ -8,8 +8,7 @@ use spandrel_context::Notation;
 pub fn respelled(old: &[u8], notation: Notation, value: u64, keeps_width: bool) -> Option<Vec<u8>> {
     let width = if keeps_width || old.len() > 1 && old[0] == b'0' { old.len() } else { 0 };
     let spelling = match notation {
-        Notation::LittleEndian => value.to_le_bytes().get(..old.len())?.into(),
-        Notation::BigEndian => value.to_be_bytes()[size_of::<u64>().checked_sub(old.len())?..].into(),
+        Notation::LittleEndian | Notation::BigEndian => return notation.in_binary(value, old.len()),
         Notation::Decimal => format!("{value:0width$}").into_bytes(),
         Notation::Hexadecimal if old.iter().any(u8::is_ascii_uppercase) => format!("{value:0width$X}").into_bytes(),
         Notation::Hexadecimal => format!("{value:0width$x}").into_bytes(),

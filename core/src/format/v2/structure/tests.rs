@@ -1,8 +1,8 @@
 use alloc::{collections::BTreeSet, vec, vec::Vec};
-use spandrel_context::{Notation, Part, Span};
+use spandrel_context::{Notation, Part, Span, Substitute};
 
 use super::*;
-use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, Substitute, View, ViewOf};
+use crate::anatomy::{Anatomy, Checksum, Codec, Field, Node, Relation, View, ViewOf};
 use crate::events::Mix;
 use crate::format::Operator;
 use crate::mutate::{Mutator, Sources, default_mix};
