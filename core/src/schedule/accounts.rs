@@ -5,6 +5,7 @@ use spandrel_context::Goal;
 
 use super::alarms::{CANARY_SLOWDOWN, sampling_work};
 use super::cost::extra_work;
+use super::generators::SHORTEST_BATCH;
 use super::ledger::{CARVE_WORK, Earner, LIFT_WORK};
 use super::proximity::Proximity;
 use super::{Scheduler, hangs};
@@ -64,7 +65,7 @@ impl Scheduler {
         let progress = campaign.progress();
         if is_rebuilt {
             *self = Self {
-                ledger: self.ledger.clone(),
+                ledger: self.ledger.for_new_build(),
                 hang_ms: self.hang_ms,
                 dissecting_work: self.dissecting_work,
                 ..Self::default()
@@ -105,10 +106,9 @@ impl Scheduler {
                     self.ledger.charge(earner, LIFT_WORK.saturating_add(self.run_work(campaign, test, ending)));
                 }
                 self.ledger.credit(earner, new_edges);
-                if progress.counts().effective_lifts > effective_lifts {
-                    self.reward(mapping);
-                } else if let (true, Mapping::Match { function, .. }) = (has_run, mapping) {
-                    self.functions.miss(function);
+                let is_effective = progress.counts().effective_lifts > effective_lifts;
+                if is_effective || has_run && ends_attempt {
+                    self.note_lift(mapping, is_effective);
                 }
             }
             (Event::Checked(checked), Some(Work::Check(earner, sampled))) => {
@@ -137,6 +137,7 @@ impl Scheduler {
                     stats.content_energy = stats.content_energy.saturating_add(work);
                 }
                 self.queue.spend(mutation.parent, work, campaign.progress());
+                self.queue[mutation.parent].has_rare_substitute &= Earner::of(mutation) != Earner::Structure;
                 self.ledger.begin_batch(Earner::of(mutation), work);
                 self.unsampled = Some(mutation.clone());
             }
@@ -190,6 +191,7 @@ impl Scheduler {
         for (test, anatomy) in &explored.anatomies {
             let stats = &mut self.queue[*test];
             (stats.is_dissected, stats.has_structure) = (true, stats.has_structure || !anatomy.views.is_empty());
+            stats.has_rare_substitute |= self.substitutes.add(anatomy, SHORTEST_BATCH / stats.cost.run);
         }
         let runs = explored.runs.iter().map(|run| self.run_work(campaign, unit.test, run.ending));
         let work = runs.fold(explored.work.symbolic, u64::saturating_add);
@@ -212,10 +214,12 @@ impl Scheduler {
         self.dissecting_work = self.dissecting_work.saturating_add(work);
     }
 
-    fn reward(&mut self, mapping: Mapping) {
-        self.ledger.reward_carve(mapping);
-        if let Mapping::Match { function, .. } = mapping {
-            self.functions.reward(function);
+    fn note_lift(&mut self, mapping: Mapping, is_effective: bool) {
+        self.ledger.note_lift(mapping, is_effective);
+        match mapping {
+            Mapping::Match { function, .. } if is_effective => self.functions.reward(function),
+            Mapping::Match { function, .. } => self.functions.miss(function),
+            Mapping::Exact => {}
         }
     }
 }

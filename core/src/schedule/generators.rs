@@ -8,7 +8,7 @@ use crate::state::Campaign;
 use crate::system_test::Vary;
 
 /// Batches are short while they pay, so that each new test soon has its turn. Long ones take less room in the journal.
-const SHORTEST_BATCH: u64 = 64 * RUN_WORK;
+pub(super) const SHORTEST_BATCH: u64 = 64 * RUN_WORK;
 const LONGEST_BATCH: u64 = 16_384 * RUN_WORK;
 const WORK_PER_DRY_BATCH: u64 = 4 * RUN_WORK;
 /// However rich the finds, the number of batches grows only with the logarithm of the work, up to the longest.
@@ -61,13 +61,15 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
     if let Some(unit) = scheduler.next_share.filter(|_| may_follow && policy.symbolic) {
         return Some(Job::Explore(Unit { seed, fuzz: unit.fuzz && policy.fuzz, ..unit }));
     }
+    let yields_to_whole_runs =
+        || may_follow && scheduler.is_match_outdone(campaign) && units::next_whole_run(scheduler, campaign).is_some();
     order.into_iter().find_map(|earner| {
         let (test, mapping, effort) = match earner {
             Earner::Mutator if policy.system != SystemGenerator::None => {
                 return batch(scheduler, campaign, parents::choose(scheduler, campaign)?, earner, seed);
             }
             Earner::Structure if may_follow && policy.system == SystemGenerator::Mutator => {
-                let test = parents::choose_structured(scheduler, campaign)?;
+                let test = parents::choose_structured(scheduler, campaign, seed)?;
                 let (mapping, share) = (Mapping::Exact, Shard::ALONE);
                 return match scheduler.queue[test].has_structure {
                     true => batch(scheduler, campaign, test, earner, seed),
@@ -78,9 +80,10 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
             }
             Earner::Guards => return alarms::sample(scheduler, campaign),
             Earner::Canaries => return alarms::canaries(scheduler, campaign),
-            Earner::MatchSolver if may_match => units::next_call(scheduler, campaign)?,
+            Earner::MatchSolver if may_match && !yields_to_whole_runs() => units::next_call(scheduler, campaign)?,
             // A carve of one call is the cheaper tier, so the few functions that are new get theirs first.
-            Earner::ExactSolver if may_follow => may_match
+            Earner::ExactSolver if may_follow => scheduler
+                .hands_over_new_functions(campaign)
                 .then(|| units::new_function(scheduler, campaign))
                 .flatten()
                 .or_else(|| units::next_whole_run(scheduler, campaign))?,
@@ -174,13 +177,13 @@ mod tests {
         for &finder in generators {
             let paid = jobs(generators, Some(finder));
             assert!(paid[finder as usize] > 500.max(dry[finder as usize]), "{finder:?}: {paid:?}");
-            assert!(generators.iter().all(|&one| paid[one as usize] > 0), "{finder:?}: {paid:?}");
+            assert!(generators.iter().all(|&one| paid[one as usize] >= 10), "{finder:?}: {paid:?}");
         }
         let dry = jobs(&Earner::ALL, None);
         for finder in Earner::ALL {
             let paid = jobs(&Earner::ALL, Some(finder));
             assert!(paid[finder as usize] > 400.max(dry[finder as usize] * 3 / 2), "{finder:?}: {paid:?}");
-            assert!(!paid.contains(&0), "{finder:?}: {paid:?}");
+            assert!(paid.iter().all(|&jobs| jobs >= 8), "{finder:?}: {paid:?}");
         }
     }
 }

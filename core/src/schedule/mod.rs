@@ -16,6 +16,7 @@ mod ledger;
 mod parents;
 mod proximity;
 mod queue;
+mod substitutes;
 mod units;
 
 pub use alarms::{CHECK_SLOWDOWN, checker, hang_limit_ms};
@@ -26,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use spandrel_context::{Attempt, Goal};
 
 use crate::alarm::Failure;
-use crate::events::{Issued, Job, JobId, Mapping, Mutation, Unit};
+use crate::events::{Issued, Job, JobId, Mapping, MappingChoice, Mutation, Unit};
 use crate::random::Random;
 use crate::state::{Campaign, Origin};
 
@@ -67,6 +68,7 @@ pub struct Scheduler {
     proximity: proximity::Proximity,
     backoff: backoff::Backoff,
     depth: depth::Depth,
+    substitutes: substitutes::Substitutes,
     /// Of the round that is being divided among the workers.
     next_share: Option<Unit>,
     /// The latest batch of mutants, until the heap checker has sampled it.
@@ -118,6 +120,16 @@ impl Scheduler {
     /// Whether a run is news for taking any edge more often, and not only for turning a loop more often.
     pub fn counts_every_edge(&self) -> bool {
         self.depth.counts_every_edge()
+    }
+
+    /// Whether whole runs leave a function that no run has entered before to match mapping, as the cheaper tier.
+    pub fn hands_over_new_functions(&self, campaign: &Campaign) -> bool {
+        campaign.stretch().policy.mapping == MappingChoice::Auto && !self.is_match_outdone(campaign)
+    }
+
+    /// Only match mapping can aim at the functions that the user has chosen.
+    fn is_match_outdone(&self, campaign: &Campaign) -> bool {
+        self.ledger.is_match_outdone() && !campaign.environment().chooses_code()
     }
 
     /// Whether a goal is neither reached nor given up.

@@ -31,14 +31,19 @@ pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestI
     neglected_seed(scheduler, campaign).or_else(|| Some(claims(scheduler, campaign).max()?.1))
 }
 
-/// The same among those that have a structure to follow, or may turn out to have one.
-pub(super) fn choose_structured(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestIndex> {
+/// The same among those that have a structure to follow, or may turn out to have one. In half of the jobs, those
+/// with a rare substitute come first.
+pub(super) fn choose_structured(scheduler: &Scheduler, campaign: &Campaign, job_seed: u64) -> Option<TestIndex> {
+    let (seed, claims) = (neglected_seed(scheduler, campaign), Vec::from_iter(claims(scheduler, campaign)));
+    let rare = claims.iter().filter(|(_, test)| scheduler.queue[*test].has_rare_substitute);
+    if let Some(&(_, test)) = rare.max().filter(|_| job_seed >> 63 == 0) {
+        return Some(test);
+    }
     let best = |may_dissect: bool| {
         let serves = |test: TestIndex| {
             scheduler.queue[test].has_structure || may_dissect && is_due_for_dissection(&scheduler.queue[test])
         };
-        (neglected_seed(scheduler, campaign).filter(|seed| serves(*seed)))
-            .or_else(|| Some(claims(scheduler, campaign).filter(|(_, test)| serves(*test)).max()?.1))
+        seed.filter(|seed| serves(*seed)).or_else(|| Some(claims.iter().filter(|(_, test)| serves(*test)).max()?.1))
     };
     let may_dissect = scheduler.dissecting_work <= scheduler.ledger.account(Earner::Structure).work / DISSECTING_SHARE;
     best(may_dissect).or_else(|| best(true))

@@ -30,6 +30,8 @@ pub(super) struct TestStats {
     /// Its anatomy has been asked for; and has been found.
     pub is_dissected: bool,
     pub has_structure: bool,
+    /// No batch has followed its anatomy since that got one.
+    pub has_rare_substitute: bool,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]

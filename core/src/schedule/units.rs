@@ -6,7 +6,7 @@ use spandrel_context::{Edge, Site};
 
 use super::Scheduler;
 use super::carves::FunctionState;
-use crate::events::{Job, Lift, Mapping, MappingChoice, TestIndex};
+use crate::events::{Job, Lift, Mapping, TestIndex};
 use crate::partition::Shard;
 use crate::state::{Campaign, Origin};
 
@@ -74,7 +74,7 @@ pub(super) fn early_seeds(campaign: &Campaign) -> impl Iterator<Item = TestIndex
 /// The test that has had the fewest rounds, and of those a seed, or the one with the most that is new to the solver
 /// for what its runs cost.
 pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Option<Choice> {
-    if campaign.stretch().policy.mapping == MappingChoice::Auto && first_carves_are_under_way(scheduler, campaign) {
+    if scheduler.hands_over_new_functions(campaign) && first_carves_are_under_way(scheduler, campaign) {
         return None;
     }
     let (queue, tests) = (&scheduler.queue, campaign.progress().tests().len());

@@ -93,7 +93,9 @@ impl Worker {
             is_wanted: &|goal| self.scheduler.wants(&self.campaign, goal, unit.mapping) && self.is_measured(goal),
             is_due: &|attempt| self.scheduler.is_due(&self.campaign, attempt, &unit),
             is_handed_over: &|edge| {
-                unit.mapping == Mapping::Exact && self.has_both_tiers() && self.enters_new_function(edge)
+                unit.mapping == Mapping::Exact
+                    && self.scheduler.hands_over_new_functions(&self.campaign)
+                    && self.enters_new_function(edge)
             },
             staleness: &|edge| self.scheduler.staleness(&self.campaign, edge),
             heartbeat: &|| self.heartbeat(),
