@@ -48,6 +48,11 @@ static long describe(int descriptor) {
     return fstat(descriptor, &status) ? -1 : status.st_size + status.st_nlink + status.st_mode + fcntl(descriptor, F_GETFL);
 }
 
+static long inspect(const char *name) {
+    struct stat status;
+    return stat(name, &status) ? -1 : status.st_size + status.st_mode + access(name, R_OK | W_OK);
+}
+
 static long readiness(int descriptor, int limit) {
     struct pollfd entry = {descriptor, POLLIN | POLLOUT};
     fd_set readable, writable;
@@ -63,7 +68,6 @@ static long obey(int order, int choice, int *descriptor) {
     static const int ways[] = {O_RDONLY, O_RDWR | O_CREAT, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_APPEND};
     const char *name = names[choice % 4];
     char bytes[8] = {0};
-    struct stat status;
     switch (order) {
     case 0: return *descriptor = open(name, ways[choice / 4], 0600);
     case 1: return *descriptor = choice < 12 ? open(name, ways[choice / 4], 0600) : fileno(tmpfile());
@@ -71,7 +75,7 @@ static long obey(int order, int choice, int *descriptor) {
     case 3: return write(*descriptor, "some more letters", choice);
     case 4: return lseek(*descriptor, choice, choice % 3);
     case 5: return choice < 12 ? close(*descriptor) : describe(*descriptor);
-    case 6: return stat(choice < 12 ? name : "/dev/stdin", &status) ? -1 : status.st_size + status.st_mode;
+    case 6: return inspect(choice < 12 ? name : "/dev/stdin");
     case 7: return unlink(name);
     case 8: return rename(name, names[choice / 4]);
     case 9: return ftruncate(*descriptor, choice);

@@ -57,13 +57,13 @@ impl Files {
         self.names.iter().position(|name| name.path.text() == path.text())
     }
 
-    pub(super) fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
+    fn locate(&self, from: u64, path: u64) -> Result<Place, Failure> {
         let server = &self.dialogue.server;
         require(server.has_changed_root == 0 && (server.has_changed_folder == 0 || load_byte(path) == b'/'))?;
         locate(&self.folder, from, path, self.is_servers)
     }
 
-    pub(super) fn look_up(&self, place: &Place) -> Result<Found, Failure> {
+    fn look_up(&self, place: &Place) -> Result<Found, Failure> {
         Ok(match place {
             Place::Own(path) => match self.name_index(path) {
                 Some(name) => Found::Memory(self.names[name].file.ok_or(Failure::Errno(ENOENT))?),
@@ -77,13 +77,16 @@ impl Files {
     }
 
     /// What `/dev/stdin` leads to, as long as that is the test's own stream.
-    pub(super) fn stdin(&mut self) -> Result<Kind, Failure> {
+    fn stdin(&mut self) -> Result<Kind, Failure> {
         let kind = self.descriptors.get(0).map_err(|_| UNSUPPORTED)?.kind;
         require(kind == Kind::Memory(0)).map(|()| kind)
     }
 
-    fn find(&self, from: u64, path: u64) -> Result<Found, Failure> {
-        self.look_up(&self.locate(from, path)?)
+    pub(super) fn find(&mut self, from: u64, path: u64, follows_link: bool) -> Result<Found, Failure> {
+        match self.locate(from, path)? {
+            Place::Stdin if follows_link => self.stdin().map(|_| Found::Memory(0)),
+            place => self.look_up(&place),
+        }
     }
 
     /// The entry for a name that may be given to another file, made if need be. Real files cannot be replaced.
@@ -195,7 +198,7 @@ impl Files {
 
     pub(crate) fn access(&mut self, from: u64, path: u64, wanted: u64) -> Answer {
         require(wanted as u32 <= 7)?;
-        let mode = match self.find(from, path)? {
+        let mode = match self.find(from, path, true)? {
             Found::Memory(file) => self.files[file].mode,
             Found::Device(_) => 0o600,
             Found::Real(path, _) => return self.ask_kernel(number::FACCESSAT, [AT_FDCWD, path.address(), wanted, 0]),
@@ -204,7 +207,7 @@ impl Files {
     }
 
     pub(crate) fn read_link(&mut self, memory: &mut Memory, from: u64, path: u64, buffer: Bytes) -> Answer {
-        let Found::Real(path, _) = self.find(from, path)? else { return Err(Failure::Errno(EINVAL)) };
+        let Found::Real(path, _) = self.find(from, path, false)? else { return Err(Failure::Errno(EINVAL)) };
         memory.prepare_write(buffer.address, u64::from(buffer.length as u32))?;
         self.ask_kernel(number::READLINKAT, [AT_FDCWD, path.address(), buffer.address, buffer.length])
     }

@@ -1,12 +1,6 @@
 //! `stat` and its kin, with the numbers and dates that the tracer shows.
 
-use super::{
-    Files,
-    contents::REGULAR,
-    descriptors::Kind,
-    names::Found,
-    path::{Path, Place},
-};
+use super::{Files, contents::REGULAR, descriptors::Kind, names::Found, path::Path};
 use crate::{
     linux::{AT_FDCWD, Answer, Failure, PAGE, UNSUPPORTED, address_of_mut, load_byte, number, require},
     memory::Memory,
@@ -140,11 +134,7 @@ impl Files {
             return self.status_of(kind);
         };
         require(path != 0)?;
-        let place = self.locate(from, path)?;
-        if matches!(place, Place::Stdin) && flags & AT_SYMLINK_NOFOLLOW == 0 {
-            return self.stdin().and_then(|kind| self.status_of(kind));
-        }
-        match self.look_up(&place)? {
+        match self.find(from, path, flags & AT_SYMLINK_NOFOLLOW == 0)? {
             Found::Memory(file) => self.status_of(Kind::Memory(file)),
             Found::Device(kind) => self.status_of(kind),
             Found::Real(path, is_own) => {
