@@ -30,7 +30,7 @@ pub(super) struct TestStats {
     /// Its anatomy has been asked for; and has been found.
     pub is_dissected: bool,
     pub has_structure: bool,
-    /// No batch has followed its anatomy since that got one.
+    /// Until a batch has followed its anatomy.
     pub has_rare_substitute: bool,
 }
 
