@@ -33,4 +33,4 @@ pub mod text_file;
 pub mod trim;
 
 pub use format::v1::{grammar, random};
-pub use format::v2::{dialogue, structure};
+pub use format::v2::{dialogue, edit, structure};

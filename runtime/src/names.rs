@@ -4,8 +4,8 @@ use spandrel_context::{
     Answer, Assignment, Edge, Encoding, FaultKind, Goal, Layer, Location, Parameter, Part, Piece, Site, Value,
 };
 use spandrel_core::alarm::signal_name;
-use spandrel_core::events::Verdict;
-use spandrel_core::events::{ForkReason, Mapped, Mapping, StopReason};
+use spandrel_core::edit::difference;
+use spandrel_core::events::{ForkReason, Mapped, Mapping, StopReason, Verdict};
 use spandrel_core::outcome::{Ending, Limit};
 use spandrel_core::state::Generator;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -187,10 +187,9 @@ pub(crate) fn changes(before: &SystemTest, after: &SystemTest) -> Vec<String> {
     });
     let contents = after.varying_parts(Vary { args: false, ..Vary::ALL }).into_iter().filter_map(|part| {
         let (old, new) = (before.part(part).unwrap_or_default(), after.part(part)?);
-        let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-        let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
-        let piece = Piece { part, offset: start as u32, length: (old.len() - start - end) as u32 };
-        let value = excerpt(&new[start..new.len() - end], EXCERPT_BYTES);
+        let (range, bytes) = difference(old, new);
+        let piece = Piece { part, offset: range.start as u32, length: range.len() as u32 };
+        let value = excerpt(bytes, EXCERPT_BYTES);
         (old != new).then(|| format!("{} := {value}", piece_name(before, piece)))
     });
     arguments.into_iter().chain(contents).collect()

@@ -234,3 +234,14 @@ fn the_keywords_of_a_programs_own_loops_are_substitutes() {
         assert_eq!(substitutes, ["0..3: Quartz9", "4..7: Jumble7"], "{flags}");
     }
 }
+
+#[test]
+fn short_names_between_the_keywords_of_a_loop_hide_none() {
+    let scene = Scene::new();
+    scene.compile("many_keywords.c", "-O2 -s");
+    scene.write("seed", "one two");
+    scene
+        .spandrel("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 500000 --until-alarm -- ./many_keywords")
+        .exits(1);
+    assert_eq!(substitutes_of_the_seed(&scene), ["0..3: Amber1", "0..3: Birch2", "0..3: Cedar3"]);
+}

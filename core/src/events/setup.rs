@@ -101,6 +101,13 @@ pub struct Policy {
     pub shard: Shard,
 }
 
+impl Policy {
+    /// Match mapping and exact mapping.
+    pub fn has_both_tiers(&self) -> bool {
+        self.mapping == MappingChoice::Auto
+    }
+}
+
 /// A stretch begins. Jobs that were under way are free to be issued again.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Started {

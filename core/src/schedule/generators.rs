@@ -1,5 +1,7 @@
 //! Shares the work among the generators and the checks of mutants by what each has lately earned.
 
+use core::cell::LazyCell;
+
 use super::ledger::{Earner, Ledger, RUN_WORK};
 use super::{Scheduler, alarms, parents, units};
 use crate::events::{Job, Mapping, MappingChoice, Mutation, SystemGenerator, TestIndex, Unit};
@@ -61,8 +63,8 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
     if let Some(unit) = scheduler.next_share.filter(|_| may_follow && policy.symbolic) {
         return Some(Job::Explore(Unit { seed, fuzz: unit.fuzz && policy.fuzz, ..unit }));
     }
-    let yields_to_whole_runs =
-        || may_follow && scheduler.is_match_outdone(campaign) && units::next_whole_run(scheduler, campaign).is_some();
+    let whole_run = LazyCell::new(|| units::next_whole_run(scheduler, campaign));
+    let yields_to_whole_runs = || may_follow && scheduler.is_match_outdone(campaign) && whole_run.is_some();
     order.into_iter().find_map(|earner| {
         let (test, mapping, effort) = match earner {
             Earner::Mutator if policy.system != SystemGenerator::None => {
@@ -86,7 +88,7 @@ pub(super) fn next(scheduler: &Scheduler, campaign: &Campaign, seed: u64) -> Opt
                 .hands_over_new_functions(campaign)
                 .then(|| units::new_function(scheduler, campaign))
                 .flatten()
-                .or_else(|| units::next_whole_run(scheduler, campaign))?,
+                .or_else(|| *whole_run)?,
             _ => return None,
         };
         let fuzzer_is_due = usage[Earner::UnitFuzzer as usize] <= usage[earner as usize]

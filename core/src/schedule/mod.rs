@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use spandrel_context::{Attempt, Goal};
 
 use crate::alarm::Failure;
-use crate::events::{Issued, Job, JobId, Mapping, MappingChoice, Mutation, Unit};
+use crate::events::{Issued, Job, JobId, Mapping, Mutation, Unit};
 use crate::random::Random;
 use crate::state::{Campaign, Origin};
 
@@ -124,7 +124,7 @@ impl Scheduler {
 
     /// Whether whole runs leave a function that no run has entered before to match mapping, as the cheaper tier.
     pub fn hands_over_new_functions(&self, campaign: &Campaign) -> bool {
-        campaign.stretch().policy.mapping == MappingChoice::Auto && !self.is_match_outdone(campaign)
+        campaign.stretch().policy.has_both_tiers() && !self.is_match_outdone(campaign)
     }
 
     /// Only match mapping can aim at the functions that the user has chosen.

@@ -1,6 +1,7 @@
 //! Which test to mutate.
 
 use alloc::{vec, vec::Vec};
+use core::cell::LazyCell;
 use spandrel_context::Edge;
 
 use super::Scheduler;
@@ -34,16 +35,19 @@ pub(super) fn choose(scheduler: &Scheduler, campaign: &Campaign) -> Option<TestI
 /// The same among those that have a structure to follow, or may turn out to have one. In half of the jobs, those
 /// with a rare substitute come first.
 pub(super) fn choose_structured(scheduler: &Scheduler, campaign: &Campaign, job_seed: u64) -> Option<TestIndex> {
-    let (seed, claims) = (neglected_seed(scheduler, campaign), Vec::from_iter(claims(scheduler, campaign)));
-    let rare = claims.iter().filter(|(_, test)| scheduler.queue[*test].has_rare_substitute);
-    if let Some(&(_, test)) = rare.max().filter(|_| job_seed >> 63 == 0) {
+    let claims = LazyCell::new(|| Vec::from_iter(claims(scheduler, campaign)));
+    let strongest = |serves: &dyn Fn(TestIndex) -> bool| Some(claims.iter().filter(|(_, test)| serves(*test)).max()?.1);
+    if job_seed >> 63 == 0
+        && let Some(test) = strongest(&|test| scheduler.queue[test].has_rare_substitute)
+    {
         return Some(test);
     }
+    let seed = neglected_seed(scheduler, campaign);
     let best = |may_dissect: bool| {
         let serves = |test: TestIndex| {
             scheduler.queue[test].has_structure || may_dissect && is_due_for_dissection(&scheduler.queue[test])
         };
-        seed.filter(|seed| serves(*seed)).or_else(|| Some(claims.iter().filter(|(_, test)| serves(*test)).max()?.1))
+        seed.filter(|seed| serves(*seed)).or_else(|| strongest(&serves))
     };
     let may_dissect = scheduler.dissecting_work <= scheduler.ledger.account(Earner::Structure).work / DISSECTING_SHARE;
     best(may_dissect).or_else(|| best(true))

@@ -1,5 +1,6 @@
 //! Whole campaigns on a toy program, with lost workers, late results and power cuts drawn from a seed.
 
+mod tiers;
 mod world;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -42,6 +43,12 @@ struct Simulation {
 
 impl Simulation {
     fn run(policy: Policy, workers: u32, faults: Faults, fault_seed: u64) -> Self {
+        let (seed, mut simulation) = (policy.seed, Self::start(policy, workers, fault_seed));
+        assert!((0..MAX_STEPS).any(|_| !simulation.step(faults)), "seed {seed} never ends");
+        simulation
+    }
+
+    fn start(policy: Policy, workers: u32, fault_seed: u64) -> Self {
         let seed = policy.seed;
         let mut simulation = Self {
             started: Started { policy, workers, run_limit: Some(RUN_LIMIT), ..Started::default() },
@@ -57,7 +64,6 @@ impl Simulation {
         simulation.record(world::build());
         simulation.record(spandrel_core::mutate::default_mix());
         simulation.restart();
-        assert!((0..MAX_STEPS).any(|_| !simulation.step(faults)), "seed {seed} never ends");
         simulation
     }
 

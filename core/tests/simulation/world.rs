@@ -29,7 +29,7 @@ pub(crate) fn build() -> Mapped {
     Mapped { modules: vec![module], checks_heap: true, ..Mapped::default() }
 }
 
-fn block(number: usize) -> Edge {
+pub(crate) fn block(number: usize) -> Edge {
     Edge::block(Site { module: ModuleId(0), offset: ENTRY + number as u32 })
 }
 

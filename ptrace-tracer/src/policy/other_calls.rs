@@ -4,7 +4,7 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use libc::*;
-use spandrel_context::CAPPED_ALLOCATIONS;
+use spandrel_context::{CAPPED_ALLOCATIONS, allocates};
 use spandrel_core::outcome::{Ending, Limit};
 
 use super::Policy;
@@ -111,10 +111,8 @@ pub(crate) fn reach_out(policy: &mut Policy, call: &Call) -> Reply {
 /// For a call that changes the mappings. `None` if it may go ahead.
 pub(crate) fn limit_memory(call: &Call) -> Option<Reply> {
     let [_, length, third, flags, ..] = call.arguments;
-    let has = |bits: u64, bit: i32| bits & bit as u64 != 0;
     let allocated = match call.number {
-        // Reserving addresses uses no memory; sanitizers and Go reserve terabytes.
-        SYS_mmap if has(third, PROT_WRITE) && !has(flags, MAP_NORESERVE) => length,
+        SYS_mmap if allocates(third, flags) => length,
         SYS_mremap => third,
         SYS_madvise if call.int(2) >= MADV_HWPOISON => return Some(refuse(EINVAL)),
         _ => 0,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use spandrel_core::alarm::Difference;
+use spandrel_core::edit::common_prefix;
 use spandrel_core::outcome::Ending;
 use spandrel_core::partition::Key;
 use spandrel_core::system_test::{SystemTest, Vary};
@@ -76,7 +77,7 @@ impl Rules {
         let Some((_, [Some(old), Some(new)])) = self.first_unequal(difference, test, own, other) else {
             return Key::EMPTY;
         };
-        let same = old.iter().zip(&*new).take_while(|(one, other)| one == other).count();
+        let same = common_prefix(&old, &new);
         // Output that always varies must not look like a difference beside it.
         let has_as_many_words = words(&old[same..]).count() == words(&new[same..]).count();
         let unequal = words(&old[same..]).zip(words(&new[same..])).filter(|(one, other)| one != other);

@@ -3,9 +3,7 @@
 use anyhow::{Context as _, Result};
 use spandrel_context::{Context, Edge, Goal, Parameter};
 use spandrel_core::anatomy::Anatomy;
-use spandrel_core::events::{
-    Carved, Explored, Mapping, MappingChoice, PageHash, Pages, Queried, Rerun, TestIndex, Unit, Work,
-};
+use spandrel_core::events::{Carved, Explored, Mapping, PageHash, Pages, Queried, Rerun, TestIndex, Unit, Work};
 use spandrel_core::mutate::Sources;
 use spandrel_core::system_test::SystemTest;
 use spandrel_explorer::{self as explorer, Input, Request};
@@ -41,10 +39,9 @@ impl Worker {
         let (run, context) = self.carve(&test, recording_limit(budget.timeout), start_of(unit.mapping))?;
         let runs = vec![Rerun { assignments: Vec::new(), ending: run.ending }];
         let mut explored = Explored { job: budget.job, runs, ..Default::default() };
+        let leaves_whole_runs = self.campaign.stretch().policy.has_both_tiers() && unit.mapping != Mapping::Exact;
         match context {
-            Ok(context)
-                if self.has_both_tiers() && unit.mapping != Mapping::Exact && explorer::is_whole_program(&context) =>
-            {
+            Ok(context) if leaves_whole_runs && explorer::is_whole_program(&context) => {
                 explored.dropped.add("carve: start-up code and main are left to exact mapping", 1);
             }
             Ok(context) => self.explore_context(budget, unit, &test, context, &mut explored)?,
@@ -143,10 +140,6 @@ impl Worker {
         explored.passed = found.passed.into_iter().filter(|passed| self.passed_sent.insert(*passed)).collect();
         self.report_context(budget, context, parameters, found.touched)?;
         if found.queries.is_empty() { Ok(()) } else { self.report(Queried { job: budget.job, queries: found.queries }) }
-    }
-
-    fn has_both_tiers(&self) -> bool {
-        self.campaign.stretch().policy.mapping == MappingChoice::Auto
     }
 
     fn enters_new_function(&self, edge: Edge) -> bool {

@@ -9,6 +9,14 @@ pub const PAGE_SIZE: usize = 4096;
 /// A request for this much memory ends a run. The kernel refuses more on any machine, and programs must cope with that.
 pub const CAPPED_ALLOCATIONS: Range<u64> = 1 << 30..1 << 46;
 
+/// Whether a mapping with these arguments of `mmap` counts as a request for memory. Reserving addresses uses none,
+/// and sanitizers and Go reserve terabytes.
+pub fn allocates(protection: u64, flags: u64) -> bool {
+    const PROT_WRITE: u64 = 2;
+    const MAP_NORESERVE: u64 = 0x4000;
+    protection & PROT_WRITE != 0 && flags & MAP_NORESERVE == 0
+}
+
 /// A mapped range. Where it has no `Page`, it holds zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {

@@ -17,6 +17,7 @@ mod span;
 pub use code::{Edge, ModuleId, Site};
 pub use context::{
     CAPPED_ALLOCATIONS, Context, LoadedModule, MemoryWrite, OpenFile, PAGE_SIZE, Page, Region, Routine, Syscall,
+    allocates,
 };
 pub use finding::{Answer, Attempt, Candidate, FaultKind, Finder, Goal, Layer, Query, Tally};
 pub use parameter::{Assignment, Encoding, Location, Parameter, Part, Piece, Value};

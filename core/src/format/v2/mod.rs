@@ -3,6 +3,7 @@
 mod alarms;
 mod anatomy;
 pub mod dialogue;
+pub mod edit;
 mod goals;
 mod inputs;
 mod jobs;

@@ -43,8 +43,10 @@ impl Machine<'_> {
             _ => {
                 let is_labelled = [op.a, op.b, op.c].iter().any(|slot| !tracker.slots[slot.index()].is_none());
                 self.work += LABELLED_WORK * u64::from(is_labelled);
-                tracker.pass(op, origin, inputs, &self.cpu);
-                if let Some(mismatch) = tracker.keywords.mismatch.take() {
+                let (Kind::Test(condition) | Kind::Branch(condition)) = op.kind else {
+                    return tracker.pass(op, origin, inputs, &self.cpu);
+                };
+                if let Some(mismatch) = tracker.decide(op, origin, condition, &self.cpu) {
                     self.track_mismatch(mismatch);
                 }
             }
@@ -67,22 +69,10 @@ impl Tracker {
                 self.keywords.compares_variables = op.b != Slot::ZERO;
                 return Slot::FLAGS.into_iter().zip([a, b, c]).for_each(|(slot, label)| self.set(slot, label));
             }
-            Kind::Test(condition) => {
-                let decisive = self.test(origin, condition, cpu);
-                if op.is_choice() && !decisive.is_none() {
-                    self.uses.decision(origin.address, Some(result == 1), decisive);
-                }
-                decisive
-            }
-            Kind::Branch(condition) => {
-                let decisive = self.test(origin, condition, cpu);
-                if origin.covered && !decisive.is_none() {
-                    self.uses.decision(origin.address, Some(cpu.holds(condition)), decisive);
-                }
-                return;
-            }
             Kind::Require => return self.risk(origin, a),
             Kind::Enter
+            | Kind::Test(_)
+            | Kind::Branch(_)
             | Kind::BranchIfZero
             | Kind::LeaveIfZero
             | Kind::Goto(_)
@@ -172,40 +162,53 @@ impl Tracker {
         (0..size as u64).for_each(|offset| self.memory.set(address.wrapping_add(offset), label));
     }
 
-    /// The label of the outcome.
-    fn test(&mut self, origin: Origin, condition: Condition, cpu: &Cpu) -> Label {
+    /// For an operation that tests the flags.
+    fn decide(&mut self, op: &Op, origin: Origin, condition: Condition, cpu: &Cpu) -> Option<Mismatch> {
         let [first, second, third] = Slot::FLAGS.map(|slot| self.slots[slot.index()]);
         let outcome = first.plus(second).plus(third).scrambled();
+        let is_branch = matches!(op.kind, Kind::Branch(_));
+        if !is_branch {
+            let result = cpu.bits[op.dst.index()];
+            self.set(op.dst, if outcome.is_none() { outcome } else { outcome.for_value(result, &self.text) });
+        }
         if outcome.is_none() {
-            return outcome;
+            return None;
         }
         [first, second].into_iter().for_each(|operand| self.uses.limit(origin.address, operand));
-        if cpu.flags == Flags::Sub && condition.positive() == Condition::ZERO {
-            let ones = mask(cpu.flags_width);
-            let [left, right, _] = Slot::FLAGS.map(|slot| cpu.bits[slot.index()] & ones);
-            let operands = match self.uses.last_xor {
-                [(one, its), (other, others)]
-                    if second.is_none() && (one ^ other) & ones == left && its.plus(others).span == first.span =>
-                {
-                    [(one & ones, its), ((other ^ right) & ones, others)]
-                }
-                _ => [(left, first), (right, second)],
-            };
-            self.uses.equality(origin.address, operands, ones, &self.text);
-            if let [(own, label), (constant, Label::NONE)] | [(constant, Label::NONE), (own, label)] = operands
-                && origin.covered
-                && own != constant
-            {
-                if let Some(number) = label.spelt(own, &self.text) {
-                    self.substitutes.add_number(self.uses.edges_before, number, constant);
-                }
-                let is_letter = self.keywords.compares_variables && label.span.len() == 1;
-                let letter = u8::try_from(constant).ok().filter(|letter| is_letter && letter.is_ascii_graphic());
-                let position = label.span.start as usize;
-                self.keywords.mismatch = letter.map(|letter| Mismatch { at: origin.address, position, letter });
-            }
+        let is_equality = cpu.flags == Flags::Sub && condition.positive() == Condition::ZERO;
+        let mismatch = is_equality.then(|| self.compare(origin, [first, second], cpu)).flatten();
+        let is_edge = if is_branch { origin.covered } else { op.is_choice() };
+        if is_edge {
+            self.uses.decision(origin.address, Some(cpu.holds(condition)), outcome);
         }
-        outcome
+        mismatch
+    }
+
+    /// For a test of whether the flags' two operands are equal.
+    fn compare(&mut self, origin: Origin, [first, second]: [Label; 2], cpu: &Cpu) -> Option<Mismatch> {
+        let ones = mask(cpu.flags_width);
+        let [left, right, _] = Slot::FLAGS.map(|slot| cpu.bits[slot.index()] & ones);
+        let operands = match self.uses.last_xor {
+            [(one, its), (other, others)]
+                if second.is_none() && (one ^ other) & ones == left && its.plus(others).span == first.span =>
+            {
+                [(one & ones, its), ((other ^ right) & ones, others)]
+            }
+            _ => [(left, first), (right, second)],
+        };
+        self.uses.equality(origin.address, operands, ones, &self.text);
+        let ([(own, label), (constant, Label::NONE)] | [(constant, Label::NONE), (own, label)]) = operands else {
+            return None;
+        };
+        if !origin.covered || own == constant {
+            return None;
+        }
+        if let Some(number) = label.spelt(own, &self.text) {
+            self.substitutes.add_number(self.uses.edges_before, number, constant);
+        }
+        let is_letter = self.keywords.compares_variables && label.span.len() == 1;
+        let letter = u8::try_from(constant).ok().filter(|letter| is_letter && letter.is_ascii_graphic())?;
+        Some(Mismatch { at: origin.address, position: label.span.start as usize, letter })
     }
 
     /// For an instruction that the real processor has run.

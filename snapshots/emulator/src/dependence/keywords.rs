@@ -3,15 +3,14 @@
 
 use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
-use spandrel_context::Span;
+use spandrel_context::{Gpr, Span};
 
 use super::substitutes::SUBSTITUTE_BYTES;
-use crate::{Machine, ir::Slot};
+use crate::Machine;
 
 /// An instruction with so many mismatches in a row that belong to no word compares something else.
 const MAX_WORDLESS: u32 = 16;
 const SEARCH_WORK: u64 = 48;
-const GENERAL_REGISTERS: usize = 16;
 
 /// The text has something else at `position` than a letter that is no constant of the code.
 #[derive(Clone, Copy)]
@@ -25,8 +24,6 @@ pub(super) struct Mismatch {
 pub(super) struct Keywords {
     /// Whether the flags come from two variables.
     pub(super) compares_variables: bool,
-    /// That of the operation at hand.
-    pub(super) mismatch: Option<Mismatch>,
     /// By the instruction's address.
     wordless: HashMap<u64, u32, FxBuildHasher>,
 }
@@ -42,8 +39,7 @@ impl Machine<'_> {
             let mut byte = [0];
             self.memory.read_concrete(address, &mut byte).ok().map(|_| byte[0])
         };
-        let pointers =
-            (0..GENERAL_REGISTERS).filter(|&index| index != Slot::RSP.index()).map(|index| self.cpu.bits[index]);
+        let pointers = Gpr::ALL.into_iter().filter(|one| *one != Gpr::Rsp).map(|one| self.cpu.bits[one as usize]);
         // The loop may step its pointer before the comparison or after it.
         let mut starts = pointers.flat_map(|pointer| [0, -1, 1].map(|step| pointer.wrapping_add_signed(step)));
         let word = starts.find_map(|start| {
@@ -59,7 +55,7 @@ impl Machine<'_> {
             (SUBSTITUTE_BYTES.contains(&word.len()) && word.iter().all(u8::is_ascii_graphic)).then_some(word)
         });
         *wordless = if word.is_some() { 0 } else { *wordless + 1 };
-        let (place, bytes) = spelt_at(text, position, &word?);
+        let (place, bytes) = spelt_at(text, position, stride, &word?);
         tracker.substitutes.add_word(tracker.uses.edges_before, place, &bytes);
         Some(())
     }
@@ -72,8 +68,7 @@ fn stride(text: &[u8], position: usize) -> usize {
 }
 
 /// The rest of the text's own word, and what takes its place.
-fn spelt_at(text: &[u8], position: usize, word: &[u8]) -> (Span, Vec<u8>) {
-    let stride = stride(text, position);
+fn spelt_at(text: &[u8], position: usize, stride: usize, word: &[u8]) -> (Span, Vec<u8>) {
     let later = text[position..].iter().step_by(stride).skip(1).take_while(|byte| byte.is_ascii_alphanumeric()).count();
     let later = if text[position].is_ascii_alphanumeric() { later } else { 0 };
     let mut bytes = vec![0; (word.len() - 1) * stride + 1];
@@ -95,7 +90,7 @@ mod tests {
         for (encode, position) in encodings.into_iter().zip([1, 2, 3]) {
             for (old, new) in [("(a1c d)", "(word d)"), ("(a)", "(word)"), ("(+b)", "(wordb)")] {
                 let mut text = encode(old);
-                let (place, bytes) = spelt_at(&text, position, b"word");
+                let (place, bytes) = spelt_at(&text, position, stride(&text, position), b"word");
                 text.splice(place.range(), bytes);
                 assert_eq!(text, encode(new));
             }

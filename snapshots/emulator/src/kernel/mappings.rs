@@ -2,7 +2,7 @@
 #![expect(non_upper_case_globals, reason = "libc's names for system calls")]
 
 use libc::*;
-use spandrel_context::{CAPPED_ALLOCATIONS, PAGE_SIZE, Syscall};
+use spandrel_context::{CAPPED_ALLOCATIONS, PAGE_SIZE, Syscall, allocates};
 
 use super::{Failure, Outcome};
 use crate::{
@@ -88,7 +88,7 @@ impl Machine<'_> {
         if length == 0 || input.is_some_and(|(_, seekable)| !seekable) {
             return Err(Failure::Errno(if length == 0 { EINVAL } else { ENODEV }));
         }
-        let only_reserves = !protection(self.peek(2)).writable || flags & MAP_NORESERVE != 0;
+        let only_reserves = !allocates(self.peek(2), flags as u64);
         let start =
             if flags & MAP_FIXED != 0 { self.take(0) } else { self.place_mapping(recorded, length, only_reserves)? };
         let range = pages(start, length)?;

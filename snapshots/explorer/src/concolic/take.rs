@@ -1,6 +1,7 @@
 //! Taking one fork of a trace: on its path if that can be done, and else by loosening the path.
 
 use spandrel_context::{Answer, Edge, Goal};
+use spandrel_core::edit::common_prefix;
 use spandrel_expr::{ExprId, Exprs, Op, VarId};
 
 use super::solve::{Asked, Question};
@@ -8,7 +9,6 @@ use super::trace::Way;
 use super::{Action, Move, Rank, Search, Source, lengths};
 use crate::FastMap;
 use crate::findings::Progress;
-use crate::mapping::common_prefix;
 use crate::unit::Edits;
 
 /// How often one fork with no sought goal is taken without progress.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use spandrel_context::Span;
 use spandrel_core::anatomy::{Codec, Field, Node};
+use spandrel_core::edit::common_prefix;
 
 /// Each slows every write of the run that looks for them.
 const MAX_CANDIDATES: usize = 24;
@@ -53,7 +54,7 @@ pub(super) fn candidates(
         let encoded = text.get(range.clone())?;
         let (plain, length) =
             codec.decode(encoded).filter(|(plain, _)| plain.len() >= LEAST_PLAIN_BYTES && plain != encoded)?;
-        let literal = plain.iter().zip(encoded).take_while(|(plain, encoded)| plain == encoded).count();
+        let literal = common_prefix(&plain, encoded);
         let telling = plain.len().min(TELLING_BYTES.max(literal + 1));
         Some(Layer { range: (range.start..range.start + length).into(), codec, plain, telling })
     });

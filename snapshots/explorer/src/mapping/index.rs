@@ -4,8 +4,8 @@ use memchr::memmem;
 
 use smallvec::SmallVec;
 use spandrel_context::{Context, PAGE_SIZE, Part, Piece, Tally};
+use spandrel_core::edit::common_prefix;
 
-use super::common_prefix;
 use crate::{FastMap, Input};
 
 /// The shortest run of bytes that is looked for anywhere in memory.

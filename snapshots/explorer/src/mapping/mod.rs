@@ -7,6 +7,7 @@ mod reach;
 mod tests;
 
 use spandrel_context::{Context, Encoding, Gpr, Location, Parameter, Piece, Tally};
+use spandrel_core::edit::common_prefix;
 
 use crate::{FastSet, Input};
 pub(crate) use index::parse_decimal;
@@ -191,8 +192,4 @@ fn fits(value: u64, size: usize) -> bool {
     let spare = 64 - 8 * size as u32;
     let signed = ((value << spare) as i64 >> spare) as u64;
     value << spare >> spare == value || signed == value || (size < 4 && signed as u32 as u64 == value)
-}
-
-pub(crate) fn common_prefix(left: &[u8], right: &[u8]) -> usize {
-    left.iter().zip(right).take_while(|(left, right)| left == right).count()
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use spandrel_context::{Assignment, Encoding, Location, Parameter, Part, Piece, Span, Value};
 use spandrel_core::anatomy::{Anatomy, Relation, ViewOf};
-use spandrel_core::structure::{Folded, Repairs, Unfolded, difference, respelled};
+use spandrel_core::edit::difference;
+use spandrel_core::structure::{Folded, Repairs, Unfolded, respelled};
 use spandrel_core::system_test::SystemTest;
 
 use super::follow::Followed;

@@ -216,7 +216,7 @@ impl<'a> Unit<'a> {
         for part in parts {
             let (old, Some(new)) = (self.original(part), test.part(part)) else { continue };
             if self.test.part(part) != Some(new) {
-                let (range, bytes) = spandrel_core::structure::difference(old, new);
+                let (range, bytes) = spandrel_core::edit::difference(old, new);
                 edits.replace(part, range, bytes);
             }
         }

@@ -6,6 +6,7 @@ use core::ops::Range;
 use spandrel_context::{Assignment, Part, Piece};
 
 use crate::format::v1::{lift, limits};
+use crate::format::v2::edit::difference;
 use crate::rewrite::Rewrite;
 use crate::shrink::Cut;
 use crate::system_test::SystemTest;
@@ -24,9 +25,8 @@ fn follow(breaks: &mut [u32], old: Range<usize>, length: usize) {
 pub fn realigned(old: &[u8], breaks: &[u32], new: &[u8]) -> Vec<u32> {
     let mut breaks = breaks.to_vec();
     if old.len() != new.len() && !breaks.is_empty() {
-        let head = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-        let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-        follow(&mut breaks, head..old.len() - tail, new.len() - tail - head);
+        let (range, bytes) = difference(old, new);
+        follow(&mut breaks, range, bytes.len());
     }
     breaks
 }

@@ -10,6 +10,7 @@ use super::hot_spots::{Aimer, Edit};
 use super::mutator::{growth_limit, with_part};
 use crate::format::v1::mutator::{Mutator, Sources};
 use crate::format::v1::random::Random;
+use crate::format::v2::edit::difference;
 use crate::system_test::{SystemTest, Vary};
 
 const MAX_SPOTS: usize = 16;
@@ -54,14 +55,6 @@ impl ChangeMutator {
         edit(&mut Aimer { draft: &mut draft, spots, substitutes: &[], limit, mutator, parent, sources, random })?;
         with_part(parent, *part, draft.bytes)
     }
-}
-
-/// The least range of `old` whose replacement gives `new`, and that replacement.
-pub fn difference<'n>(old: &[u8], new: &'n [u8]) -> (Range<usize>, &'n [u8]) {
-    let is_same = |(one, other): &(&u8, &u8)| one == other;
-    let front = old.iter().zip(new).take_while(is_same).count();
-    let back = old[front..].iter().rev().zip(new[front..].iter().rev()).take_while(is_same).count();
-    (front..old.len() - back, &new[front..new.len() - back])
 }
 
 /// Where the lengths differ, only the two ends of all the changes are known.

@@ -14,7 +14,7 @@ mod numbers;
 mod tests;
 mod unfolded;
 
-pub use changes::{ChangeMutator, difference};
+pub use changes::ChangeMutator;
 pub use draft::{Draft, Repairs};
 pub(in crate::format) use mutator::Edits;
 pub use mutator::StructureMutator;
