@@ -71,6 +71,7 @@ const WEIGHTS: &[(Operator, u16)] = &[
     (PutTextAtHotSpot, 2),
     (EditAroundHotSpot, 4),
     (PutSubstitute, 3),
+    (NestNode, 1),
 ];
 
 const WORDS: &[(WordList, &[&[u8]])] = &[

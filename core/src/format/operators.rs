@@ -105,6 +105,7 @@ operators! {
     58 PutTextAtHotSpot HotSpots(hot_spots::put_text),
     59 EditAroundHotSpot HotSpots(hot_spots::edit_around),
     60 PutSubstitute HotSpots(hot_spots::substitute),
+    61 NestNode Nodes(nodes::nest),
 }
 
 impl Mutator {

@@ -6,6 +6,7 @@ use spandrel_context::{Edge, Site};
 
 use super::Scheduler;
 use super::carves::FunctionState;
+use super::ledger::WORK_PER_MS;
 use crate::events::{Job, Lift, Mapping, TestIndex};
 use crate::partition::Shard;
 use crate::state::{Campaign, Origin};
@@ -19,6 +20,8 @@ pub(super) const MAX_EFFORT: u8 = 3;
 const MAX_SHARES: u32 = 8;
 /// However short a test's runs are, its carve and its queries take as long as if they had this much more work.
 const LEAST_RUN_COST: u64 = 2000;
+/// The solver pays for such a test's runs with a long rest, so even a seed waits a round behind the quicker tests.
+const SLOW_RUN_COST: u64 = 30 * WORK_PER_MS;
 
 /// A test, how to map it, and the effort to spend.
 type Choice = (TestIndex, Mapping, u8);
@@ -91,6 +94,7 @@ pub(super) fn next_whole_run(scheduler: &Scheduler, campaign: &Campaign) -> Opti
         let lead = scheduler.proximity.boost(test) >> (2 * rounds);
         // One that only repeats the edges of cheaper tests, or their counts, comes after those have had a second round.
         let turn = rounds + u8::from(news.1 == 0 && !is_early_seed(campaign, test));
+        let turn = turn + u8::from(queue[test].cost.run > SLOW_RUN_COST);
         (lead / 2, Reverse(turn), is_early_seed(campaign, test), news)
     })?;
     Some((test, Mapping::Exact, queue[test].exact_rounds))

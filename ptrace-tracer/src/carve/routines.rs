@@ -12,9 +12,9 @@ const NAMES: &[&str] = &[
     "strchr", "strchrnul", "strrchr", "memchr", "memrchr", "rawmemchr", "strstr", "memmem", "strspn", "strcspn",
     "strpbrk", "memcpy", "memmove", "mempcpy", "memset", "strcpy", "stpcpy", "strncpy", "stpncpy", "strcat", "strncat",
     "mbrtowc", "strtol", "strtoul", "strtoll", "strtoull", "__strtol_internal", "__strtoul_internal",
-    "__isoc23_strtol", "__isoc23_strtoul", "strtod", "__strtod_internal", "atoi", "atol",
-    "getopt", "getopt_long", "getopt_long_only", "__posix_getopt", "dcgettext", "error", "read", "fread", "fgets",
-    "malloc", "calloc", "realloc", "free", "posix_memalign", "aligned_alloc",
+    "__isoc23_strtol", "__isoc23_strtoul", "strtod", "__strtod_internal", "strtof", "__strtof_internal", "atoi",
+    "atol", "getopt", "getopt_long", "getopt_long_only", "__posix_getopt", "dcgettext", "error", "read", "fread",
+    "fgets", "malloc", "calloc", "realloc", "free", "posix_memalign", "aligned_alloc",
     "abort", "__assert_fail", "__stack_chk_fail", "__chk_fail", "exit", "_exit", "__libc_start_main",
 ];
 

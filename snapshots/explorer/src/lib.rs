@@ -8,6 +8,7 @@ mod findings;
 mod frontier;
 mod fuzz;
 mod mapping;
+mod padding;
 pub mod paths;
 mod request;
 mod shorten;

@@ -1,5 +1,6 @@
 //! Makes values concrete in long loops. Big numbers, hashes and automata build expressions that nothing can solve.
 
+use super::pure;
 use crate::{
     Machine, Word,
     ir::{Kind, Op},
@@ -11,6 +12,8 @@ const MIXING_TURNS: u32 = 80;
 const PLAIN_TURNS: u32 = 1024;
 /// The same for an address that mixes several, as when each lookup gives the index of the next.
 const CHAINED_TURNS: u32 = 2;
+/// How far a few choices may move a cursor.
+const CURSOR_SLACK: u64 = 2;
 
 impl Machine<'_> {
     /// Starts the counts anew. While this is on, `path` is no longer the exact condition for coming here.
@@ -38,6 +41,23 @@ impl Machine<'_> {
         let is_known = |value: &u64| [left, !left & mask(width)].contains(value);
         // Every test of a value is a comparison with zero.
         left == right && left != 0 && self.log.checksums.iter().any(is_known) && operands.iter().any(is_sum)
+    }
+
+    /// Compilers skip a sign or a separator with no branch. Every byte after it would then be a choice among its
+    /// neighbours, so the cursor is held to its place, as a branch would hold it.
+    pub(super) fn hold_cursor(&mut self, load: &Op) {
+        let [base, index] = [load.a, load.b].map(|slot| self.cpu.get(slot));
+        let may_hold = self.log.symbolic_turns.is_some() && (base.is_symbolic() || index.is_symbolic());
+        if !may_hold || !self.read(pure::address(load, base.bits, index.bits), 1).is_ok_and(|byte| byte.is_symbolic()) {
+            return;
+        }
+        for (slot, word) in [(load.a, base), (load.b, index)].into_iter().filter(|(_, word)| word.is_symbolic()) {
+            let (least, most) = self.interval(word);
+            if most - least <= CURSOR_SLACK {
+                let place = self.pin(word, "pinned cursor in the input");
+                self.cpu.set(slot, Word::concrete(place));
+            }
+        }
     }
 
     #[inline]

@@ -190,6 +190,9 @@ impl Machine<'_> {
     }
 
     fn access(&mut self, op: &Op, op_index: u32, reported: bool) -> Result<(), Stop> {
+        if op.kind == Kind::Load {
+            self.hold_cursor(op);
+        }
         let at = self.code.address_of(op_index);
         let [base, index, value] = [op.a, op.b, op.c].map(|slot| self.cpu.get(slot));
         let (size, write) = (op.width / 8, op.kind == Kind::Store);

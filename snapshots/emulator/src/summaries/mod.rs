@@ -103,7 +103,9 @@ enum Routine {
     Number {
         signed: bool,
     },
-    Float,
+    Float {
+        is_single: bool,
+    },
     Options {
         long: bool,
     },
@@ -149,7 +151,8 @@ impl Routine {
             }
             "strtol" | "strtoll" | "__strtol_internal" | "__isoc23_strtol" => Self::Number { signed: true },
             "strtoul" | "strtoull" | "__strtoul_internal" | "__isoc23_strtoul" => Self::Number { signed: false },
-            "strtod" | "__strtod_internal" => Self::Float,
+            "strtod" | "__strtod_internal" => Self::Float { is_single: false },
+            "strtof" | "__strtof_internal" => Self::Float { is_single: true },
             "getopt" | "__posix_getopt" => Self::Options { long: false },
             "getopt_long" | "getopt_long_only" => Self::Options { long: true },
             "mbrtowc" => Self::Widen,
@@ -213,7 +216,7 @@ impl Summaries {
             Routine::Fill => call.fill(),
             Routine::CopyString { returns_end, bounded } => call.copy_string(returns_end, bounded),
             Routine::Number { signed } => call.number(signed, &mut self.numbers),
-            Routine::Float => call.float(&mut self.numbers),
+            Routine::Float { is_single } => call.float(is_single, &mut self.numbers),
             Routine::Options { long } => call.options(long).and(Err(Refusal::RealCode)),
             Routine::Widen => call.widen(),
             Routine::Translate => call.translate(),

@@ -30,9 +30,7 @@ impl Call<'_, '_> {
         let text = self.string(address, limit)?;
         // A symbolic length would spread to every size and pointer. A guided search changes lengths by other means.
         if !text.symbolic || !self.exact {
-            if let Some(first) = text.symbolic.then(|| self.variable_at(address)).flatten() {
-                self.note(Note::Length { first, length: text.bytes.len() });
-            }
+            self.note_length(&text, text.bytes.len());
             return Ok(Word::concrete(text.bytes.len() as u64));
         }
         let at_limit = self.pointer(limit);
@@ -40,6 +38,13 @@ impl Call<'_, '_> {
             let byte = call.byte(address + index)?;
             Ok(Step { stop: call.equals(byte, 0), result: call.pointer(index) })
         })
+    }
+
+    /// The result tells how long the start of `text` is.
+    fn note_length(&mut self, text: &Text, length: usize) {
+        if let Some(first) = text.symbolic.then(|| self.variable_at(text.address)).flatten() {
+            self.note(Note::Length { first, length });
+        }
     }
 
     pub(super) fn find(&mut self, sought: Sought) -> Summary {
@@ -74,6 +79,7 @@ impl Call<'_, '_> {
                 }
                 self.offer_members(wanted, value, &set.bytes);
             } else {
+                found.inspect(|place| self.note_length(&text, (place - address) as usize));
                 self.offer_place(&text, wanted, found)?;
             }
         }
@@ -170,6 +176,7 @@ impl Call<'_, '_> {
         let end = address + text.bytes.len() as u64;
         let last = self.machine.read(end, 1)?.bits as u8;
         if text.symbolic {
+            self.note_length(&text, text.bytes.len());
             let byte = self.byte(end)?;
             self.offer_members(byte, last, &set.bytes);
             if let (false, Some(&member)) = (inside, set.bytes.first()) {

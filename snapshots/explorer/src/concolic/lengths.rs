@@ -105,18 +105,32 @@ pub(super) fn with_long_files(unit: &Unit, edits: &Edits) -> Edits {
     longer
 }
 
-/// The word at or just before `offset` with more digits in front. Zeros keep its value, and so the path.
-pub(super) fn padded(unit: &Unit, edits: &Edits, part: Part, offset: usize) -> Vec<Edits> {
+/// The words at or just before `places`, with more digits in front. Zeros keep their values, and so the path.
+pub(super) fn padded(unit: &Unit, edits: &Edits, places: impl Iterator<Item = (Part, usize)>) -> Vec<Edits> {
+    let mut words: Vec<Span> =
+        places.filter_map(|(part, offset)| word_at(part, &unit.content(edits, part), offset)).collect();
+    // From the back, so that offsets stay true.
+    words.sort_by_key(|word| std::cmp::Reverse((word.part, word.range.start)));
+    words.dedup_by_key(|word| (word.part, word.range.start));
+    let with_more = |more: fn(usize) -> usize| {
+        words.iter().fold(edits.clone(), |edits, Span { part, range, filler }| {
+            edits.with(*part, range.start..range.start, &vec![*filler; more(range.len())])
+        })
+    };
+    if words.is_empty() { Vec::new() } else { vec![with_more(|_| 4), with_more(|length| length.max(10))] }
+}
+
+fn word_at(part: Part, content: &[u8], offset: usize) -> Option<Span> {
     /// A longer word has room for any 64-bit number.
     const ROOMY: usize = 64;
-    let content = unit.content(edits, part);
     let offset = offset.min(content.len());
     let start = offset - content[..offset].iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-    let word = content[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-    if !(1..ROOMY).contains(&word) {
-        return Vec::new();
-    }
-    let start = start + if content[start..].starts_with(b"0x") && word > 2 { 2 } else { 0 };
-    let filler = if content[start].is_ascii_digit() { b'0' } else { content[start] };
-    [4, 10.max(word)].map(|more| edits.with(part, start..start, &vec![filler; more])).to_vec()
+    let length = content[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    let prefix = if content[start..].starts_with(b"0x") && length > 2 { 2 } else { 0 };
+    let first = *content.get(start + prefix).filter(|_| (1..ROOMY).contains(&length))?;
+    Some(Span {
+        part,
+        range: start + prefix..start + length,
+        filler: if first.is_ascii_digit() { b'0' } else { first },
+    })
 }

@@ -129,7 +129,7 @@ impl Search<'_, '_> {
                     forks_before(&trace.forks, frontier.jump).next()
                 && let Some(variable) = self.unit.machine.exprs().only_var(*condition)
             {
-                moves.extend(self.padded(node, variable, frontier.goal));
+                moves.extend(self.padded(node, &[variable], frontier.goal));
             }
         }
         moves

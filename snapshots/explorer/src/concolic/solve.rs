@@ -5,6 +5,7 @@ use spandrel_expr::{Evaluator, ExprId, Exprs, Model, Op, VarId};
 use spandrel_solver::{Budget, Solution};
 
 use super::Search;
+use crate::padding::{behind_zeros, within_nuls};
 use crate::unit::Edits;
 
 /// Tried in place of a control character in text, and of a NUL in an argument.
@@ -159,7 +160,11 @@ impl Search<'_, '_> {
         let mut changes = Vec::new();
         for variable in self.changed(node, model) {
             if let Some(number) = trace.numbers.iter().find(|number| number.variable == variable) {
-                changes.push((number.part, number.range.clone(), number.spell(model.get(variable))));
+                let text = self.unit.content(&trace.edits, number.part);
+                let old = text.get(number.range.clone()).unwrap_or_default();
+                let spelling = behind_zeros(old, number.spell(model.get(variable)));
+                let (range, bytes) = within_nuls(&text, number.range.clone(), spelling);
+                changes.push((number.part, range, bytes));
             } else if let Some((part, offset)) = self.unit.variables.origin(variable) {
                 let byte = model.get(variable) as u8;
                 let stand_in = trace.stand_ins.get(&variable).into_iter().flatten().find(|(meant, _)| *meant == byte);

@@ -9,6 +9,7 @@ use super::trace::Way;
 use super::{Action, Move, Rank, Search, Source, lengths};
 use crate::FastMap;
 use crate::findings::Progress;
+use crate::padding::within_nuls;
 use crate::unit::Edits;
 
 /// How often one fork with no sought goal is taken without progress.
@@ -85,8 +86,9 @@ impl Search<'_, '_> {
     ) -> Option<Progress> {
         let (part, start) = self.unit.variables.origin(first)?;
         let parent = &self.traces[node].edits;
-        let length = common_prefix(self.unit.content(parent, part).get(start..)?, had);
-        let mut edits = parent.with(part, start..start + length, word);
+        let text = self.unit.content(parent, part);
+        let (range, bytes) = within_nuls(&text, start..start + common_prefix(text.get(start..)?, had), word.to_vec());
+        let mut edits = parent.with(part, range, &bytes);
         self.unit.cut_at_nul(&mut edits);
         // The other words of a table are no less likely for this one's failure.
         self.try_input(edits, aim, Source::Word(word), Some(work))
@@ -101,7 +103,12 @@ impl Search<'_, '_> {
         match fork.way {
             Way::If(_) => {}
             Way::Overflow(_) => return Some(self.solve(Question { path: 0, ..question })),
-            Way::Risk(_) | Way::Word { .. } => return None,
+            Way::Risk(_) => {
+                let digits = self.outer_operands(node, condition).filter(|&(_, is_digit)| is_digit);
+                self.pad(node, &Vec::from_iter(digits.map(|(variable, _)| variable)), goal);
+                return None;
+            }
+            Way::Word { .. } => return None,
         }
         if let Some(free) = self.with_free_digits(node, index, condition) {
             // So much work has gone into this query that it may as well be a hard one.
@@ -117,20 +124,36 @@ impl Search<'_, '_> {
         })
     }
 
+    /// The first and the last variable of a condition, each with whether it is a digit.
+    fn outer_operands(&self, node: usize, condition: ExprId) -> impl Iterator<Item = (VarId, bool)> {
+        let ends = self.unit.machine.exprs().var_span(condition).into_iter().flat_map(<[VarId; 2]>::from);
+        ends.map(move |variable| (variable, self.is_digit(node, variable)))
+    }
+
+    fn is_digit(&self, node: usize, variable: VarId) -> bool {
+        (self.traces[node].model.get(variable) as u8).is_ascii_digit()
+    }
+
     /// A sum over digits may be infeasible only because they are too few.
     fn pad_operands(&mut self, node: usize, condition: ExprId, goal: Goal) {
-        let exprs = self.unit.machine.exprs();
-        let Some((first, last)) = exprs.var_span(condition) else { return };
-        let is_digit = (self.traces[node].model.get(first) as u8).is_ascii_digit();
-        if first != last || is_digit {
-            self.padded(node, first, goal).into_iter().for_each(|next| self.enqueue(next));
+        match Vec::from_iter(self.outer_operands(node, condition))[..] {
+            [(first, true), (last, true)] => self.pad(node, &[first, last], goal),
+            [(first, is_digit), (last, _)] if is_digit || first != last => self.pad(node, &[first], goal),
+            _ => {}
         }
     }
 
-    pub(super) fn padded(&self, node: usize, variable: VarId, goal: Goal) -> Vec<Move> {
-        let Some((part, offset)) = self.unit.variables.origin(variable) else { return Vec::new() };
-        let padded = lengths::padded(self.unit, &self.traces[node].edits, part, offset);
-        padded.into_iter().map(|edits| Move::new(Rank::Word, Action::Expand(edits), Some(goal))).collect()
+    fn pad(&mut self, node: usize, variables: &[VarId], goal: Goal) {
+        self.padded(node, variables, goal).into_iter().for_each(|next| self.enqueue(next));
+    }
+
+    pub(super) fn padded(&self, node: usize, variables: &[VarId], goal: Goal) -> Vec<Move> {
+        let places = variables.iter().filter_map(|&variable| self.unit.variables.origin(variable));
+        let padded = lengths::padded(self.unit, &self.traces[node].edits, places);
+        // The query that has shown the digits to be too few may have used up the patience.
+        let is_number = variables.iter().all(|&variable| self.is_digit(node, variable));
+        let rank = if is_number { Rank::Hard } else { Rank::Word };
+        padded.into_iter().map(|edits| Move::new(rank, Action::Expand(edits), Some(goal))).collect()
     }
 }
 

@@ -8,7 +8,7 @@ mod layers;
 mod nodes;
 mod sizes;
 
-use spandrel_context::{Edge, Part, Span};
+use spandrel_context::{Edge, Part, Span, Substitute};
 use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
 use spandrel_core::lift;
 use spandrel_core::random::Random;
@@ -16,6 +16,7 @@ use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::{SystemTest, Vary};
 use spandrel_emulator::{Equality, Number};
 
+use crate::padding::within_nuls;
 use crate::unit::{Edits, Followed, Mode, Unit};
 use crate::{Budget, Request};
 use checksums::{Checksums, Sample};
@@ -110,7 +111,11 @@ impl<'c> Dissector<'c> {
         let hot_spots = hot_spots::choose(&glances, &staleness);
         let mut substitutes = std::mem::take(&mut dependence.substitutes);
         substitutes.retain(|(_, substitute)| !is_in_layer(substitute.place));
-        let substitutes = hot_spots::substitutes(substitutes, &staleness, &mut self.random);
+        let mut substitutes = hot_spots::substitutes(substitutes, &staleness, &mut self.random);
+        for Substitute { place, bytes } in &mut substitutes {
+            let (range, padded) = within_nuls(text, place.range(), std::mem::take(bytes));
+            (*place, *bytes) = (range.into(), padded);
+        }
         subject.found.anatomy.views.push(View { content, fields, nodes, hot_spots, substitutes });
         let unknown = self.add_checksums(subject, part, text, checks);
         let is_bare = subject.found.anatomy.views[index].is_bare() && layers.is_empty() && unknown.is_empty();

@@ -15,8 +15,11 @@ pub(super) fn fields(context: &Context, dependence: &Dependence, text: &[u8]) ->
     let value = |number: Number| u32::try_from(number.notation.read(text.get(number.place.range())?)?).ok();
     let mut loops = dependence.loops.clone();
     loops.sort_by_key(|found| found.range.start);
-    // Of a copy in pieces, the last tells the end.
-    let copied = dependence.transfers.iter().rev().filter_map(|copy| copied(copy, value(copy.number)?));
+    // Of a copy in pieces, the last tells the end. But once a number has moved a buffer's cursor, the size of each
+    // later copy seems to depend on it too, so a copy of just that size goes first.
+    let mut transfers = Vec::from_iter(dependence.transfers.iter().rev());
+    transfers.sort_by_key(|copy| value(copy.number) != Some(copy.range.len()));
+    let copied = transfers.into_iter().filter_map(|copy| copied(copy, value(copy.number)?));
     let looped = dependence.limits.iter().filter_map(|limit| looped(context, limit, value(limit.number)?, &loops));
     let skipped = dependence.reaches.iter().filter_map(|reach| skipped(reach, value(reach.number)?));
     let totals =
@@ -65,6 +68,9 @@ fn looped(context: &Context, &Limit { number, times }: &Limit, value: u32, loops
 
 fn skipped(&Reach { number, position }: &Reach, value: u32) -> Option<Field> {
     let range = Span { start: position.checked_sub(value)?, end: position };
+    if number.place.contains(range) && position < number.place.end {
+        return None;
+    }
     match (number.place.start..=number.place.end + HEADER_BYTES).contains(&range.start) {
         true => Some(field(number, Relation::Length { unit: 1 }, range)),
         false => (value > 0).then(|| field(number, Relation::Offset, range)),

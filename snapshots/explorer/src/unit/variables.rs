@@ -20,8 +20,10 @@ pub(crate) struct Number {
 
 impl Number {
     pub(crate) fn spell(&self, value: u64) -> Vec<u8> {
-        let Spelling::Integer { base, signed } = self.spelling else {
-            return format!("{:?}", f64::from_bits(value)).into_bytes();
+        let (base, signed) = match self.spelling {
+            Spelling::Integer { base, signed } => (base, signed),
+            Spelling::Float { is_single: true } => return format!("{:?}", f32::from_bits(value as u32)).into_bytes(),
+            Spelling::Float { is_single: false } => return format!("{:?}", f64::from_bits(value)).into_bytes(),
         };
         let negative = signed && (value as i64) < 0;
         let mut rest = if negative { value.wrapping_neg() } else { value };

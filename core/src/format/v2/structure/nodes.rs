@@ -1,5 +1,6 @@
 //! Edits of whole nodes. Two nodes of one kind were read by the same code, so either may stand for the other.
 
+use alloc::vec::Vec;
 use spandrel_context::Span;
 
 use super::donors::Donors;
@@ -44,6 +45,30 @@ pub(in crate::format) fn repeat(grafter: &mut Grafter) -> Option<()> {
     let (excerpt, end) = (grafter.draft.excerpt(range), Span { start: range.end, end: range.end });
     let times = [1, 1, 1, 1, 2, 3, 8, 33][grafter.random.below(8)];
     (0..times).try_for_each(|_| grafter.graft(end, excerpt.clone(), range))
+}
+
+/// Puts a node in the place of one of its kind within it. Each time doubles the depth between the two.
+///
+/// A test may have only a leaf where the program would take a whole tree, so any place in a node or the view serves too.
+pub(in crate::format) fn nest(grafter: &mut Grafter) -> Option<()> {
+    let Node { kind, range } = grafter.node()?;
+    let around = grafter.draft.nodes.iter().filter(|node| node.kind == kind && node.range != range);
+    let around = Vec::from_iter(around.map(|node| node.range).filter(|outer| outer.contains(range)));
+    let random = &mut *grafter.random;
+    let (mut outer, mut inner) = match random.pick(&around) {
+        Some(&outer) if random.one_in(2) => (outer, range),
+        _ => {
+            let outer = if random.one_in(2) { range } else { (0..grafter.draft.bytes.len()).into() };
+            let at = outer.start as usize + random.below(outer.len() as usize + 1);
+            (outer, (at..at).into())
+        }
+    };
+    (0..[1, 1, 2, 3, 6][grafter.random.below(5)]).try_for_each(|_| {
+        grafter.graft(inner, grafter.draft.excerpt(outer), inner)?;
+        let (before, growth) = (inner.start - outer.start, outer.len() - inner.len());
+        (inner.start, inner.end, outer.end) = (inner.start + before, inner.end + before, outer.end + growth);
+        Some(())
+    })
 }
 
 pub(in crate::format) fn swap(grafter: &mut Grafter) -> Option<()> {
