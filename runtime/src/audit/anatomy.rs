@@ -53,6 +53,7 @@ fn field_name(field: &Field) -> String {
 
 fn checksum_name(checksum: Checksum) -> String {
     match checksum {
+        Checksum::XOR => "exclusive or".into(),
         Checksum::Crc { bits, .. } => format!("CRC-{bits}"),
         Checksum::Polynomial { multiplier: 1, .. } => "sum".into(),
         Checksum::Polynomial { multiplier, .. } => format!("sum with multiplier {multiplier}"),

@@ -32,7 +32,9 @@ mod tests;
 mod translate;
 mod word;
 
-pub use dependence::{Consumed, Decision, Dependence, Equality, Glance, Limit, Loop, Number, Reach, Transfer};
+pub use dependence::{
+    Agreement, Consumed, Decision, Dependence, Equality, Glance, Limit, Loop, Number, Reach, Transfer,
+};
 pub use machine::Machine;
 pub use observe::{Choice, Comparison, Jump, Watch};
 pub use reliance::Reliance;

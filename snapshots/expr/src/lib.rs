@@ -17,6 +17,7 @@ mod node;
 mod reciprocal;
 mod slice;
 mod smtlib;
+mod unpack;
 
 pub use arena::{Exprs, Mark};
 pub use bounds::Bounds;

@@ -116,6 +116,7 @@ impl Machine<'_> {
         if bounds.is_some_and(|bounds| bounds.is_just(size)) {
             return self.write(address.bits, size, word);
         }
+        let bounds = bounds.filter(|_| !self.ends_text(address.bits, word));
         let Some((grid, place)) = bounds.and_then(|bounds| self.locate(bounds, address, size, true)) else {
             self.write(address.bits, size, word)?;
             self.pin(address, "pinned address of a write");

@@ -102,8 +102,10 @@ impl Tracker {
             Kind::Address => address(op, a, b),
             Kind::Field if op.detail == 0 => a,
             Kind::And if b.is_none() && (inputs[0] & mask(op.width)).abs_diff(result) < ALIGNMENT => a,
+            // As `fread` multiplies by a size of 1.
+            Kind::Mul | Kind::Shl if result == inputs[usize::from(a.is_none())] => a.plus(b),
             Kind::Mul | Kind::Shl => a.plus(b).scaled(),
-            Kind::Xor if !a.is_none() && !b.is_none() => {
+            Kind::Xor if !a.is_none() && !b.is_none() && a.span != b.span => {
                 self.uses.last_xor = [(inputs[0] & mask(op.width), a), (inputs[1] & mask(op.width), b)];
                 a.plus(b).scrambled()
             }
@@ -135,6 +137,7 @@ impl Tracker {
         }
         if let Some(start) = self.position(address).filter(|_| content.span.len() as usize <= size) {
             self.uses.reach(pointer, start);
+            self.uses.cursor = content.span.end;
             let at = origin.covered.then_some(origin.address);
             self.frames.consume(cpu.bits[Slot::RSP.index()], at, Span { start, end: content.span.end });
         }
@@ -175,6 +178,9 @@ impl Tracker {
             return None;
         }
         [first, second].into_iter().for_each(|operand| self.uses.limit(origin.address, operand));
+        if origin.covered && cpu.flags == Flags::Sub {
+            self.note_borders([first, second], cpu);
+        }
         let is_equality = cpu.flags == Flags::Sub && condition.positive() == Condition::ZERO;
         let mismatch = is_equality.then(|| self.compare(origin, [first, second], cpu)).flatten();
         let is_edge = if is_branch { origin.covered } else { op.is_choice() };
@@ -182,6 +188,16 @@ impl Tracker {
             self.uses.decision(origin.address, Some(cpu.holds(condition)), outcome);
         }
         mismatch
+    }
+
+    /// The end of a record is often only compared with, and never read.
+    fn note_borders(&mut self, operands: [Label; 2], cpu: &Cpu) {
+        for (label, slot) in operands.into_iter().zip(Slot::FLAGS).filter(|(label, _)| label.number().is_some()) {
+            let address = Some(cpu.bits[slot.index()]).filter(|&value| value > u16::MAX.into());
+            if let Some(last) = address.and_then(|address| self.position(address - 1)) {
+                self.uses.reach(label, last + 1);
+            }
+        }
     }
 
     /// For a test of whether the flags' two operands are equal.
@@ -197,10 +213,17 @@ impl Tracker {
             _ => [(left, first), (right, second)],
         };
         self.uses.equality(origin.address, operands, ones, &self.text);
+        if origin.covered && left == right && self.keywords.compares_variables {
+            self.uses.agreement([first, second]);
+        }
         let ([(own, label), (constant, Label::NONE)] | [(constant, Label::NONE), (own, label)]) = operands else {
             return None;
         };
-        if !origin.covered || own == constant {
+        if !origin.covered {
+            return None;
+        }
+        self.uses.balance(origin.address, (own, label), own == constant, &self.text);
+        if own == constant {
             return None;
         }
         if let Some(number) = label.spelt(own, &self.text) {

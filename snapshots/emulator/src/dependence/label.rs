@@ -76,6 +76,11 @@ impl Label {
         Self { span: self.span, weight: self.weight, ..Self::NONE }
     }
 
+    /// Of a verdict on many bytes, which is no checksum.
+    pub(super) fn unmixed(self) -> Self {
+        Self { span: self.span, weight: self.weight.min(1), ..Self::NONE }
+    }
+
     pub(super) fn of_float(self) -> Self {
         Self { span: self.span, ..Self::NONE }
     }

@@ -28,6 +28,7 @@ impl Tracker {
     fn take_in(&mut self, cpu: &Cpu, range: Span, pointer: Label, size: Label) {
         self.uses.reach(pointer, range.start);
         self.uses.transfer(size, range);
+        self.uses.cursor = range.end;
         self.frames.consume(cpu.bits[Gpr::Rsp as usize], None, range);
     }
 }
@@ -43,7 +44,7 @@ impl Machine<'_> {
     /// The summary that has just returned gave a result that depends on what it read, or not.
     pub(crate) fn track_result(&mut self, depends: bool) {
         if let Some(tracker) = &mut self.tracker {
-            let scanned = std::mem::take(&mut tracker.scanned).scrambled();
+            let scanned = std::mem::take(&mut tracker.scanned).unmixed();
             tracker.set(Slot::RAX, if depends { scanned } else { Label::NONE });
         }
     }

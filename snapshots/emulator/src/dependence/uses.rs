@@ -1,6 +1,6 @@
 //! What the program did with numbers of the text, and which decisions hung on which bytes.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rustc_hash::FxBuildHasher;
 use spandrel_context::Span;
 
@@ -12,6 +12,7 @@ const MAX_USES: usize = 1 << 14;
 /// Of one decision, the first visits are kept, and the last.
 const FIRST_VISITS: usize = 3;
 const GLANCE_BYTES: u32 = 16;
+const LEAST_BALANCED_BYTES: u32 = 4;
 
 /// A number gave the size of a copy of the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,14 @@ pub struct Reach {
 pub struct Limit {
     pub number: Number,
     pub times: u32,
+}
+
+/// Something that grows with a number has equalled another variable, such as a count of the bytes so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Agreement {
+    pub number: Number,
+    /// The end of what was read last.
+    pub cursor: u32,
 }
 
 /// A test of whether a number equals a value into which most bytes of a range were mixed.
@@ -70,7 +79,13 @@ pub(super) struct Recorder {
     /// The distinct edges and the work before the operation at hand.
     pub(super) edges_before: u32,
     pub(super) work: u64,
+    /// The end of what was read last.
+    pub(super) cursor: u32,
     transfers: Vec<Transfer>,
+    agreements: Vec<Agreement>,
+    balances: Vec<(u64, Span)>,
+    /// The tests that have also failed, as one of a bit within a CRC does.
+    unbalanced: HashSet<u64, FxBuildHasher>,
     reaches: HashMap<Number, u32, FxBuildHasher>,
     limits: HashMap<(Number, u64), u32, FxBuildHasher>,
     equalities: Vec<Equality>,
@@ -101,6 +116,25 @@ impl Recorder {
     pub(super) fn limit(&mut self, at: u64, operand: Label) {
         if let Some(number) = operand.number().filter(|_| self.limits.len() < 4 * MAX_USES) {
             *self.limits.entry((number, at)).or_default() += 1;
+        }
+    }
+
+    /// Two variables were found to be equal.
+    pub(super) fn agreement(&mut self, operands: [Label; 2]) {
+        let numbers = operands.into_iter().filter(|label| !label.is_scaled).filter_map(Label::number);
+        let agreements = numbers.map(|number| Agreement { number, cursor: self.cursor });
+        self.agreements.extend(agreements.take(MAX_USES.saturating_sub(self.agreements.len())));
+    }
+
+    /// A value was tested for being equal to a constant.
+    pub(super) fn balance(&mut self, at: u64, (value, label): (u64, Label), holds: bool, text: &[u8]) {
+        if label.span.len() < LEAST_BALANCED_BYTES || !label.is_dense() || label.spelt(value, text).is_some() {
+            return;
+        }
+        if !holds {
+            self.unbalanced.insert(at);
+        } else if self.balances.len() < MAX_USES && !self.unbalanced.contains(&at) {
+            self.balances.push((at, label.span));
         }
     }
 
@@ -150,8 +184,11 @@ impl Recorder {
             |((at, taken), spans): (_, Vec<Span>)| spans.into_iter().map(move |range| Decision { at, taken, range });
         let mut decisions: Vec<_> = self.decisions.into_iter().flat_map(visits).collect();
         decisions.sort_unstable();
+        let balances = self.balances.into_iter().filter(|(at, _)| !self.unbalanced.contains(at));
         Dependence {
             transfers: self.transfers,
+            agreements: self.agreements,
+            balances: balances.map(|(_, range)| range).collect(),
             reaches,
             limits,
             equalities: self.equalities,

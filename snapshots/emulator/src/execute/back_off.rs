@@ -60,6 +60,14 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether a write of `word` puts an end to a piece of the input. If it could be anywhere, no letter of that piece
+    /// would be a plain variable any more, for a word or a number to replace.
+    pub(crate) fn ends_text(&mut self, address: u64, word: Word) -> bool {
+        self.log.symbolic_turns.is_some()
+            && word == Word::concrete(0)
+            && self.read(address.wrapping_sub(1), 1).is_ok_and(|byte| byte.is_symbolic())
+    }
+
     #[inline]
     pub(super) fn back_off(&mut self, op: &Op, index: u32) {
         let Some(turns) = &mut self.log.symbolic_turns else { return };

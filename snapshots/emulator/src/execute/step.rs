@@ -202,7 +202,8 @@ impl Machine<'_> {
                 self.symbols.apply(&Op { kind: Kind::Address, width: 64, ..*op }, [base, index, value], address.bits);
         }
         let bounds = if address.is_symbolic() { self.check_access(at, address, size, reported)? } else { None };
-        let is_astray = !self.may_access(op_index, address.bits, size) && bounds.is_none();
+        // An index that has left its object may lead to no object at all, and is then held only to its mapping.
+        let is_astray = !self.may_access(op_index, address.bits, size) && !bounds.is_some_and(|bounds| bounds.declared);
         if is_astray || self.crosses_redzone(op, op_index, address.bits) {
             return Err(Stop::Fault { kind: FaultKind::Bounds, at, address: address.bits });
         }

@@ -51,7 +51,7 @@ impl Call<'_, '_> {
         if self.exact {
             return self.compare_exactly(how, left.address, right.address, limit);
         }
-        let offered = difference.is_some() && self.offer_word(how, &left, &right)?;
+        let offered = self.offer_word(how, &left, &right, difference.is_none())?;
         let shortest = left.bytes.len().min(right.bytes.len());
         let compared = limit.min(shortest as u64 + 1);
         if (offered && shortest != longest) || compared > MAX_SYMBOLIC {
@@ -100,8 +100,9 @@ impl Call<'_, '_> {
     }
 
     /// Notes the constant side, and tells whether the other is plain input that it can replace.
-    fn offer_word(&mut self, how: Comparing, left: &Text, right: &Text) -> Summary<bool> {
+    fn offer_word(&mut self, how: Comparing, left: &Text, right: &Text, is_equal: bool) -> Summary<bool> {
         let (input, constant) = match (left.symbolic, right.symbolic) {
+            _ if is_equal && how.string => return Ok(false),
             (true, false) => (left, right),
             (false, true) => (right, left),
             _ => return Ok(false),
@@ -115,11 +116,17 @@ impl Call<'_, '_> {
         if let Some(first) = first.filter(|_| !how.string) {
             let end = |bytes: &[u8]| bytes.iter().position(u8::is_ascii_control);
             let stored = self.text_until(constant.address, MAX_STORED, end).map_or(Vec::new(), |text| text.bytes);
-            if stored.len() >= word.len() {
+            // A C++ string is compared over the shorter length, and only then by its length.
+            if stored.len() > word.len() {
+                self.note(Note::Word { first: Some(first), had: input.bytes.clone(), word: stored.clone() });
+            }
+            if stored.len() >= word.len() && !is_equal {
                 self.note(Note::Stored { first, compared: word.len(), text: stored });
             }
         }
-        self.note(Note::Word { first, had: input.bytes.clone(), word });
-        Ok(first.is_some())
+        if !is_equal {
+            self.note(Note::Word { first, had: input.bytes.clone(), word });
+        }
+        Ok(first.is_some() && !is_equal)
     }
 }

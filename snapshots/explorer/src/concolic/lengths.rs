@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use spandrel_context::Part;
+use spandrel_core::edit::difference;
 
 use crate::unit::{Edits, MAX_GROWN_BYTES, Unit};
 
@@ -94,6 +95,18 @@ pub(super) fn grown(unit: &Unit, edits: &Edits, used: &[(Part, usize)]) -> Vec<E
         guesses.extend(sizes.iter().map(|more| span.resized(edits, span.range.len() + more)));
     }
     guesses
+}
+
+/// Where `edits` write letters on over the end of a word of `before`, the same with the word lengthened instead. A
+/// compiler compares a keyword in pieces, and what follows the word may be needed as it is.
+pub(super) fn with_longer_word(unit: &Unit, before: &Edits, edits: &Edits) -> Option<Edits> {
+    let part = edits.all().iter().find(|edit| !before.all().contains(edit))?.part;
+    let (old, new) = (unit.content(before, part), unit.content(edits, part));
+    let (range, written) = Some(difference(&old, &new)).filter(|(range, written)| range.len() == written.len())?;
+    let letters = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    let (end, written) = (range.start + letters(&old[range.clone()]), &written[..letters(written)]);
+    let overruns = end < range.start + written.len() && old[..end].last().is_some_and(u8::is_ascii_alphabetic);
+    overruns.then(|| before.with(part, range.start..end, written))
 }
 
 pub(super) fn with_long_files(unit: &Unit, edits: &Edits) -> Edits {

@@ -3,6 +3,7 @@
 
 mod digits;
 mod lengths;
+mod loosen;
 mod plan;
 mod share;
 mod solve;
@@ -95,6 +96,7 @@ struct Search<'s, 'a> {
     inputs_run: FastSet<Edits>,
     inputs_expanded: FastSet<Edits>,
     conditions_tried: FastSet<(u64, ExprId)>,
+    faults_padded: FastSet<Goal>,
     failures: FastMap<Attempt, u32>,
     detours: FastMap<(u64, Option<Goal>), u32>,
     /// How often the cheap layers have failed at each address.
@@ -120,6 +122,7 @@ pub(crate) fn explore<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>, rand
         inputs_run: FastSet::from_iter([Edits::default()]),
         inputs_expanded: FastSet::default(),
         conditions_tried: FastSet::default(),
+        faults_padded: FastSet::default(),
         failures: FastMap::default(),
         detours: FastMap::default(),
         unknowns: FastMap::default(),

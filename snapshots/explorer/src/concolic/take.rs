@@ -1,16 +1,15 @@
-//! Taking one fork of a trace: on its path if that can be done, and else by loosening the path.
+//! Taking one fork of a trace.
 
 use spandrel_context::{Answer, Edge, Goal};
 use spandrel_core::edit::common_prefix;
 use spandrel_expr::{ExprId, Exprs, Op, VarId};
 
-use super::solve::{Asked, Question};
+use super::solve::Question;
 use super::trace::Way;
 use super::{Action, Move, Rank, Search, Source, lengths};
 use crate::FastMap;
 use crate::findings::Progress;
 use crate::padding::within_nuls;
-use crate::unit::Edits;
 
 /// How often one fork with no sought goal is taken without progress.
 const MAX_DETOURS: u32 = 2;
@@ -43,9 +42,15 @@ impl Search<'_, '_> {
             return None;
         }
         let here = self.unit.machine.context().site(at).map(|site| Goal::Edge(Edge::block(site)));
-        let question = Question { node, path: fork.path, condition, goal: goal.or(here)?, is_hard };
+        let mut question = Question { node, path: fork.path, condition, goal: goal.or(here)?, is_hard };
         let before = self.unit.work();
         let (mut asked, mut edits) = self.solve(question);
+        if asked.answer() == Answer::Unknown
+            && let Some(condition) = self.unit.machine.exprs_mut().unpacked(condition)
+        {
+            question.condition = condition;
+            (asked, edits) = self.solve_unpacked(question);
+        }
         let mut is_open = asked.answer() == Answer::Unknown;
         if let Some(aim) = aim.filter(|_| asked.answer() == Answer::Infeasible && question.path > 0) {
             (asked, edits) = self.loosen(question, index, aim).unwrap_or((asked, None));
@@ -63,9 +68,11 @@ impl Search<'_, '_> {
         let fitted = edits.as_ref().and_then(|edits| self.unit.fitted_to_lengths(&self.traces[node].edits, edits));
         // A length may be cut down to what the input holds.
         let lengthened = edits.as_ref().filter(|_| is_overflow).map(|edits| lengths::with_long_files(self.unit, edits));
+        let inserted = edits.as_ref().filter(|_| aim.is_some());
+        let inserted = inserted.and_then(|edits| lengths::with_longer_word(self.unit, &self.traces[node].edits, edits));
         let mut progress = None;
-        for edits in [fitted, edits, lengthened].into_iter().flatten() {
-            if !matches!(progress, Some(Progress::Goal(_))) {
+        for edits in [fitted, edits, inserted, lengthened].into_iter().flatten() {
+            if aim.map_or(!matches!(progress, Some(Progress::Goal(_))), |aim| self.findings.is_sought(aim)) {
                 progress = progress.max(self.try_input(edits, aim, Source::Solver(&asked), Some(work)));
             }
         }
@@ -93,67 +100,6 @@ impl Search<'_, '_> {
         // The other words of a table are no less likely for this one's failure.
         self.try_input(edits, aim, Source::Word(word), Some(work))
             .filter(|progress| matches!(progress, Progress::Goal(_)))
-    }
-
-    /// What came before may have been an accident of this input. A run decides whether the solution holds.
-    fn loosen(&mut self, question: Question, index: usize, goal: Goal) -> Option<(Asked, Option<Edits>)> {
-        let Question { node, condition, .. } = question;
-        let fork = &self.traces[node].forks[index];
-        let is_direct = fork.goal == Some(goal);
-        match fork.way {
-            Way::If(_) => {}
-            Way::Overflow(_) => return Some(self.solve(Question { path: 0, ..question })),
-            Way::Risk(_) => {
-                let digits = self.outer_operands(node, condition).filter(|&(_, is_digit)| is_digit);
-                self.pad(node, &Vec::from_iter(digits.map(|(variable, _)| variable)), goal);
-                return None;
-            }
-            Way::Word { .. } => return None,
-        }
-        if let Some(free) = self.with_free_digits(node, index, condition) {
-            // So much work has gone into this query that it may as well be a hard one.
-            let question = Question { node: self.traces.len(), path: free.path.len(), is_hard: true, ..question };
-            self.traces.push(free);
-            if let solved @ (_, Some(_)) = self.solve(question) {
-                return Some(solved);
-            }
-        }
-        is_direct.then(|| {
-            self.pad_operands(node, condition, goal);
-            self.solve(Question { path: 0, ..question })
-        })
-    }
-
-    /// The first and the last variable of a condition, each with whether it is a digit.
-    fn outer_operands(&self, node: usize, condition: ExprId) -> impl Iterator<Item = (VarId, bool)> {
-        let ends = self.unit.machine.exprs().var_span(condition).into_iter().flat_map(<[VarId; 2]>::from);
-        ends.map(move |variable| (variable, self.is_digit(node, variable)))
-    }
-
-    fn is_digit(&self, node: usize, variable: VarId) -> bool {
-        (self.traces[node].model.get(variable) as u8).is_ascii_digit()
-    }
-
-    /// A sum over digits may be infeasible only because they are too few.
-    fn pad_operands(&mut self, node: usize, condition: ExprId, goal: Goal) {
-        match Vec::from_iter(self.outer_operands(node, condition))[..] {
-            [(first, true), (last, true)] => self.pad(node, &[first, last], goal),
-            [(first, is_digit), (last, _)] if is_digit || first != last => self.pad(node, &[first], goal),
-            _ => {}
-        }
-    }
-
-    fn pad(&mut self, node: usize, variables: &[VarId], goal: Goal) {
-        self.padded(node, variables, goal).into_iter().for_each(|next| self.enqueue(next));
-    }
-
-    pub(super) fn padded(&self, node: usize, variables: &[VarId], goal: Goal) -> Vec<Move> {
-        let places = variables.iter().filter_map(|&variable| self.unit.variables.origin(variable));
-        let padded = lengths::padded(self.unit, &self.traces[node].edits, places);
-        // The query that has shown the digits to be too few may have used up the patience.
-        let is_number = variables.iter().all(|&variable| self.is_digit(node, variable));
-        let rank = if is_number { Rank::Hard } else { Rank::Word };
-        padded.into_iter().map(|edits| Move::new(rank, Action::Expand(edits), Some(goal))).collect()
     }
 }
 

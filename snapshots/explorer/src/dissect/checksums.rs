@@ -5,6 +5,7 @@
 
 use spandrel_context::Span;
 use spandrel_core::anatomy::Checksum;
+use spandrel_core::structure::summed;
 use spandrel_emulator::Equality;
 
 use crate::FastMap;
@@ -33,6 +34,11 @@ pub(super) struct Sample {
 }
 
 impl Sample {
+    pub(super) fn of(text: &[u8], check: &Equality, sum: u64) -> Option<Self> {
+        text.get(check.range.range())?;
+        Some(Self { data: summed(text, check.range, check.number.place).into_owned(), sum })
+    }
+
     fn tail(&self, length: usize) -> Self {
         Self { data: self.data[self.data.len() - length..].to_vec(), sum: self.sum }
     }
@@ -55,15 +61,15 @@ impl Checksums {
         mut probe: impl FnMut(u32, u8) -> Option<Sample>,
     ) -> Option<(Checksum, Span)> {
         let range =
-            Some(check.range).filter(|range| range.len() >= LEAST_BYTES && !range.overlaps(check.number.place))?;
+            Some(check.range).filter(|range| range.len() >= LEAST_BYTES && is_clear(range, check.number.place))?;
         let body = if body + LEAST_BYTES <= range.end { body } else { range.start };
         let ranges = || [range].into_iter().chain((body != range.start).then_some(Span { start: body, ..range }));
-        let first = Sample { data: text.get(range.range())?.to_vec(), sum: check.wanted };
+        let first = Sample::of(text, check, check.wanted)?;
         let known = self.0.get(&check.at).copied();
         let common = COMMON.into_iter().filter(|_| check.wanted > u8::MAX.into());
         let mut rules =
             known.flatten().into_iter().chain(common).flat_map(|rule| ranges().map(move |range| (rule, range)));
-        let found = rules.find(|(rule, range)| rule.of(&text[range.range()]) == first.sum);
+        let found = rules.find(|(rule, range)| rule.of(&summed(text, *range, check.number.place)) == first.sum);
         if found.is_some() || known.is_some() || self.0.len() >= MAX_PROBED_SITES {
             return found;
         }
@@ -82,6 +88,11 @@ impl Checksums {
         self.0.insert(check.at, found.map(|(rule, _)| rule));
         found
     }
+}
+
+/// Whether the field is outside the range, or else leaves its ends to be probed.
+fn is_clear(range: &Span, place: Span) -> bool {
+    !range.overlaps(place) || range.start < place.start && place.end + LEAST_BYTES <= range.end
 }
 
 /// A sum fits with the length and without it, since its initial value makes up for that. Real ones are near to zero.

@@ -1,5 +1,6 @@
 //! Learns a test's anatomy from runs that follow which bytes each value depends on.
 
+mod balances;
 mod checksums;
 mod dissection;
 mod envelopes;
@@ -62,12 +63,13 @@ impl<'c> Dissector<'c> {
         let mut subject = Subject { edits: unit.edits_to(test), unit, test, found };
         for part in test.varying_parts(self.vary) {
             let bytes = test.part(part).unwrap_or_default();
-            self.add_view(&mut subject, part, ViewOf::Part(part), bytes);
+            self.add_view(&mut subject, part, ViewOf::Part(part), bytes, false);
         }
         Dissection { unfolded: Unfolded::new(test, &subject.found.anatomy), ..subject.found }
     }
 
-    fn add_view(&mut self, subject: &mut Subject, part: Part, content: ViewOf, text: &[u8]) {
+    /// A decoder may add up a layer before any of it is in memory, so only the outer view tells if it `is_balanced`.
+    fn add_view(&mut self, subject: &mut Subject, part: Part, content: ViewOf, text: &[u8], is_balanced: bool) {
         let (index, is_part) = (subject.found.anatomy.views.len(), content == ViewOf::Part(part));
         if index >= Anatomy::MAX_VIEWS {
             return subject.unit.tally.add("anatomy: parts and layers beyond the most that a test has", 1);
@@ -98,6 +100,14 @@ impl<'c> Dissector<'c> {
             |span: Span| layers.iter().any(|layer| layer.range.overlaps(span) && !span.contains(layer.range));
         fields.retain(|field| !is_in_layer(field.place));
         nodes.retain(|node| !is_in_layer(node.range));
+        let whole = is_balanced.then(|| Span::from(0..text.len()));
+        for range in whole.into_iter().chain(dependence.balances.iter().copied()).take(MAX_FIELDS) {
+            let is_known =
+                fields.iter().any(|it| matches!(it.relation, Relation::Checksum(_)) && it.range.overlaps(range));
+            if !is_known && !layers.iter().any(|layer| layer.range.overlaps(range)) {
+                fields.extend(balances::field(range, text, &fields, &dependence.decisions));
+            }
+        }
         fields.truncate(MAX_FIELDS);
         layers.iter().for_each(|layer| envelopes::add_fields(&mut fields, layer, &dependence, text));
         let is_of_layer =
@@ -125,7 +135,8 @@ impl<'c> Dissector<'c> {
         subject.found.note(part, (!is_part).then_some(index), dependence.decisions, unknown);
         for layer in layers {
             let content = ViewOf::Layer { outer: index as u32, range: layer.range, codec: layer.codec };
-            self.add_view(subject, part, content, &layer.plain);
+            let is_balanced = dependence.balances.iter().any(|range| range.contains(layer.range));
+            self.add_view(subject, part, content, &layer.plain, is_balanced);
         }
     }
 
@@ -141,7 +152,9 @@ impl<'c> Dissector<'c> {
                 .rule(&check, body, text, |at, flipped| subject.probe(part, &check, at, flipped, self.run_limit));
             let fields = &mut subject.found.anatomy.views.last_mut().expect("the caller has added it").fields;
             let Number { place, notation } = check.number;
-            if rule.is_some() || checksums::is_plausible(&check) {
+            let is_size =
+                fields.iter().any(|field| field.place == place && matches!(field.relation, Relation::Length { .. }));
+            if rule.is_some() || checksums::is_plausible(&check) && !is_size {
                 fields.retain(|field| !field.place.overlaps(place));
                 fields.extend(rule.map(|(rule, range)| Field {
                     place,
@@ -177,6 +190,6 @@ impl Subject<'_, '_> {
             .0
             .equalities;
         let same = again.iter().find(|other| (other.at, other.number.place) == (check.at, check.number.place))?;
-        Some(Sample { data: text.get(check.range.range())?.to_vec(), sum: same.wanted })
+        Sample::of(&text, check, same.wanted)
     }
 }

@@ -2,12 +2,15 @@
 
 use spandrel_context::{Context, Notation, Span};
 use spandrel_core::anatomy::{Field, Relation};
-use spandrel_emulator::{Dependence, Limit, Loop, Number, Reach, Transfer};
+use spandrel_emulator::{Agreement, Dependence, Limit, Loop, Number, Reach, Transfer};
 
 use super::nodes::kind_of;
+use crate::FastMap;
 
 /// A length may count this much of a header or trailer, and lie this far before what it measures.
 const HEADER_BYTES: u32 = 16;
+/// The same where a length is known only by its value.
+const SLACK_BYTES: u32 = 4;
 const MAX_UNIT: u32 = 64;
 
 /// The surest come first.
@@ -15,17 +18,14 @@ pub(super) fn fields(context: &Context, dependence: &Dependence, text: &[u8]) ->
     let value = |number: Number| u32::try_from(number.notation.read(text.get(number.place.range())?)?).ok();
     let mut loops = dependence.loops.clone();
     loops.sort_by_key(|found| found.range.start);
-    // Of a copy in pieces, the last tells the end. But once a number has moved a buffer's cursor, the size of each
-    // later copy seems to depend on it too, so a copy of just that size goes first.
-    let mut transfers = Vec::from_iter(dependence.transfers.iter().rev());
-    transfers.sort_by_key(|copy| value(copy.number) != Some(copy.range.len()));
-    let copied = transfers.into_iter().filter_map(|copy| copied(copy, value(copy.number)?));
+    let copied = telling_copies(&dependence.transfers, value).filter_map(|copy| copied(copy, value(copy.number)?));
     let looped = dependence.limits.iter().filter_map(|limit| looped(context, limit, value(limit.number)?, &loops));
     let skipped = dependence.reaches.iter().filter_map(|reach| skipped(reach, value(reach.number)?));
     let totals =
         dependence.limits.iter().filter_map(|limit| total(limit.number, value(limit.number)?, text.len() as u32));
+    let agreed = dependence.agreements.iter().filter_map(|one| agreed(one, value(one.number)?, text));
     let (mut fields, mut is_taken) = (Vec::<Field>::new(), vec![false; text.len()]);
-    for field in copied.chain(looped).chain(skipped).chain(totals) {
+    for field in copied.chain(looped).chain(skipped).chain(totals).chain(agreed) {
         let place = &mut is_taken[field.place.range()];
         if !place.contains(&true) {
             place.fill(true);
@@ -38,6 +38,18 @@ pub(super) fn fields(context: &Context, dependence: &Dependence, text: &[u8]) ->
 
 fn field(Number { place, notation }: Number, relation: Relation, range: Span) -> Field {
     Field { place, notation, relation, range }
+}
+
+/// Of a copy in pieces, the last tells the end. But once a number has moved a buffer's cursor, the size of each later
+/// copy seems to depend on it too. So the first comes first that gets as far as the number says.
+fn telling_copies(copies: &[Transfer], value: impl Fn(Number) -> Option<u32>) -> impl Iterator<Item = &Transfer> {
+    let mut starts = FastMap::default();
+    let (whole, partial): (Vec<_>, Vec<_>) = copies.iter().partition(|Transfer { number, range, .. }| {
+        let start = *starts.entry(*number).or_insert(range.start);
+        let beyond = |start: u32| range.end.checked_sub(start)?.checked_sub(value(*number)?);
+        beyond(start).is_some() || beyond(number.place.end).is_some_and(|more| more <= HEADER_BYTES)
+    });
+    whole.into_iter().chain(partial.into_iter().rev())
 }
 
 fn copied(&Transfer { number, is_scaled, range }: &Transfer, value: u32) -> Option<Field> {
@@ -71,10 +83,35 @@ fn skipped(&Reach { number, position }: &Reach, value: u32) -> Option<Field> {
     if number.place.contains(range) && position < number.place.end {
         return None;
     }
+    if value > 0 && position.checked_add(value) == Some(number.place.start) {
+        return Some(field(number, Relation::Length { unit: 1 }, Span { start: position, end: number.place.start }));
+    }
     match (number.place.start..=number.place.end + HEADER_BYTES).contains(&range.start) {
         true => Some(field(number, Relation::Length { unit: 1 }, range)),
         false => (value > 0).then(|| field(number, Relation::Offset, range)),
     }
+}
+
+/// The number measures what has been read since, or the rest of the text.
+fn agreed(&Agreement { number, cursor }: &Agreement, value: u32, text: &[u8]) -> Option<Field> {
+    let (start, size, is_binary) = (number.place.end, text.len() as u32, number.notation.radix().is_none());
+    let end = start.checked_add(value).filter(|&end| value > 0 && end <= size)?;
+    // A lexer compares letters with a variable too, such as the quote that has begun a string.
+    let is_letter =
+        is_binary && text[number.place.start.saturating_sub(2) as usize..end as usize].iter().all(is_printable);
+    let range = match size - end {
+        _ if is_letter => return None,
+        _ if end == cursor => Span { start, end },
+        // A separator follows digits, while a checksum follows a binary payload.
+        slack @ ..=SLACK_BYTES if !is_binary => Span { start: start + slack, end: size },
+        ..=SLACK_BYTES => Span { start, end },
+        _ => return None,
+    };
+    Some(field(number, Relation::Length { unit: 1 }, range))
+}
+
+fn is_printable(byte: &u8) -> bool {
+    byte.is_ascii_graphic() || byte.is_ascii_whitespace()
 }
 
 /// One byte equals a size by chance too often.

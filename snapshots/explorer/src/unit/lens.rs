@@ -118,6 +118,14 @@ impl<'a> Unit<'a> {
         assignments
     }
 
+    /// Where the view's lengths lie after `edits`.
+    pub(crate) fn places_of_lengths(&self, edits: &Edits) -> Option<(Part, Vec<Range<usize>>)> {
+        let Lens { part, anatomy, view, .. } = self.lens?;
+        let lengths = anatomy.views[view].fields.iter().filter(|it| matches!(it.relation, Relation::Length { .. }));
+        let places = Vec::from_iter(lengths.map(|field| edits.moved(part, field.place.range())));
+        (!places.is_empty()).then_some((part, places))
+    }
+
     /// Where `edits` have changed a length since `before`, the same with what it governs cut or filled to fit.
     pub(crate) fn fitted_to_lengths(&self, before: &Edits, edits: &Edits) -> Option<Edits> {
         let Lens { part, anatomy, view, .. } = self.lens?;

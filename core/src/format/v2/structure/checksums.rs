@@ -1,5 +1,8 @@
 //! The families of checksums that a repair can work out.
 
+use alloc::borrow::Cow;
+use spandrel_context::Span;
+
 use crate::anatomy::Checksum;
 
 const CRC_32: Checksum =
@@ -10,7 +13,17 @@ fn ones(bits: u8) -> u64 {
     u64::MAX >> (64 - bits.clamp(1, 64))
 }
 
+/// What a checksum at `place` is worked out from. Within its own range, it counts as zeros.
+pub fn summed(text: &[u8], range: Span, place: Span) -> Cow<'_, [u8]> {
+    let mut bytes = Cow::from(&text[range.range()]);
+    if range.contains(place) {
+        bytes.to_mut()[(place.start - range.start) as usize..][..place.len() as usize].fill(0);
+    }
+    bytes
+}
+
 impl Checksum {
+    pub const XOR: Self = Self::Crc { bits: 8, polynomial: 1, is_reflected: false, initial: 0, final_xor: 0 };
     pub const ADLER_32: Self = Self::Fletcher { half_bits: 16, modulus: 65_521, initial: 1 };
 
     pub fn of(self, data: &[u8]) -> u64 {

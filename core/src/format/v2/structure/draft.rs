@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use spandrel_context::{Notation, Span};
 
+use super::checksums::summed;
 use super::numbers::respelled;
 use crate::anatomy::{Field, Node, Relation};
 
@@ -190,7 +191,7 @@ impl Draft {
         let Followed { field, value, measure: before, of_layer } = self.fields[index];
         let old = &self.bytes[field.place.range()];
         let sum = match field.relation {
-            Relation::Checksum(checksum) => Some(checksum.of(&self.bytes[field.range.range()])),
+            Relation::Checksum(checksum) => Some(checksum.of(&summed(&self.bytes, field.range, field.place))),
             Relation::DecodedChecksum(_) => Some(of_layer?),
             Relation::DecodedLength => return respelled(old, field.notation, of_layer?, false),
             _ => None,

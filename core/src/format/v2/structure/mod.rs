@@ -15,6 +15,7 @@ mod tests;
 mod unfolded;
 
 pub use changes::ChangeMutator;
+pub use checksums::summed;
 pub use draft::{Draft, Repairs};
 pub(in crate::format) use mutator::Edits;
 pub use mutator::StructureMutator;
