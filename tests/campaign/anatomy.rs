@@ -7,7 +7,7 @@ use crate::support::Scene;
 const SETTINGS: &str = r"b'name=alice smith\nmode=user\nlevel=3\n'";
 
 /// Writes the seed that a Python expression gives.
-fn write_seed(scene: &Scene, definitions: &str, expression: &str) {
+pub(crate) fn write_seed(scene: &Scene, definitions: &str, expression: &str) {
     let imports = "import base64, binascii, functools, gzip, struct, sys, urllib.parse, zlib";
     scene.write("seed.py", format!("{imports}\n{definitions}\nsys.stdout.buffer.write({expression})"));
     scene.shell("python3 seed.py > seed").exits(0);
@@ -15,7 +15,7 @@ fn write_seed(scene: &Scene, definitions: &str, expression: &str) {
 
 /// The bridge alone must find the abort, and a plain run must confirm it. Gives the views of the seed's anatomy.
 #[track_caller]
-fn views_on_the_way_to_the_abort(scene: &Scene, command: &str) -> Value {
+pub(crate) fn views_on_the_way_to_the_abort(scene: &Scene, command: &str) -> Value {
     scene.spandrel(&format!("run -o out --stdin seed --vary stdin -j 1 -s 1 -E 1500 --system none --mapping exact --until-alarm -- ./{command}")).exits(1);
     scene.shell("sh out/alarms/*/run.sh").exits(134);
     let explorations = scene.log("out", "exploration");

@@ -38,6 +38,7 @@ fn field_name(field: &Field) -> String {
         Notation::Decimal => "decimal",
         Notation::Hexadecimal => "hexadecimal",
         Notation::Octal => "octal",
+        Notation::Leb128 => "LEB128",
     };
     let relation = match field.relation {
         Relation::Length { unit: 1 } => "length".into(),

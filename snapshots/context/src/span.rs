@@ -61,15 +61,18 @@ pub enum Notation {
     Decimal,
     Hexadecimal,
     Octal,
+    /// Seven bits to a byte, the lowest first. The top bit says that another byte follows.
+    Leb128,
 }
 
 impl Notation {
-    pub const ALL: [Self; 5] = [Self::LittleEndian, Self::BigEndian, Self::Decimal, Self::Hexadecimal, Self::Octal];
+    pub const ALL: [Self; 6] =
+        [Self::LittleEndian, Self::BigEndian, Self::Decimal, Self::Hexadecimal, Self::Octal, Self::Leb128];
 
     /// `None` if it is binary.
     pub fn radix(self) -> Option<u32> {
         match self {
-            Self::LittleEndian | Self::BigEndian => None,
+            Self::LittleEndian | Self::BigEndian | Self::Leb128 => None,
             Self::Decimal => Some(10),
             Self::Hexadecimal => Some(16),
             Self::Octal => Some(8),
@@ -81,6 +84,8 @@ impl Notation {
         let mut bytes = value.to_le_bytes().get(..width).filter(|_| self.radix().is_none())?.to_vec();
         if self == Self::BigEndian {
             bytes.reverse();
+        } else if self == Self::Leb128 {
+            bytes = (0..width).map(|at| (value >> (7 * at)) as u8 & 0x7f | u8::from(at + 1 < width) << 7).collect();
         }
         (self.read(&bytes) == Some(value)).then_some(bytes)
     }
@@ -94,6 +99,8 @@ impl Notation {
             }),
             None if bytes.len() > size_of::<u64>() => None,
             None if self == Self::BigEndian => Some(bytes.iter().fold(0, append)),
+            None if self == Self::Leb128 => (bytes.iter().position(u8::is_ascii) == Some(bytes.len() - 1))
+                .then(|| bytes.iter().rev().fold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f))),
             None => Some(bytes.iter().rev().fold(0, append)),
         }
     }

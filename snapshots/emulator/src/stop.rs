@@ -75,7 +75,10 @@ pub struct Check {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hazard {
     /// The divisor may be zero, or the quotient too large.
-    Division,
+    Division {
+        /// Those of the divisor and the dividend that are symbolic.
+        operands: [Option<ExprId>; 2],
+    },
     /// The access may leave `bounds`, which are a declared object or else a mapping. One that leaves an object is a
     /// `Bounds` fault; one that leaves a mapping faults only if it lands in no other.
     Access { address: ExprId, size: u8, bounds: Range<u64>, declared: bool },

@@ -8,7 +8,7 @@ use crate::format::v1::Part;
 
 stored! {
     struct Span { start: u32, end: u32 }
-    enum Notation { LittleEndian, BigEndian, Decimal, Hexadecimal, Octal }
+    enum Notation { LittleEndian, BigEndian, Decimal, Hexadecimal, Octal, Leb128 }
     enum Checksum {
         Crc { bits: u8, polynomial: u64, is_reflected: bool, initial: u64, final_xor: u64 },
         Polynomial { bits: u8, multiplier: u64, scale: u64, initial: u64 },

@@ -57,7 +57,8 @@ impl Machine<'_> {
         let (by_anchor, by_value) = (self.objects.holding(anchor), self.objects.holding(address.bits));
         let leads_to = |object: &Range<u64>| object.start.wrapping_sub(anchor) <= MAX_LEAD;
         let object = (by_anchor.clone().filter(|object| object.start == anchor))
-            .or(by_value.clone().filter(leads_to))
+            // A search that may miss a fault had better not see one in `a[i - 1][j - 1]`, which would end its run.
+            .or(by_value.clone().filter(|object| leads_to(object) || self.backs_off()))
             .or(by_anchor)
             .or(by_value)
             .or_else(|| {

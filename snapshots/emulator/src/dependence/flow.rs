@@ -195,7 +195,7 @@ impl Tracker {
         for (label, slot) in operands.into_iter().zip(Slot::FLAGS).filter(|(label, _)| label.number().is_some()) {
             let address = Some(cpu.bits[slot.index()]).filter(|&value| value > u16::MAX.into());
             if let Some(last) = address.and_then(|address| self.position(address - 1)) {
-                self.uses.reach(label, last + 1);
+                self.uses.border(label, last + 1, &self.text);
             }
         }
     }

@@ -113,6 +113,18 @@ impl Recorder {
         }
     }
 
+    /// An address that was compared lies at `position`. It tells only if that is just where its number leads, since
+    /// a check for room adds the size of a header.
+    pub(super) fn border(&mut self, address: Label, position: u32, text: &[u8]) {
+        let is_its_end = |Number { place, notation }: &Number| {
+            let length = text.get(place.range()).and_then(|bytes| notation.read(bytes));
+            length.is_some() && length == position.checked_sub(place.end).map(u64::from)
+        };
+        if address.number().is_some_and(|number| is_its_end(&number)) {
+            self.reach(address, position);
+        }
+    }
+
     pub(super) fn limit(&mut self, at: u64, operand: Label) {
         if let Some(number) = operand.number().filter(|_| self.limits.len() < 4 * MAX_USES) {
             *self.limits.entry((number, at)).or_default() += 1;

@@ -21,6 +21,10 @@ impl Machine<'_> {
         self.log.symbolic_turns = on.then(Default::default);
     }
 
+    pub(crate) fn backs_off(&self) -> bool {
+        self.log.symbolic_turns.is_some()
+    }
+
     /// Leaves the counts alone for the time of `look`, which must undo what it runs.
     pub fn without_backing_off<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
         let turns = self.log.symbolic_turns.take();
@@ -47,7 +51,7 @@ impl Machine<'_> {
     /// neighbours, so the cursor is held to its place, as a branch would hold it.
     pub(super) fn hold_cursor(&mut self, load: &Op) {
         let [base, index] = [load.a, load.b].map(|slot| self.cpu.get(slot));
-        let may_hold = self.log.symbolic_turns.is_some() && (base.is_symbolic() || index.is_symbolic());
+        let may_hold = self.backs_off() && (base.is_symbolic() || index.is_symbolic());
         if !may_hold || !self.read(pure::address(load, base.bits, index.bits), 1).is_ok_and(|byte| byte.is_symbolic()) {
             return;
         }
@@ -63,7 +67,7 @@ impl Machine<'_> {
     /// Whether a write of `word` puts an end to a piece of the input. If it could be anywhere, no letter of that piece
     /// would be a plain variable any more, for a word or a number to replace.
     pub(crate) fn ends_text(&mut self, address: u64, word: Word) -> bool {
-        self.log.symbolic_turns.is_some()
+        self.backs_off()
             && word == Word::concrete(0)
             && self.read(address.wrapping_sub(1), 1).is_ok_and(|byte| byte.is_symbolic())
     }

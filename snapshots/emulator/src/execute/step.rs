@@ -52,9 +52,14 @@ impl Machine<'_> {
                 }
             }
             Kind::Require => {
-                if a.is_symbolic() {
-                    let safe = self.symbols.expr(a, 1);
-                    self.check(Check { at, hazard: Hazard::Division, safe, holds: a.bits == 1 }, reported)?;
+                if a.is_symbolic() || b.is_symbolic() {
+                    let (safe, hazard) = (self.symbols.expr(a, 1), Hazard::Division { operands: [b.expr, c.expr] });
+                    let check = Check { at, hazard, safe, holds: a.bits == 1 };
+                    // It may be safe only because the numbers in the input are short.
+                    if !a.is_symbolic() && self.backs_off() && self.watch.checks && !reported {
+                        return Err(Stop::Check(check));
+                    }
+                    self.check(check, reported)?;
                 }
                 if a.bits != 1 {
                     return Err(Stop::Fault { kind: FaultKind::Division, at, address: 0 });

@@ -247,7 +247,7 @@ impl Lifter<'_> {
         let detail = u8::from(self.mnemonic() == Idiv);
         let part = |part| Op { a: Slot::RAX, b: high, c: divisor, detail, ..Op::new(Kind::Rare(part), width) };
         let divisible = self.value(part(Rare::Divisible));
-        self.push_op(Op { a: divisible, ..Op::new(Kind::Require, 8) });
+        self.push_op(Op { a: divisible, b: divisor, c: Slot::RAX, ..Op::new(Kind::Require, 8) });
         let (quotient, remainder) = (self.value(part(Rare::Quotient)), self.value(part(Rare::Remainder)));
         self.write_halves(width, quotient, remainder);
     }

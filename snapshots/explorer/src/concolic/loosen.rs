@@ -19,12 +19,15 @@ impl Search<'_, '_> {
             Way::If(_) => {}
             Way::Overflow(_) => return Some(self.solve(Question { path: 0, ..question })),
             // Most faults are infeasible with any number of digits, so each is padded for only once.
-            Way::Risk(_) if self.faults_padded.insert(goal) => {
-                let digits = self.outer_operands(node, condition).filter(|&(_, is_digit)| is_digit);
+            Way::Risk(_, ref operands) if self.faults_padded.insert(goal) => {
+                let digits = operands
+                    .iter()
+                    .flat_map(|&operand| self.outer_operands(node, operand))
+                    .filter(|&(_, is_digit)| is_digit);
                 self.pad(node, &Vec::from_iter(digits.map(|(variable, _)| variable)), goal);
                 return None;
             }
-            Way::Risk(_) | Way::Word { .. } => return None,
+            Way::Risk(..) | Way::Word { .. } => return None,
         }
         if let Some(solved) = self.with_free_lengths(question).and_then(|free| self.solve_on(free, question)) {
             return Some(solved);

@@ -50,7 +50,7 @@ impl Search<'_, '_> {
         let mut counts: FastMap<(Goal, bool), usize> = FastMap::default();
         for frontier in &frontier.in_order {
             let near = forks_before(forks, frontier.jump)
-                .filter(|(_, fork)| !matches!(fork.way, Way::Risk(_) | Way::Overflow(_)));
+                .filter(|(_, fork)| !matches!(fork.way, Way::Risk(..) | Way::Overflow(_)));
             for (index, fork) in near.take(BLAMED_FORKS) {
                 let is_word = matches!(fork.way, Way::Word { .. });
                 let count = counts.entry((frontier.goal, is_word)).or_default();
@@ -86,8 +86,8 @@ impl Search<'_, '_> {
             }
             let aim = fork.goal.filter(|&goal| self.findings.is_sought(goal));
             let rank = match (&fork.way, aim, fork.goal) {
-                (Way::Risk(_) | Way::Overflow(_), Some(_), _) => Rank::Leading,
-                (Way::Risk(_) | Way::Overflow(_), None, _) => continue,
+                (Way::Risk(..) | Way::Overflow(_), Some(_), _) => Rank::Leading,
+                (Way::Risk(..) | Way::Overflow(_), None, _) => continue,
                 (_, Some(_), _) => Rank::Sought,
                 (Way::Word { .. }, ..) => Rank::Word,
                 (_, None, Some(Goal::Edge(edge))) if self.findings.was_taken(edge) => Rank::Guess,

@@ -27,7 +27,7 @@ impl Search<'_, '_> {
         let (at, goal, is_overflow) = (fork.at, fork.goal, matches!(fork.way, Way::Overflow(_)));
         let work = fork.work;
         let condition = match &fork.way {
-            Way::If(condition) | Way::Risk(condition) | Way::Overflow(condition) => *condition,
+            Way::If(condition) | Way::Risk(condition, _) | Way::Overflow(condition) => *condition,
             Way::Word { first, had, word } => return self.say(node, *first, &had.clone(), &word.clone(), aim, work),
         };
         let is_ruled_out = match is_hard {

@@ -25,8 +25,8 @@ pub(super) type StandIns = Vec<(u8, u8)>;
 pub(super) enum Way {
     /// The run goes this way if the condition holds.
     If(ExprId),
-    /// The run may fault if the condition holds.
-    Risk(ExprId),
+    /// The run may fault if the condition holds, which is on these operands. It may be false only since they have few digits.
+    Risk(ExprId, Vec<ExprId>),
     /// The same, because a length that is passed to the C library is then too large.
     Overflow(ExprId),
     /// The text `had`, which starts at the variable `first`, could be `word`.
@@ -152,7 +152,13 @@ impl Recorder {
                 }
                 None => {
                     let elsewhere = far_from(machine, target, to, to);
-                    self.add(machine, at, Way::Risk(elsewhere), fault(context, FaultKind::Jump, at), path);
+                    self.add(
+                        machine,
+                        at,
+                        Way::Risk(elsewhere, vec![target]),
+                        fault(context, FaultKind::Jump, at),
+                        path,
+                    );
                 }
             },
             Stop::Check(ref check)
@@ -177,18 +183,22 @@ impl Recorder {
         let breaks = machine.exprs_mut().not(check.safe);
         let mut risks = Vec::new();
         match &check.hazard {
-            Hazard::Division => risks.push((FaultKind::Division, breaks)),
+            Hazard::Division { operands } => {
+                risks.push((FaultKind::Division, breaks, Vec::from_iter(operands.iter().flatten().copied())))
+            }
             Hazard::Access { address, bounds, declared, .. } => {
-                risks.push((FaultKind::Access, far_from(machine, *address, bounds.start, bounds.end)));
+                risks.push((FaultKind::Access, far_from(machine, *address, bounds.start, bounds.end), vec![*address]));
                 // Just outside, where a guard page catches it.
                 let near = machine.exprs_mut().binary_const(Op::Sub, *address, bounds.start.wrapping_sub(16).into());
                 let near = machine.exprs_mut().binary_const(Op::Ult, near, (bounds.end - bounds.start + 32).into());
                 let just_outside = machine.exprs_mut().and(breaks, near);
-                risks.push(if *declared { (FaultKind::Bounds, just_outside) } else { (FaultKind::Access, breaks) });
+                let (kind, condition) =
+                    if *declared { (FaultKind::Bounds, just_outside) } else { (FaultKind::Access, breaks) };
+                risks.push((kind, condition, vec![*address]));
             }
         }
-        for (kind, condition) in risks {
-            self.add(machine, check.at, Way::Risk(condition), fault(context, kind, check.at), path);
+        for (kind, condition, operands) in risks {
+            self.add(machine, check.at, Way::Risk(condition, operands), fault(context, kind, check.at), path);
         }
     }
 

@@ -165,7 +165,7 @@ fn an_anatomy_that_does_not_fit_its_test_breaks_nothing() {
             [Relation::Length { unit: 0 }, Relation::Offset, Relation::Count { kind: 0 }, Relation::Checksum(SUM)];
         let field = |index: usize| Field {
             place: span(),
-            notation: Notation::ALL[index % 5],
+            notation: Notation::ALL[index % Notation::ALL.len()],
             relation: relations[index % 4],
             range: span(),
         };
@@ -218,6 +218,18 @@ fn a_longer_substitute_takes_its_place_with_the_length_repaired() {
     let plains = BTreeSet::from_iter(mutants(mix).iter().map(|mutant| unwrapped(mutant).unwrap()));
     let with_second = |second: &[u8]| records(&[b"first one", second, b"the third"]).0;
     assert_eq!(plains, [with_second(b"second"), with_second(b"a substitute")].into());
+}
+
+#[test]
+fn nesting_a_node_doubles_the_depth_each_time() {
+    let nodes = [1..6, 2..5].map(|range| Node { kind: 0, range: range.into() });
+    let depths = (0..400).filter_map(|seed| {
+        let (mut draft, random) = (Draft::new(b"[((x))]".into(), &[], &nodes), &mut Random::new(seed, 0));
+        nodes::nest(&mut nodes::Grafter { draft: &mut draft, limit: 500, donors: &Default::default(), random })?;
+        let depth = draft.bytes().len() / 2 - 1;
+        (draft.bytes() == format!("[{}x{}]", "(".repeat(depth), ")".repeat(depth)).as_bytes()).then_some(depth)
+    });
+    assert!(BTreeSet::from_iter(depths).is_superset(&[3, 5, 9, 65].into()));
 }
 
 #[test]
