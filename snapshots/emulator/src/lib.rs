@@ -33,7 +33,7 @@ mod translate;
 mod word;
 
 pub use dependence::{
-    Agreement, Consumed, Decision, Dependence, Equality, Glance, Limit, Loop, Number, Reach, Transfer,
+    Agreement, Balance, Consumed, Decision, Dependence, Equality, Glance, Limit, Loop, Number, Reach, Transfer,
 };
 pub use machine::Machine;
 pub use observe::{Choice, Comparison, Jump, Watch};

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 /// One NUL only ends a string.
 const LEAST_NULS: usize = 2;
+const MAX_FIELD_BYTES: usize = 256;
 
 /// What to replace, and with what, to put `value` in the place of `old`. NULs after it make up for its length.
 pub(crate) fn within_nuls(text: &[u8], old: Range<usize>, mut value: Vec<u8>) -> (Range<usize>, Vec<u8>) {
     let growth = value.len().saturating_sub(old.len());
     let needed = text.get(old.end..old.end + LEAST_NULS.max(growth + 1));
-    if !needed.is_some_and(|after| after.iter().all(|&byte| byte == 0)) {
+    if old.len() > MAX_FIELD_BYTES || !needed.is_some_and(|after| after.iter().all(|&byte| byte == 0)) {
         return (old, value);
     }
     value.resize(old.len() + growth, 0);
@@ -18,8 +19,8 @@ pub(crate) fn within_nuls(text: &[u8], old: Range<usize>, mut value: Vec<u8>) ->
 
 /// `number` with as many digits as `old`, if zeros fill that.
 pub(crate) fn behind_zeros(old: &[u8], number: Vec<u8>) -> Vec<u8> {
-    let is_integer = |text: &[u8]| text.iter().all(u8::is_ascii_alphanumeric);
-    let is_filled = old.starts_with(b"0") && is_integer(old) && is_integer(&number);
+    let is_plain = |text: &[u8]| text.iter().all(u8::is_ascii_hexdigit);
+    let is_filled = old.starts_with(b"0") && is_plain(old) && is_plain(&number);
     let zeros = if is_filled { old.len().saturating_sub(number.len()) } else { 0 };
     [vec![b'0'; zeros], number].concat()
 }

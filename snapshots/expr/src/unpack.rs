@@ -2,6 +2,9 @@
 
 use crate::{ExprId, Exprs, Op, mask};
 
+/// A shared term is visited once for each way to it.
+const MAX_DEMANDS: usize = 4096;
+
 /// The term has `value` in the bits of `wanted`.
 struct Demand {
     term: ExprId,
@@ -13,7 +16,9 @@ impl Exprs {
     /// The same condition, if it says that terms which are packed so equal constants. A decoder builds such terms.
     pub fn unpacked(&mut self, condition: ExprId) -> Option<ExprId> {
         let (mut pending, mut parts) = (vec![Demand { term: condition, wanted: 1, value: 1 }], Vec::new());
+        let mut steps = 0..MAX_DEMANDS;
         while let Some(Demand { term, wanted, value }) = pending.pop() {
+            steps.next()?;
             let possible = self.bounds(term).bits;
             if value & wanted & !possible != 0 {
                 return Some(self.boolean(false));

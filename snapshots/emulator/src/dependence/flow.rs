@@ -103,7 +103,7 @@ impl Tracker {
             Kind::Field if op.detail == 0 => a,
             Kind::And if b.is_none() && (inputs[0] & mask(op.width)).abs_diff(result) < ALIGNMENT => a,
             // As `fread` multiplies by a size of 1.
-            Kind::Mul | Kind::Shl if result == inputs[usize::from(a.is_none())] => a.plus(b),
+            Kind::Mul | Kind::Shl if result != 0 && result == inputs[usize::from(a.is_none())] => a.plus(b),
             Kind::Mul | Kind::Shl => a.plus(b).scaled(),
             Kind::Xor if !a.is_none() && !b.is_none() && a.span != b.span => {
                 self.uses.last_xor = [(inputs[0] & mask(op.width), a), (inputs[1] & mask(op.width), b)];

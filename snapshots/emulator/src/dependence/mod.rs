@@ -25,7 +25,7 @@ pub use label::Number;
 use shadow::Shadow;
 use substitutes::Substitutes;
 use uses::Recorder;
-pub use uses::{Agreement, Decision, Equality, Glance, Limit, Reach, Transfer};
+pub use uses::{Agreement, Balance, Decision, Equality, Glance, Limit, Reach, Transfer};
 
 const MAX_WAITING_CHANGES: usize = 1 << 12;
 const TEMPORARIES: SlotSet = SlotSet::of_range(Slot::TEMPORARIES);
@@ -39,8 +39,8 @@ pub struct Dependence {
     pub reaches: Vec<Reach>,
     pub limits: Vec<Limit>,
     pub agreements: Vec<Agreement>,
-    /// The ranges whose bytes were mixed into a value that then equalled a constant.
-    pub balances: Vec<Span>,
+    /// Sorted.
+    pub balances: Vec<Balance>,
     pub equalities: Vec<Equality>,
     pub decisions: Vec<Decision>,
     pub glances: Vec<Glance>,

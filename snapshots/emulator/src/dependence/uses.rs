@@ -44,6 +44,13 @@ pub struct Agreement {
     pub cursor: u32,
 }
 
+/// The bytes of a range were mixed into a value that then equalled a constant, as at every visit of that comparison.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Balance {
+    pub at: u64,
+    pub range: Span,
+}
+
 /// A test of whether a number equals a value into which most bytes of a range were mixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Equality {
@@ -83,7 +90,7 @@ pub(super) struct Recorder {
     pub(super) cursor: u32,
     transfers: Vec<Transfer>,
     agreements: Vec<Agreement>,
-    balances: Vec<(u64, Span)>,
+    balances: Vec<Balance>,
     /// The tests that have also failed, as one of a bit within a CRC does.
     unbalanced: HashSet<u64, FxBuildHasher>,
     reaches: HashMap<Number, u32, FxBuildHasher>,
@@ -146,7 +153,7 @@ impl Recorder {
         if !holds {
             self.unbalanced.insert(at);
         } else if self.balances.len() < MAX_USES && !self.unbalanced.contains(&at) {
-            self.balances.push((at, label.span));
+            self.balances.push(Balance { at, range: label.span });
         }
     }
 
@@ -196,11 +203,14 @@ impl Recorder {
             |((at, taken), spans): (_, Vec<Span>)| spans.into_iter().map(move |range| Decision { at, taken, range });
         let mut decisions: Vec<_> = self.decisions.into_iter().flat_map(visits).collect();
         decisions.sort_unstable();
-        let balances = self.balances.into_iter().filter(|(at, _)| !self.unbalanced.contains(at));
+        let mut balances = self.balances;
+        balances.retain(|balance| !self.unbalanced.contains(&balance.at));
+        balances.sort_unstable();
+        balances.dedup();
         Dependence {
             transfers: self.transfers,
             agreements: self.agreements,
-            balances: balances.map(|(_, range)| range).collect(),
+            balances,
             reaches,
             limits,
             equalities: self.equalities,

@@ -52,11 +52,11 @@ impl Machine<'_> {
                 }
             }
             Kind::Require => {
-                if a.is_symbolic() || b.is_symbolic() {
+                if a.is_symbolic() || b.is_symbolic() && self.backs_off() {
                     let (safe, hazard) = (self.symbols.expr(a, 1), Hazard::Division { operands: [b.expr, c.expr] });
                     let check = Check { at, hazard, safe, holds: a.bits == 1 };
                     // It may be safe only because the numbers in the input are short.
-                    if !a.is_symbolic() && self.backs_off() && self.watch.checks && !reported {
+                    if !a.is_symbolic() && self.watch.checks && !reported {
                         return Err(Stop::Check(check));
                     }
                     self.check(check, reported)?;

@@ -60,8 +60,11 @@ impl Search<'_, '_> {
     /// The answer on a looser path, if that has a solution.
     fn solve_on(&mut self, free: Trace, question: Question) -> Option<(Asked, Option<Edits>)> {
         let question = Question { node: self.traces.len(), path: free.path.len(), ..question };
+        self.unit.charge((free.path.len() + free.model.values().len()) as u64);
         self.traces.push(free);
-        Some(self.solve(question)).filter(|(_, edits)| edits.is_some())
+        let solved = Some(self.solve(question)).filter(|(_, edits)| edits.is_some());
+        self.traces.pop_if(|_| solved.is_none());
+        solved
     }
 
     /// Only what ties the condition to a length, which the rest of the path holds to the size of its range. A solution
@@ -78,9 +81,9 @@ impl Search<'_, '_> {
         let (first, last) = exprs.var_span(condition)?;
         let leads = |one: VarId, other: VarId| (first..=last).contains(&one) && length_of(other).is_some();
         let is_tie = |(one, other)| length_of(one) != length_of(other) && (leads(one, other) || leads(other, one));
-        let mut free = trace.cut(path);
-        free.path.retain(|&id| exprs.var_span(id).is_some_and(is_tie));
-        (!free.path.is_empty()).then_some(free)
+        let ties =
+            Vec::from_iter(trace.path[..path].iter().copied().filter(|&id| exprs.var_span(id).is_some_and(is_tie)));
+        (!ties.is_empty()).then(|| Trace { path: ties, ..trace.cut(0) })
     }
 
     /// The first and the last variable of a condition, each with whether it is a digit.

@@ -4,6 +4,8 @@ use spandrel_context::{Span, Substitute};
 use spandrel_core::random::Random;
 use spandrel_emulator::Glance;
 
+use crate::padding::within_nuls;
+
 const MAX_HOT_SPOTS: usize = 16;
 const MAX_SUBSTITUTES: usize = 96;
 const EDGES_BESIDE: usize = 4;
@@ -25,6 +27,7 @@ pub(super) fn choose(glances: &[Glance], staleness: &[Option<u64>]) -> Vec<Span>
 /// The best first: those whose comparisons lie beside a little tried edge.
 pub(super) fn substitutes(
     mut found: Vec<(u32, Substitute)>,
+    text: &[u8],
     staleness: &[Option<u64>],
     random: &mut Random,
 ) -> Vec<Substitute> {
@@ -32,7 +35,11 @@ pub(super) fn substitutes(
         let beside = staleness.iter().skip((edges_before as usize).saturating_sub(EDGES_BESIDE)).take(2 * EDGES_BESIDE);
         (beside.flatten().copied().min().unwrap_or(u64::MAX), random.bits())
     });
-    found.into_iter().take(MAX_SUBSTITUTES).map(|(_, substitute)| substitute).collect()
+    let padded = |(_, Substitute { place, bytes }): (u32, Substitute)| {
+        let (range, bytes) = within_nuls(text, place.range(), bytes);
+        Substitute { place: range.into(), bytes }
+    };
+    found.into_iter().take(MAX_SUBSTITUTES).map(padded).collect()
 }
 
 #[cfg(test)]

@@ -9,15 +9,14 @@ mod layers;
 mod nodes;
 mod sizes;
 
-use spandrel_context::{Edge, Part, Span, Substitute};
+use spandrel_context::{Edge, Part, Span};
 use spandrel_core::anatomy::{Anatomy, Codec, Field, Relation, View, ViewOf};
 use spandrel_core::lift;
 use spandrel_core::random::Random;
 use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::{SystemTest, Vary};
-use spandrel_emulator::{Equality, Number};
+use spandrel_emulator::{Balance, Equality, Number};
 
-use crate::padding::within_nuls;
 use crate::unit::{Edits, Followed, Mode, Unit};
 use crate::{Budget, Request};
 use checksums::{Checksums, Sample};
@@ -100,14 +99,10 @@ impl<'c> Dissector<'c> {
             |span: Span| layers.iter().any(|layer| layer.range.overlaps(span) && !span.contains(layer.range));
         fields.retain(|field| !is_in_layer(field.place));
         nodes.retain(|node| !is_in_layer(node.range));
-        let whole = is_balanced.then(|| Span::from(0..text.len()));
-        for range in whole.into_iter().chain(dependence.balances.iter().copied()).take(MAX_FIELDS) {
-            let is_known =
-                fields.iter().any(|it| matches!(it.relation, Relation::Checksum(_)) && it.range.overlaps(range));
-            if !is_known && !layers.iter().any(|layer| layer.range.overlaps(range)) {
-                fields.extend(balances::field(range, text, &fields, &dependence.decisions));
-            }
-        }
+        let whole = is_balanced.then(|| Balance { at: 0, range: (0..text.len()).into() });
+        let mut balances = Vec::from_iter(whole.into_iter().chain(dependence.balances.iter().copied()));
+        balances.retain(|balance| !layers.iter().any(|layer| layer.range.overlaps(balance.range)));
+        balances::add_fields(&mut fields, &balances, &dependence.decisions, text);
         fields.truncate(MAX_FIELDS);
         layers.iter().for_each(|layer| envelopes::add_fields(&mut fields, layer, &dependence, text));
         let is_of_layer =
@@ -121,11 +116,7 @@ impl<'c> Dissector<'c> {
         let hot_spots = hot_spots::choose(&glances, &staleness);
         let mut substitutes = std::mem::take(&mut dependence.substitutes);
         substitutes.retain(|(_, substitute)| !is_in_layer(substitute.place));
-        let mut substitutes = hot_spots::substitutes(substitutes, &staleness, &mut self.random);
-        for Substitute { place, bytes } in &mut substitutes {
-            let (range, padded) = within_nuls(text, place.range(), std::mem::take(bytes));
-            (*place, *bytes) = (range.into(), padded);
-        }
+        let substitutes = hot_spots::substitutes(substitutes, text, &staleness, &mut self.random);
         subject.found.anatomy.views.push(View { content, fields, nodes, hot_spots, substitutes });
         let unknown = self.add_checksums(subject, part, text, checks);
         let is_bare = subject.found.anatomy.views[index].is_bare() && layers.is_empty() && unknown.is_empty();
@@ -135,7 +126,7 @@ impl<'c> Dissector<'c> {
         subject.found.note(part, (!is_part).then_some(index), dependence.decisions, unknown);
         for layer in layers {
             let content = ViewOf::Layer { outer: index as u32, range: layer.range, codec: layer.codec };
-            let is_balanced = dependence.balances.iter().any(|range| range.contains(layer.range));
+            let is_balanced = dependence.balances.iter().any(|balance| balance.range.contains(layer.range));
             self.add_view(subject, part, content, &layer.plain, is_balanced);
         }
     }

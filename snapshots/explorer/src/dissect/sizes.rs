@@ -11,6 +11,7 @@ use crate::FastMap;
 const HEADER_BYTES: u32 = 16;
 /// The same where a length is known only by its value.
 const SLACK_BYTES: u32 = 4;
+const TELLING_LETTERS: usize = 64;
 const MAX_UNIT: u32 = 64;
 
 /// The surest come first.
@@ -96,9 +97,9 @@ fn skipped(&Reach { number, position }: &Reach, value: u32) -> Option<Field> {
 fn agreed(&Agreement { number, cursor }: &Agreement, value: u32, text: &[u8]) -> Option<Field> {
     let (start, size, is_binary) = (number.place.end, text.len() as u32, number.notation.radix().is_none());
     let end = start.checked_add(value).filter(|&end| value > 0 && end <= size)?;
+    let mut around = text[number.place.start.saturating_sub(2) as usize..end as usize].iter().take(TELLING_LETTERS);
     // A lexer compares letters with a variable too, such as the quote that has begun a string.
-    let is_letter =
-        is_binary && text[number.place.start.saturating_sub(2) as usize..end as usize].iter().all(is_printable);
+    let is_letter = is_binary && around.all(is_printable);
     let range = match size - end {
         _ if is_letter => return None,
         _ if end == cursor => Span { start, end },

@@ -1,4 +1,4 @@
-use alloc::{collections::BTreeSet, vec, vec::Vec};
+use alloc::{collections::BTreeSet, format, vec, vec::Vec};
 use spandrel_context::{Notation, Part, Span, Substitute};
 
 use super::*;
