@@ -43,6 +43,7 @@ fn bytes_that_a_decoder_has_packed_are_solved_letter_by_letter() {
 #[test]
 fn a_word_grows_to_hold_a_keyword_that_is_compared_in_pieces() {
     solved('i', "Plum:end of the line", "SIGABRT");
+    solved('w', "fig.", "SIGABRT");
 }
 
 #[test]

@@ -61,6 +61,13 @@ UNIT static void pieces(void) {
         abort();
 }
 
+/* The same on a copy, whose end is no byte of the input. */
+UNIT static void copied(void) {
+    char word[32] = {0};
+    if (sscanf(line, "%31[a-z]", word) == 1 && !memcmp(word, "elderberry", 11))
+        abort();
+}
+
 /* As a C++ string is compared. */
 UNIT static void prefix(void) {
     static const char *volatile keyword = "gooseberry fool";
@@ -79,7 +86,8 @@ UNIT static void table(void) {
 
 int main(int argc, char **argv) {
     static void (*const readers[128])(void) = {['m'] = missing, ['s'] = single, ['c'] = columns, ['q'] = quotient,
-                                               ['p'] = packed,  ['i'] = pieces, ['x'] = prefix,  ['t'] = table};
+                                               ['p'] = packed,  ['i'] = pieces, ['x'] = prefix,  ['t'] = table,
+                                               ['w'] = copied};
     if (fread(line, 1, sizeof line - 1, stdin))
         readers[*argv[argc - 1] & 127]();
 }

@@ -67,7 +67,7 @@ pub fn explore(context: &Context, request: &Request) -> Exploration {
         Mapping::Match(_) => Dissection::of(request.test, request.anatomy.cloned().unwrap_or_default()),
     };
     let solved_layers = if request.solve && unit.exact { SOLVED_LAYERS } else { 0 };
-    let layers = dissection.some_layers(request.test, &unit, solved_layers, &mut random);
+    let layers = dissection.some_layers(request, &unit, solved_layers, &mut random);
     // It is about to borrow what was declared after it.
     let (mut unit, mut findings) = (unit, Findings::new(request));
     findings.exploration.anatomies.extend(unit.exact.then(|| dissection.anatomy.clone()));

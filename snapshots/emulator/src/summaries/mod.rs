@@ -22,7 +22,7 @@ use call::{Call, Refusal};
 use compare::Comparing;
 use heap::{Allocating, Pending};
 use number::NumberVars;
-pub use number::Spelling;
+pub use number::{PLAIN_NUMBER, Spelling};
 use search::Sought;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,8 @@ use crate::Word;
 
 /// A longer number is left to the real code.
 const MAX_SPELLING: usize = 80;
+/// The word that is offered for a text which is no number, or too large a one.
+pub const PLAIN_NUMBER: &[u8] = b"1";
 
 /// The variable for each text that was read as a number, by its first byte, its length and its spelling.
 pub(super) type NumberVars = BTreeMap<(VarId, usize, Spelling), VarId>;
@@ -36,15 +38,7 @@ struct Parsed {
     start: usize,
     end: usize,
     spelling: Spelling,
-    /// `None` if the text begins with no number. The range is then that of the word which one would replace.
-    value: Option<u64>,
-}
-
-impl Parsed {
-    fn missing(text: &[u8], start: usize, spelling: Spelling) -> Self {
-        let end = start + text[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        Self { start, end, spelling, value: None }
-    }
+    value: u64,
 }
 
 impl Call<'_, '_> {
@@ -68,31 +62,30 @@ impl Call<'_, '_> {
         if !text.symbolic {
             return Err(Refusal::RealCode);
         }
-        let parsed = parse(&text.bytes);
-        if parsed.as_ref().is_none_or(|parsed| parsed.value.is_none()) {
+        let Some(Parsed { start, end, spelling, value }) = parse(&text.bytes) else {
             let had = text.bytes.iter().copied().take_while(u8::is_ascii_alphanumeric).collect();
             let first = self.variable_at(address);
-            self.note(Note::Word { first, had, word: b"1".to_vec() });
-        }
-        let Parsed { start, end, spelling, value } = parsed.ok_or(Refusal::RealCode)?;
+            self.note(Note::Word { first, had, word: PLAIN_NUMBER.to_vec() });
+            return Err(Refusal::RealCode);
+        };
         let first = self.variable_at(address + start as u64).ok_or(Refusal::RealCode)?;
         if end_pointer != 0 {
-            self.machine.write(end_pointer, 8, Word::concrete(address + value.map_or(0, |_| end as u64)))?;
+            self.machine.write(end_pointer, 8, Word::concrete(address + end as u64))?;
         }
         let had = text.bytes[start..end].to_vec();
-        for word in [&b"x"[..], b"99999999999999999999"].into_iter().filter(|_| value.is_some()) {
+        for word in [&b"x"[..], b"99999999999999999999"] {
             self.note(Note::Word { first: Some(first), had: had.clone(), word: word.to_vec() });
         }
         let variable =
             *numbers.entry((first, had.len(), spelling)).or_insert_with(|| self.machine.exprs_mut().new_var(64));
-        self.machine.model_mut().set(variable, value.unwrap_or(0));
+        self.machine.model_mut().set(variable, value);
         self.note(Note::Number { first, had, spelling, value: variable });
         let result = self.machine.exprs().var(variable);
         Ok(self.machine.word(result))
     }
 }
 
-/// The plain cases only: `None` if the text is blank, or the real code would set `errno`.
+/// The plain cases only: `None` if there is no number, or the real code would set `errno`.
 fn parse(text: &[u8], base: u32, signed: bool) -> Option<Parsed> {
     let sign = text.iter().position(|byte| !matches!(byte, b' ' | b'\t'..=b'\r'))?;
     let negative = text[sign] == b'-';
@@ -108,26 +101,19 @@ fn parse(text: &[u8], base: u32, signed: bool) -> Option<Parsed> {
     };
     let end = digits + text[digits..].iter().take_while(|&&byte| char::from(byte).is_digit(base)).count();
     let spelling = Spelling::Integer { base, signed };
-    if end == after_sign && end < MAX_SPELLING {
-        return Some(Parsed::missing(text, sign, spelling));
-    }
     let magnitude = u64::from_str_radix(str::from_utf8(&text[digits..end]).ok()?, base).ok()?;
     let has_prefix = digits > after_sign;
     if end == MAX_SPELLING || (signed && magnitude > i64::MAX as u64) || (negative && has_prefix) {
         return None;
     }
     let value = if negative { magnitude.wrapping_neg() } else { magnitude };
-    Some(Parsed { start: if has_prefix { digits } else { sign }, end, spelling, value: Some(value) })
+    Some(Parsed { start: if has_prefix { digits } else { sign }, end, spelling, value })
 }
 
 /// Only decimal numbers with a point, if any, that the real code reads in the same way and without setting `errno`.
 fn parse_float(text: &[u8], is_single: bool) -> Option<Parsed> {
     let spelling = Spelling::Float { is_single };
     let start = text.iter().position(|byte| !matches!(byte, b' ' | b'\t'..=b'\r'))?;
-    // Those letters may begin an infinity or a NaN, and the point is a comma in some locales.
-    if !(text[start].is_ascii_digit() || b"+-.,iInN".contains(&text[start])) {
-        return Some(Parsed::missing(text, start, spelling));
-    }
     let end = start + text[start..].iter().take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
     let digits = str::from_utf8(&text[start..end]).ok()?;
     let (bits, is_normal) = match is_single {
@@ -136,5 +122,5 @@ fn parse_float(text: &[u8], is_single: bool) -> Option<Parsed> {
     };
     let is_zero = !digits.contains(|digit| ('1'..='9').contains(&digit));
     let is_plain = end < MAX_SPELLING && !matches!(text[end..], [b'x' | b'X', ..]) && (is_normal || is_zero);
-    is_plain.then_some(Parsed { start, end, spelling, value: Some(bits) })
+    is_plain.then_some(Parsed { start, end, spelling, value: bits })
 }

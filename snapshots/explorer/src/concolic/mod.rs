@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 
 use spandrel_context::{Attempt, FaultKind, Finder, Goal};
 use spandrel_core::random::Random;
+use spandrel_emulator::summaries::PLAIN_NUMBER;
 use spandrel_expr::{Evaluator, ExprId};
 use spandrel_solver::Solver;
 
@@ -247,6 +248,8 @@ impl Search<'_, '_> {
         }
         let aim = aim.filter(|&goal| matches!(goal, Goal::Edge(_)) && self.findings.is_sought(goal));
         let next = match (progress, aim) {
+            // It has a variable of its own, which the text before it lacked.
+            (Progress::None, _) if matches!(source, Source::Word(PLAIN_NUMBER)) => Some((Rank::Leading, aim)),
             (Progress::None, _) => None,
             _ if !self.findings.may_go_on(&run) => None,
             (Progress::Goal(_), _) => Some((Rank::Deeper, None)),

@@ -1,6 +1,7 @@
 //! Which of a trace's forks are worth trying, and how soon.
 
 use spandrel_context::{Attempt, Goal, Part};
+use spandrel_emulator::summaries::PLAIN_NUMBER;
 
 use super::trace::{Fork, Way};
 use super::{Action, Move, Rank, Search, lengths};
@@ -89,6 +90,7 @@ impl Search<'_, '_> {
                 (Way::Risk(..) | Way::Overflow(_), Some(_), _) => Rank::Leading,
                 (Way::Risk(..) | Way::Overflow(_), None, _) => continue,
                 (_, Some(_), _) => Rank::Sought,
+                (Way::Word { word, .. }, ..) if word == PLAIN_NUMBER && *turn == 1 => Rank::Leading,
                 (Way::Word { .. }, ..) => Rank::Word,
                 (_, None, Some(Goal::Edge(edge))) if self.findings.was_taken(edge) => Rank::Guess,
                 (_, None, Some(_)) => Rank::Detour,
@@ -122,12 +124,17 @@ impl Search<'_, '_> {
             for (late, edits) in (0..).zip(resized) {
                 moves.push(Move::new(Rank::Leading, Action::Run(edits), Some(frontier.goal)).later(late & !1));
             }
+            let last = forks_before(&trace.forks, frontier.jump).next();
+            let last =
+                last.and_then(|(_, fork)| if let Way::If(condition) = fork.way { Some(condition) } else { None });
+            let last_byte =
+                last.and_then(|last| self.unit.variables.origin(self.unit.machine.exprs().var_span(last)?.1));
+            let spelt = lengths::to_spell(self.unit, &trace.edits, comparison, last_byte).into_iter();
+            moves.extend(spelt.map(|edits| Move::new(Rank::Leading, Action::Run(edits), Some(frontier.goal))));
             // A number with too few digits cannot reach the constant at all, so the branch looks concrete.
             if comparison.left.max(comparison.right) > u8::MAX.into()
                 && self.findings.is_due(Attempt { goal: frontier.goal, is_direct: false })
-                && let Some((_, Fork { way: Way::If(condition), .. })) =
-                    forks_before(&trace.forks, frontier.jump).next()
-                && let Some(variable) = self.unit.machine.exprs().only_var(*condition)
+                && let Some(variable) = last.and_then(|last| self.unit.machine.exprs().only_var(last))
             {
                 moves.extend(self.padded(node, &[variable], frontier.goal));
             }

@@ -1,12 +1,13 @@
 //! A test's anatomy, with what only an exploration needs of the same runs.
 
-use spandrel_context::{Goal, Part, Span};
+use spandrel_context::{Context, Goal, Part, Span};
 use spandrel_core::anatomy::{Anatomy, ViewOf};
 use spandrel_core::random::Random;
 use spandrel_core::structure::Unfolded;
 use spandrel_core::system_test::SystemTest;
 use spandrel_emulator::Decision;
 
+use crate::Request;
 use crate::findings::Findings;
 use crate::frontier::other_way;
 use crate::unit::{Lens, SYMBOLIC_BYTES, Unit};
@@ -69,10 +70,11 @@ impl Dissection {
         })
     }
 
-    /// Up to `count` of them, the inner first, each with the test that has it in the place of its part.
+    /// Up to `count` of them, each with the test that has it in the place of its part. The inner come first, and then
+    /// those that reach a branch with a way still to take.
     pub(crate) fn some_layers(
         &self,
-        test: &SystemTest,
+        request: &Request,
         unit: &Unit,
         count: usize,
         random: &mut Random,
@@ -84,10 +86,14 @@ impl Dissection {
             };
             self.anatomy.views.iter().any(|other| holds_all(other.content))
         };
+        let is_open = |view: usize| {
+            let mut decisions = self.readings.iter().filter(|it| it.layer == Some(view)).flat_map(|it| &it.decisions);
+            decisions.any(|decision| other_goal(unit.machine.context(), decision).is_some_and(request.is_wanted))
+        };
         let mut layers: Vec<usize> = self.anatomy.layers().collect();
-        layers.sort_by_cached_key(|&view| (is_wrapper(view), random.bits()));
+        layers.sort_by_cached_key(|&view| (is_wrapper(view), !is_open(view), random.bits()));
         let seen = |view: usize| {
-            let (mut seen, part) = (test.clone(), self.anatomy.part_of(view).filter(|part| unit.reads(*part))?);
+            let (mut seen, part) = (request.test.clone(), self.anatomy.part_of(view).filter(|part| unit.reads(*part))?);
             *seen.part_mut(part)? = self.unfolded.view(view)?.bytes().to_vec();
             Some((view, seen))
         };
@@ -110,13 +116,16 @@ impl Dissection {
                 continue;
             }
             let mut decisions = reading.decisions.clone();
-            decisions.sort_by_cached_key(|&Decision { at, taken, .. }| {
-                let other = taken.map(|taken| other_way(context, at, taken));
-                let is_open = other.flatten().is_some_and(|edge| findings.is_sought(Goal::Edge(edge)));
-                (!is_open, taken.is_some(), random.bits())
+            decisions.sort_by_cached_key(|decision| {
+                let is_open = other_goal(context, decision).is_some_and(|goal| findings.is_sought(goal));
+                (!is_open, decision.taken.is_some(), random.bits())
             });
             let ranges: Vec<Span> = decisions.iter().take(SYMBOLIC_BYTES).map(|decision| decision.range).collect();
             unit.prefer(reading.part, &ranges);
         }
     }
+}
+
+fn other_goal(context: &Context, decision: &Decision) -> Option<Goal> {
+    other_way(context, decision.at, decision.taken?).map(Goal::Edge)
 }

@@ -126,7 +126,9 @@ impl<'c> Dissector<'c> {
         subject.found.note(part, (!is_part).then_some(index), dependence.decisions, unknown);
         for layer in layers {
             let content = ViewOf::Layer { outer: index as u32, range: layer.range, codec: layer.codec };
-            let is_balanced = dependence.balances.iter().any(|balance| balance.range.contains(layer.range));
+            // A zero at either end may have been read by a branch alone.
+            let covers_most = |range: Span| range.overlaps(layer.range) && 2 * range.len() > layer.range.len();
+            let is_balanced = dependence.balances.iter().any(|balance| covers_most(balance.range));
             self.add_view(subject, part, content, &layer.plain, is_balanced);
         }
     }

@@ -11,7 +11,6 @@ use crate::FastMap;
 const HEADER_BYTES: u32 = 16;
 /// The same where a length is known only by its value.
 const SLACK_BYTES: u32 = 4;
-const TELLING_LETTERS: usize = 64;
 const MAX_UNIT: u32 = 64;
 
 /// The surest come first.
@@ -26,7 +25,10 @@ pub(super) fn fields(context: &Context, dependence: &Dependence, text: &[u8]) ->
         dependence.limits.iter().filter_map(|limit| total(limit.number, value(limit.number)?, text.len() as u32));
     let agreed = dependence.agreements.iter().filter_map(|one| agreed(one, value(one.number)?, text));
     let (mut fields, mut is_taken) = (Vec::<Field>::new(), vec![false; text.len()]);
-    for field in copied.chain(looped).chain(skipped).chain(totals).chain(agreed) {
+    // A letter's code is the size of something only by chance.
+    let is_text = text.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    let all = copied.chain(looped).chain(skipped).chain(totals).chain(agreed);
+    for field in all.filter(|field| !is_text || field.notation.radix().is_some()) {
         let place = &mut is_taken[field.place.range()];
         if !place.contains(&true) {
             place.fill(true);
@@ -97,11 +99,7 @@ fn skipped(&Reach { number, position }: &Reach, value: u32) -> Option<Field> {
 fn agreed(&Agreement { number, cursor }: &Agreement, value: u32, text: &[u8]) -> Option<Field> {
     let (start, size, is_binary) = (number.place.end, text.len() as u32, number.notation.radix().is_none());
     let end = start.checked_add(value).filter(|&end| value > 0 && end <= size)?;
-    let mut around = text[number.place.start.saturating_sub(2) as usize..end as usize].iter().take(TELLING_LETTERS);
-    // A lexer compares letters with a variable too, such as the quote that has begun a string.
-    let is_letter = is_binary && around.all(is_printable);
     let range = match size - end {
-        _ if is_letter => return None,
         _ if end == cursor => Span { start, end },
         // A separator follows digits, while a checksum follows a binary payload.
         slack @ ..=SLACK_BYTES if !is_binary => Span { start: start + slack, end: size },
@@ -109,10 +107,6 @@ fn agreed(&Agreement { number, cursor }: &Agreement, value: u32, text: &[u8]) ->
         _ => return None,
     };
     Some(field(number, Relation::Length { unit: 1 }, range))
-}
-
-fn is_printable(byte: &u8) -> bool {
-    byte.is_ascii_graphic() || byte.is_ascii_whitespace()
 }
 
 /// One byte equals a size by chance too often.
