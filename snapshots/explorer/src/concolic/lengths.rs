@@ -3,16 +3,14 @@
 use std::ops::Range;
 
 use spandrel_context::Part;
-use spandrel_core::edit::difference;
-use spandrel_emulator::Comparison;
 
 use crate::unit::{Edits, MAX_GROWN_BYTES, Unit};
 
 /// How many stretches of the input, and how many lines and words of each, may be what a comparison measures.
-const MAX_STRETCHES: usize = 12;
+pub(super) const MAX_STRETCHES: usize = 12;
 const MAX_SPANS_EACH: usize = 6;
 /// The most guesses for one comparison.
-const MAX_GUESSES: usize = 6;
+pub(super) const MAX_GUESSES: usize = 6;
 /// More than most headers and buffers on the stack hold.
 const LONG_FILE_BYTES: usize = 600;
 
@@ -95,48 +93,6 @@ pub(super) fn grown(unit: &Unit, edits: &Edits, used: &[(Part, usize)]) -> Vec<E
         };
         guesses.extend(sizes.iter().map(|more| span.resized(edits, span.range.len() + more)));
     }
-    guesses
-}
-
-/// Where `edits` write letters on over the end of a word of `before`, the same with the word lengthened instead. A
-/// compiler compares a keyword in pieces, and what follows the word may be needed as it is.
-pub(super) fn with_longer_word(unit: &Unit, before: &Edits, edits: &Edits) -> Option<Edits> {
-    let part = edits.all().iter().find(|edit| !before.all().contains(edit))?.part;
-    let (old, new) = (unit.content(before, part), unit.content(edits, part));
-    let (range, written) = Some(difference(&old, &new)).filter(|(range, written)| range.len() == written.len())?;
-    let letters = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-    let (end, written) = (range.start + letters(&old[range.clone()]), &written[..letters(written)]);
-    let overruns = end < range.start + written.len() && old[..end].last().is_some_and(u8::is_ascii_alphabetic);
-    overruns.then(|| before.with(part, range.start..end, written))
-}
-
-/// The same for a copy of the word that ends within the piece, so that its comparison has no variable. A later piece
-/// goes on from `last`, the byte that was decided on last.
-pub(super) fn to_spell(unit: &Unit, edits: &Edits, comparison: &Comparison, last: Option<(Part, usize)>) -> Vec<Edits> {
-    let string = |bits: u64| {
-        Vec::from_iter(bits.to_le_bytes().into_iter().take(comparison.size.into()).take_while(|&it| it != 0))
-    };
-    let mut guesses = Vec::new();
-    for (have, want) in [(comparison.left, comparison.right), (comparison.right, comparison.left)] {
-        let (had, piece) = (string(have), string(want));
-        if comparison.size == 1 || had.len() >= piece.len() || !piece.iter().all(u8::is_ascii_graphic) {
-            continue;
-        }
-        let ends_word = |&(part, at): &(Part, usize)| {
-            let content = unit.content(edits, part);
-            content.get(at).is_some_and(u8::is_ascii_alphabetic) && content[..=at].ends_with(&had)
-        };
-        if let Some((part, at)) = last.filter(ends_word) {
-            guesses.push(edits.with(part, at + 1 - had.len()..at + 1, &piece));
-        } else if had.len() > 1 && had.iter().all(u8::is_ascii_graphic) {
-            for (part, _) in unit.visible(edits).into_iter().take(MAX_STRETCHES) {
-                let content = unit.content(edits, part);
-                let places = memchr::memmem::find_iter(&content, &had).take(2);
-                guesses.extend(places.map(|at| edits.with(part, at..at + had.len(), &piece)));
-            }
-        }
-    }
-    guesses.truncate(MAX_GUESSES);
     guesses
 }
 

@@ -4,6 +4,7 @@
 mod digits;
 mod lengths;
 mod loosen;
+mod pieces;
 mod plan;
 mod share;
 mod solve;

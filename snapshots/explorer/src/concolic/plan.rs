@@ -4,7 +4,7 @@ use spandrel_context::{Attempt, Goal, Part};
 use spandrel_emulator::summaries::PLAIN_NUMBER;
 
 use super::trace::{Fork, Way};
-use super::{Action, Move, Rank, Search, lengths};
+use super::{Action, Move, Rank, Search, lengths, pieces};
 use crate::frontier::{Frontier, MAX_VISITS};
 use crate::unit::{Edits, Run};
 use crate::{FastMap, FastSet};
@@ -129,7 +129,7 @@ impl Search<'_, '_> {
                 last.and_then(|(_, fork)| if let Way::If(condition) = fork.way { Some(condition) } else { None });
             let last_byte =
                 last.and_then(|last| self.unit.variables.origin(self.unit.machine.exprs().var_span(last)?.1));
-            let spelt = lengths::to_spell(self.unit, &trace.edits, comparison, last_byte).into_iter();
+            let spelt = pieces::to_spell(self.unit, &trace.edits, comparison, last_byte).into_iter();
             moves.extend(spelt.map(|edits| Move::new(Rank::Leading, Action::Run(edits), Some(frontier.goal))));
             // A number with too few digits cannot reach the constant at all, so the branch looks concrete.
             if comparison.left.max(comparison.right) > u8::MAX.into()

@@ -6,7 +6,7 @@ use spandrel_expr::{ExprId, Exprs, Op, VarId};
 
 use super::solve::Question;
 use super::trace::Way;
-use super::{Action, Move, Rank, Search, Source, lengths};
+use super::{Action, Move, Rank, Search, Source, lengths, pieces};
 use crate::FastMap;
 use crate::findings::Progress;
 use crate::padding::within_nuls;
@@ -69,7 +69,7 @@ impl Search<'_, '_> {
         // A length may be cut down to what the input holds.
         let lengthened = edits.as_ref().filter(|_| is_overflow).map(|edits| lengths::with_long_files(self.unit, edits));
         let inserted = edits.as_ref().filter(|_| aim.is_some());
-        let inserted = inserted.and_then(|edits| lengths::with_longer_word(self.unit, &self.traces[node].edits, edits));
+        let inserted = inserted.and_then(|edits| pieces::with_longer_word(self.unit, &self.traces[node].edits, edits));
         let mut progress = None;
         for edits in [fitted, edits, inserted, lengthened].into_iter().flatten() {
             if aim.map_or(!matches!(progress, Some(Progress::Goal(_))), |aim| self.findings.is_sought(aim)) {

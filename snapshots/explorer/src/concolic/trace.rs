@@ -25,7 +25,7 @@ pub(super) type StandIns = Vec<(u8, u8)>;
 pub(super) enum Way {
     /// The run goes this way if the condition holds.
     If(ExprId),
-    /// The run may fault if the condition holds, which is on these operands. It may be false only since they have few digits.
+    /// The run may fault if the condition holds, which is on these operands. They may have too few digits for that.
     Risk(ExprId, Vec<ExprId>),
     /// The same, because a length that is passed to the C library is then too large.
     Overflow(ExprId),
