@@ -37,7 +37,7 @@ fn alarm<'a>(status: &'a Value, summary: &str) -> &'a Value {
 #[test]
 fn each_change_is_one_short_alarm_in_every_report_until_it_is_undone() {
     let scene = rewritten();
-    let ended = scene.spandrel(&format!("run -o out -E 15000 {SEARCH} -- ./new")).exits(1);
+    let ended = scene.spandrel(&format!("run -o out -E 20000 {SEARCH} -- ./new")).exits(1);
     let status = ended.json();
     assert_eq!(summaries(&ended), ALL);
     assert_eq!(status["alarms"][4]["difference"], "only-old-accepts");

@@ -37,7 +37,7 @@ fn a_length_may_have_seven_bits_to_a_byte() {
 
 #[test]
 fn a_length_may_follow_its_range() {
-    assert_eq!(fields('t', r"b'some text<abcdefgh\11'"), ["18..19: byte length of 9..18"]);
+    assert_eq!(fields('t', r"b'some text<abcdefg\10'"), ["17..18: byte length of 9..17"]);
 }
 
 #[test]
