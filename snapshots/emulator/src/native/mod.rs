@@ -43,6 +43,14 @@ pub(crate) fn host_has(feature: CpuidFeature) -> Option<bool> {
         VAES => is_x86_feature_detected!("vaes"),
         VPCLMULQDQ => is_x86_feature_detected!("vpclmulqdq"),
         GFNI => is_x86_feature_detected!("gfni"),
+        AVX_VNNI => is_x86_feature_detected!("avxvnni"),
+        AVX_VNNI_INT8 => is_x86_feature_detected!("avxvnniint8"),
+        AVX_VNNI_INT16 => is_x86_feature_detected!("avxvnniint16"),
+        AVX_IFMA => is_x86_feature_detected!("avxifma"),
+        AVX_NE_CONVERT => is_x86_feature_detected!("avxneconvert"),
+        SHA512 => is_x86_feature_detected!("sha512"),
+        SM3 => is_x86_feature_detected!("sm3"),
+        SM4 => is_x86_feature_detected!("sm4"),
         _ => return None,
     })
 }
