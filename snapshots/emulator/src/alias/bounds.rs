@@ -58,7 +58,7 @@ impl Machine<'_> {
         let leads_to = |object: &Range<u64>| object.start.wrapping_sub(anchor) <= MAX_LEAD;
         let object = (by_anchor.clone().filter(|object| object.start == anchor))
             // A search that may miss a fault had better not see one in `a[i - 1][j - 1]`, which would end its run.
-            .or(by_value.clone().filter(|object| leads_to(object) || self.backs_off()))
+            .or(by_value.clone().filter(|object| leads_to(object) || self.may_miss_paths()))
             .or(by_anchor)
             .or(by_value)
             .or_else(|| {

@@ -21,7 +21,8 @@ impl Machine<'_> {
         self.log.symbolic_turns = on.then(Default::default);
     }
 
-    pub(crate) fn backs_off(&self) -> bool {
+    /// A driver that backs off in loops has given up on finding every path, so other shortcuts are open to it too.
+    pub(crate) fn may_miss_paths(&self) -> bool {
         self.log.symbolic_turns.is_some()
     }
 
@@ -51,7 +52,7 @@ impl Machine<'_> {
     /// neighbours, so the cursor is held to its place, as a branch would hold it.
     pub(super) fn hold_cursor(&mut self, load: &Op) {
         let [base, index] = [load.a, load.b].map(|slot| self.cpu.get(slot));
-        let may_hold = self.backs_off() && (base.is_symbolic() || index.is_symbolic());
+        let may_hold = self.may_miss_paths() && (base.is_symbolic() || index.is_symbolic());
         if !may_hold || !self.read(pure::address(load, base.bits, index.bits), 1).is_ok_and(|byte| byte.is_symbolic()) {
             return;
         }
@@ -67,7 +68,7 @@ impl Machine<'_> {
     /// Whether a write of `word` puts an end to a piece of the input. If it could be anywhere, no letter of that piece
     /// would be a plain variable any more, for a word or a number to replace.
     pub(crate) fn ends_text(&mut self, address: u64, word: Word) -> bool {
-        self.backs_off()
+        self.may_miss_paths()
             && word == Word::concrete(0)
             && self.read(address.wrapping_sub(1), 1).is_ok_and(|byte| byte.is_symbolic())
     }

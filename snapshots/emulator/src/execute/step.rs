@@ -52,7 +52,7 @@ impl Machine<'_> {
                 }
             }
             Kind::Require => {
-                if a.is_symbolic() || b.is_symbolic() && self.backs_off() {
+                if a.is_symbolic() || b.is_symbolic() && self.may_miss_paths() {
                     let (safe, hazard) = (self.symbols.expr(a, 1), Hazard::Division { operands: [b.expr, c.expr] });
                     let check = Check { at, hazard, safe, holds: a.bits == 1 };
                     // It may be safe only because the numbers in the input are short.
