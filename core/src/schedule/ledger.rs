@@ -155,8 +155,10 @@ impl Ledger {
     pub(super) fn is_match_outdone(&self) -> bool {
         let [calls, runs] = [Earner::MatchSolver, Earner::ExactSolver].map(|earner| self.account(earner).returns);
         let product = |price: u64, hits: u64| u128::from(price) * u128::from(hits);
+        // Whole runs grow dear as they dry up. Early hits must not then pay for ever more carves whose lifts all miss.
+        let recent_hits = calls.hits / (1 + self.account(Earner::MatchSolver).dry_jobs / DRY_CARVES_PER_MISS);
         calls.misses > FREE_MISSES + calls.hits / HITS_PER_MISS
-            && product(runs.price, calls.hits + 1) < product(calls.price, runs.hits) * MATCH_ADVANTAGE
+            && product(runs.price, recent_hits + 1) < product(calls.price, runs.hits) * MATCH_ADVANTAGE
     }
 
     pub(super) fn credit(&mut self, earner: Earner, new_edges: &[Edge]) {
@@ -195,12 +197,12 @@ mod tests {
 
     const MATCH: Mapping = Mapping::Match { function: Site { module: ModuleId(0), offset: 0 }, call: 0 };
 
-    /// Each tier has its work in carves, its hits and its misses.
+    /// Each tier has its work in carves, its hits and its misses. The hits come last.
     fn after(calls: [u64; 3], whole_runs: [u64; 3]) -> Ledger {
         let mut ledger = Ledger::default();
         for (mapping, [carves, hits, misses]) in [(MATCH, calls), (Mapping::Exact, whole_runs)] {
             ledger.charge(Earner::solver(mapping), carves * CARVE_WORK);
-            (0..hits + misses).for_each(|lift| ledger.note_lift(mapping, lift < hits));
+            (0..hits + misses).for_each(|lift| ledger.note_lift(mapping, lift >= misses));
         }
         ledger
     }
@@ -213,6 +215,15 @@ mod tests {
         assert!(!is_outdone([10, 40, 10], [20, 40, 0]), "its lifts hit");
         assert!(!is_outdone([10, 40, 40], [0, 0, 0]), "no whole run has paid");
         assert!(!is_outdone([10, 40, 40], [200, 40, 0]), "whole runs have dried up");
+    }
+
+    #[test]
+    fn early_hits_do_not_wake_match_mapping_but_a_long_drought_of_whole_runs_does() {
+        let mut ledger = after([10, 40, 0], [200, 40, 0]);
+        (0..40).for_each(|_| ledger.note_lift(MATCH, false));
+        assert!(ledger.is_match_outdone());
+        ledger.charge(Earner::ExactSolver, 4000 * CARVE_WORK);
+        assert!(!ledger.is_match_outdone());
     }
 
     #[test]
