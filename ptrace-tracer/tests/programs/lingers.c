@@ -12,5 +12,8 @@ int main(int count, char **arguments) {
         fflush(out);
         pause();
     }
-    return count > 1 && pause();
+    /* A run that only pauses is idle, and the tracer soon ends it. One that reads its own pipe is stuck. */
+    int ends[2];
+    char byte;
+    return count > 1 && (pipe(ends) || read(ends[0], &byte, 1));
 }

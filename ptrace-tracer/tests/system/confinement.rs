@@ -133,6 +133,9 @@ fn nothing_outlives_a_killed_tracer() {
     let mut id = String::new();
     File::open(folder.join("id")).unwrap().read_to_string(&mut id).unwrap();
     let work: PathBuf = fs::read_link(format!("/proc/{}/cwd", id.trim())).unwrap();
+    // Time for the run to end by itself, which would leave the kill nothing to prove.
+    thread::sleep(Duration::from_millis(200));
+    assert!(is_running(&id));
     tracer.kill().unwrap();
     tracer.wait().unwrap();
     eventually(|| !is_running(&id));
